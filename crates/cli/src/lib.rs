@@ -1,0 +1,1 @@
+//! The softwarp command: run CUDA kernels without a GPU.

@@ -1,0 +1,1 @@
+//! Internal to softwarp: the CUDA driver and runtime C ABIs.

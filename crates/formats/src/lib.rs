@@ -1,0 +1,1 @@
+//! Internal to softwarp: arrays, tables and pictures on disk.

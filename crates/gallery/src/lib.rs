@@ -1,0 +1,1 @@
+//! Five tools built on softwarp.

@@ -1,0 +1,1 @@
+//! Internal to softwarp: NVIDIA's driver, loaded at run time.

@@ -1,0 +1,1 @@
+//! Internal to softwarp: the IR, its passes and its analyses.

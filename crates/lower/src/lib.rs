@@ -1,0 +1,1 @@
+//! Internal to softwarp: checking PTX and lowering it to the IR.

@@ -1,0 +1,1 @@
+//! Internal to softwarp: the machine that both engines run on.

@@ -1,0 +1,1 @@
+//! Run CUDA kernels without a GPU.
