@@ -1,0 +1,158 @@
+//! A context on the first GPU, with its memory and streams.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::driver::{Driver, Handle};
+
+/// A context of our own on the first GPU, so that a fault in it harms no other user of the driver.
+pub struct Context {
+    driver: Driver,
+    handle: Handle,
+    name: String,
+}
+
+impl Context {
+    /// Loads the driver and opens the first visible GPU.
+    pub fn open() -> Result<Arc<Self>> {
+        let driver = Driver::load()?;
+        let (mut device, mut handle, mut name) = (0, Handle::default(), [0u8; 256]);
+        // SAFETY: every pointer is to a local of the right type, and the name's last byte stays zero.
+        unsafe {
+            driver.cuInit(0)?;
+            driver.cuDeviceGet(&mut device, 0)?;
+            driver.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)?;
+            driver.cuCtxCreate_v2(&mut handle, 0, device)?;
+            driver.cuCtxPopCurrent_v2(&mut Handle::default())?;
+        }
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Arc::new(Self { driver, handle, name }))
+    }
+
+    /// The GPU's product name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Runs `calls` with this context current, and restores the thread's own afterwards.
+    pub(crate) fn enter<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        // SAFETY: the context lives as long as `self`.
+        unsafe { self.driver.cuCtxPushCurrent_v2(self.handle)? };
+        let result = calls(&self.driver);
+        // SAFETY: this pops what was pushed above.
+        let popped = unsafe { self.driver.cuCtxPopCurrent_v2(&mut Handle::default()) };
+        result.and_then(|value| popped.map(|()| value))
+    }
+
+    /// Waits for all work, then runs the calls that free something. A destructor has nobody to tell of a failure,
+    /// and the driver repeats a fault at the next call.
+    pub(crate) fn release(&self, calls: impl FnOnce(&Driver) -> Result<()>) {
+        let _ = self.synchronize().and_then(|()| self.enter(calls));
+    }
+
+    /// Waits for all streams.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the call takes no arguments.
+        self.enter(|driver| unsafe { driver.cuCtxSynchronize() })
+    }
+
+    /// Allocates zeroed memory.
+    pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
+        let (mut address, size) = (0, bytes.max(1));
+        // SAFETY: `address` is a local.
+        self.enter(|driver| unsafe { driver.cuMemAlloc_v2(&mut address, size) })?;
+        let memory = Memory { context: self.clone(), address };
+        // SAFETY: the range is the one just allocated.
+        self.enter(|driver| unsafe { driver.cuMemsetD8_v2(address, 0, size) })?;
+        Ok(memory)
+    }
+
+    /// Copies to the device, after all earlier work.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the driver reads exactly the slice, and checks the device range itself.
+        self.enter(|driver| unsafe { driver.cuMemcpyHtoD_v2(address, bytes.as_ptr(), bytes.len()) })
+    }
+
+    /// Copies from the device, after all earlier work.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the driver writes exactly the slice, and checks the device range itself.
+        self.enter(|driver| unsafe { driver.cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, bytes.len()) })
+    }
+
+    /// Copies within the device, after all earlier work.
+    pub fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the driver checks both device ranges.
+        self.enter(|driver| unsafe { driver.cuMemcpyDtoD_v2(to, from, bytes) })
+    }
+
+    /// Creates a stream that is ordered with the default stream.
+    pub fn stream(self: &Arc<Self>) -> Result<Stream> {
+        let mut handle = Handle::default();
+        // SAFETY: `handle` is a local.
+        self.enter(|driver| unsafe { driver.cuStreamCreate(&mut handle, 0) })?;
+        Ok(Stream { context: self.clone(), handle })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: everything made in the context holds an `Arc` of it, and so is gone.
+        let _ = unsafe { self.driver.cuCtxDestroy_v2(self.handle) };
+    }
+}
+
+/// An allocation, freed on drop.
+pub struct Memory {
+    context: Arc<Context>,
+    address: u64,
+}
+
+impl Memory {
+    /// The device address of the first byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: we own the allocation.
+        self.context.release(|driver| unsafe { driver.cuMemFree_v2(self.address) });
+    }
+}
+
+/// A queue of launches.
+pub struct Stream {
+    context: Arc<Context>,
+    pub(crate) handle: Handle,
+}
+
+impl Stream {
+    /// Waits for the stream's work.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream lives as long as `self`.
+        self.context.enter(|driver| unsafe { driver.cuStreamSynchronize(self.handle) })
+    }
+
+    /// Makes later work on this stream wait for what `other` holds now.
+    pub fn wait_for(&self, other: &Stream) -> Result<()> {
+        const DISABLE_TIMING: u32 = 2;
+        // SAFETY: both streams are alive, and an event may be destroyed while it is waited for.
+        self.context.enter(|driver| unsafe {
+            let mut event = Handle::default();
+            driver.cuEventCreate(&mut event, DISABLE_TIMING)?;
+            let queued = driver
+                .cuEventRecord(event, other.handle)
+                .and_then(|()| driver.cuStreamWaitEvent(self.handle, event, 0));
+            driver.cuEventDestroy_v2(event).and(queued)
+        })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: we own the stream; the driver lets its queued work finish.
+        let _ = self.context.enter(|driver| unsafe { driver.cuStreamDestroy_v2(self.handle) });
+    }
+}

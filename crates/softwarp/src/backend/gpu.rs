@@ -1,0 +1,195 @@
+//! An NVIDIA GPU as a device.
+
+use std::sync::Arc;
+
+use softwarp_gpu as gpu;
+
+use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own};
+use crate::{AddressMode, Error, ErrorKind, Filter, Launch, Parameter, Result, TexelFormat, TextureOptions};
+
+pub(crate) fn open() -> Result<Arc<dyn Backend>> {
+    let no_gpu = |error| Error::new(ErrorKind::NoGpu, format!("no usable NVIDIA GPU: {error}"));
+    Ok(Arc::new(Gpu(gpu::Context::open().map_err(no_gpu)?)))
+}
+
+/// Not a `From`, which would make the inner crate's type part of the public API.
+fn convert(error: gpu::Error) -> Error {
+    let kind = match error {
+        gpu::Error::Call { code, .. } => match code {
+            1 | 701 | 720 => ErrorKind::InvalidArgument,
+            2 => ErrorKind::OutOfMemory,
+            200 | 218 => ErrorKind::InvalidPtx,
+            209 | 222 | 801 => ErrorKind::Unsupported,
+            500 => ErrorKind::NotFound,
+            702 => ErrorKind::TimedOut,
+            700 | 710 | 714..=719 => ErrorKind::Fault,
+            _ => ErrorKind::Internal,
+        },
+        gpu::Error::Invalid(_) => ErrorKind::InvalidArgument,
+        _ => ErrorKind::Internal,
+    };
+    Error::new(kind, format!("on the GPU, {error}"))
+}
+
+/// Names what was not found, which the driver does not.
+fn lookup(error: gpu::Error, what: &str, name: &str) -> Error {
+    match convert(error) {
+        error if error.kind() == ErrorKind::NotFound => {
+            Error::new(ErrorKind::NotFound, format!("the module has no {what} `{name}`"))
+        }
+        error => error,
+    }
+}
+
+struct Gpu(Arc<gpu::Context>);
+
+impl Backend for Gpu {
+    fn name(&self) -> String {
+        self.0.name().to_owned()
+    }
+
+    fn load(&self, _name: &str, ptx: &str) -> Result<Arc<dyn Program>> {
+        Ok(Arc::new(Module { module: gpu::Module::load(&self.0, ptx).map_err(convert)?, kernels: Vec::new() }))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Arc<dyn Region>> {
+        Ok(Arc::new(self.0.allocate(bytes).map_err(convert)?))
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.0.write(address, bytes).map_err(convert)
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.0.read(address, bytes).map_err(convert)
+    }
+
+    fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        self.0.copy(to, from, bytes).map_err(convert)
+    }
+
+    fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>> {
+        let (layout, sampler) = (layout(options), sampler(options));
+        let texture = match &memory {
+            Some(memory) => gpu::Texture::over_memory(&self.0, layout, sampler, memory.address()),
+            None => gpu::Texture::with_array(&self.0, layout, sampler),
+        };
+        Ok(Arc::new(Texture { texture: texture.map_err(convert)?, _memory: memory }))
+    }
+
+    fn stream(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(self.0.stream().map_err(convert)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.0.synchronize().map_err(convert)
+    }
+}
+
+impl Region for gpu::Memory {
+    fn address(&self) -> u64 {
+        gpu::Memory::address(self)
+    }
+}
+
+struct Module {
+    module: Arc<gpu::Module>,
+    kernels: Vec<(String, Vec<Parameter>)>,
+}
+
+impl Program for Module {
+    fn kernel_names(&self) -> Vec<String> {
+        self.kernels.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn function(self: Arc<Self>, name: &str) -> Result<Arc<dyn Function>> {
+        let function = self.module.function(name).map_err(|error| lookup(error, "kernel", name))?;
+        let declared = self.kernels.iter().find(|(kernel, _)| kernel == name);
+        let (_, parameters) = declared.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no kernel `{name}`")))?;
+        Ok(Arc::new(Kernel { function, parameters: parameters.clone() }))
+    }
+
+    fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)> {
+        let (address, bytes) = self.module.variable(name).map_err(|error| lookup(error, "variable", name))?;
+        Ok((Arc::new(Variable { address, _module: self }), bytes))
+    }
+
+    fn bind_texture(&self, name: &str, texture: &dyn Sampled) -> Result<()> {
+        let texture = &own::<Texture>(texture)?.texture;
+        self.module.bind_texture(name, texture).map_err(|error| lookup(error, "texture reference", name))
+    }
+}
+
+struct Kernel {
+    function: gpu::Function,
+    parameters: Vec<Parameter>,
+}
+
+impl Function for Kernel {
+    fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    fn address_bytes(&self) -> usize {
+        8
+    }
+
+    fn launch(&self, queue: Option<&dyn Queue>, launch: Launch, arguments: &[&[u8]]) -> Result<()> {
+        let stream = queue.map(|queue| own::<gpu::Stream>(queue)).transpose()?;
+        let Launch { grid, block, shared_bytes, cooperative } = launch;
+        let shape = gpu::Shape { grid, block, shared_bytes, cooperative };
+        // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against `self.parameters`.
+        unsafe { self.function.launch(stream, shape, arguments) }.map_err(convert)
+    }
+}
+
+struct Texture {
+    texture: gpu::Texture,
+    _memory: Option<Arc<dyn Region>>,
+}
+
+impl Sampled for Texture {
+    fn handle(&self) -> u64 {
+        self.texture.object()
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.texture.write(bytes).map_err(convert)
+    }
+}
+
+fn layout(options: &TextureOptions) -> gpu::Layout {
+    let format = match options.format {
+        TexelFormat::U8 => 0x01,
+        TexelFormat::U16 => 0x02,
+        TexelFormat::U32 => 0x03,
+        TexelFormat::I8 => 0x08,
+        TexelFormat::I16 => 0x09,
+        TexelFormat::I32 => 0x0a,
+        TexelFormat::F16 => 0x10,
+        TexelFormat::F32 => 0x20,
+    };
+    gpu::Layout { format, channels: options.channels, texel_bytes: options.texel_bytes(), size: options.size }
+}
+
+fn sampler(options: &TextureOptions) -> gpu::Sampler {
+    let address_mode = match options.address_mode {
+        AddressMode::Wrap => 0,
+        AddressMode::Clamp => 1,
+        AddressMode::Mirror => 2,
+        AddressMode::Border => 3,
+    };
+    let read_as_integer = !options.normalized_values;
+    let flags = u32::from(read_as_integer) | u32::from(options.normalized_coordinates) << 1;
+    gpu::Sampler { address_mode, filter: u32::from(options.filter == Filter::Linear), flags }
+}
+
+impl Queue for gpu::Stream {
+    fn wait_for(&self, other: &dyn Queue) -> Result<()> {
+        gpu::Stream::wait_for(self, own(other)?).map_err(convert)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        gpu::Stream::synchronize(self).map_err(convert)
+    }
+}

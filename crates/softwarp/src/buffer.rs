@@ -1,0 +1,121 @@
+//! Typed device memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use crate::backend::Region;
+use crate::{Device, Error, ErrorKind, Result, Texture, TextureOptions};
+
+/// An array of `T` in device memory, freed on drop. As a kernel's argument it is a pointer to the first value.
+///
+/// Kernels change a buffer behind any reference, so it is written through `&self` and never lent as a slice.
+/// Each copy waits for all earlier launches.
+pub struct Buffer<T> {
+    pub(crate) device: Device,
+    region: Arc<dyn Region>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    pub(crate) fn zeros(device: &Device, len: usize) -> Result<Self> {
+        let too_large = || Error::new(ErrorKind::OutOfMemory, format!("{len} values do not fit in any memory"));
+        let bytes = len.checked_mul(size_of::<T>()).ok_or_else(too_large)?;
+        Ok(Self::over(device, device.backend.allocate(bytes)?, len))
+    }
+
+    pub(crate) fn over(device: &Device, region: Arc<dyn Region>, len: usize) -> Self {
+        Self { device: device.clone(), region, len, element: PhantomData }
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no values.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The device address of the first value, for a pointer inside a struct or a table.
+    pub fn address(&self) -> u64 {
+        self.region.address()
+    }
+
+    /// A kernel argument that points at the value `index`, which may be the end.
+    pub fn at(&self, index: usize) -> Result<Pointer<'_>> {
+        Ok(Pointer { device: &self.device, address: self.range(index, 0)? })
+    }
+
+    /// Copies all values to the host.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); self.len];
+        self.read_at(0, &mut values)?;
+        Ok(values)
+    }
+
+    /// Fills `values` from the buffer, starting at its value `index`.
+    pub fn read_at(&self, index: usize, values: &mut [T]) -> Result<()> {
+        self.device.backend.read(self.range(index, values.len())?, bytemuck::cast_slice_mut(values))
+    }
+
+    /// Replaces all values. The lengths must be equal.
+    pub fn write(&self, values: &[T]) -> Result<()> {
+        self.has_length(values.len())?;
+        self.write_at(0, values)
+    }
+
+    /// Replaces the values from `index` on with `values`, and leaves the rest.
+    pub fn write_at(&self, index: usize, values: &[T]) -> Result<()> {
+        self.device.backend.write(self.range(index, values.len())?, bytemuck::cast_slice(values))
+    }
+
+    /// Replaces all values with those of `source`, which has the same length and device.
+    pub fn copy_from(&self, source: &Buffer<T>) -> Result<()> {
+        self.device.owns(&source.device, "the source buffer")?;
+        self.has_length(source.len)?;
+        self.device.backend.copy(self.address(), source.address(), self.len * size_of::<T>())
+    }
+
+    /// Makes a 1D or 2D texture that reads this buffer in place, and keeps its memory alive.
+    ///
+    /// The rows of a 2D texture must be a multiple of 32 bytes long; [`Device::texture`] takes any size.
+    pub fn texture(&self, options: &TextureOptions) -> Result<Texture> {
+        options.check(self.len * size_of::<T>())?;
+        options.check_in_place()?;
+        Texture::new(&self.device, options, Some(self.region.clone()))
+    }
+
+    fn has_length(&self, len: usize) -> Result<()> {
+        if len == self.len {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("the buffer holds {} values, but {len} were given", self.len)))
+    }
+
+    /// The address of `count` values at `index`, if they lie inside.
+    fn range(&self, index: usize, count: usize) -> Result<u64> {
+        if index > self.len || count > self.len - index {
+            let message = format!("{count} values at index {index} do not fit in a buffer of {}", self.len);
+            return Err(Error::invalid(message));
+        }
+        Ok(self.address() + (index * size_of::<T>()) as u64)
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer<{}>({} at {:#x})", std::any::type_name::<T>(), self.len, self.region.address())
+    }
+}
+
+/// A kernel argument that points into a buffer; made by [`Buffer::at`].
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer<'a> {
+    pub(crate) device: &'a Device,
+    pub(crate) address: u64,
+}

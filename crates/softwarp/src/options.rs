@@ -1,0 +1,56 @@
+//! Settings of the CPU device.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+/// How the CPU runs kernels. Every engine gives the same results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// Interpret a kernel until compiling it would pay, and always where there is no LLVM.
+    #[default]
+    Auto,
+    /// Always interpret.
+    Interpreter,
+    /// Always compile. A kernel that cannot be compiled is an error.
+    Jit,
+}
+
+/// Settings for [`Device::cpu_with`](crate::Device::cpu_with).
+///
+/// What is not set here comes from its `SOFTWARP_*` environment variable, or else has its default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    pub(crate) engine: Option<Engine>,
+    pub(crate) threads: Option<NonZeroUsize>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Options {
+    /// Sets nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Chooses the engine, in place of `SOFTWARP_ENGINE`.
+    #[must_use]
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.engine = Some(engine);
+        self
+    }
+
+    /// Sets how many threads run blocks, in place of `SOFTWARP_THREADS`. With one, every run gives the same bits.
+    #[must_use]
+    pub fn threads(mut self, threads: NonZeroUsize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Stops any launch that runs for longer than `limit`, in place of `SOFTWARP_TIMEOUT`.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self
+    }
+}
