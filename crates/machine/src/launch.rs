@@ -1,0 +1,137 @@
+//! What a kernel is run with.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::{FULL, Mask, Memory, WARP};
+
+/// Why a launch was stopped from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StopReason {
+    /// It ran for longer than the time limit.
+    #[error("stopped at the time limit")]
+    Timeout = 1,
+    /// The user or the program asked for it.
+    #[error("interrupted")]
+    Interrupted,
+    /// A block that shares the flag faulted.
+    #[error("stopped by an earlier fault")]
+    Fault,
+}
+
+/// Asks running kernels to stop. Engines look at it on loops' back edges. One flag may serve many launches.
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub struct Stop(AtomicU32);
+
+impl Stop {
+    /// Raises the flag. The first reason is kept. A signal handler may call this.
+    pub fn raise(&self, reason: StopReason) {
+        let _ = self.0.compare_exchange(0, reason as u32, Ordering::Relaxed, Ordering::Relaxed);
+    }
+
+    /// Lowers the flag.
+    pub fn clear(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+
+    /// Whether it is raised.
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != 0
+    }
+
+    /// Why it was raised.
+    pub fn reason(&self) -> Option<StopReason> {
+        let word = self.0.load(Ordering::Relaxed);
+        [StopReason::Timeout, StopReason::Interrupted, StopReason::Fault].into_iter().find(|&r| r as u32 == word)
+    }
+
+    /// The word, for compiled code to read: it is not zero once raised.
+    pub fn as_ptr(&self) -> *const u32 {
+        self.0.as_ptr()
+    }
+}
+
+/// One launch of a kernel. Make it with [`Launch::new`], then set what differs. The caller checks the shape's limits.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The device's memory.
+    pub memory: Arc<Memory>,
+    /// The blocks along each axis.
+    pub grid: [u32; 3],
+    /// The threads of a block along each axis; 1,024 in all at most.
+    pub block: [u32; 3],
+    /// The parameters, laid out as the kernel declares them.
+    pub params: Vec<u8>,
+    /// The bytes of dynamic shared memory.
+    pub dynamic_shared: u32,
+    /// The bytes of stack for each thread, if the kernel recurses or uses `alloca`.
+    pub stack_size: u32,
+    /// Whether all blocks must be able to run at once.
+    pub cooperative: bool,
+    /// The address of a cooperative launch's zeroed workspace, or 0.
+    pub grid_workspace: u64,
+    /// Stops the launch. A fault raises it too.
+    pub stop: Arc<Stop>,
+}
+
+impl Launch {
+    /// The default of `stack_size`, which is CUDA's.
+    pub const DEFAULT_STACK_SIZE: u32 = 1024;
+
+    /// A plain launch.
+    pub fn new(memory: Arc<Memory>, grid: [u32; 3], block: [u32; 3], params: Vec<u8>) -> Self {
+        Self {
+            memory,
+            grid,
+            block,
+            params,
+            dynamic_shared: 0,
+            stack_size: Self::DEFAULT_STACK_SIZE,
+            cooperative: false,
+            grid_workspace: 0,
+            stop: Arc::default(),
+        }
+    }
+
+    /// The number of blocks.
+    pub fn blocks(&self) -> u64 {
+        self.grid.iter().fold(1, |count, &size| count.saturating_mul(size.into()))
+    }
+
+    /// The number of threads in a block.
+    #[inline]
+    pub fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    /// The number of warps in a block.
+    #[inline]
+    pub fn warps(&self) -> usize {
+        (self.threads() as usize).div_ceil(WARP)
+    }
+
+    /// The lanes of a block's warp that have a thread.
+    #[inline]
+    pub fn lanes(&self, warp: usize) -> Mask {
+        let threads = (self.threads() as usize).saturating_sub(warp * WARP);
+        if threads >= WARP { FULL } else { (1 << threads) - 1 }
+    }
+
+    /// The index of the block with this number. The x axis runs fastest.
+    pub fn block_index(&self, number: u64) -> [u32; 3] {
+        unflatten(number, self.grid)
+    }
+
+    /// The index in its block of the thread with this number.
+    pub fn thread_index(&self, number: usize) -> [u32; 3] {
+        unflatten(number as u64, self.block)
+    }
+}
+
+fn unflatten(number: u64, shape: [u32; 3]) -> [u32; 3] {
+    let (width, height) = (u64::from(shape[0]), u64::from(shape[1]));
+    [number % width, number / width % height, number / width / height].map(|index| index as u32)
+}
