@@ -1,0 +1,185 @@
+//! Tables of numbers as people save them: with any separator, a title, a header, comments or a decimal comma.
+//!
+//! Where a file can be read in two ways, reading stops and names the choice.
+
+mod number;
+mod rows;
+
+use std::io::Write;
+
+use crate::{Array, Cause, DType, Error, Result, limits, quote};
+use rows::Separator;
+
+/// How many rows may stand above the header.
+const MAX_TITLE_ROWS: usize = 100;
+
+/// The mark between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decimal {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+/// Choices that a table may leave open.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The only column to read: its name in the header, or its number from 1. Without it, all are read.
+    pub column: Option<String>,
+    /// The decimal mark. Without it, the cells decide.
+    pub decimal: Option<Decimal>,
+}
+
+/// Where the data is.
+struct Layout {
+    first_line: usize,
+    width: usize,
+    columns: std::ops::Range<usize>,
+}
+
+/// Parses decoded text into an array of rows and columns, or of one axis if there is one column.
+pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
+    let separator = Separator::detect(text, options.decimal);
+    let layout = find_layout(text, separator, options)?;
+    let each_cell = |visit: &mut dyn FnMut(usize, &str) -> Result<bool>| {
+        separator.each_row(text, |line, cells| {
+            if line < layout.first_line {
+                return Ok(true);
+            }
+            if cells.len() > layout.width || cells.len() < layout.columns.end {
+                let (found, width, first) = (cells.len(), layout.width, layout.first_line);
+                return Err(Error::invalid(format!(
+                    "this row has {found} cells, but the table from line {first} has {width}"
+                )));
+            }
+            layout.columns.clone().try_fold(true, |go_on, column| Ok(go_on && visit(column, cells[column])?))
+        })
+    };
+
+    let mut decimal = options.decimal;
+    let mut doubt = None;
+    if decimal.is_none() {
+        each_cell(&mut |_, cell| {
+            match (number::parse(cell, Decimal::Point), number::parse(cell, Decimal::Comma)) {
+                (Some(_), None) => decimal = Some(Decimal::Point),
+                (None, Some(_)) => decimal = Some(Decimal::Comma),
+                // Only files with semicolons come from places where a point groups digits.
+                (Some(_), Some(_))
+                    if cell.contains(',') || cell.contains('.') && separator == Separator::Mark(b';') =>
+                {
+                    doubt.get_or_insert_with(|| cell.to_owned());
+                }
+                _ => {}
+            }
+            Ok(decimal.is_none())
+        })?;
+    }
+    let doubt = doubt.filter(|_| decimal.is_none());
+    let decimal = decimal.unwrap_or(Decimal::Point);
+
+    let mut bytes = Vec::new();
+    each_cell(&mut |column, cell| {
+        if doubt.as_deref() == Some(cell) {
+            let fix = "name the decimal mark, or save the numbers without grouping and with commas between cells";
+            return Err(Cause::Ambiguous(format!("{} may hold a fraction or thousands; {fix}", quote(cell))).into());
+        }
+        let number = number::parse(cell, decimal).ok_or_else(|| not_a_number(cell, column, &layout))?;
+        limits::reserve(&mut bytes, dtype.size())?;
+        dtype.encode(number, &mut bytes).map(|()| true)
+    })?;
+    let (count, width) = (bytes.len() / dtype.size(), layout.columns.len());
+    Array::new(dtype, if width == 1 { vec![count] } else { vec![count / width, width] }, bytes)
+}
+
+fn not_a_number(cell: &str, column: usize, layout: &Layout) -> Error {
+    let hint = if layout.columns.len() > 1 { "; fix it, or choose one column" } else { "" };
+    let column = column + 1;
+    Error::invalid(match cell {
+        "" => format!("column {column} is empty{hint}"),
+        _ if number::is_number(cell) => {
+            format!("{} in column {column} has another decimal mark than the rest", quote(cell))
+        }
+        _ => format!("{} in column {column} is not a number{hint}", quote(cell)),
+    })
+}
+
+/// Tells the title and the header from the data, without ever passing over a row of values.
+fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<Layout> {
+    let mut header: Vec<String> = Vec::new();
+    // The first row that holds a value: its line, its width and its empty cells on the left.
+    let mut start = None;
+    let mut seen = 0;
+    separator.each_row(text, |line, cells| {
+        seen += 1;
+        let margin = cells.iter().take_while(|cell| cell.is_empty()).count();
+        let values = cells.iter().filter(|cell| number::is_value(cell)).count();
+        // pandas heads its index with nothing, and unnamed columns with 0, 1, 2.
+        let numbered =
+            margin == 1 && cells.len() > 2 && cells[1..].iter().zip(0..).all(|(cell, n)| cell.parse() == Ok(n));
+        if start.is_none() && numbered || values == 0 && start.is_none_or(|(_, width, _)| cells.len() >= width) {
+            header = cells.iter().map(|&cell| cell.to_owned()).collect();
+            // Above a header, a row such as `Exported,2024` was part of the title.
+            start = None;
+            return Ok(true);
+        }
+        let all_values = margin + values == cells.len();
+        start.get_or_insert((line, cells.len(), margin));
+        Ok(!all_values && seen < MAX_TITLE_ROWS && header.len() != cells.len())
+    })?;
+    let (first_line, mut width, margin) = start.ok_or_else(|| Error::invalid("the file holds no numbers"))?;
+
+    if separator == Separator::Mark(b',') && width == 2 && header.len() == 1 && options.decimal.is_none() {
+        let mut whole = true;
+        separator.each_row(text, |line, cells| {
+            whole &= line < first_line || !cells.iter().any(|cell| cell.contains('.'));
+            Ok(whole)
+        })?;
+        if whole {
+            let message =
+                "this may be two columns, or one with a decimal comma; name the decimal mark, or both columns";
+            return Err(Error::from(Cause::Ambiguous(message.into())).at_line(first_line));
+        }
+    }
+    if header.len() < width || separator == Separator::Spaces && header.len() != width {
+        header.clear();
+    }
+    width = width.max(header.len());
+    let unnamed = header.iter().take_while(|name| name.is_empty()).count();
+    let columns = match &options.column {
+        Some(wanted) => find_column(wanted, &header, width).map(|column| column..column + 1)?,
+        // A margin is empty in the header too, and so is an index that pandas or R added.
+        None if header.is_empty() => margin..width,
+        None => unnamed.min(margin + 1)..width,
+    };
+    Ok(Layout { first_line, width, columns })
+}
+
+fn find_column(wanted: &str, header: &[String], width: usize) -> Result<usize> {
+    let named =
+        |same: fn(&str, &str) -> bool| (0..header.len()).filter(|&n| same(&header[n], wanted)).collect::<Vec<_>>();
+    let mut found = named(|a, b| a == b);
+    if found.is_empty() {
+        found = named(str::eq_ignore_ascii_case);
+    }
+    match (&found[..], wanted.parse::<usize>()) {
+        (&[column], _) => Ok(column),
+        ([], Ok(number)) if (1..=width).contains(&number) => Ok(number - 1),
+        ([], _) => {
+            let names =
+                if header.is_empty() { String::new() } else { format!(", named {}", quote(&header.join(", "))) };
+            Err(Error::invalid(format!("there is no column {}; the table has {width}{names}", quote(wanted))))
+        }
+        _ => Err(Cause::Ambiguous(format!("several columns are named {}; give a number", quote(wanted))).into()),
+    }
+}
+
+/// Writes one row for each run of the last axis, or one value a row for a single axis.
+pub fn write(out: &mut dyn Write, array: &Array) -> Result<()> {
+    let width = if let [_, .., last] = array.shape() { *last } else { 1 };
+    for (index, element) in array.bytes().chunks_exact(array.dtype().size()).enumerate() {
+        let end = if (index + 1) % width == 0 { '\n' } else { ',' };
+        write!(out, "{}{end}", array.dtype().format(element))?;
+    }
+    Ok(())
+}

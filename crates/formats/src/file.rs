@@ -1,0 +1,85 @@
+//! Loading and saving an array in the format that its file's name asks for.
+
+use std::path::Path;
+
+use crate::picture::{self, Encoding};
+use crate::{Array, ByteOrder, Colormap, DType, Error, Picture, Result, csv, extension, input, npy, write_whole};
+
+/// The ways to store an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// NumPy's `.npy`.
+    Npy,
+    /// A table in text: `.csv`, `.tsv` or `.txt`.
+    Csv,
+    /// A PNG or JPEG picture.
+    Picture(Encoding),
+    /// The elements' bytes and nothing else: any other name.
+    Raw,
+}
+
+impl Format {
+    /// The format that a file's extension asks for.
+    pub fn of(path: &Path) -> Self {
+        match &*extension(path) {
+            "npy" | "npz" => Self::Npy,
+            "csv" | "tsv" | "txt" => Self::Csv,
+            _ => Encoding::of(path).map_or(Self::Raw, Self::Picture),
+        }
+    }
+}
+
+/// What a file may not say about itself.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    /// The format, if the extension is not to decide.
+    pub format: Option<Format>,
+    /// The type to convert to. Without it a table is `f64`, a raw file is `u8`, and the others keep their own.
+    pub dtype: Option<DType>,
+    /// The byte order of a raw file.
+    pub order: ByteOrder,
+    /// How to read a table.
+    pub csv: csv::Options,
+}
+
+/// Reads an array.
+pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
+    let array = match options.format.unwrap_or_else(|| Format::of(path)) {
+        Format::Npy => input::read_binary(path, npy::parse),
+        Format::Csv => csv::parse(&input::read_text(path)?, options.dtype.unwrap_or(DType::F64), &options.csv),
+        Format::Picture(_) => Picture::read(path).map(|picture| picture.samples),
+        // Taking a .npy file's header for values is never what was meant.
+        Format::Raw => input::read_binary(path, |bytes| match options.dtype {
+            _ if options.format.is_none() && bytes.starts_with(npy::MAGIC) => npy::parse(bytes),
+            dtype => Array::from_raw(dtype.unwrap_or(DType::U8), options.order, bytes),
+        }),
+    };
+    let converted = array.and_then(|array| match options.dtype {
+        Some(dtype) => array.cast(dtype),
+        None => Ok(array),
+    });
+    converted.map_err(|error| error.in_file(path))
+}
+
+/// Writes an array whole or not at all.
+///
+/// As a picture, `u8` and `u16` are samples; other types with two axes go through the default [`Colormap`], and floats
+/// with channels run from 0 to 1.
+pub fn save(path: &Path, array: &Array) -> Result<()> {
+    if path.extension().is_some_and(|last| last.eq_ignore_ascii_case("gz") || last.eq_ignore_ascii_case("npz")) {
+        return Err(Error::unsupported("writing an archive; use .npy, .csv, .png, .jpg or .bin").in_file(path));
+    }
+    write_whole(path, |out| match Format::of(path) {
+        Format::Npy => npy::write(out, array),
+        Format::Csv => csv::write(out, array),
+        Format::Raw => Ok(out.write_all(array.bytes())?),
+        Format::Picture(encoding) => match (array.dtype(), array.shape().len()) {
+            (DType::U8 | DType::U16, _) => picture::write_samples(out, array, None, encoding),
+            (dtype, 3) if dtype.is_float() => {
+                let levels = array.numbers().map(|number| (number.to_f64() * 255.0).round() as u8).collect();
+                picture::write_samples(out, &Array::new(DType::U8, array.shape().to_vec(), levels)?, None, encoding)
+            }
+            _ => picture::write_samples(out, &Colormap::default().paint(array, None)?, None, encoding),
+        },
+    })
+}
