@@ -1,1 +1,14 @@
-//! Internal to softwarp: the PTX parser.
+//! Internal to softwarp: reads PTX text into a syntax tree, and says where it is wrong.
+
+pub mod ast;
+mod diagnostic;
+mod lex;
+pub mod limits;
+mod names;
+mod parse;
+mod types;
+
+pub use diagnostic::{Diagnostic, Error, ErrorKind, Problem, Source, Span};
+pub use names::{Name, Names};
+pub use parse::parse;
+pub use types::{Class, StateSpace, Type};

@@ -1,0 +1,14 @@
+//! The bounds on what the front end reads. `docs/limits.md` lists them for users.
+
+/// The longest PTX text, in bytes, also after decompression.
+pub const TEXT_BYTES: usize = 256 << 20;
+/// How deep constant expressions and the braces of an initialiser may nest.
+pub const EXPRESSION_DEPTH: usize = 200;
+/// How deep `{ }` scopes may nest in a function.
+pub const SCOPE_DEPTH: usize = 4096;
+/// The most modifiers on one instruction.
+pub const MODIFIERS: usize = 32;
+/// How many errors are reported before the rest of a file is given up.
+pub const REPORTED_ERRORS: usize = 20;
+/// The newest major version of PTX that is tried.
+pub const NEWEST_MAJOR_VERSION: u32 = 10;

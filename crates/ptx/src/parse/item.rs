@@ -1,0 +1,237 @@
+//! The header of a module, and what stands at module scope.
+
+use super::{Parser, Result};
+use crate::ast::{Function, Item, Linkage, Signature, Tuning, architecture_of};
+use crate::lex::Kind;
+use crate::{ErrorKind, Problem, limits};
+
+/// Each directive that may follow a function's parameters, and the most numbers that it takes.
+const TUNING: [(&str, usize); 13] = [
+    ("maxntid", 3),
+    ("reqntid", 3),
+    ("minnctapersm", 1),
+    ("maxnctapersm", 1),
+    ("maxnreg", 1),
+    ("local_maxnreg", 1),
+    ("noreturn", 0),
+    ("abi_preserve", 1),
+    ("abi_preserve_control", 1),
+    ("reqnctapercluster", 3),
+    ("maxclusterrank", 1),
+    ("explicitcluster", 0),
+    ("blocksareclusters", 0),
+];
+
+const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
+
+impl Parser<'_> {
+    pub(super) fn module(&mut self) {
+        // Without a header this is not PTX at all, and more errors would be noise.
+        if let Err(problem) = self.header() {
+            return self.report(problem);
+        }
+        while self.token.kind != Kind::End {
+            let start = self.token.span;
+            if let Err(problem) = self.item() {
+                self.report(problem);
+                if self.token.span == start {
+                    self.advance();
+                }
+                self.skip_item();
+            }
+        }
+    }
+
+    /// Skips to a directive that starts a line outside all braces and can start an item.
+    fn skip_item(&mut self) {
+        let mut depth = 0usize;
+        while self.token.kind != Kind::End {
+            let starts_item = matches!(
+                self.spelling(),
+                ".visible" | ".extern" | ".weak" | ".entry" | ".func" | ".global" | ".const" | ".shared"
+            );
+            if depth == 0 && starts_item && self.at_line_start() {
+                return;
+            }
+            match self.advance() {
+                "{" => depth += 1,
+                "}" => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+
+    fn header(&mut self) -> Result<()> {
+        if !self.eat_word(".version") {
+            return Err(self.expected("`.version`, which starts a PTX module"));
+        }
+        let text = self.take(Kind::Number, "a version such as 8.0")?;
+        let version = text.split_once('.').and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
+        let version = version.filter(|&(major, _)| major > 0);
+        self.module.version =
+            version.ok_or_else(|| Problem::invalid(self.previous, "expected a version such as 8.0"))?;
+        if self.module.version.0 > limits::NEWEST_MAJOR_VERSION {
+            let message = format!("PTX {text} is too new: softwarp reads up to {}.x", limits::NEWEST_MAJOR_VERSION);
+            return Err(Problem::new(ErrorKind::Version, self.previous, message));
+        }
+        let span = self.token.span;
+        self.expect_word(".target")?;
+        self.target()?;
+        if self.module.architecture() == 0 {
+            return Err(Problem::invalid(span, "the target names no architecture, such as sm_80"));
+        }
+        self.module.address_bits = 32;
+        if self.eat_word(".address_size") {
+            self.module.address_bits = self.literal()?;
+            if !matches!(self.module.address_bits, 32 | 64) {
+                return Err(Problem::invalid(self.previous, "the address size must be 32 or 64"));
+            }
+        }
+        Ok(())
+    }
+
+    fn target(&mut self) -> Result<()> {
+        let words = self.separated(|parser| {
+            let word = parser.take(Kind::Word, "a target such as sm_80")?;
+            if architecture_of(word).is_none() && !TARGET_OPTIONS.contains(&word) {
+                return Err(Problem::invalid(parser.previous, format!("`{word:.60}` is not a target")));
+            }
+            Ok(word.to_owned())
+        })?;
+        self.module.target.extend(words);
+        Ok(())
+    }
+
+    fn item(&mut self) -> Result<()> {
+        let span = self.token.span;
+        let rest: fn(&mut Self) -> Result<()> = match self.spelling() {
+            ".file" => Self::file,
+            ".pragma" => Self::pragma,
+            ".section" => Self::section,
+            ".target" => Self::target,
+            ".loc" => |parser| parser.loc().map(drop),
+            ".alias" => Self::alias,
+            ".version" | ".address_size" => {
+                return Err(Problem::invalid(span, format!("`{}` belongs once, in the header", self.spelling())));
+            }
+            _ => return self.symbol(),
+        };
+        self.advance();
+        rest(self)
+    }
+
+    fn symbol(&mut self) -> Result<()> {
+        let linkage = match self.spelling() {
+            ".visible" => Linkage::Visible,
+            ".extern" => Linkage::Extern,
+            ".weak" => Linkage::Weak,
+            ".common" => Linkage::Common,
+            _ => Linkage::Internal,
+        };
+        if linkage != Linkage::Internal {
+            self.advance();
+        }
+        if self.at_declaration() {
+            let variables = self.declaration(linkage)?;
+            self.module.items.extend(variables.into_iter().map(Item::Variable));
+            return Ok(());
+        }
+        let is_kernel = self.eat_word(".entry");
+        if !is_kernel && !self.eat_word(".func") {
+            return Err(self.expected("a kernel, a function or a variable"));
+        }
+        if self.eat_word(".attribute") {
+            self.attributes()?;
+        }
+        let results = if is_kernel { Vec::new() } else { self.parameters()? };
+        let (span, line) = (self.token.span, self.token.line);
+        let name = self.name()?;
+        let signature = Signature { results, parameters: self.parameters()? };
+        let tuning = self.tuning()?;
+        let body = if self.eat(b';') { None } else { Some(self.body()?) };
+        self.module.items.push(Item::Function(Function {
+            name,
+            span,
+            line,
+            linkage,
+            is_kernel,
+            signature,
+            tuning,
+            body,
+        }));
+        Ok(())
+    }
+
+    pub(super) fn tuning(&mut self) -> Result<Vec<Tuning>> {
+        let mut directives = Vec::new();
+        loop {
+            if self.eat_word(".pragma") {
+                self.pragma()?;
+                continue;
+            }
+            let (span, word) = (self.token.span, self.spelling().strip_prefix('.'));
+            let Some(&(name, most)) = TUNING.iter().find(|(name, _)| word == Some(name)) else { return Ok(directives) };
+            self.advance();
+            let values = if most == 0 { Vec::new() } else { self.separated(Self::literal)? };
+            if values.len() > most {
+                return Err(Problem::invalid(span, format!("`.{name}` has too many numbers")));
+            }
+            directives.push(Tuning { name, values, span });
+        }
+    }
+
+    fn alias(&mut self) -> Result<()> {
+        let span = self.token.span;
+        let name = self.name()?;
+        self.expect(b',')?;
+        let target = self.name()?;
+        self.module.items.push(Item::Alias { name, target, span });
+        self.expect(b';')
+    }
+
+    /// Pragmas tune NVIDIA's assembler, and change no result.
+    pub(super) fn pragma(&mut self) -> Result<()> {
+        self.separated(Self::string)?;
+        self.expect(b';')
+    }
+
+    pub(super) fn file(&mut self) -> Result<()> {
+        let number = self.literal()?;
+        let mut path = self.string()?.to_owned();
+        // LLVM may give the folder and the file apart.
+        if self.token.kind == Kind::Text {
+            path = format!("{path}/{}", self.string()?);
+        }
+        while self.eat(b',') {
+            self.literal::<u64>()?;
+        }
+        self.module.files.push((number, path));
+        Ok(())
+    }
+
+    /// A section of DWARF data. Only the strings are kept, as `.loc` names inlined functions by them.
+    fn section(&mut self) -> Result<()> {
+        let has_strings = self.advance() == ".debug_str";
+        self.expect(b'{')?;
+        let mut string = None;
+        while !self.eat(b'}') {
+            match self.token.kind {
+                Kind::Word if has_strings && self.second() == Kind::Mark(b':') => {
+                    string = Some((self.name()?, Vec::new()));
+                }
+                Kind::Number if string.is_some() => match (self.literal::<u64>()? as u8, &mut string) {
+                    (byte @ 1.., Some((_, bytes))) => bytes.push(byte),
+                    _ => {
+                        let ended = string.take().map(|(label, bytes)| (label, String::from_utf8_lossy(&bytes).into()));
+                        self.module.debug_strings.extend(ended);
+                    }
+                },
+                Kind::Word | Kind::Dotted | Kind::Number | Kind::Mark(b',' | b':' | b'+' | b'-') => {
+                    self.advance();
+                }
+                _ => return Err(self.expected("data or `}`")),
+            }
+        }
+        Ok(())
+    }
+}
