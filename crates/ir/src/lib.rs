@@ -1,1 +1,20 @@
 //! Internal to softwarp: the IR, its passes and its analyses.
+//!
+//! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it one function in SSA
+//! form, which both engines run.
+
+mod builder;
+pub mod eval;
+mod function;
+mod op;
+mod pass;
+mod program;
+mod routine;
+
+pub use builder::Builder;
+pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+pub use function::*;
+pub use op::*;
+pub use pass::{Options, TooLarge};
+pub use program::*;
+pub use routine::*;

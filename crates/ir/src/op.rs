@@ -1,0 +1,517 @@
+//! The operations. Each acts on the active lanes of a warp; [`crate::eval`] gives the arithmetic its exact meaning.
+
+use crate::{FuncId, Routine, Var};
+
+/// A value's width. Bits have no other type: an operation says how it reads them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Type {
+    /// One bit.
+    Pred,
+    /// 32 bits, or an `f32`. Narrower values are held zero-extended.
+    B32,
+    /// 64 bits, or an `f64`.
+    B64,
+}
+
+impl Type {
+    /// The number of bits.
+    pub const fn bits(self) -> u32 {
+        match self {
+            Type::Pred => 1,
+            Type::B32 => 32,
+            Type::B64 => 64,
+        }
+    }
+
+    /// The value with every bit set.
+    pub const fn ones(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    /// `bits` read as a signed number of this width.
+    pub const fn signed(self, bits: u64) -> i64 {
+        ((bits << (64 - self.bits())) as i64) >> (64 - self.bits())
+    }
+}
+
+/// What an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// `(a) -> r`
+    Unary(Unary),
+    /// `(a, b) -> r`, all of one type, except that a shift's count is always `B32`.
+    Binary(Binary),
+    /// `(a, b) -> r`, or `(a, b, c) -> r` for `Fma`: `f32` or `f64`, rounded to nearest even.
+    ///
+    /// `flush` is PTX's `.ftz`, on sources and result, for `f32` only. A NaN result has any NaN's bits: follow an
+    /// `f32` operation with [`Unary::Canonical`], which the passes remove wherever the bits cannot be seen.
+    Float {
+        /// The operation.
+        op: Float,
+        /// Whether subnormals count as zero.
+        flush: bool,
+    },
+    /// `(a, b) -> Pred`
+    Compare(Compare),
+    /// `(Pred, if_true, if_false) -> r`
+    Select,
+    /// `() -> r`
+    Special(Special),
+    /// `(address) -> count values`, zero-extended: `B64` when the size is 8, else `B32`.
+    Load(Access),
+    /// `(address, count values)`: the low `size` bytes of each.
+    Store(Access),
+    /// `(address, value) -> old`, or `(address, expected, value) -> old` for `CompareSwap`. The count is 1, but for
+    /// the 128-bit `Swap` and `CompareSwap`, in which each value is two `B64`, low first.
+    Atomic(Atomic, Access),
+    /// `()`: orders this thread's accesses.
+    Fence(Order, Scope),
+    /// `(id, threads)`, or `(id, threads, Pred) -> B32` for `Count`. `threads` is 0 for all that have not exited.
+    Barrier {
+        /// Whether it waits and counts.
+        kind: Barrier,
+        /// The program promises that a warp's threads all run this same instruction.
+        aligned: bool,
+    },
+    /// `(member mask, …)`: waits for the members that have not exited, even at another instruction of the same kind.
+    Collective(Collective),
+    /// `() -> B32`: the lanes that run this instruction together.
+    ActiveMask,
+    /// A Rust function that both engines call; [`Routine::signature`] gives its operands.
+    Routine(Routine),
+    /// `()`: the thread has nothing to do for now (`nanosleep`).
+    Pause,
+    /// `()`: stops the launch with a fault.
+    Trap(Trap),
+    /// Does nothing, but observers see it. Only kernels that are lowered for observers have these.
+    Note(Note),
+
+    /// `() -> r`: reads a variable, which is 0 until set. Gone from a [`crate::Kernel`], like all that follow.
+    Get(Var),
+    /// `(a)`: writes a variable.
+    Set(Var),
+    /// `(arguments) -> results`
+    Call(FuncId),
+    /// `() -> B32`: the local address of this function's frame.
+    FrameAddress,
+    /// `(B32 size) -> B32`: reserves local memory with this alignment until the function returns.
+    Alloca(u32),
+    /// `() -> B32`
+    StackSave,
+    /// `(B32)`
+    StackRestore,
+}
+
+impl Op {
+    /// Whether the results depend on the operands and the thread's place alone, and nothing else happens.
+    pub fn is_pure(self) -> bool {
+        match self {
+            Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => true,
+            Op::Special(special) => special != Special::Clock,
+            Op::Routine(routine) => routine.kind() == crate::RoutineKind::Pure,
+            _ => false,
+        }
+    }
+
+    /// The memory that it reads or writes.
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(access),
+            _ => None,
+        }
+    }
+}
+
+/// Operations on one value. The result has the operand's type unless the variant says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Flips every bit, of any type.
+    Not,
+    /// The number of set bits.
+    CountOnes,
+    /// The number of leading zeros; the width, for 0.
+    LeadingZeros,
+    /// The bits in reverse order.
+    Reverse,
+    /// `B64` to `B32`.
+    Truncate,
+    /// `B32` to `B64`, with zeros.
+    ZeroExtend,
+    /// `B32` to `B64`, with the sign.
+    SignExtend,
+    /// Flips a float's sign.
+    FNeg,
+    /// Clears a float's sign.
+    FAbs,
+    /// The correctly rounded square root.
+    FSqrt,
+    /// Rounds a float to a whole number.
+    FRound(Rounding),
+    /// Clamps a float to [0, 1]; NaN and -0 give +0.
+    FSaturate,
+    /// Turns a subnormal `f32` into zero of the same sign.
+    Flush,
+    /// Turns any `f32` NaN into `0x7FFF_FFFF`.
+    Canonical,
+    /// `f32` to `f64`. A NaN is quieted and keeps its sign and payload.
+    Widen,
+    /// `f64` to `f32`, to nearest even. A NaN is quieted and keeps its sign and leading payload.
+    Narrow,
+    /// The `f16` in the low half of a `B32` (the high half is ignored) to `f32`. A NaN gives some NaN.
+    FromHalf,
+    /// `f32` to a zero-extended `f16`, to nearest even. A NaN gives `0x7FFF`.
+    ToHalf,
+    /// A float to an integer, toward zero and saturating. NaN gives 0.
+    ToInt {
+        /// Whether the integer is signed.
+        signed: bool,
+        /// Its width.
+        to: Type,
+    },
+    /// An integer to a float, to nearest even.
+    ToFloat {
+        /// Whether the integer is signed.
+        signed: bool,
+        /// The float's width.
+        to: Type,
+    },
+}
+
+impl Unary {
+    /// The type of the result, given the operand's.
+    pub fn result(self, operand: Type) -> Type {
+        match self {
+            Unary::Truncate | Unary::Narrow => Type::B32,
+            Unary::ZeroExtend | Unary::SignExtend | Unary::Widen => Type::B64,
+            Unary::ToInt { to, .. } | Unary::ToFloat { to, .. } => to,
+            _ => operand,
+        }
+    }
+}
+
+/// Operations on two values. Integers wrap; `S` and `U` mean signed and unsigned.
+///
+/// Division and remainder by zero give all ones. A shift by the width or more shifts everything out. `And`, `Or` and
+/// `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a single NaN; two give some NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    MulHighS,
+    MulHighU,
+    DivS,
+    DivU,
+    RemS,
+    RemU,
+    MinS,
+    MinU,
+    MaxS,
+    MaxU,
+    And,
+    Or,
+    Xor,
+    Shl,
+    ShrS,
+    ShrU,
+    FMin,
+    FMax,
+}
+
+impl Binary {
+    /// Whether the second operand is a `B32` count.
+    pub fn is_shift(self) -> bool {
+        matches!(self, Binary::Shl | Binary::ShrS | Binary::ShrU)
+    }
+
+    /// Whether the operands may change places.
+    pub fn commutes(self) -> bool {
+        use Binary::*;
+        matches!(self, Add | Mul | MulHighS | MulHighU | MinS | MinU | MaxS | MaxU | And | Or | Xor)
+    }
+}
+
+/// IEEE arithmetic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Float {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Fma,
+}
+
+/// Comparisons. Those of floats are all false when either side is NaN; the others are built by swapping and negating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Compare {
+    Eq,
+    Ne,
+    LtS,
+    LeS,
+    LtU,
+    LeU,
+    FEq,
+    FNe,
+    FLt,
+    FLe,
+    FOrdered,
+}
+
+impl Compare {
+    /// Whether the operands are floats.
+    pub fn is_float(self) -> bool {
+        matches!(self, Compare::FEq | Compare::FNe | Compare::FLt | Compare::FLe | Compare::FOrdered)
+    }
+}
+
+/// A direction of rounding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Rounding {
+    NearestEven,
+    Zero,
+    Down,
+    Up,
+}
+
+/// What a thread knows of its launch. An axis is 0, 1 or 2. All are `B32` unless the variant says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    /// `%tid`
+    Thread(u8),
+    /// `%ntid`
+    BlockSize(u8),
+    /// `%ctaid`
+    Block(u8),
+    /// `%nctaid`
+    GridSize(u8),
+    /// `%laneid`
+    Lane,
+    /// The warp's number in its block.
+    Warp,
+    /// `%dynamic_smem_size`
+    DynamicSharedSize,
+    /// The bytes of local memory that each thread has in this launch.
+    LocalSize,
+    /// `B64`: nanoseconds, from a clock that never goes back.
+    Clock,
+    /// `B64`: the address of a cooperative launch's workspace, or 0.
+    GridWorkspace,
+    /// `B64`: the address that 32-bit pointers are offsets from.
+    MemoryBase,
+}
+
+impl Special {
+    /// The type of its value.
+    pub fn ty(self) -> Type {
+        match self {
+            Special::Clock | Special::GridWorkspace | Special::MemoryBase => Type::B64,
+            _ => Type::B32,
+        }
+    }
+}
+
+/// An address space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// `B64`: a device address, or an offset within a [`Space::window`].
+    Generic,
+    /// `B64`: a device address. Constant memory is here too.
+    Global,
+    /// `B32`: an offset into the block's shared memory.
+    Shared,
+    /// `B32`: an offset into the thread's local memory.
+    Local,
+    /// `B32`: an offset into the launch's parameters, which are read-only.
+    Param,
+}
+
+impl Space {
+    /// The type of its addresses.
+    pub fn address_type(self) -> Type {
+        match self {
+            Space::Generic | Space::Global => Type::B64,
+            _ => Type::B32,
+        }
+    }
+
+    /// What turns an address in this space into a generic one. Each window is 4 GiB, above every host address.
+    pub const fn window(self) -> u64 {
+        match self {
+            Space::Generic | Space::Global => 0,
+            Space::Shared => 0x8001 << 32,
+            Space::Local => 0x8003 << 32,
+            Space::Param => 0x8005 << 32,
+        }
+    }
+
+    /// The space that a generic address lies in, and the address there.
+    pub fn resolve(generic: u64) -> (Space, u64) {
+        let windowed = [Space::Shared, Space::Local, Space::Param];
+        match windowed.into_iter().find(|space| space.window() >> 32 == generic >> 32) {
+            Some(space) => (space, generic & 0xFFFF_FFFF),
+            None => (Space::Global, generic),
+        }
+    }
+}
+
+/// One access to memory, at the address operand plus `offset`, wrapped to the address's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// Where.
+    pub space: Space,
+    /// The bytes of one element: 1, 2, 4 or 8.
+    pub size: u8,
+    /// The number of elements: 1, 2, 4 or 8. The address must be a multiple of all their bytes.
+    pub count: u8,
+    /// Added to the address.
+    pub offset: i32,
+    /// How it is ordered.
+    pub order: Order,
+    /// Among whom, unless it is weak.
+    pub scope: Scope,
+}
+
+impl Access {
+    /// A weak access to one element.
+    pub fn weak(space: Space, size: u8) -> Access {
+        Access { space, size, count: 1, offset: 0, order: Order::Weak, scope: Scope::System }
+    }
+
+    /// The bytes of all elements.
+    pub fn bytes(self) -> u32 {
+        u32::from(self.size) * u32::from(self.count)
+    }
+
+    /// The type that holds an element.
+    pub fn element(self) -> Type {
+        if self.size == 8 { Type::B64 } else { Type::B32 }
+    }
+}
+
+/// The orderings of PTX's memory model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Order {
+    Weak,
+    /// A weak access that is half of a `cp.async`, which both engines finish at once.
+    Async,
+    Volatile,
+    Relaxed,
+    Acquire,
+    Release,
+    AcquireRelease,
+    Sequential,
+}
+
+impl Order {
+    /// Whether another thread may be meant to see, or to change, the memory meanwhile.
+    pub fn is_strong(self) -> bool {
+        !matches!(self, Order::Weak | Order::Async)
+    }
+}
+
+/// The threads among which an ordering holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Scope {
+    Block,
+    Device,
+    System,
+}
+
+/// Read-modify-write operations. Lanes take their turns from the lowest up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomic {
+    /// `Add`, `And`, `Or`, `Xor`, or an integer minimum or maximum.
+    Integer(Binary),
+    /// `atom.inc`
+    Increment,
+    /// `atom.dec`
+    Decrement,
+    /// `atom.exch`
+    Swap,
+    /// `atom.cas`
+    CompareSwap,
+    /// `f32` or `f64` addition. In global memory, `f32` flushes subnormals.
+    FAdd,
+    /// On each 16-bit float of a 2- or 4-byte element.
+    Half {
+        /// The operation.
+        op: HalfAtomic,
+        /// `bf16`, not `f16`.
+        brain: bool,
+    },
+    /// Updates an `mbarrier` object: see [`crate::eval::mbarrier`].
+    Mbarrier,
+}
+
+/// Atomic operations on 16-bit floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum HalfAtomic {
+    Add,
+    Min,
+    Max,
+}
+
+/// What a thread does at a block's barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Barrier {
+    /// Arrives and waits.
+    Sync,
+    /// Arrives and goes on.
+    Arrive,
+    /// Arrives, waits, and learns how many threads gave a true predicate.
+    Count,
+}
+
+/// What the members of a mask do together. Only those that have not exited take part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Collective {
+    /// `(mask)`
+    Sync,
+    /// `(mask, Pred) -> B32`: the members whose predicate is true.
+    Ballot,
+    /// `(mask, B32 value, B32 lane) -> B32`: the value of that lane, which is below 32; 0 if it does not take part.
+    Shuffle,
+    /// `(mask, value) -> B32`: the members with the same value.
+    Match,
+    /// `(mask, B32) -> B32`: all members' values, combined.
+    Reduce(Binary),
+}
+
+/// Why a kernel stops itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Trap {
+    /// `trap` or `brkpt`.
+    Instruction,
+    /// Calls or `alloca` need more local memory than the launch has.
+    StackOverflow,
+    /// An indirect call's pointer is no function of that signature.
+    BadCall,
+    /// The index of a `brx.idx` is past its table.
+    BadBranch,
+}
+
+/// What observers are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Note {
+    /// `()`: a PTX instruction starts.
+    Instruction,
+    /// `(B32 address)`: this function's frame is now there.
+    EnterFrame(FuncId),
+    /// `(B32 address, B32 size)`: `alloca` gave this.
+    Alloca,
+    /// `(B32 address)`: local memory from there up is released.
+    LeaveFrame,
+    /// `()`: `cp.async.commit_group`.
+    AsyncCommit,
+    /// `()`: waits until at most this many committed groups are pending.
+    AsyncWait(u32),
+    /// `()`: the `mbarrier` update that follows also stands for the thread's earlier `cp.async`.
+    AsyncArrive,
+}
