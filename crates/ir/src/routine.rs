@@ -113,6 +113,8 @@ pub struct Directed {
     pub operation: Arithmetic,
     /// Whether operands and result are f64, not f32.
     pub double: bool,
+    /// PTX's `.ftz`, for f32.
+    pub flush: bool,
     /// Which way the result is rounded.
     pub direction: Direction,
 }
@@ -121,7 +123,6 @@ pub struct Directed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Arithmetic {
-    Add,
     Mul,
     Fma,
     Div,
@@ -133,7 +134,7 @@ impl Arithmetic {
     pub fn operands(self) -> usize {
         match self {
             Self::Sqrt => 1,
-            Self::Add | Self::Mul | Self::Div => 2,
+            Self::Mul | Self::Div => 2,
             Self::Fma => 3,
         }
     }
@@ -183,7 +184,7 @@ pub enum Detail {
 /// A form of `tex` or `tld4`.
 ///
 /// The arguments are, where present: the texture, the sampler, the layer, the coordinates, the
-/// level or the gradients, an offset for each coordinate, and the depth to compare with.
+/// level or the gradients, and an offset for each coordinate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TextureRead {
     /// The shape of one layer.
@@ -200,8 +201,6 @@ pub struct TextureRead {
     pub sampler: bool,
     /// Whether offsets in texels are given.
     pub offsets: bool,
-    /// Whether texels are compared with a depth.
-    pub compare: bool,
 }
 
 impl TextureRead {
@@ -221,7 +220,7 @@ impl TextureRead {
 
     fn arguments(self) -> usize {
         let position = usize::from(self.layered) + self.geometry.coordinates() * (1 + usize::from(self.offsets));
-        self.handles() + position + self.detail_arguments() + usize::from(self.compare)
+        self.handles() + position + self.detail_arguments()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use crate::routine::Services;
+use crate::texture::TextureTable;
 use crate::{FULL, Mask, Memory, WARP};
 
 /// Why a launch was stopped from outside.
@@ -75,6 +77,10 @@ pub struct Launch {
     pub grid_workspace: u64,
     /// Stops the launch. A fault raises it too.
     pub stop: Arc<Stop>,
+    /// The textures and surfaces, as they were bound when the launch was made.
+    pub textures: TextureTable,
+    /// The context's heap and printed text.
+    pub services: Arc<Services>,
 }
 
 impl Launch {
@@ -93,6 +99,8 @@ impl Launch {
             cooperative: false,
             grid_workspace: 0,
             stop: Arc::default(),
+            textures: TextureTable::default(),
+            services: Arc::default(),
         }
     }
 

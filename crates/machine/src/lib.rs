@@ -10,7 +10,9 @@ mod launch;
 mod memory;
 mod platform;
 mod pool;
+pub mod routine;
 mod schedule;
+pub mod texture;
 mod warp;
 
 pub use block::{Block, Footprint};

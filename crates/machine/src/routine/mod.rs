@@ -1,0 +1,40 @@
+//! Runs each [`Routine`], for both engines.
+
+mod directed;
+mod heap;
+mod print;
+mod product;
+mod services;
+mod tiles;
+pub(crate) mod vector;
+
+pub use services::{DEFAULT_HEAP_SIZE, MAX_OUTPUT, Services};
+use softwarp_ir::Routine;
+
+use crate::texture::{query, sample, surface};
+use crate::{LaneFault, Lanes, Mask, Warp};
+
+/// Runs a routine in the lanes of `mask`, with the values that [`Routine::signature`] lists.
+///
+/// The idle lanes of `args` may hold anything, and those of `results` are left with anything.
+pub fn run(routine: Routine, warp: Warp, mask: Mask, args: &[Lanes], results: &mut [Lanes]) -> Result<(), LaneFault> {
+    let (launch, services) = (warp.launch, &*warp.launch.services);
+    let simd = services.simd;
+    match routine {
+        Routine::Directed(form) => directed::run(simd, form, mask, args, &mut results[0]),
+        Routine::Texture(form) => sample::run(simd, form, launch, mask, args, results)?,
+        Routine::Query(property) => query::run(property, launch, mask, args, &mut results[0])?,
+        Routine::SurfaceLoad(access) => surface::load(access, launch, mask, args, results)?,
+        Routine::SurfaceStore(access) => surface::store(access, launch, mask, args)?,
+        Routine::SurfaceReduce(access, reduction) => surface::reduce(access, reduction, launch, mask, args)?,
+        Routine::MatrixProduct(form) => product::run(simd, form, args, results),
+        Routine::RowsToFragments(form) => tiles::rows_to_fragments(simd, form, args, results),
+        Routine::FragmentsToRows(form) => tiles::fragments_to_rows(simd, form, args, results),
+        Routine::Transpose => tiles::transpose(simd, &args[0], &mut results[0]),
+        Routine::Printf => services.printf(warp, mask, args, &mut results[0])?,
+        Routine::AssertFail => services::fail_assertion(warp, mask, args)?,
+        Routine::Malloc => services.malloc(&launch.memory, mask, &args[0], &mut results[0]),
+        Routine::Free => services.free(mask, &args[0])?,
+    }
+    Ok(())
+}

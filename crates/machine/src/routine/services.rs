@@ -1,0 +1,136 @@
+//! What kernels ask of the driver: a heap, `printf` and `assert`.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::heap::Heap;
+use super::print::{self, Thread};
+use super::vector::Level;
+use crate::{FaultKind, LaneFault, Lanes, Mask, Memory, Purpose, Simd, Warp, lanes_of};
+
+/// The bytes of the device heap unless the program asks for another size, as in CUDA.
+pub const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
+/// The most printed text that waits to be taken. Beyond it the oldest is dropped, as on a GPU.
+pub const MAX_OUTPUT: usize = 64 << 20;
+
+/// The state that a context's kernels share: the heap, and what they have printed.
+#[derive(Debug)]
+pub struct Services {
+    pub(super) simd: Level,
+    heap: Mutex<LazyHeap>,
+    output: Mutex<VecDeque<u8>>,
+    printed: AtomicBool,
+}
+
+/// The heap takes device memory only once a kernel calls `malloc`.
+#[derive(Debug)]
+struct LazyHeap {
+    size: u64,
+    made: Option<(u64, Heap)>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Default for Services {
+    fn default() -> Self {
+        Self::new(Simd::Avx512)
+    }
+}
+
+impl Services {
+    /// A fresh state, whose routines use vector instructions up to `simd`.
+    pub fn new(simd: Simd) -> Self {
+        let heap = Mutex::new(LazyHeap { size: DEFAULT_HEAP_SIZE, made: None });
+        Self { simd: Level::at_most(simd), heap, output: Mutex::default(), printed: AtomicBool::new(false) }
+    }
+
+    /// The size of the heap in bytes.
+    pub fn heap_size(&self) -> u64 {
+        lock(&self.heap).size
+    }
+
+    /// Sets the size of the heap, and says whether that was possible: it is not once a kernel has used it.
+    #[must_use]
+    pub fn set_heap_size(&self, size: u64) -> bool {
+        let mut heap = lock(&self.heap);
+        if heap.made.is_none() {
+            heap.size = size;
+        }
+        heap.size == size
+    }
+
+    /// Gives the heap's memory back, as when its context ends. No kernel may be running.
+    pub fn release_heap(&self, memory: &Memory) {
+        if let Some((address, _)) = lock(&self.heap).made.take() {
+            // The owner may have freed all of the context's memory already.
+            let _ = memory.free(address);
+        }
+    }
+
+    /// Takes what kernels have printed, for the caller to write out.
+    pub fn take_output(&self) -> Vec<u8> {
+        if !self.printed.load(Ordering::Acquire) {
+            return Vec::new();
+        }
+        let mut output = lock(&self.output);
+        self.printed.store(false, Ordering::Release);
+        std::mem::take(&mut *output).into()
+    }
+
+    pub(super) fn malloc(&self, memory: &Memory, mask: Mask, sizes: &Lanes, addresses: &mut Lanes) {
+        let LazyHeap { size, made } = &mut *lock(&self.heap);
+        if made.is_none() {
+            *made = memory.allocate(*size, Purpose::Heap).ok().map(|start| (start, Heap::new(start..start + *size)));
+        }
+        for lane in lanes_of(mask) {
+            addresses.b64_mut()[lane] =
+                made.as_mut().and_then(|(_, heap)| heap.allocate(sizes.b64()[lane])).unwrap_or(0);
+        }
+    }
+
+    pub(super) fn free(&self, mask: Mask, addresses: &Lanes) -> Result<(), LaneFault> {
+        let made = &mut lock(&self.heap).made;
+        for lane in lanes_of(mask) {
+            let address = addresses.b64()[lane];
+            if address != 0 && !made.as_mut().is_some_and(|(_, heap)| heap.free(address)) {
+                let message = format!("`free` of {address:#x}, which `malloc` did not give or which is already freed");
+                return Err(LaneFault { lane, kind: FaultKind::BadOperand(message) });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn printf(&self, warp: Warp, mask: Mask, args: &[Lanes], counts: &mut Lanes) -> Result<(), LaneFault> {
+        // One lock for the warp keeps its lines together and in order, as a GPU does.
+        let mut output = lock(&self.output);
+        self.printed.store(true, Ordering::Release);
+        let mut write = |text: &[u8]| {
+            let excess = (output.len() + text.len()).saturating_sub(MAX_OUTPUT).min(output.len());
+            output.drain(..excess);
+            output.extend(text);
+        };
+        for lane in lanes_of(mask) {
+            let thread = Thread { warp, lane };
+            counts.b32_mut()[lane] = match args[0].b64()[lane] {
+                0 => u32::MAX,
+                text => print::format(thread, &thread.string(text, None)?, args[1].b64()[lane], &mut write)?,
+            };
+        }
+        Ok(())
+    }
+}
+
+/// Always a fault: that of the first lane's assertion, or of reading its text.
+pub(super) fn fail_assertion(warp: Warp, mask: Mask, args: &[Lanes]) -> Result<(), LaneFault> {
+    let Some(lane) = lanes_of(mask).next() else { return Ok(()) };
+    let text = |index: usize| {
+        Thread { warp, lane }
+            .string(args[index].b64()[lane], None)
+            .map(|text| String::from_utf8_lossy(&text).into_owned())
+    };
+    let message = format!("{}:{}: {}: Assertion `{}` failed.", text(1)?, args[2].b32()[lane], text(3)?, text(0)?);
+    Err(LaneFault { lane, kind: FaultKind::Assertion(message) })
+}
