@@ -128,7 +128,13 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
                     // Equal floats differ at most in the sign of zero, which `or` and `and` settle.
                     let equal = if least { x | y } else { x & y };
                     let (first, same) = as_floats!(ty, |a, b| (b.is_nan() | if least { a < b } else { a > b }, a == b));
-                    if same { equal } else if first { x } else { y }
+                    if same {
+                        equal
+                    } else if first {
+                        x
+                    } else {
+                        y
+                    }
                 }
             })
         }};

@@ -3,13 +3,16 @@
 //! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it one function in SSA
 //! form, which both engines run.
 
+pub mod analysis;
 mod builder;
 pub mod eval;
 mod function;
 mod op;
 mod pass;
+mod print;
 mod program;
 mod routine;
+mod verify;
 
 pub use builder::Builder;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -18,3 +21,4 @@ pub use op::*;
 pub use pass::{Options, TooLarge};
 pub use program::*;
 pub use routine::*;
+pub use verify::{Invalid, verify};

@@ -1,0 +1,228 @@
+//! What is known of an integer in every lane: an interval, and how many low bits are zero.
+
+use crate::{Binary, Compare, Function, Inst, Op, SecondaryMap, Special, Type, Unary, Value, ValueTable};
+
+/// The launches that a kernel is specialised for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Geometry {
+    /// The block's size.
+    pub block: [u32; 3],
+    /// Whether the grid is at most 2³⁰ threads wide, so that the usual global index cannot wrap.
+    pub narrow: bool,
+}
+
+impl Geometry {
+    /// The geometry of a launch.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Geometry {
+        Geometry { block, narrow: u64::from(grid[0]) * u64::from(block[0]) <= 1 << 30 }
+    }
+
+    /// The threads in a block.
+    pub fn threads(self) -> u32 {
+        self.block.iter().product()
+    }
+}
+
+/// The bounds of a value read as a signed number; a predicate is 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bound {
+    /// The least it can be.
+    pub low: i64,
+    /// The greatest.
+    pub high: i64,
+    /// It is a multiple of 2 to this power.
+    pub zeros: u32,
+}
+
+impl Default for Bound {
+    fn default() -> Bound {
+        Bound { low: i64::MIN, high: i64::MAX, zeros: 0 }
+    }
+}
+
+impl Bound {
+    /// Any value of a type.
+    pub fn any(ty: Type) -> Bound {
+        match ty {
+            Type::Pred => Bound::between(0, 1),
+            Type::B32 => Bound::between(i32::MIN.into(), i32::MAX.into()),
+            Type::B64 => Bound::default(),
+        }
+    }
+
+    fn between(low: i64, high: i64) -> Bound {
+        Bound { low, high, zeros: 0 }
+    }
+
+    fn exactly(ty: Type, bits: u64) -> Bound {
+        let value = if ty == Type::Pred { bits as i64 } else { ty.signed(bits) };
+        Bound { low: value, high: value, zeros: value.trailing_zeros() }
+    }
+
+    /// The exact ends of a result, which say nothing if it may have wrapped.
+    fn wrapping(ty: Type, ends: &[i128], zeros: u32) -> Bound {
+        let any = Bound { zeros: zeros.min(64), ..Bound::any(ty) };
+        let (low, high) = ends.iter().fold((i128::MAX, i128::MIN), |(low, high), &end| (low.min(end), high.max(end)));
+        if low < any.low.into() || high > any.high.into() {
+            any
+        } else {
+            Bound { low: low as i64, high: high as i64, ..any }
+        }
+    }
+
+    fn union(self, other: Bound) -> Bound {
+        Bound { low: self.low.min(other.low), high: self.high.max(other.high), zeros: self.zeros.min(other.zeros) }
+    }
+
+    /// Whether it is never negative.
+    pub fn natural(self) -> bool {
+        self.low >= 0
+    }
+
+    /// The bits that may be set.
+    pub fn possible_bits(self) -> u64 {
+        let top = if self.natural() { u64::MAX.checked_shr(self.high.leading_zeros()).unwrap_or(0) } else { u64::MAX };
+        top & u64::MAX.checked_shl(self.zeros).unwrap_or(0)
+    }
+}
+
+/// The [`Bound`] of each value.
+#[derive(Debug)]
+pub struct Bounds {
+    known: SecondaryMap<Value, Option<Bound>>,
+    geometry: Option<Geometry>,
+}
+
+impl Bounds {
+    /// Analyses a function that is in order. A loop's parameter loses its interval as soon as that grows.
+    pub fn new(function: &Function, geometry: Option<Geometry>) -> Bounds {
+        let (values, mut bounds) = (&function.values, Bounds { known: SecondaryMap::new(), geometry });
+        loop {
+            let mut again = false;
+            for (block, data) in &function.blocks {
+                data.insts.iter().for_each(|inst| bounds.define(values, inst));
+                for edge in data.terminator.edges() {
+                    for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
+                        let (old, arg) = (bounds.known[param], bounds.of(values, arg));
+                        let mut new = old.map_or(arg, |old| old.union(arg));
+                        if let Some(old) = old.filter(|&old| edge.to <= block && old != new) {
+                            let any = Bound::any(values.ty(param));
+                            if new.low < old.low {
+                                new.low = if new.natural() { 0 } else { any.low };
+                            }
+                            new.high = if new.high > old.high { any.high } else { new.high };
+                            new.zeros = if new.zeros < old.zeros && new.zeros > 5 { 5 } else { new.zeros };
+                            again = true;
+                        }
+                        bounds.known[param] = Some(new);
+                    }
+                }
+            }
+            if !again {
+                return bounds;
+            }
+        }
+    }
+
+    /// A value's bound.
+    pub fn of(&self, values: &ValueTable, value: Value) -> Bound {
+        match values.constant(value) {
+            Some(bits) => Bound::exactly(values.ty(value), bits),
+            None => self.known[value].unwrap_or(Bound::any(values.ty(value))),
+        }
+    }
+
+    /// Works out the bounds of an instruction's results.
+    pub(crate) fn define(&mut self, values: &ValueTable, inst: &Inst) {
+        for &result in &inst.results {
+            let (ty, arg) = (values.ty(result), |index: usize| self.of(values, inst.args[index]));
+            self.known[result] = match inst.op {
+                Op::Special(special) => self.special(special),
+                Op::Unary(op) => unary(op, ty, arg(0)),
+                Op::Binary(op) => binary(op, ty, arg(0), arg(1)),
+                Op::Compare(op) => compare(op, arg(0), arg(1)).map(|holds| Bound::exactly(ty, holds.into())),
+                Op::Select => Some(arg(1).union(arg(2))),
+                Op::Load(access) if access.size < 4 => Some(Bound::between(0, (1 << (8 * access.size)) - 1)),
+                _ => None,
+            };
+        }
+    }
+
+    fn special(&self, special: Special) -> Option<Bound> {
+        let block = self.geometry.map_or([1024, 1024, 64], |geometry| geometry.block).map(i64::from);
+        let widest =
+            if self.geometry.is_some_and(|geometry| geometry.narrow) { (1 << 30) / block[0] } else { i32::MAX.into() };
+        let grid = [widest, 65535, 65535];
+        let (low, high) = match special {
+            Special::Thread(axis) => (0, block[usize::from(axis)] - 1),
+            Special::BlockSize(axis) => {
+                (self.geometry.map_or(1, |_| block[usize::from(axis)]), block[usize::from(axis)])
+            }
+            Special::Block(axis) => (0, grid[usize::from(axis)] - 1),
+            Special::GridSize(axis) => (1, grid[usize::from(axis)]),
+            Special::Lane => (0, 31),
+            Special::Warp => (0, self.geometry.map_or(31, |geometry| (geometry.threads() - 1) / 32).into()),
+            _ => return None,
+        };
+        Some(Bound::between(low, high))
+    }
+}
+
+fn unary(op: Unary, ty: Type, a: Bound) -> Option<Bound> {
+    Some(match op {
+        Unary::ZeroExtend if !a.natural() => Bound { low: 0, high: u32::MAX.into(), ..a },
+        Unary::ZeroExtend | Unary::SignExtend => a,
+        Unary::Truncate => Bound::wrapping(ty, &[a.low.into(), a.high.into()], a.zeros),
+        Unary::CountOnes | Unary::LeadingZeros => Bound::between(0, ty.bits().into()),
+        Unary::ToHalf => Bound::between(0, 0xFFFF),
+        _ => return None,
+    })
+}
+
+fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
+    if ty == Type::Pred {
+        return None;
+    }
+    let [al, ah, bl, bh] = [a.low, a.high, b.low, b.high].map(i128::from);
+    let (common, both_natural) = (a.zeros.min(b.zeros), a.natural() && b.natural());
+    let count = (b.low == b.high && (0..ty.bits().into()).contains(&b.low)).then_some(b.low as u32);
+    let ends = |ends: &[i128], zeros: u32| Bound::wrapping(ty, ends, zeros);
+    Some(match (op, count) {
+        (Binary::Add, _) => ends(&[al + bl, ah + bh], common),
+        (Binary::Sub, _) => ends(&[al - bh, ah - bl], common),
+        (Binary::Mul, _) => ends(&[al * bl, al * bh, ah * bl, ah * bh], a.zeros + b.zeros),
+        (Binary::Shl, Some(count)) => ends(&[al << count, ah << count], a.zeros + count),
+        (Binary::Shl, None) => Bound { zeros: a.zeros, ..Bound::any(ty) },
+        (Binary::ShrU, Some(count)) if !a.natural() => ends(&[0, (ty.ones() >> count).into()], 0),
+        (Binary::ShrU | Binary::ShrS, Some(count)) => ends(&[al >> count, ah >> count], a.zeros.saturating_sub(count)),
+        (Binary::ShrU | Binary::ShrS, None) if a.natural() => ends(&[0, ah], 0),
+        (Binary::And, _) => {
+            let least = [a, b].into_iter().filter(|side| side.natural()).map(|side| side.high).min();
+            Bound { zeros: a.zeros.max(b.zeros), ..least.map_or(Bound::any(ty), |high| Bound::between(0, high)) }
+        }
+        (Binary::Or | Binary::Xor, _) if both_natural => {
+            ends(&[0, (a.possible_bits() | b.possible_bits()).into()], common)
+        }
+        (Binary::Or | Binary::Xor, _) => Bound { zeros: common, ..Bound::any(ty) },
+        (Binary::MinU, _) if !both_natural && b.natural() => ends(&[0, bh], common),
+        (Binary::MinU | Binary::MaxU, _) if !both_natural => return None,
+        (Binary::MinS | Binary::MinU, _) => ends(&[al.min(bl), ah.min(bh)], common),
+        (Binary::MaxS | Binary::MaxU, _) => ends(&[al.max(bl), ah.max(bh)], common),
+        (Binary::DivS | Binary::DivU, _) if a.natural() && bl > 0 => ends(&[al / bh, ah / bl], 0),
+        (Binary::RemS, _) if a.natural() && bl > 0 => ends(&[0, ah.min(bh - 1)], 0),
+        (Binary::RemU, _) if bl > 0 => ends(&[0, bh - 1], 0),
+        _ => return None,
+    })
+}
+
+fn compare(op: Compare, a: Bound, b: Bound) -> Option<bool> {
+    let decided = |always: bool, never: bool| (always || never).then_some(always);
+    match op {
+        Compare::LtU | Compare::LeU if !(a.natural() && b.natural()) => None,
+        Compare::LtS | Compare::LtU => decided(a.high < b.low, a.low >= b.high),
+        Compare::LeS | Compare::LeU => decided(a.high <= b.low, a.low > b.high),
+        Compare::Eq => decided(false, a.high < b.low || b.high < a.low),
+        Compare::Ne => decided(a.high < b.low || b.high < a.low, false),
+        _ => None,
+    }
+}

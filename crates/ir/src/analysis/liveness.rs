@@ -1,0 +1,93 @@
+//! Which values, or variables, a block may still read. Each is traced back from its uses, so the work is the sum of
+//! the live ranges.
+
+use super::predecessors;
+use crate::{Block, EntityRef, Function, Op, SecondaryMap, Value, Var};
+use rustc_hash::FxHashSet;
+
+/// For each block, from the lowest, the items that are read before they are written on some way from its start.
+fn live_in<K: EntityRef + Ord>(
+    function: &Function,
+    mut exposed: Vec<(K, Block)>,
+    writes: impl Fn(K, Block) -> bool,
+) -> SecondaryMap<Block, Vec<K>> {
+    let predecessors = predecessors(function);
+    let mut live: SecondaryMap<Block, Vec<K>> = SecondaryMap::new();
+    exposed.sort_unstable();
+    let mut work = Vec::new();
+    for (item, block) in exposed {
+        work.push(block);
+        while let Some(block) = work.pop() {
+            if live[block].last() != Some(&item) {
+                live[block].push(item);
+                work.extend(predecessors[block].iter().filter(|&&from| !writes(item, from)));
+            }
+        }
+    }
+    live
+}
+
+/// The variables that are live at the start of each block.
+pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var>> {
+    let (mut exposed, mut written) = (Vec::new(), FxHashSet::default());
+    for (block, data) in &function.blocks {
+        for inst in &data.insts {
+            match inst.op {
+                Op::Get(var) if !written.contains(&(var, block)) => exposed.push((var, block)),
+                Op::Set(var) => drop(written.insert((var, block))),
+                _ => {}
+            }
+        }
+    }
+    live_in(function, exposed, |var, block| written.contains(&(var, block)))
+}
+
+/// The block that defines each value; `None` for constants and for values that are gone.
+pub fn homes(function: &Function) -> SecondaryMap<Value, Option<Block>> {
+    let mut homes = SecondaryMap::with_capacity(function.values.count());
+    for (block, data) in &function.blocks {
+        data.definitions().for_each(|value| homes[value] = Some(block));
+    }
+    homes
+}
+
+/// The live values of a function in SSA form. Constants are never live.
+#[derive(Debug)]
+pub struct Liveness {
+    live_in: SecondaryMap<Block, Vec<Value>>,
+}
+
+impl Liveness {
+    /// Analyses a function.
+    pub fn new(function: &Function) -> Liveness {
+        let homes = homes(function);
+        let mut exposed = Vec::new();
+        for (block, data) in &function.blocks {
+            let foreign = data.uses().filter(|&value| homes[value].is_some_and(|home| home != block));
+            exposed.extend(foreign.map(|value| (value, block)));
+        }
+        Liveness { live_in: live_in(function, exposed, |value, block| homes[value] == Some(block)) }
+    }
+
+    /// The values from other blocks that are live at a block's start, from the lowest. Its parameters are not among them.
+    pub fn live_in(&self, block: Block) -> &[Value] {
+        &self.live_in[block]
+    }
+
+    /// The values that are live just before an instruction, or before the terminator, from the lowest.
+    pub fn before(&self, function: &Function, block: Block, index: usize) -> Vec<Value> {
+        let data = &function.blocks[block];
+        let mut live: FxHashSet<Value> = data.terminator.uses().collect();
+        live.extend(data.successors().flat_map(|to| self.live_in(to)));
+        for inst in data.insts[index..].iter().rev() {
+            for result in &inst.results {
+                live.remove(result);
+            }
+            live.extend(&inst.args);
+        }
+        let mut live: Vec<Value> =
+            live.into_iter().filter(|&value| function.values.constant(value).is_none()).collect();
+        live.sort_unstable();
+        live
+    }
+}

@@ -1,0 +1,355 @@
+//! Makes a program one function.
+//!
+//! A call is inlined where that is possible and affordable. Otherwise the callee has one shared copy: the caller notes
+//! a return site in a variable and jumps, and the callee ends by dispatching on that variable. Around a recursive call,
+//! the caller keeps its live variables on the thread's stack in local memory.
+
+use super::components::components;
+use super::demote::demote;
+use super::{Options, TooLarge};
+use crate::analysis::live_variables;
+use crate::{
+    Access, Binary, Block, BlockData, Builder, Compare, EntityRef, FuncId, Function, Inst, Note, Op, PrimaryMap,
+    SecondaryMap, Space, Special, Terminator, Trap, Type, Value, Values, Var,
+};
+
+/// Inlining stops short of making a kernel larger than this, or than a few times its program.
+const INLINED_SIZE: u64 = 200_000;
+/// The most local memory that a thread may have, as on an H100.
+const MOST_LOCAL_BYTES: u64 = 512 << 10;
+
+pub(super) struct Flattened {
+    pub body: Function,
+    pub local_size: u32,
+    pub uses_stack: bool,
+}
+
+type Functions = PrimaryMap<FuncId, Function>;
+
+fn callees(function: &Function) -> impl Iterator<Item = FuncId> + '_ {
+    function.blocks.values().flat_map(|block| &block.insts).filter_map(|inst| match inst.op {
+        Op::Call(callee) => Some(callee),
+        _ => None,
+    })
+}
+
+fn allocates(function: &Function) -> bool {
+    function.blocks.values().flat_map(|block| &block.insts).any(|inst| matches!(inst.op, Op::Alloca(_)))
+}
+
+/// Gives each call a block that it starts, and leaves only variables live between blocks.
+fn split_at_calls(function: &mut Function) {
+    for block in function.blocks.keys() {
+        while let Some(at) = function.blocks[block].insts.iter().rposition(|inst| matches!(inst.op, Op::Call(_))) {
+            let next = function.blocks.next_key();
+            let data = &mut function.blocks[block];
+            let terminator = std::mem::replace(&mut data.terminator, Terminator::Jump(next.into()));
+            let rest = BlockData { params: Vec::new(), insts: data.insts.split_off(at), terminator, loc: data.loc };
+            function.blocks.push(rest);
+        }
+    }
+    demote(function, |_, _| true);
+}
+
+/// What the call graph says of one function.
+#[derive(Clone, Copy, Default)]
+struct Plan {
+    /// The cycle of calls that it lies on.
+    cycle: Option<usize>,
+    shared: bool,
+}
+
+/// Decides which functions are shared, and finds the local memory of the deepest chain of calls that does not recurse.
+fn plan(functions: &Functions, entry: FuncId) -> (SecondaryMap<FuncId, Plan>, u64, bool) {
+    let groups =
+        components(functions.len(), [entry.index()], |id| callees(&functions[FuncId::new(id)]).map(FuncId::index));
+    let mut plans: SecondaryMap<FuncId, Plan> = SecondaryMap::new();
+    let (mut depth, mut sites) = (SecondaryMap::<FuncId, u64>::new(), SecondaryMap::<FuncId, u32>::new());
+    let (mut own_size, mut uses_stack) = (0, false);
+    let ids = || groups.iter().flatten().map(|&id| FuncId::new(id));
+    for (number, group) in groups.iter().enumerate() {
+        for id in group.iter().map(|&id| FuncId::new(id)) {
+            let function = &functions[id];
+            let recursive = group.len() > 1 || callees(function).any(|callee| callee == id);
+            plans[id] = Plan { cycle: recursive.then_some(number), shared: recursive };
+            uses_stack |= recursive || allocates(function);
+            own_size += function.size() as u64;
+            callees(function).for_each(|callee| sites[callee] += 1);
+            let padding = if id == entry || function.frame.size == 0 { 0 } else { function.frame.align.max(8) };
+            let deepest = callees(function).map(|callee| depth[callee]).max().unwrap_or(0);
+            depth[id] = u64::from(function.frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
+        }
+    }
+    let mut most_inlined = INLINED_SIZE;
+    loop {
+        let (mut size, mut total) = (SecondaryMap::<FuncId, u64>::new(), 0u64);
+        for id in ids() {
+            let inlined = callees(&functions[id]).filter(|&callee| !plans[callee].shared).map(|callee| size[callee]);
+            size[id] = inlined.fold(functions[id].size() as u64, u64::saturating_add);
+            plans[id].shared |= sites[id] > 1 && size[id] > most_inlined;
+            total = total.saturating_add(if plans[id].shared || id == entry { size[id] } else { 0 });
+        }
+        if total <= INLINED_SIZE.max(4 * own_size) || most_inlined == 0 {
+            return (plans, depth[entry], uses_stack);
+        }
+        most_inlined /= 4;
+    }
+}
+
+/// How to enter and leave one copy of a function.
+#[derive(Clone)]
+struct Instance {
+    function: FuncId,
+    entry: Block,
+    /// Where it goes when it returns.
+    exit: Block,
+    params: Vec<Var>,
+    results: Vec<Var>,
+    /// For a shared copy: which of its callers to go back to.
+    return_site: Option<Var>,
+}
+
+/// The variables of the copy that is being made.
+struct Scope {
+    vars: Vec<Var>,
+    frame: Var,
+    stack_at_entry: Var,
+}
+
+struct Flattener<'a> {
+    functions: &'a Functions,
+    plans: SecondaryMap<FuncId, Plan>,
+    options: Options,
+    uses_stack: bool,
+    out: Builder,
+    stack_top: Var,
+    shared: SecondaryMap<FuncId, Option<Instance>>,
+    return_sites: SecondaryMap<FuncId, Vec<Block>>,
+    to_copy: Vec<Instance>,
+}
+
+pub(super) fn flatten(mut functions: Functions, entry: FuncId, options: Options) -> Result<Flattened, TooLarge> {
+    functions.values_mut().for_each(split_at_calls);
+    let (plans, local_size, uses_stack) = plan(&functions, entry);
+    if local_size > MOST_LOCAL_BYTES && !options.observed || local_size > u64::from(u32::MAX / 4) {
+        return Err(TooLarge { what: "bytes of local memory in a thread", needs: local_size, limit: MOST_LOCAL_BYTES });
+    }
+    let mut out = Builder::new(functions[entry].blocks[Block::ENTRY].loc);
+    let stack_top = out.var(Type::B32);
+    let (shared, return_sites, to_copy) = Default::default();
+    let mut this =
+        Flattener { functions: &functions, plans, options, uses_stack, out, stack_top, shared, return_sites, to_copy };
+    let kernel = this.instance(entry, &[]);
+    this.out.jump(kernel.entry);
+    while let Some(instance) = this.to_copy.pop() {
+        this.copy(&instance);
+    }
+    for (id, instance) in this.shared.iter() {
+        if let Some(&Instance { exit, return_site: Some(site), .. }) = instance.as_ref() {
+            this.out.switch_to(exit);
+            let site = this.out.get(site);
+            this.out.dispatch(site, &this.return_sites[id]);
+        }
+    }
+    Ok(Flattened { body: this.out.function, local_size: local_size as u32, uses_stack })
+}
+
+impl Flattener<'_> {
+    fn instance(&mut self, id: FuncId, results: &[Type]) -> Instance {
+        if let Some(instance) = &self.shared[id] {
+            return instance.clone();
+        }
+        let (function, out) = (&self.functions[id], &mut self.out);
+        let instance = Instance {
+            function: id,
+            entry: out.new_block(),
+            exit: out.new_block(),
+            params: function.blocks[Block::ENTRY]
+                .params
+                .iter()
+                .map(|&param| out.var(function.values.ty(param)))
+                .collect(),
+            results: results.iter().map(|&ty| out.var(ty)).collect(),
+            return_site: self.plans[id].shared.then(|| out.var(Type::B32)),
+        };
+        if self.plans[id].shared {
+            self.shared[id] = Some(instance.clone());
+        }
+        self.to_copy.push(instance.clone());
+        instance
+    }
+
+    /// Reserves bytes on the stack and gives their address.
+    fn reserve(&mut self, size: Value, align: u32) -> Value {
+        let (out, align) = (&mut self.out, u64::from(align.max(8)));
+        let top = out.get(self.stack_top);
+        let padded = out.binary_imm(Binary::Add, top, align - 1);
+        let start = out.binary_imm(Binary::And, padded, !(align - 1));
+        let bounded = out.binary_imm(Binary::MinU, size, 1 << 30);
+        let end = out.binary(Binary::Add, start, bounded);
+        if self.uses_stack {
+            let limit = out.special(Special::LocalSize);
+            let overflows = out.compare(Compare::LtU, limit, end);
+            let (trap, fine) = (out.new_block(), out.new_block());
+            out.branch(overflows, trap, fine);
+            out.switch_to(trap);
+            out.effect(Op::Trap(Trap::StackOverflow), &[]);
+            out.switch_to(fine);
+        }
+        out.set(self.stack_top, end);
+        start
+    }
+
+    fn release(&mut self, top: Value) {
+        self.out.set(self.stack_top, top);
+        self.note(Note::LeaveFrame, &[top]);
+    }
+
+    fn note(&mut self, note: Note, args: &[Value]) {
+        if self.options.observed {
+            self.out.effect(Op::Note(note), args);
+        }
+    }
+
+    fn copy(&mut self, instance: &Instance) {
+        let function = &self.functions[instance.function];
+        let vars = function.vars.values().map(|&ty| self.out.var(ty)).collect();
+        let scope = Scope { vars, frame: self.out.var(Type::B32), stack_at_entry: self.out.var(Type::B32) };
+        let blocks: Vec<Block> = function.blocks.keys().map(|_| self.out.new_block()).collect();
+        let live = live_variables(function);
+        let mut copies: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+        let copy_of = |copies: &SecondaryMap<Value, Option<Value>>, out: &mut Builder, value: Value| {
+            let bits = function.values.constant(value).unwrap_or(0);
+            copies[value].unwrap_or_else(|| out.constant(function.values.ty(value), bits))
+        };
+
+        self.out.switch_to(instance.entry);
+        self.out.loc =
+            function.blocks[Block::ENTRY].insts.first().map_or(function.blocks[Block::ENTRY].loc, |inst| inst.loc);
+        // Each call starts with registers of zero, whatever the last one left there.
+        for &var in &live[Block::ENTRY] {
+            let zero = self.out.constant(function.vars[var], 0);
+            self.out.set(scope.vars[var.index()], zero);
+        }
+        let top = self.out.get(self.stack_top);
+        self.out.set(scope.stack_at_entry, top);
+        if function.frame.size > 0 {
+            let size = self.out.b32(function.frame.size);
+            let frame = self.reserve(size, function.frame.align);
+            self.out.set(scope.frame, frame);
+            self.note(Note::EnterFrame(instance.function), &[frame]);
+        }
+        for (&param, &var) in function.blocks[Block::ENTRY].params.iter().zip(&instance.params) {
+            copies[param] = Some(self.out.get(var));
+        }
+        self.out.jump(blocks[0]);
+
+        let moves_stack = function.frame.size > 0 || allocates(function) || self.uses_stack;
+        for (block, data) in &function.blocks {
+            self.out.switch_to(blocks[block.index()]);
+            for inst in &data.insts {
+                self.out.loc = inst.loc;
+                let args: Values = inst.args.iter().map(|&arg| copy_of(&copies, &mut self.out, arg)).collect();
+                let types: Vec<Type> = inst.results.iter().map(|&result| function.values.ty(result)).collect();
+                let results = match inst.op {
+                    Op::Call(callee) => {
+                        let cycle = self.plans[callee].cycle;
+                        let mut kept = Vec::new();
+                        if cycle.is_some() && cycle == self.plans[instance.function].cycle {
+                            kept.extend(live[block].iter().map(|var| scope.vars[var.index()]));
+                            kept.extend([scope.frame, scope.stack_at_entry].into_iter().chain(instance.return_site));
+                        }
+                        self.call(callee, &args, &types, &kept)
+                    }
+                    _ => self.instruction(inst, &args, &types, &scope),
+                };
+                inst.results.iter().zip(results).for_each(|(&old, new)| copies[old] = Some(new));
+            }
+            self.out.loc = data.loc;
+            let mut terminator = data.terminator.clone();
+            terminator.map_uses(|value| copy_of(&copies, &mut self.out, value));
+            terminator.edges_mut().iter_mut().for_each(|edge| edge.to = blocks[edge.to.index()]);
+            if let Terminator::Return(values) = &terminator {
+                instance.results.iter().zip(values).for_each(|(&var, &value)| self.out.set(var, value));
+                if moves_stack {
+                    let top = self.out.get(scope.stack_at_entry);
+                    self.release(top);
+                }
+                terminator = Terminator::Jump(instance.exit.into());
+            }
+            self.out.terminate(terminator);
+        }
+    }
+
+    fn instruction(&mut self, inst: &Inst, args: &[Value], types: &[Type], scope: &Scope) -> Values {
+        let op = match inst.op {
+            Op::Get(var) => Op::Get(scope.vars[var.index()]),
+            Op::Set(var) => Op::Set(scope.vars[var.index()]),
+            Op::FrameAddress => Op::Get(scope.frame),
+            Op::StackSave => Op::Get(self.stack_top),
+            Op::StackRestore => {
+                self.release(args[0]);
+                return Values::new();
+            }
+            Op::Alloca(align) => {
+                let address = self.reserve(args[0], align);
+                self.note(Note::Alloca, &[address, args[0]]);
+                return Values::from_slice(&[address]);
+            }
+            op => op,
+        };
+        self.out.emit(op, args, types)
+    }
+
+    /// Calls a function, keeping the variables in `kept` on the stack meanwhile.
+    fn call(&mut self, callee: FuncId, args: &[Value], results: &[Type], kept: &[Var]) -> Values {
+        let mut kept = kept.to_vec();
+        kept.sort_by_key(|&var| std::cmp::Reverse(self.out.function.vars[var]));
+        let (mut slots, mut size) = (Vec::new(), 0);
+        for var in kept {
+            let bytes = if self.out.function.vars[var] == Type::B64 { 8 } else { 4 };
+            slots.push((var, Access { offset: size, ..Access::weak(Space::Local, bytes) }));
+            size += i32::from(bytes);
+        }
+        if size > 0 {
+            let size = self.out.b32(size as u32);
+            let area = self.reserve(size, 8);
+            self.note(Note::Alloca, &[area, size]);
+            for &(var, access) in &slots {
+                let mut value = self.out.get(var);
+                if self.out.ty(value) == Type::Pred {
+                    let (one, zero) = (self.out.b32(1), self.out.b32(0));
+                    value = self.out.select(value, one, zero);
+                }
+                self.out.store(access, area, &[value]);
+            }
+        }
+
+        let instance = self.instance(callee, results);
+        instance.params.iter().zip(args).for_each(|(&var, &arg)| self.out.set(var, arg));
+        let mut after = instance.exit;
+        if let Some(var) = instance.return_site {
+            after = self.out.new_block();
+            let site = self.out.b32(self.return_sites[callee].len() as u32);
+            self.return_sites[callee].push(after);
+            self.out.set(var, site);
+        }
+        self.out.jump(instance.entry);
+        self.out.switch_to(after);
+        let values = instance.results.iter().map(|&var| self.out.get(var)).collect();
+
+        if size > 0 {
+            let top = self.out.get(self.stack_top);
+            let area = self.out.binary_imm(Binary::Sub, top, size as u64);
+            for &(var, access) in &slots {
+                let mut value = self.out.load(access, area)[0];
+                if self.out.function.vars[var] == Type::Pred {
+                    value = self.out.compare_imm(Compare::Ne, value, 0);
+                }
+                self.out.set(var, value);
+            }
+            self.release(area);
+        }
+        values
+    }
+}

@@ -1,0 +1,158 @@
+//! Numbers the blocks of a reducible function in the order that a warp runs them, and drops those that it cannot reach.
+//!
+//! The order is a preorder of the dominator tree in which a loop's exits come after the loop, so lanes meet again as
+//! early as they can. Where that leaves a choice, blocks keep their order. Each loop gets one way in and one way back.
+
+use crate::analysis::predecessors;
+use crate::{Block, BlockData, Edge, EntityRef, Function, PrimaryMap, SecondaryMap, Terminator};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+pub(super) fn order(function: &mut Function) {
+    let mut rank = ranks(function);
+    if normalise_loops(function, &rank) {
+        rank = ranks(function);
+    }
+    let mut sorted: Vec<Block> = function.blocks.keys().filter(|&block| rank[block].is_some()).collect();
+    sorted.sort_unstable_by_key(|&block| rank[block]);
+    renumber(function, &sorted);
+    let nested = nest(function);
+    renumber(function, &nested);
+}
+
+/// Each reachable block's place in a topological order of the forward edges.
+fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
+    let count = function.blocks.len();
+    let (mut seen, mut on_path) = (vec![false; count], vec![false; count]);
+    let mut waiting = vec![0u32; count];
+    let mut path = vec![(Block::ENTRY, function.blocks[Block::ENTRY].successors())];
+    while let Some((block, edges)) = path.last_mut() {
+        let Some(to) = edges.next() else {
+            on_path[block.index()] = false;
+            path.pop();
+            continue;
+        };
+        waiting[to.index()] += u32::from(!on_path[to.index()]);
+        if !std::mem::replace(&mut seen[to.index()], true) {
+            on_path[to.index()] = true;
+            path.push((to, function.blocks[to].successors()));
+        }
+    }
+    let mut rank = SecondaryMap::new();
+    let (mut ready, mut next) = (BinaryHeap::from([Reverse(Block::ENTRY)]), 0);
+    while let Some(Reverse(block)) = ready.pop() {
+        rank[block] = Some(next);
+        next += 1;
+        for to in function.blocks[block].successors().filter(|&to| rank[to].is_none()) {
+            waiting[to.index()] -= 1;
+            if waiting[to.index()] == 0 {
+                ready.push(Reverse(to));
+            }
+        }
+    }
+    rank
+}
+
+fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u32>>) -> bool {
+    let (from, before) = (predecessors(function), function.blocks.len());
+    for header in function.blocks.keys() {
+        let (back, forward): (Vec<Block>, Vec<Block>) = from[header]
+            .iter()
+            .filter(|&&source| rank[source].is_some())
+            .partition(|&&source| rank[source] >= rank[header]);
+        if back.is_empty() {
+            continue;
+        }
+        if back.len() > 1 {
+            gather_edges(function, &back, header);
+        }
+        if forward.len() > 1 || !matches!(function.blocks[forward[0]].terminator, Terminator::Jump(_)) {
+            gather_edges(function, &forward, header);
+        }
+    }
+    // A latch that also closes an inner loop would end two loops at once.
+    for latch in (0..before).map(Block::new) {
+        let back = |edge: &Edge| rank[edge.to].is_some() && rank[edge.to] <= rank[latch];
+        let edges = function.blocks[latch].terminator.edges();
+        if let Some(outer) = edges.iter().map(|edge| edge.to).min_by_key(|&to| rank[to])
+            && edges.iter().filter(|edge| back(edge)).count() == 2
+        {
+            gather_edges(function, &[latch], outer);
+        }
+    }
+    function.blocks.len() > before
+}
+
+/// Leads the edges from `sources` to `target` through one new block.
+fn gather_edges(function: &mut Function, sources: &[Block], target: Block) {
+    let Function { values, blocks, .. } = function;
+    let params: Vec<_> = blocks[target].params.iter().map(|&param| values.fresh(values.ty(param))).collect();
+    let terminator = Terminator::Jump(Edge { to: target, args: params.clone() });
+    let new = blocks.push(BlockData { params, insts: Vec::new(), terminator, loc: blocks[sources[0]].loc });
+    for &source in sources {
+        blocks[source]
+            .terminator
+            .edges_mut()
+            .iter_mut()
+            .filter(|edge| edge.to == target)
+            .for_each(|edge| edge.to = new);
+    }
+}
+
+fn renumber(function: &mut Function, order: &[Block]) {
+    let mut number = vec![Block::ENTRY; function.blocks.len()];
+    order.iter().enumerate().for_each(|(new, old)| number[old.index()] = Block::new(new));
+    let mut blocks = PrimaryMap::with_capacity(order.len());
+    for &old in order {
+        let emptied = BlockData::new(function.blocks[old].loc);
+        let mut data = std::mem::replace(&mut function.blocks[old], emptied);
+        data.terminator.edges_mut().iter_mut().for_each(|edge| edge.to = number[edge.to.index()]);
+        blocks.push(data);
+    }
+    function.blocks = blocks;
+}
+
+/// The final order, given a topological one.
+fn nest(function: &Function) -> Vec<Block> {
+    let (from, count) = (predecessors(function), function.blocks.len());
+    // The header of the innermost loop around each block; for a header, of the loop around its own.
+    let mut around: Vec<Option<usize>> = vec![None; count];
+    let is_header = |block: usize| from[Block::new(block)].last().is_some_and(|latch| latch.index() >= block);
+    for header in (0..count).rev().filter(|&block| is_header(block)) {
+        let mut work: Vec<Block> = from[Block::new(header)].last().copied().into_iter().collect();
+        while let Some(block) = work.pop() {
+            let outermost = std::iter::successors(Some(block.index()), |&inner| around[inner]).last().unwrap_or(header);
+            if outermost != header {
+                around[outermost] = Some(header);
+                work.extend(&from[Block::new(outermost)]);
+            }
+        }
+    }
+    let loops = |block: usize| {
+        std::iter::successors(if is_header(block) { Some(block) } else { around[block] }, |&inner| around[inner])
+    };
+
+    let mut parent = vec![0; count];
+    let mut children: Vec<Vec<(bool, usize)>> = vec![Vec::new(); count];
+    for block in 1..count {
+        let forward =
+            from[Block::new(block)].iter().rev().map(|source| source.index()).filter(|&source| source < block);
+        let common = forward.reduce(|mut a, mut b| {
+            while a != b {
+                (a, b) = (a.min(b), parent[a.max(b)]);
+            }
+            a
+        });
+        let common = common.unwrap_or(0);
+        let left = loops(common).take_while(|&header| Some(header) != around[block]).last();
+        parent[block] = left.unwrap_or(common);
+        children[parent[block]].push((left.is_some(), block));
+    }
+    let (mut order, mut work) = (Vec::with_capacity(count), vec![0]);
+    while let Some(block) = work.pop() {
+        order.push(Block::new(block));
+        children[block].sort_unstable();
+        work.extend(children[block].iter().rev().map(|&(_, child)| child));
+    }
+    order
+}

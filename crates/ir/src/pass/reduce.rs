@@ -1,0 +1,69 @@
+//! Makes control flow reducible without copying code: a cycle with several entries gets one header, which dispatches
+//! on a variable that every edge to an old entry sets.
+
+use super::components::components;
+use super::demote::demote;
+use crate::analysis::predecessors;
+use crate::{Block, Builder, EntityRef, Function, Terminator, Type};
+use rustc_hash::FxHashMap;
+
+pub(super) fn make_reducible(mut function: Function) -> Function {
+    remove_unreachable_edges(&mut function);
+    let from = predecessors(&function);
+    // Each cycle is found as it would be once those around it are mended, as mending only cuts edges to entries.
+    let mut tangles: Vec<Vec<Block>> = Vec::new();
+    let mut regions: Vec<Vec<Block>> = vec![function.blocks.keys().collect()];
+    while let Some(region) = regions.pop() {
+        let number: FxHashMap<Block, usize> = region.iter().copied().zip(0..).collect();
+        let within = |node: usize| function.blocks[region[node]].successors().filter_map(|to| number.get(&to).copied());
+        for mut cycle in components(region.len(), 0..region.len(), within).into_iter().filter(|found| found.len() > 1) {
+            cycle.sort_unstable();
+            let inside = |block: &Block| number.get(block).is_some_and(|node| cycle.binary_search(node).is_ok());
+            let (entries, rest): (Vec<Block>, Vec<Block>) =
+                cycle.iter().map(|&node| region[node]).partition(|&block| !from[block].iter().all(inside));
+            if entries.len() > 1 {
+                tangles.push(entries);
+            }
+            regions.push(rest);
+        }
+    }
+    if tangles.is_empty() {
+        return function;
+    }
+
+    demote(&mut function, |_, _| true);
+    let mut builder = Builder::resume(function, Block::ENTRY);
+    for entries in tangles {
+        builder.loc = builder.function.blocks[entries[0]].loc;
+        let (header, label) = (builder.new_block(), builder.var(Type::B32));
+        for (number, &entry) in entries.iter().enumerate() {
+            let landing = builder.new_block();
+            builder.switch_to(landing);
+            let number = builder.b32(number as u32);
+            builder.set(label, number);
+            builder.jump(header);
+            for &source in &from[entry] {
+                let edges = builder.function.blocks[source].terminator.edges_mut();
+                edges.iter_mut().filter(|edge| edge.to == entry).for_each(|edge| edge.to = landing);
+            }
+        }
+        builder.switch_to(header);
+        let label = builder.get(label);
+        builder.dispatch(label, &entries);
+    }
+    builder.function
+}
+
+fn remove_unreachable_edges(function: &mut Function) {
+    let mut reached = vec![false; function.blocks.len()];
+    let mut work = vec![Block::ENTRY];
+    while let Some(block) = work.pop() {
+        if !std::mem::replace(&mut reached[block.index()], true) {
+            work.extend(function.blocks[block].successors());
+        }
+    }
+    for (data, _) in function.blocks.values_mut().zip(reached).filter(|&(_, reached)| !reached) {
+        data.insts.clear();
+        data.terminator = Terminator::Exit;
+    }
+}

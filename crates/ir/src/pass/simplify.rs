@@ -1,0 +1,165 @@
+//! Folds constants, applies [`super::rules`], and computes each pure value once, in one sweep down the dominator tree.
+
+use super::prune::Aliases;
+use crate::analysis::{Bound, Bounds, Flow, Geometry};
+use crate::{
+    Binary, Block, Function, Inst, Loc, Op, SecondaryMap, Space, Terminator, Type, Unary, Value, ValueTable, Values,
+    eval,
+};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+/// The state of the sweep, through which rules look at values and make new ones.
+pub(super) struct Simplifier<'a> {
+    values: &'a mut ValueTable,
+    bounds: Bounds,
+    flow: Flow,
+    definitions: SecondaryMap<Value, Option<(Op, Values)>>,
+    available: FxHashMap<(Op, Values), (Block, Values)>,
+    block: Block,
+    loc: Loc,
+    insts: Vec<Inst>,
+    /// How many rules are at work, one within another.
+    depth: u32,
+}
+
+/// Returns whether a branch was folded, which may let another sweep do more.
+pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> bool {
+    let (bounds, flow, loc) = (Bounds::new(function, geometry), Flow::new(function), function.blocks[Block::ENTRY].loc);
+    let (definitions, available, insts) = Default::default();
+    let values = &mut function.values;
+    let mut this =
+        Simplifier { values, bounds, flow, definitions, available, block: Block::ENTRY, loc, insts, depth: 0 };
+    let (mut aliases, mut folded) = (Aliases::default(), false);
+    for (block, data) in function.blocks.iter_mut() {
+        this.block = block;
+        for mut inst in std::mem::take(&mut data.insts) {
+            this.loc = inst.loc;
+            inst.args.iter_mut().for_each(|arg| *arg = aliases.resolve(*arg));
+            let old = inst.results.clone();
+            let new = this.add(inst);
+            old.into_iter().zip(new).filter(|(old, new)| old != new).for_each(|(old, new)| aliases.set(old, new));
+        }
+        data.insts = std::mem::take(&mut this.insts);
+        data.terminator.map_uses(|value| aliases.resolve(value));
+        if let Terminator::Branch(condition, edges) = &mut data.terminator {
+            if let Some((Op::Unary(Unary::Not), &[inner])) = this.definition(*condition) {
+                *condition = inner;
+                edges.swap(0, 1);
+            }
+            if let Some(bits) = this.constant(*condition) {
+                data.terminator = Terminator::Jump(edges[usize::from(bits == 0)].clone());
+                folded = true;
+            }
+        }
+    }
+    folded
+}
+
+impl Simplifier<'_> {
+    pub fn ty(&self, value: Value) -> Type {
+        self.values.ty(value)
+    }
+
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        self.values.constant(value)
+    }
+
+    pub fn bound(&self, value: Value) -> Bound {
+        self.bounds.of(self.values, value)
+    }
+
+    pub fn intern(&mut self, ty: Type, bits: u64) -> Value {
+        self.values.intern(ty, bits)
+    }
+
+    /// The pure instruction that made a value.
+    pub fn definition(&self, value: Value) -> Option<(Op, &[Value])> {
+        self.definitions[value].as_ref().map(|(op, args)| (*op, args.as_slice()))
+    }
+
+    /// `(x, c)`, if the value is `x op c` for a constant `c`.
+    pub fn with_constant(&self, op: Binary, value: Value) -> Option<(Value, u64)> {
+        match self.definition(value)? {
+            (Op::Binary(found), &[x, c]) if found == op => Some((x, self.constant(c)?)),
+            _ => None,
+        }
+    }
+
+    /// Makes a value, itself simplified.
+    pub fn make(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
+        let result = self.values.fresh(ty);
+        self.add(Inst { op, args: args.into(), results: smallvec![result], loc: self.loc })[0]
+    }
+
+    pub fn unary(&mut self, op: Unary, a: Value) -> Value {
+        self.make(Op::Unary(op), &[a], op.result(self.ty(a)))
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.make(Op::Binary(op), &[a, b], self.ty(a))
+    }
+
+    pub fn binary_imm(&mut self, op: Binary, a: Value, b: u64) -> Value {
+        let b = self.intern(if op.is_shift() { Type::B32 } else { self.ty(a) }, b);
+        self.binary(op, a, b)
+    }
+
+    /// Appends an instruction unless its results are to be had already, and returns them.
+    fn add(&mut self, mut inst: Inst) -> Values {
+        self.fold_offset(&mut inst);
+        let reads_param = matches!(inst.op, Op::Load(access) if access.space == Space::Param);
+        if inst.op.is_pure() || reads_param {
+            if matches!(inst.op, Op::Binary(op) if op.commutes()) && self.constant(inst.args[0]).is_some() {
+                inst.args.swap(0, 1);
+            }
+            if let Some(value) = self.replacement(&inst) {
+                return smallvec![value];
+            }
+            let key = (inst.op, inst.args.clone());
+            if let Some((_, results)) = self.available.get(&key).filter(|(at, _)| self.flow.dominates(*at, self.block))
+            {
+                return results.clone();
+            }
+            if let [result] = inst.results[..] {
+                self.definitions[result] = Some(key.clone());
+            }
+            self.available.insert(key, (self.block, inst.results.clone()));
+        }
+        let results = inst.results.clone();
+        self.insts.push(inst);
+        results
+    }
+
+    fn replacement(&mut self, inst: &Inst) -> Option<Value> {
+        const DEEPEST: u32 = 8;
+        let &[result] = &inst.results[..] else { return None };
+        let ty = self.ty(result);
+        let constants: Option<smallvec::SmallVec<[u64; 3]>> = inst.args.iter().map(|&arg| self.constant(arg)).collect();
+        if let (Some(constants), Some(&first)) = (constants, inst.args.first())
+            && let Some(bits) = eval::arithmetic(inst.op, self.ty(first), &constants)
+        {
+            return Some(self.intern(ty, bits));
+        }
+        self.bounds.define(self.values, inst);
+        let bound = self.bound(result);
+        if bound.low == bound.high {
+            return Some(self.intern(ty, bound.low as u64));
+        }
+        self.depth += 1;
+        let value = if self.depth <= DEEPEST { super::rules::rewrite(self, inst.op, &inst.args, ty) } else { None };
+        self.depth -= 1;
+        value
+    }
+
+    /// Moves a constant from an address into its access, so that neighbouring accesses share the address.
+    fn fold_offset(&mut self, inst: &mut Inst) {
+        if let Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) = &mut inst.op
+            && let Some((base, step)) = self.with_constant(Binary::Add, inst.args[0])
+            && let Some(offset) = self.ty(base).signed(step).checked_add(access.offset.into())
+            && let Ok(offset) = i32::try_from(offset)
+        {
+            (inst.args[0], access.offset) = (base, offset);
+        }
+    }
+}
