@@ -37,7 +37,9 @@ impl Footprint {
 
     /// The bytes of local memory that a thread of `launch` may touch: a multiple of 16.
     pub fn local_size(self, launch: &Launch) -> u32 {
-        self.local.saturating_add(if self.uses_stack { launch.stack_size } else { 0 }).min(1 << 31).next_multiple_of(16)
+        // Our frames are larger than those of NVIDIA's compiler, for which programs choose their limit.
+        let stack = if self.uses_stack { launch.stack_size.saturating_mul(8).max(32 << 10) } else { 0 };
+        self.local.saturating_add(stack).min(1 << 31).next_multiple_of(16)
     }
 }
 
@@ -52,6 +54,7 @@ pub struct Block {
     storage: Option<Mapping>,
     shared_size: u32,
     local_size: u32,
+    epoch: u64,
     scratch: Vec<Box<dyn Any + Send>>,
 }
 
@@ -59,12 +62,19 @@ impl Block {
     /// Makes room for the blocks of `launch`. On failure, gives the bytes that the system refused.
     pub fn prepare(&mut self, launch: &Launch, footprint: Footprint) -> Result<(), u64> {
         (self.shared_size, self.local_size) = (footprint.shared_size(launch), footprint.local_size(launch));
+        self.epoch += 1;
         let size = self.local_offset(launch.warps()) + SLACK;
         if self.reserved() < size {
             self.storage = None;
             self.storage = Some(Mapping::new(0, size).ok_or(size)?);
         }
         Ok(())
+    }
+
+    /// Changes whenever the storage passes to another launch, so an engine knows when its scratch is stale.
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.epoch
     }
 
     pub(crate) fn reserved(&self) -> u64 {

@@ -69,7 +69,7 @@ pub struct Launch {
     pub params: Vec<u8>,
     /// The bytes of dynamic shared memory.
     pub dynamic_shared: u32,
-    /// The bytes of stack for each thread, if the kernel recurses or uses `alloca`.
+    /// CUDA's limit on a thread's stack. A kernel that recurses or uses `alloca` gets 8 times this, and at least 32 kB.
     pub stack_size: u32,
     /// Whether all blocks must be able to run at once.
     pub cooperative: bool,

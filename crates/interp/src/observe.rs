@@ -1,0 +1,92 @@
+//! The hooks through which checkers and profilers see a block run. The interpreter knows none of them by name.
+
+use softwarp_ir::{Block, Inst, Kernel, Loc, SecondaryMap, Terminator, Value};
+use softwarp_machine::{Fault, Lanes, Mask, Outcome, Warp};
+
+use crate::registers::{Registers, Slot};
+
+/// When an observer wants to see an operation. It never sees those whose results the whole block shares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    /// Only while it traces the warp.
+    None,
+    /// Before the operation runs.
+    Before,
+    /// Before, and again once it has its results. Not for operations that can wait.
+    BeforeAndAfter,
+}
+
+/// An instruction's place in a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    /// Its block.
+    pub block: Block,
+    /// Its number there; the terminator comes last.
+    pub index: usize,
+}
+
+impl Site {
+    /// The PTX that it came from.
+    pub fn loc(self, kernel: &Kernel) -> Loc {
+        let block = &kernel.body.blocks[self.block];
+        block.insts.get(self.index).map_or(block.loc, |inst| inst.loc)
+    }
+}
+
+/// Some lanes of a warp at one instruction.
+pub struct Step<'a> {
+    /// The warp.
+    pub warp: Warp<'a>,
+    /// The lanes that run the instruction.
+    pub mask: Mask,
+    /// The lanes that have not exited.
+    pub live: Mask,
+    /// The instruction.
+    pub site: Site,
+    pub(crate) slots: &'a SecondaryMap<Value, Slot>,
+    pub(crate) registers: &'a Registers,
+}
+
+impl Step<'_> {
+    /// An operand before the instruction runs, or a result after. Only the view of its type has a meaning.
+    #[inline]
+    pub fn value(&self, value: Value) -> &Lanes {
+        self.registers.lanes(self.slots[value])
+    }
+}
+
+/// Lanes at a barrier instruction, as their warp is counted there.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    /// The instruction.
+    pub site: Site,
+    /// The lanes.
+    pub mask: Mask,
+    /// The barrier's number.
+    pub barrier: u32,
+    /// The threads that it needs, or 0 for all.
+    pub threads: u32,
+}
+
+/// Watches one block. Hooks that return a `bool` say whether to trace the warp: to show every instruction and
+/// terminator that it runs, until one of them says otherwise.
+pub trait Observer: Send {
+    /// Lanes are about to run an instruction.
+    fn before(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
+    /// They have run it.
+    fn after(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
+    /// Traced lanes are about to jump or branch.
+    fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator) -> bool;
+    /// Lanes have met at `bar.warp.sync`.
+    fn synchronised(&mut self, warp: usize, lanes: Mask);
+    /// A warp is counted at a barrier. This is called for each instruction that its lanes are at.
+    fn arrived(&mut self, warp: usize, arrival: Arrival);
+    /// A barrier has all of its arrivals, and these warps go on from it.
+    fn completed(&mut self, barrier: u32, warps: Mask);
+    /// Threads have ended.
+    fn exited(&mut self, warp: usize, lanes: Mask);
+    /// An instruction has faulted.
+    fn faulted(&mut self, site: Site, fault: &Fault);
+    /// The block is over. A block that is parked when its launch stops drops its observer instead.
+    fn ended(self: Box<Self>, outcome: &Outcome);
+}
