@@ -1,1 +1,82 @@
-//! The softwarp command: run CUDA kernels without a GPU.
+//! Internal to softwarp: the `softwarp` command. It is a library so that a fuzzer can reach the parser of jobs.
+
+#![deny(unsafe_code)]
+
+mod compare;
+mod difference;
+mod error;
+mod expect;
+mod flags;
+mod job;
+mod output;
+mod run;
+mod session;
+mod source;
+mod watch;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+pub use error::{Error, Result};
+pub use job::Job;
+
+/// Run CUDA kernels without a GPU
+#[derive(Debug, Parser)]
+#[command(name = "softwarp", version, max_term_width = 120)]
+#[command(after_help = "Exit status: 0 done, 1 the input or a kernel is at fault or a check failed, 2 bad usage.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Launch a kernel from a PTX file, or run a job file
+    Run(run::RunArgs),
+    /// Run a launch or a job on the CPU and on a GPU, and report the differences
+    Compare(compare::CompareArgs),
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(args) => args.run()?,
+            Self::Compare(args) => args.run()?,
+            Self::Completions { shell } => {
+                // The generator panics if it cannot write, so it writes to memory.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "softwarp", &mut script);
+                std::io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Runs the command that the process's arguments describe.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(status) => status,
+        Err(error) if error.is_broken_pipe() => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(format_args!("error: {error}"));
+            ExitCode::from(error.status())
+        }
+    }
+}
+
+/// Writes a line to the standard error. Unlike `eprintln!`, it does not panic if that is closed.
+fn tell(message: std::fmt::Arguments<'_>) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+fn print_json(value: &impl serde::Serialize) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+}

@@ -119,3 +119,10 @@ pub struct Pointer<'a> {
     pub(crate) device: &'a Device,
     pub(crate) address: u64,
 }
+
+impl Pointer<'_> {
+    /// The device address, for a pointer inside a struct or a table.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}

@@ -1,0 +1,5 @@
+//! The `softwarp` command.
+
+fn main() -> std::process::ExitCode {
+    softwarp_cli::main()
+}

@@ -1,0 +1,171 @@
+//! `softwarp run`: one launch, or a job.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{Args, ValueEnum};
+use softwarp::Device;
+
+use crate::difference::Tolerance;
+use crate::error::{At, Error, Result};
+use crate::flags::EngineFlags;
+use crate::job::words::{self, JobArgs};
+use crate::job::{self, Action, Expectation, Job, Output, Placed, Wanted};
+use crate::output::{self, Outputs};
+use crate::session::Session;
+use crate::source::Sources;
+use crate::tell;
+use crate::watch::Watch;
+
+#[derive(Args, Debug)]
+#[command(after_help = words::HELP)]
+pub(crate) struct RunArgs {
+    #[command(flatten)]
+    job: JobArgs,
+
+    /// Where the kernels run
+    #[arg(long, value_enum, default_value = "cpu")]
+    device: DeviceKind,
+
+    /// Show no progress and no summary
+    #[arg(long, short)]
+    quiet: bool,
+
+    /// Print all of a buffer's values, as CSV
+    #[arg(long, value_name = "NAME", help_heading = "Results")]
+    print: Vec<String>,
+
+    /// Save a buffer as .npy, .csv, .png, .jpg or raw bytes
+    #[arg(long, value_name = "NAME=FILE", help_heading = "Results")]
+    save: Vec<String>,
+
+    /// Fail unless a buffer ends with these values
+    #[arg(long, value_name = "NAME=BUFFER", help_heading = "Results")]
+    expect: Vec<String>,
+
+    /// The folder for output files, made if need be [default: the current one]
+    #[arg(long, value_name = "DIR", help_heading = "Results")]
+    out: Option<PathBuf>,
+
+    #[command(flatten)]
+    tolerance: Tolerance,
+
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum DeviceKind {
+    /// This machine's processor
+    Cpu,
+    /// An NVIDIA GPU, through NVIDIA's driver
+    Gpu,
+}
+
+impl RunArgs {
+    /// The job, with the outputs and expectations of the flags added.
+    fn job(&self) -> Result<Job> {
+        let mut job = self.job.job()?;
+        for buffer in &self.print {
+            let item = Output { buffer: buffer.clone(), ..Output::default() };
+            job.outputs.push(Placed { place: format!("--print {buffer}"), item });
+        }
+        for word in &self.save {
+            let place = format!("--save {word}");
+            let (buffer, file) = words::assignment(word).at(&place)?;
+            let item = Output { buffer: buffer.to_owned(), file: Some(file.into()), ..Output::default() };
+            job.outputs.push(Placed { place, item });
+        }
+        for word in &self.expect {
+            let place = format!("--expect {word}");
+            let (buffer, text) = words::assignment(word).at(&place)?;
+            let data = words::buffer(buffer, text).at(&place).map_err(Error::into_usage)?;
+            let wanted = Wanted::Values { data, at: None };
+            let item = Expectation { buffer: buffer.to_owned(), wanted, tolerance: self.tolerance };
+            job.expectations.push(Placed { place, item });
+        }
+        job.check_names().map_err(Error::into_usage)?;
+        Ok(job)
+    }
+
+    pub(crate) fn run(&self) -> Result<()> {
+        let job = self.job()?;
+        let watch = Watch::start(self.engine.timeout, self.quiet);
+        let device = match self.device {
+            DeviceKind::Cpu => Device::cpu_with(&self.engine.options())?,
+            DeviceKind::Gpu => Device::gpu()?,
+        };
+        let mut session = Session::new(&job, device.clone(), &mut Sources::default())?;
+        let (outputs, has_results) = self.prepare_results(&job, &session, &watch)?;
+
+        let started = Instant::now();
+        session.run(&watch, &mut |output, array, iteration| outputs.write(output, array, iteration).map(drop))?;
+        let (count, seconds) = (job::launch_count(&job.steps), started.elapsed().as_secs_f64());
+        let plural = if count == 1 { "" } else { "es" };
+        self.note(format_args!("{count} launch{plural} in {seconds:.3} s on {}", device.name()));
+
+        for Placed { place, item } in &job.outputs {
+            if let Some(path) = session.array(&item.buffer).and_then(|array| outputs.write(item, array, 0)).at(place)? {
+                self.note(format_args!("wrote {}", path.display()));
+            }
+        }
+        if !has_results && !self.quiet {
+            for name in job.buffers.iter().map(|buffer| &buffer.item.name) {
+                writeln!(std::io::stdout(), "{name}: {}", output::preview(&session.array(name)?))?;
+            }
+        }
+        self.judge(&job, &session)
+    }
+
+    /// Checks that every result can be delivered, and says whether any is asked for.
+    fn prepare_results<'a>(
+        &'a self,
+        job: &Job,
+        session: &Session<'_>,
+        watch: &'a Watch,
+    ) -> Result<(Outputs<'a>, bool)> {
+        let folder = self.out.as_deref().unwrap_or("".as_ref());
+        std::fs::create_dir_all(folder).map_err(|error| softwarp_formats::Error::from(error).in_file(folder))?;
+        let mut outputs = Outputs { folder, headings: false, watch };
+        let (mut all, mut printed) = (job.expectations.len(), 0);
+        let mut check = |output: &Output| {
+            all += 1;
+            printed += usize::from(output.file.is_none());
+            outputs.check(output, session.layout(&output.buffer).1)
+        };
+        job.outputs.iter().try_for_each(|output| check(&output.item).at(&output.place))?;
+        job::each_action(&job.steps, &mut |action| match action {
+            Action::Output(output) => check(output),
+            _ => Ok(()),
+        })?;
+        for Placed { place, item } in &job.expectations {
+            let (dtype, shape) = session.layout(&item.buffer);
+            item.check(dtype, shape).at(place)?;
+        }
+        outputs.headings = printed > 1;
+        Ok((outputs, all > 0))
+    }
+
+    /// Tries every expectation, and fails with all that are not met.
+    fn judge(&self, job: &Job, session: &Session<'_>) -> Result<()> {
+        let mut failures = Vec::new();
+        for Placed { place, item } in &job.expectations {
+            let failure = session.array(&item.buffer).and_then(|array| item.failure(&array)).at(place)?;
+            failures.extend(failure.map(|failure| format!("{place}: {failure}")));
+        }
+        match job.expectations.len() {
+            _ if !failures.is_empty() => return Err(Error::Mismatch(failures.join("\n"))),
+            0 => {}
+            1 => self.note(format_args!("the expectation holds")),
+            count => self.note(format_args!("all {count} expectations hold")),
+        }
+        Ok(())
+    }
+
+    fn note(&self, message: std::fmt::Arguments<'_>) {
+        if !self.quiet {
+            tell(message);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Reading PTX as people have it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use softwarp_ptx::Source;
+
+use crate::error::Result;
+
+/// Reads the PTX in the file at `path`, and warns of whatever had to be assumed.
+pub(crate) fn read(path: &Path) -> Result<Source> {
+    Ok(Source::new(path.display().to_string(), softwarp_formats::read_text(path)?))
+}
+
+/// The files read so far, so that each is read, and warned of, once.
+#[derive(Default)]
+pub(crate) struct Sources(HashMap<PathBuf, Source>);
+
+impl Sources {
+    pub(crate) fn get(&mut self, path: &Path) -> Result<&Source> {
+        if !self.0.contains_key(path) {
+            self.0.insert(path.to_owned(), read(path)?);
+        }
+        Ok(&self.0[path])
+    }
+}
+
+/// The C++ signature behind a mangled name.
+pub(crate) fn demangle(name: &str) -> Option<String> {
+    name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok())?
+}
