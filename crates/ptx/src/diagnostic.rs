@@ -57,6 +57,16 @@ impl Problem {
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }
+
+    /// Where it is.
+    pub fn span(&self) -> Span {
+        self.0.1
+    }
+
+    /// The cause.
+    pub fn message(&self) -> &str {
+        &self.0.2
+    }
 }
 
 /// PTX text, with the name that messages call it by.

@@ -12,3 +12,5 @@ pub const MODIFIERS: usize = 32;
 pub const REPORTED_ERRORS: usize = 20;
 /// The newest major version of PTX that is tried.
 pub const NEWEST_MAJOR_VERSION: u32 = 10;
+/// By how many bytes the names that `x<N>` stands for, registers aside, may together be longer than the text.
+pub const NUMBERED_NAME_BYTES: usize = 1 << 16;

@@ -132,12 +132,8 @@ impl Parser<'_> {
                 labels.push(parser.module.names.intern(prefix));
                 return Ok(());
             }
-            let count = parser.literal::<u32>()? as usize;
-            // The labels must be written out somewhere, which keeps the expansion in proportion to the text.
-            let length = count.saturating_mul(prefix.len() + 1);
-            parser.expansion_budget = (parser.expansion_budget.checked_sub(length))
-                .ok_or_else(|| Problem::invalid(parser.previous, "the file does not have this many labels"))?;
-            labels.extend((0..count).map(|index| parser.module.names.intern(&format!("{prefix}{index}"))));
+            let count = parser.literal()?;
+            labels.extend(parser.numbered(prefix, count, parser.previous)?);
             parser.expect(b'>')
         })?;
         Ok(labels)

@@ -34,7 +34,7 @@ pub fn parse(source: &Source) -> std::result::Result<Module, Error> {
         pending: Vec::new(),
         problems: Vec::new(),
         depth: 0,
-        expansion_budget: 4 * source.text.len(),
+        expansion_budget: source.text.len() + limits::NUMBERED_NAME_BYTES,
     };
     parser.module();
     if parser.problems.is_empty() { Ok(parser.module) } else { Err(source.error(parser.problems)) }
@@ -116,6 +116,13 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Result<Name> {
         let text = self.take(Kind::Word, "a name")?;
         Ok(self.module.names.intern(text))
+    }
+
+    /// The names that `prefix<count>` stands for.
+    fn numbered(&mut self, prefix: &str, count: u32, span: Span) -> Result<Vec<Name>> {
+        let left = self.expansion_budget.checked_sub((count as usize).saturating_mul(prefix.len() + 2));
+        self.expansion_budget = left.ok_or_else(|| Problem::limit(span, "this stands for too many names"))?;
+        Ok((0..count).map(|index| self.module.names.intern(&format!("{prefix}{index}"))).collect())
     }
 
     fn string(&mut self) -> Result<&'a str> {

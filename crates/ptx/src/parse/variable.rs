@@ -29,13 +29,25 @@ impl Parser<'_> {
         let qualifiers = self.qualifiers()?;
         let variables = self.separated(|parser| {
             let mut variable = parser.declarator(&qualifiers, linkage)?;
-            if parser.eat(b'=') {
+            if variable.count.is_none() && parser.eat(b'=') {
                 parser.initializer(&mut variable.initializer)?;
             }
             Ok(variable)
         })?;
         self.expect(b';')?;
-        Ok(variables)
+        let mut all = Vec::with_capacity(variables.len());
+        for variable in variables {
+            match variable.count {
+                // Registers are numbered by the thousand, and stay as one declaration.
+                Some(count) if variable.space != StateSpace::Reg => {
+                    let prefix = self.slice(variable.span);
+                    let names = self.numbered(prefix, count, variable.span)?;
+                    all.extend(names.into_iter().map(|name| Variable { name, count: None, ..variable.clone() }));
+                }
+                _ => all.push(variable),
+            }
+        }
+        Ok(all)
     }
 
     /// A parenthesised list of parameters, if there is one.

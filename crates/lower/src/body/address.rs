@@ -1,0 +1,260 @@
+//! Address operands, the addresses of symbols, and the mapping of PTX's state spaces and 32-bit pointers onto the IR's.
+
+use softwarp_ir::{self as ir, Access, Binary, Compare, Space, Value};
+use softwarp_ptx::ast::{self, Element, Operand, OperandKind, Reference};
+use softwarp_ptx::{Name, Span, StateSpace, Type};
+
+use super::{Binding, Cx};
+use crate::Result;
+use crate::layout::Layout;
+use crate::module::Symbol;
+
+/// Where an access goes: `base + offset` in `space`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address {
+    pub space: Space,
+    pub base: Value,
+    pub offset: i32,
+}
+
+impl Address {
+    /// A weak access here to `count` elements of `size` bytes.
+    pub fn access(self, size: u32, count: usize) -> Access {
+        Access { count: count as u8, offset: self.offset, ..Access::weak(self.space, size as u8) }
+    }
+}
+
+/// A variable's place in memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Memory {
+    /// The space that it is declared in.
+    pub declared: StateSpace,
+    /// The space that it really lies in.
+    pub space: Space,
+    pub address: Value,
+    /// The size of an element.
+    pub stride: u32,
+}
+
+/// The top byte of a 32-bit generic pointer into each window. Lower pointers are offsets into device memory.
+const NARROW_WINDOWS: [(Space, u64); 3] = [(Space::Shared, 0xff), (Space::Local, 0xfe), (Space::Param, 0xfd)];
+const NARROW_WINDOW_BITS: u64 = 24;
+
+impl<'a> Cx<'a> {
+    /// The IR's space for a state space; `None` is generic.
+    pub fn space(&self, space: Option<StateSpace>) -> Space {
+        match space {
+            None => Space::Generic,
+            Some(StateSpace::Shared) => Space::Shared,
+            Some(StateSpace::Local) => Space::Local,
+            // The address of a device function's own parameter is that of a copy in its frame.
+            Some(StateSpace::Param) if self.owner.facts.points_at_parameter && !self.owner.syntax.is_kernel => {
+                Space::Local
+            }
+            Some(StateSpace::Param) => Space::Param,
+            Some(_) => Space::Global,
+        }
+    }
+
+    /// Reads `[a+4]` or `array[i]`, for an instruction that names `space`; `None` is generic.
+    pub fn address(&mut self, operand: &Operand, space: Option<StateSpace>) -> Result<Address> {
+        let (memory, offset) = match operand.kind {
+            OperandKind::Address(None, offset) => {
+                let base = self.b64(offset as u64);
+                return Ok(self.pointer(base, 0, space));
+            }
+            OperandKind::Address(Some(reference), offset) => match self.memory(reference.name, operand.span)? {
+                Some(memory) if reference.selector.is_none() => (memory, offset),
+                _ => {
+                    let base = self.pointer_register(reference, operand)?;
+                    return Ok(self.pointer(base, offset, space));
+                }
+            },
+            OperandKind::Element(..) => (self.element(operand)?, 0),
+            _ => return Err(self.misfit(operand, "must be an address in brackets here")),
+        };
+        if space.is_some_and(|space| space != memory.declared) {
+            return Err(self.misfit(operand, &format!("is in `{}` memory, not the instruction's", memory.declared)));
+        }
+        Ok(self.displaced(memory.space, memory.address, offset))
+    }
+
+    /// As [`address`](Self::address), for an instruction that only works on shared memory, even by a generic address.
+    pub fn shared_address(&mut self, operand: &Operand, space: Option<StateSpace>) -> Result<Address> {
+        let address = self.address(operand, space)?;
+        match address.space {
+            Space::Shared | Space::Generic => Ok(address),
+            _ => Err(self.misfit(operand, "must be in shared memory")),
+        }
+    }
+
+    fn pointer_register(&mut self, reference: Reference, operand: &Operand) -> Result<Value> {
+        let register = self.register(reference, operand.span)?;
+        if register.ty.is_float() || register.lanes > 1 || !matches!(register.ty.bits(), 8..=64) {
+            return Err(self.misfit(operand, "needs an integer register for its address"));
+        }
+        let var = self.part(register, 0);
+        Ok(self.get(var))
+    }
+
+    /// The address that a pointer of either width means in `space`.
+    pub fn pointer(&mut self, pointer: Value, offset: i64, space: Option<StateSpace>) -> Address {
+        let target = self.space(space);
+        if self.ty(pointer) == ir::Type::B32 && target.address_type() == ir::Type::B64 {
+            let pointer = self.plus(pointer, offset);
+            return Address { space: target, base: self.widen_pointer(pointer, space), offset: 0 };
+        }
+        let base = self.resize(pointer, target.address_type(), false);
+        self.displaced(target, base, offset)
+    }
+
+    fn displaced(&mut self, space: Space, base: Value, offset: i64) -> Address {
+        match i32::try_from(offset) {
+            Ok(offset) => Address { space, base, offset },
+            Err(_) => Address { space, base: self.plus(base, offset), offset: 0 },
+        }
+    }
+
+    /// An address with its offset added, in its own space.
+    pub fn flatten(&mut self, address: Address) -> Value {
+        self.plus(address.base, address.offset.into())
+    }
+
+    fn memory_base(&self) -> u64 {
+        self.plan.map_or(0, |(plan, _)| plan.placement.memory_base)
+    }
+
+    /// The 64-bit address that a 32-bit pointer to generic, global or constant memory stands for.
+    pub fn widen_pointer(&mut self, pointer: Value, space: Option<StateSpace>) -> Value {
+        if space == Some(StateSpace::Const) && self.module.address_bits() == 64 {
+            // A short pointer to a constant is the low half of its address, which is near any other constant's.
+            let anchor = self.plan.map_or(0, |(plan, _)| plan.constant_anchor);
+            let distance = self.binary_imm(Binary::Sub, pointer, anchor);
+            let distance = self.resize(distance, ir::Type::B64, true);
+            return self.plus(distance, anchor as i64);
+        }
+        let wide = self.resize(pointer, ir::Type::B64, false);
+        let mut address = self.plus(wide, self.memory_base() as i64);
+        if space.is_none() {
+            let top = self.binary_imm(Binary::ShrU, pointer, NARROW_WINDOW_BITS);
+            for (space, byte) in NARROW_WINDOWS {
+                let within = self.compare_imm(Compare::Eq, top, byte);
+                let windowed = self.plus(wide, (space.window() - (byte << NARROW_WINDOW_BITS)) as i64);
+                address = self.select(within, windowed, address);
+            }
+        }
+        address
+    }
+
+    /// What turns a pointer of type `ty` into `space` into a generic one.
+    pub fn window(&self, space: Space, ty: ir::Type) -> u64 {
+        let narrow = NARROW_WINDOWS.iter().find(|(windowed, _)| *windowed == space);
+        if ty == ir::Type::B64 { space.window() } else { narrow.map_or(0, |(_, byte)| byte << NARROW_WINDOW_BITS) }
+    }
+
+    /// The place of the variable `name`, or `None` if that is no variable in memory.
+    pub fn memory(&mut self, name: Name, span: Span) -> Result<Option<Memory>> {
+        let stride = |variable| Layout::of(variable).map(|layout| layout.stride);
+        let (declared, space, address, stride) = match self.find(name, span) {
+            Some(Binding::Local(offset, stride)) => {
+                (StateSpace::Local, Space::Local, self.frame_address(offset), stride)
+            }
+            Some(Binding::KernelParam(offset, variable)) => {
+                (StateSpace::Param, Space::Param, self.b32(offset), stride(variable)?)
+            }
+            Some(Binding::Param(param)) => {
+                (StateSpace::Param, Space::Local, self.param_address(param), stride(param.variable)?)
+            }
+            Some(Binding::Static(index)) => {
+                let variable = &self.module.variables[index];
+                let declared = variable.declaration.space;
+                if declared == StateSpace::Reg || is_reference(&variable.declaration) {
+                    return Ok(None);
+                }
+                let (space, bits) = (self.space(Some(declared)), self.static_address(index));
+                (declared, space, self.constant(space.address_type(), bits), variable.layout.stride)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Memory { declared, space, address, stride }))
+    }
+
+    fn static_address(&mut self, index: usize) -> u64 {
+        self.note_address(Symbol::Variable(index));
+        self.planned(index).map_or(0, |(plan, id)| plan.variable(id))
+    }
+
+    /// The place of `array[index+n]`.
+    fn element(&mut self, operand: &Operand) -> Result<Memory> {
+        let OperandKind::Element(array, index, offset) = operand.kind else {
+            return Err(self.misfit(operand, "must be an array's element"));
+        };
+        self.lookup(array, operand.span)?;
+        let memory = self.memory(array, operand.span)?.ok_or_else(|| self.misfit(operand, "is not in an array"))?;
+        let mut address = self.plus(memory.address, offset.wrapping_mul(memory.stride.into()));
+        if let Some(name) = index {
+            let index = self.pointer_register(Reference { name, selector: None }, operand)?;
+            let index = self.resize(index, memory.space.address_type(), true);
+            let bytes = self.binary_imm(Binary::Mul, index, memory.stride.into());
+            address = self.binary(Binary::Add, address, bytes);
+        }
+        Ok(Memory { address, ..memory })
+    }
+
+    /// The place of `variable`, `variable+4` or `array[i]`, or `None` if the operand is none of them.
+    pub fn named_memory(&mut self, operand: &Operand) -> Result<Option<Memory>> {
+        let (name, offset) = match operand.kind {
+            OperandKind::Name(Reference { name, selector: None }) => (name, 0),
+            OperandKind::Offset(Reference { name, selector: None }, offset) => (name, offset),
+            OperandKind::Element(..) => return self.element(operand).map(Some),
+            _ => return Ok(None),
+        };
+        let memory = self.memory(name, operand.span)?;
+        Ok(memory.map(|memory| Memory { address: self.plus(memory.address, offset), ..memory }))
+    }
+
+    /// A variable's address, as a pointer of type `ty` into its own space.
+    pub fn pointer_to(&mut self, memory: Memory, ty: ir::Type) -> Value {
+        let offset = memory.space == Space::Global && ty == ir::Type::B32;
+        let short = memory.declared == StateSpace::Const && self.module.address_bits() == 64;
+        let address =
+            self.plus(memory.address, if offset && !short { self.memory_base().wrapping_neg() as i64 } else { 0 });
+        self.resize(address, ty, false)
+    }
+
+    /// The handle of the texture, sampler or surface reference that `operand` names, if it names one.
+    pub fn reference(&mut self, operand: &Operand) -> Option<Value> {
+        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else { return None };
+        match self.find(name, operand.span)? {
+            Binding::Static(index) if is_reference(&self.module.variables[index].declaration) => {
+                let handle = self.static_address(index);
+                Some(self.b64(handle))
+            }
+            Binding::KernelParam(offset, variable) if is_reference(variable) => {
+                let address = self.b32(offset);
+                Some(self.load(Access::weak(Space::Param, 8), address)[0])
+            }
+            _ => None,
+        }
+    }
+
+    /// The `B64` handle of a texture, sampler or surface: a reference's, or an object's in a register.
+    pub fn handle(&mut self, operand: &Operand) -> Result<Value> {
+        self.reference(operand).map_or_else(|| self.read(operand, Type::U64), Ok)
+    }
+
+    /// What stands in the brackets of `[texture, sampler, {x, y}]` or `[texture]`.
+    pub fn bracketed(&self, operand: &Operand) -> Result<Vec<Operand>> {
+        match operand.kind {
+            OperandKind::Coordinates(list) => Ok(self.module.syntax.operands(list).to_vec()),
+            OperandKind::Address(Some(reference), 0) => {
+                Ok(vec![Operand { kind: OperandKind::Name(reference), ..*operand }])
+            }
+            _ => Err(self.misfit(operand, "must be a texture or a surface in brackets")),
+        }
+    }
+}
+
+fn is_reference(variable: &ast::Variable) -> bool {
+    variable.space == StateSpace::Tex || !matches!(variable.element, Element::Scalar(_))
+}

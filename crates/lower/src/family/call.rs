@@ -1,0 +1,237 @@
+//! `call`: direct, through a pointer, and to the functions that the driver provides.
+
+use softwarp_ir::{self as ir, Compare, Op, Routine, Terminator, Trap, Value, Values};
+use softwarp_ptx::Type;
+use softwarp_ptx::ast::{Operand, OperandKind, Signature, TableKind};
+
+use super::Handler;
+use crate::Result;
+use crate::body::{Binding, Cx};
+use crate::instruction::{Form, Inst};
+use crate::layout::{Shape, Slot};
+use crate::module::Symbol;
+use crate::plan::Callee;
+
+pub(super) fn handler(form: &Form) -> Option<Handler> {
+    (&*form.opcode == "call").then_some(call)
+}
+
+/// A function that a module may declare and leave undefined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Builtin {
+    Routine(Routine),
+    /// Any function of CUDA's device runtime, which is not supported.
+    DeviceRuntime,
+}
+
+impl Builtin {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(Self::Routine(match name {
+            "vprintf" => Routine::Printf,
+            "malloc" => Routine::Malloc,
+            "free" => Routine::Free,
+            "__assertfail" => Routine::AssertFail,
+            _ => {
+                let api = name.trim_start_matches('_').strip_prefix("cuda")?;
+                return api.starts_with(char::is_uppercase).then_some(Self::DeviceRuntime);
+            }
+        }))
+    }
+
+    /// Whether it can be declared with `shape`. Pointers and sizes may have either width.
+    pub fn accepts(self, shape: &Shape) -> bool {
+        let Self::Routine(routine) = self else { return true };
+        let (parameters, results) = routine.signature();
+        // The last parameter of `__assertfail` is the size of a character, which is always 1.
+        let count = parameters.len() + usize::from(routine == Routine::AssertFail);
+        let scalars =
+            shape.parameters.iter().chain(&shape.results).all(|slot| matches!(slot, Slot::Double | Slot::Words(1)));
+        scalars && shape.parameters.len() == count && shape.results.len() <= results.len()
+    }
+}
+
+/// The operands of a call.
+struct Site<'a> {
+    results: &'a [Operand],
+    target: &'a Operand,
+    arguments: &'a [Operand],
+    /// For a call through a pointer, the prototype or the list of targets.
+    description: Option<&'a Operand>,
+}
+
+impl<'a> Site<'a> {
+    fn of<'m: 'a>(cx: &Cx<'m>, inst: &Inst<'a>) -> Result<Self> {
+        let mut operands = inst.operands.iter().peekable();
+        let list = |operand: Option<&Operand>| match operand.map(|operand| operand.kind) {
+            Some(OperandKind::Arguments(list)) => cx.module.syntax.operands(list),
+            _ => &[],
+        };
+        let is_list = |operand: &&Operand| matches!(operand.kind, OperandKind::Arguments(_));
+        let results = list(operands.next_if(is_list));
+        let target = operands.next().ok_or_else(|| inst.invalid("needs a function"))?;
+        let arguments = list(operands.next_if(is_list));
+        let description = operands.next();
+        match operands.next() {
+            Some(extra) => Err(cx.misfit(extra, "is one operand too many")),
+            None => Ok(Self { results, target, arguments, description }),
+        }
+    }
+}
+
+fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.flag("uni");
+    let site = Site::of(cx, inst)?;
+    let (direct, signature) = match (named(cx, site.target)?, site.description) {
+        (Binding::Function(index), None) if cx.module.functions[index].kernel.is_none() => {
+            (Some(index), &cx.module.functions[index].syntax.signature)
+        }
+        (Binding::Register(_), Some(description)) => (None, described(cx, description)?),
+        _ => return Err(cx.misfit(site.target, "must be a device function, or a register with a prototype to follow")),
+    };
+    // An array of unstated length, which ends a variadic function's parameters, may be left out.
+    let variadic = signature.parameters.last().is_some_and(|last| last.dimensions == [0]);
+    let omitted = variadic && site.arguments.len() + 1 == signature.parameters.len();
+    if site.arguments.len() + usize::from(omitted) != signature.parameters.len()
+        || site.results.len() != signature.results.len()
+    {
+        let (parameters, results) = (signature.parameters.len(), signature.results.len());
+        return Err(cx.misfit(site.target, &format!("takes {parameters} arguments and gives {results} results")));
+    }
+    let shape = Shape::of(signature)?;
+    let mut arguments = Vec::new();
+    for (operand, formal) in site.arguments.iter().zip(&signature.parameters) {
+        arguments.extend(cx.argument(operand, formal)?);
+    }
+    arguments.extend(omitted.then(|| cx.b32(0)));
+    let results = || site.results.iter().zip(&signature.results).zip(&shape.results);
+    let mut types = Vec::new();
+    for ((operand, formal), &slot) in results() {
+        match slot {
+            Slot::Reference => arguments.extend(cx.argument(operand, formal)?),
+            _ => types.extend(slot.types()),
+        }
+    }
+    let values = match direct {
+        Some(index) => {
+            cx.facts.callees.push(index);
+            let callee = cx.planned(index).and_then(|(plan, id)| plan.callee(plan.image.resolve_function(id)));
+            invoke(cx, callee, &arguments, &types)
+        }
+        None => indirect(cx, site.target, &shape, &arguments, &types)?,
+    };
+    let mut rest = &values[..];
+    for ((operand, formal), slot) in results().filter(|&(_, &slot)| slot != Slot::Reference) {
+        let (own, others) = rest.split_at(slot.types().count());
+        cx.receive(operand, formal, own)?;
+        rest = others;
+    }
+    Ok(())
+}
+
+/// What an operand that must be a plain name stands for.
+pub(super) fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Result<Binding<'a>> {
+    match operand.kind {
+        OperandKind::Name(reference) if reference.selector.is_none() => cx.lookup(reference.name, operand.span),
+        _ => Err(cx.misfit(operand, "must be a name here")),
+    }
+}
+
+/// The signature that a prototype, a list of targets or a table of functions gives to a call.
+fn described<'a>(cx: &mut Cx<'a>, description: &Operand) -> Result<&'a Signature> {
+    let module = cx.module;
+    let mut first = None;
+    match named(cx, description)? {
+        Binding::Table(table) => match &table.kind {
+            TableKind::Prototype(signature) => return Ok(signature),
+            TableKind::Calls(names) => {
+                for &name in names {
+                    let Binding::Function(index) = cx.lookup(name, table.span)? else {
+                        return Err(module.invalid(name, table.span, "is not a function"));
+                    };
+                    cx.note_address(Symbol::Function(index));
+                    first = first.or(Some(index));
+                }
+            }
+            TableKind::Branches(_) => {}
+        },
+        Binding::Static(index) => {
+            first = module.variables[index].relocations.iter().find_map(|relocation| match relocation.target {
+                Symbol::Function(index) => Some(index),
+                Symbol::Variable(_) => None,
+            });
+        }
+        _ => {}
+    }
+    let first = first.ok_or_else(|| cx.misfit(description, "is neither a prototype nor a list of functions"))?;
+    Ok(&module.functions[first].syntax.signature)
+}
+
+/// Compares the pointer with each function of its shape whose address is ever taken.
+fn indirect(
+    cx: &mut Cx<'_>,
+    target: &Operand,
+    shape: &Shape,
+    arguments: &[Value],
+    types: &[ir::Type],
+) -> Result<Values> {
+    let wide = cx.as_register(target).is_some_and(|register| register.ty.bits() == 64);
+    let pointer = cx.read(target, if wide { Type::U64 } else { Type::U32 })?;
+    if cx.facts.indirect.last() != Some(shape) {
+        cx.facts.indirect.push(shape.clone());
+    }
+    let vars: Vec<_> = types.iter().map(|&ty| cx.var(ty)).collect();
+    let after = cx.new_block();
+    if let Some((plan, _)) = cx.planned(0) {
+        for &id in plan.image.pointed_at(shape) {
+            let (this, next) = (cx.new_block(), cx.new_block());
+            let matches = cx.compare_imm(Compare::Eq, pointer, plan.image.function_address(id));
+            cx.branch(matches, this, next);
+            cx.switch_to(this);
+            for (&var, value) in vars.iter().zip(invoke(cx, plan.callee(id), arguments, types)) {
+                cx.set(var, value);
+            }
+            cx.jump(after);
+            cx.switch_to(next);
+        }
+    }
+    cx.effect(Op::Trap(Trap::BadCall), &[]);
+    cx.terminate(Terminator::Exit);
+    cx.switch_to(after);
+    Ok(vars.into_iter().map(|var| cx.get(var)).collect())
+}
+
+/// While checking there is no callee, and the results are zeros.
+fn invoke(cx: &mut Cx<'_>, callee: Option<Callee>, arguments: &[Value], types: &[ir::Type]) -> Values {
+    match callee {
+        Some(Callee::Defined(function)) => cx.emit(Op::Call(function), arguments, types),
+        Some(Callee::Builtin(Builtin::Routine(routine))) => provided(cx, routine, arguments, types),
+        _ => types.iter().map(|&ty| cx.constant(ty, 0)).collect(),
+    }
+}
+
+/// Calls a routine, which takes 64-bit pointers whatever the module's are.
+fn provided(cx: &mut Cx<'_>, routine: Routine, arguments: &[Value], types: &[ir::Type]) -> Values {
+    let adapt = |(&value, ty): (&Value, ir::Type)| {
+        if routine == Routine::Malloc || (cx.ty(value), ty) != (ir::Type::B32, ir::Type::B64) {
+            return cx.resize(value, ty, false);
+        }
+        let (address, null) = (cx.widen_pointer(value, None), cx.b64(0));
+        let is_null = cx.compare_imm(Compare::Eq, value, 0);
+        cx.select(is_null, null, address)
+    };
+    let arguments: Values = arguments.iter().zip(routine.signature().0).map(adapt).collect();
+    let results = cx.routine(routine, &arguments);
+    let adapt = |(value, &ty): (Value, &ir::Type)| {
+        if routine != Routine::Malloc || ty == ir::Type::B64 {
+            return cx.resize(value, ty, false);
+        }
+        // Memory that a 32-bit pointer cannot reach is as good as none.
+        let base = cx.planned(0).map_or(0, |(plan, _)| plan.placement.memory_base);
+        let offset = cx.binary_imm(ir::Binary::Sub, value, base);
+        let end = cx.window(ir::Space::Param, ty);
+        let reachable = cx.compare_imm(Compare::LtU, offset, end);
+        let (pointer, null) = (cx.resize(offset, ty, false), cx.b32(0));
+        cx.select(reachable, pointer, null)
+    };
+    results.into_iter().zip(types).map(adapt).collect()
+}

@@ -1,0 +1,16 @@
+//! The bounds on what a module may declare. `docs/limits.md` lists them for users.
+
+/// The largest variable in global or constant memory.
+pub const VARIABLE_BYTES: u64 = 1 << 40;
+/// The largest alignment of a variable.
+pub const ALIGNMENT: u32 = 1 << 20;
+/// The most static shared memory in a kernel. The device's own, lower limit is applied at launch.
+pub const SHARED_BYTES: u64 = 16 << 20;
+/// The most local memory in one function, as on the hardware.
+pub const FRAME_BYTES: u64 = 512 << 10;
+/// The most bytes of parameters to a kernel, as on the hardware.
+pub const PARAMETER_BYTES: u64 = 32764;
+/// The most registers that one function may use. Declaring more costs nothing.
+pub const REGISTERS: usize = 4 << 20;
+/// The most IR operations that a function may lower to.
+pub const OPERATIONS: usize = 16 << 20;

@@ -1,0 +1,238 @@
+//! Lowering one kernel: what it can reach, where its shared variables go, and then each function's body.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_ir::{EntityRef, FuncId, Info, PrimaryMap, Program, Region};
+use softwarp_ptx::{Error, ErrorKind, Problem, StateSpace};
+
+use crate::body::{self, Places};
+use crate::family::call::Builtin;
+use crate::image::Id;
+use crate::module::Symbol;
+use crate::{Image, Placement, VariableKind, limits};
+
+/// The memory that a kernel and the functions that it reaches ask for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// The bytes of static shared memory in a block.
+    pub shared_bytes: u32,
+    /// Whether it names shared memory whose size the launch gives.
+    pub dynamic_shared: bool,
+    /// The bytes of a thread's local variables, counting each function once.
+    pub local_bytes: u32,
+    /// The bytes of the constant variables that it names.
+    pub const_bytes: u64,
+    /// How many PTX registers the kernel's own body uses.
+    pub registers: u32,
+}
+
+/// How to lower a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Whether to add the [`softwarp_ir::Note`]s that a checker or profiler needs.
+    pub observed: bool,
+    /// Unused bytes to leave around each shared and local variable, so that a checker sees an overrun.
+    pub padding: u32,
+}
+
+/// Everything that a kernel can reach.
+struct Reach {
+    /// The functions with bodies, the kernel first.
+    functions: Vec<Id>,
+    variables: BTreeSet<Id>,
+}
+
+/// Variables placed one after another in shared or local memory.
+#[derive(Default)]
+pub(crate) struct Arena {
+    pub regions: Vec<Region>,
+    pub end: u64,
+    pub align: u32,
+}
+
+impl Arena {
+    /// Adds a variable, and returns its offset. The caller checks `end` against its limit.
+    pub fn place(&mut self, name: &str, size: u64, align: u32, padding: u32) -> u64 {
+        let offset = (self.end + u64::from(padding)).next_multiple_of(align.into());
+        self.regions.push(Region { name: name.to_owned(), offset: offset as u32, size: size as u32 });
+        self.end = offset.saturating_add(size).min(u64::MAX / 2);
+        self.align = self.align.max(align);
+        offset
+    }
+}
+
+/// What a function's body needs to know of the kernel that it is lowered for.
+pub(crate) struct Plan<'a> {
+    pub image: &'a Image,
+    pub placement: Placement<'a>,
+    pub options: Options,
+    functions: FxHashMap<Id, FuncId>,
+    /// Where each variable in shared or local memory lies.
+    offsets: FxHashMap<Id, u64>,
+    /// The address of some constant variable.
+    pub constant_anchor: u64,
+    /// The bytes of static shared memory.
+    pub shared_bytes: u64,
+}
+
+/// What a call runs.
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Defined(FuncId),
+    Builtin(Builtin),
+}
+
+impl Plan<'_> {
+    /// A variable's address in its own space, or a reference's handle.
+    pub fn variable(&self, id: Id) -> u64 {
+        let id = self.image.resolve_variable(id);
+        self.offsets.get(&id).copied().unwrap_or_else(|| self.image.address(id, self.placement))
+    }
+
+    /// `id` must be resolved.
+    pub fn callee(&self, id: Id) -> Option<Callee> {
+        let defined = self.functions.get(&id).map(|&function| Callee::Defined(function));
+        defined.or_else(|| self.image.builtin(id).map(Callee::Builtin))
+    }
+}
+
+impl Image {
+    /// The memory that a kernel asks for.
+    ///
+    /// # Errors
+    /// The kernel can reach something that is not supported, or is past a limit.
+    pub fn needs(&self, kernel: usize) -> Result<Needs, Error> {
+        let reach = self.reach(kernel)?;
+        let variables = || reach.variables.iter().map(|&id| self.variable(id));
+        let bytes_in = |space| {
+            let sizes = variables().filter(|variable| variable.declaration.space == space);
+            sizes.map(|variable| variable.layout.size).fold(0, u64::saturating_add)
+        };
+        let frames: u64 = reach.functions.iter().map(|&id| self.function(id).facts.frame_bytes).sum();
+        Ok(Needs {
+            shared_bytes: self.arrange(&reach, StateSpace::Shared, 0, &mut FxHashMap::default())?.end as u32,
+            dynamic_shared: variables().any(|variable| variable.is_dynamic_shared()),
+            local_bytes: frames.saturating_add(bytes_in(StateSpace::Local)).try_into().unwrap_or(u32::MAX),
+            const_bytes: bytes_in(StateSpace::Const),
+            registers: self.function(reach.functions[0]).facts.registers,
+        })
+    }
+
+    /// Lowers a kernel, and every function that it can reach.
+    ///
+    /// # Errors
+    /// Those of [`Image::needs`].
+    pub fn lower(&self, kernel: usize, placement: Placement<'_>, options: Options) -> Result<Program, Error> {
+        let reach = self.reach(kernel)?;
+        let mut offsets = FxHashMap::default();
+        let mut shared = self.arrange(&reach, StateSpace::Shared, options.padding, &mut offsets)?;
+        // Local variables at module scope start the kernel's frame, which is at address 0.
+        let mut frame = Some(self.arrange(&reach, StateSpace::Local, options.padding, &mut offsets)?);
+        if shared.end > 0 {
+            shared.end += u64::from(options.padding);
+        }
+        let dynamic = || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
+        if let Some(align) = dynamic().map(|&id| self.variable(id).layout.align).max() {
+            shared.end = shared.end.next_multiple_of(align.max(16).into());
+            offsets.extend(dynamic().map(|&id| (id, shared.end)));
+        }
+        let constant = self.variables().iter().position(|variable| variable.kind == VariableKind::Const);
+        let plan = Plan {
+            image: self,
+            placement,
+            options,
+            functions: reach.functions.iter().enumerate().map(|(index, &id)| (id, FuncId::new(index))).collect(),
+            offsets,
+            shared_bytes: shared.end,
+            constant_anchor: constant.map_or(0, |index| placement.addresses[index]),
+        };
+        let mut places = Places::default();
+        let mut functions = PrimaryMap::new();
+        for &id in &reach.functions {
+            let function = body::lower(&plan, id, frame.take().unwrap_or_default(), &mut places);
+            functions.push(function.map_err(|problem| self.modules()[id.module].error(problem))?);
+        }
+        let kernel = &self.kernels()[kernel];
+        let info = Info {
+            name: kernel.name.clone(),
+            param_size: kernel.parameter_bytes,
+            shared_size: shared.end as u32,
+            shared: shared.regions,
+            target: kernel.target,
+            locations: places.finish(),
+        };
+        Ok(Program { info, functions, entry: FuncId::new(0) })
+    }
+
+    fn builtin(&self, id: Id) -> Option<Builtin> {
+        Builtin::named(self.modules()[id.module].name(self.function(id).syntax.name))
+    }
+
+    fn reach(&self, kernel: usize) -> Result<Reach, Error> {
+        let entry = self.kernel_id(kernel);
+        let mut reach = Reach { functions: vec![entry], variables: BTreeSet::new() };
+        let mut seen = FxHashSet::from_iter([entry]);
+        let mut shapes = FxHashSet::default();
+        let mut next = 0;
+        while let Some(&id) = reach.functions.get(next) {
+            next += 1;
+            let (module, facts) = (&self.modules()[id.module], &self.function(id).facts);
+            if let Some((problem, line)) = &facts.unsupported {
+                return Err(module.source.locate_on_line(problem.clone(), *line).into());
+            }
+            reach.variables.extend(facts.addressed.iter().filter_map(|&symbol| match symbol {
+                Symbol::Variable(index) => Some(self.resolve_variable(Id { index, ..id })),
+                Symbol::Function(_) => None,
+            }));
+            let direct = facts.callees.iter().map(|&index| self.resolve_function(Id { index, ..id }));
+            let indirect =
+                facts.indirect.iter().filter(|&shape| shapes.insert(shape)).flat_map(|shape| self.pointed_at(shape));
+            for callee in direct.chain(indirect.copied()).filter(|&callee| seen.insert(callee)) {
+                let syntax = &self.function(callee).syntax;
+                if syntax.body.is_some() {
+                    reach.functions.push(callee);
+                } else if self.builtin(callee) == Some(Builtin::DeviceRuntime) {
+                    let module = &self.modules()[callee.module];
+                    let name = module.name(syntax.name);
+                    let message = format!(
+                        "`{name:.200}` is not supported: kernels cannot call the CUDA runtime or launch kernels"
+                    );
+                    return Err(module
+                        .source
+                        .locate_on_line(Problem::new(ErrorKind::Unsupported, syntax.span, message), syntax.line)
+                        .into());
+                }
+            }
+        }
+        Ok(reach)
+    }
+
+    /// Places the reached variables of shared or local memory, in the order of the text.
+    fn arrange(
+        &self,
+        reach: &Reach,
+        space: StateSpace,
+        padding: u32,
+        offsets: &mut FxHashMap<Id, u64>,
+    ) -> Result<Arena, Error> {
+        let limit = if space == StateSpace::Shared { limits::SHARED_BYTES } else { limits::FRAME_BYTES };
+        let mut arena = Arena::default();
+        for &id in &reach.variables {
+            let (module, variable) = (&self.modules()[id.module], self.variable(id));
+            if variable.declaration.space != space || variable.is_dynamic_shared() {
+                continue;
+            }
+            let name = module.name(variable.declaration.name);
+            offsets.insert(id, arena.place(name, variable.layout.size, variable.layout.align, padding));
+            if arena.end > limit + u64::from(padding) * arena.regions.len() as u64 || arena.end > i32::MAX as u64 {
+                let message = format!(
+                    "with `{name:.200}`, the kernel's {} memory is past the limit of {limit} bytes",
+                    space.name()
+                );
+                return Err(module.error(Problem::limit(variable.declaration.span, message)));
+            }
+        }
+        Ok(arena)
+    }
+}
