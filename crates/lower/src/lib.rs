@@ -11,6 +11,7 @@ mod instruction;
 mod kernel;
 mod layout;
 pub mod limits;
+mod math;
 mod module;
 mod plan;
 

@@ -1,7 +1,15 @@
 //! The instructions, a file for each family, and the table that finds a mnemonic's handler.
 
 pub(crate) mod call;
+mod convert;
+mod float;
+mod float_compare;
+mod matrix;
+mod pack;
 pub(crate) mod special;
+mod texture;
+mod video;
+mod wmma;
 
 use softwarp_ptx::{ErrorKind, Problem};
 
@@ -23,7 +31,7 @@ const LATER_OPCODES: [&str; 9] =
 const LATER_MODIFIERS: [&str; 4] = ["bulk", "tensor", "shared::cluster", "tensormap::generic"];
 
 /// Each family, asked in turn. Those that share opcodes tell them apart by the types.
-const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[call::handler];
+const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[float::handler, float_compare::handler, convert::handler, video::handler, texture::handler, matrix::handler, call::handler];
 
 /// The handler for a mnemonic.
 pub(crate) fn handler(form: &Form) -> Handler {
