@@ -83,7 +83,8 @@ impl<T: Pod> Buffer<T> {
 
     /// Makes a 1D or 2D texture that reads this buffer in place, and keeps its memory alive.
     ///
-    /// The rows of a 2D texture must be a multiple of 32 bytes long; [`Device::texture`] takes any size.
+    /// The rows of a 2D texture must be a multiple of 32 bytes long, and a 1D one is read by index;
+    /// [`Device::texture`] takes any size.
     pub fn texture(&self, options: &TextureOptions) -> Result<Texture> {
         options.check(self.len * size_of::<T>())?;
         options.check_in_place()?;

@@ -12,6 +12,7 @@ use crate::{Arg, Error, Launch, Module, Result};
 pub struct Kernel {
     pub(crate) module: Module,
     pub(crate) name: String,
+    pub(crate) parameters: Arc<[Parameter]>,
     pub(crate) function: Arc<dyn Function>,
 }
 
@@ -23,7 +24,7 @@ impl Kernel {
 
     /// The kernel's parameters, in order.
     pub fn parameters(&self) -> &[Parameter] {
-        self.function.parameters()
+        &self.parameters
     }
 
     /// Queues a launch after all earlier work, and returns without waiting for it.
@@ -43,18 +44,29 @@ impl Kernel {
             let message = format!("`{name}` takes {wanted} argument{plural} ({}), not {given}", list.join(", "));
             return Err(Error::invalid(message));
         }
-        let values: Vec<_> = args.iter().map(|arg| arg.encode()).collect();
+        let values: Vec<_> = args.iter().zip(parameters).map(|(arg, parameter)| self.encode(*arg, parameter)).collect();
         let mut bytes = Vec::with_capacity(values.len());
         for (number, (parameter, value)) in (1..).zip(parameters.iter().zip(&values)) {
             if let Some(device) = value.device() {
                 self.module.device.owns(device, format_args!("argument {number} of `{name}`"))?;
             }
-            bytes.push(parameter.accept(value, self.function.address_bytes()).ok_or_else(|| {
+            bytes.push(parameter.accept(value).ok_or_else(|| {
                 let given = describe(value);
                 Error::invalid(format!("argument {number} of `{name}` is {given}, but the parameter is {parameter}"))
             })?);
         }
         self.function.launch(queue, launch, &bytes)
+    }
+
+    /// Old modules have pointers of 32 bits.
+    fn encode<'a>(&self, arg: &'a dyn Arg, parameter: &Parameter) -> Value<'a> {
+        match arg.encode() {
+            Value::Address(device, bytes) if parameter.size == 4 => {
+                let short = self.function.short_pointer(u64::from_le_bytes(bytes));
+                short.map_or(Value::Address(device, bytes), |short| Value::ShortAddress(device, short.to_le_bytes()))
+            }
+            value => value,
+        }
     }
 }
 
@@ -69,7 +81,7 @@ fn describe(value: &Value<'_>) -> String {
         Value::Integer(bytes) => format!("an integer of {} bits", bytes.len() * 8),
         Value::Float(bytes) => format!("a float of {} bits", bytes.len() * 8),
         Value::Untyped(bytes) => format!("a value of {} bytes", bytes.len()),
-        Value::Address(..) => "a buffer".into(),
+        Value::Address(..) | Value::ShortAddress(..) => "a buffer".into(),
         Value::Texture(..) => "a texture".into(),
     }
 }
@@ -113,14 +125,13 @@ impl Parameter {
     }
 
     /// The bytes to pass, if `value` suits this parameter.
-    fn accept<'a>(&self, value: &'a Value<'_>, address_bytes: usize) -> Option<&'a [u8]> {
-        let bytes = match (value, self.kind) {
-            (Value::Float(_), ParameterKind::Integer) => return None,
-            (Value::Integer(_) | Value::Address(..) | Value::Texture(..), ParameterKind::Float) => return None,
-            (Value::Address(_, bytes), _) if self.size == address_bytes => &bytes[..address_bytes],
-            _ => value.bytes(),
+    fn accept<'a>(&self, value: &'a Value<'_>) -> Option<&'a [u8]> {
+        let suits = match value {
+            Value::Untyped(_) => true,
+            Value::Float(_) => self.kind != ParameterKind::Integer,
+            _ => self.kind != ParameterKind::Float,
         };
-        (bytes.len() == self.size).then_some(bytes)
+        Some(value.bytes()).filter(|bytes| suits && bytes.len() == self.size)
     }
 }
 

@@ -115,6 +115,7 @@ pub(crate) mod sealed {
         Float(&'a [u8]),
         Untyped(&'a [u8]),
         Address(&'a Device, [u8; 8]),
+        ShortAddress(&'a Device, [u8; 4]),
         Texture(&'a Device, [u8; 8]),
     }
 
@@ -130,12 +131,13 @@ impl Value<'_> {
         match self {
             Self::Integer(bytes) | Self::Float(bytes) | Self::Untyped(bytes) => bytes,
             Self::Address(_, bytes) | Self::Texture(_, bytes) => bytes,
+            Self::ShortAddress(_, bytes) => bytes,
         }
     }
 
     pub(crate) fn device(&self) -> Option<&Device> {
         match self {
-            Self::Address(device, _) | Self::Texture(device, _) => Some(device),
+            Self::Address(device, _) | Self::ShortAddress(device, _) | Self::Texture(device, _) => Some(device),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
 
-use crate::backend::{Program, Sampled};
+use crate::backend::{Program, Sampled, ptx};
 use crate::{Buffer, Device, Error, ErrorKind, Kernel, Result, Texture};
 
 /// A module of PTX, loaded on a device. Clones share its variables.
@@ -25,14 +25,15 @@ impl Module {
 
     /// The names of the module's kernels, in the file's order.
     pub fn kernel_names(&self) -> Vec<String> {
-        self.program.kernel_names()
+        self.program.image().kernels().iter().map(|kernel| kernel.name.clone()).collect()
     }
 
-    /// Looks up a kernel by its name in the PTX.
+    /// Looks up a kernel by its name in the PTX. It fails if the kernel uses something that is not supported.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         const LISTED: usize = 8;
-        let names = self.kernel_names();
-        if !names.iter().any(|known| known == name) {
+        let image = self.program.image();
+        let Some(index) = image.find_kernel(name) else {
+            let names = self.kernel_names();
             let known = match names.len() {
                 0 => "none".to_owned(),
                 1..=LISTED => names.join(", "),
@@ -42,8 +43,9 @@ impl Module {
                 ErrorKind::NotFound,
                 format!("there is no kernel `{name}`; the module has {known}"),
             ));
-        }
-        Ok(Kernel { module: self.clone(), name: name.to_owned(), function: self.program.clone().function(name)? })
+        };
+        let (parameters, function) = (ptx::parameters(&image.kernels()[index]), self.program.clone().function(name)?);
+        Ok(Kernel { module: self.clone(), name: name.to_owned(), parameters, function })
     }
 
     /// A `.global` or `.const` variable (`__device__` or `__constant__` in CUDA C), as a buffer to read and write.

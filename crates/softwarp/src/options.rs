@@ -1,6 +1,8 @@
 //! Settings of the CPU device.
 
+use std::fmt;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How the CPU runs kernels. Every engine gives the same results.
@@ -19,13 +21,17 @@ pub enum Engine {
 /// Settings for [`Device::cpu_with`](crate::Device::cpu_with).
 ///
 /// What is not set here comes from its `SOFTWARP_*` environment variable, or else has its default.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
     pub(crate) engine: Option<Engine>,
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) on_output: Option<Handler<[u8]>>,
+    pub(crate) on_advice: Option<Handler<str>>,
 }
+
+type Handler<T> = Arc<dyn Fn(&T) + Send + Sync>;
 
 impl Options {
     /// Sets nothing.
@@ -52,5 +58,29 @@ impl Options {
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
         self
+    }
+
+    /// Gives what kernels `printf` to `handler`, on any thread, in place of the standard output.
+    #[must_use]
+    pub fn on_output(mut self, handler: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        self.on_output = Some(Arc::new(handler));
+        self
+    }
+
+    /// Gives advice, such as how to get the JIT where it is missing, to `handler` in place of the standard error.
+    #[must_use]
+    pub fn on_advice(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_advice = Some(Arc::new(handler));
+        self
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("engine", &self.engine)
+            .field("threads", &self.threads)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
     }
 }

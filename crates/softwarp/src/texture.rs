@@ -39,6 +39,20 @@ impl TexelFormat {
         }
     }
 
+    /// Its `CUarray_format`.
+    pub(crate) fn driver_code(self) -> u32 {
+        match self {
+            Self::U8 => 0x01,
+            Self::U16 => 0x02,
+            Self::U32 => 0x03,
+            Self::I8 => 0x08,
+            Self::I16 => 0x09,
+            Self::I32 => 0x0a,
+            Self::F16 => 0x10,
+            Self::F32 => 0x20,
+        }
+    }
+
     fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32)
     }
@@ -167,6 +181,9 @@ impl TextureOptions {
     pub(crate) fn check_in_place(&self) -> Result<()> {
         let row = self.size[0] * self.texel_bytes();
         match self.dimensions {
+            1 if self.filter == Filter::Linear || self.normalized_coordinates => {
+                Err(Error::invalid("a 1D texture over a buffer is read by index, and never filtered"))
+            }
             3 => Err(Error::invalid("a texture over a buffer has one or two dimensions")),
             2 if !row.is_multiple_of(32) => {
                 Err(Error::invalid(format!("a texture over a buffer needs rows of a multiple of 32 bytes, not {row}")))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use softwarp_gpu as gpu;
 
-use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own};
-use crate::{AddressMode, Error, ErrorKind, Filter, Launch, Parameter, Result, TexelFormat, TextureOptions};
+use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own, ptx};
+use crate::{AddressMode, Error, ErrorKind, Filter, Launch, Result, TextureOptions};
 
 pub(crate) fn open() -> Result<Arc<dyn Backend>> {
     let no_gpu = |error| Error::new(ErrorKind::NoGpu, format!("no usable NVIDIA GPU: {error}"));
@@ -48,8 +48,9 @@ impl Backend for Gpu {
         self.0.name().to_owned()
     }
 
-    fn load(&self, _name: &str, ptx: &str) -> Result<Arc<dyn Program>> {
-        Ok(Arc::new(Module { module: gpu::Module::load(&self.0, ptx).map_err(convert)?, kernels: Vec::new() }))
+    fn load(&self, name: &str, text: &str) -> Result<Arc<dyn Program>> {
+        let image = ptx::load(name, text)?;
+        Ok(Arc::new(Module { module: gpu::Module::load(&self.0, text).map_err(convert)?, image }))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Region>> {
@@ -94,19 +95,16 @@ impl Region for gpu::Memory {
 
 struct Module {
     module: Arc<gpu::Module>,
-    kernels: Vec<(String, Vec<Parameter>)>,
+    image: ptx::Image,
 }
 
 impl Program for Module {
-    fn kernel_names(&self) -> Vec<String> {
-        self.kernels.iter().map(|(name, _)| name.clone()).collect()
+    fn image(&self) -> &ptx::Image {
+        &self.image
     }
 
     fn function(self: Arc<Self>, name: &str) -> Result<Arc<dyn Function>> {
-        let function = self.module.function(name).map_err(|error| lookup(error, "kernel", name))?;
-        let declared = self.kernels.iter().find(|(kernel, _)| kernel == name);
-        let (_, parameters) = declared.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no kernel `{name}`")))?;
-        Ok(Arc::new(Kernel { function, parameters: parameters.clone() }))
+        Ok(Arc::new(self.module.function(name).map_err(|error| lookup(error, "kernel", name))?))
     }
 
     fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)> {
@@ -120,26 +118,17 @@ impl Program for Module {
     }
 }
 
-struct Kernel {
-    function: gpu::Function,
-    parameters: Vec<Parameter>,
-}
-
-impl Function for Kernel {
-    fn parameters(&self) -> &[Parameter] {
-        &self.parameters
-    }
-
-    fn address_bytes(&self) -> usize {
-        8
+impl Function for gpu::Function {
+    fn short_pointer(&self, _address: u64) -> Option<u32> {
+        None
     }
 
     fn launch(&self, queue: Option<&dyn Queue>, launch: Launch, arguments: &[&[u8]]) -> Result<()> {
         let stream = queue.map(|queue| own::<gpu::Stream>(queue)).transpose()?;
         let Launch { grid, block, shared_bytes, cooperative } = launch;
         let shape = gpu::Shape { grid, block, shared_bytes, cooperative };
-        // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against `self.parameters`.
-        unsafe { self.function.launch(stream, shape, arguments) }.map_err(convert)
+        // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against the module's text.
+        unsafe { gpu::Function::launch(self, stream, shape, arguments) }.map_err(convert)
     }
 }
 
@@ -159,16 +148,7 @@ impl Sampled for Texture {
 }
 
 fn layout(options: &TextureOptions) -> gpu::Layout {
-    let format = match options.format {
-        TexelFormat::U8 => 0x01,
-        TexelFormat::U16 => 0x02,
-        TexelFormat::U32 => 0x03,
-        TexelFormat::I8 => 0x08,
-        TexelFormat::I16 => 0x09,
-        TexelFormat::I32 => 0x0a,
-        TexelFormat::F16 => 0x10,
-        TexelFormat::F32 => 0x20,
-    };
+    let format = options.format.driver_code();
     gpu::Layout { format, channels: options.channels, texel_bytes: options.texel_bytes(), size: options.size }
 }
 

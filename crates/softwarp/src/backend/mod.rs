@@ -3,11 +3,12 @@
 
 pub(crate) mod cpu;
 pub(crate) mod gpu;
+pub(crate) mod ptx;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Error, Launch, Parameter, Result, TextureOptions};
+use crate::{Error, Launch, Result, TextureOptions};
 
 /// A device. Its copies wait for all earlier work.
 pub(crate) trait Backend: Send + Sync {
@@ -43,7 +44,7 @@ impl Region for Variable {
 
 /// A loaded module.
 pub(crate) trait Program: Send + Sync {
-    fn kernel_names(&self) -> Vec<String>;
+    fn image(&self) -> &ptx::Image;
     fn function(self: Arc<Self>, name: &str) -> Result<Arc<dyn Function>>;
     /// A variable's memory and its size in bytes.
     fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)>;
@@ -52,9 +53,9 @@ pub(crate) trait Program: Send + Sync {
 
 /// A kernel.
 pub(crate) trait Function: Send + Sync {
-    fn parameters(&self) -> &[Parameter];
-    /// The size of a pointer in the kernel's module.
-    fn address_bytes(&self) -> usize;
+    /// `address` as a pointer of 32 bits, if the kernel's module has those and one can reach it.
+    fn short_pointer(&self, address: u64) -> Option<u32>;
+    /// `arguments` have the number and the sizes of the kernel's parameters.
     fn launch(&self, queue: Option<&dyn Queue>, launch: Launch, arguments: &[&[u8]]) -> Result<()>;
 }
 
