@@ -48,11 +48,13 @@ pub(crate) struct Inst<'a> {
     /// Where the mnemonic is written.
     pub span: Span,
     taken: u64,
+    /// How many operands at the end have been dealt with, and are no longer in `operands`.
+    aside: usize,
 }
 
 impl<'a> Inst<'a> {
     pub fn new(form: &'a Form, instruction: &Instruction, operands: &'a [Operand]) -> Self {
-        Self { opcode: &form.opcode, form, operands, span: instruction.span, taken: 0 }
+        Self { opcode: &form.opcode, form, operands, span: instruction.span, taken: 0, aside: 0 }
     }
 
     fn left(&self) -> impl Iterator<Item = (usize, &'a str, Option<Type>)> + use<'a> {
@@ -120,7 +122,8 @@ impl<'a> Inst<'a> {
     pub fn space(&mut self, allowed: &[StateSpace]) -> Option<StateSpace> {
         self.take(|word| {
             let plain = match word {
-                "shared::cta" => "shared",
+                // With no clusters, a block is its own cluster.
+                "shared::cta" | "shared::cluster" => "shared",
                 "param::entry" | "param::func" => "param",
                 _ => word,
             };
@@ -135,20 +138,28 @@ impl<'a> Inst<'a> {
 
     /// The operands, of which there must be `N`.
     pub fn args<const N: usize>(&self) -> Result<&'a [Operand; N]> {
-        self.operands.try_into().map_err(|_| self.miscounted(&N.to_string()))
+        self.operands.try_into().map_err(|_| self.miscounted(N, false))
     }
 
     /// `N` operands, and one more that may be left out.
     pub fn args_and_optional<const N: usize>(&self) -> Result<(&'a [Operand; N], Option<&'a Operand>)> {
         match self.operands.split_first_chunk() {
             Some((required, rest)) if rest.len() <= 1 => Ok((required, rest.first())),
-            _ => Err(self.miscounted(&format!("{N} or {}", N + 1))),
+            _ => Err(self.miscounted(N, true)),
         }
     }
 
-    fn miscounted(&self, wanted: &str) -> Problem {
+    /// Leaves only the leading operands `rest`, once those after them have been dealt with.
+    pub fn set_aside(&mut self, rest: &'a [Operand]) {
+        self.aside += self.operands.len() - rest.len();
+        self.operands = rest;
+    }
+
+    fn miscounted(&self, least: usize, or_one_more: bool) -> Problem {
+        let least = least + self.aside;
+        let wanted = if or_one_more { format!("{least} or {}", least + 1) } else { least.to_string() };
         let plural = if wanted == "1" { "" } else { "s" };
-        self.invalid(format!("takes {wanted} operand{plural}, not {}", self.operands.len()))
+        self.invalid(format!("takes {wanted} operand{plural}, not {}", self.operands.len() + self.aside))
     }
 
     /// Fails if a modifier is left.

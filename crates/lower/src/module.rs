@@ -161,7 +161,7 @@ impl Module {
         let variable = self.lay_out(declaration, &FxHashMap::default(), false);
         let earlier = match symbol {
             _ if first == span && symbol == fresh.0 => {
-                self.variables.push(variable.inspect_err(|_| drop(self.symbols.remove(&name)))?);
+                self.variables.push(variable.inspect_err(|_| _ = self.symbols.remove(&name))?);
                 return Ok(());
             }
             Symbol::Variable(index) => &mut self.variables[index],

@@ -90,6 +90,12 @@ impl Plan<'_> {
         self.offsets.get(&id).copied().unwrap_or_else(|| self.image.address(id, self.placement))
     }
 
+    /// The address or handle, and the size, of each variable of a kind.
+    pub fn placed(&self, kind: VariableKind) -> impl Iterator<Item = (u64, u64)> {
+        let all = self.image.variables().iter().zip(self.placement.addresses);
+        all.filter(move |(variable, _)| variable.kind == kind).map(|(variable, &address)| (address, variable.size))
+    }
+
     /// `id` must be resolved.
     pub fn callee(&self, id: Id) -> Option<Callee> {
         let defined = self.functions.get(&id).map(|&function| Callee::Defined(function));

@@ -88,6 +88,12 @@ impl<'a> Cx<'a> {
         }
     }
 
+    /// Reads a register of either width that holds an address, or a number.
+    pub fn read_pointer(&mut self, operand: &Operand) -> Result<Value> {
+        let narrow = self.as_register(operand).is_some_and(|register| register.ty.bits() == 32);
+        self.read(operand, if narrow { Type::U32 } else { Type::U64 })
+    }
+
     fn pointer_register(&mut self, reference: Reference, operand: &Operand) -> Result<Value> {
         let register = self.register(reference, operand.span)?;
         if register.ty.is_float() || register.lanes > 1 || !matches!(register.ty.bits(), 8..=64) {

@@ -17,7 +17,7 @@ use softwarp_ptx::ast::{self, Instruction, Statement};
 use softwarp_ptx::limits::REPORTED_ERRORS;
 use softwarp_ptx::{ErrorKind, Name, Problem};
 
-pub(crate) use self::address::{Address, Memory};
+pub(crate) use self::address::Address;
 pub(crate) use self::operand::{held_as, low_bits};
 pub(crate) use self::param::Param;
 pub(crate) use self::places::Places;

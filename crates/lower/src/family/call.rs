@@ -1,7 +1,6 @@
 //! `call`: direct, through a pointer, and to the functions that the driver provides.
 
-use softwarp_ir::{self as ir, Compare, Op, Routine, Terminator, Trap, Value, Values};
-use softwarp_ptx::Type;
+use softwarp_ir::{self as ir, Compare, Op, Routine, Trap, Value, Values};
 use softwarp_ptx::ast::{Operand, OperandKind, Signature, TableKind};
 
 use super::Handler;
@@ -174,8 +173,7 @@ fn indirect(
     arguments: &[Value],
     types: &[ir::Type],
 ) -> Result<Values> {
-    let wide = cx.as_register(target).is_some_and(|register| register.ty.bits() == 64);
-    let pointer = cx.read(target, if wide { Type::U64 } else { Type::U32 })?;
+    let pointer = cx.read_pointer(target)?;
     if cx.facts.indirect.last() != Some(shape) {
         cx.facts.indirect.push(shape.clone());
     }
@@ -194,8 +192,7 @@ fn indirect(
             cx.switch_to(next);
         }
     }
-    cx.effect(Op::Trap(Trap::BadCall), &[]);
-    cx.terminate(Terminator::Exit);
+    cx.trap(Trap::BadCall);
     cx.switch_to(after);
     Ok(vars.into_iter().map(|var| cx.get(var)).collect())
 }

@@ -1,14 +1,24 @@
 //! The instructions, a file for each family, and the table that finds a mnemonic's handler.
 
+mod atomic;
+mod bits;
 pub(crate) mod call;
+mod control;
 mod convert;
+mod copy;
 mod float;
 mod float_compare;
+mod integer;
 mod matrix;
+mod mbarrier;
+mod memory;
+mod moves;
 mod pack;
+mod select;
 pub(crate) mod special;
 mod texture;
 mod video;
+mod warp;
 mod wmma;
 
 use softwarp_ptx::{ErrorKind, Problem};
@@ -24,14 +34,32 @@ pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 const NEWEST_KNOWN_VERSION: (u32, u32) = (9, 0);
 
 /// Instructions that softwarp does not run.
-const LATER_OPCODES: [&str; 9] =
-    ["wgmma", "tcgen05", "multimem", "tensormap", "clusterlaunchcontrol", "mapa", "getctarank", "setmaxnreg", "fabric"];
+const LATER_OPCODES: [&str; 8] =
+    ["wgmma", "tcgen05", "multimem", "tensormap", "clusterlaunchcontrol", "mapa", "getctarank", "setmaxnreg"];
 
 /// Modifiers that make any instruction one that softwarp does not run.
-const LATER_MODIFIERS: [&str; 4] = ["bulk", "tensor", "shared::cluster", "tensormap::generic"];
+const LATER_MODIFIERS: [&str; 3] = ["bulk", "tensor", "tensormap::generic"];
 
 /// Each family, asked in turn. Those that share opcodes tell them apart by the types.
-const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[float::handler, float_compare::handler, convert::handler, video::handler, texture::handler, matrix::handler, call::handler];
+const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
+    float::handler,
+    float_compare::handler,
+    convert::handler,
+    video::handler,
+    texture::handler,
+    matrix::handler,
+    memory::handler,
+    moves::handler,
+    integer::handler,
+    bits::handler,
+    select::handler,
+    control::handler,
+    call::handler,
+    warp::handler,
+    atomic::handler,
+    copy::handler,
+    mbarrier::handler,
+];
 
 /// The handler for a mnemonic.
 pub(crate) fn handler(form: &Form) -> Handler {

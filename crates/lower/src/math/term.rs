@@ -105,7 +105,7 @@ impl<'a> Term<'a> {
 
     methods!(arithmetic: fadd = Float::Add, fsub = Float::Sub, fmul = Float::Mul, fdiv = Float::Div);
     methods!(binary: sar = Binary::ShrS, min_s = Binary::MinS, max_s = Binary::MaxS, min_u = Binary::MinU);
-    methods!(compare: eq = Compare::Eq, ne = Compare::Ne, lt_s = Compare::LtS, lt_u = Compare::LtU);
+    methods!(compare: eq = Compare::Eq, lt_u = Compare::LtU);
     methods!(compare: feq = Compare::FEq, fne = Compare::FNe, flt = Compare::FLt);
 
     pub fn fgt(self, other: impl Operand<'a>) -> Self {

@@ -1,0 +1,313 @@
+//! Logic, shifts and bit fields.
+//!
+//! Much here counts on the IR's shifts, which shift everything out when the count is the width or more.
+
+use softwarp_ir::{self as ir, Binary, Compare, Unary, Value};
+use softwarp_ptx::Type::{self, *};
+use softwarp_ptx::ast::Operand;
+
+use super::Handler;
+use super::integer::{by_sign, negate};
+use crate::Result;
+use crate::body::{Cx, held_as, low_bits};
+use crate::instruction::{Form, Inst};
+
+const BITS: [Type; 3] = [B16, B32, B64];
+const LOGICAL: [Type; 4] = [Pred, B16, B32, B64];
+const FIELDS: [Type; 4] = [U32, S32, U64, S64];
+/// The modifiers that combine two predicates.
+pub(super) const COMBINATIONS: [(&str, Binary); 3] = [("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)];
+
+pub(super) fn handler(form: &Form) -> Option<Handler> {
+    Some(match &*form.opcode {
+        "and" => |cx, inst| logic(cx, inst, Binary::And),
+        "or" => |cx, inst| logic(cx, inst, Binary::Or),
+        "xor" => |cx, inst| logic(cx, inst, Binary::Xor),
+        "not" => |cx, inst| unary(cx, inst, &LOGICAL, Unary::Not),
+        "brev" => |cx, inst| unary(cx, inst, &[B32, B64], Unary::Reverse),
+        "popc" => |cx, inst| count(cx, inst, Unary::CountOnes),
+        "clz" => |cx, inst| count(cx, inst, Unary::LeadingZeros),
+        "cnot" => is_zero,
+        "lop3" => look_up,
+        "shl" | "shr" => shift,
+        "shf" => funnel_shift,
+        "bfind" => find_top_bit,
+        "fns" => find_nth_bit,
+        "bfe" => extract,
+        "bfi" => insert,
+        "szext" => extend,
+        "bmsk" => make_mask,
+        "prmt" => permute,
+        _ => return None,
+    })
+}
+
+fn logic(cx: &mut Cx<'_>, inst: &mut Inst<'_>, op: Binary) -> Result<()> {
+    let ty = inst.ty(&LOGICAL)?;
+    let [d, a, b] = inst.args()?;
+    let [a, b] = cx.read_all([a, b], ty)?;
+    let result = cx.binary(op, a, b);
+    cx.write_clean(d, ty, result)
+}
+
+fn unary(cx: &mut Cx<'_>, inst: &mut Inst<'_>, types: &[Type], op: Unary) -> Result<()> {
+    let ty = inst.ty(types)?;
+    let [d, a] = inst.args()?;
+    let a = cx.read(a, ty)?;
+    let result = cx.unary(op, a);
+    cx.write(d, ty, result)
+}
+
+fn count(cx: &mut Cx<'_>, inst: &mut Inst<'_>, op: Unary) -> Result<()> {
+    let ty = inst.ty(&[B32, B64])?;
+    let [d, a] = inst.args()?;
+    let a = cx.read(a, ty)?;
+    let result = cx.unary(op, a);
+    cx.write(d, U32, result)
+}
+
+fn is_zero(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let ty = inst.ty(&BITS)?;
+    let [d, a] = inst.args()?;
+    let a = cx.read(a, ty)?;
+    let [one, zero] = [1, 0].map(|bits| cx.constant(held_as(ty), bits));
+    let is_zero = cx.compare(Compare::Eq, a, zero);
+    let result = cx.select(is_zero, one, zero);
+    cx.write_clean(d, ty, result)
+}
+
+fn look_up(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.ty(&[B32])?;
+    let Some(combination) = inst.choice(&COMBINATIONS[..2]) else {
+        let [d, a, b, c, table] = inst.args()?;
+        let result = truth_table_of(cx, [a, b, c], table)?;
+        return cx.write(d, B32, result);
+    };
+    let [both, a, b, c, table, q] = inst.args()?;
+    let (d, Some(p)) = cx.pair(both) else { return Err(cx.misfit(both, "needs a predicate after `|`")) };
+    let (result, q) = (truth_table_of(cx, [a, b, c], table)?, cx.predicate(q)?);
+    let nonzero = cx.compare_imm(Compare::Ne, result, 0);
+    let combined = cx.binary(combination, nonzero, q);
+    cx.write_or_sink(d, B32, result)?;
+    cx.write(p, Pred, combined)
+}
+
+fn truth_table_of(cx: &mut Cx<'_>, sources: [&Operand; 3], table: &Operand) -> Result<Value> {
+    let (sources, table) = (cx.read_all(sources, B32)?, cx.immediate(table, 0..=255)?);
+    Ok(truth_table(cx, &sources, table as u64))
+}
+
+/// Splits on the first source, whose two cases are the halves of the table.
+fn truth_table(cx: &mut Cx<'_>, sources: &[Value], table: u64) -> Value {
+    let Some((&first, rest)) = sources.split_first() else { return cx.b32(if table == 0 { 0 } else { u32::MAX }) };
+    let rows = 1 << rest.len();
+    let all = low_bits(rows);
+    let (clear, set) = (table & all, table >> rows);
+    if (clear, set) == (0, all) {
+        return first;
+    }
+    let (op, operand, other) = match (clear, set) {
+        _ if clear == set => return truth_table(cx, rest, clear),
+        (0, _) => (Binary::And, first, set),
+        (_, 0) => (Binary::And, cx.unary(Unary::Not, first), clear),
+        _ if set == all => (Binary::Or, first, clear),
+        _ if clear ^ set == all => (Binary::Xor, first, clear),
+        _ => {
+            let change = truth_table(cx, rest, clear ^ set);
+            (Binary::Xor, cx.binary(Binary::And, first, change), clear)
+        }
+    };
+    let other = truth_table(cx, rest, other);
+    cx.binary(op, operand, other)
+}
+
+fn shift(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let left = inst.opcode == "shl";
+    let ty = inst.ty(if left { &BITS } else { &[B16, B32, B64, U16, U32, U64, S16, S32, S64] })?;
+    let [d, a, count] = inst.args()?;
+    let (a, count) = (cx.read(a, ty)?, cx.read(count, U32)?);
+    let a = cx.extend(a, ty);
+    let result = cx.binary(if left { Binary::Shl } else { by_sign(ty, Binary::ShrS, Binary::ShrU) }, a, count);
+    cx.write(d, ty, result)
+}
+
+/// Takes `.clamp` or `.wrap`, and gives what brings a count within 32 that way.
+fn count_mode(inst: &mut Inst<'_>) -> Result<(Binary, u64)> {
+    inst.one_of(&[("clamp", (Binary::MinU, 32)), ("wrap", (Binary::And, 31))])
+}
+
+fn read_count(cx: &mut Cx<'_>, operand: &Operand, (op, bound): (Binary, u64)) -> Result<Value> {
+    let count = cx.read(operand, U32)?;
+    Ok(cx.binary_imm(op, count, bound))
+}
+
+/// `width - count`
+fn remainder(cx: &mut Cx<'_>, width: u32, count: Value) -> Value {
+    let width = cx.b32(width);
+    cx.binary(Binary::Sub, width, count)
+}
+
+fn funnel_shift(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let (left, mode) = (inst.one_of(&[("l", true), ("r", false)])?, count_mode(inst)?);
+    inst.ty(&[B32])?;
+    let [d, low, high, count] = inst.args()?;
+    let ([low, high], count) = (cx.read_all([low, high], B32)?, read_count(cx, count, mode)?);
+    let rest = remainder(cx, 32, count);
+    let (up, down) = if left { (count, rest) } else { (rest, count) };
+    let (high, low) = (cx.binary(Binary::Shl, high, up), cx.binary(Binary::ShrU, low, down));
+    let result = cx.binary(Binary::Or, high, low);
+    cx.write(d, B32, result)
+}
+
+fn find_top_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let ty = inst.ty(&FIELDS)?;
+    let [d, a] = inst.args()?;
+    let mut a = cx.read(a, ty)?;
+    if ty.is_signed() {
+        let signs = cx.binary_imm(Binary::ShrS, a, (ty.bits() - 1).into());
+        a = cx.binary(Binary::Xor, a, signs);
+    }
+    let zeros = cx.unary(Unary::LeadingZeros, a);
+    let zeros = cx.cut(zeros, U32);
+    let result = if inst.flag("shiftamt") {
+        let (empty, none) = (cx.compare_imm(Compare::Eq, a, 0), cx.b32(u32::MAX));
+        cx.select(empty, none, zeros)
+    } else {
+        remainder(cx, ty.bits() - 1, zeros)
+    };
+    cx.write(d, U32, result)
+}
+
+/// A binary search for the bit. A search downward is one upward in the reversed mask; offset 0 looks at one bit only.
+fn find_nth_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.ty(&[B32])?;
+    let [d, mask, base, offset] = inst.args()?;
+    let (mask, base, offset) = (cx.read(mask, B32)?, cx.read(base, U32)?, cx.read(offset, S32)?);
+    let (down, stay) = (cx.compare_imm(Compare::LtS, offset, 0), cx.compare_imm(Compare::Eq, offset, 0));
+    let mirrored = |cx: &mut Cx<'_>, position| {
+        let mirror = remainder(cx, 31, position);
+        cx.select(down, mirror, position)
+    };
+    let reversed = cx.unary(Unary::Reverse, mask);
+    let (mask, start) = (cx.select(down, reversed, mask), mirrored(cx, base));
+    let (one, all) = (cx.b32(1), cx.b32(u32::MAX));
+    let window = cx.select(stay, one, all);
+    let window = cx.binary(Binary::Shl, window, start);
+    let mask = cx.binary(Binary::And, mask, window);
+    let negated = negate(cx, offset);
+    let wanted = cx.binary(Binary::MaxS, offset, negated);
+    let wanted = cx.binary(Binary::MaxU, wanted, one);
+    let mut position = cx.b32(0);
+    for step in [16, 8, 4, 2, 1] {
+        let further = cx.plus(position, step);
+        let below = ones(cx, ir::Type::B32, further);
+        let below = cx.binary(Binary::And, mask, below);
+        let passed = cx.unary(Unary::CountOnes, below);
+        let too_few = cx.compare(Compare::LtU, passed, wanted);
+        position = cx.select(too_few, further, position);
+    }
+    let (position, total) = (mirrored(cx, position), cx.unary(Unary::CountOnes, mask));
+    let found = cx.compare(Compare::LeU, wanted, total);
+    let result = cx.select(found, position, all);
+    cx.write(d, B32, result)
+}
+
+/// The low `count` bits set.
+fn ones(cx: &mut Cx<'_>, ty: ir::Type, count: Value) -> Value {
+    let all = cx.constant(ty, u64::MAX);
+    let above = cx.binary(Binary::Shl, all, count);
+    cx.unary(Unary::Not, above)
+}
+
+/// The low `length` bits of `value`, extended by the sign of `ty`.
+fn low_field(cx: &mut Cx<'_>, ty: Type, value: Value, length: Value) -> Value {
+    if !ty.is_signed() {
+        let mask = ones(cx, held_as(ty), length);
+        return cx.binary(Binary::And, value, mask);
+    }
+    let length = cx.binary_imm(Binary::MinU, length, ty.bits().into());
+    let spare = remainder(cx, ty.bits(), length);
+    let high = cx.binary(Binary::Shl, value, spare);
+    cx.binary(Binary::ShrS, high, spare)
+}
+
+/// Only the low byte of a field's position and length counts.
+const LOW_BYTE: (Binary, u64) = (Binary::And, 0xff);
+
+fn extract(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let ty = inst.ty(&FIELDS)?;
+    let [d, a, position, length] = inst.args()?;
+    let (a, position, length) =
+        (cx.read(a, ty)?, read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
+    let shifted = cx.binary(by_sign(ty, Binary::ShrS, Binary::ShrU), a, position);
+    let result = low_field(cx, ty, shifted, length);
+    cx.write(d, ty, result)
+}
+
+fn insert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let ty = inst.ty(&[B32, B64])?;
+    let [d, field, whole, position, length] = inst.args()?;
+    let [field, whole] = cx.read_all([field, whole], ty)?;
+    let (position, length) = (read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
+    let mask = ones(cx, held_as(ty), length);
+    let [field, mask] = [field, mask].map(|value| cx.binary(Binary::Shl, value, position));
+    let outside = cx.unary(Unary::Not, mask);
+    let (field, kept) = (cx.binary(Binary::And, field, mask), cx.binary(Binary::And, whole, outside));
+    let result = cx.binary(Binary::Or, kept, field);
+    cx.write(d, ty, result)
+}
+
+fn extend(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let (mode, ty) = (count_mode(inst)?, inst.ty(&[U32, S32])?);
+    let [d, a, length] = inst.args()?;
+    let (a, length) = (cx.read(a, ty)?, read_count(cx, length, mode)?);
+    let result = low_field(cx, ty, a, length);
+    cx.write(d, ty, result)
+}
+
+fn make_mask(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let mode = count_mode(inst)?;
+    inst.ty(&[B32])?;
+    let [d, position, length] = inst.args()?;
+    let (position, length) = (read_count(cx, position, mode)?, read_count(cx, length, mode)?);
+    let mask = ones(cx, ir::Type::B32, length);
+    let result = cx.binary(Binary::Shl, mask, position);
+    cx.write(d, B32, result)
+}
+
+/// For each of `prmt`'s modes, the plain selectors that its four cases stand for, the first in the low 16 bits.
+const PERMUTATIONS: [(&str, u64); 6] = [
+    ("f4e", 0x6543_5432_4321_3210),
+    ("b4e", 0x0123_7012_6701_5670),
+    ("rc8", 0x3333_2222_1111_0000),
+    ("ecl", 0x3333_3222_3211_3210),
+    ("ecr", 0x3210_2210_1110_0000),
+    ("rc16", 0x3232_1010_3232_1010),
+];
+
+fn permute(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.ty(&[B32])?;
+    let [d, a, b, selector] = inst.args()?;
+    let [a, b, mut selector] = cx.read_all([a, b, selector], B32)?;
+    if let Some(cases) = inst.choice(&PERMUTATIONS) {
+        let (cases, case) = (cx.b64(cases), cx.binary_imm(Binary::And, selector, 3));
+        let position = cx.binary_imm(Binary::Shl, case, 4);
+        let shifted = cx.binary(Binary::ShrU, cases, position);
+        selector = cx.cut(shifted, B32);
+    }
+    let mut result = cx.b32(0);
+    for index in 0..4 {
+        let nibble = cx.binary_imm(Binary::ShrU, selector, 4 * index);
+        let [within, from_b, sign_only] = [3, 4, 8].map(|bits| cx.binary_imm(Binary::And, nibble, bits));
+        let [from_b, sign_only] = [from_b, sign_only].map(|bit| cx.compare_imm(Compare::Ne, bit, 0));
+        let (word, position) = (cx.select(from_b, b, a), cx.binary_imm(Binary::Shl, within, 3));
+        let byte = cx.binary(Binary::ShrU, word, position);
+        let top = cx.binary_imm(Binary::Shl, byte, 24);
+        let signs = cx.binary_imm(Binary::ShrS, top, 31);
+        let byte = cx.select(sign_only, signs, byte);
+        let byte = cx.cut(byte, B8);
+        let placed = cx.binary_imm(Binary::Shl, byte, 8 * index);
+        result = cx.binary(Binary::Or, result, placed);
+    }
+    cx.write(d, B32, result)
+}
