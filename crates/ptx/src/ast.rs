@@ -19,8 +19,6 @@ pub struct Module {
     pub items: Vec<Item>,
     /// The source files that `.loc` refers to, by number.
     pub files: Vec<(u32, String)>,
-    /// The labelled strings of `.debug_str`, which name inlined functions.
-    pub debug_strings: Vec<(Name, String)>,
     /// Every identifier.
     pub names: Names,
     /// Every distinct opcode with its modifiers, such as `ld.global.u32`.

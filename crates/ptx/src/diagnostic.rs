@@ -169,6 +169,11 @@ impl Error {
         Diagnostic { kind, message, file, line: 0, column: 0, excerpt: String::new(), carets: 0..0 }.into()
     }
 
+    pub(crate) fn too_long(file: &str) -> Self {
+        let limit = crate::limits::TEXT_BYTES >> 20;
+        Self::in_file(ErrorKind::Limit, file, format!("the PTX is longer than the limit of {limit} MiB"))
+    }
+
     /// The kind of the first fault.
     pub fn kind(&self) -> ErrorKind {
         self.diagnostics.first().map_or(ErrorKind::Invalid, |first| first.kind)

@@ -1,11 +1,13 @@
 //! Internal to softwarp: reads PTX text into a syntax tree, and says where it is wrong.
 
 pub mod ast;
+pub mod container;
 mod diagnostic;
 mod lex;
 pub mod limits;
 mod names;
 mod parse;
+mod print;
 mod types;
 
 pub use diagnostic::{Diagnostic, Error, ErrorKind, Problem, Source, Span};

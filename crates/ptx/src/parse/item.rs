@@ -209,29 +209,16 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// A section of DWARF data. Only the strings are kept, as `.loc` names inlined functions by them.
+    /// A section of DWARF data, which is for debuggers.
     fn section(&mut self) -> Result<()> {
-        let has_strings = self.advance() == ".debug_str";
+        self.take(if self.token.kind == Kind::Word { Kind::Word } else { Kind::Dotted }, "the section's name")?;
         self.expect(b'{')?;
-        let mut string = None;
-        while !self.eat(b'}') {
-            match self.token.kind {
-                Kind::Word if has_strings && self.second() == Kind::Mark(b':') => {
-                    string = Some((self.name()?, Vec::new()));
-                }
-                Kind::Number if string.is_some() => match (self.literal::<u64>()? as u8, &mut string) {
-                    (byte @ 1.., Some((_, bytes))) => bytes.push(byte),
-                    _ => {
-                        let ended = string.take().map(|(label, bytes)| (label, String::from_utf8_lossy(&bytes).into()));
-                        self.module.debug_strings.extend(ended);
-                    }
-                },
-                Kind::Word | Kind::Dotted | Kind::Number | Kind::Mark(b',' | b':' | b'+' | b'-') => {
-                    self.advance();
-                }
-                _ => return Err(self.expected("data or `}`")),
-            }
+        while matches!(
+            self.token.kind,
+            Kind::Word | Kind::Dotted | Kind::Number | Kind::Mark(b',' | b':' | b'+' | b'-')
+        ) {
+            self.advance();
         }
-        Ok(())
+        self.expect(b'}')
     }
 }

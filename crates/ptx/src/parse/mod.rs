@@ -21,8 +21,7 @@ type Result<T> = std::result::Result<T, Problem>;
 /// The syntax errors, up to [`limits::REPORTED_ERRORS`] of them.
 pub fn parse(source: &Source) -> std::result::Result<Module, Error> {
     if source.text.len() > limits::TEXT_BYTES {
-        let message = format!("the PTX is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20);
-        return Err(Error::in_file(ErrorKind::Limit, &source.name, message));
+        return Err(Error::too_long(&source.name));
     }
     let mut lexer = Lexer::new(&source.text);
     let mut parser = Parser {

@@ -1,0 +1,121 @@
+//! NVIDIA's fatbin: a header, then entries that each hold PTX or machine code for one architecture.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use crate::{ErrorKind, limits};
+
+/// How many bytes [`fatbin_length`] needs to see.
+pub const FATBIN_HEADER_BYTES: usize = 16;
+
+const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+const KIND_PTX: u64 = 1;
+/// The shortest header of an entry.
+const ENTRY_HEADER_BYTES: usize = 48;
+const FLAG_OLD_COMPRESSION: u64 = 0x1000;
+const FLAG_LZ4: u64 = 0x2000;
+const FLAG_ZSTD: u64 = 0x8000;
+/// LZ4 cannot shrink anything by more than this.
+const BEST_LZ4_RATIO: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("the fatbin is cut short or damaged")]
+    Damaged,
+    #[error("the fatbin's compressed PTX is damaged")]
+    Compression,
+    #[error("the fatbin is compressed in a way that is not supported: build it with `-Xfatbin -compress=false`")]
+    UnknownCompression,
+    #[error("the fatbin's PTX is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20)]
+    TooLong,
+    #[error(
+        "the fatbin holds no PTX, only machine code, which softwarp cannot run: \
+         build it with `-gencode arch=compute_80,code=compute_80`"
+    )]
+    NoPtx,
+}
+
+impl Fault {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Damaged | Self::Compression => ErrorKind::Invalid,
+            Self::TooLong => ErrorKind::Limit,
+            Self::UnknownCompression | Self::NoPtx => ErrorKind::Unsupported,
+        }
+    }
+}
+
+pub(super) fn starts(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MAGIC)
+}
+
+/// The length of the fatbin that starts with `header`, or `None` if no fatbin starts so.
+pub fn fatbin_length(header: &[u8; FATBIN_HEADER_BYTES]) -> Option<usize> {
+    let (own, entries) = (number(header, 6, 2).ok()?, number(header, 8, 8).ok()?);
+    own.checked_add(entries)?.try_into().ok().filter(|_| starts(header))
+}
+
+/// The little-endian number of `size` bytes at `offset`.
+fn number(bytes: &[u8], offset: usize, size: usize) -> Result<u64, Fault> {
+    let field = bytes.get(offset..offset + size).ok_or(Fault::Damaged)?;
+    Ok(field.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+}
+
+fn split(bytes: &[u8], length: u64) -> Result<(&[u8], &[u8]), Fault> {
+    usize::try_from(length).ok().and_then(|length| bytes.split_at_checked(length)).ok_or(Fault::Damaged)
+}
+
+struct Entry<'a> {
+    header: &'a [u8],
+    payload: &'a [u8],
+    architecture: u64,
+}
+
+/// The text of the newest PTX that is not above `architecture`, or else of the oldest.
+pub(super) fn ptx(bytes: &[u8], architecture: u32) -> Result<Cow<'_, [u8]>, Fault> {
+    let (_, entries) = split(bytes, number(bytes, 6, 2)?)?;
+    let (mut rest, _) = split(entries, number(bytes, 8, 8)?)?;
+    let mut candidates = Vec::new();
+    while !rest.is_empty() {
+        let (header, after) = split(rest, number(rest, 4, 4)?)?;
+        if header.len() < ENTRY_HEADER_BYTES {
+            return Err(Fault::Damaged);
+        }
+        let payload;
+        (payload, rest) = split(after, number(header, 8, 8)?)?;
+        if number(header, 0, 2)? == KIND_PTX {
+            candidates.push(Entry { header, payload, architecture: number(header, 28, 4)? });
+        }
+    }
+    let wanted = u64::from(architecture);
+    let best = candidates.iter().min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)));
+    best.ok_or(Fault::NoPtx)?.text()
+}
+
+impl<'a> Entry<'a> {
+    fn text(&self) -> Result<Cow<'a, [u8]>, Fault> {
+        let flags = number(self.header, 40, 8)?;
+        if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            return if flags & FLAG_OLD_COMPRESSION == 0 {
+                Ok(self.payload.into())
+            } else {
+                Err(Fault::UnknownCompression)
+            };
+        }
+        let (packed, _) = split(self.payload, number(self.header, 16, 4)?)?;
+        let length = number(self.header, 56, 8)?;
+        if length > limits::TEXT_BYTES as u64 {
+            return Err(Fault::TooLong);
+        }
+        let mut text = Vec::new();
+        if flags & FLAG_ZSTD != 0 {
+            let decoder = ruzstd::decoding::StreamingDecoder::new(packed).map_err(|_| Fault::Compression)?;
+            decoder.take(length + 1).read_to_end(&mut text).map_err(|_| Fault::Compression)?;
+        } else {
+            text.resize((length as usize).min(packed.len().saturating_mul(BEST_LZ4_RATIO)), 0);
+            let written = lz4_flex::block::decompress_into(packed, &mut text).map_err(|_| Fault::Compression)?;
+            text.truncate(written);
+        }
+        if text.len() as u64 > length { Err(Fault::Compression) } else { Ok(text.into()) }
+    }
+}

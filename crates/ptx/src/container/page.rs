@@ -1,0 +1,91 @@
+//! PTX in the middle of other text: a web page, a message, or a raw string in a program.
+
+use crate::lex::{Kind, Lexer};
+
+const ITEM_DIRECTIVES: [&str; 10] =
+    [".target", ".visible", ".extern", ".weak", ".entry", ".func", ".global", ".const", ".shared", ".file"];
+
+/// Whether a module, or a fragment of one, could start with `line`.
+pub(super) fn starts_module(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let (Some(first), Some(second)) = (words.next(), words.next()) else { return false };
+    ITEM_DIRECTIVES.contains(&first) || (first == ".version" && second.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// `text` without HTML's markup and the odd spaces that browsers copy, and with all its line breaks.
+pub(super) fn plain_text(text: &str) -> String {
+    let text = text.replace(['\u{a0}', '\u{feff}', '\u{200b}'], " ");
+    if !["</html>", "</pre>", "</code>"].iter().any(|tag| text.contains(tag)) {
+        return text;
+    }
+    let mut pieces = text.split('<');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once('>').filter(|_| piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!".contains(c)))
+        {
+            Some((tag, after)) => {
+                plain.extend(tag.matches('\n'));
+                plain.push_str(after);
+            }
+            None => plain.extend(["<", piece]),
+        }
+    }
+    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#34;", "\""), ("&nbsp;", " "), ("&amp;", "&")];
+    entities.iter().fold(plain, |text, (entity, meaning)| text.replace(entity, meaning))
+}
+
+/// The PTX in `text`, after as many empty lines as came before it.
+pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
+    let start = start(text)?;
+    let (before, rest) = text.split_at(start);
+    let (ptx, after) = rest.split_at(end(rest));
+    let skipped = before.matches('\n').count();
+    if [before, after].iter().any(|outside| Lexer::new(outside).next().kind != Kind::End) {
+        let (first, last) = (skipped + 1, skipped + ptx.lines().count());
+        assumed.push(format!("took lines {first} to {last} for PTX and ignored the text around them"));
+    }
+    Some("\n".repeat(skipped) + ptx)
+}
+
+/// At `.version`, which may follow the opening of a raw string; failing that, at the first line that looks like PTX.
+fn start(text: &str) -> Option<usize> {
+    let header = text.match_indices(".version").map(|(at, _)| at).find(|&at| {
+        let lead = text[..at].trim_end_matches([' ', '\t']);
+        (lead.is_empty() || lead.ends_with(['\n', '(', '"', '\'', '`'])) && starts_module(&text[at..])
+    });
+    header.or_else(|| {
+        let mut offset = 0;
+        let mut lines = text.split_inclusive('\n').map(|line| {
+            offset += line.len();
+            (offset - line.len(), line)
+        });
+        lines.find(|(_, line)| starts_module(line)).map(|(start, _)| start)
+    })
+}
+
+/// Where, outside all braces, an item has ended and what follows is no directive.
+fn end(text: &str) -> usize {
+    let mut lexer = Lexer::new(text);
+    let (mut depth, mut last, mut file_line) = (0usize, lexer.next(), 0);
+    loop {
+        let token = lexer.next();
+        let item_ended =
+            matches!(last.kind, Kind::Mark(b'}' | b';')) || (last.line == file_line && token.line > file_line);
+        match token.kind {
+            Kind::End => return text.len(),
+            Kind::Dotted if &text[token.span.start as usize..token.span.end as usize] == ".file" => {
+                file_line = token.line
+            }
+            Kind::Dotted | Kind::Mark(b';' | b',') => {}
+            _ if depth == 0 && item_ended => {
+                // With more PTX to come this is a mistake, for the parser to show: no kernel is dropped in silence.
+                let end = last.span.end as usize;
+                return if text[end..].lines().any(starts_module) { text.len() } else { end };
+            }
+            Kind::Mark(b'{') => depth += 1,
+            Kind::Mark(b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        last = token;
+    }
+}
