@@ -195,6 +195,11 @@ impl Memory {
         self.mapping.address()
     }
 
+    /// The whole reserved range, in which none of the host's own memory lies.
+    pub fn reserved(&self) -> Range<u64> {
+        self.origin()..self.origin() + self.mapping.size()
+    }
+
     /// From the start to the high-water mark: the addresses that a kernel may touch, beside registered memory.
     #[inline]
     pub fn valid(&self) -> Range<u64> {

@@ -1,0 +1,198 @@
+//! Contexts: the streams, textures and heap that belong together, and share a fault.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use softwarp_machine::routine::Services;
+use softwarp_machine::texture::TextureTable;
+use softwarp_machine::{self as machine, FaultKind, StopReason};
+
+use crate::capture::Capture;
+use crate::queue::{Line, Role};
+use crate::{CaptureError, Error, Image, MemoryKind, Module, Notice, Runtime, Stream, limits, lock};
+
+const DEFAULT_PRINTF_SIZE: u64 = 1 << 20;
+
+/// A size that a program may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// Each thread's stack.
+    Stack,
+    /// The buffer of `printf`. It is only remembered, as output is passed on after each launch.
+    Printf,
+    /// The heap of `malloc`.
+    Heap,
+}
+
+/// One user of the device.
+pub struct Context {
+    id: u64,
+    runtime: Arc<Runtime>,
+    default_line: Arc<Line>,
+    /// What all its launches have in common.
+    pub(crate) template: machine::Launch,
+    textures: Mutex<TextureTable>,
+    stack_size: AtomicU64,
+    printf_size: AtomicU64,
+    /// Whether `fault` holds one, to ask without a lock.
+    failed: AtomicBool,
+    fault: Mutex<Option<Error>>,
+    /// For each of its streams that is capturing, the capture and the stream's role.
+    pub(crate) captures: Mutex<Vec<(Arc<Capture>, Role)>>,
+}
+
+impl Context {
+    /// A context with nothing in it.
+    pub fn new(runtime: &Arc<Runtime>) -> Arc<Self> {
+        let id = runtime.fresh_id();
+        let mut template = machine::Launch::new(runtime.memory().clone(), [1; 3], [1; 3], Vec::new());
+        template.services = Arc::new(Services::new(runtime.simd()));
+        runtime.enrol(&template.stop);
+        Arc::new(Self {
+            id,
+            runtime: runtime.clone(),
+            default_line: Line::new(id, Role::Default),
+            stack_size: AtomicU64::new(template.stack_size.into()),
+            template,
+            textures: Mutex::default(),
+            printf_size: AtomicU64::new(DEFAULT_PRINTF_SIZE),
+            failed: AtomicBool::new(false),
+            fault: Mutex::default(),
+            captures: Mutex::default(),
+        })
+    }
+
+    /// A number that no other context has.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The runtime that it belongs to.
+    pub fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    /// The stream that takes turns with all blocking ones. Every call gives the same stream, in a new wrapper.
+    pub fn default_stream(self: &Arc<Self>) -> Arc<Stream> {
+        Stream::on(self, self.default_line.clone(), self.id)
+    }
+
+    /// Gives an image's variables their memory and first values.
+    pub fn load(self: &Arc<Self>, image: Arc<Image>) -> Result<Arc<Module>, Error> {
+        self.check()?;
+        Module::new(self, image)
+    }
+
+    /// Allocates memory, which holds whatever was there before.
+    pub fn alloc(&self, bytes: u64, kind: MemoryKind) -> Result<u64, Error> {
+        self.check()?;
+        Ok(self.runtime.memory().allocate(bytes, kind)?)
+    }
+
+    /// Frees memory once the context's work is done, even after a fault.
+    pub fn free(&self, address: u64) -> Result<(), Error> {
+        self.finish();
+        self.runtime.memory().free(address)?;
+        Ok(())
+    }
+
+    /// The textures and surfaces. A change shows in launches that are submitted after it.
+    pub fn textures(&self) -> MutexGuard<'_, TextureTable> {
+        lock(&self.textures)
+    }
+
+    /// Waits for all streams, and returns the fault if there is one.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.spoil_captures(CaptureError::Unsupported, |_| true)?;
+        self.finish();
+        self.check()
+    }
+
+    /// Waits for all streams.
+    pub fn finish(&self) {
+        self.runtime.queue.wait(&self.runtime.queue.unfinished(Some(self.id)));
+    }
+
+    /// Waits for all streams, and throws away their captures, which would keep the context alive.
+    pub fn close(&self) {
+        let captures = std::mem::take(&mut *lock(&self.captures));
+        captures.iter().for_each(|(capture, _)| drop(capture.end()));
+        self.finish();
+    }
+
+    /// The fault, if there has been one. Until it is cleared, streams skip their work.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.failed.load(Ordering::Acquire) { lock(&self.fault).clone().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    /// Lets the streams skip what is pending, then makes the context usable again. Its memory is as the fault left it.
+    pub fn clear_fault(&self) {
+        self.finish();
+        let mut fault = lock(&self.fault);
+        *fault = None;
+        self.template.stop.clear();
+        self.failed.store(false, Ordering::Release);
+    }
+
+    /// A limit's value in bytes.
+    pub fn limit(&self, limit: Limit) -> u64 {
+        match limit {
+            Limit::Stack => self.stack_size.load(Ordering::Relaxed),
+            Limit::Printf => self.printf_size.load(Ordering::Relaxed),
+            Limit::Heap => self.template.services.heap_size(),
+        }
+    }
+
+    /// Changes a limit for later launches.
+    pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<(), Error> {
+        match limit {
+            Limit::Stack if bytes > limits::MAX_STACK => return Err(Error::InvalidValue("a stack may have 512 KiB")),
+            Limit::Stack => self.stack_size.store(bytes.next_multiple_of(16), Ordering::Relaxed),
+            Limit::Printf => self.printf_size.store(bytes, Ordering::Relaxed),
+            Limit::Heap => {
+                let free = self.runtime.memory().available();
+                if bytes > free {
+                    return Err(machine::MemoryError::OutOfMemory { requested: bytes, free }.into());
+                }
+                self.finish();
+                if !self.template.services.set_heap_size(bytes) {
+                    return Err(Error::InvalidValue("the heap's size cannot change once a kernel has used it"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.template.stop.is_raised()
+    }
+
+    /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to that one.
+    pub(crate) fn fail(&self, error: Error) {
+        let stopped =
+            |error: &Error, why| matches!(error, Error::Fault(fault) if fault.kind == FaultKind::Stopped(why));
+        let mut fault = lock(&self.fault);
+        if fault.as_ref().is_some_and(|first| !stopped(first, StopReason::Fault)) {
+            return;
+        }
+        *fault = Some(error.clone());
+        self.failed.store(true, Ordering::Release);
+        drop(fault);
+        let asked_for = matches!(error, Error::Interrupted) || stopped(&error, StopReason::Interrupted);
+        if !asked_for && !stopped(&error, StopReason::Fault) {
+            self.runtime.tell(Notice::Failed(&error));
+        }
+    }
+
+    /// Spoils the captures of the streams whose role passes a test, and fails if there are any.
+    pub(crate) fn spoil_captures(&self, why: CaptureError, affected: impl Fn(Role) -> bool) -> Result<(), Error> {
+        let captures = lock(&self.captures);
+        captures.iter().filter(|(_, role)| affected(*role)).fold(Ok(()), |_, (capture, _)| Err(capture.spoil(why)))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.template.services.release_heap(self.runtime.memory());
+    }
+}

@@ -1,0 +1,236 @@
+//! Graphs: operations and the order among them, recorded once and launched many times.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::{Error, Op, lock};
+
+/// A node's name within its graph. It stays the same in the graph's copies, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeId(u64);
+
+/// One operation of a graph.
+#[derive(Clone)]
+pub struct Node {
+    /// What the node does.
+    pub op: Op,
+    /// A disabled node does nothing.
+    pub enabled: bool,
+    after: Vec<NodeId>,
+}
+
+impl Node {
+    /// The nodes that must finish first.
+    pub fn dependencies(&self) -> &[NodeId] {
+        &self.after
+    }
+}
+
+/// Operations and their dependencies.
+#[derive(Clone, Default)]
+pub struct Graph {
+    nodes: BTreeMap<NodeId, Node>,
+    made: u64,
+}
+
+const NO_SUCH_NODE: Error = Error::InvalidValue("the node is not in this graph");
+
+impl Graph {
+    /// Adds a node that runs after `dependencies`.
+    pub fn add(&mut self, op: Op, dependencies: &[NodeId]) -> Result<NodeId, Error> {
+        let distinct: BTreeSet<_> = dependencies.iter().collect();
+        if distinct.len() < dependencies.len() {
+            return Err(Error::InvalidValue("a dependency is given twice"));
+        }
+        dependencies.iter().try_for_each(|&id| self.node(id).map(drop))?;
+        self.made += 1;
+        self.nodes.insert(NodeId(self.made), Node { op, enabled: true, after: dependencies.to_vec() });
+        Ok(NodeId(self.made))
+    }
+
+    /// Removes a node and its edges.
+    pub fn remove(&mut self, id: NodeId) -> Result<(), Error> {
+        self.nodes.remove(&id).ok_or(NO_SUCH_NODE)?;
+        self.nodes.values_mut().for_each(|node| node.after.retain(|&other| other != id));
+        Ok(())
+    }
+
+    /// One node.
+    pub fn node(&self, id: NodeId) -> Result<&Node, Error> {
+        self.nodes.get(&id).ok_or(NO_SUCH_NODE)
+    }
+
+    /// One node, to change.
+    pub fn node_mut(&mut self, id: NodeId) -> Result<&mut Node, Error> {
+        self.nodes.get_mut(&id).ok_or(NO_SUCH_NODE)
+    }
+
+    /// All nodes, oldest first.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().map(|(&id, node)| (id, node))
+    }
+
+    /// All edges, from the earlier node to the later.
+    pub fn edges(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
+        self.nodes().flat_map(|(to, node)| node.after.iter().map(move |&from| (from, to)))
+    }
+
+    /// Makes `to` run after `from`.
+    pub fn connect(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
+        self.node(from)?;
+        let after = &mut self.node_mut(to)?.after;
+        if from == to || after.contains(&from) {
+            return Err(Error::InvalidValue("the edge exists, or joins a node to itself"));
+        }
+        after.push(from);
+        Ok(())
+    }
+
+    /// Removes the edge from `from` to `to`.
+    pub fn disconnect(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
+        let after = &mut self.node_mut(to)?.after;
+        let at = after.iter().position(|&id| id == from).ok_or(Error::InvalidValue("there is no such edge"))?;
+        after.remove(at);
+        Ok(())
+    }
+
+    /// A copy that shares nothing that can change, its child graphs included.
+    pub fn deep_copy(&self) -> Self {
+        let mut copy = self.clone();
+        for node in copy.nodes.values_mut() {
+            if let Op::Graph(child) = &mut node.op {
+                let own = child.lock().deep_copy();
+                *child = SharedGraph::new(own);
+            }
+        }
+        copy
+    }
+
+    /// An order that respects every edge and otherwise follows age, by Kahn's algorithm.
+    pub fn order(&self) -> Result<Vec<NodeId>, Error> {
+        let mut waiting: BTreeMap<_, _> = self.nodes().map(|(id, node)| (id, node.after.len())).collect();
+        let mut dependents = BTreeMap::<_, Vec<_>>::new();
+        self.edges().for_each(|(from, to)| dependents.entry(from).or_default().push(to));
+        let mut ready: BTreeSet<_> = waiting.iter().filter(|&(_, &count)| count == 0).map(|(&id, _)| id).collect();
+        let mut order = Vec::with_capacity(self.nodes.len());
+        while let Some(id) = ready.pop_first() {
+            order.push(id);
+            for next in dependents.remove(&id).unwrap_or_default() {
+                if *waiting.entry(next).and_modify(|count| *count -= 1).or_default() == 0 {
+                    ready.insert(next);
+                }
+            }
+        }
+        if order.len() < self.nodes.len() {
+            return Err(Error::InvalidValue("the graph has a cycle"));
+        }
+        Ok(order)
+    }
+}
+
+/// A graph that several owners see and change: a capture and its caller, or a parent node and its caller.
+#[derive(Clone, Default)]
+pub struct SharedGraph(Arc<Mutex<Graph>>);
+
+impl SharedGraph {
+    /// Shares `graph`.
+    pub fn new(graph: Graph) -> Self {
+        Self(Arc::new(Mutex::new(graph)))
+    }
+
+    /// Borrows the graph.
+    pub fn lock(&self) -> MutexGuard<'_, Graph> {
+        lock(&self.0)
+    }
+
+    /// A number that clones share and no other live graph has.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// A snapshot of a graph, ready to launch. Its nodes may change, but not its edges.
+pub struct Executable {
+    graph: Graph,
+    order: Vec<NodeId>,
+}
+
+impl Executable {
+    /// Takes the snapshot. It fails if the graph has a cycle.
+    pub fn new(graph: &Graph) -> Result<Self, Error> {
+        Ok(Self { order: graph.order()?, graph: graph.deep_copy() })
+    }
+
+    /// The snapshot.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// One node, to change for later launches.
+    pub fn node_mut(&mut self, id: NodeId) -> Result<&mut Node, Error> {
+        self.graph.node_mut(id)
+    }
+
+    /// What a launch does, in order.
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        let nodes = self.order.iter().filter_map(|id| self.graph.nodes.get(id));
+        nodes.filter(|node| node.enabled).map(|node| &node.op)
+    }
+
+    /// Takes the operations of a graph of the same shape, pairing nodes by age.
+    pub fn update(&mut self, from: &Graph) -> Result<(), Mismatch> {
+        if from.nodes.len() != self.graph.nodes.len() {
+            return Err(Mismatch::Shape(None));
+        }
+        let ours: BTreeMap<_, _> = from.nodes.keys().zip(self.graph.nodes.keys()).collect();
+        for ((&id, new), old) in from.nodes.iter().zip(self.graph.nodes.values()) {
+            if !new.after.iter().map(|id| ours[id]).eq(&old.after) {
+                return Err(Mismatch::Shape(Some(id)));
+            }
+            if !new.op.is_like(&old.op) {
+                return Err(Mismatch::Kind(id));
+            }
+        }
+        for (new, old) in from.deep_copy().nodes.into_values().zip(self.graph.nodes.values_mut()) {
+            old.op = new.op;
+        }
+        Ok(())
+    }
+}
+
+/// Why a graph cannot update an executable, with the graph's node at which that showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// The nodes or edges differ.
+    Shape(Option<NodeId>),
+    /// A node does another kind of thing.
+    Kind(NodeId),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edges_decide_the_order_and_a_cycle_is_refused() {
+        let mut graph = Graph::default();
+        let [a, b, c] = [(); 3].map(|()| graph.add(Op::Nothing, &[]).unwrap());
+        graph.connect(c, a).unwrap();
+        assert_eq!(graph.order().unwrap(), [b, c, a]);
+        graph.connect(a, c).unwrap();
+        assert!(Executable::new(&graph).is_err());
+        graph.remove(c).unwrap();
+        assert_eq!(graph.order().unwrap(), [a, b]);
+        assert!(graph.add(Op::Nothing, &[c]).is_err());
+    }
+
+    #[test]
+    fn an_update_needs_the_same_shape() {
+        let mut graph = Graph::default();
+        let [a, b] = [(); 2].map(|()| graph.add(Op::Nothing, &[]).unwrap());
+        let mut executable = Executable::new(&graph).unwrap();
+        assert_eq!(executable.update(&graph), Ok(()));
+        graph.connect(a, b).unwrap();
+        assert_eq!(executable.update(&graph), Err(Mismatch::Shape(Some(b))));
+    }
+}

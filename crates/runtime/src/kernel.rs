@@ -1,0 +1,105 @@
+//! Kernels of a loaded module. Nothing is lowered until it is launched.
+
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use softwarp_lower::{self as lower, Needs};
+use softwarp_machine::WARP;
+
+use crate::engine::Code;
+use crate::limits::{DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS};
+use crate::{Error, Module};
+
+#[derive(Default)]
+pub(crate) struct KernelState {
+    needs: OnceLock<Result<Needs, Error>>,
+    code: OnceLock<Result<Code, Error>>,
+    /// The dynamic shared memory that the program has opted in to.
+    dynamic_shared: RwLock<Option<u32>>,
+}
+
+/// A kernel. It keeps its module loaded.
+#[derive(Clone)]
+pub struct Kernel {
+    module: Arc<Module>,
+    index: usize,
+}
+
+impl Kernel {
+    pub(crate) fn new(module: Arc<Module>, index: usize) -> Self {
+        Self { module, index }
+    }
+
+    /// Whether both are the same kernel of the same load.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.module, &other.module) && self.index == other.index
+    }
+
+    /// Its module.
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    /// Its name, parameters and directives.
+    pub fn entry(&self) -> &lower::Kernel {
+        &self.module.image().kernels()[self.index]
+    }
+
+    /// The memory that it asks for. It fails if the kernel can reach something that is not supported.
+    pub fn needs(&self) -> Result<Needs, Error> {
+        self.state().needs.get_or_init(|| Ok(self.module.image().needs(self.index)?)).clone()
+    }
+
+    /// The most threads that a block of it may have.
+    pub fn max_threads(&self) -> u32 {
+        let bound = self.entry().required_threads.or(self.entry().max_threads);
+        bound.map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul)).min(MAX_BLOCK_THREADS)
+    }
+
+    /// The most dynamic shared memory that a launch of it may have.
+    pub fn max_dynamic_shared(&self) -> Result<u32, Error> {
+        match *self.state().dynamic_shared.read().unwrap_or_else(PoisonError::into_inner) {
+            Some(bytes) => Ok(bytes),
+            None => Ok(DEFAULT_SHARED.saturating_sub(self.needs()?.shared_bytes)),
+        }
+    }
+
+    /// Lets launches have this much dynamic shared memory.
+    pub fn set_max_dynamic_shared(&self, bytes: u32) -> Result<(), Error> {
+        let most = MAX_SHARED.saturating_sub(self.needs()?.shared_bytes);
+        if bytes > most {
+            let name = &self.entry().name;
+            return Err(Error::Launch(format!("`{name}` may have {most} bytes of dynamic shared memory, not {bytes}")));
+        }
+        *self.state().dynamic_shared.write().unwrap_or_else(PoisonError::into_inner) = Some(bytes);
+        Ok(())
+    }
+
+    /// How many blocks one multiprocessor is said to hold: 0 for blocks that cannot be launched.
+    pub fn resident_blocks(&self, threads: u32, dynamic_shared: u32) -> Result<u32, Error> {
+        if threads == 0 || threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared()? {
+            return Ok(0);
+        }
+        let by_shared = MAX_SHARED / (self.needs()?.shared_bytes + dynamic_shared).max(1);
+        Ok((RESIDENT_THREADS / threads.next_multiple_of(WARP as u32)).min(RESIDENT_BLOCKS).min(by_shared))
+    }
+
+    /// Lowers the kernel now, if that has not been done.
+    pub fn prepare(&self) -> Result<(), Error> {
+        self.code().map(drop)
+    }
+
+    /// Whether it has been lowered.
+    pub fn is_prepared(&self) -> bool {
+        self.state().code.get().is_some_and(Result::is_ok)
+    }
+
+    pub(crate) fn code(&self) -> Result<&Code, Error> {
+        let module = &self.module;
+        let prepare = || module.context().runtime().engines.prepare(module.image(), self.index, module.placement());
+        self.state().code.get_or_init(prepare).as_ref().map_err(Clone::clone)
+    }
+
+    fn state(&self) -> &KernelState {
+        &self.module.kernels[self.index]
+    }
+}

@@ -1,0 +1,133 @@
+//! Launches: checking one against its kernel, and running it.
+
+use softwarp_machine as machine;
+
+use crate::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
+use crate::{Error, Kernel, Limit, MemoryKind, Notice};
+
+/// The zeroed memory in which the blocks of a cooperative launch count their arrivals.
+const WORKSPACE_BYTES: usize = 64;
+
+/// How many threads a launch has, and what they share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The blocks along each axis.
+    pub grid: [u32; 3],
+    /// The threads of a block along each axis.
+    pub block: [u32; 3],
+    /// The bytes of dynamic shared memory.
+    pub shared: u32,
+    /// Whether the blocks may all wait for each other.
+    pub cooperative: bool,
+}
+
+fn show([x, y, z]: [u32; 3]) -> String {
+    format!("{x}x{y}x{z}")
+}
+
+impl Shape {
+    fn check(&self, kernel: &Kernel) -> Result<(), Error> {
+        let Self { grid, block, shared, cooperative } = *self;
+        for (what, size, limit) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
+            if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
+                return Err(Error::Shape(format!(
+                    "a {what} must be from 1x1x1 to {}, not {}",
+                    show(limit),
+                    show(size)
+                )));
+            }
+        }
+        let (threads, name) = (block.iter().product::<u32>(), &kernel.entry().name);
+        if threads > MAX_BLOCK_THREADS {
+            return Err(Error::Shape(format!("a block may have {MAX_BLOCK_THREADS} threads, not {threads}")));
+        }
+        if let Some(required) = kernel.entry().required_threads.filter(|&required| required != block) {
+            return Err(Error::Launch(format!("`{name}` needs blocks of {}, not {}", show(required), show(block))));
+        }
+        if threads > kernel.max_threads() {
+            return Err(Error::Launch(format!(
+                "`{name}` allows {} threads in a block, not {threads}",
+                kernel.max_threads()
+            )));
+        }
+        if shared > 0 && shared > kernel.max_dynamic_shared()? {
+            let most = kernel.max_dynamic_shared()?;
+            return Err(Error::Launch(format!("`{name}` allows {most} bytes of dynamic shared memory, not {shared}")));
+        }
+        if cooperative {
+            // Programs that were written for a large GPU may not ask what fits.
+            let limit = u64::from(kernel.resident_blocks(threads, shared)? * MAX_MULTIPROCESSORS);
+            let blocks = grid.into_iter().map(u64::from).product();
+            if blocks > limit {
+                return Err(Error::TooManyBlocks { blocks, limit });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A checked launch, with its arguments.
+#[derive(Clone)]
+pub struct Launch {
+    kernel: Kernel,
+    inner: machine::Launch,
+}
+
+impl Launch {
+    /// Checks a launch, and lowers the kernel if this is its first. `arguments` are laid out as the kernel declares.
+    pub fn new(kernel: &Kernel, shape: Shape, arguments: Vec<u8>) -> Result<Self, Error> {
+        shape.check(kernel)?;
+        let (name, wanted) = (&kernel.entry().name, kernel.entry().parameter_bytes as usize);
+        if arguments.len() != wanted {
+            return Err(Error::Launch(format!("`{name}` takes {wanted} bytes of arguments, not {}", arguments.len())));
+        }
+        kernel.prepare()?;
+        let context = kernel.module().context();
+        let mut inner = context.template.clone();
+        (inner.grid, inner.block, inner.params) = (shape.grid, shape.block, arguments);
+        (inner.dynamic_shared, inner.cooperative) = (shape.shared, shape.cooperative);
+        inner.stack_size = context.limit(Limit::Stack) as u32;
+        Ok(Self { kernel: kernel.clone(), inner })
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// The shape.
+    pub fn shape(&self) -> Shape {
+        let machine::Launch { grid, block, dynamic_shared, cooperative, .. } = self.inner;
+        Shape { grid, block, shared: dynamic_shared, cooperative }
+    }
+
+    /// The arguments.
+    pub fn arguments(&self) -> &[u8] {
+        &self.inner.params
+    }
+
+    pub(crate) fn with_current_textures(mut self) -> Self {
+        self.inner.textures = self.kernel.module().context().textures().clone();
+        self
+    }
+
+    pub(crate) fn run(&self) -> Result<(), Error> {
+        let runtime = self.kernel.module().context().runtime();
+        let (code, memory) = (self.kernel.code()?, runtime.memory());
+        let outcome = if self.inner.cooperative {
+            let mut launch = self.inner.clone();
+            launch.grid_workspace = memory.allocate(WORKSPACE_BYTES as u64, MemoryKind::Module)?;
+            memory.write(launch.grid_workspace, &[0; WORKSPACE_BYTES])?;
+            let outcome = code.run(runtime, &launch);
+            memory.free(launch.grid_workspace)?;
+            outcome
+        } else {
+            code.run(runtime, &self.inner)
+        };
+        let printed = self.inner.services.take_output();
+        if !printed.is_empty() {
+            runtime.tell(Notice::Printed(&printed));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,157 @@
+//! What all contexts share: memory, threads, the queue and the engines.
+
+use std::fmt;
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use softwarp_machine::{Fault, Memory, Pool, Simd, Stop, StopReason};
+
+use crate::engine::Engines;
+use crate::op::Work;
+use crate::queue::Queue;
+use crate::watchdog::Watchdog;
+use crate::{Error, Settings, limits, lock};
+
+/// How long shutting down waits for work that does not heed the request to stop, such as a host function.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
+
+/// Something for the user to see. The runtime prints nothing by itself.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    /// What kernels have printed.
+    Printed(&'a [u8]),
+    /// A context has failed. Its next wait returns the same error.
+    Failed(&'a Error),
+    /// Something that would make runs better, such as installing LLVM.
+    Advice(&'a str),
+}
+
+impl fmt::Display for Notice<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Printed(bytes) => String::from_utf8_lossy(bytes).fmt(f),
+            Self::Failed(error) => error.fmt(f),
+            Self::Advice(advice) => advice.fmt(f),
+        }
+    }
+}
+
+/// The CPU, ready to run kernels.
+pub struct Runtime {
+    settings: Settings,
+    simd: Simd,
+    memory: Arc<Memory>,
+    pool: Pool,
+    pub(crate) queue: Arc<Queue<Work>>,
+    pub(crate) engines: Engines,
+    watchdog: Option<Watchdog>,
+    /// Each context's flag.
+    stops: Mutex<Vec<Weak<Stop>>>,
+    listener: Box<dyn Fn(Notice<'_>) + Send + Sync>,
+    next_id: AtomicU64,
+}
+
+impl Runtime {
+    /// Reserves the device's memory. Any thread may call `listener`.
+    pub fn new(settings: Settings, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Result<Arc<Self>, Error> {
+        let simd = settings.simd.unwrap_or_else(Simd::detect);
+        if simd > Simd::detect() {
+            let expected = format!("no wider than this processor's {}", Simd::detect().name());
+            return Err(Error::Setting { name: "SOFTWARP_SIMD", value: simd.name().to_owned(), expected });
+        }
+        let threads = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        Ok(Arc::new(Self {
+            simd,
+            memory: Arc::new(Memory::new()?),
+            pool: Pool::new(threads),
+            queue: Queue::new(),
+            engines: Engines::new(&settings, simd)?,
+            watchdog: settings.timeout.map(Watchdog::new).transpose()?,
+            stops: Mutex::default(),
+            listener: Box::new(listener),
+            next_id: AtomicU64::new(1),
+            settings,
+        }))
+    }
+
+    /// What it was started with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The widest vector instructions in use.
+    pub fn simd(&self) -> Simd {
+        self.simd
+    }
+
+    /// The memory of all devices.
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.memory
+    }
+
+    /// The threads that run kernels.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// How many multiprocessors a device reports: one for each thread.
+    pub fn multiprocessors(&self) -> u32 {
+        self.pool.threads().min(limits::MAX_MULTIPROCESSORS as usize) as u32
+    }
+
+    /// Waits for all that any context has been given.
+    pub fn finish(&self) {
+        self.queue.wait(&self.queue.unfinished(None));
+    }
+
+    /// Stops every context's kernels, now and until the context's fault is cleared.
+    pub fn interrupt(&self) {
+        lock(&self.stops).iter().filter_map(Weak::upgrade).for_each(|stop| stop.raise(StopReason::Interrupted));
+    }
+
+    /// Stops what is running, drops what is pending, and waits for both kernels and compilers, so that the process
+    /// can exit.
+    pub fn shut_down(&self) {
+        self.queue.close(Duration::ZERO);
+        self.interrupt();
+        self.queue.close(SHUTDOWN_LIMIT);
+        self.engines.shut_down();
+    }
+
+    pub(crate) fn tell(&self, notice: Notice<'_>) {
+        (self.listener)(notice);
+    }
+
+    /// Runs a launch within the time limit.
+    pub(crate) fn timed(&self, stop: &Arc<Stop>, run: impl FnOnce() -> Result<(), Box<Fault>>) -> Result<(), Error> {
+        Ok(match &self.watchdog {
+            Some(watchdog) => watchdog.watch(stop, run),
+            None => run(),
+        }?)
+    }
+
+    pub(crate) fn fresh_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn enrol(&self, stop: &Arc<Stop>) {
+        let mut stops = lock(&self.stops);
+        stops.retain(|stop| stop.strong_count() > 0);
+        stops.push(Arc::downgrade(stop));
+    }
+
+    pub(crate) fn overlaps_device(&self, range: Range<u64>) -> bool {
+        let device = self.memory.reserved();
+        range.start < device.end && device.start < range.end
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // Every job keeps the runtime alive, so there is none to wait for but perhaps the one that is dropping it.
+        self.queue.close(Duration::ZERO);
+    }
+}

@@ -1,0 +1,217 @@
+//! The choices that a user makes with `SOFTWARP_*` variables or the flags of the same names.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::{Error, Simd};
+
+/// The most threads that may run kernels.
+pub const MAX_THREADS: usize = 4096;
+/// The most devices that one process may show.
+pub const MAX_DEVICES: u32 = 64;
+
+/// Which engine runs kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Engine {
+    /// Interpret a kernel until compiling it would have paid off.
+    #[default]
+    Auto,
+    /// Always interpret.
+    Interp,
+    /// Always compile; a kernel that cannot be compiled is an error.
+    Jit,
+}
+
+/// Where to find LLVM.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Llvm {
+    /// Search the system's folders.
+    #[default]
+    Search,
+    /// Load this file.
+    Path(PathBuf),
+    /// Do without.
+    None,
+}
+
+/// The compute capability that devices report. It changes what clients compile for, not what runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Capability {
+    /// The 8 of 8.6.
+    pub major: u32,
+    /// The 6 of 8.6.
+    pub minor: u32,
+}
+
+impl Capability {
+    /// What may be reported: the capabilities of real GPUs whose instructions all run.
+    const KNOWN: [(u32, u32); 11] =
+        [(5, 0), (5, 2), (6, 0), (6, 1), (7, 0), (7, 2), (7, 5), (8, 0), (8, 6), (8, 7), (8, 9)];
+    const EXPECTED: &str = "one of 5.0, 5.2, 6.0, 6.1, 7.0, 7.2, 7.5, 8.0, 8.6, 8.7 or 8.9";
+}
+
+impl FromStr for Capability {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::KNOWN.into_iter().map(|(major, minor)| Self { major, minor });
+        { known }.find(|known| known.to_string() == text).ok_or_else(|| format!("expected {}", Self::EXPECTED))
+    }
+}
+
+impl std::fmt::Display for Capability {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Everything that a [`Runtime`](crate::Runtime) is told when it starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// `SOFTWARP_ENGINE`.
+    pub engine: Engine,
+    /// `SOFTWARP_THREADS`: how many threads run kernels; by default, one for each core.
+    pub threads: Option<usize>,
+    /// `SOFTWARP_TIMEOUT`: how long one launch may run.
+    pub timeout: Option<Duration>,
+    /// `SOFTWARP_LLVM`.
+    pub llvm: Llvm,
+    /// `SOFTWARP_SIMD`; by default, the widest that the processor has.
+    pub simd: Option<Simd>,
+    /// `SOFTWARP_LOG`: whether to trace what happens.
+    pub log: bool,
+    /// `SOFTWARP_CHECK`: whether to look for memory bugs and races.
+    pub check: bool,
+    /// `SOFTWARP_PROFILE`: whether to count what each line does.
+    pub profile: bool,
+    /// `SOFTWARP_REPORT`: where findings go as JSON.
+    pub report: Option<PathBuf>,
+    /// `SOFTWARP_DEVICES`: how many devices to show.
+    pub devices: u32,
+    /// `SOFTWARP_CAPABILITY`.
+    pub capability: Capability,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            engine: Engine::Auto,
+            threads: None,
+            timeout: None,
+            llvm: Llvm::Search,
+            simd: None,
+            log: false,
+            check: false,
+            profile: false,
+            report: None,
+            devices: 1,
+            capability: Capability { major: 8, minor: 0 },
+        }
+    }
+}
+
+impl Settings {
+    /// Reads the process's environment. An empty variable counts as unset.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::from_variables(|name| std::env::var_os(name))
+    }
+
+    /// Reads the variables that `lookup` knows.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
+        let variables = Variables(lookup);
+        let defaults = Self::default();
+        let engines = [("auto", Engine::Auto), ("interp", Engine::Interp), ("jit", Engine::Jit)];
+        Ok(Self {
+            engine: variables
+                .parse("SOFTWARP_ENGINE", "auto, interp or jit", |text| choose(text, &engines))?
+                .unwrap_or_default(),
+            threads: variables.parse("SOFTWARP_THREADS", &format!("a number from 1 to {MAX_THREADS}"), |text| {
+                text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads))
+            })?,
+            timeout: variables.parse("SOFTWARP_TIMEOUT", "a number of seconds above 0", |text| {
+                Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|timeout| !timeout.is_zero())
+            })?,
+            llvm: match variables.get("SOFTWARP_LLVM") {
+                None => Llvm::Search,
+                Some(value) if value == "none" => Llvm::None,
+                Some(path) => Llvm::Path(path.into()),
+            },
+            simd: variables.parse("SOFTWARP_SIMD", "sse2, avx2 or avx512", Simd::from_name)?,
+            log: variables.switch("SOFTWARP_LOG")?,
+            check: variables.switch("SOFTWARP_CHECK")?,
+            profile: variables.switch("SOFTWARP_PROFILE")?,
+            report: variables.get("SOFTWARP_REPORT").map(PathBuf::from),
+            devices: variables
+                .parse("SOFTWARP_DEVICES", &format!("a number from 1 to {MAX_DEVICES}"), |text| {
+                    text.parse().ok().filter(|devices| (1..=MAX_DEVICES).contains(devices))
+                })?
+                .unwrap_or(defaults.devices),
+            capability: variables
+                .parse("SOFTWARP_CAPABILITY", Capability::EXPECTED, |text| text.parse().ok())?
+                .unwrap_or(defaults.capability),
+        })
+    }
+}
+
+struct Variables<F>(F);
+
+impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
+    fn get(&self, name: &str) -> Option<OsString> {
+        self.0(name).filter(|value| !value.is_empty())
+    }
+
+    fn parse<T>(
+        &self,
+        name: &'static str,
+        expected: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        let value = value.to_string_lossy();
+        match read(value.trim()) {
+            None => Err(Error::Setting { name, value: value.into_owned(), expected: expected.to_owned() }),
+            parsed => Ok(parsed),
+        }
+    }
+
+    fn switch(&self, name: &'static str) -> Result<bool, Error> {
+        let on = ["1", "true", "on", "yes"].map(|word| (word, true));
+        let off = ["0", "false", "off", "no"].map(|word| (word, false));
+        Ok(self.parse(name, "1 or 0", |text| choose(text, &on).or(choose(text, &off)))?.unwrap_or(false))
+    }
+}
+
+fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Option<T> {
+    choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, choice)| choice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<Settings, Error> {
+        Settings::from_variables(|asked| (asked == name).then(|| value.into()))
+    }
+
+    #[test]
+    fn values_are_read() {
+        assert_eq!(with("SOFTWARP_ENGINE", "").unwrap(), Settings::default());
+        assert_eq!(with("SOFTWARP_ENGINE", "jit").unwrap().engine, Engine::Jit);
+        assert_eq!(with("SOFTWARP_TIMEOUT", "0.5").unwrap().timeout, Some(Duration::from_millis(500)));
+        assert_eq!(with("SOFTWARP_LLVM", "none").unwrap().llvm, Llvm::None);
+        assert_eq!(with("SOFTWARP_CAPABILITY", "7.5").unwrap().capability, Capability { major: 7, minor: 5 });
+        assert!(!with("SOFTWARP_CHECK", "0").unwrap().check);
+    }
+
+    #[test]
+    fn a_bad_value_names_the_variable_and_what_would_do() {
+        let message = with("SOFTWARP_ENGINE", "fast").unwrap_err().to_string();
+        assert_eq!(message, "SOFTWARP_ENGINE is `fast`, but must be auto, interp or jit");
+        let bad = [("THREADS", "0"), ("TIMEOUT", "-1"), ("TIMEOUT", "nan"), ("DEVICES", "65"), ("CAPABILITY", "9.0")];
+        for (name, value) in bad {
+            assert!(with(&format!("SOFTWARP_{name}"), value).is_err(), "{name}={value}");
+        }
+    }
+}

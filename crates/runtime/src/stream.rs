@@ -1,0 +1,203 @@
+//! Streams: sequences of operations that run in order, and later than the call that submits them.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use crate::capture::Position;
+use crate::event::Record;
+use crate::op::Work;
+use crate::queue::{Line, Mark, Marks, Role};
+use crate::{CaptureError, Context, Error, Event, Executable, Op, Transfer, lock};
+
+/// Whether a stream takes turns with its context's default stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocking {
+    /// Its work waits for what the default stream was given earlier, and the other way round.
+    Yes,
+    /// It is independent.
+    No,
+}
+
+/// A sequence of operations. Work that is pending when the stream is dropped still runs.
+pub struct Stream {
+    id: u64,
+    context: Arc<Context>,
+    pub(crate) line: Arc<Line>,
+    pub(crate) capture: Mutex<Option<Position>>,
+}
+
+impl Stream {
+    /// An empty stream.
+    pub fn new(context: &Arc<Context>, blocking: Blocking) -> Arc<Self> {
+        let role = if blocking == Blocking::Yes { Role::Blocking } else { Role::NonBlocking };
+        Self::on(context, Line::new(context.id(), role), context.runtime().fresh_id())
+    }
+
+    pub(crate) fn on(context: &Arc<Context>, line: Arc<Line>, id: u64) -> Arc<Self> {
+        Arc::new(Self { id, context: context.clone(), line, capture: Mutex::new(None) })
+    }
+
+    /// A number that no other stream has.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The context that the stream belongs to.
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Adds an operation to the stream, or to the graph that it is capturing.
+    pub fn submit(self: &Arc<Self>, op: Op) -> Result<(), Error> {
+        self.check()?;
+        if let Op::Fill(fill) = &op {
+            fill.check(self.context.runtime())?;
+        }
+        if let Some(position) = &mut *lock(&self.capture) {
+            return position.append(op);
+        }
+        match op {
+            Op::Record(event) => self.record(&event),
+            Op::Wait(event) => self.wait(&event),
+            Op::Graph(graph) => {
+                let executable = Executable::new(&graph.lock())?;
+                self.launch_graph(&executable)
+            }
+            Op::Nothing | Op::Alloc(_) => Ok(()),
+            Op::Launch(launch) => {
+                self.enqueue(Op::Launch(launch.with_current_textures()), None);
+                Ok(())
+            }
+            op => {
+                self.enqueue(op, None);
+                Ok(())
+            }
+        }
+    }
+
+    /// Submits every operation of a graph.
+    pub fn launch_graph(self: &Arc<Self>, executable: &Executable) -> Result<(), Error> {
+        self.refuse_capture()?;
+        executable.ops().try_for_each(|op| self.submit(op.clone()))?;
+        // The graph may be destroyed before it has run, and its memory must outlast the launch.
+        for op in executable.ops().filter(|op| matches!(op, Op::Alloc(_))) {
+            self.enqueue(op.clone(), None);
+        }
+        Ok(())
+    }
+
+    /// Moves `event` to the end of what has been submitted.
+    pub fn record(self: &Arc<Self>, event: &Event) -> Result<(), Error> {
+        self.check()?;
+        if let Some(position) = self.capture() {
+            event.set(Record::Captured(position));
+            return Ok(());
+        }
+        let time = Arc::new(OnceLock::new());
+        let mark = if self.has_work() {
+            let time = time.clone();
+            Some(self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = time.set(Instant::now()))), None))
+        } else {
+            time.get_or_init(Instant::now);
+            None
+        };
+        event.set(Record::Queued { context: self.context.clone(), mark, time });
+        Ok(())
+    }
+
+    /// Makes later work wait for the point at which `event` stands now.
+    pub fn wait(self: &Arc<Self>, event: &Event) -> Result<(), Error> {
+        self.check()?;
+        match (event.get(), self.capture()) {
+            (Record::Captured(position), _) => return self.join(&position),
+            (Record::Queued { .. }, Some(own)) => return Err(own.capture.spoil(CaptureError::Isolation)),
+            (Record::Queued { mark: Some(mark), .. }, None) if !mark.is_reached() => {
+                self.enqueue(Op::Nothing, Some(mark));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Waits for everything submitted, and returns the context's fault if it has one.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.refuse_capture()?;
+        self.context.runtime().queue.wait(&self.ahead());
+        self.context.check()
+    }
+
+    /// Whether everything submitted has finished.
+    pub fn is_idle(&self) -> Result<bool, Error> {
+        self.refuse_capture()?;
+        let idle = self.context.runtime().queue.poll(&self.ahead());
+        self.context.check().map(|()| idle)
+    }
+
+    /// Waits for everything submitted, then copies on the calling thread.
+    pub fn copy_now(&self, transfer: &Transfer) -> Result<(), Error> {
+        self.synchronize()?;
+        transfer.run(self.context.runtime());
+        Ok(())
+    }
+
+    /// Submits a copy that has done with its pageable host memory when the call returns. A captured copy keeps its
+    /// addresses, as a graph reads them at each launch.
+    pub fn submit_copy(self: &Arc<Self>, transfer: Transfer) -> Result<(), Error> {
+        if !transfer.is_pageable() || lock(&self.capture).is_some() {
+            return self.submit(Op::Copy(transfer));
+        }
+        match self.has_work().then(|| transfer.staged()).flatten() {
+            Some(staged) => self.submit(Op::Copy(staged)),
+            None => self.copy_now(&transfer),
+        }
+    }
+
+    /// Copies `bytes` to device memory, in stream order.
+    pub fn write(self: &Arc<Self>, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        self.refuse_capture()?;
+        // SAFETY: the slice is only read, and `submit_copy` does not keep pageable memory outside a capture.
+        let transfer = unsafe { Transfer::upload(self.context.runtime(), address, bytes) }?;
+        self.submit_copy(transfer)
+    }
+
+    /// Waits for everything submitted, and copies device memory into `bytes`.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        // SAFETY: the slice is borrowed mutably until the copy has run.
+        self.copy_now(&unsafe { Transfer::download(self.context.runtime(), bytes, address) }?)
+    }
+
+    /// Submits a copy within device memory.
+    pub fn copy(self: &Arc<Self>, to: u64, from: u64, bytes: u64) -> Result<(), Error> {
+        self.submit(Op::Copy(Transfer::within_device(self.context.runtime(), to, from, bytes)?))
+    }
+
+    /// Whether something submitted now would have to wait.
+    pub fn has_work(&self) -> bool {
+        !self.ahead().is_empty()
+    }
+
+    fn ahead(&self) -> Marks {
+        self.context.runtime().queue.ahead_of(&self.line)
+    }
+
+    fn enqueue(&self, op: Op, after: Option<Mark>) -> Mark {
+        self.context.runtime().queue.submit(&self.line, Work { context: self.context.clone(), op }, after)
+    }
+
+    /// Fails after a fault, and where using the default stream would mean waiting for a stream that is capturing.
+    fn check(&self) -> Result<(), Error> {
+        if self.line.role() == Role::Default {
+            self.context.spoil_captures(CaptureError::Implicit, |role| role == Role::Blocking)?;
+        }
+        self.context.check()
+    }
+
+    /// Fails, and spoils the capture, if the stream is capturing.
+    pub fn refuse_capture(&self) -> Result<(), Error> {
+        match &*lock(&self.capture) {
+            Some(position) => Err(position.capture.spoil(CaptureError::Unsupported)),
+            None => Ok(()),
+        }?;
+        self.check()
+    }
+}

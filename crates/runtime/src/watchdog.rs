@@ -1,0 +1,59 @@
+//! Stops launches that run past the time limit.
+
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use softwarp_machine::{Stop, StopReason};
+
+use crate::{Error, lock};
+
+type Watched = Mutex<Vec<(Instant, Arc<Stop>)>>;
+
+/// A thread that sleeps until the oldest running launch is due. All have the same limit, so a new launch is never due
+/// before the thread wakes, and need not wake it.
+pub(crate) struct Watchdog {
+    running: Arc<Watched>,
+    /// Dropping it ends the thread.
+    _alive: Sender<()>,
+}
+
+/// The thread does not wake more often than this, however short the limit.
+const LEAST_SLEEP: Duration = Duration::from_millis(1);
+
+impl Watchdog {
+    pub fn new(limit: Duration) -> Result<Self, Error> {
+        let (running, (alive, ended)) = (Arc::<Watched>::default(), channel());
+        let watched = running.clone();
+        let stop_overdue = move || {
+            let mut sleep = limit;
+            for (start, stop) in lock(&watched).iter() {
+                match limit.checked_sub(start.elapsed()) {
+                    Some(left) => sleep = sleep.min(left),
+                    None => stop.raise(StopReason::Timeout),
+                }
+            }
+            sleep.max(LEAST_SLEEP)
+        };
+        std::thread::Builder::new()
+            .name("softwarp-timer".into())
+            .spawn(move || while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {})
+            .map_err(|error| {
+                Error::Internal(format!("cannot start the thread that enforces the time limit: {error}"))
+            })?;
+        Ok(Self { running, _alive: alive })
+    }
+
+    /// Calls `run`, and raises `stop` if that takes too long.
+    pub fn watch<T, E>(&self, stop: &Arc<Stop>, run: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let start = Instant::now();
+        lock(&self.running).push((start, stop.clone()));
+        let outcome = run();
+        lock(&self.running).retain(|(since, other)| *since != start || !Arc::ptr_eq(other, stop));
+        // A launch that finished just in time must not stop the next one.
+        if outcome.is_ok() && stop.reason() == Some(StopReason::Timeout) {
+            stop.clear();
+        }
+        outcome
+    }
+}
