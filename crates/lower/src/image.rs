@@ -93,6 +93,21 @@ struct Declared {
 }
 
 impl Module {
+    /// The names that it defines for other modules.
+    pub fn exports(&self) -> impl Iterator<Item = &str> {
+        self.shared_names(true)
+    }
+
+    /// The names that it declares, and leaves to other modules to define.
+    pub fn imports(&self) -> impl Iterator<Item = &str> {
+        self.shared_names(false)
+    }
+
+    fn shared_names(&self, defined: bool) -> impl Iterator<Item = &str> {
+        let shared = move |symbol: &Declared| symbol.defined == defined && symbol.linkage != Linkage::Internal;
+        self.all_symbols().map(|symbol| self.declared(symbol)).filter(shared).map(|symbol| self.name(symbol.name))
+    }
+
     fn declared(&self, symbol: Symbol) -> Declared {
         match symbol {
             Symbol::Variable(index) => {

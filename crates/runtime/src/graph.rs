@@ -150,6 +150,7 @@ impl SharedGraph {
 }
 
 /// A snapshot of a graph, ready to launch. Its nodes may change, but not its edges.
+#[derive(Clone)]
 pub struct Executable {
     graph: Graph,
     order: Vec<NodeId>,

@@ -1,0 +1,12 @@
+//! The parts of the runtime API that differ from the driver API's.
+
+pub(crate) mod array;
+pub(crate) mod copy;
+pub(crate) mod device;
+pub(crate) mod error;
+pub(crate) mod launch;
+pub(crate) mod properties;
+pub(crate) mod register;
+
+pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] =
+    &[array::SYMBOLS, copy::SYMBOLS, device::SYMBOLS, error::SYMBOLS, launch::SYMBOLS, register::SYMBOLS];

@@ -1,0 +1,132 @@
+//! The calls with which a program built by nvcc announces its code before `main`. They only take notes: the driver
+//! does not start, and no fatbin is opened.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::call::{Call, enter};
+use crate::abi::prelude::*;
+use crate::driver::context;
+use crate::driver::library::{KERNELS, LIBRARIES, Library};
+use crate::process;
+
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { functions: BTreeMap::new(), variables: BTreeMap::new(), managed: Vec::new() });
+
+struct Registry {
+    /// The library and the kernel of each host function.
+    functions: BTreeMap<u64, (Handle, Handle)>,
+    /// The library and the name of each variable, by the address that stands for it on the host.
+    variables: BTreeMap<u64, (Handle, String)>,
+    /// The library and name of each managed variable, and the pointer through which the host reaches it.
+    managed: Vec<(Handle, String, Out<u64>)>,
+}
+
+pub(crate) fn kernel_of(host_function: u64) -> Option<Handle> {
+    lock(&REGISTRY).functions.get(&host_function).map(|&(_, kernel)| kernel)
+}
+
+/// The host function that launches `function`, which is called `name`.
+pub(crate) fn host_function(name: &str, function: Handle) -> Option<u64> {
+    let (context, functions) = (context::current().ok()?, lock(&REGISTRY).functions.clone());
+    let launches =
+        |kernel| KERNELS.get(kernel).is_ok_and(|it| it.is_called(name) && it.function(&context).ok() == Some(function));
+    functions.into_iter().find(|&(_, (_, kernel))| launches(kernel)).map(|(host, _)| host)
+}
+
+/// The address and size in the current context of the variable that a host address stands for.
+pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
+    let (library, name) = lock(&REGISTRY).variables.get(&symbol).cloned().ok_or(INVALID_SYMBOL)?;
+    LIBRARIES.get(library)?.module(&*context::current()?)?.inner.variable(&name).map_err(|_| INVALID_SYMBOL)
+}
+
+/// Runs a call that has no way to fail. What it leaves undone shows as an error when the kernel or variable is used.
+fn note(body: impl FnOnce() -> Status) {
+    if process::is_usable() {
+        drop(catch_unwind(AssertUnwindSafe(body)));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterFatBinary(fatbin: In<u8>) -> Handle {
+    if process::is_usable() { Library::register(fatbin) } else { 0 }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterFatBinaryEnd(_library: Handle) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaUnregisterFatBinary(library: Handle) {
+    note(|| {
+        let mut registry = lock(&REGISTRY);
+        registry.functions.retain(|_, (owner, _)| *owner != library);
+        registry.variables.retain(|_, (owner, _)| *owner != library);
+        registry.managed.retain(|(owner, ..)| *owner != library);
+        drop(registry);
+        LIBRARIES.remove(library).map(drop)
+    });
+}
+
+// Here and below, the arguments after the name say nothing that the PTX does not.
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterFunction(library: Handle, host_function: u64, _symbol: Text, name: Text) {
+    note(|| {
+        let kernel = LIBRARIES.get(library)?.kernel(&name.string()?);
+        // Several files may hold one instance of a template, and any of them will do.
+        lock(&REGISTRY).functions.entry(host_function).or_insert((library, kernel));
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterVar(library: Handle, host_variable: u64, _symbol: Text, name: Text) {
+    note(|| {
+        lock(&REGISTRY).variables.entry(host_variable).or_insert((library, name.string()?.into_owned()));
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterManagedVar(library: Handle, pointer: Out<u64>, _symbol: Text, name: Text) {
+    note(|| {
+        lock(&REGISTRY).managed.push((library, name.string()?.into_owned(), pointer));
+        Ok(())
+    });
+}
+
+/// Called before the host first touches a managed variable of the library. Returns whether it now may.
+#[unsafe(no_mangle)]
+extern "C" fn __cudaInitModule(library: Handle) -> u8 {
+    const CALL: Call = Call::named("__cudaInitModule");
+    let place_variables = || {
+        let module = LIBRARIES.get(library)?.module(&*context::current()?)?;
+        let Registry { managed, variables, .. } = &mut *lock(&REGISTRY);
+        for (_, name, pointer) in managed.iter().filter(|(owner, ..)| *owner == library) {
+            let address = module.inner.variable(name)?.0;
+            pointer.set(address)?;
+            variables.insert(address, (library, name.clone()));
+        }
+        Ok(())
+    };
+    u8::from(enter(&CALL, &[("library", &library)], &place_variables) == 0)
+}
+
+api!(
+    #[also(cudaGetKernel)]
+    fn __cudaGetKernel(kernel: Out<Handle>, host_function: u64) -> Status {
+        kernel.set(kernel_of(host_function).ok_or(INVALID_DEVICE_FUNCTION)?)
+    }
+
+    fn cudaGetFuncBySymbol(function: Out<Handle>, host_function: u64) -> Status {
+        let kernel = KERNELS.get(kernel_of(host_function).ok_or(INVALID_DEVICE_FUNCTION)?)?;
+        function.set(kernel.function(&*context::current()?)?)
+    }
+
+    fn cudaGetSymbolAddress(address: Out<u64>, symbol: u64) -> Status {
+        address.set(variable(symbol)?.0)
+    }
+
+    fn cudaGetSymbolSize(size: Out<u64>, symbol: u64) -> Status {
+        size.set(variable(symbol)?.1)
+    }
+);

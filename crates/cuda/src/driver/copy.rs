@@ -1,0 +1,312 @@
+//! Copies. Every form comes down to two places and an extent.
+
+use rt::{Extent, Place, Transfer};
+
+use super::array::ARRAYS;
+use super::{context, stream};
+use crate::abi::prelude::*;
+
+pub(crate) const HOST: u32 = 1;
+pub(crate) const DEVICE: u32 = 2;
+pub(crate) const ARRAY: u32 = 3;
+pub(crate) const UNIFIED: u32 = 4;
+
+/// One half of `CUDA_MEMCPY3D` or `CUDA_MEMCPY3D_PEER`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct End {
+    /// In bytes.
+    pub x: u64,
+    pub y: u64,
+    pub z: u64,
+    pub level: u64,
+    pub kind: u32,
+    pub host: u64,
+    pub device: u64,
+    pub array: Handle,
+    pub context: Handle,
+    pub pitch: u64,
+    pub height: u64,
+}
+
+/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Copy3d {
+    pub from: End,
+    pub to: End,
+    pub size: [u64; 3],
+}
+
+/// One half of `CUDA_MEMCPY2D`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FlatEnd {
+    x: u64,
+    y: u64,
+    kind: u32,
+    host: u64,
+    device: u64,
+    array: Handle,
+    pitch: u64,
+}
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Copy2d {
+    from: FlatEnd,
+    to: FlatEnd,
+    width: u64,
+    height: u64,
+}
+
+impl End {
+    pub fn linear(kind: u32, address: u64, pitch: u64) -> Self {
+        Self { kind, host: address, device: address, pitch, ..Self::default() }
+    }
+
+    pub fn array(array: Handle, x: u64, y: u64) -> Self {
+        Self { kind: ARRAY, array, x, y, ..Self::default() }
+    }
+
+    fn place(&self, extent: Extent) -> Result<Place> {
+        let fits = |start: u64, size: u64, room: u64| start.checked_add(size).is_some_and(|end| end <= room);
+        let (start, pitch, height) = match self.kind {
+            ARRAY => {
+                let array = ARRAYS.get(self.array)?;
+                let (pitch, [height, depth]) = (array.layout.pitch(), array.rows_and_slices());
+                require(fits(self.x, extent.width, pitch) && fits(self.y, extent.height, height))?;
+                require(fits(self.z, extent.depth, depth))?;
+                (array.address, pitch, height)
+            }
+            HOST | DEVICE | UNIFIED => {
+                // A single row needs no pitch, and a single slice no height.
+                require((extent.height == 1 && self.y == 0) || fits(self.x, extent.width, self.pitch))?;
+                require((extent.depth == 1 && self.z == 0) || fits(self.y, extent.height, self.height))?;
+                (if self.kind == HOST { self.host } else { self.device }, self.pitch, self.height)
+            }
+            _ => return Err(INVALID_VALUE),
+        };
+        let slice = pitch.saturating_mul(height);
+        let offsets = [self.x, self.y.saturating_mul(pitch), self.z.saturating_mul(slice)];
+        require(start != 0)?;
+        let address = offsets.into_iter().fold(start, u64::saturating_add);
+        Ok(Place { address, pitch, slice, may_be_host: matches!(self.kind, HOST | UNIFIED) })
+    }
+
+    fn of(place: Place) -> Self {
+        let kind = if place.may_be_host { UNIFIED } else { DEVICE };
+        Self {
+            height: place.slice.checked_div(place.pitch).unwrap_or(0),
+            ..Self::linear(kind, place.address, place.pitch)
+        }
+    }
+}
+
+impl Copy3d {
+    pub fn flat(to: End, from: End, width: u64, height: u64) -> Self {
+        Self { from, to, size: [width, height, 1] }
+    }
+
+    pub fn row(to: (u32, u64), from: (u32, u64), size: u64) -> Self {
+        Self::flat(End::linear(to.0, to.1, 0), End::linear(from.0, from.1, 0), size, 1)
+    }
+
+    /// A description that copies what `transfer` does.
+    pub fn of(transfer: &Transfer) -> Self {
+        let (to, from, Extent { width, height, depth }) = transfer.parts();
+        Self { from: End::of(from), to: End::of(to), size: [width, height, depth] }
+    }
+
+    pub fn transfer(&self) -> Result<Transfer> {
+        let [width, height, depth] = self.size;
+        let extent = Extent { width, height, depth };
+        let place = |end: &End| if extent.is_empty() { Ok(Place::device(0)) } else { end.place(extent) };
+        // SAFETY: the API has the program keep its own memory valid until the copy has run.
+        Ok(unsafe { Transfer::new(runtime()?, place(&self.to)?, place(&self.from)?, extent) }?)
+    }
+
+    /// Copies in the order of the null stream, and returns when that is done.
+    pub fn now(&self) -> Status {
+        let stream = stream::find(0)?;
+        stream.inner.context().check()?;
+        Ok(stream.inner.copy_now(&self.transfer()?)?)
+    }
+
+    pub fn submit(&self, stream: Handle) -> Status {
+        let stream = stream::find(stream)?;
+        stream.inner.context().check()?;
+        Ok(stream.inner.submit_copy(self.transfer()?)?)
+    }
+}
+
+impl From<Copy2d> for Copy3d {
+    fn from(copy: Copy2d) -> Self {
+        let end = |FlatEnd { x, y, kind, host, device, array, pitch }| End {
+            x,
+            y,
+            kind,
+            host,
+            device,
+            array,
+            pitch,
+            ..End::default()
+        };
+        Self::flat(end(copy.to), end(copy.from), copy.width, copy.height)
+    }
+}
+
+/// Where a run of bytes starts in an array, whose rows follow each other.
+pub(crate) fn in_array(array: Handle, offset: u64, size: u64) -> Result<(u32, u64)> {
+    let array = ARRAYS.get(array)?;
+    require(offset.checked_add(size).is_some_and(|end| end <= array.layout.bytes()))?;
+    Ok((DEVICE, array.address + offset))
+}
+
+/// A copy between devices that does not return early is ordered against the work of both.
+pub(crate) fn between(copy: &Copy3d, contexts: [Arc<context::Context>; 2]) -> Status {
+    contexts.iter().try_for_each(|context| context.default_stream.inner.synchronize())?;
+    copy.now()
+}
+
+api!(
+    #[per_thread(ptds)]
+    fn cuMemcpy(to: u64, from: u64, size: u64) -> Status {
+        Copy3d::row((UNIFIED, to), (UNIFIED, from), size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyAsync(to: u64, from: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row((UNIFIED, to), (UNIFIED, from), size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyHtoD_v2(to: u64, from: u64, size: u64) -> Status {
+        Copy3d::row((DEVICE, to), (HOST, from), size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row((DEVICE, to), (HOST, from), size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyDtoH_v2(to: u64, from: u64, size: u64) -> Status {
+        Copy3d::row((HOST, to), (DEVICE, from), size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row((HOST, to), (DEVICE, from), size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyDtoD_v2(to: u64, from: u64, size: u64) -> Status {
+        Copy3d::row((DEVICE, to), (DEVICE, from), size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row((DEVICE, to), (DEVICE, from), size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyPeer(to: u64, to_context: Handle, from: u64, from_context: Handle, size: u64) -> Status {
+        let contexts = [context::find(to_context)?, context::find(from_context)?];
+        between(&Copy3d::row((DEVICE, to), (DEVICE, from), size), contexts)
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyPeerAsync(
+        to: u64,
+        to_context: Handle,
+        from: u64,
+        from_context: Handle,
+        size: u64,
+        stream: Handle,
+    ) -> Status {
+        context::find(to_context).and(context::find(from_context))?;
+        cuMemcpyDtoDAsync_v2(to, from, size, stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyDtoA_v2(to: Handle, offset: u64, from: u64, size: u64) -> Status {
+        Copy3d::row(in_array(to, offset, size)?, (DEVICE, from), size).now()
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyAtoD_v2(to: u64, from: Handle, offset: u64, size: u64) -> Status {
+        Copy3d::row((DEVICE, to), in_array(from, offset, size)?, size).now()
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyHtoA_v2(to: Handle, offset: u64, from: u64, size: u64) -> Status {
+        Copy3d::row(in_array(to, offset, size)?, (HOST, from), size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyHtoAAsync_v2(to: Handle, offset: u64, from: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row(in_array(to, offset, size)?, (HOST, from), size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyAtoH_v2(to: u64, from: Handle, offset: u64, size: u64) -> Status {
+        Copy3d::row((HOST, to), in_array(from, offset, size)?, size).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpyAtoHAsync_v2(to: u64, from: Handle, offset: u64, size: u64, stream: Handle) -> Status {
+        Copy3d::row((HOST, to), in_array(from, offset, size)?, size).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpyAtoA_v2(to: Handle, to_offset: u64, from: Handle, from_offset: u64, size: u64) -> Status {
+        Copy3d::row(in_array(to, to_offset, size)?, in_array(from, from_offset, size)?, size).now()
+    }
+
+    #[also(cuMemcpy2DUnaligned_v2)]
+    #[per_thread(ptds)]
+    fn cuMemcpy2D_v2(copy: In<Copy2d>) -> Status {
+        Copy3d::from(copy.get()?).now()
+    }
+
+    #[per_thread(ptsz)]
+    fn cuMemcpy2DAsync_v2(copy: In<Copy2d>, stream: Handle) -> Status {
+        Copy3d::from(copy.get()?).submit(stream)
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpy3D_v2(copy: In<Copy3d>) -> Status {
+        copy.get()?.now()
+    }
+
+    #[per_thread(ptds)]
+    fn cuMemcpy3DPeer(copy: In<Copy3d>) -> Status {
+        let copy = copy.get()?;
+        between(&copy, [context::named(copy.to.context)?, context::named(copy.from.context)?])
+    }
+
+    #[also(cuMemcpy3DPeerAsync)]
+    #[per_thread(ptsz)]
+    fn cuMemcpy3DAsync_v2(copy: In<Copy3d>, stream: Handle) -> Status {
+        copy.get()?.submit(stream)
+    }
+
+    // The attributes only permit reading a source out of stream order.
+    #[also(cudaMemcpyBatchAsync)]
+    #[per_thread(ptsz)]
+    fn cuMemcpyBatchAsync_v2(
+        to: In<u64>,
+        from: In<u64>,
+        sizes: In<u64>,
+        count: usize,
+        _attributes: u64,
+        _attribute_starts: u64,
+        _attribute_count: usize,
+        stream: Handle,
+    ) -> Status {
+        let copies = to.to_vec(count)?.into_iter().zip(from.to_vec(count)?).zip(sizes.to_vec(count)?);
+        { copies }.try_for_each(|((to, from), size)| cuMemcpyAsync(to, from, size, stream))
+    }
+);

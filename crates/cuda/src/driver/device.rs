@@ -1,0 +1,132 @@
+//! Devices: how many there are, who they are, and what they can do for each other.
+
+use super::attribute;
+use super::context::{self, CONTEXTS};
+use crate::abi::prelude::*;
+
+pub(crate) const NAME: &str = "softwarp CPU";
+
+/// Checks a device's number.
+pub(crate) fn check(device: i32) -> Status {
+    driver()?.device(device).map(drop)
+}
+
+pub(crate) fn uuid(device: i32) -> Result<[u8; 16]> {
+    let mut uuid = *b"softwarp\x80CPU\0\0\0\0";
+    uuid[12..].copy_from_slice(&driver()?.device(device)?.physical.to_be_bytes());
+    Ok(uuid)
+}
+
+fn are_peers(device: i32, other: i32) -> Result<bool> {
+    check(device).and(check(other)).map(|()| device != other)
+}
+
+/// Turns the current context's access to a device on or off. All devices share one memory, so only the record changes.
+pub(crate) fn set_peer(device: i32, enabled: bool) -> Status {
+    let context = context::current()?;
+    if !are_peers(context.device, device)? {
+        return Err(INVALID_DEVICE);
+    }
+    let mut peers = lock(&context.peers);
+    match enabled {
+        true if !peers.insert(device) => Err(PEER_ACCESS_ALREADY_ENABLED),
+        false if !peers.remove(&device) => Err(PEER_ACCESS_NOT_ENABLED),
+        _ => Ok(()),
+    }
+}
+
+api!(
+    #[also(cudaGetDeviceCount)]
+    fn cuDeviceGetCount(count: Out<i32>) -> Status {
+        count.set(driver()?.devices.len() as i32)
+    }
+
+    fn cuDeviceGet(device: Out<i32>, ordinal: i32) -> Status {
+        check(ordinal)?;
+        device.set(ordinal)
+    }
+
+    fn cuDeviceGetName(name: Out<std::ffi::c_char>, room: i32, device: i32) -> Status {
+        check(device)?;
+        name.set_text(room.max(0) as usize, NAME).map(drop)
+    }
+
+    #[also(cuDeviceGetUuid)]
+    fn cuDeviceGetUuid_v2(out: Out<[u8; 16]>, device: i32) -> Status {
+        out.set(uuid(device)?)
+    }
+
+    fn cuDeviceTotalMem_v2(bytes: Out<u64>, device: i32) -> Status {
+        check(device)?;
+        bytes.set(runtime()?.memory().capacity())
+    }
+
+    #[also(cudaDeviceGetAttribute)]
+    fn cuDeviceGetAttribute(value: Out<i32>, which: u32, device: i32) -> Status {
+        value.set(attribute::get(which, device)?)
+    }
+
+    fn cuDeviceComputeCapability(major: Out<i32>, minor: Out<i32>, device: i32) -> Status {
+        cuDeviceGetAttribute(major, attribute::CAPABILITY_MAJOR, device)?;
+        cuDeviceGetAttribute(minor, attribute::CAPABILITY_MINOR, device)
+    }
+
+    fn cuDeviceGetProperties(properties: Out<i32>, device: i32) -> Status {
+        // `CUdevprop` is the first fourteen attributes, in order.
+        properties.set_all(&(1..=14).map(|which| attribute::get(which, device)).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn cuDeviceGetTexture1DLinearMaxWidth(width: Out<u64>, format: u32, channels: u32, device: i32) -> Status {
+        check(device)?;
+        rt::texture::Format::from_driver(format, channels)?;
+        width.set(rt::texture::MAX_LINEAR_WIDTH)
+    }
+
+    fn cuDeviceGetExecAffinitySupport(supported: Out<i32>, _kind: u32, device: i32) -> Status {
+        check(device)?;
+        supported.set(0)
+    }
+
+    #[also(cudaDeviceGetPCIBusId)]
+    fn cuDeviceGetPCIBusId(id: Out<std::ffi::c_char>, room: i32, device: i32) -> Status {
+        let bus = attribute::get(attribute::PCI_BUS, device)?;
+        id.set_text(room.max(0) as usize, &format!("0000:{bus:02X}:00.0")).map(drop)
+    }
+
+    #[also(cudaDeviceGetByPCIBusId)]
+    fn cuDeviceGetByPCIBusId(device: Out<i32>, id: Text) -> Status {
+        let id = id.string()?;
+        let bus = id.rsplit(':').nth(1).and_then(|bus| i32::from_str_radix(bus, 16).ok()).ok_or(INVALID_VALUE)?;
+        let mut ordinals = 0..driver()?.devices.len() as i32;
+        let found = ordinals.find(|&ordinal| attribute::get(attribute::PCI_BUS, ordinal).is_ok_and(|own| own == bus));
+        device.set(found.ok_or(INVALID_DEVICE)?)
+    }
+
+    #[also(cudaDeviceCanAccessPeer)]
+    fn cuDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) -> Status {
+        can.set(are_peers(device, peer)?.into())
+    }
+
+    #[also(cudaDeviceGetP2PAttribute)]
+    fn cuDeviceGetP2PAttribute(value: Out<i32>, which: u32, device: i32, peer: i32) -> Status {
+        if !are_peers(device, peer)? {
+            return Err(INVALID_DEVICE);
+        }
+        match which {
+            // The link's rank; whether only some atomics work.
+            1 | 5 => value.set(0),
+            // Access, atomics and arrays.
+            2..=4 => value.set(1),
+            _ => Err(INVALID_VALUE),
+        }
+    }
+
+    fn cuCtxEnablePeerAccess(peer: Handle, flags: u32) -> Status {
+        require(flags == 0)?;
+        set_peer(CONTEXTS.get(peer)?.device, true)
+    }
+
+    fn cuCtxDisablePeerAccess(peer: Handle) -> Status {
+        set_peer(CONTEXTS.get(peer)?.device, false)
+    }
+);

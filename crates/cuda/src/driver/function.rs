@@ -1,0 +1,188 @@
+//! Functions: their attributes and occupancy.
+
+use std::ffi::{CString, c_char};
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use super::context::{self, Context};
+use super::library::KERNELS;
+use super::staged::Staged;
+use crate::abi::call::manners;
+use crate::abi::prelude::*;
+
+pub(crate) static FUNCTIONS: Table<Function> = Table::new(INVALID_HANDLE);
+
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const CARVEOUT: u32 = 9;
+/// A multiprocessor has this many registers for each thread that it holds, so that they never limit occupancy.
+const MAX_REPORTED_REGISTERS: u32 = 32;
+
+pub(crate) struct Function {
+    module: Handle,
+    pub kernel: rt::Kernel,
+    name: CString,
+    carveout: AtomicI32,
+    pub staged: Mutex<Staged>,
+}
+
+impl Function {
+    pub fn new(module: Handle, kernel: rt::Kernel) -> Self {
+        let name = CString::new(kernel.entry().name.as_str()).unwrap_or_default();
+        Self { module, kernel, name, carveout: AtomicI32::new(-1), staged: Mutex::default() }
+    }
+
+    /// An attribute by `CUfunction_attribute`.
+    pub fn attribute(&self, which: u32) -> Result<i32> {
+        let (entry, capability) = (self.kernel.entry(), runtime()?.settings().capability);
+        let value = match which {
+            0 => self.kernel.max_threads(),
+            1 => self.kernel.needs()?.shared_bytes,
+            2 => self.kernel.needs()?.const_bytes as u32,
+            3 => self.kernel.needs()?.local_bytes,
+            4 => self
+                .kernel
+                .needs()?
+                .registers
+                .min(entry.max_registers.unwrap_or(u32::MAX))
+                .clamp(1, MAX_REPORTED_REGISTERS),
+            // The PTX's target, and the one that it was compiled for.
+            5 => entry.target,
+            6 => capability.major * 10 + capability.minor,
+            MAX_DYNAMIC_SHARED => self.kernel.max_dynamic_shared()?,
+            CARVEOUT => return Ok(self.carveout.load(Ordering::Relaxed)),
+            // The cache's mode, and all about clusters.
+            7 | 10..=15 => 0,
+            _ => return Err(INVALID_VALUE),
+        };
+        Ok(value as i32)
+    }
+
+    pub fn set_attribute(&self, which: u32, value: i32) -> Status {
+        match which {
+            MAX_DYNAMIC_SHARED if value >= 0 => self.kernel.set_max_dynamic_shared(value as u32)?,
+            CARVEOUT if (-1..=100).contains(&value) => self.carveout.store(value, Ordering::Relaxed),
+            11..=15 if value == 0 => {}
+            11..=15 => return Err(NOT_SUPPORTED.advise("clusters are not supported")),
+            _ => return Err(INVALID_VALUE),
+        }
+        Ok(())
+    }
+
+    fn resident_blocks(&self, threads: i32, shared: u64) -> Result<i32> {
+        require(threads > 0)?;
+        Ok(self.kernel.resident_blocks(threads as u32, shared.try_into().unwrap_or(u32::MAX))? as i32)
+    }
+}
+
+/// The function that a handle means: its own, or that in `context` of a kernel or of a registered host function.
+pub(crate) fn resolve(handle: Handle, context: impl FnOnce() -> Result<Arc<Context>>) -> Result<Arc<Function>> {
+    FUNCTIONS.get(handle).or_else(|missing| {
+        let kernel = KERNELS.get(crate::cudart::register::kernel_of(handle).unwrap_or(handle));
+        let kernel = kernel.map_err(|_| if manners().runtime_api { INVALID_DEVICE_FUNCTION } else { missing })?;
+        FUNCTIONS.get(kernel.function(&*context()?)?)
+    })
+}
+
+pub(crate) fn find(handle: Handle) -> Result<Arc<Function>> {
+    resolve(handle, context::current)
+}
+
+pub(crate) fn describe_parameter(
+    entry: &softwarp_lower::Kernel,
+    index: usize,
+    offset: Out<u64>,
+    size: Out<u64>,
+) -> Status {
+    let parameter = entry.parameters.get(index).ok_or(INVALID_VALUE)?;
+    size.offer(parameter.size.into());
+    offset.set(parameter.offset.into())
+}
+
+api!(
+    fn cuFuncGetAttribute(value: Out<i32>, which: u32, function: Handle) -> Status {
+        value.set(find(function)?.attribute(which)?)
+    }
+
+    #[also(cudaFuncSetAttribute)]
+    fn cuFuncSetAttribute(function: Handle, which: u32, value: i32) -> Status {
+        find(function)?.set_attribute(which, value)
+    }
+
+    #[also(cuFuncSetSharedMemConfig, cudaFuncSetCacheConfig, cudaFuncSetSharedMemConfig)]
+    fn cuFuncSetCacheConfig(function: Handle, config: u32) -> Status {
+        find(function)?;
+        require(config <= 3)
+    }
+
+    fn cuFuncGetModule(module: Out<Handle>, function: Handle) -> Status {
+        module.set(find(function)?.module)
+    }
+
+    #[also(cudaFuncGetName)]
+    fn cuFuncGetName(name: Out<*const c_char>, function: Handle) -> Status {
+        name.set(find(function)?.name.as_ptr())
+    }
+
+    #[also(cudaFuncGetParamInfo)]
+    fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<u64>, size: Out<u64>) -> Status {
+        describe_parameter(find(function)?.kernel.entry(), index, offset, size)
+    }
+
+    fn cuFuncIsLoaded(state: Out<u32>, function: Handle) -> Status {
+        state.set(find(function)?.kernel.is_prepared().into())
+    }
+
+    fn cuFuncLoad(function: Handle) -> Status {
+        Ok(find(function)?.kernel.prepare()?)
+    }
+
+    // The one flag concerns a cache that a CPU does not have.
+    #[also(
+        cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor,
+        cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+    )]
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: Out<i32>,
+        function: Handle,
+        threads: i32,
+        shared: u64,
+    ) -> Status {
+        blocks.set(find(function)?.resident_blocks(threads, shared)?)
+    }
+
+    #[also(cuOccupancyMaxPotentialBlockSizeWithFlags)]
+    fn cuOccupancyMaxPotentialBlockSize(
+        grid: Out<i32>,
+        block: Out<i32>,
+        function: Handle,
+        shared_for: Option<extern "C" fn(i32) -> u64>,
+        shared: u64,
+        limit: i32,
+    ) -> Status {
+        let function = find(function)?;
+        require(limit >= 0)?;
+        let most = (function.kernel.max_threads() as i32).min(if limit == 0 { i32::MAX } else { limit });
+        let (mut best_blocks, mut best_threads) = (0, 0);
+        for threads in (1..=(most + 31) / 32).rev().map(|warps| most.min(32 * warps)) {
+            let blocks =
+                function.resident_blocks(threads, shared_for.map_or(shared, |shared_for| shared_for(threads)))?;
+            if blocks * threads > best_blocks * best_threads {
+                (best_blocks, best_threads) = (blocks, threads);
+            }
+        }
+        grid.set(best_blocks * runtime()?.multiprocessors() as i32).and(block.set(best_threads))
+    }
+
+    #[also(cudaOccupancyAvailableDynamicSMemPerBlock)]
+    fn cuOccupancyAvailableDynamicSMemPerBlock(
+        shared: Out<u64>,
+        function: Handle,
+        blocks: i32,
+        threads: i32,
+    ) -> Status {
+        let function = find(function)?;
+        require((1..=function.resident_blocks(threads, 0)?).contains(&blocks))?;
+        let share = (rt::limits::MAX_SHARED / blocks as u32).saturating_sub(function.kernel.needs()?.shared_bytes);
+        shared.set(share.min(function.kernel.max_dynamic_shared()?).into())
+    }
+);

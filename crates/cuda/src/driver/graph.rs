@@ -1,0 +1,199 @@
+//! Graphs, and the edges between their nodes.
+
+use std::collections::BTreeMap;
+
+use rt::{NodeId, SharedGraph};
+
+use super::copy::Copy3d;
+use crate::abi::prelude::*;
+
+pub(crate) static GRAPHS: Table<Graph> = Table::new(INVALID_VALUE);
+pub(crate) static NODES: Table<Node> = Table::new(INVALID_VALUE);
+
+pub(crate) struct Graph {
+    pub handle: Handle,
+    pub shared: SharedGraph,
+    /// The graph that it is a clone of, or 0.
+    original: Handle,
+    /// Nodes get their handles when the program first sees them.
+    nodes: Mutex<BTreeMap<NodeId, Handle>>,
+    /// The handles of child graphs, by their identity.
+    children: Mutex<BTreeMap<usize, Handle>>,
+}
+
+pub(crate) struct Node {
+    pub graph: Handle,
+    pub id: NodeId,
+    /// A kernel's arguments and the address of each, as last lent to the program.
+    pub lent: Mutex<(Vec<u8>, Vec<u64>)>,
+    /// A copy as the program described it.
+    pub copy: Mutex<Option<Copy3d>>,
+}
+
+impl Graph {
+    pub fn add(shared: SharedGraph, original: Handle) -> Handle {
+        GRAPHS.add_with(|handle| Self { handle, shared, original, nodes: Mutex::default(), children: Mutex::default() })
+    }
+
+    pub fn handle_of(&self, id: NodeId) -> Handle {
+        let node = || Node { graph: self.handle, id, lent: Mutex::default(), copy: Mutex::default() };
+        *lock(&self.nodes).entry(id).or_insert_with(|| NODES.add(node()))
+    }
+
+    pub fn handles_of(&self, ids: impl IntoIterator<Item = NodeId>) -> Vec<Handle> {
+        ids.into_iter().map(|id| self.handle_of(id)).collect()
+    }
+
+    /// The nodes in a caller's array, which must all be of this graph.
+    pub fn ids_of(&self, nodes: In<Handle>, count: usize) -> Result<Vec<NodeId>> {
+        let id = |handle| NODES.get(handle).and_then(|node| require(node.graph == self.handle).map(|()| node.id));
+        nodes.to_vec(count)?.into_iter().map(id).collect()
+    }
+
+    pub fn child(&self, child: &SharedGraph) -> Handle {
+        *lock(&self.children).entry(child.identity()).or_insert_with(|| Self::add(child.clone(), 0))
+    }
+
+    fn list(&self, out: Out<Handle>, count: Out<usize>, ids: impl FnOnce(&rt::Graph) -> Result<Vec<NodeId>>) -> Status {
+        let ids = ids(&self.shared.lock())?;
+        out.list(count, &self.handles_of(ids))
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        NODES.forget(lock(&self.nodes).values().copied());
+        GRAPHS.forget(lock(&self.children).values().copied());
+    }
+}
+
+/// A node's graph, and its name there.
+pub(crate) fn locate(node: Handle) -> Result<(Arc<Graph>, NodeId)> {
+    let node = NODES.get(node)?;
+    Ok((GRAPHS.get(node.graph)?, node.id))
+}
+
+/// Says that `count` edges are plain ones. An edge that a program marked as able to overlap is run as a plain one too.
+fn plain_edges(data: Out<u64>, count: Out<usize>) -> Status {
+    if data.is_null() { Ok(()) } else { data.set_all(&vec![0; count.get()?]) }
+}
+
+type Edit = fn(&mut rt::Graph, NodeId, NodeId) -> Result<(), rt::Error>;
+
+fn edit_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, edit: Edit) -> Status {
+    let graph = GRAPHS.get(graph)?;
+    let mut edges = graph.ids_of(from, count)?.into_iter().zip(graph.ids_of(to, count)?);
+    Ok(edges.try_for_each(|(from, to)| edit(&mut graph.shared.lock(), from, to))?)
+}
+
+api!(
+    #[also(cudaGraphCreate)]
+    fn cuGraphCreate(graph: Out<Handle>, flags: u32) -> Status {
+        require(flags == 0)?;
+        graph.make(|| Ok(Graph::add(SharedGraph::default(), 0)))
+    }
+
+    #[also(cudaGraphDestroy)]
+    fn cuGraphDestroy(graph: Handle) -> Status {
+        GRAPHS.remove(graph).map(drop)
+    }
+
+    #[also(cudaGraphClone)]
+    fn cuGraphClone(clone: Out<Handle>, original: Handle) -> Status {
+        let copy = GRAPHS.get(original)?.shared.lock().deep_copy();
+        clone.make(|| Ok(Graph::add(SharedGraph::new(copy), original)))
+    }
+
+    #[also(cudaGraphNodeFindInClone)]
+    fn cuGraphNodeFindInClone(found: Out<Handle>, node: Handle, clone: Handle) -> Status {
+        let (node, clone) = (NODES.get(node)?, GRAPHS.get(clone)?);
+        require(clone.original == node.graph)?;
+        clone.shared.lock().node(node.id)?;
+        found.set(clone.handle_of(node.id))
+    }
+
+    #[also(cudaGraphDestroyNode)]
+    fn cuGraphDestroyNode(node: Handle) -> Status {
+        let (graph, id) = locate(node)?;
+        graph.shared.lock().remove(id)?;
+        lock(&graph.nodes).remove(&id);
+        NODES.remove(node).map(drop)
+    }
+
+    #[also(cudaGraphGetNodes)]
+    fn cuGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
+        GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().map(|(id, _)| id).collect()))
+    }
+
+    #[also(cudaGraphGetRootNodes)]
+    fn cuGraphGetRootNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
+        let root = |(id, node): (NodeId, &rt::Node)| node.dependencies().is_empty().then_some(id);
+        GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().filter_map(root).collect()))
+    }
+
+    fn cuGraphGetEdges(graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) -> Status {
+        require(from.is_null() == to.is_null())?;
+        let (graph, room) = (GRAPHS.get(graph)?, count.get()?);
+        graph.list(from, count, |graph| Ok(graph.edges().map(|edge| edge.0).collect()))?;
+        count.set(room)?;
+        graph.list(to, count, |graph| Ok(graph.edges().map(|edge| edge.1).collect()))
+    }
+
+    #[also(cudaGraphGetEdges)]
+    fn cuGraphGetEdges_v2(
+        graph: Handle,
+        from: Out<Handle>,
+        to: Out<Handle>,
+        data: Out<u64>,
+        count: Out<usize>,
+    ) -> Status {
+        cuGraphGetEdges(graph, from, to, count)?;
+        plain_edges(data, count)
+    }
+
+    fn cuGraphNodeGetDependencies(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
+        let (graph, id) = locate(node)?;
+        graph.list(nodes, count, |graph| Ok(graph.node(id)?.dependencies().to_vec()))
+    }
+
+    #[also(cudaGraphNodeGetDependencies)]
+    fn cuGraphNodeGetDependencies_v2(node: Handle, nodes: Out<Handle>, data: Out<u64>, count: Out<usize>) -> Status {
+        cuGraphNodeGetDependencies(node, nodes, count)?;
+        plain_edges(data, count)
+    }
+
+    fn cuGraphNodeGetDependentNodes(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
+        let (graph, id) = locate(node)?;
+        graph.list(nodes, count, |graph| Ok(graph.edges().filter(|edge| edge.0 == id).map(|edge| edge.1).collect()))
+    }
+
+    #[also(cudaGraphNodeGetDependentNodes)]
+    fn cuGraphNodeGetDependentNodes_v2(node: Handle, nodes: Out<Handle>, data: Out<u64>, count: Out<usize>) -> Status {
+        cuGraphNodeGetDependentNodes(node, nodes, count)?;
+        plain_edges(data, count)
+    }
+
+    fn cuGraphAddDependencies(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Status {
+        edit_edges(graph, from, to, count, rt::Graph::connect)
+    }
+
+    #[also(cudaGraphAddDependencies)]
+    fn cuGraphAddDependencies_v2(graph: Handle, from: In<Handle>, to: In<Handle>, _data: u64, count: usize) -> Status {
+        cuGraphAddDependencies(graph, from, to, count)
+    }
+
+    fn cuGraphRemoveDependencies(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Status {
+        edit_edges(graph, from, to, count, rt::Graph::disconnect)
+    }
+
+    #[also(cudaGraphRemoveDependencies)]
+    fn cuGraphRemoveDependencies_v2(
+        graph: Handle,
+        from: In<Handle>,
+        to: In<Handle>,
+        _data: u64,
+        count: usize,
+    ) -> Status {
+        cuGraphRemoveDependencies(graph, from, to, count)
+    }
+);

@@ -1,0 +1,194 @@
+//! Libraries and their kernels: code that belongs to no context, and becomes a module in each that uses it.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_char};
+use std::sync::OnceLock;
+
+use super::context::{self, Context};
+use super::function::{self, FUNCTIONS, Function};
+use super::module::{self, MODULES, Module};
+use super::options::Log;
+use crate::abi::prelude::*;
+use crate::image;
+
+pub(crate) static LIBRARIES: Table<Library> = Table::new(INVALID_HANDLE);
+pub(crate) static KERNELS: Table<Kernel> = Table::new(INVALID_HANDLE);
+
+pub(crate) struct Library {
+    handle: Handle,
+    /// A fatbin in the program's own file, which stays closed until it is needed.
+    registered: In<u8>,
+    image: OnceLock<Result<Arc<rt::Image>>>,
+    /// By the context's id.
+    modules: Mutex<HashMap<u64, Handle>>,
+    kernels: Mutex<HashMap<String, Handle>>,
+}
+
+pub(crate) struct Kernel {
+    library: Handle,
+    name: CString,
+    /// The context in which it was last used, and its function there.
+    last: Mutex<(u64, Handle)>,
+}
+
+impl Library {
+    fn add(registered: In<u8>, image: OnceLock<Result<Arc<rt::Image>>>) -> Handle {
+        LIBRARIES.add_with(|handle| Self {
+            handle,
+            registered,
+            image,
+            modules: Mutex::default(),
+            kernels: Mutex::default(),
+        })
+    }
+
+    pub fn register(fatbin: In<u8>) -> Handle {
+        Self::add(fatbin, OnceLock::new())
+    }
+
+    fn load(sources: Result<Vec<rt::Source>>) -> Result<Handle> {
+        Ok(Self::add(In::NULL, OnceLock::from(Ok(image::link(sources?)?))))
+    }
+
+    fn image(&self) -> Result<Arc<rt::Image>> {
+        self.image.get_or_init(|| image::link(image::in_memory(self.registered)?)).clone()
+    }
+
+    pub fn module(&self, context: &Context) -> Result<Arc<Module>> {
+        MODULES.get(self.module_handle(context)?)
+    }
+
+    fn module_handle(&self, context: &Context) -> Result<Handle> {
+        let mut modules = lock(&self.modules);
+        if let Some(&module) = modules.get(&context.id()) {
+            return Ok(module);
+        }
+        let module = Module::load(context, self.image()?, true)?;
+        modules.insert(context.id(), module);
+        Ok(module)
+    }
+
+    /// A handle for a kernel's name, which is not looked up until the kernel is used.
+    pub fn kernel(&self, name: &str) -> Handle {
+        let make =
+            || Kernel { library: self.handle, name: CString::new(name).unwrap_or_default(), last: Mutex::default() };
+        *lock(&self.kernels).entry(name.to_owned()).or_insert_with(|| KERNELS.add(make()))
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        KERNELS.forget(lock(&self.kernels).values().copied());
+        MODULES.forget(lock(&self.modules).values().copied());
+    }
+}
+
+impl Kernel {
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name.as_bytes() == name.as_bytes()
+    }
+
+    /// The kernel's function in a context.
+    pub fn function(&self, context: &Context) -> Result<Handle> {
+        let mut last = lock(&self.last);
+        if last.0 != context.id() {
+            let module = LIBRARIES.get(self.library)?.module(context)?;
+            *last = (context.id(), module.function(&self.name.to_string_lossy())?);
+        }
+        Ok(last.1)
+    }
+}
+
+/// A kernel's function on a device: in the current context if that is on the device, or else in the primary one.
+fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
+    let current = context::current_unchecked().ok().filter(|context| context.device == device);
+    let context = current.map_or_else(|| super::primary::hold(device), Ok)?;
+    FUNCTIONS.get(KERNELS.get(kernel)?.function(&context)?)
+}
+
+pub(crate) fn forget_context(context: &Context) {
+    for library in LIBRARIES.select(|_| true).into_iter().filter_map(|handle| LIBRARIES.get(handle).ok()) {
+        lock(&library.modules).remove(&context.id());
+    }
+}
+
+// The last three arguments of a load are the library's own options, which are all hints.
+api!(
+    #[also(cudaLibraryLoadData)]
+    fn cuLibraryLoadData(library: Out<Handle>, code: In<u8>, keys: In<u32>, values: Out<u64>, count: u32) -> Status {
+        Log::from_options(count, keys, values)?.report(library.make(|| Library::load(image::in_memory(code))))
+    }
+
+    #[also(cudaLibraryLoadFromFile)]
+    fn cuLibraryLoadFromFile(library: Out<Handle>, path: Text, keys: In<u32>, values: Out<u64>, count: u32) -> Status {
+        Log::from_options(count, keys, values)?.report(library.make(|| Library::load(image::in_file(path))))
+    }
+
+    #[also(cudaLibraryUnload)]
+    fn cuLibraryUnload(library: Handle) -> Status {
+        LIBRARIES.remove(library).map(drop)
+    }
+
+    #[also(cudaLibraryGetKernel)]
+    fn cuLibraryGetKernel(kernel: Out<Handle>, library: Handle, name: Text) -> Status {
+        let (library, name) = (LIBRARIES.get(library)?, name.string()?);
+        library.image()?.find_kernel(&name).ok_or(NOT_FOUND)?;
+        kernel.set(library.kernel(&name))
+    }
+
+    #[also(cudaLibraryGetKernelCount)]
+    fn cuLibraryGetKernelCount(count: Out<u32>, library: Handle) -> Status {
+        count.set(LIBRARIES.get(library)?.image()?.kernels().len() as u32)
+    }
+
+    #[also(cudaLibraryEnumerateKernels)]
+    fn cuLibraryEnumerateKernels(kernels: Out<Handle>, room: u32, library: Handle) -> Status {
+        let library = LIBRARIES.get(library)?;
+        module::enumerate(kernels, room, &*library.image()?, |name| Ok(library.kernel(name)))
+    }
+
+    fn cuLibraryGetModule(module: Out<Handle>, library: Handle) -> Status {
+        module.set(LIBRARIES.get(library)?.module_handle(&*context::current()?)?)
+    }
+
+    #[also(cuLibraryGetManaged, cudaLibraryGetGlobal, cudaLibraryGetManaged)]
+    fn cuLibraryGetGlobal(address: Out<u64>, size: Out<u64>, library: Handle, name: Text) -> Status {
+        LIBRARIES.get(library)?.module(&*context::current()?)?.variable(address, size, &name.string()?)
+    }
+
+    fn cuKernelGetFunction(function: Out<Handle>, kernel: Handle) -> Status {
+        function.set(KERNELS.get(kernel)?.function(&*context::current()?)?)
+    }
+
+    fn cuKernelGetLibrary(library: Out<Handle>, kernel: Handle) -> Status {
+        library.set(KERNELS.get(kernel)?.library)
+    }
+
+    fn cuKernelGetName(name: Out<*const c_char>, kernel: Handle) -> Status {
+        name.set(KERNELS.get(kernel)?.name.as_ptr())
+    }
+
+    fn cuKernelGetParamInfo(kernel: Handle, index: usize, offset: Out<u64>, size: Out<u64>) -> Status {
+        let kernel = KERNELS.get(kernel)?;
+        let image = LIBRARIES.get(kernel.library)?.image()?;
+        let entry = &image.kernels()[image.find_kernel(&kernel.name.to_string_lossy()).ok_or(NOT_FOUND)?];
+        function::describe_parameter(entry, index, offset, size)
+    }
+
+    fn cuKernelGetAttribute(value: Out<i32>, which: u32, kernel: Handle, device: i32) -> Status {
+        value.set(on_device(kernel, device)?.attribute(which)?)
+    }
+
+    fn cuKernelSetAttribute(which: u32, value: i32, kernel: Handle, device: i32) -> Status {
+        on_device(kernel, device)?.set_attribute(which, value)
+    }
+
+    fn cudaKernelSetAttributeForDevice(kernel: Handle, which: u32, value: i32, device: i32) -> Status {
+        cuKernelSetAttribute(which, value, kernel, device)
+    }
+
+    fn cuKernelSetCacheConfig(kernel: Handle, config: u32, device: i32) -> Status {
+        on_device(kernel, device)?;
+        require(config <= 3)
+    }
+);

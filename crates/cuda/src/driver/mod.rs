@@ -1,0 +1,55 @@
+//! The driver API, by topic.
+
+pub(crate) mod array;
+pub(crate) mod attribute;
+pub(crate) mod capture;
+pub(crate) mod context;
+pub(crate) mod copy;
+pub(crate) mod device;
+pub(crate) mod event;
+pub(crate) mod executable;
+pub(crate) mod fill;
+pub(crate) mod function;
+pub(crate) mod graph;
+pub(crate) mod launch;
+pub(crate) mod library;
+pub(crate) mod link;
+pub(crate) mod mapping;
+pub(crate) mod memory;
+pub(crate) mod module;
+pub(crate) mod node;
+pub(crate) mod options;
+pub(crate) mod pointer;
+pub(crate) mod pool;
+pub(crate) mod primary;
+pub(crate) mod reference;
+pub(crate) mod staged;
+pub(crate) mod stream;
+pub(crate) mod texture;
+
+pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
+    array::SYMBOLS,
+    capture::SYMBOLS,
+    context::SYMBOLS,
+    copy::SYMBOLS,
+    device::SYMBOLS,
+    event::SYMBOLS,
+    executable::SYMBOLS,
+    fill::SYMBOLS,
+    function::SYMBOLS,
+    graph::SYMBOLS,
+    launch::SYMBOLS,
+    library::SYMBOLS,
+    link::SYMBOLS,
+    mapping::SYMBOLS,
+    memory::SYMBOLS,
+    module::SYMBOLS,
+    node::SYMBOLS,
+    pointer::SYMBOLS,
+    pool::SYMBOLS,
+    primary::SYMBOLS,
+    reference::SYMBOLS,
+    staged::SYMBOLS,
+    stream::SYMBOLS,
+    texture::SYMBOLS,
+];

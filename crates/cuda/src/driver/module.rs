@@ -1,0 +1,124 @@
+//! Modules: code loaded into one context.
+
+use std::collections::HashMap;
+
+use rt::VariableKind;
+
+use super::context::{self, Context};
+use super::function::{FUNCTIONS, Function};
+use super::options::Log;
+use super::reference::{REFERENCES, Reference};
+use crate::abi::prelude::*;
+use crate::image;
+
+pub(crate) static MODULES: Table<Module> = Table::new(INVALID_HANDLE);
+
+pub(crate) struct Module {
+    handle: Handle,
+    pub context: u64,
+    pub inner: Arc<rt::Module>,
+    /// Whether a library owns it.
+    in_library: bool,
+    /// The handles that have been given out, by name.
+    functions: Mutex<HashMap<String, Handle>>,
+    references: Mutex<HashMap<String, Handle>>,
+}
+
+impl Module {
+    pub fn load(context: &Context, image: Arc<rt::Image>, in_library: bool) -> Result<Handle> {
+        let (inner, functions, references) = (context.inner.load(image)?, Mutex::default(), Mutex::default());
+        Ok(MODULES.add_with(|handle| Self { handle, context: context.id(), inner, in_library, functions, references }))
+    }
+
+    pub fn function(&self, name: &str) -> Result<Handle> {
+        let kernel = self.inner.kernel(name)?;
+        Ok(*lock(&self.functions)
+            .entry(name.to_owned())
+            .or_insert_with(|| FUNCTIONS.add(Function::new(self.handle, kernel))))
+    }
+
+    fn reference(&self, name: &str, kinds: &[VariableKind]) -> Result<Handle> {
+        let slot = kinds.iter().find_map(|&kind| self.inner.reference(name, kind).ok()).ok_or(NOT_FOUND)?;
+        let make = || Reference::create(self.inner.context(), Some(slot));
+        Ok(*lock(&self.references).entry(name.to_owned()).or_insert_with(make))
+    }
+
+    pub fn variable(&self, address: Out<u64>, size: Out<u64>, name: &str) -> Status {
+        let variable = self.inner.variable(name)?;
+        address.offer(variable.0);
+        size.offer(variable.1);
+        Ok(())
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        FUNCTIONS.forget(lock(&self.functions).values().copied());
+        REFERENCES.forget(lock(&self.references).values().copied());
+    }
+}
+
+/// Stores the handles of an image's first kernels.
+pub(crate) fn enumerate(
+    out: Out<Handle>,
+    room: u32,
+    image: &rt::Image,
+    find: impl Fn(&str) -> Result<Handle>,
+) -> Status {
+    let handles = image.kernels().iter().take(room as usize).map(|kernel| find(&kernel.name));
+    out.set_all(&handles.collect::<Result<Vec<_>>>()?)
+}
+
+fn load(module: Out<Handle>, sources: impl FnOnce() -> Result<Vec<rt::Source>>) -> Status {
+    let context = context::current()?;
+    module.make(|| Module::load(&context, image::link(sources()?)?, false))
+}
+
+api!(
+    fn cuModuleLoad(module: Out<Handle>, path: Text) -> Status {
+        load(module, || image::in_file(path))
+    }
+
+    #[also(cuModuleLoadFatBinary)]
+    fn cuModuleLoadData(module: Out<Handle>, image: In<u8>) -> Status {
+        load(module, || image::in_memory(image))
+    }
+
+    fn cuModuleLoadDataEx(module: Out<Handle>, image: In<u8>, count: u32, keys: In<u32>, values: Out<u64>) -> Status {
+        Log::from_options(count, keys, values)?.report(cuModuleLoadData(module, image))
+    }
+
+    fn cuModuleUnload(module: Handle) -> Status {
+        if MODULES.get(module)?.in_library { Err(NOT_PERMITTED) } else { MODULES.remove(module).map(drop) }
+    }
+
+    fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Status {
+        function.set(MODULES.get(module)?.function(&name.string()?)?)
+    }
+
+    fn cuModuleGetFunctionCount(count: Out<u32>, module: Handle) -> Status {
+        count.set(MODULES.get(module)?.inner.image().kernels().len() as u32)
+    }
+
+    fn cuModuleEnumerateFunctions(functions: Out<Handle>, room: u32, module: Handle) -> Status {
+        let module = MODULES.get(module)?;
+        enumerate(functions, room, module.inner.image(), |name| module.function(name))
+    }
+
+    fn cuModuleGetGlobal_v2(address: Out<u64>, size: Out<u64>, module: Handle, name: Text) -> Status {
+        MODULES.get(module)?.variable(address, size, &name.string()?)
+    }
+
+    fn cuModuleGetTexRef(reference: Out<Handle>, module: Handle, name: Text) -> Status {
+        reference.set(MODULES.get(module)?.reference(&name.string()?, &[VariableKind::Texture, VariableKind::Sampler])?)
+    }
+
+    fn cuModuleGetSurfRef(reference: Out<Handle>, module: Handle, name: Text) -> Status {
+        reference.set(MODULES.get(module)?.reference(&name.string()?, &[VariableKind::Surface])?)
+    }
+
+    fn cuModuleGetLoadingMode(mode: Out<u32>) -> Status {
+        const LAZY: u32 = 2;
+        mode.set(LAZY)
+    }
+);
