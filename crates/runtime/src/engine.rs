@@ -1,46 +1,107 @@
 //! Which engine runs a kernel.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
 use softwarp_interp::Interpreter;
 use softwarp_ir as ir;
+use softwarp_jit::{self as jit, Geometry, Jit};
 use softwarp_lower::{Image, Placement};
-use softwarp_machine::{Launch, Simd};
+use softwarp_machine::{self as machine, Launch, Simd};
 
-use crate::{Engine, Error, Runtime, Settings};
+use crate::tiers::{Tiered, Variant};
+use crate::{Engine, Error, Llvm, Notice, Runtime, Settings, lock};
+
+/// A kernel keeps its compiled code for this many shapes of block.
+const MOST_VARIANTS: usize = 64;
 
 /// The engines of one runtime.
 pub(crate) struct Engines {
     choice: Engine,
-    simd: Simd,
+    pub jit: Arc<Jit>,
+    /// Whether the user has heard why kernels are interpreted.
+    advised: AtomicBool,
 }
 
 /// A kernel, ready to run.
 pub(crate) struct Code {
-    interpreter: Interpreter,
+    kernel: ir::Kernel,
+    interpreter: OnceLock<Interpreter>,
+    variants: Mutex<Vec<Arc<Variant>>>,
 }
 
 impl Engines {
     pub fn new(settings: &Settings, simd: Simd) -> Result<Self, Error> {
-        Ok(Self { choice: settings.engine, simd })
+        let library = match &settings.llvm {
+            Llvm::Search => jit::Library::Search,
+            Llvm::Path(path) => jit::Library::At(path.clone()),
+            Llvm::None => jit::Library::Off,
+        };
+        Ok(Self { choice: settings.engine, jit: Arc::new(Jit::new(simd, library)), advised: AtomicBool::new(false) })
     }
 
     /// Lowers a kernel. It is called once, on the thread that first launches the kernel, which gets the error.
     pub fn prepare(&self, image: &Image, index: usize, placement: Placement<'_>) -> Result<Code, Error> {
         let refuse = |reason: String| Error::Unsupported { kernel: image.kernels()[index].name.clone(), reason };
-        if self.choice == Engine::Jit {
-            return Err(refuse("this build has no JIT".to_owned()));
-        }
         let program = image.lower(index, placement, softwarp_lower::Options::default())?;
         let kernel = ir::Kernel::new(program, ir::Options::default()).map_err(|error| refuse(error.to_string()))?;
-        Ok(Code { interpreter: Interpreter::new(&kernel, self.simd) })
+        if self.choice == Engine::Jit {
+            self.jit.accepts(&kernel).map_err(|error| refuse(error.to_string()))?;
+        }
+        Ok(Code { kernel, interpreter: OnceLock::new(), variants: Mutex::default() })
     }
 
-    /// Waits for whatever must not be running when the process exits.
-    pub fn shut_down(&self) {}
+    fn advise(&self, runtime: &Runtime, name: &str, error: &jit::Error) {
+        if !self.advised.swap(true, Ordering::Relaxed) {
+            runtime.tell(Notice::Advice(&format!("`{name}` runs on the interpreter, which is slower: {error}")));
+        }
+    }
 }
 
 impl Code {
+    fn variant(&self, launch: &Launch) -> Arc<Variant> {
+        let (geometry, mut variants) = (Geometry::new(launch.grid, launch.block), lock(&self.variants));
+        variants.iter().find(|variant| variant.geometry == geometry).cloned().unwrap_or_else(|| {
+            if variants.len() == MOST_VARIANTS {
+                variants.remove(0);
+            }
+            let variant = Arc::new(Variant::new(&self.kernel, geometry));
+            variants.push(variant.clone());
+            variant
+        })
+    }
+
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
     pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
-        runtime.timed(&launch.stop, || runtime.pool().run(&self.interpreter, launch))
+        let (engines, name) = (&runtime.engines, &self.kernel.info.name);
+        let run = |engine: &dyn machine::Engine| runtime.timed(&launch.stop, || runtime.pool().run(engine, launch));
+        let interpreter = || self.interpreter.get_or_init(|| Interpreter::new(&self.kernel, runtime.simd()));
+        if engines.choice == Engine::Interp {
+            return run(interpreter());
+        }
+        let variant = self.variant(launch);
+        if engines.choice == Engine::Jit {
+            return match variant.compile(&engines.jit, &self.kernel, &launch.stop) {
+                Some(Ok(compiled)) => run(compiled),
+                Some(Err(error)) => Err(Error::Unsupported { kernel: name.clone(), reason: error.to_string() }),
+                // The launch is stopped, so no block will start.
+                None => run(interpreter()),
+            };
+        }
+        if variant.compiled().is_none()
+            && let Err(error) = engines.jit.available()
+        {
+            engines.advise(runtime, name, &error);
+            return run(interpreter());
+        }
+        let outcome = match variant.compiled() {
+            Some(Ok(compiled)) => run(compiled),
+            Some(Err(_)) => run(interpreter()),
+            None => run(&Tiered::new(&variant, &engines.jit, &self.kernel, &interpreter, launch)),
+        };
+        if let Some(Err(error)) = variant.compiled() {
+            engines.advise(runtime, name, error);
+        }
+        outcome
     }
 }

@@ -20,6 +20,8 @@ mod runtime;
 mod settings;
 mod stream;
 mod transfer;
+mod tiers;
+mod watch;
 mod watchdog;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,6 +37,7 @@ pub use module::Module;
 pub use op::{GraphMemory, HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
 pub use settings::{Capability, Engine, Llvm, MAX_DEVICES, MAX_THREADS, Settings};
+pub use softwarp_check as check;
 pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::{
     Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, texture,

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use softwarp_check::Session;
 use softwarp_machine::{Fault, Memory, Pool, Simd, Stop, StopReason};
 
 use crate::engine::Engines;
@@ -27,6 +28,8 @@ pub enum Notice<'a> {
     Failed(&'a Error),
     /// Something that would make runs better, such as installing LLVM.
     Advice(&'a str),
+    /// Findings, or a profile.
+    Watched(&'a str),
 }
 
 impl fmt::Display for Notice<'_> {
@@ -34,7 +37,7 @@ impl fmt::Display for Notice<'_> {
         match self {
             Self::Printed(bytes) => String::from_utf8_lossy(bytes).fmt(f),
             Self::Failed(error) => error.fmt(f),
-            Self::Advice(advice) => advice.fmt(f),
+            Self::Advice(text) | Self::Watched(text) => text.fmt(f),
         }
     }
 }
@@ -48,6 +51,7 @@ pub struct Runtime {
     pub(crate) queue: Arc<Queue<Work>>,
     pub(crate) engines: Engines,
     watchdog: Option<Watchdog>,
+    session: Option<Session>,
     /// Each context's flag.
     stops: Mutex<Vec<Weak<Stop>>>,
     listener: Box<dyn Fn(Notice<'_>) + Send + Sync>,
@@ -63,9 +67,11 @@ impl Runtime {
             return Err(Error::Setting { name: "SOFTWARP_SIMD", value: simd.name().to_owned(), expected });
         }
         let threads = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let memory = Arc::new(Memory::new()?);
         Ok(Arc::new(Self {
             simd,
-            memory: Arc::new(Memory::new()?),
+            session: settings.watch.watches().then(|| Session::new(settings.watch.clone(), &memory, simd)).transpose()?,
+            memory,
             pool: Pool::new(threads),
             queue: Queue::new(),
             engines: Engines::new(&settings, simd)?,
@@ -87,9 +93,19 @@ impl Runtime {
         self.simd
     }
 
+    /// The compiler.
+    pub fn jit(&self) -> &softwarp_jit::Jit {
+        &self.engines.jit
+    }
+
     /// The memory of all devices.
     pub fn memory(&self) -> &Arc<Memory> {
         &self.memory
+    }
+
+    /// The checker and the profiler, if either is on.
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
     }
 
     /// The threads that run kernels.
@@ -112,13 +128,11 @@ impl Runtime {
         lock(&self.stops).iter().filter_map(Weak::upgrade).for_each(|stop| stop.raise(StopReason::Interrupted));
     }
 
-    /// Stops what is running, drops what is pending, and waits for both kernels and compilers, so that the process
-    /// can exit.
+    /// Stops what is running, drops what is pending, and waits for kernels, so that the process can exit.
     pub fn shut_down(&self) {
         self.queue.close(Duration::ZERO);
         self.interrupt();
         self.queue.close(SHUTDOWN_LIMIT);
-        self.engines.shut_down();
     }
 
     pub(crate) fn tell(&self, notice: Notice<'_>) {
@@ -153,5 +167,6 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         // Every job keeps the runtime alive, so there is none to wait for but perhaps the one that is dropping it.
         self.queue.close(Duration::ZERO);
+        self.finish_watching();
     }
 }

@@ -1,0 +1,365 @@
+//! Loads and stores.
+//!
+//! Two shapes are compiled: one address for a row, and consecutive elements along it. Each takes one scalar check for
+//! the row, which covers its idle lanes too. When that fails, Rust judges the active lanes one by one. Every other
+//! shape is a call to Rust.
+
+use super::text::{I1, I32, I64, PTR, Ty, V};
+use super::values::Parts;
+use super::{Emitter, field};
+use crate::layout::Form;
+use crate::run::Task;
+use smallvec::smallvec;
+use softwarp_ir::analysis::{Indexed, Linear, Shape};
+use softwarp_ir::{Access, Inst, Op, Order, Space, Value};
+use softwarp_machine::{SLACK, Simd};
+
+/// Shared accesses from one address share a check if their offsets lie in one aligned range of this size. It is small
+/// enough that a group stays within the slack, even after a fault.
+const GROUP: i32 = SLACK as i32 / 2;
+
+/// The step in bytes from lane to lane, if the shape has one.
+fn stride(shape: Shape) -> Option<i64> {
+    match shape {
+        Shape::Linear(Linear { stride, .. }) => Some(stride),
+        Shape::Indexed(Indexed { stride, scale, .. }) => stride?.checked_mul(scale),
+        Shape::Varying => None,
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn transfer(&mut self, access: Access, inst: &Inst) {
+        if !self.is_compiled(access, inst) {
+            return self.delegate(inst);
+        }
+        let orders = !matches!(access.order, Order::Weak | Order::Async | Order::Volatile | Order::Relaxed);
+        if orders && inst.results.is_empty() {
+            self.t.line(format_args!("fence release"));
+        }
+        let parts = match access.space {
+            Space::Param => self.param(access, inst),
+            Space::Shared => {
+                let pointers = self.shared_pointers(access, inst.args[0]);
+                self.access_rows(access, inst, &pointers)
+            }
+            Space::Local => self.local(access, inst),
+            Space::Global | Space::Generic => self.global(access, inst),
+        };
+        if orders && !inst.results.is_empty() {
+            self.t.line(format_args!("fence acquire"));
+        }
+        for (&result, parts) in inst.results.iter().zip(parts.chunks(parts.len().max(1).div_ceil(access.count.into())))
+        {
+            self.define(result, parts.iter().cloned().collect());
+        }
+    }
+
+    fn is_compiled(&self, access: Access, inst: &Inst) -> bool {
+        let (address, stores) = (inst.args[0], inst.results.is_empty());
+        let shape = self.shape(address);
+        let level = shape.is_level() && !(stores && shape.has_rows());
+        let consecutive = stride(shape) == Some(access.size.into()) && access.count == 1;
+        let regular = (level || consecutive) && !(access.order.is_strong() && access.bytes() > 8);
+        let aligned = access.offset % access.bytes() as i32 == 0;
+        match access.space {
+            Space::Param => self.constant(address).is_some_and(|at| {
+                let at = u64::from((at as u32).wrapping_add_signed(access.offset));
+                !stores
+                    && at % u64::from(access.bytes()) == 0
+                    && at + u64::from(access.bytes()) <= self.plan.kernel.info.param_size.into()
+            }),
+            Space::Local => shape.is_uniform() && access.size >= 4,
+            Space::Shared => regular && aligned,
+            Space::Global => regular,
+            Space::Generic => {
+                let bound = self.plan.shapes.bounds.of(&self.plan.function.values, address);
+                regular && bound.low < (Space::Shared.window() / 2) as i64
+            }
+        }
+    }
+
+    fn param(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+        let start = (self.constant(inst.args[0]).unwrap_or(0) as u32).wrapping_add_signed(access.offset);
+        let mut element = |index: u32| {
+            let at = self.t.at(&V::named(PTR, "%params"), (start + index * u32::from(access.size)).into());
+            let bits = self.t.load_fixed(Ty::int(8 * u32::from(access.size)), &at);
+            self.t.resize(&bits, access.element().bits(), false)
+        };
+        (0..access.count.into()).map(&mut element).collect()
+    }
+
+    /// The results of `compiled` if all `checks` hold, and otherwise those of Rust's doing the instruction.
+    fn checked(&mut self, checks: Vec<V>, inst: &Inst, compiled: impl FnOnce(&mut Self) -> Vec<V>) -> Vec<V> {
+        let Some(fine) = checks.into_iter().reduce(|a, b| self.t.op("and", &a, &b)) else { return compiled(self) };
+        self.either(&fine, compiled, |e| {
+            e.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, true).into_iter().flatten().collect()
+        })
+    }
+
+    /// Whether the low bits of `address` are zero, unless that is known of `value`, which it is made from.
+    fn alignment_check(&mut self, value: Value, address: &V, offset: i32, bytes: u32) -> Option<V> {
+        let zeros = self.plan.shapes.bounds.of(&self.plan.function.values, value).zeros.min(offset.trailing_zeros());
+        (zeros < bytes.trailing_zeros()).then(|| {
+            let low = self.t.op_imm("and", address, (bytes - 1).into());
+            self.t.test_imm("icmp eq", &low, 0)
+        })
+    }
+
+    /// The bytes from the start of a row's access to its end.
+    fn span(&self, access: Access, address: Value) -> u32 {
+        access.bytes() * if self.shape(address).is_level() { 1 } else { self.row() }
+    }
+
+    fn global(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+        let value = inst.args[0];
+        let (form, span) = (self.form(value), self.span(access, value));
+        let (start, size) = (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
+        let last = self.t.op_imm("sub", &size, span.into());
+        let (mut checks, mut pointers) = (Vec::new(), Vec::new());
+        for row in 0..form.bases() {
+            let mut address = self.base(value, row);
+            if let Shape::Indexed(Indexed { stride: Some(stride), signed, scale, .. }) = form.shape {
+                let (index, reach) = (self.index(value, row), stride * i64::from(form.row - 1));
+                let (least, greatest) =
+                    if signed { (i32::MIN.into(), i32::MAX.into()) } else { (0, i64::from(u32::MAX)) };
+                let test =
+                    [["icmp uge", "icmp ule"], ["icmp sge", "icmp sle"]][usize::from(signed)][usize::from(reach > 0)];
+                checks.push(self.t.test_imm(test, &index, (if reach > 0 { greatest } else { least } - reach) as u64));
+                let wide = self.t.resize(&index, 64, signed);
+                let scaled = self.t.op_imm("mul", &wide, scale as u64);
+                address = self.t.op("add", &address, &scaled);
+            }
+            let address = self.t.op_imm("add", &address, i64::from(access.offset) as u64);
+            let distance = self.t.op("sub", &address, &start);
+            checks.push(self.t.test("icmp ule", &distance, &last));
+            checks.extend(self.alignment_check(value, &address, access.offset, access.bytes()));
+            pointers.push(self.t.cast("inttoptr", &address, PTR));
+        }
+        let masks_narrow_stores = self.simd == Simd::Avx512;
+        if inst.results.is_empty()
+            && !form.shape.is_level()
+            && !self.all_active()
+            && access.size < 4
+            && !masks_narrow_stores
+        {
+            checks.push(self.t.test_imm("icmp eq", &self.mask, u64::MAX));
+            return self.checked(checks, inst, |e| e.store_rows(access, inst, &pointers, false));
+        }
+        self.prefetch(inst, &pointers, span);
+        self.checked(checks, inst, |e| e.access_rows(access, inst, &pointers))
+    }
+
+    /// In a loop, a warp strides through memory where the processor cannot foresee it. The next warp will want what
+    /// lies just beyond.
+    fn prefetch(&mut self, inst: &Inst, pointers: &[V], span: u32) {
+        let address = inst.args[0];
+        let moves = self
+            .plan
+            .flow
+            .innermost(self.place.0)
+            .zip(self.plan.homes[address])
+            .is_some_and(|(around, home)| around.contains(home));
+        if moves && !self.shape(address).is_level() {
+            for pointer in pointers {
+                for line in (0..span).step_by(64) {
+                    let ahead = self.t.at(pointer, (span.max(64) + line).into());
+                    self.t.intrinsic_effect("prefetch.p0", &[&ahead, &V::i32(0), &V::i32(2), &V::i32(1)]);
+                }
+            }
+        }
+    }
+
+    /// Where each row of a shared access starts. The first access of a group checks for all that follow it.
+    fn shared_pointers(&mut self, access: Access, address: Value) -> Vec<V> {
+        let group = access.offset.div_euclid(GROUP);
+        if !self.segment.checked.contains_key(&(address, group)) {
+            let pointers = self.check_group(address, group);
+            self.segment.checked.insert((address, group), pointers);
+        }
+        let starts = self.segment.checked[&(address, group)].clone();
+        starts.iter().map(|start| self.t.at(start, access.offset.rem_euclid(GROUP).into())).collect()
+    }
+
+    /// Gives, for each base, the pointer that the group's lowest possible offset leads to.
+    fn check_group(&mut self, address: Value, group: i32) -> Vec<V> {
+        let (plan, (block, index)) = (self.plan, self.place);
+        let segment =
+            plan.function.blocks[block].insts[index..].iter().take_while(|inst| !matches!(inst.op, Op::Barrier { .. }));
+        let members: Vec<&Inst> = segment
+            .filter(|inst| matches!(inst.op, Op::Load(access) | Op::Store(access) if access.space == Space::Shared
+                && inst.args[0] == address && access.offset.div_euclid(GROUP) == group && self.is_compiled(access, inst)))
+            .collect();
+        let accesses = || members.iter().filter_map(|inst| inst.op.access());
+        let low = accesses().map(|access| i64::from(access.offset)).min().unwrap_or(0);
+        let end = |width: &dyn Fn(Access) -> u32| {
+            accesses().map(|access| i64::from(access.offset) + i64::from(width(access))).max().unwrap_or(0)
+        };
+        let (lane_end, row_end) = (end(&|access| access.bytes()), end(&|access| self.span(access, address)));
+        let bound = plan.shapes.bounds.of(&plan.function.values, address);
+        let proven = bound.low + low >= 0 && bound.high + lane_end <= plan.kernel.info.shared_size.into();
+
+        let (mut bases, mut checks) = (self.parts(address).into_vec(), Vec::new());
+        for base in &bases {
+            checks.extend(self.alignment_check(address, base, 0, accesses().map(Access::bytes).max().unwrap_or(1)));
+            if !proven {
+                let (first, size) = (self.t.op_imm("add", base, low as u64), self.fixed(I64, field!(shared_size)));
+                let first = self.t.resize(&first, 64, false);
+                let last = self.t.op_imm("add", &first, (row_end - low) as u64);
+                checks.push(self.t.test("icmp ule", &last, &size));
+            }
+        }
+        if let Some(fine) = checks.into_iter().reduce(|a, b| self.t.op("and", &a, &b)) {
+            let task = Task::Verify {
+                accesses: members.iter().map(|inst| (inst.op, inst.loc)).collect(),
+                harmless: low.wrapping_neg() as u32,
+            };
+            bases = self.either(&fine, |_| bases, |e| e.call(task, &[address], &[address], true).remove(0).into_vec());
+        }
+        let mut start = |base: &V| {
+            let first = self.t.op_imm("add", base, low as u64);
+            let first = self.t.resize(&first, 64, true);
+            let first = self.t.offset(&V::named(PTR, "%shared"), &first);
+            self.t.at(&first, i64::from(group) * i64::from(GROUP) - low)
+        };
+        bases.iter().map(&mut start).collect()
+    }
+
+    fn access_rows(&mut self, access: Access, inst: &Inst, pointers: &[V]) -> Vec<V> {
+        let level = self.shape(inst.args[0]).is_level();
+        match inst.results.first() {
+            Some(&result) => self.load_rows(access, level, self.form(result), pointers),
+            None if level => self.store_once(access, inst, &pointers[0]),
+            None if self.all_active() => self.store_rows(access, inst, pointers, false),
+            None => {
+                let (full, [plain, masked, after]) =
+                    (self.t.test_imm("icmp eq", &self.mask, u64::MAX), [(); 3].map(|()| self.t.label()));
+                self.t.branch(&full, plain, masked);
+                for side in [plain, masked] {
+                    self.t.start(side);
+                    self.aside(|e| e.store_rows(access, inst, pointers, side == masked));
+                    self.t.jump(after);
+                }
+                self.t.start(after);
+                Vec::new()
+            }
+        }
+    }
+
+    fn load_rows(&mut self, access: Access, level: bool, result: Form, pointers: &[V]) -> Vec<V> {
+        let stored = Ty::int(8 * u32::from(access.size)).times(if level { 0 } else { result.row });
+        let mut element = |index: u8| -> Parts {
+            let mut read = |pointer: &V| {
+                let at = self.t.at(pointer, (index * access.size).into());
+                let bits = self.t.load(stored, &at, access.order.is_strong());
+                self.t.resize(&bits, result.ty.bits(), false)
+            };
+            let rows: Parts = pointers.iter().map(&mut read).collect();
+            match (level, result.shape) {
+                (true, Shape::Varying) => {
+                    smallvec![self.spread(Form { shape: Shape::level(rows.len() > 1), ..result }, &rows)]
+                }
+                (true, _) => rows,
+                (false, _) => smallvec![
+                    self.t.concat(&rows.iter().cycle().take((32 / result.row) as usize).cloned().collect::<Vec<_>>())
+                ],
+            }
+        };
+        (0..access.count).flat_map(&mut element).collect()
+    }
+
+    /// All lanes store to one address, and the highest wins.
+    fn store_once(&mut self, access: Access, inst: &Inst, pointer: &V) -> Vec<V> {
+        for (&value, index) in inst.args[1..].iter().zip(0..) {
+            let bits = if self.shape(value).is_uniform() {
+                self.base(value, 0)
+            } else {
+                let (vector, above) =
+                    (self.vector(value), self.t.intrinsic("ctlz", I32, &[&self.mask, &V::int(I1, 1)]));
+                let lane = self.t.op_imm("xor", &above, 31);
+                self.t.extract(&vector, &lane)
+            };
+            let (bits, at) = (
+                self.t.resize(&bits, 8 * u32::from(access.size), false),
+                self.t.at(pointer, index * i64::from(access.size)),
+            );
+            self.t.store(&bits, &at, access.order.is_strong());
+        }
+        Vec::new()
+    }
+
+    fn store_rows(&mut self, access: Access, inst: &Inst, pointers: &[V], masked: bool) -> Vec<V> {
+        let (vector, row) = (self.vector(inst.args[1]), self.row());
+        let (vector, flags) =
+            (self.t.resize(&vector, 8 * u32::from(access.size), false), masked.then(|| self.active()));
+        for (pointer, first) in pointers.iter().cycle().zip((0..32).step_by(row as usize)) {
+            let mut cut = |whole: &V| {
+                if row == 32 { whole.clone() } else { self.t.shuffle(whole, whole, row, |lane| first + lane) }
+            };
+            let (piece, flags) = (cut(&vector), flags.as_ref().map(cut));
+            match flags {
+                None => self.t.store(&piece, pointer, access.order.is_strong()),
+                Some(flags) if access.space == Space::Shared => self.store_blended(&piece, pointer, &flags),
+                Some(flags) => self.t.intrinsic_effect(
+                    &format!("masked.store.{}.p0", piece.ty.suffix()),
+                    &[&piece, pointer, &V::i32(1), &flags],
+                ),
+            }
+        }
+        Vec::new()
+    }
+
+    /// Faster than a masked store, but only for memory that no other of the host's threads writes.
+    fn store_blended(&mut self, vector: &V, pointer: &V, flags: &V) {
+        let old = self.t.load(vector.ty, pointer, false);
+        let new = self.t.select(flags, vector, &old);
+        self.t.store(&new, pointer, false);
+    }
+
+    /// One local address in all lanes: each word is a vector.
+    fn local(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+        let (value, words) = (inst.args[0], I32.times(32));
+        let base = self.base(value, 0);
+        let address = self.t.op_imm("add", &base, i64::from(access.offset) as u64);
+        let address = self.t.resize(&address, 64, false);
+        let mut checks: Vec<V> =
+            self.alignment_check(value, &address, access.offset, access.bytes()).into_iter().collect();
+        let bound = self.plan.shapes.bounds.of(&self.plan.function.values, value);
+        let (low, high) = (bound.low + i64::from(access.offset), bound.high + i64::from(access.offset));
+        if low < 0 || high + i64::from(access.bytes()) > self.plan.kernel.local_size.into() {
+            let (end, size) =
+                (self.t.op_imm("add", &address, access.bytes().into()), self.fixed(I32, field!(local_size)));
+            let size = self.t.resize(&size, 64, false);
+            checks.push(self.t.test("icmp ule", &end, &size));
+        }
+        self.checked(checks, inst, |e| {
+            let (start, rows) = (e.local_memory(), e.t.op_imm("mul", &address, 32));
+            let (start, halves) = (e.t.offset(&start, &rows), u32::from(access.size / 4));
+            let mut loaded = Vec::new();
+            for element in 0..u32::from(access.count) {
+                let rows: Vec<V> =
+                    (0..halves).map(|half| e.t.at(&start, (128 * (element * halves + half)).into())).collect();
+                if let Some(&value) = inst.args.get(1 + element as usize) {
+                    let vector = e.vector(value);
+                    let vector = e.t.bitcast(&vector, I32.times(32 * halves));
+                    for (row, half) in rows.iter().zip(0..) {
+                        let piece = e.t.shuffle(&vector, &vector, 32, |lane| lane * halves + half);
+                        match e.all_active() {
+                            true => e.t.store(&piece, row, false),
+                            false => {
+                                let active = e.active();
+                                e.store_blended(&piece, row, &active);
+                            }
+                        }
+                    }
+                } else {
+                    let pieces: Vec<V> = rows.iter().map(|row| e.t.load(words, row, false)).collect();
+                    let joined = e.t.shuffle(&pieces[0], &pieces[pieces.len() - 1], 32 * halves, |at| {
+                        at / halves + at % halves * 32
+                    });
+                    loaded.push(e.t.bitcast(&joined, Ty::of(access.element()).times(32)));
+                }
+            }
+            loaded
+        })
+    }
+}
