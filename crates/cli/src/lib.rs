@@ -7,6 +7,7 @@ mod difference;
 mod error;
 mod expect;
 mod flags;
+mod inspect;
 mod job;
 mod output;
 mod run;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Launch a kernel from a PTX file, or run a job file
     Run(run::RunArgs),
+    /// Check a PTX file, and list its kernels, parameters, variables and memory needs
+    Inspect(inspect::InspectArgs),
     /// Run a launch or a job on the CPU and on a GPU, and report the differences
     Compare(compare::CompareArgs),
     /// Print a script that completes this command in a shell
@@ -48,6 +51,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => args.run()?,
+            Self::Inspect(args) => args.run()?,
             Self::Compare(args) => args.run()?,
             Self::Completions { shell } => {
                 // The generator panics if it cannot write, so it writes to memory.

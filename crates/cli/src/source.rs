@@ -3,13 +3,19 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use softwarp_ptx::Source;
+use softwarp_ptx::container::{self, Extracted};
+use softwarp_ptx::{Source, limits};
 
 use crate::error::Result;
 
 /// Reads the PTX in the file at `path`, and warns of whatever had to be assumed.
 pub(crate) fn read(path: &Path) -> Result<Source> {
-    Ok(Source::new(path.display().to_string(), softwarp_formats::read_text(path)?))
+    let bytes = softwarp_formats::read_bytes(path, limits::TEXT_BYTES as u64)?;
+    let Extracted { source, warning } = container::extract(&path.display().to_string(), &bytes)?;
+    if let Some(warning) = warning {
+        crate::tell(format_args!("warning: {warning}"));
+    }
+    Ok(source)
 }
 
 /// The files read so far, so that each is read, and warned of, once.

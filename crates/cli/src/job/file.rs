@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use softwarp::{AddressMode, Filter};
 use softwarp_formats::Number;
 use toml::{Spanned, Value};
 
 use super::data::{self, Data, Generator, Source};
 use super::number::{Literal, Scalar};
-use super::{Action, Argument, Call, Expectation, Job, Output, Placed, Step, Storage, Texture, Wanted, launch_shape};
+use super::{
+    Action, Argument, Call, Expectation, Job, Output, Placed, Step, Storage, Texture, Wanted, launch_shape, sampling,
+};
 use crate::difference::Tolerance;
 use crate::error::{At, Error, Result, refuse};
 
@@ -110,7 +111,7 @@ struct StepTable {
     args: Option<Vec<Value>>,
     steps: Option<Vec<Spanned<StepTable>>>,
     copy: Option<CopyTable>,
-    swap: Option<Vec<String>>,
+    swap: Option<Vec<Value>>,
     output: Option<OutputTable>,
     repeat: Option<u64>,
 }
@@ -292,18 +293,7 @@ impl Reader<'_> {
 
     fn texture(&self, name: String, table: TextureTable) -> Result<Texture> {
         let TextureTable { buffer, in_place, channels, normalized_coordinates, normalized_values, .. } = table;
-        let filter = match table.filter.as_deref() {
-            None | Some("nearest") => Filter::Nearest,
-            Some("linear") => Filter::Linear,
-            Some(other) => refuse!("`filter` is `nearest` or `linear`, not `{other}`"),
-        };
-        let address_mode = match table.address.as_deref() {
-            None | Some("clamp") => AddressMode::Clamp,
-            Some("wrap") => AddressMode::Wrap,
-            Some("mirror") => AddressMode::Mirror,
-            Some("border") => AddressMode::Border,
-            Some(other) => refuse!("`address` is `clamp`, `wrap`, `mirror` or `border`, not `{other}`"),
-        };
+        let (filter, address_mode) = sampling(table.filter.as_deref(), table.address.as_deref())?;
         let reference = match table.reference {
             Some(reference) => Some((self.module(table.module)?, reference)),
             None if table.module.is_some() => refuse!("a texture's `module` goes with `reference`"),
@@ -312,7 +302,7 @@ impl Reader<'_> {
         Ok(Texture {
             name,
             buffer,
-            in_place,
+            in_place: Some(in_place),
             channels,
             filter,
             address_mode,
@@ -332,9 +322,14 @@ impl Reader<'_> {
             actions.push(Action::Steps(self.steps(steps)?));
         }
         actions.extend(table.copy.map(|CopyTable { from, to }| Action::Copy { from, to }));
-        if let Some(names) = table.swap {
-            let Ok([first, second]) = <[_; 2]>::try_from(names) else { refuse!("`swap` takes two buffers") };
-            actions.push(Action::Swap(first, second));
+        match table.swap.as_deref() {
+            None => {}
+            Some(pairs @ [Value::Array(_), ..]) => {
+                for pair in pairs {
+                    actions.push(swap(pair.as_array().map_or(&[], Vec::as_slice))?);
+                }
+            }
+            Some(pair) => actions.push(swap(pair)?),
         }
         actions.extend(table.output.map(output).transpose()?.map(Action::Output));
         if actions.is_empty() {
@@ -390,6 +385,13 @@ fn output(table: OutputTable) -> Result<Output> {
     };
     let colormap = table.colormap.map(|name| name.parse()).transpose()?;
     Ok(Output { buffer: table.buffer, file: table.file, colormap, range })
+}
+
+fn swap(pair: &[Value]) -> Result<Action> {
+    match pair {
+        [Value::String(first), Value::String(second)] => Ok(Action::Swap(first.clone(), second.clone())),
+        _ => refuse!("`swap` takes the names of two buffers, or a list of such pairs"),
+    }
 }
 
 fn argument(value: &Value) -> Result<Argument> {

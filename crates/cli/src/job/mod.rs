@@ -49,8 +49,9 @@ pub(crate) struct Storage {
 pub(crate) struct Texture {
     pub(crate) name: String,
     pub(crate) buffer: String,
-    /// Whether it reads the buffer itself, and not a copy of its first values.
-    pub(crate) in_place: bool,
+    /// Whether it reads the buffer itself, and not a copy of its first values. Unless that is said, it does so
+    /// if it is one unfiltered row, which is what `tex1Dfetch` wants.
+    pub(crate) in_place: Option<bool>,
     pub(crate) channels: Option<u32>,
     pub(crate) filter: Filter,
     pub(crate) address_mode: AddressMode,
@@ -244,4 +245,21 @@ fn launch_shape(grid: Option<&[u32]>, cover: Option<&[u32]>, block: &[u32]) -> R
         (Some(grid), None) => Ok(Launch::new(three(grid)?, three(block)?)),
         (None, None) => refuse!("a launch needs `grid` (blocks) or `cover` (threads)"),
     }
+}
+
+/// A texture's filter and address mode, from their names.
+fn sampling(filter: Option<&str>, address: Option<&str>) -> Result<(Filter, AddressMode)> {
+    let filter = match filter {
+        None | Some("nearest") => Filter::Nearest,
+        Some("linear") => Filter::Linear,
+        Some(other) => refuse!("`filter` is `nearest` or `linear`, not `{other}`"),
+    };
+    let address = match address {
+        None | Some("clamp") => AddressMode::Clamp,
+        Some("wrap") => AddressMode::Wrap,
+        Some("mirror") => AddressMode::Mirror,
+        Some("border") => AddressMode::Border,
+        Some(other) => refuse!("`address` is `clamp`, `wrap`, `mirror` or `border`, not `{other}`"),
+    };
+    Ok((filter, address))
 }

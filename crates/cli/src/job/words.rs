@@ -7,7 +7,7 @@ use clap::Args;
 use softwarp_formats::{DType, Number};
 
 use super::data::{self, Data, Generator, Source};
-use super::{Action, Argument, Call, Job, Placed, Step, Storage, Texture, is_name, launch_shape, number};
+use super::{Action, Argument, Call, Job, Placed, Step, Storage, Texture, is_name, launch_shape, number, sampling};
 use crate::error::{At, Error, Result, refuse};
 
 /// Shown after the flags of each command that takes a launch.
@@ -23,7 +23,8 @@ Arguments of a kernel:
                             :decimal=comma, :endian=big and :shape=RxC
   y=f32:zeros:1024          a buffer with a name; otherwise the names are arg1, arg2, ...
   y  y+16                   that buffer again, or a pointer to its value 16
-  texture:a.png             a texture object over any buffer
+  texture:a.png             a texture object over any buffer; options :channels=N, :filter=linear,
+                            :address=wrap|mirror|border and :normalized=values,coordinates
   struct:f32:1,u32:2,y      a struct, passed by value
 
 Examples:
@@ -173,26 +174,34 @@ impl Job {
         };
         match text.strip_prefix("texture:") {
             Some(text) => self.texture(Texture { name: name.clone(), ..Texture::default() }, text, place)?,
-            None => self.buffer(&name, text, place)?,
+            None => self.add_buffer(&name, buffer(&name, text)?, place),
         }
         Ok(Argument::Named { name, offset: 0 })
     }
 
-    fn buffer(&mut self, name: &str, text: &str, place: &str) -> Result<()> {
-        let item = Storage { name: name.to_owned(), module: None, data: buffer(name, text)? };
+    fn add_buffer(&mut self, name: &str, data: Data, place: &str) {
+        let item = Storage { name: name.to_owned(), module: None, data };
         self.buffers.push(Placed { place: place.to_owned(), item });
-        Ok(())
     }
 
-    /// Adds `texture`, over the buffer that `text` names or describes, with any `:channels=N` at its end.
+    /// Adds `texture`, over the buffer that `text` names or describes.
     fn texture(&mut self, mut texture: Texture, text: &str, place: &str) -> Result<()> {
-        let (text, channels) = text.rsplit_once(":channels=").map_or((text, None), |(text, count)| (text, Some(count)));
-        texture.channels = channels.map(str::parse).transpose().map_err(|_| Error::input("`channels` is 1, 2 or 4"))?;
-        if self.buffers.iter().any(|buffer| buffer.item.name == text) {
+        let (text, mut options) = Options::split(text);
+        let channels = options.take("channels").map(str::parse).transpose();
+        texture.channels = channels.map_err(|_| Error::input("`channels` is 1, 2 or 4"))?;
+        (texture.filter, texture.address_mode) = sampling(options.take("filter"), options.take("address"))?;
+        for what in options.take("normalized").into_iter().flat_map(|list| list.split(',')) {
+            match what {
+                "values" => texture.normalized_values = true,
+                "coordinates" => texture.normalized_coordinates = true,
+                _ => refuse!("`normalized` is `values`, `coordinates` or `values,coordinates`"),
+            }
+        }
+        if options.0.is_empty() && self.buffers.iter().any(|buffer| buffer.item.name == text) {
             texture.buffer = text.to_owned();
         } else {
             texture.buffer = format!("{}_texels", texture.name);
-            self.buffer(&texture.buffer, text, place)?;
+            self.add_buffer(&texture.buffer, buffer_with(&texture.buffer, text, options)?, place);
         }
         self.textures.push(Placed { place: place.to_owned(), item: texture });
         Ok(())
@@ -244,8 +253,12 @@ impl<'a> Options<'a> {
 
 /// Reads `[TYPE:]FILE`, `TYPE:A,B,C` or `TYPE:GENERATOR:SHAPE`, with options.
 pub(crate) fn buffer(name: &str, text: &str) -> Result<Data> {
+    let (text, options) = Options::split(text);
+    buffer_with(name, text, options)
+}
+
+fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data> {
     const GENERATORS: [&str; 4] = ["zeros", "fill", "range", "random"];
-    let (text, mut options) = Options::split(text);
     let (dtype, rest) = match text.split_once(':') {
         _ if Path::new(text).exists() => (None, text),
         Some((generator, _)) if GENERATORS.contains(&generator) => refuse!("put a type first, as in f32:{text}"),

@@ -144,7 +144,8 @@ impl<'a> Session<'a> {
             std::mem::swap(&mut a.memory, &mut b.memory);
         }
         let textures = self.job.textures.iter().map(|texture| &texture.item);
-        let mut moved = textures.filter(|texture| texture.in_place && [first, second].contains(&&*texture.buffer));
+        let mut moved =
+            textures.filter(|texture| texture.in_place == Some(true) && [first, second].contains(&&*texture.buffer));
         moved.try_for_each(|texture| self.make_texture(texture))
     }
 

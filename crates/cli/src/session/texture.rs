@@ -1,6 +1,6 @@
 //! Making a job's textures from its buffers.
 
-use softwarp::{TexelFormat, TextureOptions};
+use softwarp::{Filter, TexelFormat, TextureOptions};
 use softwarp_formats::{DType, limits};
 
 use super::{Session, Slot};
@@ -12,8 +12,10 @@ impl<'a> Session<'a> {
     pub(super) fn make_texture(&mut self, wanted: &'a Texture) -> Result<()> {
         let slot = &self.slots[&*wanted.buffer];
         let (size, channels) = texels(slot, wanted.channels)?;
+        let is_fetched = size.len() == 1 && wanted.filter == Filter::Nearest && !wanted.normalized_coordinates;
+        let in_place = wanted.in_place.unwrap_or(is_fetched);
         // No texel has three channels, so a copy of RGB gets a fourth.
-        let widen = channels == 3 && !wanted.in_place;
+        let widen = channels == 3 && !in_place;
         let mut options = TextureOptions::new(format(slot.dtype)?, &size)
             .channels(if widen { 4 } else { channels })
             .filter(wanted.filter)
@@ -24,7 +26,7 @@ impl<'a> Session<'a> {
         if wanted.normalized_values {
             options = options.normalized_values();
         }
-        let texture = if wanted.in_place {
+        let texture = if in_place {
             slot.memory.texture(&options)?
         } else {
             let bytes = self.array(&wanted.buffer)?.into_bytes();
