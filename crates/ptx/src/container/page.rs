@@ -5,6 +5,9 @@ use crate::lex::{Kind, Lexer};
 const ITEM_DIRECTIVES: [&str; 10] =
     [".target", ".visible", ".extern", ".weak", ".entry", ".func", ".global", ".const", ".shared", ".file"];
 
+/// How many stretches of PTX the warning names.
+const LISTED_RANGES: usize = 8;
+
 /// Whether a module, or a fragment of one, could start with `line`.
 pub(super) fn starts_module(line: &str) -> bool {
     let mut words = line.split_whitespace();
@@ -34,33 +37,55 @@ pub(super) fn plain_text(text: &str) -> String {
     entities.iter().fold(plain, |text, (entity, meaning)| text.replace(entity, meaning))
 }
 
-/// The PTX in `text`, after as many empty lines as came before it.
+/// `text` with all but its PTX reduced to empty lines. A page may show several files, with text between them.
 pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
-    let start = start(text)?;
-    let (before, rest) = text.split_at(start);
-    let (ptx, after) = rest.split_at(end(rest));
-    let skipped = before.matches('\n').count();
-    if [before, after].iter().any(|outside| Lexer::new(outside).next().kind != Kind::End) {
-        let (first, last) = (skipped + 1, skipped + ptx.lines().count());
-        assumed.push(format!("took lines {first} to {last} for PTX and ignored the text around them"));
+    let (mut ptx, mut rest, mut next) = (String::new(), text, Some(start(text)?));
+    let (mut lines, mut ranges, mut has_prose) = (1, Vec::new(), false);
+    loop {
+        let (prose, after) = rest.split_at(next.unwrap_or(rest.len()));
+        has_prose |= Lexer::new(prose).next().kind != Kind::End;
+        // This is a mistake, for the parser to show: no kernel is dropped in silence.
+        if !ranges.is_empty() && prose.contains(".entry ") {
+            ptx.push_str(prose);
+        } else {
+            ptx.extend(prose.matches('\n'));
+        }
+        if next.is_none() {
+            break;
+        }
+        let code;
+        (code, rest) = after.split_at(end(after));
+        let first = lines + prose.matches('\n').count();
+        lines = first + code.matches('\n').count();
+        ranges.push(format!("{first} to {}", lines - usize::from(code.ends_with('\n'))));
+        ptx.push_str(code);
+        next = first_item(rest);
     }
-    Some("\n".repeat(skipped) + ptx)
+    if has_prose {
+        let more = if ranges.len() > LISTED_RANGES { " and more" } else { "" };
+        ranges.truncate(LISTED_RANGES);
+        assumed.push(format!("took lines {}{more} for PTX and ignored the text around them", ranges.join(", ")));
+    }
+    Some(ptx)
 }
 
 /// At `.version`, which may follow the opening of a raw string; failing that, at the first line that looks like PTX.
 fn start(text: &str) -> Option<usize> {
     let header = text.match_indices(".version").map(|(at, _)| at).find(|&at| {
         let lead = text[..at].trim_end_matches([' ', '\t']);
-        (lead.is_empty() || lead.ends_with(['\n', '(', '"', '\'', '`'])) && starts_module(&text[at..])
+        (lead.is_empty() || lead.ends_with(['\n', '(', '"', '\'', '`']))
+            && text[at + ".version".len()..].trim_start().starts_with(|c: char| c.is_ascii_digit())
     });
-    header.or_else(|| {
-        let mut offset = 0;
-        let mut lines = text.split_inclusive('\n').map(|line| {
-            offset += line.len();
-            (offset - line.len(), line)
-        });
-        lines.find(|(_, line)| starts_module(line)).map(|(start, _)| start)
-    })
+    header.or_else(|| first_item(text))
+}
+
+fn first_item(text: &str) -> Option<usize> {
+    let mut offset = 0;
+    let mut lines = text.split_inclusive('\n').map(|line| {
+        offset += line.len();
+        (offset - line.len(), line)
+    });
+    lines.find(|(_, line)| starts_module(line)).map(|(start, _)| start)
 }
 
 /// Where, outside all braces, an item has ended and what follows is no directive.
@@ -77,11 +102,7 @@ fn end(text: &str) -> usize {
                 file_line = token.line
             }
             Kind::Dotted | Kind::Mark(b';' | b',') => {}
-            _ if depth == 0 && item_ended => {
-                // With more PTX to come this is a mistake, for the parser to show: no kernel is dropped in silence.
-                let end = last.span.end as usize;
-                return if text[end..].lines().any(starts_module) { text.len() } else { end };
-            }
+            _ if depth == 0 && item_ended => return last.span.end as usize,
             Kind::Mark(b'{') => depth += 1,
             Kind::Mark(b'}') => depth = depth.saturating_sub(1),
             _ => {}
