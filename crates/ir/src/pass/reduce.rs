@@ -37,12 +37,13 @@ pub(super) fn make_reducible(mut function: Function) -> Function {
         builder.loc = builder.function.blocks[entries[0]].loc;
         let (header, label) = (builder.new_block(), builder.var(Type::B32));
         for (number, &entry) in entries.iter().enumerate() {
-            let landing = builder.new_block();
-            builder.switch_to(landing);
-            let number = builder.b32(number as u32);
-            builder.set(label, number);
-            builder.jump(header);
+            // A landing shared by edges from inside and outside the cycle would be a second way in.
             for &source in &from[entry] {
+                let landing = builder.new_block();
+                builder.switch_to(landing);
+                let number = builder.b32(number as u32);
+                builder.set(label, number);
+                builder.jump(header);
                 let edges = builder.function.blocks[source].terminator.edges_mut();
                 edges.iter_mut().filter(|edge| edge.to == entry).for_each(|edge| edge.to = landing);
             }
