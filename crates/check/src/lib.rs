@@ -1,1 +1,57 @@
-//! Internal to softwarp: the bug finders and the profiler.
+//! Internal to softwarp: the checker and the profiler, which watch the interpreter.
+//!
+//! A [`Session`] watches one device. `checker` finds bugs and `profile` counts; both end in a [`Report`].
+
+mod checker;
+mod config;
+mod finding;
+mod journal;
+mod log;
+mod profile;
+mod program;
+mod report;
+mod session;
+mod sources;
+mod suppress;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use config::Config;
+pub use finding::{Finding, Kind, Location, Place, Side};
+pub use log::MOST_FINDINGS;
+pub use profile::{Counts, Profile, Row};
+pub use program::{Program, PtxText};
+pub use report::Report;
+pub use session::{Padding, Session};
+pub use suppress::Suppressions;
+
+/// Why a session could not start, or its results not be kept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    /// A variable is neither on nor off.
+    #[error("{name} is `{value}`; expected 1 or 0")]
+    Switch { name: &'static str, value: String },
+    /// A file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: String },
+    /// A file could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: String },
+    /// A line of a suppression file makes no sense.
+    #[error("{}:{line}: {cause}", path.display())]
+    Rule { path: PathBuf, line: usize, cause: String },
+}
+
+impl Error {
+    fn write(path: &Path, cause: &dyn std::fmt::Display) -> Self {
+        Self::Write { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// Locks `mutex`. After a panic the launch has failed anyway, and what was gathered is still worth having.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

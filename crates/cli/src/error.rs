@@ -26,6 +26,9 @@ pub enum Error {
     /// The device refused, or a kernel failed.
     #[error(transparent)]
     Device(#[from] softwarp::Error),
+    /// A setting or a file of the checker or the profiler is at fault.
+    #[error(transparent)]
+    Watch(#[from] softwarp_check::Error),
     /// The standard output could not be written.
     #[error("cannot write the output: {0}")]
     Output(#[from] std::io::Error),

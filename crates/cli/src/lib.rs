@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod checking;
 mod compare;
 mod difference;
 mod error;
@@ -50,7 +51,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Run(args) => args.run()?,
+            Self::Run(args) => return args.run(),
             Self::Inspect(args) => args.run()?,
             Self::Compare(args) => args.run()?,
             Self::Completions { shell } => {

@@ -2,11 +2,13 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use softwarp::Device;
 
+use crate::checking::{self, CheckFlags};
 use crate::difference::Tolerance;
 use crate::error::{At, Error, Result};
 use crate::flags::EngineFlags;
@@ -53,6 +55,9 @@ pub(crate) struct RunArgs {
 
     #[command(flatten)]
     engine: EngineFlags,
+
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -89,18 +94,28 @@ impl RunArgs {
         Ok(job)
     }
 
-    pub(crate) fn run(&self) -> Result<()> {
-        let job = self.job()?;
+    pub(crate) fn run(&self) -> Result<ExitCode> {
+        let (job, config) = (self.job()?, self.checks.config()?);
+        if config.watches() && matches!(self.device, DeviceKind::Gpu) {
+            return Err(Error::Usage("kernels can be checked and profiled only on the CPU".to_owned()));
+        }
+        checking::begin(&config)?;
         let watch = Watch::start(self.engine.timeout, self.quiet);
         let device = match self.device {
-            DeviceKind::Cpu => Device::cpu_with(&self.engine.options())?,
+            DeviceKind::Cpu => Device::cpu_with(&checking::options(&config, self.engine.options()))?,
             DeviceKind::Gpu => Device::gpu()?,
         };
         let mut session = Session::new(&job, device.clone(), &mut Sources::default())?;
-        let (outputs, has_results) = self.prepare_results(&job, &session, &watch)?;
+        let outcome = self.perform(&job, &mut session, &device, &watch);
+        let found = checking::conclude(&config, &device)?;
+        outcome.map(|()| ExitCode::from(u8::from(found)))
+    }
+
+    fn perform(&self, job: &Job, session: &mut Session<'_>, device: &Device, watch: &Watch) -> Result<()> {
+        let (outputs, has_results) = self.prepare_results(job, session, watch)?;
 
         let started = Instant::now();
-        session.run(&watch, &mut |output, array, iteration| outputs.write(output, array, iteration).map(drop))?;
+        session.run(watch, &mut |output, array, iteration| outputs.write(output, array, iteration).map(drop))?;
         let (count, seconds) = (job::launch_count(&job.steps), started.elapsed().as_secs_f64());
         let plural = if count == 1 { "" } else { "es" };
         self.note(format_args!("{count} launch{plural} in {seconds:.3} s on {}", device.name()));
@@ -115,7 +130,7 @@ impl RunArgs {
                 writeln!(std::io::stdout(), "{name}: {}", output::preview(&session.array(name)?))?;
             }
         }
-        self.judge(&job, &session)
+        self.judge(job, session)
     }
 
     /// Checks that every result can be delivered, and says whether any is asked for.

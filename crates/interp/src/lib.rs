@@ -17,7 +17,7 @@ use softwarp_ir::{Kernel, Op, Value};
 use softwarp_machine::{Block, Engine, Footprint, Lanes, Launch, Outcome, Simd};
 
 use crate::code::Code;
-pub use crate::observe::{Arrival, Interest, Observer, Site, Step};
+pub use crate::observe::{Arrival, Interest, Observer, Run, Site, Step};
 pub use crate::run::WarpState;
 use crate::vector::Level;
 

@@ -1,9 +1,10 @@
 //! The hooks through which checkers and profilers see a block run. The interpreter knows none of them by name.
 
-use softwarp_ir::{Block, Inst, Kernel, Loc, SecondaryMap, Terminator, Value};
+use softwarp_ir::{Access, Block, Inst, Kernel, Loc, Terminator, Value};
 use softwarp_machine::{Fault, Lanes, Mask, Outcome, Warp};
 
-use crate::registers::{Registers, Slot};
+use crate::code::Code;
+use crate::registers::Registers;
 
 /// When an observer wants to see an operation. It never sees those whose results the whole block shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +44,7 @@ pub struct Step<'a> {
     pub live: Mask,
     /// The instruction.
     pub site: Site,
-    pub(crate) slots: &'a SecondaryMap<Value, Slot>,
+    pub(crate) code: &'a Code,
     pub(crate) registers: &'a Registers,
 }
 
@@ -51,7 +52,46 @@ impl Step<'_> {
     /// An operand before the instruction runs, or a result after. Only the view of its type has a meaning.
     #[inline]
     pub fn value(&self, value: Value) -> &Lanes {
-        self.registers.lanes(self.slots[value])
+        self.registers.lanes(self.code.slots[value])
+    }
+
+    /// Splits the running lanes into runs, by their `address` for an access.
+    #[inline]
+    pub fn runs(&self, access: Access, address: &Lanes) -> impl Iterator<Item = Run> + use<> {
+        let mut left = self.mask;
+        let both = left & left << 1;
+        let [stepped, same] = self
+            .code
+            .neighbours
+            .find(address, access.space.address_type(), access.bytes())
+            .map(|mask| u64::from(mask & both));
+        std::iter::from_fn(move || {
+            let first = Some(left.trailing_zeros()).filter(|_| left != 0)?;
+            let uniform = same >> (first + 1) & 1 != 0;
+            let count = 1 + (if uniform { same } else { stepped } >> (first + 1)).trailing_ones();
+            let run = Run { first, count, uniform };
+            left &= !run.mask();
+            Some(run)
+        })
+    }
+}
+
+/// Neighbouring lanes whose accesses follow each other in memory with no gap, or are all at one address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The lowest lane.
+    pub first: u32,
+    /// The number of lanes, from 1.
+    pub count: u32,
+    /// Whether they have one address.
+    pub uniform: bool,
+}
+
+impl Run {
+    /// The lanes.
+    #[inline]
+    pub fn mask(self) -> Mask {
+        (((1_u64 << self.count) - 1) << self.first) as Mask
     }
 }
 

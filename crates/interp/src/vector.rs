@@ -3,7 +3,7 @@
 //! once for each level.
 
 use softwarp_ir::Type;
-use softwarp_machine::{Mask, Simd, WARP};
+use softwarp_machine::{Lanes, Mask, Simd, WARP};
 
 use crate::code::{Inst, Pc};
 use crate::run::Core;
@@ -133,6 +133,40 @@ pub(crate) fn compile<A: Action>(level: Level) -> Handler {
     })
 }
 
+/// Finds the lanes whose address is that of the lane below plus a stride, and those whose address is the same.
+#[derive(Clone, Copy)]
+pub(crate) struct Neighbours(unsafe fn(&Lanes, Type, u32) -> [Mask; 2]);
+
+impl Neighbours {
+    pub(crate) fn new(level: Level) -> Self {
+        Self(match level.0 {
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx2 | Simd::Avx512 => x86::neighbours_with_avx2,
+            _ => neighbours::<Baseline>,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn find(self, address: &Lanes, ty: Type, stride: u32) -> [Mask; 2] {
+        // SAFETY: `new` chose the function for a level that the processor has.
+        unsafe { (self.0)(address, ty, stride) }
+    }
+}
+
+#[inline(always)]
+fn neighbours<V: Vectors>(address: &Lanes, ty: Type, stride: u32) -> [Mask; 2] {
+    let [stepped, same] = if ty == Type::B64 {
+        let lanes = address.b64();
+        let gaps = each(|lane| lanes[(lane + 1) % WARP].wrapping_sub(lanes[lane]));
+        [V::mask(|lane| gaps[lane] == stride.into()), V::mask(|lane| gaps[lane] == 0)]
+    } else {
+        let lanes = address.b32();
+        let gaps = each(|lane| lanes[(lane + 1) % WARP].wrapping_sub(lanes[lane]));
+        [V::mask(|lane| gaps[lane] == stride), V::mask(|lane| gaps[lane] == 0)]
+    };
+    [stepped << 1, same << 1]
+}
+
 /// Makes a [`Handler`] from the body of an [`Action`] that always goes on to the next instruction.
 macro_rules! handler {
     ($level:expr, |$core:ident, $inst:ident| $body:expr) => {{
@@ -159,7 +193,12 @@ mod x86 {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::{Action, Baseline, Core, Inst, Mask, Pc, Vectors, WARP};
+    use super::{Action, Baseline, Core, Inst, Lanes, Mask, Pc, Type, Vectors, WARP};
+
+    #[target_feature(enable = "avx2")]
+    pub(super) fn neighbours_with_avx2(address: &Lanes, ty: Type, stride: u32) -> [Mask; 2] {
+        super::neighbours::<Avx2>(address, ty, stride)
+    }
 
     #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
     pub(super) fn with_avx2<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {

@@ -32,8 +32,10 @@ pub struct Needs {
 pub struct Options {
     /// Whether to add the [`softwarp_ir::Note`]s that a checker or profiler needs.
     pub observed: bool,
-    /// Unused bytes to leave around each shared and local variable, so that a checker sees an overrun.
-    pub padding: u32,
+    /// Unused bytes to leave around each shared variable, so that a checker sees an overrun.
+    pub shared_padding: u32,
+    /// The same around each local variable.
+    pub local_padding: u32,
 }
 
 /// Everything that a kernel can reach.
@@ -132,11 +134,11 @@ impl Image {
     pub fn lower(&self, kernel: usize, placement: Placement<'_>, options: Options) -> Result<Program, Error> {
         let reach = self.reach(kernel)?;
         let mut offsets = FxHashMap::default();
-        let mut shared = self.arrange(&reach, StateSpace::Shared, options.padding, &mut offsets)?;
+        let mut shared = self.arrange(&reach, StateSpace::Shared, options.shared_padding, &mut offsets)?;
         // Local variables at module scope start the kernel's frame, which is at address 0.
-        let mut frame = Some(self.arrange(&reach, StateSpace::Local, options.padding, &mut offsets)?);
+        let mut frame = Some(self.arrange(&reach, StateSpace::Local, options.local_padding, &mut offsets)?);
         if shared.end > 0 {
-            shared.end += u64::from(options.padding);
+            shared.end += u64::from(options.shared_padding);
         }
         let dynamic = || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
         if let Some(align) = dynamic().map(|&id| self.variable(id).layout.align).max() {

@@ -19,6 +19,9 @@ pub enum Error {
         /// What would do.
         expected: String,
     },
+    /// A setting or a file of the checker or the profiler is at fault.
+    #[error(transparent)]
+    Watch(#[from] softwarp_check::Error),
     /// An argument is wrong.
     #[error("{0}")]
     InvalidValue(&'static str),

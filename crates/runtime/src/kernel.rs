@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use softwarp_lower::{self as lower, Needs};
 use softwarp_machine::WARP;
 
-use crate::engine::Code;
 use crate::limits::{DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS};
+use crate::watch::Prepared;
 use crate::{Error, Module};
 
 #[derive(Default)]
 pub(crate) struct KernelState {
     needs: OnceLock<Result<Needs, Error>>,
-    code: OnceLock<Result<Code, Error>>,
+    code: OnceLock<Result<Prepared, Error>>,
     /// The dynamic shared memory that the program has opted in to.
     dynamic_shared: RwLock<Option<u32>>,
 }
@@ -93,10 +93,8 @@ impl Kernel {
         self.state().code.get().is_some_and(Result::is_ok)
     }
 
-    pub(crate) fn code(&self) -> Result<&Code, Error> {
-        let module = &self.module;
-        let prepare = || module.context().runtime().engines.prepare(module.image(), self.index, module.placement());
-        self.state().code.get_or_init(prepare).as_ref().map_err(Clone::clone)
+    pub(crate) fn code(&self) -> Result<&Prepared, Error> {
+        self.state().code.get_or_init(|| Prepared::new(&self.module, self.index)).as_ref().map_err(Clone::clone)
     }
 
     fn state(&self) -> &KernelState {

@@ -20,6 +20,8 @@ pub struct Module {
     allocations: Vec<u64>,
     references: Vec<u64>,
     pub(crate) kernels: Vec<KernelState>,
+    /// Its PTX, if findings or a profile may quote it.
+    pub(crate) texts: Vec<Arc<softwarp_check::PtxText>>,
 }
 
 fn has_memory(variable: &Variable) -> bool {
@@ -33,6 +35,7 @@ impl Module {
             addresses: Vec::new(),
             allocations: Vec::new(),
             references: Vec::new(),
+            texts: Vec::new(),
             kernels: image.kernels().iter().map(|_| KernelState::default()).collect(),
             image: image.clone(),
         };
@@ -46,6 +49,9 @@ impl Module {
             let (address, bytes) = (module.addresses[index], image.initial_bytes(index, module.placement()));
             memory.write(address, &bytes)?;
             memory.fill(pool, address + bytes.len() as u64, &[0], variable.size - bytes.len() as u64)?;
+        }
+        if let Some(session) = context.runtime().session() {
+            module.texts = crate::watch::introduce(session, &module);
         }
         Ok(Arc::new(module))
     }

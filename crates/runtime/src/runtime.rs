@@ -133,6 +133,11 @@ impl Runtime {
         self.queue.close(Duration::ZERO);
         self.interrupt();
         self.queue.close(SHUTDOWN_LIMIT);
+        self.finish_watching();
+    }
+
+    fn finish_watching(&self) {
+        self.session().and_then(Session::finish).into_iter().for_each(|text| self.tell(Notice::Watched(&text)));
     }
 
     pub(crate) fn tell(&self, notice: Notice<'_>) {

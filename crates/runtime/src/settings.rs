@@ -82,12 +82,8 @@ pub struct Settings {
     pub simd: Option<Simd>,
     /// `SOFTWARP_LOG`: whether to trace what happens.
     pub log: bool,
-    /// `SOFTWARP_CHECK`: whether to look for memory bugs and races.
-    pub check: bool,
-    /// `SOFTWARP_PROFILE`: whether to count what each line does.
-    pub profile: bool,
-    /// `SOFTWARP_REPORT`: where findings go as JSON.
-    pub report: Option<PathBuf>,
+    /// `SOFTWARP_CHECK`, `SOFTWARP_PROFILE`, and the variables that say where their results go.
+    pub watch: softwarp_check::Config,
     /// `SOFTWARP_DEVICES`: how many devices to show.
     pub devices: u32,
     /// `SOFTWARP_CAPABILITY`.
@@ -103,9 +99,7 @@ impl Default for Settings {
             llvm: Llvm::Search,
             simd: None,
             log: false,
-            check: false,
-            profile: false,
-            report: None,
+            watch: softwarp_check::Config::default(),
             devices: 1,
             capability: Capability { major: 8, minor: 0 },
         }
@@ -140,9 +134,7 @@ impl Settings {
             },
             simd: variables.parse("SOFTWARP_SIMD", "sse2, avx2 or avx512", Simd::from_name)?,
             log: variables.switch("SOFTWARP_LOG")?,
-            check: variables.switch("SOFTWARP_CHECK")?,
-            profile: variables.switch("SOFTWARP_PROFILE")?,
-            report: variables.get("SOFTWARP_REPORT").map(PathBuf::from),
+            watch: softwarp_check::Config::from_variables(&variables.0)?,
             devices: variables
                 .parse("SOFTWARP_DEVICES", &format!("a number from 1 to {MAX_DEVICES}"), |text| {
                     text.parse().ok().filter(|devices| (1..=MAX_DEVICES).contains(devices))
@@ -202,7 +194,7 @@ mod tests {
         assert_eq!(with("SOFTWARP_TIMEOUT", "0.5").unwrap().timeout, Some(Duration::from_millis(500)));
         assert_eq!(with("SOFTWARP_LLVM", "none").unwrap().llvm, Llvm::None);
         assert_eq!(with("SOFTWARP_CAPABILITY", "7.5").unwrap().capability, Capability { major: 7, minor: 5 });
-        assert!(!with("SOFTWARP_CHECK", "0").unwrap().check);
+        assert!(!with("SOFTWARP_CHECK", "0").unwrap().watch.check);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use crate::{Device, Error, ErrorKind, Result, Texture, TextureOptions};
 /// Each copy waits for all earlier launches.
 pub struct Buffer<T> {
     pub(crate) device: Device,
-    region: Arc<dyn Region>,
+    pub(crate) region: Arc<dyn Region>,
     len: usize,
     element: PhantomData<T>,
 }

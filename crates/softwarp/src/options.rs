@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,10 @@ pub struct Options {
     pub(crate) engine: Option<Engine>,
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) check: Option<bool>,
+    pub(crate) profile: Option<bool>,
+    pub(crate) suppressions: Option<PathBuf>,
+    pub(crate) report: Option<PathBuf>,
     pub(crate) on_output: Option<Handler<[u8]>>,
     pub(crate) on_advice: Option<Handler<str>>,
 }
@@ -57,6 +62,37 @@ impl Options {
     #[must_use]
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
+        self
+    }
+
+    /// Looks for memory bugs and races, in place of `SOFTWARP_CHECK`. Kernels then run on the interpreter.
+    ///
+    /// [`Device::findings`](crate::Device::findings) gives what was found. Where only the variable asks for checks,
+    /// findings also go where advice does.
+    #[must_use]
+    pub fn check(mut self, on: bool) -> Self {
+        self.check = Some(on);
+        self
+    }
+
+    /// Counts what each line does, for [`Device::profile`](crate::Device::profile), in place of `SOFTWARP_PROFILE`.
+    #[must_use]
+    pub fn profile(mut self, on: bool) -> Self {
+        self.profile = Some(on);
+        self
+    }
+
+    /// Leaves out the findings that a suppression file matches, in place of `SOFTWARP_SUPPRESS`.
+    #[must_use]
+    pub fn suppressions(mut self, file: impl Into<PathBuf>) -> Self {
+        self.suppressions = Some(file.into());
+        self
+    }
+
+    /// Keeps a JSON file up to date with the findings and the profile, in place of `SOFTWARP_REPORT`.
+    #[must_use]
+    pub fn report(mut self, file: impl Into<PathBuf>) -> Self {
+        self.report = Some(file.into());
         self
     }
 

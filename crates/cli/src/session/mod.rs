@@ -80,6 +80,7 @@ impl<'a> Session<'a> {
             Some(memory) => memory,
             None => self.device.zeros(contents.byte_size)?,
         };
+        memory.set_name(name);
         let is_variable = module.is_some();
         contents.each_piece(|offset, bytes| {
             // Fresh memory is zero already, and stays out of RAM until it is touched.

@@ -118,7 +118,7 @@ pub(crate) fn require(condition: bool) -> Status {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (Self { code, .. }, worth_saying) = match &error {
-            Error::Setting { .. } => (INVALID_VALUE, true),
+            Error::Setting { .. } | Error::Watch(_) => (INVALID_VALUE, true),
             Error::Shape(_) if manners().runtime_api => (INVALID_CONFIGURATION, false),
             Error::InvalidValue(_) | Error::OutOfRange { .. } | Error::Shape(_) | Error::Launch(_) => {
                 (INVALID_VALUE, false)

@@ -13,7 +13,7 @@ use self::sharing::Sharing;
 pub(crate) use self::slots::Move;
 use crate::registers::{Layout, Slot};
 use crate::step;
-use crate::vector::{Handler, Level};
+use crate::vector::{Handler, Level, Neighbours};
 use crate::{Interest, Site};
 
 /// An index into [`Code::insts`].
@@ -57,6 +57,7 @@ pub(crate) struct Code {
     pub(crate) slots: SecondaryMap<Value, Slot>,
     pub(crate) constants: Vec<(Slot, Type, u64)>,
     pub(crate) layout: Layout,
+    pub(crate) neighbours: Neighbours,
 }
 
 impl Code {
@@ -74,6 +75,7 @@ impl Code {
             slots: slots::assign(body, &loops, &sharing, &mut layout),
             constants: Vec::new(),
             layout,
+            neighbours: Neighbours::new(level),
         };
         code.place_constants(body);
         let spare = [Type::Pred, Type::B32, Type::B64].map(|ty| code.layout.in_frame(ty));

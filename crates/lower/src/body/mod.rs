@@ -144,7 +144,7 @@ pub(crate) fn lower(plan: &Plan<'_>, id: Id, frame: Arena, places: &mut Places) 
     }
     cx.leave();
     let Arena { regions, end, align } = cx.frame;
-    let size = if end == 0 { 0 } else { end as u32 + plan.options.padding };
+    let size = if end == 0 { 0 } else { end as u32 + plan.options.local_padding };
     Ok(ir::Function { frame: Frame { size, align, variables: regions }, ..cx.builder.function })
 }
 
@@ -297,7 +297,7 @@ impl<'a> Cx<'a> {
 
     /// Reserves local memory for a variable, and returns its offset in the frame.
     fn reserve(&mut self, variable: &ast::Variable, size: u64, align: u32) -> Result<u32> {
-        let padding = self.plan.map_or(0, |(plan, _)| plan.options.padding);
+        let padding = self.plan.map_or(0, |(plan, _)| plan.options.local_padding);
         let offset = self.frame.place(self.module.name(variable.name), size, align, padding);
         let limit = if self.plan.is_some() { i32::MAX as u64 } else { limits::FRAME_BYTES };
         if self.frame.end > limit {

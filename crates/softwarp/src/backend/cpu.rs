@@ -19,6 +19,10 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     };
     settings.threads = options.threads.map(usize::from).or(settings.threads);
     settings.timeout = options.timeout.or(settings.timeout);
+    settings.watch.check = options.check.unwrap_or(settings.watch.check);
+    settings.watch.profile = options.profile.unwrap_or(settings.watch.profile);
+    settings.watch.suppress = options.suppressions.clone().or(settings.watch.suppress);
+    settings.watch.report = options.report.clone().or(settings.watch.report);
     if let Some(threads) = settings.threads.filter(|&threads| threads > runtime::MAX_THREADS) {
         return Err(Error::invalid(format!("{threads} threads are more than the limit of {}", runtime::MAX_THREADS)));
     }
@@ -34,7 +38,9 @@ fn deliver(options: &Options, notice: Notice<'_>) {
             Some(handler) => handler(bytes),
             None => _ = std::io::stdout().write_all(bytes),
         },
-        Notice::Advice(advice) => match &options.on_advice {
+        // A program that turned these on asks for the results itself.
+        Notice::Watched(_) if options.check == Some(true) || options.profile == Some(true) => {}
+        Notice::Advice(advice) | Notice::Watched(advice) => match &options.on_advice {
             Some(handler) => handler(advice),
             None => _ = writeln!(std::io::stderr(), "softwarp: {advice}"),
         },
@@ -73,6 +79,10 @@ impl Cpu {
 }
 
 impl Backend for Cpu {
+    fn session(&self) -> Option<&runtime::check::Session> {
+        self.context.runtime().session()
+    }
+
     fn name(&self) -> String {
         let runtime = self.context.runtime();
         let threads = runtime.pool().threads();

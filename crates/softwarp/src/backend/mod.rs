@@ -22,6 +22,10 @@ pub(crate) trait Backend: Send + Sync {
     /// Makes a texture over `memory`, or with storage of its own.
     fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>>;
     fn stream(&self) -> Result<Box<dyn Queue>>;
+    /// Its checker and profiler, if either is on.
+    fn session(&self) -> Option<&softwarp_runtime::check::Session> {
+        None
+    }
     fn synchronize(&self) -> Result<()>;
 }
 

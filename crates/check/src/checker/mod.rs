@@ -1,0 +1,325 @@
+//! The checks, all in one pass over a block as it runs.
+//!
+//! | file | what it finds or keeps |
+//! |---|---|
+//! | `access` | checks each access against the rest |
+//! | `buffers`, `local`, `origin` | what an access may touch |
+//! | `shadow`, `order`, `clock`, `copies` | races |
+//! | `taint` | uses of undefined values |
+//! | `meeting` | barriers and member masks |
+//! | `describe` | the words of a finding |
+
+mod access;
+mod buffers;
+mod clock;
+mod copies;
+mod describe;
+mod local;
+mod meeting;
+mod order;
+mod origin;
+mod shadow;
+mod taint;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use softwarp_interp::{Interest, Step};
+use softwarp_ir::{Inst, Note, Op, Routine, RoutineKind, SecondaryMap, Space, Terminator, Value};
+use softwarp_machine::{Launch, Mask, WARP, lanes_of};
+
+use self::access::Undefined;
+pub(crate) use self::buffers::Buffers;
+use self::buffers::{Buffer, HeapBlock};
+use self::clock::Key;
+use self::copies::{Copies, InFlight};
+pub(crate) use self::describe::bytes;
+use self::local::Locals;
+use self::meeting::Attendance;
+use self::order::{Order, Released};
+use self::origin::Origin;
+use self::shadow::{LINE, Race, Shadow};
+use self::taint::{Taints, Use};
+use crate::log::{FindingId, Log};
+use crate::program::Program;
+use crate::{Kind, lock};
+
+/// When the checker needs to see an operation. `orders` says whether the kernel can acquire or release.
+pub(crate) fn interest(op: Op, orders: bool) -> Interest {
+    match op {
+        Op::Atomic(..) if orders => Interest::BeforeAndAfter,
+        Op::Load(access) if orders && access.order.is_strong() => Interest::BeforeAndAfter,
+        Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
+        Op::Note(Note::Instruction) => Interest::None,
+        Op::Routine(routine) if routine.kind() == RoutineKind::Effect => Interest::Before,
+        Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(..) | Op::Collective(_) | Op::Note(_) => {
+            Interest::Before
+        }
+        _ => Interest::None,
+    }
+}
+
+/// What the blocks of one launch share.
+pub(crate) struct CheckedLaunch {
+    /// Its number among the device's launches, from 1.
+    serial: u64,
+    grid: [u32; 3],
+    block: [u32; 3],
+    buffers: Arc<Buffers>,
+    log: Arc<Log>,
+    /// The static shared variables in the order of their addresses, then any dynamic memory.
+    shared: Vec<Range<u64>>,
+    origins: SecondaryMap<Value, Origin>,
+    released: Released,
+}
+
+impl CheckedLaunch {
+    pub(crate) fn new(program: &Program, launch: &Launch, serial: u64, buffers: Arc<Buffers>, log: Arc<Log>) -> Self {
+        let info = &program.kernel().info;
+        let dynamic = (info.shared_size, launch.dynamic_shared);
+        let variables = info.shared.iter().map(|region| (region.offset, region.size)).chain([dynamic]);
+        let shared: Vec<_> = variables.map(|(start, size)| start.into()..u64::from(start) + u64::from(size)).collect();
+        let origins = origin::analyse(program.kernel(), launch, &buffers, &shared);
+        Self {
+            serial,
+            grid: launch.grid,
+            block: launch.block,
+            buffers,
+            log,
+            shared,
+            origins,
+            released: Released::default(),
+        }
+    }
+
+    /// A thread's block and its place in it.
+    fn indices(&self, thread: Thread) -> ([u32; 3], [u32; 3]) {
+        let split = |number: u32, [width, height, _]: [u32; 3]| {
+            [number % width, number / width % height, number / width / height]
+        };
+        (split(thread.block, self.grid), split(thread.number.into(), self.block))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    block: u32,
+    number: u16,
+}
+
+#[derive(Default)]
+struct WarpCheck {
+    live: Mask,
+    taints: Taints,
+    locals: Locals,
+    copies: Copies,
+    attendance: Attendance,
+}
+
+/// Checks blocks of one launch, one after another.
+pub(crate) struct Checker {
+    program: Arc<Program>,
+    launch: Arc<CheckedLaunch>,
+    /// For each site, the allocation that it last touched.
+    buffers: Vec<Option<Arc<Buffer>>>,
+    /// For each kind and pair of sites that was reported, how often it has happened since.
+    counts: FxHashMap<(Kind, u32, Option<u32>), (FindingId, u64)>,
+    /// The answers of `is_beyond`.
+    beyond: FxHashMap<(u32, u32), bool>,
+
+    order: Order,
+    shared: Shadow,
+    warps: Vec<WarpCheck>,
+    /// The first thread at each barrier, and where it is.
+    first_arrivals: [Option<(u32, Thread)>; 16],
+    /// The barriers that are waiting for all threads.
+    for_all: u16,
+    /// The last work of the threads that exited since the last such barrier.
+    departed: Vec<(u32, Thread)>,
+
+    // Of the current instruction.
+    undefined: Undefined,
+    races: Vec<Race>,
+    uses: Vec<Use>,
+    polled: Vec<(Mask, (Space, u64))>,
+    sizes: [u64; WARP],
+}
+
+impl Checker {
+    pub(crate) fn new(program: Arc<Program>, launch: Arc<CheckedLaunch>) -> Self {
+        Self {
+            buffers: vec![None; program.sites()],
+            shared: Shadow::new(launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE)) as usize, false),
+            program,
+            launch,
+            counts: FxHashMap::default(),
+            beyond: FxHashMap::default(),
+            order: Order::default(),
+            warps: Vec::new(),
+            first_arrivals: [None; 16],
+            for_all: 0,
+            departed: Vec::new(),
+            undefined: Undefined::default(),
+            races: Vec::new(),
+            uses: Vec::new(),
+            polled: Vec::new(),
+            sizes: [0; WARP],
+        }
+    }
+
+    pub(crate) fn begin(&mut self, launch: &Launch, block: u64) {
+        self.order.reset(
+            Key { block: block as u32, depth: Key::depth_for(launch.blocks()) },
+            launch.warps(),
+            self.program.lockstep,
+        );
+        self.shared.renew();
+        self.warps.resize_with(launch.warps(), WarpCheck::default);
+        for (number, warp) in self.warps.iter_mut().enumerate() {
+            warp.live = launch.lanes(number);
+            warp.taints.clear();
+            warp.locals.clear();
+            warp.copies.clear();
+            warp.attendance.clear();
+        }
+        (self.first_arrivals, self.for_all) = ([None; 16], 0);
+        self.departed.clear();
+    }
+
+    fn thread(&self, warp: usize, lane: usize) -> Thread {
+        Thread { block: self.order.key.block, number: (warp * WARP + lane) as u16 }
+    }
+
+    #[inline]
+    pub(crate) fn before(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
+        let warp = step.warp.number;
+        if !self.warps[warp].taints.is_empty() {
+            self.warps[warp].taints.step(step, inst, &self.program.kernel().body, &mut self.uses);
+        }
+        match inst.op {
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => self.access(step, inst, access, site),
+            Op::Fence(order, scope) => self.order.fence(warp, step.mask, order, scope),
+            Op::Collective(op) => self.collective(step, inst, op, site),
+            Op::Note(note) => self.note(step, inst, note),
+            Op::Routine(routine) if routine.kind() == RoutineKind::Effect => self.routine(step, inst, routine, site),
+            _ => {}
+        }
+        self.finish(warp, site)
+    }
+
+    /// Reports uses of undefined bits, and says whether the warp has any such bits left to follow.
+    #[inline]
+    fn finish(&mut self, warp: usize, site: u32) -> bool {
+        if !self.uses.is_empty() {
+            self.report_uses(warp, site);
+        }
+        !self.warps[warp].taints.is_empty()
+    }
+
+    pub(crate) fn after(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
+        let warp = step.warp.number;
+        if let Some(access) = inst.op.access() {
+            self.polled
+                .iter()
+                .for_each(|&(lanes, place)| self.order.observe(&self.launch.released, warp, lanes, access, place));
+        } else {
+            let origin = Arc::new((self.program.kernel().info.name.clone(), self.program.locations(site, 0)));
+            for lane in lanes_of(step.mask) {
+                let address = step.value(inst.results[0]).b64()[lane];
+                if let Some(heap) = self.launch.buffers.find(address) {
+                    heap.add_block(
+                        address,
+                        HeapBlock { size: self.sizes[lane], freed: false, origin: Arc::clone(&origin) },
+                    );
+                }
+            }
+        }
+        self.finish(warp, site)
+    }
+
+    pub(crate) fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator, site: u32) -> bool {
+        self.warps[step.warp.number].taints.leave(step, terminator, &self.program.kernel().body, &mut self.uses);
+        self.finish(step.warp.number, site)
+    }
+
+    fn routine(&mut self, step: &Step<'_>, inst: &Inst, routine: Routine, site: u32) {
+        self.warps[step.warp.number].attendance.worked(step.mask, site);
+        let operand = step.value(inst.args[0]).b64();
+        match routine {
+            Routine::Malloc => self.sizes = *operand,
+            Routine::Free => {
+                for address in lanes_of(step.mask).map(|lane| operand[lane]) {
+                    if let Some(heap) = self.launch.buffers.find(address) {
+                        lock(&heap.blocks).entry(address).and_modify(|block| block.freed = true);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn note(&mut self, step: &Step<'_>, inst: &Inst, note: Note) {
+        let (state, mut left) = (&mut self.warps[step.warp.number], step.mask);
+        match note {
+            Note::Instruction => {}
+            Note::AsyncCommit => state.copies.commit(left),
+            Note::AsyncWait(keep) => state.copies.wait(left, Some(keep), &mut self.shared, &self.order),
+            Note::AsyncArrive => {
+                state.copies.wait(left, None, &mut self.shared, &self.order);
+                state.copies.announced = true;
+            }
+            Note::EnterFrame(_) | Note::Alloca | Note::LeaveFrame => {
+                let operands =
+                    |lane: usize| [0, inst.args.len() - 1].map(|index| step.value(inst.args[index]).b32()[lane]);
+                while left != 0 {
+                    let [address, size] = operands(left.trailing_zeros() as usize);
+                    let lanes: Mask =
+                        lanes_of(left).filter(|&lane| operands(lane) == [address, size]).map(|lane| 1 << lane).sum();
+                    left &= !lanes;
+                    match note {
+                        Note::EnterFrame(function) => {
+                            for (index, variable) in self.program.kernel().frames[function].variables.iter().enumerate()
+                            {
+                                state.locals.add(
+                                    lanes,
+                                    address + variable.offset,
+                                    variable.size,
+                                    Some((function, index)),
+                                );
+                            }
+                        }
+                        Note::Alloca => state.locals.add(lanes, address, size, None),
+                        _ => state.locals.release(lanes, address),
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn synchronised(&mut self, warp: usize, lanes: Mask) {
+        self.order.synchronise(warp, lanes, self.warps[warp].live & !lanes == 0);
+    }
+
+    pub(crate) fn completed(&mut self, barrier: u32, warps: Mask) {
+        self.check_absent(barrier);
+        let all = self.warps.iter().enumerate().all(|(number, warp)| warp.live == 0 || warps >> number & 1 != 0);
+        self.order.complete(barrier, warps, all);
+        if all {
+            self.shared.forget();
+            self.warps.iter().for_each(|warp| warp.copies.restore(&mut self.shared, &self.order));
+        }
+    }
+
+    pub(crate) fn exited(&mut self, warp: usize, lanes: Mask) {
+        self.warps[warp].live &= !lanes;
+        self.warps[warp].copies.wait(lanes, None, &mut self.shared, &self.order);
+        self.depart(warp, lanes);
+    }
+}
+
+impl Drop for Checker {
+    fn drop(&mut self) {
+        self.counts.values().filter(|(_, count)| *count > 0).for_each(|&(id, count)| self.launch.log.count(id, count));
+    }
+}

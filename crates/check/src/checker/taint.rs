@@ -1,0 +1,213 @@
+//! Follows bits that have no defined value, from the load or shuffle that gave them to where they matter.
+//!
+//! Moving, masking and shifting such bits is harmless: that is how a struct's padding gets copied. Arithmetic spoils its
+//! whole result, which is a finding once it is stored or steers anything. One that a select throws away is none, as
+//! compilers compute ahead of their conditions.
+
+use rustc_hash::FxHashMap;
+use softwarp_interp::Step;
+use softwarp_ir::{Access, Binary, Collective, Function, Inst, Op, RoutineKind, Terminator, Type, Unary, Value, eval};
+use softwarp_machine::{Mask, WARP, lanes_of};
+
+/// Where a lane's undefined bits came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Cause {
+    /// The load or the shuffle.
+    pub(super) site: u32,
+    /// The lane that ran it.
+    pub(super) lane: u8,
+    /// The generic address that it read, or the lane.
+    pub(super) source: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Taint {
+    pub(super) bits: u64,
+    /// Whether the value is more than a copy of them.
+    pub(super) spoilt: bool,
+    pub(super) cause: Cause,
+}
+
+impl Taint {
+    fn with(self, bits: u64) -> Self {
+        Self { bits, ..self }
+    }
+
+    fn or(self, other: Self) -> Self {
+        let first = if self.bits != 0 && (self.spoilt || other.bits == 0) { self } else { other };
+        first.with(self.bits | other.bits)
+    }
+}
+
+/// Undefined bits that reached something which depends on them.
+pub(super) struct Use {
+    pub(super) cause: Cause,
+    pub(super) what: &'static str,
+}
+
+/// The values of one warp that have undefined bits in some lane.
+#[derive(Default)]
+pub(super) struct Taints(FxHashMap<Value, Box<[Taint; WARP]>>);
+
+impl Taints {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn clear(&mut self) {
+        if !self.0.is_empty() {
+            self.0.clear();
+        }
+    }
+
+    fn get(&self, value: Value) -> [Taint; WARP] {
+        self.0.get(&value).map_or([Taint::default(); WARP], |lanes| **lanes)
+    }
+
+    pub(super) fn set(&mut self, value: Value, mask: Mask, taint: impl Fn(usize) -> Taint) {
+        let mut lanes = self.get(value);
+        lanes_of(mask).for_each(|lane| lanes[lane] = taint(lane));
+        if lanes.iter().any(|taint| taint.bits != 0) {
+            self.0.insert(value, Box::new(lanes));
+        } else {
+            self.0.remove(&value);
+        }
+    }
+
+    fn forget(&mut self, value: Value, mask: Mask) {
+        if self.0.contains_key(&value) {
+            self.set(value, mask, |_| Taint::default());
+        }
+    }
+
+    /// Notes a use of each undefined lane of `value`, which then counts as defined so that one bug is one finding.
+    fn require(&mut self, value: Value, mask: Mask, what: &'static str, uses: &mut Vec<Use>) {
+        if let Some(lanes) = self.0.get(&value) {
+            uses.extend(
+                lanes_of(mask).filter(|&lane| lanes[lane].bits != 0).map(|lane| Use { cause: lanes[lane].cause, what }),
+            );
+            self.forget(value, mask);
+        }
+    }
+
+    /// Carries undefined bits through an instruction that is about to run. A store's values are left to `stored`.
+    pub(super) fn step(&mut self, step: &Step<'_>, inst: &Inst, body: &Function, uses: &mut Vec<Use>) {
+        let mask = step.mask;
+        if inst.args.iter().any(|arg| self.0.contains_key(arg)) {
+            let (required, what) = match inst.op {
+                Op::Load(_) | Op::Store(_) => (1, "an address"),
+                Op::Atomic(..) => (inst.args.len(), "an atomic operation"),
+                Op::Collective(_) => (1, "a member mask"),
+                Op::Barrier { .. } => (inst.args.len(), "a barrier"),
+                Op::Routine(routine) if matches!(routine.kind(), RoutineKind::Effect | RoutineKind::Reads) => {
+                    (inst.args.len(), "an operand")
+                }
+                _ => (0, ""),
+            };
+            inst.args[..required].iter().for_each(|&arg| self.require(arg, mask, what, uses));
+            if required < inst.args.len() && !inst.results.is_empty() {
+                let args: Vec<_> = inst.args.iter().map(|&arg| self.get(arg)).collect();
+                for &result in &inst.results {
+                    let ones = body.values.ty(result).ones();
+                    self.set(result, mask, |lane| {
+                        let taint = flow(step, inst, body, &args, lane);
+                        taint.with(taint.bits & ones)
+                    });
+                }
+                return;
+            }
+        }
+        inst.results.iter().for_each(|&result| self.forget(result, mask));
+    }
+
+    /// The undefined bytes that a lane stores. Spoilt values are uses, and so are wholly undefined ones if `lasting`.
+    pub(super) fn stored(
+        &self,
+        access: Access,
+        values: &[Value],
+        lane: usize,
+        lasting: bool,
+        uses: &mut Vec<Use>,
+    ) -> u32 {
+        let (mut bytes, mut all) = (0, Taint::default());
+        for (index, lanes) in values.iter().enumerate().filter_map(|(index, value)| Some((index, self.0.get(value)?))) {
+            let size = usize::from(access.size);
+            let own: u32 = (0..size).map(|byte| u32::from(lanes[lane].bits >> (8 * byte) & 0xFF != 0) << byte).sum();
+            (bytes, all) = (bytes | own << (index * size), all.or(lanes[lane].with(own.into())));
+        }
+        if bytes != 0 && (all.spoilt || (lasting && bytes.count_ones() == access.bytes())) {
+            uses.push(Use {
+                cause: all.cause,
+                what: if all.spoilt { "a result that is stored" } else { "global memory" },
+            });
+            return 0;
+        }
+        bytes
+    }
+
+    /// Carries undefined bits along the edges that lanes are about to take.
+    pub(super) fn leave(&mut self, step: &Step<'_>, terminator: &Terminator, body: &Function, uses: &mut Vec<Use>) {
+        let mut masks = [step.mask, 0];
+        if let Terminator::Branch(condition, _) = *terminator {
+            self.require(condition, step.mask, "a branch", uses);
+            let taken = step.value(condition).pred();
+            masks = [step.mask & taken, step.mask & !taken];
+        }
+        for (edge, mask) in terminator.edges().iter().zip(masks).filter(|(_, mask)| *mask != 0) {
+            let carried: Vec<_> = edge.args.iter().map(|arg| self.0.get(arg).cloned()).collect();
+            for (&param, lanes) in body.blocks[edge.to].params.iter().zip(carried) {
+                match lanes {
+                    Some(lanes) => self.set(param, mask, |lane| lanes[lane]),
+                    None => self.forget(param, mask),
+                }
+            }
+        }
+    }
+}
+
+/// The undefined bits of a result in one lane, given those of the operands.
+fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[[Taint; WARP]], lane: usize) -> Taint {
+    let (taint, ty) = (|index: usize| args[index][lane], |index: usize| body.values.ty(inst.args[index]));
+    let value = |index: usize| {
+        let lanes = step.value(inst.args[index]);
+        match ty(index) {
+            Type::Pred => u64::from(lanes.pred() >> lane & 1),
+            Type::B32 => lanes.b32()[lane].into(),
+            Type::B64 => lanes.b64()[lane],
+        }
+    };
+    let spoil = |lanes: Mask| {
+        let all = args.iter().flat_map(|arg| lanes_of(lanes).map(|lane| arg[lane])).fold(Taint::default(), Taint::or);
+        Taint { bits: if all.bits == 0 { 0 } else { u64::MAX }, spoilt: true, ..all }
+    };
+    match inst.op {
+        Op::Unary(op @ (Unary::Truncate | Unary::ZeroExtend | Unary::SignExtend)) => {
+            taint(0).with(eval::unary(op, ty(0), taint(0).bits))
+        }
+        Op::Binary(op) if op.is_shift() && taint(1).bits == 0 => {
+            taint(0).with(eval::binary(op, ty(0), taint(0).bits, value(1)))
+        }
+        Op::Binary(op @ (Binary::And | Binary::Or)) => {
+            // A defined 0 decides an `and`, and a defined 1 an `or`.
+            let decides =
+                |index: usize| !taint(index).bits & if op == Binary::And { !value(index) } else { value(index) };
+            taint(0).with(taint(0).bits & !decides(1)).or(taint(1).with(taint(1).bits & !decides(0)))
+        }
+        Op::Select if taint(0).bits == 0 => taint(2 - value(0) as usize),
+        Op::Collective(Collective::Shuffle) if taint(2).bits == 0 => {
+            let source = value(2) as usize % WARP;
+            if step.mask >> source & 1 == 0 { Taint::default() } else { args[1][source] }
+        }
+        Op::Collective(Collective::Ballot) => {
+            let undefined = lanes_of(step.mask & value(0) as Mask).filter(|&member| args[1][member].bits != 0);
+            undefined.fold(Taint::default(), |all, member| {
+                all.or(Taint { bits: 1 << member, spoilt: true, ..args[1][member] })
+            })
+        }
+        Op::Collective(Collective::Match | Collective::Reduce(_)) => spoil(step.mask & value(0) as Mask),
+        // Which lanes a matrix operation mixes is not followed: tiles are often padded with whatever was there.
+        Op::Routine(routine) if routine.kind() == RoutineKind::Collective => Taint::default(),
+        _ => spoil(1 << lane),
+    }
+}

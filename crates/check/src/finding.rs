@@ -1,0 +1,224 @@
+//! A finding, as data and as text.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checker::bytes;
+use crate::sources::{Sources, printable};
+
+/// What sort of bug a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Kind {
+    OutOfBounds,
+    Misaligned,
+    UseAfterFree,
+    InvalidFree,
+    Leak,
+    Uninitialised,
+    Race,
+    BarrierDivergence,
+    WarpMask,
+    Deadlock,
+}
+
+impl Kind {
+    /// Each kind, with its name in reports and suppression files.
+    pub const NAMES: [(Self, &str); 10] = [
+        (Self::OutOfBounds, "out-of-bounds"),
+        (Self::Misaligned, "misaligned"),
+        (Self::UseAfterFree, "use-after-free"),
+        (Self::InvalidFree, "invalid-free"),
+        (Self::Leak, "leak"),
+        (Self::Uninitialised, "uninitialised"),
+        (Self::Race, "race"),
+        (Self::BarrierDivergence, "barrier-divergence"),
+        (Self::WarpMask, "warp-mask"),
+        (Self::Deadlock, "deadlock"),
+    ];
+
+    /// Its name in reports and suppression files.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+/// One frame of an instruction's place. The frames of an instruction go from the innermost inlined function outwards.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Location {
+    /// The source file, or the PTX's name where it has no line information.
+    pub file: String,
+    /// The line in `file`, from 1.
+    pub line: u32,
+    /// The column, from 1, or 0 if unknown.
+    pub column: u32,
+    /// The PTX's name.
+    pub ptx_file: String,
+    /// The instruction's line in the PTX.
+    pub ptx_line: u32,
+    /// That line's text.
+    pub ptx: String,
+    /// Which of a finding's sides this is a frame of.
+    pub side: usize,
+}
+
+impl Location {
+    /// Whether it is in a source file, not the PTX.
+    pub fn has_source(&self) -> bool {
+        self.file != self.ptx_file
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// The frame that a person wants to see: the innermost that is not in a library's header.
+pub(crate) fn headline(frames: &[Location]) -> Option<&Location> {
+    let own = |frame: &&Location| {
+        frames.last().is_some_and(|outermost| outermost.file == frame.file)
+            || frame.file.split('/').all(|part| part != "include")
+    };
+    frames.iter().find(own)
+}
+
+/// A thread that has a part in a finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Side {
+    /// What its part is. The first side's is the finding's message.
+    pub label: String,
+    /// Its block's index.
+    pub block: [u32; 3],
+    /// Its index in the block.
+    pub thread: [u32; 3],
+}
+
+/// The memory that a finding is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// `global`, `shared`, `local` or `parameter`.
+    pub space: String,
+    /// The address in that space.
+    pub address: u64,
+    /// The allocation or variable that it is in, or was meant to be in.
+    pub allocation: Option<String>,
+    /// That one's bytes.
+    pub size: Option<u64>,
+    /// The address, from that one's start.
+    pub offset: Option<i64>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.allocation, self.size, self.offset) {
+            (Some(name), Some(size), Some(offset)) => write!(f, "at offset {offset} of {name} ({})", bytes(size)),
+            _ => write!(f, "at address {:#x}, near no allocation", self.address),
+        }
+    }
+}
+
+/// One bug at one place. Its threads and addresses are those of the first time that it was seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    /// What sort of bug it is.
+    pub kind: Kind,
+    /// The kernel's name in the PTX; empty for a leak by the host.
+    pub kernel: String,
+    /// That name, demangled.
+    pub function: String,
+    /// What happened.
+    pub message: String,
+    /// How many times it was seen.
+    pub count: u64,
+    /// Every frame of each side.
+    pub locations: Vec<Location>,
+    /// The thread at fault, then any that it conflicts with.
+    pub sides: Vec<Side>,
+    /// The memory, if it is about memory.
+    pub memory: Option<Place>,
+}
+
+/// What makes two findings one: the kind, the kernel, and the lines of the sides, in any order.
+pub(crate) type Identity = (Kind, String, Vec<Vec<(String, u32)>>);
+
+/// A C++ name as it was written; any other name as it is.
+pub(crate) fn demangle(name: &str) -> String {
+    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
+}
+
+impl Finding {
+    pub(crate) fn new(kind: Kind, kernel: &str) -> Self {
+        let (message, locations, sides) = Default::default();
+        Self {
+            kind,
+            kernel: kernel.to_owned(),
+            function: demangle(kernel),
+            message,
+            count: 1,
+            locations,
+            sides,
+            memory: None,
+        }
+    }
+
+    fn frames(&self) -> impl Iterator<Item = &[Location]> {
+        self.locations.chunk_by(|a, b| a.side == b.side)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        let mut sides: Vec<Vec<_>> =
+            self.frames().map(|frames| frames.iter().map(|frame| (frame.file.clone(), frame.line)).collect()).collect();
+        sides.sort();
+        (self.kind, self.kernel.clone(), sides)
+    }
+
+    /// Writes it as a compiler would, with the lines of source that can be found.
+    pub(crate) fn render(&self, out: &mut impl fmt::Write, sources: &mut Sources) -> fmt::Result {
+        let mut line = |text: String| writeln!(out, "{}", printable(&text));
+        line(format!("error[{}]: {}", self.kind.name(), self.message))?;
+        for (number, frames) in self.frames().enumerate() {
+            let (Some(shown), side) = (headline(frames), self.sides.get(number)) else { continue };
+            if let Some(side) = side.filter(|side| !side.label.is_empty()) {
+                line(format!("note: {}", side.label))?;
+            }
+            line(format!(
+                "    --> {shown}{}",
+                if shown.column == 0 { String::new() } else { format!(":{}", shown.column) }
+            ))?;
+            let source = shown.has_source().then(|| sources.line(&shown.file, shown.line)).flatten();
+            if let Some(text) = source {
+                line(format!("{:>6} | {}", shown.line, text.trim()))?;
+            }
+            line(if shown.has_source() {
+                format!("       = PTX line {}: {}", shown.ptx_line, shown.ptx)
+            } else {
+                format!("{:>6} | {}", shown.line, shown.ptx)
+            })?;
+            frames
+                .iter()
+                .skip_while(|frame| *frame != shown)
+                .skip(1)
+                .try_for_each(|frame| line(format!("       = inlined at {frame}")))?;
+            if let Some(Side { block: [bx, by, bz], thread: [x, y, z], .. }) = side {
+                line(format!("       = block ({bx}, {by}, {bz}), thread ({x}, {y}, {z})"))?;
+            }
+        }
+        let times = if self.count == 1 { "once".to_owned() } else { format!("{} times", self.count) };
+        line(if self.kernel.is_empty() {
+            format!("       = seen {times}")
+        } else {
+            format!("       = seen {times} in kernel `{}`", self.function)
+        })
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.render(f, &mut Sources::default())
+    }
+}

@@ -1,0 +1,135 @@
+//! The findings of one device: one for each place, written down as soon as it is seen.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use crate::finding::Identity;
+use crate::journal::{Entry, Journal};
+use crate::profile::Profile;
+use crate::{Config, Error, Finding, Report, Suppressions, lock};
+
+/// A report holds no more findings than this; the rest are only counted.
+pub const MOST_FINDINGS: usize = 1000;
+
+/// A finding's number, unless it was suppressed or omitted.
+pub(crate) type FindingId = Option<usize>;
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    list: Vec<Finding>,
+    known: HashMap<Identity, FindingId>,
+    pub(crate) suppressed: u64,
+    pub(crate) omitted: u64,
+}
+
+impl Findings {
+    /// Adds a finding or counts it again, and says whether its place is new.
+    pub(crate) fn add(&mut self, finding: Finding) -> (FindingId, bool) {
+        if let Some(&id) = self.known.get(&finding.identity()) {
+            self.count(id, finding.count);
+            return (id, false);
+        }
+        let id = Some(self.list.len()).filter(|&count| count < MOST_FINDINGS);
+        self.known.insert(finding.identity(), id);
+        if id.is_some() {
+            self.list.push(finding)
+        } else {
+            self.omitted += 1
+        }
+        (id, true)
+    }
+
+    pub(crate) fn count(&mut self, id: FindingId, count: u64) {
+        if let Some(id) = id {
+            self.list[id].count = self.list[id].count.saturating_add(count);
+        }
+    }
+
+    pub(crate) fn report(&self, profile: Profile) -> Report {
+        Report { findings: self.list.clone(), suppressed: self.suppressed, omitted: self.omitted, profile }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    findings: Findings,
+    hidden: HashSet<Identity>,
+    /// How many findings `take_news` has given out.
+    told: usize,
+    /// Whether a count has changed since the report was last written.
+    stale: bool,
+    /// The first failure to write, until it is given out.
+    failure: Option<Error>,
+}
+
+pub(crate) struct Log {
+    state: Mutex<State>,
+    suppressions: Suppressions,
+    pub(crate) journal: Option<Journal>,
+    /// Where a new finding goes at once, if there is no journal.
+    report: Option<PathBuf>,
+}
+
+impl Log {
+    pub(crate) fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self {
+            state: Mutex::default(),
+            suppressions: config.suppress.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default(),
+            journal: config.journal.as_deref().map(Journal::create).transpose()?,
+            report: config.report.clone().filter(|_| config.journal.is_none()),
+        })
+    }
+
+    pub(crate) fn add(&self, finding: Finding) -> FindingId {
+        let mut state = lock(&self.state);
+        if self.suppressions.hide(&finding) {
+            if state.hidden.insert(finding.identity()) {
+                state.findings.suppressed += 1;
+                self.write(&mut state, &Entry::Suppressed);
+            }
+            return None;
+        }
+        let (id, is_new) = state.findings.add(finding.clone());
+        match (id, is_new) {
+            (Some(_), true) => self.write(&mut state, &Entry::Found(Box::new(finding))),
+            (Some(id), false) => self.write(&mut state, &Entry::Again(id, finding.count)),
+            (None, true) => self.write(&mut state, &Entry::Omitted),
+            (None, false) => {}
+        }
+        id
+    }
+
+    pub(crate) fn count(&self, id: FindingId, count: u64) {
+        let mut state = lock(&self.state);
+        state.findings.count(id, count);
+        id.into_iter().for_each(|id| self.write(&mut state, &Entry::Again(id, count)));
+    }
+
+    fn write(&self, state: &mut State, entry: &Entry) {
+        state.stale = true;
+        let written = match (&self.journal, &self.report, entry) {
+            (Some(journal), ..) => journal.append(entry),
+            (_, Some(path), Entry::Found(_)) => state.findings.report(Profile::default()).save_json(path),
+            _ => Ok(()),
+        };
+        state.failure = state.failure.take().or(written.err());
+    }
+
+    pub(crate) fn report(&self, profile: Profile) -> Report {
+        lock(&self.state).findings.report(profile)
+    }
+
+    /// Whether anything has changed since the last call.
+    pub(crate) fn take_stale(&self) -> bool {
+        std::mem::take(&mut lock(&self.state).stale)
+    }
+
+    /// The findings that are new since the last call, and any failure to write one.
+    pub(crate) fn take_news(&self) -> (Vec<Finding>, Option<Error>) {
+        let mut state = lock(&self.state);
+        let news = state.findings.list[state.told..].to_vec();
+        state.told += news.len();
+        (news, state.failure.take())
+    }
+}

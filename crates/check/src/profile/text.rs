@@ -1,0 +1,71 @@
+//! A profile as a table for the terminal, and as lcov.
+
+use std::fmt::{self, Write};
+
+use super::{Counts, Profile, by_line, coverage};
+use crate::finding::demangle;
+use crate::sources::{Sources, printable};
+
+/// A kernel with more lines than this shows its costliest.
+const MOST_LINES: usize = 60;
+
+fn cells(f: &mut fmt::Formatter<'_>, cells: [impl fmt::Display; 4], label: &str) -> fmt::Result {
+    cells.iter().zip(Counts::HEADINGS).try_for_each(|(cell, heading)| write!(f, "  {cell:>0$}", heading.len()))?;
+    writeln!(f, "  {}", printable(label.trim_end()))
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut sources, kernels) = (Sources::default(), self.kernels());
+        for (name, sum, rows) in kernels.iter().filter(|kernel| kernel.1.instructions > 0) {
+            let files = by_line(rows.iter().copied());
+            let (run, all) = coverage(files.values().flat_map(|lines| lines.values()));
+            writeln!(f, "profile of `{}`: {run} of {all} lines ran", printable(&demangle(name)))?;
+            cells(f, Counts::HEADINGS, "line")?;
+            let lines =
+                files.iter().flat_map(|(&file, lines)| lines.iter().map(move |(&number, line)| (file, number, line)));
+            let mut lines: Vec<_> = lines.filter(|(_, _, line)| !line.rows.is_empty()).collect();
+            let left_out = lines.len().saturating_sub(MOST_LINES);
+            lines.sort_by_key(|(_, _, line)| {
+                std::cmp::Reverse(line.counts.instructions + line.counts.global_sectors + line.counts.shared_wavefronts)
+            });
+            lines.truncate(MOST_LINES);
+            lines.sort_by_key(|&(file, number, _)| (file, number));
+            for (file, number, line) in lines {
+                let first = &line.rows[0].locations[0];
+                let text =
+                    if first.has_source() { sources.line(file, number).map_or("", String::as_str) } else { &first.ptx };
+                cells(
+                    f,
+                    line.counts.cells(),
+                    &format!("{}:{number}  {:.60}", file.rsplit('/').next().unwrap_or(file), text.trim()),
+                )?;
+            }
+            cells(
+                f,
+                sum.cells(),
+                &if left_out == 0 { "in all".to_owned() } else { format!("in all, with {left_out} cheaper lines") },
+            )?;
+        }
+        match kernels.iter().filter(|kernel| kernel.1.instructions == 0).count() {
+            idle if idle == kernels.len() => writeln!(f, "profile: no kernel ran"),
+            0 => Ok(()),
+            idle => writeln!(f, "profile: {idle} of {} kernels never ran", kernels.len()),
+        }
+    }
+}
+
+impl Profile {
+    /// Line coverage in lcov's format. A line's count is that of the threads that ran its busiest instruction.
+    pub fn lcov(&self) -> String {
+        let mut text = String::new();
+        for (file, lines) in by_line(self.rows.iter()) {
+            let (run, all) = coverage(lines.values());
+            // Writing to a string cannot fail.
+            let _ = writeln!(text, "TN:\nSF:{}", printable(file));
+            lines.iter().for_each(|(number, line)| _ = writeln!(text, "DA:{number},{}", line.hits));
+            let _ = writeln!(text, "LF:{all}\nLH:{run}\nend_of_record");
+        }
+        text
+    }
+}

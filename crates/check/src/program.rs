@@ -1,0 +1,163 @@
+//! A kernel that is ready to be watched: its instructions numbered, and their places.
+
+use std::sync::Arc;
+
+use softwarp_interp::{Interest, Interpreter, Site};
+use softwarp_ir::{self as ir, Block, EntityRef, Inst, Kernel, Loc, Locations, Note, Op, Order, SecondaryMap};
+use softwarp_machine::Simd;
+
+use crate::sources::shortened;
+use crate::{Config, Location, checker, profile};
+
+/// Bounds a chain of inlined calls, which the PTX could make circular.
+const DEEPEST: usize = 256;
+
+/// The text of a PTX module, for findings and profiles to quote.
+pub struct PtxText {
+    name: String,
+    text: String,
+    starts: Vec<usize>,
+}
+
+impl PtxText {
+    /// Keeps a copy of a module's text.
+    pub fn new(name: &str, text: &str) -> Self {
+        let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { name: name.to_owned(), text: text.to_owned(), starts }
+    }
+
+    fn line(&self, line: u32) -> Option<String> {
+        let index = line.checked_sub(1)? as usize;
+        let text = &self.text[*self.starts.get(index)?..self.starts.get(index + 1).map_or(self.text.len(), |&end| end)];
+        Some(shortened(text.trim()).split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// The frames of a place, innermost first; the PTX line alone where it has no source.
+pub(crate) fn frames(locations: &Locations, texts: &[Arc<PtxText>], loc: Loc, side: usize) -> Vec<Location> {
+    let Some(place) = locations.places.get(loc) else { return Vec::new() };
+    let name = |file: u32| locations.files.get(file as usize).cloned().unwrap_or_default();
+    let (ptx_file, ptx_line) = (name(place.ptx_file), place.ptx_line);
+    // Linked modules can share a name, and then it is not known whose line this is.
+    let mut namesakes = texts.iter().filter(|text| text.name == ptx_file);
+    let ptx = namesakes
+        .next()
+        .filter(|_| namesakes.next().is_none())
+        .and_then(|text| text.line(ptx_line))
+        .unwrap_or_default();
+    let bare = Location { file: ptx_file.clone(), line: ptx_line, column: 0, ptx_file, ptx_line, ptx, side };
+    let source = |index: Option<u32>| locations.sources.get(index? as usize);
+    let chain = std::iter::successors(source(place.source), |inner| source(inner.inlined_at)).take(DEEPEST);
+    let frames: Vec<_> =
+        chain.map(|at| Location { file: name(at.file), line: at.line, column: at.column, ..bare.clone() }).collect();
+    if frames.is_empty() { vec![bare] } else { frames }
+}
+
+/// A kernel, decoded for a session's observers.
+pub struct Program {
+    pub(crate) interpreter: Interpreter,
+    texts: Vec<Arc<PtxText>>,
+    /// The number of each block's first site, and then the number of sites.
+    firsts: Vec<u32>,
+    /// Whether it has anything that acquires or releases.
+    pub(crate) orders: bool,
+    /// Whether it has barriers or collectives.
+    pub(crate) meets: bool,
+    /// Whether it is for a GPU whose warps run in lockstep.
+    pub(crate) lockstep: bool,
+    /// For the profile: the row of each place.
+    pub(crate) rows: SecondaryMap<Loc, Option<usize>>,
+    /// Whether each place is an `ld.const`, which the IR does not tell from a global load, but a GPU does.
+    pub(crate) reads_constant: SecondaryMap<Loc, bool>,
+}
+
+impl Program {
+    pub(crate) fn new(
+        kernel: &Kernel,
+        texts: &[Arc<PtxText>],
+        rows: SecondaryMap<Loc, Option<usize>>,
+        config: &Config,
+        simd: Simd,
+    ) -> Self {
+        let has =
+            |test: fn(Op) -> bool| kernel.body.blocks.values().flat_map(|block| &block.insts).any(|inst| test(inst.op));
+        let orders = has(|op| {
+            let ordering = |access: ir::Access| {
+                access.order.is_strong() && !matches!(access.order, Order::Volatile | Order::Relaxed)
+            };
+            matches!(op, Op::Fence(..) | Op::Note(Note::AsyncArrive)) || op.access().is_some_and(ordering)
+        });
+        let interest = |op| {
+            let checker = if config.checks() { checker::interest(op, orders) } else { Interest::None };
+            checker.max(if config.profiles() { profile::interest(op) } else { Interest::None })
+        };
+        let mut firsts = vec![0];
+        kernel
+            .body
+            .blocks
+            .values()
+            .for_each(|block| firsts.push(firsts[firsts.len() - 1] + block.insts.len() as u32 + 1));
+        let mut reads_constant = SecondaryMap::new();
+        let insts = kernel.body.blocks.values().flat_map(|block| &block.insts);
+        for load in insts.filter(|inst| config.profiles() && matches!(inst.op, Op::Load(_))) {
+            let place = frames(&kernel.info.locations, texts, load.loc, 0);
+            reads_constant[load.loc] = place.first().is_some_and(|place| place.ptx.contains(".const"));
+        }
+        Self {
+            interpreter: Interpreter::for_observers(kernel, simd, &interest),
+            texts: texts.to_vec(),
+            firsts,
+            orders,
+            meets: has(|op| matches!(op, Op::Barrier { .. } | Op::Collective(_))),
+            lockstep: kernel.info.target < 70,
+            rows,
+            reads_constant,
+        }
+    }
+
+    pub(crate) fn kernel(&self) -> &Kernel {
+        self.interpreter.kernel()
+    }
+
+    pub(crate) fn sites(&self) -> usize {
+        self.firsts[self.firsts.len() - 1] as usize
+    }
+
+    #[inline]
+    pub(crate) fn number(&self, site: Site) -> u32 {
+        self.firsts[site.block.index()] + site.index as u32
+    }
+
+    fn site(&self, number: u32) -> Site {
+        let block = self.firsts.partition_point(|&first| first <= number) - 1;
+        Site { block: Block::new(block), index: (number - self.firsts[block]) as usize }
+    }
+
+    /// The instruction at a site, unless that is a terminator.
+    pub(crate) fn inst(&self, number: u32) -> Option<&Inst> {
+        let site = self.site(number);
+        self.kernel().body.blocks[site.block].insts.get(site.index)
+    }
+
+    /// A site's PTX file and line. Copies of an inlined function share theirs.
+    pub(crate) fn ptx_place(&self, number: u32) -> Option<(u32, u32)> {
+        let place = self.kernel().info.locations.places.get(self.site(number).loc(self.kernel()))?;
+        Some((place.ptx_file, place.ptx_line))
+    }
+
+    pub(crate) fn locations(&self, number: u32, side: usize) -> Vec<Location> {
+        frames(&self.kernel().info.locations, &self.texts, self.site(number).loc(self.kernel()), side)
+    }
+
+    /// Whether a thread at one site can later be at another.
+    pub(crate) fn reaches(&self, from: u32, to: u32) -> bool {
+        let (from, to, blocks) = (self.site(from), self.site(to), &self.kernel().body.blocks);
+        let (mut seen, mut next) = (vec![false; blocks.len()], Vec::from_iter(blocks[from.block].successors()));
+        while let Some(block) = next.pop() {
+            if !std::mem::replace(&mut seen[block.index()], true) {
+                next.extend(blocks[block].successors());
+            }
+        }
+        seen[to.block.index()] || (from.block == to.block && from.index < to.index)
+    }
+}

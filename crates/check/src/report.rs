@@ -1,0 +1,104 @@
+//! All results of a run, and the files that hold them.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::profile::Profile;
+use crate::sources::Sources;
+use crate::{Config, Error, Finding};
+
+/// What was found and counted.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The findings, in the order in which they were first seen.
+    pub findings: Vec<Finding>,
+    /// How many more a suppression file hid.
+    pub suppressed: u64,
+    /// How many more were past [`crate::MOST_FINDINGS`].
+    pub omitted: u64,
+    /// The profile, which is empty unless one was asked for.
+    pub profile: Profile,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    version: u32,
+    findings: &'a [Finding],
+    suppressed: u64,
+    omitted: u64,
+    #[serde(skip_serializing_if = "Profile::is_empty")]
+    profile: &'a Profile,
+}
+
+/// The text of some findings, with an empty line after each.
+pub(crate) fn render(findings: &[Finding]) -> String {
+    let (mut text, mut sources) = (String::new(), Sources::default());
+    // Writing to a string cannot fail.
+    findings.iter().for_each(|finding| _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text)));
+    text
+}
+
+impl Report {
+    /// The words for a number of findings.
+    pub fn tally(findings: usize) -> String {
+        match findings {
+            0 => "check: no findings".to_owned(),
+            1 => "check: 1 finding".to_owned(),
+            count => format!("check: {count} findings"),
+        }
+    }
+
+    /// One line that counts the findings, and those that are left out.
+    pub fn summary(&self) -> String {
+        let mut text = Self::tally(self.findings.len());
+        for (count, what) in [(self.omitted, "more not shown"), (self.suppressed, "suppressed")] {
+            text.extend((count > 0).then(|| format!(", {count} {what}")));
+        }
+        text
+    }
+
+    /// What a terminal should show of the results that `config` asks for.
+    pub fn text(&self, config: &Config) -> String {
+        let profile = config.profile.then(|| self.profile.to_string());
+        let findings = config.checks().then(|| format!("{}{}\n", render(&self.findings), self.summary()));
+        profile.into_iter().chain(findings).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Writes each file that `config` names, whole or not at all.
+    pub fn save(&self, config: &Config) -> Result<(), Error> {
+        config.report.iter().try_for_each(|path| self.save_json(path))?;
+        config.html.iter().try_for_each(|path| write_whole(path, self.profile.html().as_bytes()))?;
+        config.lcov.iter().try_for_each(|path| write_whole(path, self.profile.lcov().as_bytes()))
+    }
+
+    pub(crate) fn save_json(&self, path: &Path) -> Result<(), Error> {
+        let json = Json {
+            version: 1,
+            findings: &self.findings,
+            suppressed: self.suppressed,
+            omitted: self.omitted,
+            profile: &self.profile,
+        };
+        let text = serde_json::to_string_pretty(&json).map_err(|error| Error::write(path, &error))?;
+        write_whole(path, format!("{text}\n").as_bytes())
+    }
+}
+
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let target = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let write = || {
+        // A device or a pipe cannot be replaced.
+        if std::fs::metadata(&target).is_ok_and(|about| !about.is_file()) {
+            return std::fs::write(&target, bytes);
+        }
+        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let create = |path: &Path| std::fs::File::create_new(path);
+        let mut file = tempfile::Builder::new().prefix(".softwarp-").make_in(folder, create)?;
+        file.write_all(bytes)?;
+        file.persist(&target).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| Error::write(path, &error))
+}

@@ -1,0 +1,166 @@
+//! Watches all the launches of one device, and delivers the results.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use softwarp_ir as ir;
+use softwarp_machine::{Fault, Launch, Memory, Pool, Simd};
+
+use crate::checker::{Buffers, CheckedLaunch};
+use crate::log::Log;
+use crate::profile::Profile;
+use crate::watch::WatchedLaunch;
+use crate::{Config, Error, Program, PtxText, Report, lock, report};
+
+/// The unused bytes around each variable. It is no round number, so that no constant in a kernel is likely to equal a
+/// variable's address by chance.
+const PADDING: u32 = 4432;
+/// Those around each local variable of a kernel that has a stack or large frames.
+const NARROW_PADDING: u32 = 32;
+const LARGE_FRAMES: u32 = 64 << 10;
+/// Between launches, results are saved for at most a twentieth of the time.
+const SAVING_SHARE: u32 = 20;
+
+/// The unused bytes that lowering should leave around variables.
+#[derive(Clone, Copy, Debug)]
+pub struct Padding {
+    /// In shared memory.
+    pub shared: u32,
+    /// In local memory.
+    pub local: u32,
+}
+
+/// The checker and the profiler of one device.
+pub struct Session {
+    config: Config,
+    simd: Simd,
+    buffers: Arc<Buffers>,
+    log: Arc<Log>,
+    profile: Arc<Mutex<Profile>>,
+    launches: AtomicU64,
+    next_save: Mutex<Instant>,
+    finished: AtomicBool,
+}
+
+impl Session {
+    /// Starts to watch `memory`. The files that `config` names are written at once, so that a bad path shows now.
+    pub fn new(config: Config, memory: &Memory, simd: Simd) -> Result<Self, Error> {
+        let session = Self {
+            log: Arc::new(Log::new(&config)?),
+            config,
+            simd,
+            buffers: Arc::default(),
+            profile: Arc::default(),
+            launches: AtomicU64::new(1),
+            next_save: Mutex::new(Instant::now()),
+            finished: AtomicBool::new(false),
+        };
+        if session.config.checks() {
+            memory.watch(session.buffers.clone());
+        }
+        session.save()?;
+        Ok(session)
+    }
+
+    /// What it was started with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Gives an allocation a name for findings to use.
+    pub fn name(&self, address: u64, name: &str) {
+        self.buffers.name(address, name.to_owned());
+    }
+
+    /// Tells the profile of a kernel that may never be launched, so that its lines count as not covered.
+    pub fn declare(&self, program: &ir::Program, texts: &[Arc<PtxText>]) {
+        lock(&self.profile).declare(program, texts);
+    }
+
+    /// Prepares a kernel. `lower` makes its program for observers, and may be called twice.
+    pub fn prepare<E: From<ir::TooLarge>>(
+        &self,
+        texts: &[Arc<PtxText>],
+        lower: impl Fn(Padding) -> Result<ir::Program, E>,
+    ) -> Result<Arc<Program>, E> {
+        let build = |shared, local| {
+            let program =
+                lower(if self.config.checks() { Padding { shared, local } } else { Padding { shared: 0, local: 0 } })?;
+            let rows = self.config.profiles().then(|| lock(&self.profile).declare(&program, texts));
+            Ok::<_, E>((ir::Kernel::new(program, ir::Options { observed: true })?, rows.unwrap_or_default()))
+        };
+        let (mut kernel, mut rows) = build(PADDING, PADDING)?;
+        if self.config.checks() && (kernel.uses_stack || kernel.local_size > LARGE_FRAMES) {
+            (kernel, rows) = build(PADDING, NARROW_PADDING)?;
+        }
+        Ok(Arc::new(Program::new(&kernel, texts, rows, &self.config, self.simd)))
+    }
+
+    /// Runs a launch in sight of the checker and the profiler. Call [`Session::news`] afterwards.
+    pub fn run(&self, pool: &Pool, program: &Arc<Program>, launch: &Launch) -> Result<(), Box<Fault>> {
+        let serial = self.launches.fetch_add(1, Ordering::Relaxed);
+        let check = || Arc::new(CheckedLaunch::new(program, launch, serial, self.buffers.clone(), self.log.clone()));
+        let profile = self.config.profiles().then_some(&self.profile);
+        let engine =
+            WatchedLaunch { program, checked: self.config.checks().then(check), profile, idle: Arc::default() };
+        if program.kernel().uses_stack {
+            // Padding, and values that no pass has removed, make each frame larger.
+            let mut roomy = launch.clone();
+            roomy.stack_size = launch.stack_size.max(4096).saturating_mul(3);
+            return pool.run(&engine, &roomy);
+        }
+        pool.run(&engine, launch)
+    }
+
+    /// Saves the results if that is due, and gives the text of what the user has not been told yet.
+    pub fn news(&self) -> Option<String> {
+        let (findings, mut failure) = self.log.take_news();
+        let (mut next_save, now) = (lock(&self.next_save), Instant::now());
+        if (now >= *next_save || !findings.is_empty()) && (self.log.take_stale() || self.config.profiles()) {
+            failure = failure.or(self.save().err());
+            *next_save = now + (now.elapsed() * SAVING_SHARE).max(Duration::from_millis(100));
+        }
+        let mut text = if self.config.journal.is_none() { report::render(&findings) } else { String::new() };
+        text.extend(failure.map(|failure| format!("{failure}\n")));
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    /// Reports the allocations that `chosen` picks as leaks, if leaks are looked for.
+    pub fn find_leaks(&self, chosen: impl Fn(u64) -> bool) {
+        if self.config.leaks {
+            self.buffers.leaks(chosen).into_iter().for_each(|leak| _ = self.log.add(leak));
+        }
+    }
+
+    /// The results so far.
+    pub fn report(&self) -> Report {
+        self.log.report(lock(&self.profile).clone())
+    }
+
+    /// Writes the results so far to their files.
+    pub fn save(&self) -> Result<(), Error> {
+        let Config { report, html, lcov, .. } = &self.config;
+        match &self.log.journal {
+            Some(journal) if self.config.profiles() => journal.save_profile(&lock(&self.profile)),
+            None if report.is_some() || html.is_some() || lcov.is_some() => self.report().save(&self.config),
+            _ => Ok(()),
+        }
+    }
+
+    /// Looks for leaks and saves the results, once. Gives the text of what the user has not been told yet.
+    pub fn finish(&self) -> Option<String> {
+        if self.finished.swap(true, Ordering::Relaxed) {
+            return None;
+        }
+        self.find_leaks(|_| true);
+        let mut text = self.news().unwrap_or_default();
+        text.extend(self.save().err().map(|failure| format!("{failure}\n")));
+        if self.config.journal.is_none() {
+            let report = self.report();
+            text.extend(self.config.profile.then(|| report.profile.to_string()));
+            text.extend(self.config.checks().then(|| report.summary()));
+        }
+        Some(text).filter(|text| !text.is_empty())
+    }
+}
