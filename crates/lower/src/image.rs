@@ -141,7 +141,9 @@ impl Image {
     /// # Errors
     /// Those of [`Module::load`] and [`Image::link`].
     pub fn load(source: Source) -> Result<Self, Error> {
-        Self::link(vec![Arc::new(Module::load(source)?)])
+        let mut module = Module::load(source)?;
+        module.close();
+        Self::link(vec![Arc::new(module)])
     }
 
     /// Links modules.

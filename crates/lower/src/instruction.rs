@@ -7,7 +7,11 @@ use softwarp_ptx::ast::{Instruction, Operand};
 use softwarp_ptx::{ErrorKind, Problem, Span, StateSpace, Type};
 
 use crate::Result;
+use crate::family::availability::{self, Since};
 use crate::family::{self, Handler};
+
+/// The modifiers that NVIDIA's assembler lets an instruction have twice.
+const REPEATABLE: [&str; 9] = ["sat", "sync", "approx", "cc", "uni", "shiftamt", "relu", "NaN", "satfinite"];
 
 /// A mnemonic such as `ld.global.u32`, split once for all the instructions that share it.
 #[derive(Debug)]
@@ -16,14 +20,24 @@ pub(crate) struct Form {
     pub opcode: Box<str>,
     modifiers: Vec<(Box<str>, Option<Type>)>,
     pub handler: Handler,
+    /// The target and version that it needs, if its module's are older.
+    pub unmet: Option<Since>,
 }
 
 impl Form {
-    pub fn new(text: &str) -> Self {
+    /// `dialect` is the module's target and version.
+    pub fn new(text: &str, dialect: Since) -> Self {
         let mut words = text.split('.');
         let opcode = words.next().unwrap_or_default();
-        let modifiers: Vec<_> = words.map(|word| (word.into(), Type::from_name(word))).collect();
-        let mut form = Self { text: text.into(), opcode: opcode.into(), modifiers, handler: family::unknown };
+        let mut modifiers: Vec<(Box<str>, _)> = Vec::new();
+        for word in words {
+            if !(REPEATABLE.contains(&word) && modifiers.iter().any(|(earlier, _)| **earlier == *word)) {
+                modifiers.push((word.into(), Type::from_name(word)));
+            }
+        }
+        let mut form =
+            Self { text: text.into(), opcode: opcode.into(), modifiers, handler: family::unknown, unmet: None };
+        form.unmet = availability::unmet(&form, dialect);
         form.handler = family::handler(&form);
         form
     }

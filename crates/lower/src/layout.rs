@@ -28,7 +28,7 @@ impl Layout {
         if ty == Type::Pred && (variable.space != StateSpace::Reg || variable.lanes > 1) {
             return invalid("a predicate can only be a single register");
         }
-        if stride > 32 {
+        if stride > 16 {
             return invalid("this vector is too wide");
         }
         if variable.space == StateSpace::Reg && !variable.dimensions.is_empty() {
@@ -72,12 +72,17 @@ pub(crate) fn constant_bits(constant: Constant, ty: Type) -> Option<u64> {
         (Constant::Int(value), _) if ty.class() != Class::Float => {
             value as u64 & (u64::MAX >> (64 - ty.bits().min(64)))
         }
-        (Constant::F32(bits), Type::F32 | Type::B32) => bits.into(),
-        (Constant::F32(bits), Type::F64) => f64::from(f32::from_bits(bits)).to_bits(),
+        // NVIDIA's assembler does not convert a `0f` literal to a double: it keeps the bits.
+        (Constant::F32(bits), Type::F32 | Type::B32 | Type::F64) => bits.into(),
         (Constant::F64(bits), Type::F32) => (f64::from_bits(bits) as f32).to_bits().into(),
         (Constant::F64(bits), Type::F64 | Type::B64) => bits,
         _ => return None,
     })
+}
+
+/// In an initialiser, an untyped variable takes a float of either width.
+fn untyped_float(constant: Constant, ty: Type) -> Option<u64> {
+    constant_bits(constant, if ty.bits() == 64 { Type::F64 } else { Type::F32 }).filter(|_| ty.class() == Class::Bits)
 }
 
 /// A place in a variable that holds the address of a symbol.
@@ -127,10 +132,12 @@ impl Contents {
                     counts.push(0);
                     continue;
                 }
-                Initial::Constant(constant) => match constant_bits(constant, ty) {
-                    Some(bits) => bits,
-                    None => return invalid(&format!("the initialiser holds a value that is no `{ty}`")),
-                },
+                Initial::Constant(constant) => {
+                    match constant_bits(constant, ty).or_else(|| untyped_float(constant, ty)) {
+                        Some(bits) => bits,
+                        None => return invalid(&format!("the initialiser holds a value that is no `{ty}`")),
+                    }
+                }
                 Initial::Address { name, offset, byte, .. } if !ty.is_float() && (size >= 4 || byte.is_some()) => {
                     let at = contents.bytes.len() as u64;
                     contents.relocations.push(Relocation { at, size, target: name, addend: offset, byte });

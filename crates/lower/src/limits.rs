@@ -1,6 +1,8 @@
 //! The bounds on what a module may declare. `docs/limits.md` lists them for users.
 
-/// The largest variable in global or constant memory.
+/// The most constant memory that a module may define, as on the hardware.
+pub const CONSTANT_BYTES: u64 = 64 << 10;
+/// The largest variable in global memory.
 pub const VARIABLE_BYTES: u64 = 1 << 40;
 /// The largest alignment of a variable.
 pub const ALIGNMENT: u32 = 1 << 20;

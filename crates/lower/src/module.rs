@@ -8,7 +8,7 @@ use softwarp_ptx::{Error, Name, Problem, Source, Span, StateSpace};
 use crate::body::{self, Facts};
 use crate::instruction::Form;
 use crate::layout::{Contents, Layout, Relocation, Shape};
-use crate::{Kernel, Result};
+use crate::{Kernel, Result, limits};
 
 /// Something that a module names, as an index into its variables or functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,8 +75,9 @@ impl Module {
     pub fn load(source: Source) -> std::result::Result<Self, Error> {
         let mut syntax = softwarp_ptx::parse(&source)?;
         let items = std::mem::take(&mut syntax.items);
+        let dialect = (syntax.architecture(), syntax.version);
         let mut module = Self {
-            forms: syntax.mnemonics.iter().map(Form::new).collect(),
+            forms: syntax.mnemonics.iter().map(|mnemonic| Form::new(mnemonic, dialect)).collect(),
             numbered: syntax.names.iter().map(|name| split_number(&syntax, name)).collect(),
             files: std::mem::take(&mut syntax.files).into_iter().collect(),
             source,
@@ -88,6 +89,7 @@ impl Module {
         };
         let mut problems: Vec<_> =
             items.into_iter().filter_map(|item| module.declare(item).err()).take(REPORTED_ERRORS).collect();
+        problems.extend(module.check_constant_memory().err());
         // A faulty declaration would make each use of its name an error too.
         if problems.is_empty() {
             for index in 0..module.functions.len() {
@@ -95,6 +97,30 @@ impl Module {
             }
         }
         if problems.is_empty() { Ok(module) } else { Err(module.source.error(problems)) }
+    }
+
+    /// Makes the module a whole program. As in NVIDIA's assembler, a variable that it only declares is then its own.
+    pub(crate) fn close(&mut self) {
+        for variable in self.variables.iter_mut().filter(|variable| variable.layout.size > 0) {
+            if variable.declaration.linkage == Linkage::Extern {
+                variable.declaration.linkage = Linkage::Visible;
+            }
+        }
+    }
+
+    fn check_constant_memory(&self) -> Result<()> {
+        let mut bytes = 0;
+        for StaticVariable { declaration, layout, .. } in &self.variables {
+            if declaration.space == StateSpace::Const && declaration.linkage != Linkage::Extern {
+                bytes += layout.size;
+            }
+            if bytes > limits::CONSTANT_BYTES {
+                let message =
+                    format!("the constant variables take more than the limit of {} bytes", limits::CONSTANT_BYTES);
+                return Err(Problem::limit(declaration.span, message));
+            }
+        }
+        Ok(())
     }
 
     /// The text and its name.
@@ -155,6 +181,9 @@ impl Module {
         let (name, span) = (declaration.name, declaration.span);
         if declaration.space == StateSpace::Param {
             return Err(self.invalid(name, span, "is a parameter outside any function"));
+        }
+        if matches!(declaration.space, StateSpace::Reg | StateSpace::Local) && self.version() >= (3, 0) {
+            return Err(self.invalid(name, span, &format!("is `{}`, so it must be in a function", declaration.space)));
         }
         let fresh = (Symbol::Variable(self.variables.len()), span);
         let (symbol, first) = *self.symbols.entry(name).or_insert(fresh);
@@ -224,6 +253,14 @@ impl Module {
         let (name, span) = (syntax.name, syntax.span);
         if syntax.linkage == Linkage::Extern && syntax.body.is_some() {
             return Err(self.invalid(name, span, "is `.extern`, so it cannot have a body"));
+        }
+        let misplaced = |tuning: &&ast::Tuning| {
+            let for_functions =
+                tuning.name == "noreturn" || tuning.name.starts_with("abi_") || tuning.name == "local_maxnreg";
+            for_functions == syntax.is_kernel
+        };
+        if let Some(tuning) = syntax.tuning.iter().find(misplaced) {
+            return Err(self.invalid(name, tuning.span, &format!("cannot have `.{}`", tuning.name)));
         }
         let kernel = syntax.is_kernel.then(|| Kernel::describe(&self.source, &self.syntax, &syntax)).transpose()?;
         let shape = Shape::of(&syntax.signature)?;

@@ -59,6 +59,9 @@ impl<'a> Cx<'a> {
     /// Reads `[a+4]` or `array[i]`, for an instruction that names `space`; `None` is generic.
     pub fn address(&mut self, operand: &Operand, space: Option<StateSpace>) -> Result<Address> {
         let (memory, offset) = match operand.kind {
+            OperandKind::Address(None, _) if space != Some(StateSpace::Local) => {
+                return Err(self.misfit(operand, "is a bare number, which only local memory takes as an address"));
+            }
             OperandKind::Address(None, offset) => {
                 let base = self.b64(offset as u64);
                 return Ok(self.pointer(base, 0, space));
@@ -73,7 +76,8 @@ impl<'a> Cx<'a> {
             OperandKind::Element(..) => (self.element(operand)?, 0),
             _ => return Err(self.misfit(operand, "must be an address in brackets here")),
         };
-        if space.is_some_and(|space| space != memory.declared) {
+        let reachable = !matches!(memory.declared, StateSpace::Const | StateSpace::Param);
+        if space.map_or(!reachable, |space| space != memory.declared) {
             return Err(self.misfit(operand, &format!("is in `{}` memory, not the instruction's", memory.declared)));
         }
         Ok(self.displaced(memory.space, memory.address, offset))
@@ -119,11 +123,6 @@ impl<'a> Cx<'a> {
             Ok(offset) => Address { space, base, offset },
             Err(_) => Address { space, base: self.plus(base, offset), offset: 0 },
         }
-    }
-
-    /// An address with its offset added, in its own space.
-    pub fn flatten(&mut self, address: Address) -> Value {
-        self.plus(address.base, address.offset.into())
     }
 
     fn memory_base(&self) -> u64 {
@@ -226,6 +225,16 @@ impl<'a> Cx<'a> {
         let address =
             self.plus(memory.address, if offset && !short { self.memory_base().wrapping_neg() as i64 } else { 0 });
         self.resize(address, ty, false)
+    }
+
+    /// The address of the function that `operand` names, if it names one.
+    pub fn function_address(&mut self, operand: &Operand) -> Option<Value> {
+        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else { return None };
+        let Binding::Function(index) = self.find(name, operand.span)? else { return None };
+        self.note_address(Symbol::Function(index));
+        let address =
+            self.planned(index).map_or(0, |(plan, id)| plan.image.function_address(plan.image.resolve_function(id)));
+        Some(self.b64(address))
     }
 
     /// The handle of the texture, sampler or surface reference that `operand` names, if it names one.

@@ -220,6 +220,7 @@ impl<'a> Cx<'a> {
             _ => {
                 self.guard = guard;
                 run(self).map_err(|problem| family::excuse(self.module, &inst, problem))?;
+                family::availability::check(self.module, &inst)?;
                 self.guard = None;
             }
         }

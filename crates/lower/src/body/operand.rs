@@ -38,7 +38,8 @@ impl Fit {
         }
         let sized = register.bits() == wanted.bits() || (self == Fit::OrWider && register.bits() > wanted.bits());
         let untyped = register.class() == Class::Bits || wanted.class() == Class::Bits;
-        sized && (untyped || register == wanted || (register.is_integer() && wanted.is_integer()))
+        let integral = register.is_integer() || register == Type::F16x2;
+        sized && (untyped || register == wanted || (integral && wanted.is_integer()))
     }
 }
 
@@ -72,10 +73,13 @@ impl<'a> Cx<'a> {
 
     fn read_fitting(&mut self, operand: &Operand, ty: Type, fit: Fit) -> Result<Value> {
         match operand.kind {
-            OperandKind::Name(reference) => {
-                let register = self.register(reference, operand.span)?;
-                self.read_register(register, ty, fit, operand.span)
-            }
+            OperandKind::Name(reference) => match self.register(reference, operand.span) {
+                Ok(register) => self.read_register(register, ty, fit, operand.span),
+                Err(problem) => {
+                    let address = self.function_address(operand).filter(|_| !ty.is_float() && ty != Type::Pred);
+                    address.map(|address| self.cut(address, ty)).ok_or(problem)
+                }
+            },
             OperandKind::Constant(constant) => match constant_bits(constant, ty) {
                 Some(bits) => Ok(self.constant(held_as(ty), bits)),
                 None => Err(self.misfit(operand, &format!("is not a literal of type `{ty}`"))),
@@ -85,7 +89,11 @@ impl<'a> Cx<'a> {
                 Ok(self.unary(Unary::Not, value))
             }
             OperandKind::Offset(reference, addend) if !ty.is_float() && ty != Type::Pred => {
-                let value = self.read_fitting(&Operand { kind: OperandKind::Name(reference), ..*operand }, ty, fit)?;
+                let base = Operand { kind: OperandKind::Name(reference), ..*operand };
+                let value = match self.named_memory(&base)? {
+                    Some(memory) => self.pointer_to(memory, held_as(ty)),
+                    None => self.read_fitting(&base, ty, fit)?,
+                };
                 let sum = self.plus(value, addend);
                 Ok(self.cut(sum, ty))
             }
@@ -135,9 +143,14 @@ impl<'a> Cx<'a> {
         if register.ty.bits() > ty.bits() {
             value = self.extend(value, ty);
             value = self.resize(value, held_as(register.ty), ty.is_signed());
-            if ty.is_signed() {
+            if ty.is_signed() && register.ty.bits() < 32 {
                 value = self.cut(value, register.ty);
             }
+        }
+        if register.ty == Type::B128 {
+            let high = if ty.is_signed() { self.binary_imm(Binary::ShrS, value, 63) } else { self.b64(0) };
+            let var = self.part(register, 1);
+            self.set(var, high);
         }
         let var = self.part(register, 0);
         debug_assert_eq!(self.ty(value), self.function.vars[var]);
@@ -149,7 +162,7 @@ impl<'a> Cx<'a> {
         let problem = |predicate: String| Err(Problem::invalid(span, format!("`{:.60}` {predicate}", self.text(span))));
         if register.lanes > 1 {
             problem(format!("is a vector, where one `{ty}` is needed"))
-        } else if !fit.allows(register.ty, ty) || register.ty == Type::B128 {
+        } else if !fit.allows(register.ty, ty) || ty == Type::B128 {
             problem(format!("is a `{}` register, where `{ty}` is needed", register.ty))
         } else {
             Ok(())
@@ -181,7 +194,18 @@ impl<'a> Cx<'a> {
             Some(whole) => {
                 (0..whole.lanes).map(|lane| self.read_register(whole.element(lane), ty, fit, operand.span)).collect()
             }
-            None => self.elements(operand).iter().map(|element| self.read_fitting(element, ty, fit)).collect(),
+            None if count == 1 => {
+                self.read_fitting(&self.elements(operand)[0], ty, fit).map(|value| Values::from_slice(&[value]))
+            }
+            None => {
+                let (common, elements) = (self.common_type(operand, ty)?, self.elements(operand));
+                let read = |element: &Operand| match element.kind {
+                    OperandKind::Constant(constant) if constant_bits(constant, ty).is_some() => self.read(element, ty),
+                    _ => family::special::read(self, element, common)?
+                        .map_or_else(|| self.read_fitting(element, common, fit), Ok),
+                };
+                elements.iter().map(read).collect()
+            }
         }
     }
 
@@ -196,11 +220,29 @@ impl<'a> Cx<'a> {
         if elements.iter().all(is_sink) {
             return Err(self.misfit(operand, "must name at least one register"));
         }
+        let ty = if elements.len() == 1 { ty } else { self.common_type(operand, ty)? };
         for (element, &value) in elements.iter().zip(values).filter(|(element, _)| !is_sink(element)) {
             let register = self.destination(element)?;
             self.write_register(register, ty, value, fit, element.span)?;
         }
         Ok(())
+    }
+
+    /// The type that a list's registers are checked against. The list is typed as a whole: its registers must be of one
+    /// width and not mix floats with integers, and it is untyped unless all are floats.
+    fn common_type(&self, list: &Operand, ty: Type) -> Result<Type> {
+        let mut types = self.elements(list).iter().filter_map(|element| Some(self.as_register(element)?.ty));
+        let Some(first) = types.next() else { return Ok(ty) };
+        let (mut floats, mut integers, mut untyped) = (first.is_float(), first.is_integer(), !first.is_float());
+        for other in types {
+            (floats, integers, untyped) =
+                (floats || other.is_float(), integers || other.is_integer(), untyped || !other.is_float());
+            if other.bits() != first.bits() || (floats && integers) {
+                return Err(self.misfit(list, &format!("mixes `{first}` and `{other}` registers")));
+            }
+        }
+        let bits = [Type::B16, Type::B32, Type::B64].into_iter().find(|bits| bits.bits() == ty.bits());
+        Ok(bits.filter(|_| untyped && first.bits() == ty.bits()).unwrap_or(ty))
     }
 
     /// Checks that `operand` has `count` elements, and gives the register if it is one vector register.

@@ -125,6 +125,17 @@ impl<'a> Cx<'a> {
         }
     }
 
+    /// Whether `[param+offset]` is in one of a device function's `formals`.
+    pub fn is_formal(&self, operand: &Operand, formals: &[ast::Variable]) -> bool {
+        let (OperandKind::Address(Some(reference), _), Some(first), Some(last)) =
+            (operand.kind, formals.first(), formals.last())
+        else {
+            return false;
+        };
+        let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else { return false };
+        (first.span.start..=last.span.start).contains(&param.variable.span.start)
+    }
+
     /// The variables behind `[param+offset]` and the offset, if `bytes` there can be reached without memory.
     pub fn param_in_vars(&self, operand: &Operand, size: u32, count: usize) -> Option<(Vec<Var>, u32)> {
         let OperandKind::Address(Some(reference), offset) = operand.kind else { return None };

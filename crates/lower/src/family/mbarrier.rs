@@ -44,9 +44,11 @@ impl Object {
 
     /// As [`at`](Self::at), for an instruction that may say `.relaxed` in place of its `usual` order, and a scope.
     fn ordered(cx: &mut Cx<'_>, inst: &mut Inst<'_>, operand: &Operand, usual: (&str, Order)) -> Result<Self> {
-        let order = inst.choice(&[usual, ("relaxed", Order::Relaxed)]).unwrap_or(usual.1);
-        inst.choice(&SCOPES[..2]);
-        Self::at(cx, inst, operand, order)
+        let order = inst.choice(&[usual, ("relaxed", Order::Relaxed)]);
+        if order.is_some() {
+            inst.one_of(&SCOPES[..2])?;
+        }
+        Self::at(cx, inst, operand, order.unwrap_or(usual.1))
     }
 
     fn update(self, cx: &mut Cx<'_>, change: Value) -> Value {

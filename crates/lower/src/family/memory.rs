@@ -80,13 +80,13 @@ impl Transfer {
         let non_coherent = loads && self.space == Some(Global) && inst.flag("nc");
         let one_way = if loads { ("acquire", Order::Acquire) } else { ("release", Order::Release) };
         let orders = [("weak", Order::Weak), ("volatile", Order::Volatile), ("relaxed", Order::Relaxed), one_way];
-        // Old compilers mark local variables volatile too.
+        // PTX 9.1 lets local accesses be volatile.
         let allowed = if non_coherent {
             0
         } else if shareable {
             4
         } else {
-            1 + usize::from(self.space == Some(Local))
+            1 + usize::from(self.space == Some(Local) && cx.module.version() > (9, 0))
         };
         self.order = inst.choice(&orders[..allowed]).unwrap_or(Order::Weak);
         if !matches!(self.order, Order::Weak | Order::Volatile) {
@@ -140,6 +140,9 @@ impl Transfer {
 fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let transfer = Transfer::of(cx, inst)?;
     let ([d, a], (size, count)) = (inst.args()?, transfer.elements());
+    if cx.is_formal(a, &cx.owner.syntax.signature.results) {
+        return Err(cx.misfit(a, "is the function's result, which cannot be read"));
+    }
     let values = match transfer.param_in_vars(cx, a) {
         Some((vars, offset)) => {
             (0..count as u32).map(|index| cx.read_bytes(&vars, offset + index * size, size)).collect()
@@ -159,6 +162,9 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         B128 => cx.read_b128(b)?.into_iter().collect(),
         ty => cx.read_vector_wide(b, ty, count)?,
     };
+    if cx.is_formal(a, &cx.owner.syntax.signature.parameters) {
+        return Err(cx.misfit(a, "is an input parameter, which cannot be written"));
+    }
     if let Some((vars, offset)) = transfer.param_in_vars(cx, a) {
         (0..).zip(values).for_each(|(index, value)| cx.write_bytes(&vars, offset + index * size, size, value));
         return Ok(());

@@ -1,6 +1,7 @@
 //! The instructions, a file for each family, and the table that finds a mnemonic's handler.
 
 mod atomic;
+pub(crate) mod availability;
 mod bits;
 pub(crate) mod call;
 mod control;

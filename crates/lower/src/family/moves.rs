@@ -2,14 +2,13 @@
 
 use softwarp_ir::{self as ir, Binary, Compare, Space, Value, Values};
 use softwarp_ptx::Type::{self, *};
-use softwarp_ptx::ast::{Operand, OperandKind, Reference};
+use softwarp_ptx::ast::{Operand, OperandKind};
 use softwarp_ptx::{Class, StateSpace};
 
 use super::{Handler, special};
 use crate::Result;
-use crate::body::{Binding, Cx, held_as};
+use crate::body::{Cx, held_as};
 use crate::instruction::{Form, Inst};
-use crate::module::Symbol;
 
 const MOVABLE: [Type; 13] = [Pred, B16, B32, B64, B128, U16, U32, U64, S16, S32, S64, F32, F64];
 const MOVABLE_IN_VECTORS: [Type; 14] = [B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
@@ -43,8 +42,11 @@ fn mov(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
             cx.write_b128(d, &halves)
         }
         (1, 1) => {
-            let value = source(cx, &cx.elements(a)[0], ty)?;
-            cx.write_clean(&cx.elements(d)[0], ty, value)
+            // A list of one packs into, or unpacks from, the untyped value of its own width.
+            let [d, a] =
+                [d, a].map(|operand| if ty.class() == Class::Bits { &cx.elements(operand)[0] } else { operand });
+            let value = source(cx, a, ty)?;
+            cx.write_clean(d, ty, value)
         }
         (1, count) => pack(cx, d, a, ty, piece(inst, ty, count)?),
         (count, _) => unpack(cx, d, a, ty, piece(inst, ty, count)?),
@@ -61,22 +63,13 @@ fn source(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Value> {
     }
     let address = match cx.named_memory(operand)? {
         Some(memory) => Some(cx.pointer_to(memory, held_as(ty))),
-        None => cx.reference(operand).or_else(|| function_address(cx, operand)),
+        None => cx.reference(operand).or_else(|| cx.function_address(operand)),
     };
     match address {
         Some(_) if ty.is_float() || ty == Pred => Err(cx.misfit(operand, &format!("is an address, not a `{ty}`"))),
         Some(address) => Ok(cx.cut(address, ty)),
         None => cx.read(operand, ty),
     }
-}
-
-fn function_address(cx: &mut Cx<'_>, operand: &Operand) -> Option<Value> {
-    let OperandKind::Name(Reference { name, selector: None }) = operand.kind else { return None };
-    let Binding::Function(index) = cx.find(name, operand.span)? else { return None };
-    cx.note_address(Symbol::Function(index));
-    let address =
-        cx.planned(index).map_or(0, |(plan, id)| plan.image.function_address(plan.image.resolve_function(id)));
-    Some(cx.b64(address))
 }
 
 /// The type of each of the `count` pieces that make up a `ty`.

@@ -65,8 +65,12 @@ impl Parser<'_> {
             Kind::Dotted if self.eat_word(".loc") => body.push(Statement::Loc(self.loc()?)),
             Kind::Dotted if self.eat_word(".pragma") => self.pragma()?,
             Kind::Dotted if self.eat_word(".file") => self.file()?,
+            Kind::Dotted if self.eat_word(".target") => self.target()?,
             _ => {
                 let linkage = if self.eat_word(".extern") { Linkage::Extern } else { Linkage::Internal };
+                if linkage == Linkage::Extern && self.spelling() == ".func" {
+                    return self.function(linkage, false);
+                }
                 if !self.at_declaration() {
                     return Err(self.expected("an instruction, a label or a declaration"));
                 }
@@ -91,6 +95,9 @@ impl Parser<'_> {
         if !guarded && span.end == word_end && self.eat(b':') {
             let name = self.module.names.intern(&text);
             return self.labelled(name, span);
+        }
+        if text.ends_with(".const") {
+            self.constant_bank()?;
         }
         while self.token.kind == Kind::Dotted {
             self.token.span.end = self.lexer.touching_modifiers();

@@ -90,7 +90,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn target(&mut self) -> Result<()> {
+    pub(super) fn target(&mut self) -> Result<()> {
         let words = self.separated(|parser| {
             let word = parser.take(Kind::Word, "a target such as sm_80")?;
             if architecture_of(word).is_none() && !TARGET_OPTIONS.contains(&word) {
@@ -136,6 +136,11 @@ impl Parser<'_> {
             self.module.items.extend(variables.into_iter().map(Item::Variable));
             return Ok(());
         }
+        self.function(linkage, true)
+    }
+
+    /// A kernel or a function. Within another's body it can only be declared.
+    pub(super) fn function(&mut self, linkage: Linkage, may_define: bool) -> Result<()> {
         let is_kernel = self.eat_word(".entry");
         if !is_kernel && !self.eat_word(".func") {
             return Err(self.expected("a kernel, a function or a variable"));
@@ -148,7 +153,7 @@ impl Parser<'_> {
         let name = self.name()?;
         let signature = Signature { results, parameters: self.parameters()? };
         let tuning = self.tuning()?;
-        let body = if self.eat(b';') { None } else { Some(self.body()?) };
+        let body = if may_define && !self.at(b';') { Some(self.body()?) } else { self.expect(b';').map(|()| None)? };
         self.module.items.push(Item::Function(Function {
             name,
             span,

@@ -21,7 +21,7 @@ impl Parser<'_> {
     /// Whether a declaration starts at the next token.
     pub(super) fn at_declaration(&self) -> bool {
         let word = self.spelling().strip_prefix('.');
-        word.is_some_and(|word| word == "align" || StateSpace::from_name(word).is_some())
+        word.is_some_and(|word| matches!(word, "align" | "attribute") || StateSpace::from_name(word).is_some())
     }
 
     /// A declaration of one or more variables, with its `;`.
@@ -57,7 +57,11 @@ impl Parser<'_> {
         }
         let parameters = self.separated(|parser| {
             let qualifiers = parser.qualifiers()?;
-            parser.declarator(&qualifiers, Linkage::Internal)
+            let parameter = parser.declarator(&qualifiers, Linkage::Internal)?;
+            if parameter.count.is_some() {
+                return Err(Problem::invalid(parameter.span, "each parameter needs a name of its own"));
+            }
+            Ok(parameter)
         })?;
         self.expect(b')')?;
         Ok(parameters)
@@ -71,7 +75,7 @@ impl Parser<'_> {
             let repeated = match word {
                 // After `.ptr`, a space and an alignment describe what the parameter points at.
                 "ptr" => std::mem::replace(&mut found.pointer, true),
-                "global" | "shared" | "const" | "local" if found.pointer => false,
+                "global" | "shared" | "const" | "local" | "texref" | "samplerref" | "surfref" if found.pointer => false,
                 "align" if found.pointer => self.alignment().map(|_| false)?,
                 "align" => {
                     found.align = found.align.max(Some(self.alignment()?));
@@ -92,11 +96,23 @@ impl Parser<'_> {
                     _ => return Err(Problem::invalid(span, format!("a variable cannot be declared `.{word:.60}`"))),
                 },
             };
+            if word == "const" {
+                self.constant_bank()?;
+            }
             if repeated {
                 return Err(Problem::invalid(span, format!("`.{word}` conflicts with what precedes it")));
             }
         }
         Ok(found)
+    }
+
+    /// The `[2]` of `.const[2]`, in old files. All banks are one memory here.
+    pub(super) fn constant_bank(&mut self) -> Result<()> {
+        if self.module.version < (2, 2) && self.eat(b'[') {
+            self.literal::<u8>()?;
+            self.expect(b']')?;
+        }
+        Ok(())
     }
 
     fn alignment(&mut self) -> Result<u32> {
