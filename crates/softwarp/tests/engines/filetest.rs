@@ -1,6 +1,7 @@
 //! A PTX file whose comments say what must happen. `tests/filetests/README.md` gives the notation.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use softwarp::{Arg, Buffer, Bytes, Device, Launch, Module, Options};
 
@@ -36,6 +37,22 @@ struct Run {
 
 /// Checks everything that the comments of `text` ask for. The first runner is the reference for the others.
 pub fn check(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
+    // The device's own time limit does not cover lowering and compiling, and a thread stuck there cannot be stopped.
+    const HUNG: Duration = Duration::from_secs(120);
+    let (sender, receiver) = mpsc::channel();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(move || sender.send(check_comments(name, text, runners)));
+        match receiver.recv_timeout(HUNG) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                eprintln!("{name} hangs");
+                std::process::abort()
+            }
+            outcome => worker.join().ok().and(outcome.ok()).unwrap_or_else(|| Err(format!("{name} panics"))),
+        }
+    })
+}
+
+fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
     let (mut runs, mut errors) = (Vec::<Run>::new(), Vec::new());
     for (line, content) in (1..).zip(text.lines()) {
         let Some((key, rest)) = content.split_once("// ").and_then(|(_, comment)| comment.split_once(": ")) else {

@@ -31,7 +31,7 @@ enum Runner {
 impl Runner {
     fn open(self, options: Options) -> softwarp::Result<Device> {
         // Turns a hang into a failure; far above what any test needs.
-        let options = options.timeout(Duration::from_secs(60));
+        let options = options.timeout(Duration::from_secs(30));
         match self {
             Self::Interpreter => Device::cpu_with(&options.engine(Engine::Interpreter).threads(NonZeroUsize::MIN)),
             Self::ThreadedInterpreter => Device::cpu_with(&options.engine(Engine::Interpreter)),

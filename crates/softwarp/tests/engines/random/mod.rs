@@ -33,9 +33,13 @@ pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
         filetest::check(&path.display().to_string(), &text, runners)
     };
     let mut program = Generator::new(seed).program();
-    if run(&program).is_ok() {
+    let Err(failure) = run(&program) else {
         let _ = std::fs::remove_file(&path);
         return Ok(());
+    };
+    // Every try at shrinking a hang would wait for the limit again.
+    if failure.contains("time limit") {
+        return Err(format!("seed {seed}: {failure}"));
     }
     program.shrink(|smaller| run(smaller).is_err());
     let failure = run(&program).err().unwrap_or_else(|| format!("{} fails only at times", path.display()));

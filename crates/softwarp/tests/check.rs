@@ -1,0 +1,225 @@
+//! The checker's judgement on small kernels: each bug beside the nearest thing that is none.
+
+use softwarp::FindingKind::{self, *};
+use softwarp::{Device, Launch, Options};
+
+/// In a body, `%t` is the thread, `%b` the block and `%w` the warp; `%first` holds in thread 0 and `%low` in warp 0;
+/// `%g` is a buffer of 256 zero words and `%h` another; `%mine` is the thread's word of `%g`, and `%s` its word of `s`.
+fn module(target: u32, body: &str) -> String {
+    format!(
+        ".version 8.0\n.target sm_{target}\n.address_size 64
+        .entry k(.param .u64 g, .param .u64 h) {{
+            .shared .align 16 .b32 s[256];  .shared .align 8 .b64 object;
+            .reg .b32 %t, %b, %w, %s, %r<6>;  .reg .b64 %g, %h, %mine, %d<3>;  .reg .pred %first, %low, %p;
+            ld.param.u64 %g, [g];  ld.param.u64 %h, [h];
+            mov.u32 %t, %tid.x;  mov.u32 %b, %ctaid.x;  shr.u32 %w, %t, 5;
+            setp.eq.u32 %first, %t, 0;  setp.eq.u32 %low, %w, 0;
+            mad.lo.u32 %r0, %b, 64, %t;  mad.wide.u32 %mine, %r0, 4, %g;  mov.u32 %s, s;  mad.lo.u32 %s, %t, 4, %s;
+            {}
+        }}",
+        body.replace(';', ";\n")
+    )
+}
+
+fn run(options: Options, ptx: &str, blocks: u32) -> Device {
+    let device = Device::cpu_with(&options).unwrap();
+    let [g, h] = [(); 2].map(|()| device.zeros::<u32>(256).unwrap());
+    g.set_name("g");
+    device.load(ptx).unwrap().kernel("k").unwrap().launch(Launch::new(blocks, 64), &[&g, &h]).unwrap();
+    device
+}
+
+#[track_caller]
+fn expect_on(target: u32, blocks: u32, body: &str, expected: &[FindingKind]) {
+    for threads in [1, 3] {
+        let options = Options::new().check(true).threads(threads.try_into().unwrap());
+        let findings = run(options, &module(target, body), blocks).findings();
+        let mut kinds: Vec<_> = findings.iter().map(softwarp::Finding::kind).collect();
+        kinds.dedup();
+        assert_eq!(kinds, expected, "{findings:?}");
+    }
+}
+
+#[track_caller]
+fn expect(blocks: u32, body: &str, expected: &[FindingKind]) {
+    expect_on(80, blocks, body, expected);
+}
+
+#[test]
+fn an_access_that_lands_in_another_buffer_is_out_of_bounds() {
+    let via = |offset: &str| {
+        format!("sub.u64 %d0, %h, %g; st.volatile.shared.u64 [object], %d0; {offset} ld.u32 %r1, [%d1];")
+    };
+    expect(
+        1,
+        &format!("@!%first ret; {}", via("ld.volatile.shared.u32 %r1, [object]; mad.wide.u32 %d1, %r1, 1, %g;")),
+        &[OutOfBounds],
+    );
+    // Compilers do rebuild one pointer from another and their difference.
+    expect(1, &format!("@!%first ret; {}", via("add.u64 %d1, %g, %d0;")), &[]);
+}
+
+#[test]
+fn a_finding_names_its_place_once_with_a_count() {
+    let findings = run(Options::new().check(true), &module(80, "st.global.u32 [%mine+520], %t;"), 2).findings();
+    let [finding] = &findings[..] else { panic!("{findings:?}") };
+    assert_eq!(
+        finding.to_string(),
+        "error[out-of-bounds]: write of 4 bytes in global memory, at offset 1024 of `g` (1024 bytes)
+    --> module.ptx:11
+    11 | st.global.u32 [%mine+520], %t;
+       = block (1, 0, 0), thread (62, 0, 0)
+       = seen 2 times in kernel `k`
+"
+    );
+}
+
+#[test]
+fn padding_may_be_copied_but_not_used() {
+    let padded =
+        "st.shared.u8 [%s], %t; ld.shared.u32 %r1, [%s]; st.global.u32 [%mine], %r1; ld.global.u32 %r2, [%mine];";
+    expect(1, &format!("{padded} and.b32 %r2, %r2, 255; add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"), &[]);
+    expect(1, &format!("{padded} add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"), &[Uninitialised]);
+    expect(1, &format!("{padded} setp.eq.u32 %p, %r2, 9; @%p st.global.u32 [%h], 1;"), &[Uninitialised]);
+    expect(
+        1,
+        "ld.shared.u32 %r1, [%s]; add.u32 %r1, %r1, 1; setp.gt.u32 %p, %t, 99; selp.u32 %r1, %r1, 0, %p; st.u32 [%mine], %r1;",
+        &[],
+    );
+    expect(
+        1,
+        "{ .local .b32 l[2]; st.local.u32 [l], 1; ld.local.u32 %r1, [l+4]; st.u32 [%mine], %r1; }",
+        &[Uninitialised],
+    );
+    expect(1, "atom.shared.add.u32 %r1, [s], 1;", &[Uninitialised]);
+}
+
+#[test]
+fn two_writes_of_one_value_are_no_race() {
+    expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7;", &[]);
+    expect(4, "@%first st.global.u32 [%h], %b;", &[Race]);
+    expect(1, "@%low st.shared.u32 [s], %t;", &[Race]);
+}
+
+#[test]
+fn races_are_judged_by_the_byte() {
+    expect(4, "cvt.u64.u32 %d0, %r0; add.u64 %d0, %d0, %h; st.global.u8 [%d0], %t;", &[]);
+    expect(1, "st.global.u8 [%mine+3], %t; ld.global.u16 %r1, [%mine+4];", &[]);
+    expect(1, "st.global.u8 [%mine+1], %t; ld.global.u16 %r1, [%mine+4];", &[Race]);
+}
+
+#[test]
+fn a_read_by_many_races_with_a_later_write_by_any_of_them() {
+    for writer in 0..4 {
+        expect(
+            4,
+            &format!(
+                "ld.global.u32 %r1, [%h]; bar.sync 0; setp.eq.u32 %p, %r0, {}; @%p st.global.u32 [%h], 1;",
+                64 * writer
+            ),
+            &[Race],
+        );
+    }
+}
+
+#[test]
+fn a_message_needs_a_release_and_an_acquire_of_enough_scope() {
+    let message = |send: &str, poll: &str, then: &str| {
+        format!(
+            "@!%first ret; setp.eq.u32 %p, %b, 0; @%p bra wait; st.global.u32 [%g], 5; {send} [%h], 1; ret;
+            wait: {poll} %r1, [%h]; setp.eq.u32 %p, %r1, 0; @%p bra wait; {then} ld.global.u32 %r1, [%g];"
+        )
+    };
+    expect(2, &message("st.release.gpu.u32", "ld.acquire.gpu.u32", ""), &[]);
+    expect(2, &message("membar.gl; st.volatile.u32", "ld.volatile.u32", "membar.gl;"), &[]);
+    expect(2, &message("membar.gl; st.volatile.u32", "ld.volatile.u32", ""), &[Race]);
+    expect(2, &message("st.relaxed.gpu.u32", "ld.acquire.gpu.u32", ""), &[Race]);
+    expect(2, &message("membar.cta; st.volatile.u32", "ld.volatile.u32", "membar.gl;"), &[Race]);
+    expect(2, "atom.global.add.u32 %r1, [%h], 1;", &[]);
+    expect(2, "atom.cta.global.add.u32 %r1, [%h], 1;", &[Race]);
+}
+
+#[test]
+fn lanes_are_ordered_by_a_warp_barrier_that_names_both_or_by_an_old_target() {
+    let swap =
+        |between: &str| format!("st.shared.u32 [%s], %t; {between} xor.b32 %r1, %s, 4; ld.shared.u32 %r1, [%r1];");
+    let among = |mask: u32| {
+        format!("and.b32 %r2, %t, 31; {}", if mask == 3 { "and.b32 %r2, %r2, 30;" } else { "" })
+            + &format!("shl.b32 %r2, {mask}, %r2; bar.warp.sync %r2;")
+    };
+    expect(1, &swap(""), &[Race]);
+    expect(1, &swap("bar.warp.sync -1;"), &[]);
+    expect(1, &swap(&among(3)), &[]);
+    expect(1, &swap(&among(1)), &[Race]);
+    expect_on(60, 1, &swap(""), &[]);
+}
+
+#[test]
+fn named_barriers_and_mbarriers_order_one_way() {
+    let hand_over = |before: &str, after: &str, wait: &str| {
+        format!(
+            "@%first mbarrier.init.shared.b64 [object], 32; bar.sync 0; @%low bra take;
+            {before} st.shared.u32 [%s], %t; {after} ret;
+            take: {wait} ld.shared.u32 %r1, [%s+128];"
+        )
+    };
+    let (arrive, wait) = (
+        "mbarrier.arrive.shared.b64 %d0, [object];",
+        "mbarrier.test_wait.parity.shared.b64 %p, [object], 0; @!%p bra take;",
+    );
+    for (arrive, wait) in [("bar.arrive 1, 64;", "bar.sync 1, 64;"), (arrive, wait)] {
+        expect(1, &hand_over("", arrive, wait), &[]);
+        expect(1, &hand_over(arrive, "", wait), &[Race]);
+    }
+}
+
+#[test]
+fn an_asynchronous_copy_is_done_only_when_it_is_waited_for() {
+    let copy = |wait: &str| {
+        format!(
+            "cp.async.ca.shared.global [%s], [%mine], 4; cp.async.commit_group; {wait} bar.sync 0; ld.shared.u32 %r1, [s];"
+        )
+    };
+    expect(1, &copy("cp.async.wait_group 0;"), &[]);
+    expect(1, &copy("cp.async.wait_all;"), &[]);
+    expect(1, &copy("cp.async.commit_group; cp.async.wait_group 1;"), &[]);
+    expect(1, &copy("cp.async.wait_group 1;"), &[Race]);
+    expect(1, &copy(""), &[Race]);
+}
+
+#[test]
+fn a_thread_may_exit_before_a_meeting_but_not_go_round_it() {
+    expect(1, "@%low bra on; st.u32 [%mine], 1; ret; on: bar.sync 0; st.u32 [%mine], 2;", &[]);
+    expect(1, "@%low bar.sync 0; st.u32 [%mine], 2;", &[BarrierDivergence]);
+    expect(1, "@%first ret; bar.warp.sync -1; st.u32 [%mine], 2;", &[]);
+    expect(1, "@!%first bar.warp.sync -1; st.u32 [%mine], 2;", &[WarpMask]);
+    expect(1, "bar.sync 1, 96;", &[Deadlock]);
+}
+
+#[test]
+fn a_shuffle_from_an_absent_lane_matters_only_if_its_value_does() {
+    let shuffle = "setp.gt.u32 %p, %t, 15; @%p ret; shfl.sync.down.b32 %r1, %t, 8, 31, 0xffff;";
+    expect(1, &format!("{shuffle} @%first st.u32 [%mine], %r1;"), &[]);
+    expect(1, &format!("{shuffle} st.u32 [%mine], %r1;"), &[WarpMask]);
+}
+
+#[test]
+fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
+    let body = "\n.loc 1 5 1\n mad.wide.u32 %d0, %t, 8, %g; ld.global.u32 %r1, [%d0];
+        .loc 1 6 1\n mov.u32 %r2, s; mad.lo.u32 %r2, %t, 16, %r2; st.shared.u32 [%r2], %r1; setp.lt.u32 %p, %t, 99; @%p ret;
+        .loc 1 7 1\n trap;";
+    let ptx = module(80, body) + "\n.file 1 \"<script>k.cu\"";
+    let profile = run(Options::new().profile(true), &ptx, 1).profile();
+    let table = profile.to_string();
+    let row = |line: &str| {
+        table.lines().find(|row| row.ends_with(line)).map(|row| row.split_whitespace().collect::<Vec<_>>())
+    };
+    assert_eq!(row("k.cu:5").unwrap()[..3], ["4", "32.0", "8.0"], "{table}");
+    assert_eq!(row("k.cu:6").unwrap()[..3], ["10", "32.0", "6"], "{table}");
+    assert!(
+        profile.to_lcov().contains("SF:<script>k.cu\nDA:5,64\nDA:6,64\nDA:7,0\nLF:3\nLH:2\n"),
+        "{}",
+        profile.to_lcov()
+    );
+    assert!(profile.to_html().contains("&#60;script&#62;k.cu") && !profile.to_html().contains("<script"));
+}
