@@ -10,9 +10,10 @@ use crate::run::{Site, Task};
 use softwarp_ir::{Inst, Value};
 use softwarp_machine::Lanes;
 
-/// Saves every register itself, so that a call that is seldom made costs the code around it nothing.
+/// Saves every register itself, so that a call that is seldom made costs the code around it nothing. Left to itself,
+/// LLVM would clear the upper halves of the vector registers that it has just restored.
 const RARE_CALL: &str =
-    "define internal preserve_allcc void @rare(ptr %context, ptr %site, i32 %mask) noinline cold #0 {
+    "define internal preserve_allcc void @rare(ptr %context, ptr %site, i32 %mask) noinline cold nounwind \"target-features\"=\"-vzeroupper\" {
  %handler = load ptr, ptr %site
  call void %handler(ptr %context, ptr %site, i32 %mask)
  ret void
