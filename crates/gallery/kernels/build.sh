@@ -1,0 +1,15 @@
+#!/bin/sh
+# Compiles each kernel here to the .ptx beside it. Needs nvcc 13.0 on PATH, or named by NVCC.
+set -eu
+cd "$(dirname "$0")"
+compile() {
+    name=$1
+    shift
+    "${NVCC:-nvcc}" -ptx -arch=compute_75 "$@" -o "$name.ptx" "$name.cu"
+}
+compile flow
+compile resize
+compile reduce
+# Which pairs lie inside a cutoff must not depend on fused rounding.
+compile neighbors --fmad=false
+compile forces --use_fast_math

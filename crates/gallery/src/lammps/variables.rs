@@ -1,0 +1,188 @@
+//! A script's variables: `index`, `string` and `equal` with plain arithmetic.
+//!
+//! A variable of any other kind is an error only where a command that matters uses it.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use softwarp_formats::{Error, Result, limits, quote};
+
+use super::words::{self, Piece};
+
+/// How deeply brackets and variables may nest in a formula.
+const MAX_DEPTH: usize = 100;
+/// How many terms the formulas of a script may take in all, as variables that double each other grow without bound.
+const MAX_TERMS: u64 = 10_000_000;
+/// The longest command, in bytes, once its variables are replaced.
+const MAX_COMMAND: u64 = 1 << 20;
+
+enum Variable {
+    Text(String),
+    Formula(String),
+    /// Of this style, which is not supported.
+    Other(String),
+}
+
+#[derive(Default)]
+pub(super) struct Variables {
+    known: HashMap<String, Variable>,
+    terms: Cell<u64>,
+}
+
+impl Variables {
+    /// Carries out the arguments of a `variable` command.
+    pub(super) fn define(&mut self, args: &[&str]) -> Result<()> {
+        let (name, variable) = match *args {
+            [name, "delete"] => {
+                self.known.remove(name);
+                return Ok(());
+            }
+            // The first definition of these stands, which lets the command line override a script's.
+            [name, "index" | "loop" | "world" | "universe", _, ..] if self.known.contains_key(name) => return Ok(()),
+            [name, "index", value, ..] | [name, "string", value] => (name, Variable::Text(value.to_owned())),
+            [name, "equal", formula] => (name, Variable::Formula(formula.to_owned())),
+            [name, style, _, ..] => (name, Variable::Other(style.to_owned())),
+            _ => return Err(words::usage("variable NAME STYLE VALUE")),
+        };
+        self.known.insert(name.to_owned(), variable);
+        Ok(())
+    }
+
+    /// Marks a variable whose definition could not be worked out.
+    pub(super) fn define_unknown(&mut self, name: &str) {
+        self.known.insert(name.to_owned(), Variable::Other("a value that only LAMMPS knows".to_owned()));
+    }
+
+    /// A command's words, with `$x`, `${name}` and `$(formula)` replaced outside quotation marks.
+    pub(super) fn words(&self, command: &str) -> Result<Vec<String>> {
+        let mut words = Vec::new();
+        for piece in words::pieces(command)? {
+            match piece {
+                Piece::Bare(text) => words.extend(self.substitute(text)?.split_whitespace().map(str::to_owned)),
+                Piece::Quoted(text) => words.push(text.to_owned()),
+            }
+        }
+        Ok(words)
+    }
+
+    fn substitute(&self, mut text: &str) -> Result<String> {
+        let mut done = String::new();
+        while let Some((before, after)) = text.split_once('$') {
+            done.push_str(before);
+            let unclosed = move || Error::invalid(format!("the variable in {} is not complete", quote(text)));
+            if after.starts_with('(') {
+                let mut formula = Formula { variables: self, rest: after, depth: 0 };
+                done.push_str(&formula.term()?.to_string());
+                text = formula.rest;
+            } else {
+                let (name, rest) = match after.strip_prefix('{') {
+                    Some(braced) => braced.split_once('}'),
+                    None => after.split_at_checked(1),
+                }
+                .ok_or_else(unclosed)?;
+                match self.known.get(name) {
+                    Some(Variable::Text(value)) => done.push_str(value),
+                    _ => done.push_str(&self.number(name, 0)?.to_string()),
+                }
+                text = rest;
+            }
+            limits::check("a command's length in bytes", done.len() as u128, MAX_COMMAND)?;
+        }
+        Ok(done + text)
+    }
+
+    fn number(&self, name: &str, depth: usize) -> Result<f64> {
+        match self.known.get(name) {
+            Some(Variable::Text(value)) => words::real(value),
+            Some(Variable::Formula(text)) => {
+                let mut formula = Formula { variables: self, rest: text, depth };
+                let value = formula.binary(0)?;
+                if formula.rest.trim().is_empty() { Ok(value) } else { Err(formula.unknown()) }
+            }
+            Some(Variable::Other(style)) => Err(Error::unsupported(format!("the variable {} ({style})", quote(name)))),
+            None => Err(Error::invalid(format!("the variable {} is not defined; give it with --var", quote(name)))),
+        }
+    }
+}
+
+/// What is left of a formula that is being worked out.
+struct Formula<'a, 'text> {
+    variables: &'a Variables,
+    rest: &'text str,
+    depth: usize,
+}
+
+impl Formula<'_, '_> {
+    fn unknown(&self) -> Error {
+        Error::unsupported(format!(
+            "the formula at {}; use numbers, v_name, PI, + - * / ^, sqrt, exp and ln",
+            quote(self.rest)
+        ))
+    }
+
+    fn eat(&mut self, mark: char) -> bool {
+        self.rest.trim_start().strip_prefix(mark).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// Operators from the weakest level on. All bind to the left, and more weakly than a sign, as in LAMMPS.
+    fn binary(&mut self, level: usize) -> Result<f64> {
+        const LEVELS: [&str; 3] = ["+-", "*/", "^"];
+        let Some(marks) = LEVELS.get(level) else { return self.term() };
+        let mut value = self.binary(level + 1)?;
+        while let Some(mark) = marks.chars().find(|&mark| self.eat(mark)) {
+            let right = self.binary(level + 1)?;
+            value = match mark {
+                '+' => value + right,
+                '-' => value - right,
+                '*' => value * right,
+                '/' => value / right,
+                _ => value.powf(right),
+            };
+        }
+        Ok(value)
+    }
+
+    fn term(&mut self) -> Result<f64> {
+        let terms = &self.variables.terms;
+        terms.set(terms.get() + 1);
+        limits::check("the number of terms worked out", terms.get().into(), MAX_TERMS)?;
+        if self.depth >= MAX_DEPTH {
+            return Err(Error::invalid(format!("a formula nests more than {MAX_DEPTH} deep, or refers to itself")));
+        }
+        self.depth += 1;
+        let value = if self.eat('-') {
+            -self.term()?
+        } else if self.eat('(') {
+            let value = self.binary(0)?;
+            if !self.eat(')') {
+                return Err(self.unknown());
+            }
+            value
+        } else {
+            self.word()?
+        };
+        self.depth -= 1;
+        Ok(value)
+    }
+
+    /// A number, a constant, a variable or a function of a term.
+    fn word(&mut self) -> Result<f64> {
+        let text = self.rest.trim_start();
+        let is_number = text.starts_with(|c: char| c.is_ascii_digit() || c == '.');
+        let ends = |&(at, c): &(usize, char)| {
+            let exponent_sign = is_number && matches!(c, '+' | '-') && text[..at].ends_with(['e', 'E']);
+            !(c.is_ascii_alphanumeric() || c == '_' || c == '.' || exponent_sign)
+        };
+        let (word, rest) = text.split_at(text.char_indices().find(ends).map_or(text.len(), |(at, _)| at));
+        let unknown = self.unknown();
+        self.rest = rest;
+        match word {
+            _ if is_number => words::real(word),
+            "PI" => Ok(std::f64::consts::PI),
+            "sqrt" => self.term().map(f64::sqrt),
+            "exp" => self.term().map(f64::exp),
+            "ln" => self.term().map(f64::ln),
+            _ => self.variables.number(word.strip_prefix("v_").ok_or(unknown)?, self.depth),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The pairs of spheres and ellipsoids that lie inside their cutoff, split by form.
+
+use std::io::Write;
+
+use softwarp_formats::limits;
+
+use crate::lammps::System;
+use crate::particles::Lists;
+use crate::{Progress, Result, Target};
+
+/// The forms of a pair, by how many of the two are ellipsoids.
+pub const FORMS: [&str; 3] = ["sphere-sphere", "sphere-ellipsoid", "ellipsoid-ellipsoid"];
+
+/// Two particles inside their cutoff.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pair {
+    /// Their indices in the system, the one with the lower id first.
+    pub atoms: [u32; 2],
+    /// How far apart they are.
+    pub distance: f64,
+    /// An index into [`FORMS`].
+    pub form: u8,
+}
+
+/// Finds each pair once, in the order of the ids. In a small box two particles may meet through several images.
+///
+/// Every cutoff is widened by `skin`. A bonded pair is left out if both of its special weights are zero.
+pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Progress) -> Result<Vec<Pair>> {
+    let (device, atoms, types) = (&target.device, &system.data.atoms, system.data.types);
+    let ellipsoid = system.ellipsoid_types()?;
+    let forms: Vec<i32> = (0..types * types)
+        .map(|pair| i32::from(ellipsoid[pair / types]) + i32::from(ellipsoid[pair % types]))
+        .collect();
+    let cutoffs = system.coefficients.iter().map(|pair| pair.cutoff.max(system.pair.coulomb_cutoff) + skin);
+    let reach = cutoffs.clone().fold(0.0, f64::max);
+    // The Ewald sum needs its bonded pairs, to take them out again.
+    let is_excluded = |bonds: &usize| {
+        system.pair.coulomb_cutoff == 0.0 && system.special.iter().all(|weights| weights[bonds - 1] == 0.0)
+    };
+    let excluded: u32 = (1..=3).filter(is_excluded).map(|bonds| 1 << bonds).sum();
+
+    progress.advance(0, Some(4), "stages");
+    let lists = Lists::build(target, system, if reach > 0.0 { reach } else { 1.0 })?;
+    let (sites, [x, y, z], starts) = (&lists.sites, &lists.coordinates, lists.starts.to_vec()?);
+    let site_types = device.upload(&sites.map(|site| atoms[site.atom as usize].kind as i32)?)?;
+    let (cut_squared, form_table) =
+        (device.upload(&cutoffs.map(|cutoff| cutoff * cutoff).collect::<Vec<_>>())?, device.upload(&forms)?);
+    let (kept, counts) = (device.zeros::<u32>(lists.entries.len())?, device.zeros::<i32>(atoms.len())?);
+    let select = lists.module.kernel("neighbors_select")?;
+
+    let mut pairs = Vec::new();
+    for form in (0..3).filter(|form| forms.contains(form)) {
+        progress.advance(1 + form as u64, Some(4), "stages");
+        select.launch(
+            lists.shape,
+            &[
+                x,
+                y,
+                z,
+                &lists.own,
+                &site_types,
+                &cut_squared,
+                &form_table,
+                &(types as i32),
+                &lists.atoms,
+                &lists.starts,
+                &lists.entries,
+                &form,
+                &form,
+                &excluded,
+                &kept,
+                &counts,
+            ],
+        )?;
+        let kept = kept.to_vec()?;
+        for ((&own, &start), count) in sites.own.iter().zip(&starts).zip(counts.to_vec()?) {
+            let first = &sites.all[own as usize];
+            limits::reserve(&mut pairs, count as usize)?;
+            for &site in &kept[start as usize..][..count as usize] {
+                let second = &sites.all[site as usize];
+                // Of an atom's own images, which come in opposite pairs, take the one that is sorted after it.
+                if (atoms[first.atom as usize].id, own as u32) < (atoms[second.atom as usize].id, site) {
+                    let squared: f64 = (0..3).map(|axis| (first.position[axis] - second.position[axis]).powi(2)).sum();
+                    pairs.push(Pair { atoms: [first.atom, second.atom], distance: squared.sqrt(), form: form as u8 });
+                }
+            }
+        }
+    }
+    pairs.sort_unstable_by_key(|pair| (pair.atoms.map(|atom| atoms[atom as usize].id), pair.distance.to_bits()));
+    Ok(pairs)
+}
+
+/// Writes a line for each pair: both ids, both types, the form and the distance.
+pub fn write_pairs(pairs: &[Pair], system: &System, out: &mut dyn Write) -> std::io::Result<()> {
+    pairs.iter().try_for_each(|pair| {
+        let [a, b] = pair.atoms.map(|atom| &system.data.atoms[atom as usize]);
+        writeln!(
+            out,
+            "{} {} {} {} {} {:?}",
+            a.id,
+            b.id,
+            a.kind + 1,
+            b.kind + 1,
+            FORMS[usize::from(pair.form)],
+            pair.distance as f32
+        )
+    })
+}

@@ -1,0 +1,95 @@
+//! Full neighbour lists, built on the device, which `forces` and `neighbors` both start from.
+
+mod bonded;
+mod sites;
+
+use softwarp::{Buffer, Launch, Module};
+use softwarp_formats::limits;
+
+use crate::lammps::System;
+use crate::target::ptx;
+use crate::{Result, Target};
+pub(crate) use sites::{Site, Sites};
+
+/// Where a list entry keeps the number of bonds between its two atoms, as in `list.cuh`.
+const BONDS_SHIFT: u32 = 30;
+/// The most entries in all lists together. Each pair has two.
+const MAX_ENTRIES: u64 = 2_000_000_000;
+
+/// Every atom's neighbours within a reach.
+pub(crate) struct Lists {
+    pub sites: Sites,
+    pub module: Module,
+    /// The sites' x, y and z.
+    pub coordinates: [Buffer<f64>; 3],
+    /// A copy of `sites.own`.
+    pub own: Buffer<i32>,
+    pub atoms: i32,
+    /// Where each atom's list starts, and where the last one ends.
+    pub starts: Buffer<i32>,
+    pub entries: Buffer<u32>,
+    /// The shape that gives each atom a warp.
+    pub shape: Launch,
+}
+
+/// The shape that gives each of `atoms` a row of `lanes` threads.
+pub(crate) fn row_for_each(target: &Target, atoms: usize, lanes: u32) -> Launch {
+    let rows = target.choose(1024, 128) / lanes;
+    Launch::new((atoms as u32).div_ceil(rows), (lanes, rows))
+}
+
+impl Lists {
+    /// Counts each atom's neighbours, lists them, and marks those that it is bonded to.
+    pub(crate) fn build(target: &Target, system: &System, reach: f64) -> Result<Self> {
+        let blame = |error| system.pair_place.blame(error);
+        let (device, module) = (&target.device, target.load(ptx!("neighbors.ptx"))?);
+        let sites = Sites::new(system, reach).map_err(blame)?;
+        let coordinate = |axis: usize| -> Result<Buffer<f64>> {
+            // The search reads a warp's width past the last site.
+            let buffer = device.zeros(sites.all.len() + 32)?;
+            buffer.write_at(0, &sites.map(|site| site.position[axis])?)?;
+            Ok(buffer)
+        };
+        let coordinates = [coordinate(0)?, coordinate(1)?, coordinate(2)?];
+        let [x, y, z] = &coordinates;
+        let (own, cells, ranges) =
+            (device.upload(&sites.own)?, device.upload(&sites.own_cell)?, device.upload(&sites.ranges)?);
+        let (atoms, shape) = (sites.own.len() as i32, row_for_each(target, sites.own.len(), 32));
+        let starts = device.zeros::<i32>(sites.own.len() + 1)?;
+
+        let search = module.kernel("neighbors_search")?;
+        search.launch(shape, &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &0u64])?;
+        let mut counts = starts.to_vec()?;
+        let total = counts.iter().map(|&count| count as u128).sum();
+        let total = limits::check("the number of neighbours within this cutoff", total, MAX_ENTRIES).map_err(blame)?;
+        counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        starts.write(&counts)?;
+        let entries = device.zeros::<u32>(total.max(1))?;
+        search.launch(shape, &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &entries])?;
+
+        if !system.data.bonds.is_empty() {
+            let (first, partners) = bonded::partners(system, &sites).map_err(blame)?;
+            let (first, partners) = (device.upload(&first)?, device.upload(&partners)?);
+            let site_atom = device.upload(&sites.map(|site| site.atom)?)?;
+            let lengths = system.data.cell.lengths();
+            let [half_x, half_y, half_z] =
+                &[0, 1, 2].map(|axis| if system.periodic[axis] { lengths[axis] / 2.0 } else { f64::INFINITY });
+            let mark = module.kernel("neighbors_mark")?;
+            mark.launch(
+                shape,
+                &[x, y, z, &own, &site_atom, &first, &partners, &atoms, half_x, half_y, half_z, &starts, &entries],
+            )?;
+        }
+        Ok(Self { sites, module, coordinates, own, atoms, starts, entries, shape })
+    }
+}
+
+impl Sites {
+    /// A value for each site.
+    pub(crate) fn map<T>(&self, value: impl Fn(&Site) -> T) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        limits::reserve(&mut values, self.all.len())?;
+        values.extend(self.all.iter().map(value));
+        Ok(values)
+    }
+}
