@@ -5,7 +5,9 @@
 mod checking;
 mod compare;
 mod difference;
+mod doctor;
 mod error;
+mod exec;
 mod expect;
 mod flags;
 mod inspect;
@@ -37,10 +39,16 @@ struct Cli {
 enum Command {
     /// Launch a kernel from a PTX file, or run a job file
     Run(run::RunArgs),
+    /// Run an unmodified CUDA program on the CPU
+    Exec(exec::ExecArgs),
+    /// Print what `exec` would set, for shells, notebooks, editors and build scripts
+    Env(exec::EnvArgs),
     /// Check a PTX file, and list its kernels, parameters, variables and memory needs
     Inspect(inspect::InspectArgs),
     /// Run a launch or a job on the CPU and on a GPU, and report the differences
     Compare(compare::CompareArgs),
+    /// Say what was found on this machine: vector width, LLVM, cache, GPU
+    Doctor(doctor::DoctorArgs),
     /// Print a script that completes this command in a shell
     Completions {
         /// The shell that will read the script
@@ -52,7 +60,10 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => return args.run(),
+            Self::Exec(args) => return args.run(),
+            Self::Env(args) => args.run()?,
             Self::Inspect(args) => args.run()?,
+            Self::Doctor(args) => args.run()?,
             Self::Compare(args) => args.run()?,
             Self::Completions { shell } => {
                 // The generator panics if it cannot write, so it writes to memory.

@@ -1,6 +1,7 @@
 //! What programs hand over as code: PTX, a fatbin, nvcc's wrapper around one, or what our own linker returned.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use softwarp_lower::Module;
 use softwarp_ptx::{ErrorKind, container};
@@ -16,8 +17,6 @@ const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 const BUNDLE: &str = "// softwarp: linked PTX modules, format 1\n";
 /// The largest file that is read as code.
 const MAX_FILE_BYTES: u64 = 2 << 30;
-/// What code is called when the program gives it no name.
-pub(crate) const UNNAMED: &str = "<memory>";
 
 const NO_PTX: &str = "this code holds only a cubin, and softwarp runs PTX. Build it with PTX in it: `nvcc -arch=sm_80` \
                       and `-gencode arch=compute_80,code=compute_80` do that, and `-cubin` and `code=sm_80` do not";
@@ -31,6 +30,12 @@ struct Wrapper {
     fatbin: In<u8>,
     /// In version 2, the fatbins that were linked to make this one, up to a null.
     parts: In<In<u8>>,
+}
+
+/// What to call code that the program gives no name.
+pub(crate) fn unnamed() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(1);
+    format!("<module {}>", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Whether the bytes at `start` begin so. It reads no further than the first that differs, which may end a string.
@@ -53,7 +58,7 @@ pub(crate) fn in_memory(start: In<u8>) -> Result<Vec<Source>> {
     } else if starts_with(start, ELF_MAGIC) {
         Err(NO_BINARY_FOR_GPU.advise(NO_PTX))
     } else {
-        in_bytes(UNNAMED, start.cast().c_str()?.to_bytes())
+        in_bytes(&unnamed(), start.cast().c_str()?.to_bytes())
     }
 }
 
@@ -64,7 +69,7 @@ fn fatbin(start: In<u8>) -> Result<Vec<Source>> {
     let header = start.cast::<[u8; 16]>().get()?;
     // A damaged length must not lead out of the program's memory.
     let length = container::fatbin_length(&header).filter(|&length| is_there(length));
-    in_bytes("<fatbin>", start.bytes(length.ok_or_else(|| INVALID_IMAGE.advise("the fatbin's header is damaged"))?)?)
+    in_bytes(&unnamed(), start.bytes(length.ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?)?)
 }
 
 /// The modules in an image.
@@ -73,15 +78,18 @@ pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
         return Err(NO_BINARY_FOR_GPU.advise(NO_PTX));
     }
     if let Some(modules) = bytes.strip_prefix(BUNDLE.as_bytes()) {
-        return unbundle(modules).ok_or_else(|| INVALID_IMAGE.advise("the linked image is damaged"));
+        return unbundle(modules).ok_or_else(|| INVALID_IMAGE.hint("the linked image is damaged"));
     }
     let capability = runtime()?.settings().capability;
-    let source = container::unpack(name, bytes, capability.major * 10 + capability.minor).map_err(|error| {
-        let failure = if error.kind() == ErrorKind::Unsupported { NO_BINARY_FOR_GPU } else { INVALID_IMAGE };
-        failure.advise(error.to_string())
-    })?;
+    let source =
+        container::unpack(name, bytes, capability.major * 10 + capability.minor).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
+                _ => INVALID_IMAGE.hint(error.to_string()),
+            }
+        })?;
     if !source.text.contains(".version") {
-        return Err(INVALID_IMAGE.advise(format!("{name} is neither a fatbin nor PTX, which starts with `.version`")));
+        return Err(INVALID_IMAGE.hint(format!("{name} is neither a fatbin nor PTX, which starts with `.version`")));
     }
     Ok(vec![source])
 }
@@ -109,7 +117,7 @@ pub(crate) fn read(path: Text) -> Result<(String, Vec<u8>)> {
     let file = std::fs::File::open(std::ffi::OsStr::from_bytes(path.c_str()?.to_bytes()));
     file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)).map_err(|_| FILE_NOT_FOUND)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(INVALID_IMAGE.advise(format!("{name} is larger than {MAX_FILE_BYTES} bytes")));
+        return Err(INVALID_IMAGE.hint(format!("{name} is larger than {MAX_FILE_BYTES} bytes")));
     }
     Ok((name, bytes))
 }

@@ -18,6 +18,8 @@ mod system;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use abi::names::address;
+
 /// Every function that returns a status.
 fn symbols() -> impl Iterator<Item = &'static abi::export::Symbol> {
     const ABI: &[&[&[abi::export::Symbol]]] = &[abi::names::SYMBOLS, abi::unsupported::SYMBOLS];

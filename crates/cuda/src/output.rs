@@ -17,6 +17,12 @@ pub(crate) fn is_tracing() -> bool {
     *ON
 }
 
+/// Whether the program was started by `softwarp exec`, or in the environment that `softwarp env` prints.
+pub(crate) fn is_under_exec() -> bool {
+    static UNDER: LazyLock<bool> = LazyLock::new(|| std::env::var_os("SOFTWARP_LIBRARIES").is_some());
+    *UNDER
+}
+
 /// Writes a message in one piece, so that those of several threads or processes do not mix.
 pub(crate) fn say(message: &str) {
     // There is nobody to tell that standard error is closed.

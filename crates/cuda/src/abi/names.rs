@@ -24,8 +24,8 @@ fn functions() -> impl Iterator<Item = (&'static str, &'static str, Vec<i32>)> {
     })
 }
 
-/// The address of an exported function.
-pub(crate) fn address(name: &str) -> Option<usize> {
+/// The address of an exported function that returns a status.
+pub fn address(name: &str) -> Option<usize> {
     static ADDRESSES: LazyLock<HashMap<&str, usize>> =
         LazyLock::new(|| crate::symbols().map(|&(name, address)| (name, address as usize)).collect());
     ADDRESSES.get(name).copied()
@@ -93,10 +93,10 @@ api!(
 
     // These tables are not documented. NVIDIA's compilers ask for them too, and do without.
     #[also(cudaGetExportTable)]
-    fn cuGetExportTable(table: Out<usize>, id: In<[u8; 16]>) -> Status {
+    fn cuGetExportTable(table: Out<usize>, _id: u64) -> Status {
         table.set(0)?;
-        crate::foreign::note_export_table(id.get()?);
-        Err(Failure::code(NOT_SUPPORTED.code))
+        crate::foreign::explain_refusal();
+        Err(NOT_SUPPORTED)
     }
 );
 

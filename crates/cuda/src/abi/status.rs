@@ -25,7 +25,9 @@ enum Cause {
     Obvious,
     /// For the trace and for a caller's log.
     Detail(Arc<str>),
-    /// For the user, as the program is right and would work on a GPU, or cannot say what is wrong.
+    /// Also printed under `softwarp exec`: the program is wrong or may carry on, but sees only a number.
+    Hint(Arc<str>),
+    /// Always printed: the program is right, and would work on a GPU.
     Advice(Arc<str>),
 }
 
@@ -38,10 +40,14 @@ impl Failure {
         Self { cause: Cause::Advice(advice.into()), ..self }
     }
 
+    pub fn hint(self, hint: impl Into<Arc<str>>) -> Self {
+        Self { cause: Cause::Hint(hint.into()), ..self }
+    }
+
     /// The same failure, once the caller has been given its cause.
     pub fn quiet(self) -> Self {
         match self.cause {
-            Cause::Advice(text) => Self { cause: Cause::Detail(text), ..self },
+            Cause::Hint(text) => Self { cause: Cause::Detail(text), ..self },
             _ => self,
         }
     }
@@ -49,12 +55,16 @@ impl Failure {
     pub fn cause(&self) -> Option<&str> {
         match &self.cause {
             Cause::Obvious => None,
-            Cause::Detail(text) | Cause::Advice(text) => Some(text),
+            Cause::Detail(text) | Cause::Hint(text) | Cause::Advice(text) => Some(text),
         }
     }
 
     pub fn advice(&self) -> Option<&str> {
-        self.cause().filter(|_| matches!(self.cause, Cause::Advice(_)))
+        match &self.cause {
+            Cause::Advice(text) => Some(text),
+            Cause::Hint(text) if crate::output::is_under_exec() => Some(text),
+            _ => None,
+        }
     }
 }
 
@@ -117,34 +127,35 @@ pub(crate) fn require(condition: bool) -> Status {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let (Self { code, .. }, worth_saying) = match &error {
-            Error::Setting { .. } | Error::Watch(_) => (INVALID_VALUE, true),
-            Error::Shape(_) if manners().runtime_api => (INVALID_CONFIGURATION, false),
+        use Cause::{Advice, Detail, Hint};
+        let (Self { code, .. }, cause): (_, fn(_) -> _) = match &error {
+            Error::Setting { .. } | Error::Watch(_) => (INVALID_VALUE, Advice),
+            Error::Shape(_) if manners().runtime_api => (INVALID_CONFIGURATION, Detail),
             Error::InvalidValue(_) | Error::OutOfRange { .. } | Error::Shape(_) | Error::Launch(_) => {
-                (INVALID_VALUE, false)
+                (INVALID_VALUE, Detail)
             }
-            Error::NotFound { .. } => (NOT_FOUND, false),
-            Error::TooManyBlocks { .. } => (COOPERATIVE_LAUNCH_TOO_LARGE, false),
+            Error::NotFound { .. } => (NOT_FOUND, Detail),
+            Error::TooManyBlocks { .. } => (COOPERATIVE_LAUNCH_TOO_LARGE, Detail),
             Error::Ptx(error) => match error.kind() {
-                ErrorKind::Invalid | ErrorKind::Limit => (INVALID_PTX, true),
-                ErrorKind::Unsupported => (NOT_SUPPORTED, true),
-                ErrorKind::Version => (UNSUPPORTED_PTX_VERSION, true),
+                ErrorKind::Limit => (INVALID_PTX, Advice),
+                ErrorKind::Invalid => (INVALID_PTX, Hint),
+                ErrorKind::Unsupported => (NOT_SUPPORTED, Advice),
+                ErrorKind::Version => (UNSUPPORTED_PTX_VERSION, Hint),
             },
-            Error::Unsupported { .. } | Error::Texture(TextureError::Format(_)) => (NOT_SUPPORTED, true),
-            Error::Texture(_) => (INVALID_VALUE, false),
-            Error::Memory(MemoryError::Reserve) => (OUT_OF_MEMORY, true),
-            Error::Memory(MemoryError::OutOfMemory { .. }) => (OUT_OF_MEMORY, false),
-            Error::Memory(MemoryError::AlreadyRegistered(_)) => (HOST_MEMORY_ALREADY_REGISTERED, false),
-            Error::Memory(_) => (INVALID_VALUE, false),
-            Error::Capture(error) => (of_capture(*error), false),
-            Error::NotRecorded => (INVALID_HANDLE, false),
+            Error::Unsupported { .. } | Error::Texture(TextureError::Format(_)) => (NOT_SUPPORTED, Advice),
+            Error::Texture(_) => (INVALID_VALUE, Detail),
+            Error::Memory(MemoryError::Reserve) => (OUT_OF_MEMORY, Advice),
+            Error::Memory(MemoryError::OutOfMemory { .. }) => (OUT_OF_MEMORY, Detail),
+            Error::Memory(MemoryError::AlreadyRegistered(_)) => (HOST_MEMORY_ALREADY_REGISTERED, Detail),
+            Error::Memory(_) => (INVALID_VALUE, Detail),
+            Error::Capture(error) => (of_capture(*error), Detail),
+            Error::NotRecorded => (INVALID_HANDLE, Detail),
             // It was said when it happened.
-            Error::Fault(fault) => (of_fault(&fault.kind), false),
-            Error::Interrupted => (LAUNCH_FAILED, false),
-            Error::Internal(_) => (UNKNOWN, true),
+            Error::Fault(fault) => (of_fault(&fault.kind), Detail),
+            Error::Interrupted => (LAUNCH_FAILED, Detail),
+            Error::Internal(_) => (UNKNOWN, Advice),
         };
-        let text = error.to_string().into();
-        Self { code, cause: if worth_saying { Cause::Advice(text) } else { Cause::Detail(text) } }
+        Self { code, cause: cause(error.to_string().into()) }
     }
 }
 

@@ -5,7 +5,7 @@ use super::export::Symbol;
 use super::status::{NOT_SUPPORTED, Status};
 
 fn refuse() -> Status {
-    Err(NOT_SUPPORTED.advise("softwarp does not implement this call"))
+    Err(NOT_SUPPORTED.hint("softwarp does not implement this call"))
 }
 
 macro_rules! unsupported {

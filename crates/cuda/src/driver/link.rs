@@ -98,7 +98,7 @@ api!(
         values: Out<u64>,
     ) -> Status {
         require(size != 0)?;
-        let name = name.string().ok().filter(|name| !name.is_empty()).unwrap_or(image::UNNAMED.into());
+        let name = name.string().ok().filter(|name| !name.is_empty()).unwrap_or_else(|| image::unnamed().into());
         add(linker, Log::from_options(count, keys, values)?, kind, &name, data.bytes(size)?)
     }
 

@@ -75,10 +75,14 @@ pub(crate) fn disown(address: u64, kinds: &[MemoryKind]) -> Option<Owner> {
 pub(crate) fn forget_context(context: &Context) {
     let owned = |owner: &Owner| owner.context.is_some_and(|(_, id)| id == context.id());
     let mut owners = lock(&OWNERS);
-    let (gone, kept) = std::mem::take(&mut *owners).into_iter().partition(|(_, owner)| owned(owner));
+    let (gone, kept): (BTreeMap<_, _>, _) =
+        std::mem::take(&mut *owners).into_iter().partition(|(_, owner)| owned(owner));
     *owners = kept;
     drop(owners);
-    for (address, owner) in BTreeMap::into_iter(gone) {
+    if let Some(session) = context.inner.runtime().session() {
+        session.find_leaks(|address| gone.contains_key(&address));
+    }
+    for (address, owner) in gone {
         // The books and the allocator agree, so this cannot fail.
         let _ = owner.release(address);
     }

@@ -51,11 +51,7 @@ impl Log {
         outcome.map_err(|failure| match self.buffer.set_text(self.room, failure.cause().unwrap_or_default()) {
             Ok(length) => {
                 self.length.offer(length as u64 - 1);
-                if [NO_BINARY_FOR_GPU.code, NOT_SUPPORTED.code].contains(&failure.code) {
-                    failure
-                } else {
-                    failure.quiet()
-                }
+                failure.quiet()
             }
             Err(_) => failure,
         })

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# The MPI example, every client in docs/compatibility.md, and numba-cuda's own tests.
+set -euo pipefail
+.ci/steps/clients.sh
+clients=$PWD/target/ci/clients
+cuda=$(echo "$clients"/venv/lib/python3*/site-packages/nvidia/cu13)
+export PATH="$PWD/target/release:$cuda/bin:$PATH"
+jobs=../shared/clients
+
+command -v mpicxx > /dev/null || { apt-get update -qq && apt-get install -y -qq openmpi-bin libopenmpi-dev; }
+examples/mpi/run.sh
+
+[ -d $jobs ] || exit 0
+$jobs/install.sh "$clients" ffmpeg cudarc taichi halide pycuda
+. "$clients/env.sh"
+softwarp exec -- $jobs/ffmpeg.sh
+softwarp exec -- cudarc_job
+softwarp exec -- "$clients/pycuda/bin/python" $jobs/pycuda_job.py
+for job in cuda_core taichi halide; do
+    softwarp exec -- python $jobs/${job}_job.py
+done
+for device in CUDA CUDA:PTX; do
+    DEV=$device softwarp exec -- python $jobs/tinygrad_job.py
+done
+nvcc -O1 -arch=compute_75 $jobs/thrust_job.cu -o "$clients/thrust_static" -L"$(softwarp env --folder)" -L"$cuda/lib"
+softwarp exec -- "$clients/thrust_static"
+
+# Some tests fail on a GPU too, so the count decides.
+softwarp exec -- python $jobs/numba_suite.py -q --timeout 600 > "$clients/numba.log" 2>&1 || true
+tail -n 1 "$clients/numba.log"
+[ "$(tail -n 1 "$clients/numba.log" | grep -oE '[0-9]+ passed' | cut -d' ' -f1)" -ge 1800 ]

@@ -1,0 +1,120 @@
+//! `softwarp exec` and `softwarp env`.
+
+use std::ffi::{CStr, c_void};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use tempfile::TempDir;
+
+/// The command, with a cache whose path needs quoting.
+fn softwarp(home: &TempDir, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_softwarp"));
+    command.args(arguments).env("SOFTWARP_CACHE", home.path().join("it's a cache")).env_remove("CUDA_VISIBLE_DEVICES");
+    command
+}
+
+fn run(arguments: &[&str]) -> Output {
+    softwarp(&TempDir::new().unwrap(), arguments).output().unwrap()
+}
+
+fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn the_status_is_the_commands() {
+    for exec in [&["exec", "--"][..], &["exec", "--check", "--"]] {
+        let shell = |script| run(&[exec, &["sh", "-c", script]].concat()).status;
+        assert_eq!((shell("exit 0").code(), shell("exit 7").code()), (Some(0), Some(7)));
+        assert_eq!(shell("kill -TERM $$").signal(), Some(libc::SIGTERM));
+        let absent = run(&[exec, &["no-such-program"]].concat());
+        assert_eq!(absent.status.code(), Some(127));
+        assert!(text(&absent.stderr).contains("cannot run `no-such-program`"));
+    }
+    let quiet = run(&["exec", "echo", "--threads"]);
+    assert_eq!((text(&quiet.stdout), text(&quiet.stderr)), ("--threads\n", ""));
+}
+
+#[test]
+fn a_signal_reaches_the_command() {
+    let home = TempDir::new().unwrap();
+    let script = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done";
+    for exec in [&["exec"][..], &["exec", "--check"]] {
+        let mut command = softwarp(&home, &[exec, &["sh", "-c", script]].concat());
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        // SAFETY: the id is our own child's, which has not been waited for.
+        unsafe { libc::kill(child.id() as _, libc::SIGTERM) };
+        assert_eq!(child.wait().unwrap().code(), Some(9));
+    }
+}
+
+#[test]
+fn bad_settings_are_bad_usage() {
+    assert_eq!(run(&["exec", "--capability", "9.0", "true"]).status.code(), Some(2));
+    assert_eq!(run(&["exec", "--devices", "0", "true"]).status.code(), Some(2));
+    let output =
+        softwarp(&TempDir::new().unwrap(), &["exec", "true"]).env("SOFTWARP_THREADS", "many").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(text(&output.stderr).contains("SOFTWARP_THREADS is `many`"));
+}
+
+#[test]
+fn env_can_be_given_to_a_shell_and_mends_its_folder() {
+    let home = TempDir::new().unwrap();
+    let output = |arguments: &[&str]| text(&softwarp(&home, arguments).output().unwrap().stdout).to_owned();
+    let folder = output(&["env", "--folder"]);
+    let link = Path::new(folder.trim_end()).join("libcuda.so.1");
+    std::fs::remove_file(&link).unwrap();
+    let script = output(&["env", "--devices", "3"]) + "echo $SOFTWARP_DEVICES; echo \"${LD_LIBRARY_PATH%%:*}\"";
+    assert_eq!(text(&Command::new("sh").args(["-c", &script]).output().unwrap().stdout), format!("3\n{folder}"));
+    assert!(link.is_file());
+}
+
+#[test]
+fn a_program_finds_one_library_under_every_name_and_its_fault_is_explained() {
+    let this = std::env::current_exe().unwrap();
+    let child = [this.to_str().unwrap(), "--ignored", "--exact", "program_under_exec"];
+    let output = run(&[&["exec", "--devices", "2", "--capability", "7.5"], &child[..]].concat());
+    assert!(output.status.success(), "{}", text(&output.stdout));
+    let fault = "softwarp: kernel `fail`, PTX line 4, block (0, 0, 0), thread (0, 0, 0): the kernel ran `trap`\n";
+    assert_eq!(text(&output.stderr), fault);
+}
+
+#[test]
+#[ignore = "another test runs it under `softwarp exec`"]
+fn program_under_exec() {
+    type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+    let call = |library: &CStr, name: &CStr, arguments: &[u64]| {
+        let [a, b, c, d, e, f, g, h, i, j, k] = std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
+        // SAFETY: each function takes integers and pointers, and ignores the arguments beyond its last.
+        unsafe {
+            let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
+            assert!(!function.is_null(), "{name:?}");
+            std::mem::transmute::<*mut c_void, Function>(function)(a, b, c, d, e, f, g, h, i, j, k)
+        }
+    };
+    let ask = |library, name, arguments: &[u64]| {
+        let mut answer = 0_u64;
+        assert_eq!(call(library, name, &[&[&raw mut answer as u64], arguments].concat()), 0, "{name:?}");
+        answer
+    };
+    let (driver, runtime) = (c"libcuda.so.1", c"libcudart.so.13");
+    assert_eq!(ask(runtime, c"cudaGetDeviceCount", &[]), 2);
+    assert_eq!(ask(driver, c"cuDeviceGetAttribute", &[76, 1]), 5);
+
+    let first = ask(runtime, c"cudaMalloc", &[8]);
+    assert_eq!(call(runtime, c"cudaMemset", &[first, 3, 8]) + call(runtime, c"cudaSetDevice", &[1]), 0);
+    assert_eq!(ask(c"libcuda.so", c"cuCtxGetDevice", &[]), 1);
+    let second = ask(runtime, c"cudaMalloc", &[8]);
+    assert_eq!(call(runtime, c"cudaMemcpyPeer", &[second, 1, first, 0, 8]), 0);
+    assert_eq!(ask(driver, c"cuMemcpyDtoH_v2", &[second, 8]), 0x0303_0303_0303_0303);
+
+    let module =
+        ask(driver, c"cuModuleLoadData", &[c".version 7.0\n.target sm_75\n.entry fail() {\ntrap;\n}".as_ptr() as u64]);
+    let function = ask(driver, c"cuModuleGetFunction", &[module, c"fail".as_ptr() as u64]);
+    assert_eq!(call(driver, c"cuLaunchKernel", &[function, 1, 1, 1, 1, 1, 1]), 0);
+    assert_eq!(call(runtime, c"cudaDeviceSynchronize", &[]), 719);
+}

@@ -1,0 +1,131 @@
+//! Each mistake gets its code, and the process lives.
+
+use crate::client::{Fixture, PTX, code, download, launch, made, ok, upload};
+
+#[test]
+fn null_pointers() {
+    let fixture = Fixture::new();
+    let (data, mut out) = (upload(&[1, 2, 3, 4]), 0_u64);
+    assert_eq!(code!(cuMemAlloc_v2(0, 16)), 1);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, 0, 16)), 1);
+    assert_eq!(code!(cuMemcpyDtoH_v2(0, data, 16)), 1);
+    assert_eq!(code!(cuModuleLoadData(&raw mut out, 0)), 1);
+    assert_eq!(code!(cuModuleGetFunction(&raw mut out, fixture.module, 0)), 1);
+    assert_eq!(code!(cuLaunchHostFunc(0, 0, 0)), 1);
+    let arguments = [0_u64; 2];
+    assert_eq!(code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 1, 1, 1, 0, 0, arguments.as_ptr(), 0)), 1);
+}
+
+#[test]
+fn no_function_minds_zeros() {
+    let fixture = Fixture::new();
+    let names = include_str!("../../tables/versions.txt").lines().filter_map(|line| line.split(' ').next());
+    // The primary context belongs to other tests too.
+    for name in names.filter(|name| !name.contains("PrimaryCtx")) {
+        for name in ["", "_v2", "_v3", "_v4"].map(|version| format!("{name}{version}")) {
+            if cuda::address(&name).is_some() {
+                assert_ne!(crate::client::call(&name, &[]), 999, "{name} panicked");
+                ok!(cuCtxSetCurrent(fixture.context));
+            }
+        }
+    }
+    assert_eq!(launch(fixture.scale, upload(&[0; 4]), 2, 0), 0);
+}
+
+#[test]
+fn stale_and_misplaced_handles() {
+    let fixture = Fixture::new();
+    let (data, stream, event) = (upload(&[0; 4]), made!(cuStreamCreate(0)), made!(cuEventCreate(0)));
+    assert_eq!(code!(cuStreamSynchronize(event)), 400);
+    ok!(cuStreamDestroy_v2(stream));
+    ok!(cuEventDestroy_v2(event));
+    assert_eq!(code!(cuStreamDestroy_v2(stream)), 400);
+    assert_eq!(code!(cuEventRecord(event, 0)), 400);
+    assert_eq!(launch(fixture.scale, data, 2, stream), 400);
+    ok!(cuModuleUnload(fixture.module));
+    assert_eq!(launch(fixture.scale, data, 2, 0), 400);
+    assert_eq!(code!(cuModuleUnload(fixture.module)), 400);
+    assert_eq!(code!(cuCtxSetCurrent(0xdead_beef_u64)), 201);
+}
+
+#[test]
+fn a_destroyed_context_takes_its_objects_along() {
+    let first = Fixture::new();
+    let (data, stream, scale) = (upload(&[0; 4]), made!(cuStreamCreate(0)), first.scale);
+    let mut serial = 0_u64;
+    ok!(cuPointerGetAttribute(&raw mut serial, 7, data));
+    drop(first);
+    let _second = Fixture::new();
+    assert_eq!(code!(cuStreamQuery(stream)), 400);
+    assert_eq!(launch(scale, data, 1, 0), 400);
+    // Another test may have been given the address since.
+    let mut now = 0_u64;
+    code!(cuPointerGetAttribute(&raw mut now, 7, data));
+    assert_ne!(now, serial);
+}
+
+#[test]
+fn copies_and_frees_that_miss() {
+    let fixture = Fixture::new();
+    let (data, words) = (upload(&[1, 2, 3, 4]), [9_u32; 5]);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), 17)), 1);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), u64::MAX)), 1);
+    assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), 4)), 1);
+    assert_eq!(code!(cuMemsetD32_v2(data, 0, u64::MAX / 2)), 1);
+    assert_eq!(code!(cuMemFree_v2(data + 4)), 1);
+    assert_eq!(code!(cuMemFreeHost(data)), 1);
+    assert_eq!(code!(cuMemHostRegister_v2(0x1000, 4096, 0)), 1);
+    let counter = made!(cuModuleGetGlobal_v2(0, fixture.module, c"counter".as_ptr()));
+    assert_eq!(code!(cuMemFree_v2(counter)), 1);
+    assert_eq!(download(data), [1, 2, 3, 4]);
+}
+
+/// A fatbin with one uncompressed entry of this kind.
+fn fatbin(kind: u8) -> Vec<u8> {
+    let text = PTX.to_bytes_with_nul();
+    let mut entry = [0; 64];
+    (entry[0], entry[4], entry[28]) = (kind, 64, 80);
+    entry[8..16].copy_from_slice(&text.len().to_le_bytes());
+    [&0x0010_0001_ba55_ed50_u64.to_le_bytes(), &(64 + text.len()).to_le_bytes(), &entry[..], text].concat()
+}
+
+#[test]
+fn damaged_fatbins() {
+    let _fixture = Fixture::new();
+    let load = |image: &[u8]| {
+        let mut module = 0_u64;
+        code!(cuModuleLoadFatBinary(&raw mut module, image.as_ptr()))
+    };
+    assert_eq!(load(&fatbin(1)), 0);
+    assert_eq!(load(&fatbin(2)), 209, "only a cubin");
+    // The whole's length, the entry's header length and length, and its compression.
+    for (at, byte) in [(13, 0x7f), (15, 0xff), (20, 1), (27, 0x7f), (57, 0x80)] {
+        let mut image = fatbin(1);
+        image[at] = byte;
+        assert_eq!(load(&image), 200, "byte {at}");
+    }
+}
+
+#[test]
+fn invalid_ptx_fills_the_log() {
+    let _fixture = Fixture::new();
+    let text = c".version 7.0\n.target sm_80\n.entry k() {\n  frobnicate;\n}";
+    let (mut log, mut module) = ([0xff_u8; 200], 0_u64);
+    let (keys, mut values) = ([5_u32, 6], [log.as_mut_ptr() as u64, log.len() as u64]);
+    assert_eq!(code!(cuModuleLoadDataEx(&raw mut module, text.as_ptr(), 2, keys.as_ptr(), values.as_mut_ptr())), 218);
+    let log = std::ffi::CStr::from_bytes_until_nul(&log).unwrap().to_str().unwrap();
+    assert!(log.contains(":4:") && log.contains("frobnicate"), "{log}");
+}
+
+#[test]
+fn a_fault_sticks_to_its_own_context() {
+    let (healthy, failing) = (Fixture::new(), Fixture::new());
+    assert_eq!(launch(failing.scale, 0, 1, 0), 0);
+    assert_eq!(code!(cuCtxSynchronize()), 700);
+    assert_eq!(code!(cuStreamSynchronize(0)), 700);
+    assert_eq!(launch(failing.scale, 0, 1, 0), 700);
+    drop(failing);
+    let data = upload(&[1, 2, 3, 4]);
+    assert_eq!(launch(healthy.scale, data, 3, 0), 0);
+    assert_eq!(download(data), [3, 6, 9, 12]);
+}

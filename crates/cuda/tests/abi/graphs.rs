@@ -1,0 +1,63 @@
+//! Graphs, built and captured.
+
+use crate::client::{Fixture, code, download, launch, made, ok, upload};
+
+#[test]
+fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
+    let fixture = Fixture::new();
+    let (data, graph) = (upload(&[0; 4]), made!(cuGraphCreate(0)));
+    let (three, five) = (3_u32, 5_u32);
+    let arguments = [&three, &five].map(|factor| [&raw const data as u64, std::ptr::from_ref(factor) as u64]);
+    // One block of four threads.
+    let node =
+        |index: usize| [fixture.scale, 1 | 1 << 32, 1 | 4 << 32, 1 | 1 << 32, 0, arguments[index].as_ptr() as u64, 0];
+    let kernel = made!(cuGraphAddKernelNode(graph, 0, 0, node(0).as_ptr()));
+    let fill = made!(cuGraphAddMemsetNode(graph, 0, 0, [data, 0, 2 | 4 << 32, 4, 1].as_ptr(), 0));
+    ok!(cuGraphAddDependencies(graph, &raw const fill, &raw const kernel, 1));
+    let executable = made!(cuGraphInstantiateWithFlags(graph, 0));
+    ok!(cuGraphLaunch(executable, 0));
+    assert_eq!(download(data), [6; 4]);
+
+    ok!(cuGraphExecKernelNodeSetParams(executable, kernel, node(1).as_ptr()));
+    ok!(cuGraphNodeSetEnabled(executable, fill, 0));
+    assert_eq!(code!(cuGraphExecKernelNodeSetParams(executable, fill, node(1).as_ptr())), 1);
+    ok!(cuGraphDestroy(graph));
+    ok!(cuGraphLaunch(executable, 0));
+    assert_eq!(download(data), [30; 4]);
+}
+
+#[test]
+fn a_capture_may_allocate_and_free() {
+    let fixture = Fixture::new();
+    let (data, stream, mut graph) = (upload(&[1, 2, 3, 4]), made!(cuStreamCreate(1)), 0_u64);
+    ok!(cuStreamBeginCapture_v2(stream, 0));
+    let scratch = made!(cuMemAllocAsync(16, stream));
+    ok!(cuMemcpyAsync(scratch, data, 16, stream));
+    assert_eq!(launch(fixture.scale, scratch, 2, stream), 0);
+    ok!(cuMemcpyAsync(data, scratch, 16, stream));
+    ok!(cuMemFreeAsync(scratch, stream));
+    ok!(cuStreamEndCapture(stream, &raw mut graph));
+    let executable = made!(cuGraphInstantiateWithFlags(graph, 0));
+    ok!(cuGraphDestroy(graph));
+    ok!(cuGraphLaunch(executable, 0));
+    ok!(cuGraphLaunch(executable, 0));
+    ok!(cuGraphExecDestroy(executable));
+    assert_eq!(download(data), [4, 8, 12, 16]);
+}
+
+#[test]
+fn a_capture_that_breaks_a_rule_gives_no_graph() {
+    let fixture = Fixture::new();
+    let (data, event, mut graph) = (upload(&[0; 4]), made!(cuEventCreate(0)), 1_u64);
+    let (origin, side) = (made!(cuStreamCreate(0)), made!(cuStreamCreate(0)));
+    ok!(cuStreamBeginCapture_v2(origin, 0));
+    ok!(cuEventRecord(event, origin));
+    ok!(cuStreamWaitEvent(side, event, 0));
+    assert_eq!(launch(fixture.scale, data, 2, side), 0);
+    assert_eq!((code!(cuStreamEndCapture(origin, &raw mut graph)), graph), (904, 0), "never joined");
+
+    ok!(cuStreamBeginCapture_v2(origin, 0));
+    assert_eq!(launch(fixture.scale, data, 2, 0), 906, "the default stream");
+    assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
+    ok!(cuStreamSynchronize(side));
+}

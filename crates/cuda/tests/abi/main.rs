@@ -1,0 +1,9 @@
+//! The C functions, called as a C program calls them.
+
+mod bad_input;
+mod client;
+mod graphs;
+mod memory;
+mod runtime_api;
+mod streams;
+mod threads;

@@ -1,0 +1,73 @@
+//! The kinds of memory beyond `cuMemAlloc`.
+
+use crate::client::{Fixture, code, download, launch, made, ok, upload};
+
+#[test]
+fn kernels_reach_managed_and_registered_memory() {
+    let fixture = Fixture::new();
+    let managed = made!(cuMemAllocManaged(16, 1));
+    ok!(cuMemsetD32_v2(managed, 7, 4));
+    let mut own = Box::new([1_u32, 2, 3, 4]);
+    ok!(cuMemHostRegister_v2(own.as_mut_ptr(), 16, 0));
+    assert_eq!(launch(fixture.scale, managed, 2, 0) + launch(fixture.scale, own.as_mut_ptr() as u64, 5, 0), 0);
+    ok!(cuMemHostUnregister(own.as_mut_ptr()));
+    assert_eq!((download(managed), *own), ([14; 4], [5, 10, 15, 20]));
+    assert_eq!(made!(cuPointerGetAttribute(8, managed)), 1);
+}
+
+#[test]
+fn mapped_memory_may_have_two_addresses_and_outlives_both() {
+    const GRANULE: u64 = 2 << 20;
+    let fixture = Fixture::new();
+    let properties = [1_u32, 0, 1, 0, 0, 0, 0, 0];
+    let (range, memory) =
+        (made!(cuMemAddressReserve(2 * GRANULE, 0, 0, 0)), made!(cuMemCreate(GRANULE, properties.as_ptr(), 0)));
+    ok!(cuMemMap(range, GRANULE, 0, memory, 0));
+    ok!(cuMemMap(range + GRANULE, GRANULE, 0, memory, 0));
+    assert_eq!(code!(cuMemMap(range, GRANULE, 0, memory, 0)), 1);
+    ok!(cuMemSetAccess(range, 2 * GRANULE, [1_u32, 0, 3].as_ptr(), 1));
+    ok!(cuMemsetD32_v2(range, 3, 4));
+    assert_eq!(launch(fixture.scale, range + GRANULE, 3, 0), 0);
+    assert_eq!(code!(cuMemAddressFree(range, 2 * GRANULE)), 1);
+    ok!(cuMemUnmap(range, 2 * GRANULE));
+    ok!(cuMemMap(range, GRANULE, 0, memory, 0));
+    ok!(cuMemRelease(memory));
+    assert_eq!(download(range), [9; 4]);
+    ok!(cuMemUnmap(range, GRANULE));
+    ok!(cuMemAddressFree(range, 2 * GRANULE));
+}
+
+#[test]
+fn a_pool_counts_and_limits_what_is_in_use() {
+    let fixture = Fixture::new();
+    let mut properties = [0_u32; 22];
+    (properties[0], properties[2], properties[6]) = (1, 1, 1024);
+    let (pool, stream) = (made!(cuMemPoolCreate(properties.as_ptr())), made!(cuStreamCreate(0)));
+    let used = || {
+        let mut bytes = 0_u64;
+        ok!(cuMemPoolGetAttribute(pool, 7, &raw mut bytes));
+        bytes
+    };
+    let (first, mut second) = (made!(cuMemAllocFromPoolAsync(1000, pool, stream)), 0_u64);
+    assert_eq!(code!(cuMemAllocFromPoolAsync(&raw mut second, 1000, pool, stream)), 2);
+    assert_eq!(launch(fixture.scale, first, 1, stream), 0);
+    ok!(cuMemFreeAsync(first, stream));
+    ok!(cuMemAllocFromPoolAsync(&raw mut second, 600, pool, stream));
+    assert_eq!(used(), 600);
+    ok!(cuMemFree_v2(second));
+    assert_eq!(used(), 0);
+}
+
+#[test]
+fn an_array_is_addressed_by_rows() {
+    let _fixture = Fixture::new();
+    // Two by two 32-bit integers.
+    let array = made!(cuArrayCreate_v2([2_u64, 2, 3 | 1 << 32].as_ptr()));
+    ok!(cuMemcpyHtoA_v2(array, 0, [1_u32, 2, 3, 4].as_ptr(), 16));
+    let out = upload(&[0; 2]);
+    let mut column = [4, 0, 3, 0, 0, array, 0, 0, 0, 2, 0, out, 0, 4, 4, 2];
+    ok!(cuMemcpy2D_v2(column.as_ptr()));
+    assert_eq!(download(out), [2, 4]);
+    column[1] = 1;
+    assert_eq!(code!(cuMemcpy2D_v2(column.as_ptr())), 1);
+}

@@ -1,0 +1,65 @@
+//! The runtime API, and what it shares with the driver API.
+
+use crate::client::{Fixture, PTX, code, download, made, ok};
+
+// What nvcc's generated code calls. A `dim3` is passed by value.
+#[repr(C)]
+struct Dim3([u32; 3]);
+
+unsafe extern "C" {
+    fn __cudaRegisterFatBinary(image: *const std::ffi::c_char) -> u64;
+    fn __cudaRegisterFunction(library: u64, host: u64, symbol: u64, name: *const std::ffi::c_char);
+    fn __cudaRegisterVar(library: u64, host: u64, symbol: u64, name: *const std::ffi::c_char);
+    fn __cudaUnregisterFatBinary(library: u64);
+    fn cudaLaunchKernel(host: u64, grid: Dim3, block: Dim3, arguments: *const u64, shared: u64, stream: u64) -> u32;
+}
+
+#[test]
+fn registered_code_runs_in_the_drivers_context_and_streams() {
+    static HOST_SIDE: [u8; 2] = [0; 2];
+    let [function, variable] = [0, 1].map(|index| &raw const HOST_SIDE[index] as u64);
+    // SAFETY: the strings are static.
+    let library = unsafe {
+        let library = __cudaRegisterFatBinary(PTX.as_ptr());
+        __cudaRegisterFunction(library, function, 0, c"scale".as_ptr());
+        __cudaRegisterVar(library, variable, 0, c"counter".as_ptr());
+        library
+    };
+    let fixture = Fixture::new();
+    let (stream, counter, factor, mut context) =
+        (made!(cudaStreamCreate()), made!(cudaGetSymbolAddress(variable)), 2_u32, 0_u64);
+    ok!(cuStreamGetCtx(stream, &raw mut context));
+    assert_eq!(context, fixture.context);
+
+    let arguments = [&raw const counter as u64, &raw const factor as u64];
+    // SAFETY: the arguments are the kernel's.
+    let launch = |threads| unsafe {
+        cudaLaunchKernel(function, Dim3([1; 3]), Dim3([threads, 1, 1]), arguments.as_ptr(), 0, stream)
+    };
+    assert_eq!(launch(1), 0);
+    assert_eq!(download(counter), [82]);
+    assert_eq!(code!(cudaMemcpyToSymbol(variable, &raw const factor, 4, 1, 1)), 1);
+    assert_eq!(code!(cudaMemcpyToSymbol(function, &raw const factor, 4, 0, 1)), 13);
+
+    // SAFETY: the handle is the library's.
+    unsafe { __cudaUnregisterFatBinary(library) };
+    assert_ne!(launch(1), 0);
+}
+
+#[test]
+fn the_first_call_makes_a_context_and_the_last_error_is_kept_until_read() {
+    let data = made!(cudaMalloc(16));
+    assert_ne!(made!(cuCtxGetCurrent()), 0);
+    assert_eq!(code!(cudaMemcpy(data, data, 16, 9)), 21);
+    ok!(cudaFree(data));
+    assert_eq!([code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())], [21, 21, 0]);
+}
+
+#[test]
+fn properties_lie_where_the_header_puts_them() {
+    let mut properties = [-1_i32; 253];
+    ok!(cudaGetDeviceProperties(properties.as_mut_ptr(), 0));
+    let at = |offset: usize| properties[offset / 4];
+    // `warpSize`, `major`, `minor`, `maxThreadsPerMultiProcessor`, `hostNumaId`, and the word after the structure.
+    assert_eq!([308, 360, 364, 604, 768, 1008].map(at), [32, 8, 0, 2048, -1, -1]);
+}
