@@ -1,0 +1,4 @@
+// Does nothing, to time a launch by itself.
+#include "portable.h"
+
+KERNEL empty() {}
