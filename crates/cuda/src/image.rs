@@ -11,8 +11,12 @@ use crate::abi::prelude::*;
 use crate::system;
 
 const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+const FATBIN_VERSION: [u8; 2] = [1, 0];
 const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
+/// Where an ELF header says what the code is for.
+const ELF_MACHINE: std::ops::Range<usize> = 18..20;
+const CUDA_MACHINE: u8 = 190;
 /// The first line of a linked image. Each module follows as a line with its length and name, then its text.
 const BUNDLE: &str = "// softwarp: linked PTX modules, format 1\n";
 /// The largest file that is read as code.
@@ -56,9 +60,16 @@ pub(crate) fn in_memory(start: In<u8>) -> Result<Vec<Source>> {
     } else if starts_with(start, FATBIN_MAGIC) {
         fatbin(start)
     } else if starts_with(start, ELF_MAGIC) {
-        Err(NO_BINARY_FOR_GPU.advise(NO_PTX))
+        Err(refuse_elf(start.bytes(ELF_MACHINE.end)?))
     } else {
         in_bytes(&unnamed(), start.cast().c_str()?.to_bytes())
+    }
+}
+
+fn refuse_elf(header: &[u8]) -> Failure {
+    match header.get(ELF_MACHINE) {
+        Some([CUDA_MACHINE, 0]) => NO_BINARY_FOR_GPU.advise(NO_PTX),
+        _ => INVALID_IMAGE.hint("this is an ELF file, but no cubin"),
     }
 }
 
@@ -68,14 +79,14 @@ fn fatbin(start: In<u8>) -> Result<Vec<Source>> {
     };
     let header = start.cast::<[u8; 16]>().get()?;
     // A damaged length must not lead out of the program's memory.
-    let length = container::fatbin_length(&header).filter(|&length| is_there(length));
+    let length = container::fatbin_length(&header).filter(|&length| header[4..6] == FATBIN_VERSION && is_there(length));
     in_bytes(&unnamed(), start.bytes(length.ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?)?)
 }
 
 /// The modules in an image.
 pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
     if bytes.starts_with(&ELF_MAGIC) {
-        return Err(NO_BINARY_FOR_GPU.advise(NO_PTX));
+        return Err(refuse_elf(bytes));
     }
     if let Some(modules) = bytes.strip_prefix(BUNDLE.as_bytes()) {
         return unbundle(modules).ok_or_else(|| INVALID_IMAGE.hint("the linked image is damaged"));

@@ -107,7 +107,7 @@ mod tests {
     fn a_list_of_visible_devices_ends_at_its_first_bad_entry() {
         assert_eq!(visible(None, 2), [0, 1]);
         assert_eq!(visible(Some("2,0,-1,1"), 3), [2, 0]);
-        assert_eq!(visible(Some(""), 3), []);
-        assert_eq!(visible(Some("1,1"), 3), []);
+        assert_eq!(visible(Some(""), 3), [0; 0]);
+        assert_eq!(visible(Some("1,1"), 3), [0; 0]);
     }
 }

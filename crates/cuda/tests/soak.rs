@@ -1,5 +1,6 @@
 //! Eight threads load, launch, copy and free in one context. It has a process of its own, to measure its memory.
 
+#[allow(dead_code, reason = "it loads its own modules")]
 #[path = "abi/client.rs"]
 mod client;
 

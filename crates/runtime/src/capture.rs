@@ -39,7 +39,13 @@ impl Capture {
         lock(&self.state).spoilt
     }
 
-    pub(crate) fn spoil(&self, why: CaptureError) -> Error {
+    /// Whether it is over.
+    pub fn has_ended(&self) -> bool {
+        lock(&self.state).ended
+    }
+
+    /// Makes it fail at its end, and returns the error for the call that did the harm.
+    pub fn spoil(&self, why: CaptureError) -> Error {
         lock(&self.state).spoilt = true;
         why.into()
     }
@@ -97,7 +103,7 @@ impl Stream {
         graph: SharedGraph,
         after: Vec<NodeId>,
         this_thread: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<Arc<Capture>, Error> {
         if self.line.role() == Role::Default {
             return Err(CaptureError::Unsupported.into());
         }
@@ -108,7 +114,7 @@ impl Stream {
         let (id, thread) = (self.context().runtime().fresh_id(), this_thread.then(|| std::thread::current().id()));
         let capture = Arc::new(Capture { id, graph, origin: self.id(), thread, state: Mutex::default() });
         *position = Some(self.enter(&capture, after));
-        Ok(())
+        Ok(capture)
     }
 
     fn enter(self: &Arc<Self>, capture: &Arc<Capture>, after: Vec<NodeId>) -> Position {
@@ -120,6 +126,15 @@ impl Stream {
     /// Where the stream stands, if it is capturing.
     pub fn capture(&self) -> Option<Position> {
         lock(&self.capture).clone()
+    }
+
+    /// Fails, and spoils nothing, if this is the default stream and a stream that it takes turns with is capturing.
+    pub fn check_unblocked(&self) -> Result<(), Error> {
+        let blocks = |(_, role): &(_, Role)| *role == Role::Blocking;
+        if self.line.role() == Role::Default && lock(&self.context().captures).iter().any(blocks) {
+            return Err(CaptureError::Implicit.into());
+        }
+        Ok(())
     }
 
     /// Makes the next captured node depend on `nodes`, besides or instead of what it would have depended on.
@@ -135,7 +150,7 @@ impl Stream {
 
     /// Waits for an event that was recorded in a capture.
     pub(crate) fn join(self: &Arc<Self>, event: &Position) -> Result<(), Error> {
-        if lock(&event.capture.state).ended {
+        if event.capture.has_ended() {
             return Err(Error::InvalidValue("the event was recorded in a capture that has ended"));
         }
         event.capture.check()?;

@@ -186,8 +186,11 @@ impl Context {
 
     /// Spoils the captures of the streams whose role passes a test, and fails if there are any.
     pub(crate) fn spoil_captures(&self, why: CaptureError, affected: impl Fn(Role) -> bool) -> Result<(), Error> {
-        let captures = lock(&self.captures);
-        captures.iter().filter(|(_, role)| affected(*role)).fold(Ok(()), |_, (capture, _)| Err(capture.spoil(why)))
+        let mut outcome = Ok(());
+        for (capture, _) in lock(&self.captures).iter().filter(|(_, role)| affected(*role)) {
+            outcome = Err(capture.spoil(why));
+        }
+        outcome
     }
 }
 

@@ -104,7 +104,6 @@ impl Word {
 pub struct GraphMemory {
     runtime: Arc<Runtime>,
     address: u64,
-    size: u64,
     released: AtomicBool,
 }
 
@@ -112,12 +111,12 @@ impl GraphMemory {
     /// Allocates `size` bytes.
     pub fn new(runtime: &Arc<Runtime>, size: u64) -> Result<Arc<Self>, Error> {
         let address = runtime.memory().allocate(size, MemoryKind::Device)?;
-        Ok(Arc::new(Self { runtime: runtime.clone(), address, size, released: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { runtime: runtime.clone(), address, released: AtomicBool::new(false) }))
     }
 
-    /// Its address and size.
-    pub fn range(&self) -> (u64, u64) {
-        (self.address, self.size)
+    /// Its first byte.
+    pub fn address(&self) -> u64 {
+        self.address
     }
 
     /// Lets the memory go with the last graph that holds it.

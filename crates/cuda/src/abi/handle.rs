@@ -9,11 +9,19 @@ use super::status::{Failure, Result};
 
 pub(crate) type Handle = u64;
 
+const FIRST: Handle = 0x1000_0000_0000;
+const STEP: u64 = 16;
+static NEXT: AtomicU64 = AtomicU64::new(FIRST);
+
 /// A handle that nothing has had before. Handles look like aligned pointers, but lie where Linux maps nothing by
 /// itself, as some calls take either a handle or the address of a host function.
 pub(crate) fn fresh() -> Handle {
-    static NEXT: AtomicU64 = AtomicU64::new(0x1000_0000_0000);
-    NEXT.fetch_add(16, Ordering::Relaxed)
+    NEXT.fetch_add(STEP, Ordering::Relaxed)
+}
+
+/// Whether some object has or had this handle.
+pub(crate) fn was_issued(handle: Handle) -> bool {
+    (FIRST..NEXT.load(Ordering::Relaxed)).contains(&handle) && handle.is_multiple_of(STEP)
 }
 
 /// The live objects of one kind.

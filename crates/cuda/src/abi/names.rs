@@ -74,7 +74,8 @@ api!(
     #[also(cudaGetDriverEntryPointByVersion)]
     #[per_thread(ptsz)]
     fn cuGetProcAddress_v2(name: Text, function: Out<usize>, version: i32, flags: u64, outcome: Out<u32>) -> Status {
-        require(flags <= PER_THREAD_STREAM)?;
+        // A later CUDA may have given the name another signature.
+        require(flags <= PER_THREAD_STREAM && version <= VERSION)?;
         let per_thread = flags == PER_THREAD_STREAM || (flags == 0 && manners().per_thread);
         let found = spell(&name.string()?, version, per_thread).and_then(|name| address(&name).ok_or(NO_SUCH_NAME));
         outcome.offer(found.err().unwrap_or(FOUND));

@@ -8,8 +8,6 @@ use softwarp_ptx::ErrorKind;
 use softwarp_runtime::texture::TextureError;
 use softwarp_runtime::{CaptureError, Error, FaultKind, MemoryError, StopReason};
 
-use super::call::manners;
-
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 pub(crate) type Status = Result<()>;
 
@@ -77,7 +75,6 @@ codes! {
     OUT_OF_MEMORY = 2,
     NOT_INITIALIZED = 3,
     DEINITIALIZED = 4,
-    INVALID_CONFIGURATION = 9,
     INVALID_PITCH = 12,
     INVALID_SYMBOL = 13,
     INVALID_CHANNEL_DESCRIPTOR = 20,
@@ -92,6 +89,7 @@ codes! {
     INVALID_CONTEXT = 201,
     NO_BINARY_FOR_GPU = 209,
     UNSUPPORTED_LIMIT = 215,
+    PEER_ACCESS_UNSUPPORTED = 217,
     INVALID_PTX = 218,
     UNSUPPORTED_PTX_VERSION = 222,
     UNSUPPORTED_EXEC_AFFINITY = 224,
@@ -130,7 +128,6 @@ impl From<Error> for Failure {
         use Cause::{Advice, Detail, Hint};
         let (Self { code, .. }, cause): (_, fn(_) -> _) = match &error {
             Error::Setting { .. } | Error::Watch(_) => (INVALID_VALUE, Advice),
-            Error::Shape(_) if manners().runtime_api => (INVALID_CONFIGURATION, Detail),
             Error::InvalidValue(_) | Error::OutOfRange { .. } | Error::Shape(_) | Error::Launch(_) => {
                 (INVALID_VALUE, Detail)
             }

@@ -89,7 +89,12 @@ fn from_symbol(to: u64, symbol: u64, size: u64, offset: u64, direction: u32) -> 
 }
 
 fn rows(kind: u32, address: u64, pitch: u64, width: u64, height: u64) -> Result<End> {
-    if height > 1 && width > pitch { Err(INVALID_PITCH) } else { Ok(End::linear(kind, address, pitch)) }
+    match height {
+        2.. if width > pitch => Err(INVALID_PITCH),
+        // A single row may come with no pitch at all.
+        1 if width > pitch && pitch != 0 => Err(INVALID_VALUE),
+        _ => Ok(End::linear(kind, address, pitch)),
+    }
 }
 
 fn flat(

@@ -6,8 +6,6 @@ use crate::abi::prelude::*;
 use crate::driver::pointer::{Facts, NO_DEVICE_ID};
 use crate::driver::{context, device, primary};
 
-const MAP_HOST: u32 = 8;
-
 /// `cudaPointerAttributes`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -44,10 +42,6 @@ api!(
 
     fn cudaSetDeviceFlags(flags: u32) -> Status {
         primary::cuDevicePrimaryCtxSetFlags_v2(current()?, flags)
-    }
-
-    fn cudaGetDeviceFlags(flags: Out<u32>) -> Status {
-        flags.set(lock(&context::current_unchecked()?.preferences).flags | MAP_HOST)
     }
 
     // All devices are alike, so the first that is allowed is as good as any.

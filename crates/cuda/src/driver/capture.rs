@@ -2,31 +2,66 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::thread::{self, ThreadId};
 
 use super::graph::{GRAPHS, Graph};
 use super::stream;
 use crate::abi::prelude::*;
 
-/// The graph of each capture in progress, by the capture's id, and whether the capture made it.
-static TARGETS: Mutex<BTreeMap<u64, (Handle, bool)>> = Mutex::new(BTreeMap::new());
+/// The captures in progress, by id.
+static ACTIVE: Mutex<BTreeMap<u64, Active>> = Mutex::new(BTreeMap::new());
 
+struct Active {
+    capture: Arc<rt::Capture>,
+    graph: Handle,
+    /// Whether the graph was made for the capture, and so goes if the capture fails.
+    owns_graph: bool,
+    mode: u32,
+    thread: ThreadId,
+}
+
+const GLOBAL: u32 = 0;
 const RELAXED: u32 = 2;
 
 thread_local! {
-    /// Which calls the thread may make during a capture. None is refused here, so it is only remembered.
-    static MODE: Cell<u32> = const { Cell::new(0) };
+    /// Whose captures restrict the thread's calls: all threads', its own, or none.
+    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
 }
 
-fn begin(stream: Handle, graph: &Graph, made: bool, after: Vec<rt::NodeId>, mode: u32) -> Status {
+/// Guards a call that a graph would not repeat, such as an allocation. It spoils the captures that do not allow it.
+pub(crate) fn forbid() -> Status {
+    let restricts = |active: &&Active| match (MODE.get(), active.mode) {
+        (RELAXED, _) | (_, RELAXED) => false,
+        (GLOBAL, GLOBAL) => true,
+        _ => active.thread == thread::current().id(),
+    };
+    let mut outcome = Ok(());
+    for active in lock(&ACTIVE).values().filter(restricts) {
+        outcome = Err(active.capture.spoil(rt::CaptureError::Unsupported).into());
+    }
+    outcome
+}
+
+/// Drops the captures that have ended without handing over their graphs.
+pub(crate) fn forget_ended() {
+    let mut active = lock(&ACTIVE);
+    let ended = active.values().filter(|active| active.capture.has_ended());
+    let graphs: Vec<_> = ended.filter(|active| active.owns_graph).map(|active| active.graph).collect();
+    active.retain(|_, active| !active.capture.has_ended());
+    drop(active);
+    GRAPHS.forget(graphs);
+}
+
+fn begin(stream: Handle, graph: &Graph, owns_graph: bool, after: Vec<rt::NodeId>, mode: u32) -> Status {
     require(mode <= RELAXED)?;
-    let stream = stream::find(stream)?;
-    stream.inner.begin_capture(graph.shared.clone(), after, mode != RELAXED)?;
-    lock(&TARGETS).extend(stream.inner.capture().map(|position| (position.capture.id(), (graph.handle, made))));
+    let capture = stream::find(stream)?.inner.begin_capture(graph.shared.clone(), after, mode != RELAXED)?;
+    let active = Active { capture, graph: graph.handle, owns_graph, mode, thread: thread::current().id() };
+    lock(&ACTIVE).insert(active.capture.id(), active);
     Ok(())
 }
 
 fn target(position: &rt::Position) -> Result<Arc<Graph>> {
-    GRAPHS.get(lock(&TARGETS).get(&position.capture.id()).ok_or(ILLEGAL_STATE)?.0)
+    GRAPHS.get(lock(&ACTIVE).get(&position.capture.id()).ok_or(ILLEGAL_STATE)?.graph)
 }
 
 api!(
@@ -62,14 +97,13 @@ api!(
         let stream = stream::find(stream)?;
         out.offer(0);
         let id = stream.inner.capture().ok_or(ILLEGAL_STATE)?.capture.id();
+        let mut active = lock(&ACTIVE);
         let outcome = stream.inner.end_capture();
-        if stream.inner.capture().is_none() {
-            match lock(&TARGETS).remove(&id) {
-                Some((graph, _)) if outcome.is_ok() && !out.is_null() => out.offer(graph),
-                Some((graph, true)) => GRAPHS.forget([graph]),
-                _ => {}
-            }
+        if outcome.is_ok() && !out.is_null() {
+            out.offer(active.remove(&id).map_or(0, |active| active.graph));
         }
+        drop(active);
+        forget_ended();
         Ok(outcome.map(drop)?)
     }
 
@@ -108,6 +142,7 @@ api!(
         count: Out<usize>,
     ) -> Status {
         let stream = stream::find(stream)?;
+        stream.inner.check_unblocked()?;
         let Some(position) = stream.inner.capture() else { return status.set(0) };
         let target = target(&position)?;
         id.offer(position.capture.id());

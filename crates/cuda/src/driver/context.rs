@@ -66,6 +66,7 @@ impl Context {
     /// Waits for the context's work, then frees all that it owns.
     pub fn destroy(&self) {
         self.inner.close();
+        super::capture::forget_ended();
         library::forget_context(self);
         module::MODULES.forget_where(|module| module.context == self.id());
         stream::STREAMS.forget_where(|stream| stream.inner.context().id() == self.id());
@@ -82,7 +83,7 @@ pub(crate) fn check_flags(flags: u32) -> Result<u32> {
 }
 
 pub(crate) fn find(handle: Handle) -> Result<Arc<Context>> {
-    CONTEXTS.get(handle).or_else(|missing| primary::revive(primary::device_of(handle).ok_or(missing)?))
+    CONTEXTS.get(handle).map_err(|missing| if handle::was_issued(handle) { CONTEXT_IS_DESTROYED } else { missing })
 }
 
 pub(crate) fn current_handle() -> Option<Handle> {
@@ -102,8 +103,7 @@ pub(crate) fn current_unchecked() -> Result<Arc<Context>> {
     match current_handle() {
         Some(handle) => CONTEXTS.get(handle).or_else(|_| match primary::device_of(handle) {
             Some(device) if manners().runtime_api => primary::hold(device),
-            Some(device) => primary::revive(device),
-            None => Err(CONTEXT_IS_DESTROYED),
+            _ => Err(CONTEXT_IS_DESTROYED),
         }),
         None if manners().runtime_api => primary::hold(0).inspect(|context| set_current(context.handle)),
         None => Err(INVALID_CONTEXT),
@@ -127,9 +127,17 @@ fn check(handle: Handle) -> Status {
     if primary::device_of(handle).is_some() { Ok(()) } else { CONTEXTS.get(handle).map(drop) }
 }
 
+/// Host memory can always be mapped.
+const MAP_HOST: u32 = 8;
+
 const STACK_LIMIT: u32 = 0;
 const PRINTF_LIMIT: u32 = 1;
 const HEAP_LIMIT: u32 = 2;
+
+fn no_such_limit(limit: u32) -> Failure {
+    // The last three concern sharing the device with graphics.
+    if limit < 10 { UNSUPPORTED_LIMIT } else { INVALID_VALUE }
+}
 
 /// `CUctxCreateParams`.
 #[repr(C)]
@@ -166,6 +174,7 @@ api!(
         if primary::device_of(context).is_some() {
             return Err(INVALID_CONTEXT);
         }
+        find(context)?;
         CONTEXTS.remove(context)?.destroy();
         if current_handle() == Some(context) {
             set_current(0);
@@ -235,8 +244,9 @@ api!(
         version.set(3020)
     }
 
+    #[also(cudaGetDeviceFlags)]
     fn cuCtxGetFlags(flags: Out<u32>) -> Status {
-        flags.set(lock(&current_unchecked()?.preferences).flags)
+        flags.set(lock(&current_unchecked()?.preferences).flags | MAP_HOST)
     }
 
     fn cuCtxSetFlags(flags: u32) -> Status {
@@ -260,7 +270,7 @@ api!(
             STACK_LIMIT => context.inner.set_limit(rt::Limit::Stack, value)?,
             PRINTF_LIMIT => context.inner.set_limit(rt::Limit::Printf, value)?,
             HEAP_LIMIT => context.inner.set_limit(rt::Limit::Heap, value)?,
-            _ => *lock(&context.preferences).limits.get_mut(limit as usize - 3).ok_or(UNSUPPORTED_LIMIT)? = value,
+            _ => *lock(&context.preferences).limits.get_mut(limit as usize - 3).ok_or(no_such_limit(limit))? = value,
         }
         Ok(())
     }
@@ -272,7 +282,7 @@ api!(
             STACK_LIMIT => context.inner.limit(rt::Limit::Stack),
             PRINTF_LIMIT => context.inner.limit(rt::Limit::Printf),
             HEAP_LIMIT => context.inner.limit(rt::Limit::Heap),
-            _ => *lock(&context.preferences).limits.get(limit as usize - 3).ok_or(UNSUPPORTED_LIMIT)?,
+            _ => *lock(&context.preferences).limits.get(limit as usize - 3).ok_or(no_such_limit(limit))?,
         })
     }
 

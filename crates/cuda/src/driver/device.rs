@@ -25,7 +25,7 @@ fn are_peers(device: i32, other: i32) -> Result<bool> {
 pub(crate) fn set_peer(device: i32, enabled: bool) -> Status {
     let context = context::current()?;
     if !are_peers(context.device, device)? {
-        return Err(INVALID_DEVICE);
+        return Err(if crate::abi::call::manners().runtime_api { INVALID_DEVICE } else { PEER_ACCESS_UNSUPPORTED });
     }
     let mut peers = lock(&context.peers);
     match enabled {

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use super::context::{self, Context};
 use super::library::KERNELS;
 use super::staged::Staged;
-use crate::abi::call::manners;
 use crate::abi::prelude::*;
 
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(INVALID_HANDLE);
@@ -75,9 +74,8 @@ impl Function {
 
 /// The function that a handle means: its own, or that in `context` of a kernel or of a registered host function.
 pub(crate) fn resolve(handle: Handle, context: impl FnOnce() -> Result<Arc<Context>>) -> Result<Arc<Function>> {
-    FUNCTIONS.get(handle).or_else(|missing| {
-        let kernel = KERNELS.get(crate::cudart::register::kernel_of(handle).unwrap_or(handle));
-        let kernel = kernel.map_err(|_| if manners().runtime_api { INVALID_DEVICE_FUNCTION } else { missing })?;
+    FUNCTIONS.get(handle).or_else(|_| {
+        let kernel = KERNELS.get(crate::cudart::register::kernel_of(handle).unwrap_or(handle))?;
         FUNCTIONS.get(kernel.function(&*context()?)?)
     })
 }

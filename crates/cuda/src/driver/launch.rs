@@ -49,15 +49,18 @@ impl Arguments {
                 _ => return Err(INVALID_VALUE),
             }
         }
-        fit(buffer.bytes(size.min(entry.parameter_bytes as usize))?, entry)
+        if size > entry.parameter_bytes as usize {
+            let (name, wanted) = (&entry.name, entry.parameter_bytes);
+            return Err(LAUNCH_OUT_OF_RESOURCES.hint(format!("`{name}` takes {wanted} bytes of arguments, not {size}")));
+        }
+        require(size != 0 || entry.parameter_bytes == 0)?;
+        Ok(fit(buffer.bytes(size)?, entry))
     }
 }
 
-/// A packed buffer, less any padding at its end.
-pub(crate) fn fit(bytes: &[u8], entry: &softwarp_lower::Kernel) -> Result<Vec<u8>> {
-    let (name, wanted) = (&entry.name, entry.parameter_bytes as usize);
-    let short = || INVALID_VALUE.advise(format!("`{name}` takes {wanted} bytes of arguments, and got {}", bytes.len()));
-    Ok(bytes.get(..wanted).ok_or_else(short)?.to_vec())
+/// A packed buffer at the length that the kernel declares. NVIDIA's driver, too, takes one that stops short.
+pub(crate) fn fit(bytes: &[u8], entry: &softwarp_lower::Kernel) -> Vec<u8> {
+    bytes.iter().copied().chain(std::iter::repeat(0)).take(entry.parameter_bytes as usize).collect()
 }
 
 /// Submits a launch to a stream of the function's own context.

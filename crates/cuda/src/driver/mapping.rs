@@ -89,7 +89,7 @@ api!(
         require(flags == 0 && (alignment == 0 || alignment.is_power_of_two()))?;
         granules(0, size)?;
         address.make(|| {
-            let start = runtime()?.memory().allocate_aligned(size, alignment.max(GRANULE), rt::MemoryKind::Device)?;
+            let start = runtime()?.memory().reserve(size, alignment.max(GRANULE))?;
             lock(&SPACE).reserved.insert(start, start + size);
             Ok(start)
         })

@@ -25,11 +25,21 @@ pub(crate) struct Owner {
     pub flags: u32,
     pub pool: Option<Arc<Pool>>,
     pub graph: Weak<rt::GraphMemory>,
+    /// The number of an allocation that a graph made, and may free without a word.
+    pub graph_serial: Option<u64>,
 }
 
 impl Owner {
     pub fn on_device(device: i32) -> Self {
-        Self { kind: MemoryKind::Device, context: None, device, flags: 0, pool: None, graph: Weak::new() }
+        Self {
+            kind: MemoryKind::Device,
+            context: None,
+            device,
+            flags: 0,
+            pool: None,
+            graph: Weak::new(),
+            graph_serial: None,
+        }
     }
 
     fn new(context: &Context, kind: MemoryKind, flags: u32) -> Self {
@@ -39,6 +49,10 @@ impl Owner {
     pub fn adopt(self, address: u64) -> u64 {
         lock(&OWNERS).insert(address, self);
         address
+    }
+
+    fn is_current(&self, address: u64) -> bool {
+        self.graph_serial.is_none_or(|serial| Some(serial) == serial_at(address))
     }
 
     /// Gives the memory back. No work may still use it.
@@ -57,14 +71,18 @@ impl Owner {
     }
 }
 
+pub(crate) fn serial_at(address: u64) -> Option<u64> {
+    Some(runtime().ok()?.memory().find(address)?.serial)
+}
+
 pub(crate) fn owner(address: u64) -> Option<Owner> {
-    lock(&OWNERS).get(&address).cloned()
+    lock(&OWNERS).get(&address).filter(|owner| owner.is_current(address)).cloned()
 }
 
 /// Takes the allocation at `address` off the books, if it is of one of the kinds.
 pub(crate) fn disown(address: u64, kinds: &[MemoryKind]) -> Option<Owner> {
     let mut owners = lock(&OWNERS);
-    let owner = owners.get(&address).filter(|owner| kinds.contains(&owner.kind))?.clone();
+    let owner = owners.get(&address).filter(|owner| kinds.contains(&owner.kind) && owner.is_current(address))?.clone();
     // A graph's memory comes back under the same address at each launch.
     if owner.graph.strong_count() == 0 {
         owners.remove(&address);
@@ -90,6 +108,7 @@ pub(crate) fn forget_context(context: &Context) {
 
 fn allocate(size: u64, kind: MemoryKind, flags: u32) -> Result<u64> {
     let context = context::current()?;
+    super::capture::forbid()?;
     // The runtime API, and the host's allocations in both, answer a request for nothing with null.
     if size == 0 {
         return require(crate::abi::call::manners().runtime_api || kind == MemoryKind::Pinned).map(|()| 0);
@@ -101,8 +120,12 @@ fn allocate(size: u64, kind: MemoryKind, flags: u32) -> Result<u64> {
 fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
     let context = context::current_unchecked();
     if address == 0 {
-        return Ok(context?.inner.check()?);
+        return Ok(context.map_or(Ok(()), |context| context.inner.check())?);
     }
+    if context.as_ref().is_err_and(|failure| failure.code == CONTEXT_IS_DESTROYED.code) && owner(address).is_none() {
+        return Err(CONTEXT_IS_DESTROYED);
+    }
+    super::capture::forbid()?;
     let owner = disown(address, kinds).ok_or(missing)?;
     let home = owner.context.map_or(context, |(handle, _)| context::CONTEXTS.get(handle));
     match &home {
@@ -113,6 +136,10 @@ fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
     }
     owner.release(address)?;
     Ok(home.map_or(Ok(()), |home| home.inner.check())?)
+}
+
+fn is_ours(address: u64) -> Result<bool> {
+    Ok(runtime()?.memory().reserved().contains(&address))
 }
 
 /// The flags of the pinned or registered memory that holds `address`.
@@ -182,7 +209,7 @@ api!(
     #[also(cuMemHostRegister, cudaHostRegister)]
     fn cuMemHostRegister_v2(address: u64, size: u64, flags: u32) -> Status {
         let context = context::current()?;
-        require(flags < 16 && size != 0)?;
+        require(flags < 16 && size != 0 && !is_ours(address)?)?;
         // Another device's memory, or memory that a kernel must not write.
         if flags & (4 | 8) != 0 {
             return Err(NOT_SUPPORTED);
@@ -196,7 +223,7 @@ api!(
 
     #[also(cudaHostUnregister)]
     fn cuMemHostUnregister(address: u64) -> Status {
-        require(address != 0)?;
+        require(address != 0 && !is_ours(address)?)?;
         free(address, &[MemoryKind::Registered], HOST_MEMORY_NOT_REGISTERED)
     }
 

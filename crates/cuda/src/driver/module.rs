@@ -89,7 +89,10 @@ api!(
     }
 
     fn cuModuleUnload(module: Handle) -> Status {
-        if MODULES.get(module)?.in_library { Err(NOT_PERMITTED) } else { MODULES.remove(module).map(drop) }
+        if MODULES.get(module)?.in_library {
+            return Err(NOT_PERMITTED);
+        }
+        Ok(MODULES.remove(module)?.inner.context().check()?)
     }
 
     fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Status {

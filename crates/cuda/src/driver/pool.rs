@@ -108,7 +108,9 @@ fn pools_of(device: i32) -> Result<(Handle, Handle)> {
 /// Allocates for a graph, and returns the node's operation and the address.
 pub(crate) fn allocate_for_graph(size: u64, device: i32) -> Result<(rt::Op, u64)> {
     let memory = rt::GraphMemory::new(runtime()?, size)?;
-    let address = Owner { graph: Arc::downgrade(&memory), ..Owner::on_device(device) }.adopt(memory.range().0);
+    let address = memory.address();
+    Owner { graph: Arc::downgrade(&memory), graph_serial: memory::serial_at(address), ..Owner::on_device(device) }
+        .adopt(address);
     Ok((rt::Op::Alloc(memory), address))
 }
 

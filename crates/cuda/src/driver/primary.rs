@@ -4,7 +4,7 @@ use super::context::{CONTEXTS, Context, check_flags};
 use crate::abi::handle;
 use crate::abi::prelude::*;
 
-/// The handle outlives a reset, since threads keep it current. The context behind it is made again on demand.
+/// The handle outlives a reset, since threads keep it current. The context behind it is made again when it is next retained.
 pub(crate) struct Primary {
     handle: Handle,
     references: u32,
@@ -38,12 +38,6 @@ pub(crate) fn hold(device: i32) -> Result<Arc<Context>> {
 pub(crate) fn device_of(handle: Handle) -> Option<i32> {
     let device = driver().ok()?.devices.iter().position(|device| lock(&device.primary).handle == handle)?;
     Some(device as i32)
-}
-
-/// Makes a primary context again after a reset, if anyone still refers to it.
-pub(crate) fn revive(device: i32) -> Result<Arc<Context>> {
-    let primary = of(device)?;
-    if primary.references == 0 { Err(CONTEXT_IS_DESTROYED) } else { primary.activate(device) }
 }
 
 /// Destroys the context behind the handle. The lock is let go first, as that waits for the context's work.

@@ -69,7 +69,7 @@ api!(
         let Staged { block, shared, .. } = *lock(&found.staged);
         let shape = rt::Shape { grid: [width, height, 1], block, shared, cooperative: false };
         launch::launch_with(function, shape, stream, |found| {
-            launch::fit(&lock(&found.staged).arguments, found.kernel.entry())
+            Ok(launch::fit(&lock(&found.staged).arguments, found.kernel.entry()))
         })
     }
 );

@@ -146,8 +146,10 @@ api!(
 
     #[also(cuStreamDestroy, cudaStreamDestroy)]
     fn cuStreamDestroy_v2(stream: Handle) -> Status {
-        STREAMS.remove(stream)?.inner.abandon_capture();
-        Ok(())
+        let stream = STREAMS.remove(stream)?;
+        stream.inner.abandon_capture();
+        super::capture::forget_ended();
+        Ok(stream.inner.context().check()?)
     }
 
     #[also(cudaStreamSynchronize)]

@@ -107,6 +107,17 @@ fn damaged_fatbins() {
 }
 
 #[test]
+fn packed_arguments_may_stop_short_but_not_run_over() {
+    let fixture = Fixture::new();
+    let packed = [upload(&[5; 4]), 2];
+    let launch = |size: u64| {
+        let extra = [1, packed.as_ptr() as u64, 2, &raw const size as u64, 0];
+        code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 4, 1, 1, 0, 0, 0, extra.as_ptr()))
+    };
+    assert_eq!([0, 8, 12, 16].map(launch), [1, 0, 0, 701]);
+}
+
+#[test]
 fn invalid_ptx_fills_the_log() {
     let _fixture = Fixture::new();
     let text = c".version 7.0\n.target sm_80\n.entry k() {\n  frobnicate;\n}";

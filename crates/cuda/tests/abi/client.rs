@@ -33,10 +33,9 @@ AGAIN:
 
 /// Calls a function whose arguments are all integers or pointers, and returns its code.
 macro_rules! code {
-    ($name:ident($($argument:expr),* $(,)?)) => {{
-        let arguments: &[u64] = &[$($argument as u64),*];
-        $crate::client::call(stringify!($name), arguments)
-    }};
+    ($name:ident($($argument:expr),* $(,)?)) => {
+        $crate::client::call(stringify!($name), &[$($argument as u64),*])
+    };
 }
 
 /// Calls a function that must succeed.

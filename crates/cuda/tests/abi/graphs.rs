@@ -2,6 +2,9 @@
 
 use crate::client::{Fixture, code, download, launch, made, ok, upload};
 
+/// A global capture would forbid other tests to allocate.
+const THREAD_LOCAL: u32 = 1;
+
 #[test]
 fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
     let fixture = Fixture::new();
@@ -30,7 +33,7 @@ fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
 fn a_capture_may_allocate_and_free() {
     let fixture = Fixture::new();
     let (data, stream, mut graph) = (upload(&[1, 2, 3, 4]), made!(cuStreamCreate(1)), 0_u64);
-    ok!(cuStreamBeginCapture_v2(stream, 0));
+    ok!(cuStreamBeginCapture_v2(stream, THREAD_LOCAL));
     let scratch = made!(cuMemAllocAsync(16, stream));
     ok!(cuMemcpyAsync(scratch, data, 16, stream));
     assert_eq!(launch(fixture.scale, scratch, 2, stream), 0);
@@ -50,14 +53,18 @@ fn a_capture_that_breaks_a_rule_gives_no_graph() {
     let fixture = Fixture::new();
     let (data, event, mut graph) = (upload(&[0; 4]), made!(cuEventCreate(0)), 1_u64);
     let (origin, side) = (made!(cuStreamCreate(0)), made!(cuStreamCreate(0)));
-    ok!(cuStreamBeginCapture_v2(origin, 0));
+    ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
     ok!(cuEventRecord(event, origin));
     ok!(cuStreamWaitEvent(side, event, 0));
     assert_eq!(launch(fixture.scale, data, 2, side), 0);
     assert_eq!((code!(cuStreamEndCapture(origin, &raw mut graph)), graph), (904, 0), "never joined");
 
-    ok!(cuStreamBeginCapture_v2(origin, 0));
+    ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
     assert_eq!(launch(fixture.scale, data, 2, 0), 906, "the default stream");
+    assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
+
+    ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
+    assert_eq!(code!(cuMemAlloc_v2(&raw mut graph, 4)), 900);
     assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
     ok!(cuStreamSynchronize(side));
 }

@@ -38,6 +38,20 @@ fn mapped_memory_may_have_two_addresses_and_outlives_both() {
 }
 
 #[test]
+fn a_large_arena_starts_at_a_page_and_a_reservation_takes_no_memory() {
+    let _fixture = Fixture::new();
+    for size in [3_710_976, 3_715_072, 3_719_168] {
+        assert_eq!(made!(cuMemAlloc_v2(size)) % 4096, 0);
+    }
+    // Under a limit on address space there may be no room.
+    let (size, mut range) = (2 * made!(cuDeviceTotalMem_v2(0)).next_multiple_of(2 << 20), 0_u64);
+    if code!(cuMemAddressReserve(&raw mut range, size, 0, 0, 0)) == 0 {
+        assert!(made!(cuMemGetInfo_v2(0)) > 0);
+        ok!(cuMemAddressFree(range, size));
+    }
+}
+
+#[test]
 fn a_pool_counts_and_limits_what_is_in_use() {
     let fixture = Fixture::new();
     let mut properties = [0_u32; 22];

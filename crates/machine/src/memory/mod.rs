@@ -11,7 +11,7 @@
 mod extents;
 mod transfer;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -31,6 +31,10 @@ const HUGE_PAGE: u64 = 2 << 20;
 const STAGGER_FROM: u64 = 1 << 20;
 const STAGGER_PERIOD: u64 = 64 << 10;
 const STAGGER_STEP: u64 = 9 * ALIGNMENT;
+/// Programs count on a large arena starting at a page, as on a GPU. So only one of several equal arrays does not.
+const PAGE: u64 = 4096;
+/// Programs reserve ranges of addresses that are as large as a GPU's memory, whatever they go on to use.
+const RESERVATIONS: u64 = 256 << 30;
 /// Freed memory is kept up to this size, so that a loop which allocates and frees takes no page faults.
 const RETAINED: u64 = 128 << 20;
 /// While a watcher is set, freed addresses are not reused until this many bytes, or allocations, were freed after them.
@@ -128,6 +132,10 @@ struct Table {
     used: u64,
     serial: u64,
     staggered: u64,
+    /// How many live allocations there are of each size from `STAGGER_FROM`.
+    large: BTreeMap<u64, u32>,
+    /// The live allocations that do not count as used.
+    reservations: BTreeSet<u64>,
 }
 
 /// The device's memory. Device addresses are host addresses.
@@ -145,7 +153,7 @@ impl Memory {
     /// Reserves room for as much as the machine's memory, or for less where the process's address space is limited.
     pub fn new() -> Result<Self, MemoryError> {
         // Twice the capacity leaves room for the holes between allocations.
-        let wanted = physical_memory().saturating_mul(2);
+        let wanted = physical_memory().saturating_mul(2).saturating_add(RESERVATIONS);
         Self::with_size(address_space_limit().map_or(wanted, |limit| wanted.min(limit / 2)))
     }
 
@@ -172,6 +180,8 @@ impl Memory {
                 used: 0,
                 serial: 0,
                 staggered: 0,
+                large: BTreeMap::new(),
+                reservations: BTreeSet::new(),
             }),
             mapping,
             watcher: OnceLock::new(),
@@ -243,15 +253,27 @@ impl Memory {
 
     /// Allocates `size` bytes at a multiple of `alignment`, rounded up to a power of two and to [`ALIGNMENT`].
     pub fn allocate_aligned(&self, size: u64, alignment: u64, purpose: Purpose) -> Result<u64, MemoryError> {
+        self.place(size, alignment, purpose, size)
+    }
+
+    /// Allocates addresses that will be used only in part, and so do not count against the capacity.
+    pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64, MemoryError> {
+        self.place(size, alignment, Purpose::Device, 0)
+    }
+
+    fn place(&self, size: u64, alignment: u64, purpose: Purpose, charge: u64) -> Result<u64, MemoryError> {
         let mut table = self.table_mut();
         let full = MemoryError::OutOfMemory { requested: size, free: self.capacity - table.used };
-        if size > self.capacity - table.used || alignment > self.capacity {
+        if charge > self.capacity - table.used || size > self.mapping.size() || alignment > self.capacity {
             return Err(full);
         }
         let (mut period, mut offset) = (alignment.next_power_of_two().max(ALIGNMENT), 0);
         if size >= STAGGER_FROM && period == ALIGNMENT {
             table.staggered += 1;
             (period, offset) = (STAGGER_PERIOD, table.staggered * STAGGER_STEP % STAGGER_PERIOD);
+            if !table.large.contains_key(&size) {
+                offset -= offset % PAGE;
+            }
         }
         // The gap grows with the buffer, as the stride of a stray index does.
         let gap = if self.watcher.get().is_some() { (size / 8).clamp(SLACK, HUGE_PAGE) } else { 0 };
@@ -263,7 +285,11 @@ impl Memory {
         });
         let start = start.ok_or(full)?;
         let address = start + gap + offset.wrapping_sub(start + gap) % period;
-        table.used += size;
+        table.used += charge;
+        table.reservations.extend((charge != size).then_some(address));
+        if size >= STAGGER_FROM {
+            *table.large.entry(size).or_default() += 1;
+        }
         table.serial += 1;
         let allocation = Allocation { address, size, purpose, serial: table.serial };
         table.live.insert(address, (allocation, start..start + needed));
@@ -277,7 +303,12 @@ impl Memory {
     pub fn free(&self, address: u64) -> Result<Allocation, MemoryError> {
         let mut table = self.table_mut();
         let (allocation, extent) = table.live.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
-        table.used -= allocation.size;
+        if !table.reservations.remove(&address) {
+            table.used -= allocation.size;
+        }
+        if let Some(others @ 1..) = table.large.remove(&allocation.size).map(|count| count - 1) {
+            table.large.insert(allocation.size, others);
+        }
         if let Some(watcher) = self.watcher.get() {
             watcher.freed(&allocation);
             self.discard(extent.clone(), MARGIN);
