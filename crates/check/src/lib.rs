@@ -52,6 +52,7 @@ impl Error {
 }
 
 /// Locks `mutex`. After a panic the launch has failed anyway, and what was gathered is still worth having.
+#[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use crate::finding::Identity;
 use crate::journal::{Entry, Journal};
 use crate::profile::Profile;
-use crate::{Config, Error, Finding, Report, Suppressions, lock};
+use crate::{Config, Error, Finding, Kind, Report, Suppressions, lock};
 
 /// A report holds no more findings than this; the rest are only counted.
 pub const MOST_FINDINGS: usize = 1000;
@@ -46,8 +46,20 @@ impl Findings {
         }
     }
 
+    /// The findings from `first` on. A read that races with a write finds nothing there if it happens to come first,
+    /// which is no second bug.
+    fn shown(&self, first: usize) -> Vec<Finding> {
+        let places =
+            |finding: &'_ Finding| finding.identity().2.into_iter().zip(std::iter::repeat(finding.kernel.clone()));
+        let racing: HashSet<_> =
+            self.list.iter().filter(|finding| finding.kind == Kind::Race).flat_map(places).collect();
+        let echo =
+            |finding: &Finding| finding.kind == Kind::Uninitialised && places(finding).any(|at| racing.contains(&at));
+        self.list[first..].iter().filter(|finding| !echo(finding)).cloned().collect()
+    }
+
     pub(crate) fn report(&self, profile: Profile) -> Report {
-        Report { findings: self.list.clone(), suppressed: self.suppressed, omitted: self.omitted, profile }
+        Report { findings: self.shown(0), suppressed: self.suppressed, omitted: self.omitted, profile }
     }
 }
 
@@ -128,8 +140,9 @@ impl Log {
     /// The findings that are new since the last call, and any failure to write one.
     pub(crate) fn take_news(&self) -> (Vec<Finding>, Option<Error>) {
         let mut state = lock(&self.state);
-        let news = state.findings.list[state.told..].to_vec();
-        state.told += news.len();
+        let count = state.findings.list.len();
+        let news = if state.told < count { state.findings.shown(state.told) } else { Vec::new() };
+        state.told = count;
         (news, state.failure.take())
     }
 }

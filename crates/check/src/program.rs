@@ -115,6 +115,7 @@ impl Program {
         }
     }
 
+    #[inline]
     pub(crate) fn kernel(&self) -> &Kernel {
         self.interpreter.kernel()
     }

@@ -15,6 +15,7 @@ const COMMON: u32 = 1 << 31;
 pub(crate) struct Slot(u32);
 
 impl Slot {
+    #[inline]
     pub(crate) fn is_common(self) -> bool {
         self.0 & COMMON != 0
     }
@@ -54,6 +55,7 @@ pub(crate) struct File {
 }
 
 impl File {
+    #[inline]
     pub(crate) fn prepare(&mut self, layout: Layout) {
         let units = |bytes: u32| (bytes as usize).div_ceil(size_of::<Lanes>()) + 1;
         (self.common, self.frame) = (units(layout.common), units(layout.frame));
@@ -120,7 +122,9 @@ impl Registers {
         if mask == FULL {
             *held = value;
         } else {
-            *held = W::select::<V>(mask, &value, held);
+            // A compiler that sees the same place read and written makes this a masked store, which is many times
+            // slower on AMD's processors.
+            *held = W::select::<V>(mask, &value, std::hint::black_box(&*held));
         }
     }
 

@@ -1,4 +1,4 @@
-//! The two things that the compiler does not vectorise well by itself, for each level of vector instructions: turning
+//! The few things that the compiler does not vectorise well by itself, for each level of vector instructions: turning
 //! lanes into a bit mask, and choosing lanes by one. The rest of the interpreter is plain loops over 32 lanes, compiled
 //! once for each level.
 
@@ -9,7 +9,13 @@ use crate::code::{Inst, Pc};
 use crate::run::Core;
 
 /// A level of vector instructions. Only [`compile`] names one, and only if the processor has it.
-pub(crate) trait Vectors {
+pub(crate) trait Vectors: Sized {
+    /// Runs another action in a function of its own, so that its registers and stack are not the caller's cost.
+    #[inline(never)]
+    fn hand_over<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
+        A::run::<Self>(core, inst, pc)
+    }
+
     /// The lanes whose top bit is set.
     #[inline(always)]
     fn signs(lanes: &[u32; WARP]) -> Mask {
@@ -26,6 +32,17 @@ pub(crate) trait Vectors {
         each(|lane| if mask & BITS[lane] != 0 { a[lane] } else { b[lane] })
     }
 
+    /// The lanes that equal the start of their half of the warp plus `stride` for each lane below them in it.
+    #[inline(always)]
+    fn follow32(lanes: &[u32; WARP], starts: [u32; 2], stride: u32) -> Mask {
+        Self::mask(|lane| lanes[lane] == starts[lane / HALF].wrapping_add(stride * (lane % HALF) as u32))
+    }
+
+    #[inline(always)]
+    fn follow64(lanes: &[u64; WARP], starts: [u64; 2], stride: u32) -> Mask {
+        Self::mask(|lane| lanes[lane] == starts[lane / HALF].wrapping_add(u64::from(stride) * (lane % HALF) as u64))
+    }
+
     /// The lanes in which `test` holds.
     #[inline(always)]
     fn mask(test: impl Fn(usize) -> bool) -> Mask {
@@ -35,6 +52,9 @@ pub(crate) trait Vectors {
         ))
     }
 }
+
+/// The lanes in half a warp.
+pub(crate) const HALF: usize = WARP / 2;
 
 const BITS: [u32; WARP] = {
     let (mut bits, mut lane) = ([0; WARP], 0);
@@ -200,11 +220,13 @@ mod x86 {
         super::neighbours::<Avx2>(address, ty, stride)
     }
 
+    #[inline(never)]
     #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
     pub(super) fn with_avx2<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
         A::run::<Avx2>(core, inst, pc)
     }
 
+    #[inline(never)]
     #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
     pub(super) fn with_avx512<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
         A::run::<Avx512>(core, inst, pc)
@@ -243,6 +265,52 @@ mod x86 {
 
     impl Vectors for Avx2 {
         #[inline(always)]
+        fn hand_over<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
+            // SAFETY: the processor has this level: see `Vectors`.
+            unsafe { with_avx2::<A>(core, inst, pc) }
+        }
+
+        #[inline(always)]
+        fn follow32(lanes: &[u32; WARP], starts: [u32; 2], stride: u32) -> Mask {
+            // SAFETY: as in `signs`.
+            unsafe {
+                let mut vectors = transmute::<[u32; WARP], [__m256i; 4]>(*lanes);
+                for (index, vector) in vectors.iter_mut().enumerate() {
+                    let below = _mm256_add_epi32(
+                        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                        _mm256_set1_epi32(index as i32 % 2 * 8),
+                    );
+                    let start = _mm256_sub_epi32(*vector, _mm256_mullo_epi32(below, _mm256_set1_epi32(stride as i32)));
+                    *vector = _mm256_cmpeq_epi32(start, _mm256_set1_epi32(starts[index / 2] as i32));
+                }
+                Self::signs(&transmute::<[__m256i; 4], [u32; WARP]>(vectors))
+            }
+        }
+
+        #[inline(always)]
+        fn follow64(lanes: &[u64; WARP], starts: [u64; 2], stride: u32) -> Mask {
+            let mut mask = 0;
+            // SAFETY: as in `signs`.
+            unsafe {
+                for (index, vector) in transmute::<[u64; WARP], [__m256i; 8]>(*lanes).into_iter().enumerate() {
+                    let (first, stride) = (index as i64 % 4 * 4, i64::from(stride));
+                    let below = _mm256_setr_epi64x(
+                        first * stride,
+                        (first + 1) * stride,
+                        (first + 2) * stride,
+                        (first + 3) * stride,
+                    );
+                    let equal = _mm256_cmpeq_epi64(
+                        _mm256_sub_epi64(vector, below),
+                        _mm256_set1_epi64x(starts[index / 4] as i64),
+                    );
+                    mask |= (_mm256_movemask_pd(_mm256_castsi256_pd(equal)) as Mask) << (4 * index);
+                }
+            }
+            mask
+        }
+
+        #[inline(always)]
         fn signs(lanes: &[u32; WARP]) -> Mask {
             // SAFETY: the arrays have one size and take any bits, and the processor has AVX2: see `Vectors`.
             unsafe {
@@ -275,6 +343,22 @@ mod x86 {
     struct Avx512;
 
     impl Vectors for Avx512 {
+        #[inline(always)]
+        fn hand_over<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
+            // SAFETY: the processor has this level: see `Vectors`.
+            unsafe { with_avx512::<A>(core, inst, pc) }
+        }
+
+        #[inline(always)]
+        fn follow32(lanes: &[u32; WARP], starts: [u32; 2], stride: u32) -> Mask {
+            Avx2::follow32(lanes, starts, stride)
+        }
+
+        #[inline(always)]
+        fn follow64(lanes: &[u64; WARP], starts: [u64; 2], stride: u32) -> Mask {
+            Avx2::follow64(lanes, starts, stride)
+        }
+
         #[inline(always)]
         fn signs(lanes: &[u32; WARP]) -> Mask {
             // SAFETY: the arrays have one size and take any bits, and the processor has AVX-512: see `Vectors`.

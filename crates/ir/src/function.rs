@@ -181,11 +181,13 @@ impl ValueTable {
     }
 
     /// A value's type.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.data[value].0
     }
 
     /// A constant's bits, zero-extended.
+    #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         self.data[value].1
     }

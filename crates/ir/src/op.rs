@@ -15,6 +15,7 @@ pub enum Type {
 
 impl Type {
     /// The number of bits.
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Type::Pred => 1,
@@ -24,11 +25,13 @@ impl Type {
     }
 
     /// The value with every bit set.
+    #[inline]
     pub const fn ones(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// `bits` read as a signed number of this width.
+    #[inline]
     pub const fn signed(self, bits: u64) -> i64 {
         ((bits << (64 - self.bits())) as i64) >> (64 - self.bits())
     }
@@ -114,6 +117,7 @@ impl Op {
     }
 
     /// The memory that it reads or writes.
+    #[inline]
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(access),
@@ -331,6 +335,7 @@ pub enum Space {
 
 impl Space {
     /// The type of its addresses.
+    #[inline]
     pub fn address_type(self) -> Type {
         match self {
             Space::Generic | Space::Global => Type::B64,
@@ -339,6 +344,7 @@ impl Space {
     }
 
     /// What turns an address in this space into a generic one. Each window is 4 GiB, above every host address.
+    #[inline]
     pub const fn window(self) -> u64 {
         match self {
             Space::Generic | Space::Global => 0,
@@ -349,6 +355,7 @@ impl Space {
     }
 
     /// The space that a generic address lies in, and the address there.
+    #[inline]
     pub fn resolve(generic: u64) -> (Space, u64) {
         let windowed = [Space::Shared, Space::Local, Space::Param];
         match windowed.into_iter().find(|space| space.window() >> 32 == generic >> 32) {
@@ -382,11 +389,13 @@ impl Access {
     }
 
     /// The bytes of all elements.
+    #[inline]
     pub fn bytes(self) -> u32 {
         u32::from(self.size) * u32::from(self.count)
     }
 
     /// The type that holds an element.
+    #[inline]
     pub fn element(self) -> Type {
         if self.size == 8 { Type::B64 } else { Type::B32 }
     }
@@ -409,6 +418,7 @@ pub enum Order {
 
 impl Order {
     /// Whether another thread may be meant to see, or to change, the memory meanwhile.
+    #[inline]
     pub fn is_strong(self) -> bool {
         !matches!(self, Order::Weak | Order::Async)
     }

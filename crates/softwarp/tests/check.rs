@@ -97,6 +97,8 @@ fn padding_may_be_copied_but_not_used() {
 #[test]
 fn two_writes_of_one_value_are_no_race() {
     expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7;", &[]);
+    expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, [s];", &[]);
+    expect(1, "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 %r1, [%h];", &[Race]);
     expect(4, "@%first st.global.u32 [%h], %b;", &[Race]);
     expect(1, "@%low st.shared.u32 [s], %t;", &[Race]);
 }

@@ -187,6 +187,7 @@ impl Checker {
         self.departed.clear();
     }
 
+    #[inline]
     fn thread(&self, warp: usize, lane: usize) -> Thread {
         Thread { block: self.order.key.block, number: (warp * WARP + lane) as u16 }
     }

@@ -90,6 +90,7 @@ impl Order {
     }
 
     /// Ends the current tick, and gives it. A block that runs out of ticks stays at the last, where all is ordered.
+    #[inline]
     fn tick(&mut self) -> Tick {
         let ended = self.now;
         self.now = (ended + 1).min(IN_FLIGHT - 1);
@@ -105,6 +106,7 @@ impl Order {
     }
 
     /// The lanes of a record's warp that one lane comes after, for any other reason.
+    #[inline]
     pub(super) fn known_to(&self, warp: u8, lane: usize, old: &Record) -> Mask {
         let group = self.warps[usize::from(warp)].groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
         let key = Key { block: old.block, ..self.key };

@@ -14,6 +14,8 @@ use super::order::{IN_FLIGHT, Order};
 
 /// The bytes in a line.
 pub(super) const LINE: u64 = 64;
+/// So many stores of one value to a byte are kept, which is more than a block has warps.
+const MOST_AGREEING: usize = 40;
 const END: u32 = u32::MAX;
 
 /// The mask of `count` bytes of a line from byte `first`. The count is not 0.
@@ -53,12 +55,19 @@ impl Manner {
         self.0 == 0
     }
 
+    /// Whether it is a store that replaces what was there.
+    #[inline]
+    fn is_store(self) -> bool {
+        self.kind() == AccessKind::Write && !self.is_accumulating()
+    }
+
     /// Whether it writes, but can never race with another like it.
     #[inline]
     fn is_accumulating(self) -> bool {
         self.has(Self::WRITE | Self::WIDE) && !self.has(Self::VOLATILE)
     }
 
+    #[inline]
     pub(super) fn kind(self) -> AccessKind {
         match (self.has(Self::ATOMIC), self.has(Self::WRITE)) {
             (true, _) => AccessKind::Atomic,
@@ -101,6 +110,7 @@ impl Record {
         span(low as u64, (high - low + 1) as u64) as Mask
     }
 
+    #[inline]
     pub(super) fn bytes_of(&self, lane: usize) -> u64 {
         let Spread::Stepped { origin, shift } = self.spread else { return self.bytes };
         span(((lane as i64 - i64::from(origin)) << shift) as u64, 1 << shift)
@@ -149,7 +159,9 @@ pub(super) struct Line {
     exposed: u64,
     /// Where enough plain reads, and enough atomics, are kept.
     enough: [u64; 2],
-    epoch: u64,
+    /// Where several stores are kept, since they wrote one value.
+    agreed: u64,
+    epoch: u32,
     head: u32,
 }
 
@@ -168,9 +180,9 @@ pub(super) struct Shadow {
     /// Each with the next of its line, or of the free list.
     records: Vec<(Record, u32)>,
     free: u32,
-    epoch: u64,
+    epoch: u32,
     /// Lines from before this epoch have no defined bytes.
-    born: u64,
+    born: u32,
 }
 
 impl Shadow {
@@ -181,6 +193,10 @@ impl Shadow {
 
     /// Forgets every access.
     pub(super) fn forget(&mut self) {
+        if self.epoch == u32::MAX {
+            (0..self.lines.len()).for_each(|index| self.line(index).epoch = 0);
+            (self.epoch, self.born) = (0, 0);
+        }
         self.records.clear();
         (self.free, self.epoch) = (END, self.epoch + 1);
     }
@@ -273,6 +289,9 @@ impl Shadow {
         races: &mut Vec<Race>,
     ) -> u64 {
         let replaces = new.manner.has(Manner::WRITE) && !new.manner.is_accumulating();
+        let rewrites = new.manner.is_store() && new.bytes & self.lines[index].written != 0;
+        let (agreed, spare) = if rewrites { self.agreement(index, new, order, changes) } else { (0, 0) };
+        let excused = if new.bytes & self.lines[index].agreed != 0 { self.excused(index, new, order) } else { 0 };
         // Bytes with one and with two like accesses that this is not ordered with, from near by and from afar, and
         // those with more.
         let (mut near, mut far, mut crowded) = ([0; 2], [0; 2], 0);
@@ -284,15 +303,19 @@ impl Shadow {
             let ordered = old.same_threads(new) || order.covers(new.warp, old);
             if !ordered && old.conflicts(new) {
                 let stores = |record: &Record| record.manner.kind() == AccessKind::Write;
+                let bytes = if stores(old) && stores(new) { shared & changes() } else { shared & !agreed };
                 races.extend(find_race(
                     old,
                     new,
-                    if stores(old) && stores(new) { shared & changes() } else { shared },
+                    new.lanes & !if old.manner.is_store() { excused } else { 0 },
+                    bytes,
                     order,
                 ));
             }
             let known = || order.known_to(new.warp, new.lanes.trailing_zeros() as usize, old) & old.lanes == old.lanes;
-            if replaces || (old.manner == new.manner && (ordered || known())) {
+            if replaces {
+                old.bytes &= !(shared & !agreed);
+            } else if old.manner == new.manner && (ordered || known()) {
                 old.bytes &= !shared;
             } else if old.manner == new.manner {
                 crowded |= far[1] & shared;
@@ -304,10 +327,50 @@ impl Shadow {
         let line = &mut self.lines[index];
         if replaces {
             line.enough = line.enough.map(|enough| enough & !new.bytes);
+            line.agreed = line.agreed & !new.bytes | agreed;
         } else if new.manner.is_plain_read() || new.manner.is_accumulating() {
             line.enough[usize::from(new.manner.is_accumulating())] |= far[0];
         }
-        new.bytes & !(near[1] | (far[0] & near[0]) | crowded)
+        new.bytes & !(near[1] | (far[0] & near[0]) | crowded | spare)
+    }
+
+    /// The stores that a line keeps to some of `bytes`.
+    fn stores(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
+        let chain = std::iter::successors(self.records.get(self.lines[index].head as usize), |(_, next)| {
+            self.records.get(*next as usize)
+        });
+        chain.map(|(record, _)| record).filter(move |record| record.manner.is_store() && record.bytes & bytes != 0)
+    }
+
+    /// The bytes to which a store writes what one that it is not ordered with wrote, and those of them for which it
+    /// need not be kept. Whoever reads after any of these stores gets the same value, so they stand together.
+    fn agreement(&self, index: usize, new: &Record, order: &Order, changes: &dyn Fn() -> u64) -> (u64, u64) {
+        let (mut rivalled, mut spare) = (0, 0);
+        for (count, old) in self.stores(index, new.bytes).enumerate() {
+            let repeated =
+                old.same_threads(new) || (old.same_warp(new) && (old.lanes, old.spread) == (new.lanes, new.spread));
+            if repeated || count + 1 >= MOST_AGREEING {
+                spare |= old.bytes;
+            }
+            if !old.same_threads(new) && !order.covers(new.warp, old) && old.tick != IN_FLIGHT {
+                rivalled |= old.bytes & new.bytes;
+            }
+        }
+        let agreed = if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes() };
+        (agreed, agreed & spare)
+    }
+
+    /// The lanes of a read that come after one of the stores that agree on their bytes, or may, if not all were kept.
+    fn excused(&self, index: usize, new: &Record, order: &Order) -> Mask {
+        let excused = |&lane: &usize| {
+            let bytes = new.bytes_of(lane);
+            let follows = |old: &&Record| {
+                order.covers(new.warp, old) || find_race(old, new, 1 << lane, old.bytes & bytes, order).is_none()
+            };
+            let known = self.stores(index, bytes).filter(follows).fold(0, |known, old| known | old.bytes);
+            bytes & self.lines[index].written & !known == 0 || self.stores(index, bytes).count() >= MOST_AGREEING
+        };
+        if new.manner.has(Manner::WRITE) { 0 } else { lanes_of(new.lanes).filter(excused).map(|lane| 1 << lane).sum() }
     }
 
     #[inline]
@@ -334,8 +397,8 @@ impl Shadow {
     }
 }
 
-fn find_race(old: &Record, new: &Record, shared: u64, order: &Order) -> Option<Race> {
-    lanes_of(new.lanes).find_map(|lane| {
+fn find_race(old: &Record, new: &Record, lanes: Mask, shared: u64, order: &Order) -> Option<Race> {
+    lanes_of(if shared == 0 { 0 } else { lanes }).find_map(|lane| {
         let bytes = Some(new.bytes_of(lane) & shared).filter(|&bytes| bytes != 0)?;
         let (theirs, known) = (old.lanes_at(bytes), order.known_to(new.warp, lane, old));
         let races = if old.spread == Spread::Some { theirs & known == 0 } else { theirs & !known != 0 };

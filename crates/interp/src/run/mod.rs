@@ -358,6 +358,7 @@ impl Core<'_> {
     }
 
     /// Makes the running lanes wait at `pc`.
+    #[inline]
     pub(crate) fn wait(&mut self, pc: Pc, wait: Wait) -> Pc {
         let mask = self.mask;
         self.paths_mut().wait(Path { pc, mask }, wait);
@@ -365,6 +366,7 @@ impl Core<'_> {
     }
 
     /// Ends the running lanes' threads.
+    #[inline]
     pub(crate) fn exit(&mut self) -> Pc {
         let mask = self.mask;
         self.paths_mut().live &= !mask;

@@ -41,6 +41,7 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
+    #[inline]
     pub(crate) fn reset(&mut self, live: Mask) {
         self.ready.clear();
         self.waiting.clear();
@@ -76,15 +77,18 @@ impl Paths {
         }
     }
 
+    #[inline]
     pub(crate) fn waiting_for(&self, wait: Wait) -> impl Iterator<Item = Path> {
         self.waiting.iter().filter(move |(_, why)| *why == wait).map(|(path, _)| *path)
     }
 
+    #[inline]
     pub(crate) fn lanes_waiting_for(&self, wait: Wait) -> Mask {
         self.waiting_for(wait).fold(0, |mask, path| mask | path.mask)
     }
 
     /// Makes the waiting lanes of `mask` ready, `skip` instructions further on.
+    #[inline]
     pub(crate) fn release(&mut self, mask: Mask, skip: usize) {
         for index in (0..self.waiting.len()).rev() {
             let path = self.waiting[index].0;

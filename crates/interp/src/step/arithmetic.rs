@@ -151,6 +151,16 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
             }
         };
     }
+    if let (Binary::Mul, B64, Some(factor)) = (op, ty, constant)
+        && factor.is_power_of_two()
+    {
+        // Every index is scaled so, and only AVX-512 multiplies 64-bit lanes.
+        return handler!(level, |core, inst| {
+            let (a, count) =
+                (core.registers.get::<u64>(inst.args[0]), core.registers.get::<u64>(inst.args[1])[0].trailing_zeros());
+            core.set::<V, u64>(inst, each(|lane| a[lane].wrapping_shl(count)))
+        });
+    }
     macro_rules! both {
         ($op:ident, $word:ty) => {
             lanewise!(level, |a @ 0: $word, b @ 1: $word| -> $word { eval::binary(Binary::$op, <$word>::TYPE, a, b) })

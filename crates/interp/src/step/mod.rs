@@ -1,5 +1,6 @@
 //! The handlers: what each instruction does to the lanes that run it.
 
+mod address;
 mod arithmetic;
 pub(crate) mod collective;
 mod control;

@@ -19,6 +19,7 @@ impl Mapping {
         (address != libc::MAP_FAILED).then(|| Self { address: address as u64, size })
     }
 
+    #[inline]
     pub(crate) fn address(&self) -> u64 {
         self.address
     }
