@@ -29,13 +29,28 @@ impl Form {
         if self.shape.has_rows() { WARP as u32 / self.row } else { 1 }
     }
 
+    /// The difference from lane to lane along a row, if it is constant unless an index wraps.
+    #[inline(always)]
+    pub fn step(self) -> Option<i64> {
+        match self.shape {
+            Shape::Linear(Linear { stride, .. }) => Some(stride),
+            Shape::Indexed(Indexed { stride, scale, .. }) => stride?.checked_mul(scale),
+            Shape::Varying => None,
+        }
+    }
+
+    /// The number of parts that an indexed value's index has.
+    pub fn indices(self) -> u32 {
+        if matches!(self.shape, Shape::Indexed(Indexed { stride: None, .. })) { 1 } else { self.bases() }
+    }
+
     /// Its parts, in order. A varying predicate is one `B32` of bits.
     pub fn parts(self) -> impl Iterator<Item = Part> {
         let (vector, indices, bases) = match self.shape {
             Shape::Varying if self.ty == Type::Pred => (None, 1, 0),
             Shape::Varying => (Some(self.ty), 0, 0),
             Shape::Linear(_) => (None, 0, self.bases()),
-            Shape::Indexed(Indexed { stride: None, .. }) => (Some(Type::B32), 0, 1),
+            Shape::Indexed(Indexed { stride: None, .. }) => (Some(Type::B32), 0, self.bases()),
             Shape::Indexed(_) => (None, self.bases(), self.bases()),
         };
         let start = vector.map_or(0, |ty| 4 * ty.bits());
@@ -90,9 +105,10 @@ impl Form {
                 }
             }
             Shape::Indexed(Indexed { stride: None, signed, scale, .. }) => {
-                let (base, indices) = (lanes.b64()[WARP / 2], *lanes.b32());
-                *lanes =
-                    Lanes::from_b64(|lane| base.wrapping_add(extend(indices[lane], signed).wrapping_mul(scale as u64)));
+                let (bases, indices) = (cells(WARP / 2), *lanes.b32());
+                *lanes = Lanes::from_b64(|lane| {
+                    bases[group(lane / 8).0 & 3].wrapping_add(extend(indices[lane], signed).wrapping_mul(scale as u64))
+                });
             }
             Shape::Indexed(Indexed { stride: Some(stride), signed, scale, .. }) => {
                 let (indices, bases) = (cells(0), cells(count));

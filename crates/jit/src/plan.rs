@@ -86,6 +86,16 @@ impl<'a> Plan<'a> {
         (id < 16 && whole).then_some((id as u32, threads != 0))
     }
 
+    /// What the edges that lead forward pass to a parameter.
+    pub fn sources(&self, param: Value) -> impl Iterator<Item = Value> + '_ {
+        self.homes[param].into_iter().flat_map(move |block| {
+            let index = self.function.blocks[block].params.iter().position(|&other| other == param);
+            let forward = self.flow.predecessors[block].iter().filter(move |&&from| from < block);
+            let edges = forward.flat_map(|&from| self.function.blocks[from].terminator.edges());
+            edges.filter(move |edge| edge.to == block).filter_map(move |edge| Some(edge.args[index?]))
+        })
+    }
+
     /// Whether the lanes that take a forward edge are the next to run, and alone.
     pub fn goes_straight(&self, from: Block, to: Block) -> bool {
         let divergence = &self.shapes.divergence;

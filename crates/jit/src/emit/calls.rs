@@ -30,7 +30,11 @@ impl Emitter<'_> {
     pub(super) fn call(&mut self, task: Task, args: &[Value], results: &[Value], rare: bool) -> Vec<Parts> {
         let forms = |values: &[Value]| values.iter().map(|&value| self.form(value)).collect();
         let used = results.iter().any(|&result| self.plan.used[result]);
-        let site = self.add_site(Site::new(task, forms(args), forms(results), used, self.simd));
+        let in_bounds =
+            matches!(task, Task::Run(op, _) if op.access().is_some_and(|access| self.is_in_bounds(access, args[0])));
+        let mut site = Site::new(task, forms(args), forms(results), self.simd);
+        (site.results_used, site.in_bounds) = (used, in_bounds);
+        let site = self.add_site(site);
         let operand =
             |e: &mut Self, index: usize| e.t.at(&V::named(PTR, "%operands"), (index * size_of::<Lanes>()) as i64);
         for (index, &arg) in args.iter().enumerate() {

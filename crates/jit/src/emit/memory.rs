@@ -10,7 +10,7 @@ use super::{Emitter, field};
 use crate::layout::Form;
 use crate::run::Task;
 use smallvec::smallvec;
-use softwarp_ir::analysis::{Indexed, Linear, Shape};
+use softwarp_ir::analysis::{Indexed, Shape};
 use softwarp_ir::{Access, Inst, Op, Order, Space, Value};
 use softwarp_machine::{SLACK, Simd};
 
@@ -18,19 +18,10 @@ use softwarp_machine::{SLACK, Simd};
 /// enough that a group stays within the slack, even after a fault.
 const GROUP: i32 = SLACK as i32 / 2;
 
-/// The step in bytes from lane to lane, if the shape has one.
-fn stride(shape: Shape) -> Option<i64> {
-    match shape {
-        Shape::Linear(Linear { stride, .. }) => Some(stride),
-        Shape::Indexed(Indexed { stride, scale, .. }) => stride?.checked_mul(scale),
-        Shape::Varying => None,
-    }
-}
-
 impl Emitter<'_> {
     pub(super) fn transfer(&mut self, access: Access, inst: &Inst) {
         if !self.is_compiled(access, inst) {
-            return self.delegate(inst);
+            return self.irregular(access, inst);
         }
         let orders = !matches!(access.order, Order::Weak | Order::Async | Order::Volatile | Order::Relaxed);
         if orders && inst.results.is_empty() {
@@ -58,7 +49,7 @@ impl Emitter<'_> {
         let (address, stores) = (inst.args[0], inst.results.is_empty());
         let shape = self.shape(address);
         let level = shape.is_level() && !(stores && shape.has_rows());
-        let consecutive = stride(shape) == Some(access.size.into()) && access.count == 1;
+        let consecutive = self.form(address).step() == Some(access.size.into()) && access.count == 1;
         let regular = (level || consecutive) && !(access.order.is_strong() && access.bytes() > 8);
         let aligned = access.offset % access.bytes() as i32 == 0;
         match access.space {
@@ -76,6 +67,16 @@ impl Emitter<'_> {
                 regular && bound.low < (Space::Shared.window() / 2) as i64
             }
         }
+    }
+
+    /// Whether the bounds of a shared access's address put it within static shared memory, and aligned.
+    pub(super) fn is_in_bounds(&self, access: Access, address: Value) -> bool {
+        let bound = self.plan.shapes.bounds.of(&self.plan.function.values, address);
+        let (offset, bytes) = (i64::from(access.offset), i64::from(access.bytes()));
+        access.space == Space::Shared
+            && bound.zeros.min(offset.trailing_zeros()) >= bytes.trailing_zeros()
+            && bound.low + offset >= 0
+            && bound.high + offset + bytes <= self.plan.kernel.info.shared_size.into()
     }
 
     fn param(&mut self, access: Access, inst: &Inst) -> Vec<V> {
@@ -97,7 +98,7 @@ impl Emitter<'_> {
     }
 
     /// Whether the low bits of `address` are zero, unless that is known of `value`, which it is made from.
-    fn alignment_check(&mut self, value: Value, address: &V, offset: i32, bytes: u32) -> Option<V> {
+    pub(super) fn alignment_check(&mut self, value: Value, address: &V, offset: i32, bytes: u32) -> Option<V> {
         let zeros = self.plan.shapes.bounds.of(&self.plan.function.values, value).zeros.min(offset.trailing_zeros());
         (zeros < bytes.trailing_zeros()).then(|| {
             let low = self.t.op_imm("and", address, (bytes - 1).into());
@@ -135,6 +136,9 @@ impl Emitter<'_> {
             checks.extend(self.alignment_check(value, &address, access.offset, access.bytes()));
             pointers.push(self.t.cast("inttoptr", &address, PTR));
         }
+        if !form.shape.is_level() {
+            self.prefetch(value, &pointers, span);
+        }
         let masks_narrow_stores = self.simd == Simd::Avx512;
         if inst.results.is_empty()
             && !form.shape.is_level()
@@ -145,28 +149,8 @@ impl Emitter<'_> {
             checks.push(self.t.test_imm("icmp eq", &self.mask, u64::MAX));
             return self.checked(checks, inst, |e| e.store_rows(access, inst, &pointers, false));
         }
-        self.prefetch(inst, &pointers, span);
-        self.checked(checks, inst, |e| e.access_rows(access, inst, &pointers))
-    }
 
-    /// In a loop, a warp strides through memory where the processor cannot foresee it. The next warp will want what
-    /// lies just beyond.
-    fn prefetch(&mut self, inst: &Inst, pointers: &[V], span: u32) {
-        let address = inst.args[0];
-        let moves = self
-            .plan
-            .flow
-            .innermost(self.place.0)
-            .zip(self.plan.homes[address])
-            .is_some_and(|(around, home)| around.contains(home));
-        if moves && !self.shape(address).is_level() {
-            for pointer in pointers {
-                for line in (0..span).step_by(64) {
-                    let ahead = self.t.at(pointer, (span.max(64) + line).into());
-                    self.t.intrinsic_effect("prefetch.p0", &[&ahead, &V::i32(0), &V::i32(2), &V::i32(1)]);
-                }
-            }
-        }
+        self.checked(checks, inst, |e| e.access_rows(access, inst, &pointers))
     }
 
     /// Where each row of a shared access starts. The first access of a group checks for all that follow it.
@@ -191,12 +175,9 @@ impl Emitter<'_> {
             .collect();
         let accesses = || members.iter().filter_map(|inst| inst.op.access());
         let low = accesses().map(|access| i64::from(access.offset)).min().unwrap_or(0);
-        let end = |width: &dyn Fn(Access) -> u32| {
-            accesses().map(|access| i64::from(access.offset) + i64::from(width(access))).max().unwrap_or(0)
-        };
-        let (lane_end, row_end) = (end(&|access| access.bytes()), end(&|access| self.span(access, address)));
-        let bound = plan.shapes.bounds.of(&plan.function.values, address);
-        let proven = bound.low + low >= 0 && bound.high + lane_end <= plan.kernel.info.shared_size.into();
+        let ends = accesses().map(|access| i64::from(access.offset) + i64::from(self.span(access, address)));
+        let row_end = ends.max().unwrap_or(0);
+        let proven = accesses().all(|access| self.is_in_bounds(access, address));
 
         let (mut bases, mut checks) = (self.parts(address).into_vec(), Vec::new());
         for base in &bases {

@@ -9,6 +9,8 @@ mod calls;
 mod collectives;
 mod control;
 mod memory;
+mod nearby;
+mod prefetch;
 mod shaped;
 mod text;
 mod values;
@@ -44,6 +46,8 @@ struct Segment {
     flags: Option<V>,
     /// For a shared address and a range of offsets from it that has been checked: the pointer of each base.
     checked: FxHashMap<(Value, i32), Vec<V>>,
+    /// For an index, by its name, and whether it is signed.
+    windows: FxHashMap<(std::rc::Rc<str>, bool), nearby::Windows>,
     /// Member masks whose members are known to be here.
     present: Vec<Option<Value>>,
 }

@@ -45,7 +45,8 @@ impl Emitter<'_> {
         let (base, index) = (self.base(value, row), self.index(value, row));
         let mut low = self.t.resize(&base, 32, false);
         if index.ty.lanes > 0 {
-            low = self.t.splat(&low, 32);
+            let bases: Vec<V> = self.parts(value)[1..].iter().map(|base| self.t.resize(base, 32, false)).collect();
+            low = self.ramp(&bases, 0);
         }
         let scaled = self.t.op_imm("mul", &index, indexed.scale as u64);
         self.t.op("add", &low, &scaled)
@@ -64,15 +65,18 @@ impl Emitter<'_> {
             }
             Op::Select => {
                 let (a, b) = (self.reshaped(inst.args[1], form), self.reshaped(inst.args[2], form));
-                let mut pick = |(row, (a, b)): (u32, (&V, &V))| {
-                    let condition = self.base(inst.args[0], row);
+                let mut pick = |(part, (a, b)): (u32, (&V, &V))| {
+                    let condition = match part.checked_sub(form.indices()) {
+                        None if a.ty.lanes > 0 => self.vector(inst.args[0]),
+                        row => self.base(inst.args[0], row.unwrap_or(part)),
+                    };
                     self.t.select(&condition, a, b)
                 };
                 (0..).zip(a.iter().zip(&b)).map(&mut pick).collect()
             }
             _ => {
                 let source = inst.args[usize::from(self.shape(inst.args[0]).is_level())];
-                let mut parts: Parts = (0..form.bases()).map(|row| self.index(source, row)).collect();
+                let mut parts: Parts = (0..form.indices()).map(|row| self.index(source, row)).collect();
                 parts.extend((0..form.bases()).map(|row| self.on_bases(inst, row)));
                 parts
             }

@@ -274,7 +274,12 @@ impl Text {
 
     /// Calls an intrinsic whose name ends in the type of its first operand.
     pub fn intrinsic(&mut self, name: &str, result: Ty, args: &[&V]) -> V {
-        let call = self.signature(&result, &format!("{name}.{}", args[0].ty.suffix()), args);
+        self.named_intrinsic(&format!("{name}.{}", args[0].ty.suffix()), result, args)
+    }
+
+    /// Calls an intrinsic by its whole name.
+    pub fn named_intrinsic(&mut self, name: &str, result: Ty, args: &[&V]) -> V {
+        let call = self.signature(&result, name, args);
         self.def(result, format_args!("{call}"))
     }
 

@@ -115,7 +115,8 @@ impl Emitter<'_> {
 
     /// The index of an indexed value: its vector, or its first in one row.
     pub(super) fn index(&mut self, value: Value, row: u32) -> V {
-        self.parts(value)[(row % self.form(value).bases()) as usize].clone()
+        let (parts, bases) = (self.parts(value), self.form(value).bases() as usize);
+        parts[row as usize % (parts.len() - bases)].clone()
     }
 
     /// The value in each lane.
@@ -142,7 +143,7 @@ impl Emitter<'_> {
             Shape::Varying => parts[0].clone(),
             Shape::Linear(Linear { stride, .. }) => self.ramp(parts, stride),
             Shape::Indexed(Indexed { stride, signed, scale, .. }) => {
-                let (indices, bases) = parts.split_at(parts.len() / 2);
+                let (indices, bases) = parts.split_at(parts.len() - form.bases() as usize);
                 let index = stride.map_or_else(|| indices[0].clone(), |stride| self.ramp(indices, stride));
                 let (wide, base) = (self.t.resize(&index, 64, signed), self.ramp(bases, 0));
                 let scaled = self.t.op_imm("mul", &wide, scale as u64);
@@ -151,7 +152,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn ramp(&mut self, bases: &[V], stride: i64) -> V {
+    pub(super) fn ramp(&mut self, bases: &[V], stride: i64) -> V {
         let rows: Vec<V> = bases.iter().map(|base| self.t.splat(base, 32 / bases.len() as u32)).collect();
         let (level, row) = (self.t.concat(&rows), self.row());
         if stride == 0 {
@@ -204,7 +205,7 @@ impl Emitter<'_> {
             Shape::Varying => smallvec![self.vector(value)],
             Shape::Linear(_) => rows.map(|row| self.base(value, row)).collect(),
             Shape::Indexed(_) => {
-                let mut parts: Parts = rows.clone().map(|row| self.index(value, row)).collect();
+                let mut parts: Parts = (0..to.indices()).map(|row| self.index(value, row)).collect();
                 parts.extend(rows.map(|row| self.base(value, row)));
                 parts
             }

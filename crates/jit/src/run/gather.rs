@@ -5,7 +5,7 @@
 
 use super::Context;
 use super::sites::{Handler, Site, Task, serve};
-use crate::layout::lane_of;
+use crate::layout::{Form, lane_of};
 use softwarp_ir::analysis::{Indexed, Shape};
 use softwarp_ir::{Access, Atomic, Binary, Op, Space, Type, eval};
 use softwarp_machine::{FULL, Lanes, Mask, WARP, lanes_of};
@@ -108,12 +108,22 @@ unsafe fn locate(
     mask: Mask,
     address: &mut Lanes,
 ) -> Result<Spread, bool> {
-    // SAFETY: the intrinsics need only AVX2, and `block` is the running block.
+    // SAFETY: the intrinsics need only AVX2.
     unsafe {
         let (form, first) = (site.args[0], mask.trailing_zeros() as usize % WARP);
+        if site.in_bounds && mask == FULL {
+            form.expand(address);
+            let offsets = quad(address.b32().map(|at| at.wrapping_add_signed(access.offset)));
+            return Ok(Spread { start: context.shared, offsets, interleaved: false });
+        }
+        if let Some((lowest, reach, offsets)) = strided(form, access, bytes, address)
+            && let Some(spread) = admit(context, access, lowest, reach + u64::from(bytes), offsets)
+        {
+            return Ok(spread);
+        }
         let (mut base, mut scale, mut expanded) = (i64::from(access.offset) as u64, 1, true);
         let mut index = match form.shape {
-            Shape::Indexed(Indexed { stride: None, signed, scale: factor @ 1..0x10_0000, .. }) => {
+            Shape::Indexed(Indexed { stride: None, rows: false, signed, scale: factor @ 1..0x10_0000 }) => {
                 let (index, bias) = (quad(*address.b32()), if signed { 0 } else { 1 << 31 });
                 (scale, expanded) = (factor as u64, false);
                 base = base.wrapping_add(address.b64()[WARP / 2]).wrapping_add(bias * scale);
@@ -146,32 +156,67 @@ unsafe fn locate(
         let (low, high) = (fold!(_mm256_min_epi32, index), fold!(_mm256_max_epi32, index));
         let (lowest, reach) =
             (base.wrapping_add((i64::from(low) as u64).wrapping_mul(scale)), u64::from(high.abs_diff(low)) * scale);
-        let mut offsets = each!(|index| _mm256_mullo_epi32(
+        let offsets = each!(|index| _mm256_mullo_epi32(
             _mm256_sub_epi32(index, _mm256_set1_epi32(low)),
             _mm256_set1_epi32(scale as i32)
         ));
         let aligned = lowest & u64::from(bytes - 1) == 0
             && _mm256_testz_si256(combine!(_mm256_or_si256, offsets), _mm256_set1_epi32(bytes as i32 - 1)) != 0;
-        let within = |space: Space, start: u64, size: u64| {
-            let distance = lowest.wrapping_sub(start);
-            let allowed = access.space == space || access.space == Space::Generic;
-            (allowed && distance < size && reach + u64::from(bytes) <= size - distance).then_some(distance as usize)
+        let spread = if aligned { admit(context, access, lowest, reach + u64::from(bytes), offsets) } else { None };
+        spread.ok_or(expanded)
+    }
+}
+
+/// For aligned addresses a constant step apart: the lowest, the distance to the highest, and each one's from the lowest.
+/// Idle lanes count too, which saves looking at the mask.
+#[inline(always)]
+fn strided(form: Form, access: Access, bytes: u32, address: &Lanes) -> Option<(u64, u64, Quad)> {
+    let (cells, rows, last) = (address.b64(), form.bases() as usize, i64::from(form.row - 1));
+    let step = form.step().filter(|&step| (0..1 << 26).contains(&step) && step & i64::from(bytes - 1) == 0)? as u64;
+    let mut starts = [0; 4];
+    for (group, start) in starts.iter_mut().enumerate() {
+        let (row, place) = ((8 * group) >> form.row.trailing_zeros(), (8 * group as u64) & last as u64);
+        let row = row & (rows - 1) & 3;
+        let base = match form.shape {
+            Shape::Indexed(Indexed { stride: Some(stride), signed, scale, .. }) => {
+                let extend = |index: i64| if signed { i64::from(index as i32) } else { i64::from(index as u32) };
+                let index = extend(cells[row] as i64);
+                (extend(index + stride * last) == index + stride * last).then_some(())?;
+                cells[(rows + row) & 7].wrapping_add(index.wrapping_mul(scale) as u64)
+            }
+            _ if form.ty == Type::B32 => access.space.window() + u64::from(cells[row] as u32),
+            _ => cells[row],
         };
-        if !aligned || reach >= 1 << 31 || context.fault.is_some() {
-            Err(expanded)
-        } else if within(Space::Global, context.memory_start, context.memory_size).is_some() {
-            Ok(Spread { start: lowest as *mut u8, offsets, interleaved: false })
-        } else if let Some(distance) = within(Space::Shared, Space::Shared.window(), context.shared_size) {
-            Ok(Spread { start: context.shared.add(distance), offsets, interleaved: false })
-        } else if let Some(distance) =
-            within(Space::Local, Space::Local.window(), u64::from(context.local_size).min(1 << 26))
-        {
-            let at = words(offsets).map(|offset| offset + distance as u32);
-            offsets = quad(from_fn(|lane| at[lane] / 4 * 128 + 4 * lane as u32 + at[lane] % 4));
-            Ok(Spread { start: (*context.block).local(context.warp as usize), offsets, interleaved: true })
-        } else {
-            Err(expanded)
-        }
+        *start = base.wrapping_add(step * place).wrapping_add_signed(access.offset.into());
+    }
+    let [a, b, c, d] = starts;
+    let lowest = a.min(b).min(c).min(d);
+    let reach = (a.max(b).max(c).max(d) - lowest).checked_add(7 * step).filter(|&reach| reach < 1 << 31)?;
+    let offsets =
+        quad(from_fn(|lane| ((starts[lane / 8] - lowest) as u32).wrapping_add((lane % 8) as u32 * step as u32)));
+    ((a | b | c | d) & u64::from(bytes - 1) == 0).then_some((lowest, reach, offsets))
+}
+
+/// Finds the memory that holds `extent` bytes from the generic address `lowest`.
+#[inline(always)]
+fn admit(context: &Context, access: Access, lowest: u64, extent: u64, offsets: Quad) -> Option<Spread> {
+    let within = |space: Space, start: u64, size: u64| {
+        let distance = lowest.wrapping_sub(start);
+        let allowed = access.space == space || access.space == Space::Generic;
+        (allowed && distance < size && extent <= size - distance).then_some(distance as usize)
+    };
+    if extent > 1 << 31 || context.fault.is_some() {
+        None
+    } else if within(Space::Global, context.memory_start, context.memory_size).is_some() {
+        Some(Spread { start: lowest as *mut u8, offsets, interleaved: false })
+    } else if let Some(distance) = within(Space::Shared, Space::Shared.window(), context.shared_size) {
+        Some(Spread { start: context.shared.wrapping_add(distance), offsets, interleaved: false })
+    } else {
+        let distance = within(Space::Local, Space::Local.window(), u64::from(context.local_size).min(1 << 26))?;
+        let at = words(offsets).map(|offset| offset + distance as u32);
+        let offsets = quad(from_fn(|lane| at[lane] / 4 * 128 + 4 * lane as u32 + at[lane] % 4));
+        let start = context.local.wrapping_add(context.warp as usize * WARP * context.local_size as usize);
+        Some(Spread { start, offsets, interleaved: true })
     }
 }
 

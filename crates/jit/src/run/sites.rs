@@ -27,12 +27,14 @@ pub struct Site {
     pub args: Vec<Form>,
     pub results: Vec<Form>,
     /// Whether anything reads the results.
-    pub(super) results_used: bool,
+    pub results_used: bool,
+    /// Whether it is a shared access that no thread can get wrong.
+    pub in_bounds: bool,
 }
 
 impl Site {
-    pub fn new(task: Task, args: Vec<Form>, results: Vec<Form>, results_used: bool, simd: Simd) -> Site {
-        let mut site = Site { handler: general, task, args, results, results_used };
+    pub fn new(task: Task, args: Vec<Form>, results: Vec<Form>, simd: Simd) -> Site {
+        let mut site = Site { handler: general, task, args, results, results_used: true, in_bounds: false };
         #[cfg(target_arch = "x86_64")]
         if simd >= Simd::Avx2 {
             site.handler = super::gather::handler(&site).unwrap_or(general_avx2);
