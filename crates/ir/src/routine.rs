@@ -224,13 +224,15 @@ impl TextureRead {
     }
 }
 
-/// What `txq` or `suq` asks. The names are PTX's.
+/// What `txq` or `suq` asks. The names are PTX's, but a surface counts its absent axes in its own way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Property {
     Width,
     Height,
     Depth,
+    SurfaceHeight,
+    SurfaceDepth,
     ChannelDataType,
     ChannelOrder,
     NormalizedCoords,

@@ -25,8 +25,11 @@ impl Loop {
 }
 
 /// For each block, the blocks with an edge to it, from the lowest, once for each edge.
-pub fn predecessors(function: &Function) -> SecondaryMap<Block, SmallVec<[Block; 2]>> {
-    let mut lists: SecondaryMap<Block, SmallVec<[Block; 2]>> = SecondaryMap::new();
+pub type Predecessors = SecondaryMap<Block, SmallVec<[Block; 2]>>;
+
+/// Finds the [`Predecessors`].
+pub fn predecessors(function: &Function) -> Predecessors {
+    let mut lists = Predecessors::new();
     for (block, data) in &function.blocks {
         data.successors().for_each(|to| lists[to].push(block));
     }
@@ -45,7 +48,7 @@ pub fn only_exits(function: &Function, block: Block) -> bool {
 #[derive(Debug)]
 pub struct Flow {
     /// See [`predecessors`].
-    pub predecessors: SecondaryMap<Block, SmallVec<[Block; 2]>>,
+    pub predecessors: Predecessors,
     innermost: Vec<Option<Loop>>,
     parent: Vec<Block>,
     last_dominated: Vec<Block>,

@@ -8,7 +8,7 @@ mod shapes;
 
 pub use bounds::{Bound, Bounds, Geometry};
 pub use divergence::Divergence;
-pub use flow::{Flow, Loop, only_exits, predecessors};
+pub use flow::{Flow, Loop, Predecessors, only_exits, predecessors};
 pub(crate) use liveness::live_variables;
 pub use liveness::{Liveness, homes};
 pub use shapes::{Indexed, Linear, Shape, Shapes};

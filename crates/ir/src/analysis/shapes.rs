@@ -24,7 +24,7 @@ pub struct Linear {
 /// `base + scale × extend(index)`: 64 bits from a 32-bit index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Indexed {
-    /// Whether each row has a base, and a first index, of its own. Only with a stride.
+    /// Whether each row has a base of its own, and a first index if there is a stride.
     pub rows: bool,
     /// The index's step from lane to lane, or `None` if it is arbitrary.
     pub stride: Option<i64>,
@@ -72,7 +72,7 @@ impl Shape {
     fn with_rows(self, more: bool) -> Shape {
         match self {
             Shape::Linear(linear) => Shape::Linear(Linear { rows: linear.rows | more, ..linear }),
-            Shape::Indexed(Indexed { stride: None, .. }) if more => Shape::Varying,
+
             Shape::Indexed(indexed) => Shape::Indexed(Indexed { rows: indexed.rows | more, ..indexed }),
             Shape::Varying => self,
         }

@@ -39,7 +39,7 @@ impl Kernel {
     pub fn new(program: Program, options: Options) -> Result<Kernel, TooLarge> {
         let frames = Arc::new(program.functions.values().map(|function| function.frame.clone()).collect());
         let flat = flatten::flatten(program.functions, program.entry, options)?;
-        let mut body = reduce::make_reducible(flat.body);
+        let mut body = reduce::make_reducible(flat.body)?;
         order::order(&mut body);
         ssa::build_ssa(&mut body);
         if options.observed {

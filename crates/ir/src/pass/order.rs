@@ -3,8 +3,9 @@
 //! The order is a preorder of the dominator tree in which a loop's exits come after the loop, so lanes meet again as
 //! early as they can. Where that leaves a choice, blocks keep their order. Each loop gets one way in and one way back.
 
-use crate::analysis::predecessors;
+use crate::analysis::{Predecessors, predecessors};
 use crate::{Block, BlockData, Edge, EntityRef, Function, PrimaryMap, SecondaryMap, Terminator};
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -55,6 +56,7 @@ fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
 
 fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u32>>) -> bool {
     let (from, before) = (predecessors(function), function.blocks.len());
+    let original: Vec<Vec<Block>> = function.blocks.values().map(|data| data.successors().collect()).collect();
     for header in function.blocks.keys() {
         let (back, forward): (Vec<Block>, Vec<Block>) = from[header]
             .iter()
@@ -63,24 +65,26 @@ fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u3
         if back.is_empty() {
             continue;
         }
-        if back.len() > 1 {
+        if back.len() > 1 || lies_in_inner_loop(&from, &original[back[0].index()], back[0], header) {
             gather_edges(function, &back, header);
         }
         if forward.len() > 1 || !matches!(function.blocks[forward[0]].terminator, Terminator::Jump(_)) {
             gather_edges(function, &forward, header);
         }
     }
-    // A latch that also closes an inner loop would end two loops at once.
-    for latch in (0..before).map(Block::new) {
-        let back = |edge: &Edge| rank[edge.to].is_some() && rank[edge.to] <= rank[latch];
-        let edges = function.blocks[latch].terminator.edges();
-        if let Some(outer) = edges.iter().map(|edge| edge.to).min_by_key(|&to| rank[to])
-            && edges.iter().filter(|edge| back(edge)).count() == 2
-        {
-            gather_edges(function, &[latch], outer);
+    function.blocks.len() > before
+}
+
+/// Whether lanes can get from a latch back to it without passing the header, so that it cannot be the loop's last block.
+fn lies_in_inner_loop(from: &Predecessors, successors: &[Block], latch: Block, header: Block) -> bool {
+    let Some(&other) = successors.iter().find(|&&to| to != header) else { return false };
+    let (mut seen, mut work) = (FxHashSet::from_iter([header]), vec![latch]);
+    while let Some(block) = work.pop() {
+        if seen.insert(block) {
+            work.extend(&from[block]);
         }
     }
-    function.blocks.len() > before
+    seen.contains(&other)
 }
 
 /// Leads the edges from `sources` to `target` through one new block.

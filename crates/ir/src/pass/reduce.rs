@@ -1,19 +1,26 @@
 //! Makes control flow reducible without copying code: a cycle with several entries gets one header, which dispatches
 //! on a variable that every edge to an old entry sets.
 
+use super::TooLarge;
 use super::components::components;
 use super::demote::demote;
 use crate::analysis::predecessors;
 use crate::{Block, Builder, EntityRef, Function, Terminator, Type};
 use rustc_hash::FxHashMap;
 
-pub(super) fn make_reducible(mut function: Function) -> Function {
+/// Several passes take time in proportion to the depth of loops.
+const DEEPEST_LOOP: u64 = 256;
+
+pub(super) fn make_reducible(mut function: Function) -> Result<Function, TooLarge> {
     remove_unreachable_edges(&mut function);
     let from = predecessors(&function);
     // Each cycle is found as it would be once those around it are mended, as mending only cuts edges to entries.
     let mut tangles: Vec<Vec<Block>> = Vec::new();
-    let mut regions: Vec<Vec<Block>> = vec![function.blocks.keys().collect()];
-    while let Some(region) = regions.pop() {
+    let mut regions: Vec<(Vec<Block>, u64)> = vec![(function.blocks.keys().collect(), 0)];
+    while let Some((region, depth)) = regions.pop() {
+        if depth > DEEPEST_LOOP {
+            return Err(TooLarge { what: "loops within each other", needs: depth, limit: DEEPEST_LOOP });
+        }
         let number: FxHashMap<Block, usize> = region.iter().copied().zip(0..).collect();
         let within = |node: usize| function.blocks[region[node]].successors().filter_map(|to| number.get(&to).copied());
         for mut cycle in components(region.len(), 0..region.len(), within).into_iter().filter(|found| found.len() > 1) {
@@ -24,11 +31,11 @@ pub(super) fn make_reducible(mut function: Function) -> Function {
             if entries.len() > 1 {
                 tangles.push(entries);
             }
-            regions.push(rest);
+            regions.push((rest, depth + 1));
         }
     }
     if tangles.is_empty() {
-        return function;
+        return Ok(function);
     }
 
     demote(&mut function, |_, _| true);
@@ -52,7 +59,7 @@ pub(super) fn make_reducible(mut function: Function) -> Function {
         let label = builder.get(label);
         builder.dispatch(label, &entries);
     }
-    builder.function
+    Ok(builder.function)
 }
 
 fn remove_unreachable_edges(function: &mut Function) {

@@ -34,6 +34,7 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
         (ToFloat { signed: true, to }, Some((Op::Unary(SignExtend), &[x]))) => {
             Some(s.unary(ToFloat { signed: true, to }, x))
         }
+        (Truncate, _) if halves(s, a).is_some() => halves(s, a).map(|(low, _)| low),
         // Narrow arithmetic is cheaper, and keeps the strides that extending hides.
         (Truncate, Some((Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl)), &[x, y]))) => {
             let simple = |value| {
@@ -41,13 +42,39 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
                     || s.constant(value).is_some()
                     || matches!(s.definition(value), Some((Op::Unary(ZeroExtend | SignExtend), _)))
             };
-            (simple(x) && simple(y)).then(|| {
+            (simple(x) && simple(y) || op == Binary::Add && s.constant(y).is_some()).then(|| {
                 let (x, y) = (s.unary(Truncate, x), if op.is_shift() { y } else { s.unary(Truncate, y) });
                 s.binary(op, x, y)
             })
         }
         _ => None,
     }
+}
+
+/// The low and the high word, if the value is packed from them.
+fn halves(s: &Simplifier, value: Value) -> Option<(Value, Value)> {
+    let (Op::Binary(Binary::Add | Binary::Or), &[a, b]) = s.definition(value)? else { return None };
+    packed(s, a, b).or_else(|| packed(s, b, a))
+}
+
+fn packed(s: &Simplifier, low: Value, high: Value) -> Option<(Value, Value)> {
+    let word = |value| match s.definition(value)? {
+        (Op::Unary(Unary::ZeroExtend), &[word]) => Some(word),
+        (Op::Unary(Unary::SignExtend), &[word]) => s.bound(word).natural().then_some(word),
+        _ => None,
+    };
+    let (high, 32) = s.with_constant(Binary::Shl, high)? else { return None };
+    Some((word(low)?, word(high)?))
+}
+
+/// The value whose two words `a` and `b` put together again.
+fn repacked(s: &Simplifier, a: Value, b: Value) -> Option<Value> {
+    let (low, high) = packed(s, a, b).or_else(|| packed(s, b, a))?;
+    let source = |word| match s.definition(word)? {
+        (Op::Unary(Unary::Truncate), &[whole]) => Some(whole),
+        _ => None,
+    };
+    source(low).filter(|&whole| source(high).and_then(|high| s.with_constant(Binary::ShrU, high)) == Some((whole, 32)))
 }
 
 fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> Option<Value> {
@@ -58,6 +85,9 @@ fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> 
         && let Some((x, inner)) = s.with_constant(op, a)
     {
         return Some(s.binary_imm(op, x, eval::binary(op, ty, inner, c)));
+    }
+    if let (ShrU, 32, Some((_, high))) = (op, c, halves(s, a)) {
+        return Some(s.unary(Unary::ZeroExtend, high));
     }
     Some(match (op, c) {
         (Add | Sub | Or | Xor | Shl | ShrS | ShrU, 0) | (Mul | DivS | DivU, 1) => a,
@@ -102,6 +132,7 @@ fn choice(s: &Simplifier, op: Binary, a: Value, b: Value) -> Option<Value> {
 fn binary(s: &mut Simplifier, op: Binary, a: Value, b: Value, ty: Type) -> Option<Value> {
     use Binary::*;
     match op {
+        Add | Or if repacked(s, a, b).is_some() => repacked(s, a, b),
         And | Or if a == b => Some(a),
         Sub | Xor if a == b => Some(s.intern(ty, 0)),
         // A sum keeps a stride, where `or` does not.

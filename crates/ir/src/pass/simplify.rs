@@ -107,6 +107,7 @@ impl Simplifier<'_> {
 
     /// Appends an instruction unless its results are to be had already, and returns them.
     fn add(&mut self, mut inst: Inst) -> Values {
+        self.name_space(&mut inst);
         self.fold_offset(&mut inst);
         let reads_param = matches!(inst.op, Op::Load(access) if access.space == Space::Param);
         if inst.op.is_pure() || reads_param {
@@ -150,6 +151,22 @@ impl Simplifier<'_> {
         let value = if self.depth <= DEEPEST { super::rules::rewrite(self, inst.op, &inst.args, ty) } else { None };
         self.depth -= 1;
         value
+    }
+
+    /// Makes a generic access one to shared or local memory, if its address is an offset in that window.
+    fn name_space(&mut self, inst: &mut Inst) {
+        const NEAR: i64 = 1 << 40;
+        let (Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) = &mut inst.op else { return };
+        let address = inst.args[0];
+        let start = self.constant(address).or_else(|| {
+            let (offset, start) = self.with_constant(Binary::Add, address)?;
+            (self.bound(offset).low > -NEAR && self.bound(offset).high < NEAR).then_some(start)
+        });
+        if let (Space::Generic, Some((space @ (Space::Shared | Space::Local), _))) =
+            (access.space, start.map(Space::resolve))
+        {
+            (access.space, inst.args[0]) = (space, self.unary(Unary::Truncate, address));
+        }
     }
 
     /// Moves a constant from an address into its access, so that neighbouring accesses share the address.
