@@ -6,8 +6,10 @@
 use super::text::{PTR, V};
 use super::values::Parts;
 use super::{Emitter, field};
+use crate::layout::Form;
 use crate::run::{Site, Task};
-use softwarp_ir::{Inst, Value};
+use softwarp_ir::analysis::{Indexed, Shape};
+use softwarp_ir::{Inst, Type, Value};
 use softwarp_machine::Lanes;
 
 /// Saves every register itself, so that a call that is seldom made costs the code around it nothing. Left to itself,
@@ -19,6 +21,12 @@ const RARE_CALL: &str =
  ret void
 }";
 
+const LOCATED: Form = Form {
+    ty: Type::B64,
+    shape: Shape::Indexed(Indexed { rows: false, stride: None, signed: true, scale: 1 }),
+    row: 32,
+};
+
 impl Emitter<'_> {
     /// Has Rust run an instruction.
     pub(super) fn delegate(&mut self, inst: &Inst) {
@@ -28,18 +36,35 @@ impl Emitter<'_> {
 
     /// Has Rust do a task, and gives parts in the shapes of `results`.
     pub(super) fn call(&mut self, task: Task, args: &[Value], results: &[Value], rare: bool) -> Vec<Parts> {
+        self.call_with(task, args, results, rare, None)
+    }
+
+    /// Has Rust run an instruction, and gives the parts of all results.
+    pub(super) fn call_flat(&mut self, inst: &Inst, rare: bool) -> Vec<V> {
+        self.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, rare).into_iter().flatten().collect()
+    }
+
+    /// `located` stands for the first argument: a vector of offsets, and their start.
+    pub(super) fn call_with(
+        &mut self,
+        task: Task,
+        args: &[Value],
+        results: &[Value],
+        rare: bool,
+        located: Option<[V; 2]>,
+    ) -> Vec<Parts> {
         let forms = |values: &[Value]| values.iter().map(|&value| self.form(value)).collect();
         let used = results.iter().any(|&result| self.plan.used[result]);
-        let in_bounds =
-            matches!(task, Task::Run(op, _) if op.access().is_some_and(|access| self.is_in_bounds(access, args[0])));
-        let mut site = Site::new(task, forms(args), forms(results), self.simd);
-        (site.results_used, site.in_bounds) = (used, in_bounds);
-        let site = self.add_site(site);
+        let site = self.add_site(Site::new(task, forms(args), forms(results), used, self.simd));
         let operand =
             |e: &mut Self, index: usize| e.t.at(&V::named(PTR, "%operands"), (index * size_of::<Lanes>()) as i64);
         for (index, &arg) in args.iter().enumerate() {
-            let (parts, pointer) = (self.parts(arg), operand(self, results.len() + index));
-            self.write_memory(self.form(arg), &pointer, &parts);
+            let (form, parts) = match &located {
+                Some(parts) if index == 0 => (LOCATED, parts.iter().cloned().collect()),
+                _ => (self.form(arg), self.parts(arg)),
+            };
+            let pointer = operand(self, results.len() + index);
+            self.write_memory(form, &pointer, &parts);
         }
         let sites = self.fixed(PTR, field!(sites));
         let (site, mask) = (self.t.at(&sites, (site * size_of::<Site>()) as i64), self.mask.clone());

@@ -30,9 +30,7 @@ impl Emitter<'_> {
                 let telling = self.t.op("or", &elsewhere, &own);
                 let named = self.t.op("and", &members, &telling);
                 let wrong = self.t.test("icmp ne", &named, &own);
-                let wrong = self.t.bitcast(&wrong, I32);
-                let wrong = self.t.op("and", &wrong, &mask);
-                self.t.test_imm("icmp eq", &wrong, 0)
+                self.in_no_active_lane(&wrong)
             }
         };
         self.hand_over_unless(&present);

@@ -1,8 +1,8 @@
 //! Loads and stores.
 //!
-//! Two shapes are compiled: one address for a row, and consecutive elements along it. Each takes one scalar check for
-//! the row, which covers its idle lanes too. When that fails, Rust judges the active lanes one by one. Every other
-//! shape is a call to Rust.
+//! Two shapes are regular: one address for a row, and elements a short step apart along it. Each takes one scalar check
+//! for the row, which covers its idle lanes too. When that fails, Rust judges the active lanes one by one. The other
+//! shapes are [`super::irregular`].
 
 use super::text::{I1, I32, I64, PTR, Ty, V};
 use super::values::Parts;
@@ -20,23 +20,13 @@ const GROUP: i32 = SLACK as i32 / 2;
 
 impl Emitter<'_> {
     pub(super) fn transfer(&mut self, access: Access, inst: &Inst) {
-        if !self.is_compiled(access, inst) {
-            return self.irregular(access, inst);
-        }
         let orders = !matches!(access.order, Order::Weak | Order::Async | Order::Volatile | Order::Relaxed);
-        if orders && inst.results.is_empty() {
+        if orders {
             self.t.line(format_args!("fence release"));
         }
-        let parts = match access.space {
-            Space::Param => self.param(access, inst),
-            Space::Shared => {
-                let pointers = self.shared_pointers(access, inst.args[0]);
-                self.access_rows(access, inst, &pointers)
-            }
-            Space::Local => self.local(access, inst),
-            Space::Global | Space::Generic => self.global(access, inst),
-        };
-        if orders && !inst.results.is_empty() {
+        let parts =
+            if self.is_compiled(access, inst) { self.regular(access, inst) } else { self.irregular(access, inst) };
+        if orders {
             self.t.line(format_args!("fence acquire"));
         }
         for (&result, parts) in inst.results.iter().zip(parts.chunks(parts.len().max(1).div_ceil(access.count.into())))
@@ -45,12 +35,38 @@ impl Emitter<'_> {
         }
     }
 
-    fn is_compiled(&self, access: Access, inst: &Inst) -> bool {
+    /// Gives the parts of the results.
+    pub(super) fn regular(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+        match access.space {
+            Space::Param => self.param(access, inst),
+            Space::Shared => {
+                let pointers = self.shared_pointers(access, inst.args[0]);
+                self.access_rows(access, inst, &pointers)
+            }
+            Space::Local => self.local(access, inst),
+            Space::Global | Space::Generic => self.global(access, inst),
+        }
+    }
+
+    /// Whether an address is best tried as a global one.
+    pub(super) fn is_global(&self, access: Access, address: Value) -> bool {
+        let bound = self.plan.shapes.bounds.of(&self.plan.function.values, address);
+        access.space == Space::Global
+            || access.space == Space::Generic && bound.low < (Space::Shared.window() / 2) as i64
+    }
+
+    pub(super) fn is_compiled(&self, access: Access, inst: &Inst) -> bool {
+        if matches!(inst.op, Op::Atomic(..)) {
+            return false;
+        }
         let (address, stores) = (inst.args[0], inst.results.is_empty());
-        let shape = self.shape(address);
+        let (shape, bytes) = (self.shape(address), i64::from(access.bytes()));
         let level = shape.is_level() && !(stores && shape.has_rows());
-        let consecutive = self.form(address).step() == Some(access.size.into()) && access.count == 1;
-        let regular = (level || consecutive) && !(access.order.is_strong() && access.bytes() > 8);
+        // A load reads what lies between its elements too.
+        let longest = if stores { bytes } else { 4 * i64::from(access.size) };
+        let close =
+            self.form(address).step().is_some_and(|step| (bytes..=longest).contains(&step) && step % bytes == 0);
+        let regular = (level || close && access.count <= 4) && !(access.order.is_strong() && access.bytes() > 8);
         let aligned = access.offset % access.bytes() as i32 == 0;
         match access.space {
             Space::Param => self.constant(address).is_some_and(|at| {
@@ -61,11 +77,7 @@ impl Emitter<'_> {
             }),
             Space::Local => shape.is_uniform() && access.size >= 4,
             Space::Shared => regular && aligned,
-            Space::Global => regular,
-            Space::Generic => {
-                let bound = self.plan.shapes.bounds.of(&self.plan.function.values, address);
-                regular && bound.low < (Space::Shared.window() / 2) as i64
-            }
+            Space::Global | Space::Generic => regular && self.is_global(access, address),
         }
     }
 
@@ -74,7 +86,7 @@ impl Emitter<'_> {
         let bound = self.plan.shapes.bounds.of(&self.plan.function.values, address);
         let (offset, bytes) = (i64::from(access.offset), i64::from(access.bytes()));
         access.space == Space::Shared
-            && bound.zeros.min(offset.trailing_zeros()) >= bytes.trailing_zeros()
+            && self.is_aligned(address, access.offset, access.bytes())
             && bound.low + offset >= 0
             && bound.high + offset + bytes <= self.plan.kernel.info.shared_size.into()
     }
@@ -90,17 +102,24 @@ impl Emitter<'_> {
     }
 
     /// The results of `compiled` if all `checks` hold, and otherwise those of Rust's doing the instruction.
-    fn checked(&mut self, checks: Vec<V>, inst: &Inst, compiled: impl FnOnce(&mut Self) -> Vec<V>) -> Vec<V> {
+    pub(super) fn checked(
+        &mut self,
+        checks: Vec<V>,
+        inst: &Inst,
+        compiled: impl FnOnce(&mut Self) -> Vec<V>,
+    ) -> Vec<V> {
         let Some(fine) = checks.into_iter().reduce(|a, b| self.t.op("and", &a, &b)) else { return compiled(self) };
-        self.either(&fine, compiled, |e| {
-            e.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, true).into_iter().flatten().collect()
-        })
+        self.either(&fine, compiled, |e| e.call_flat(inst, true))
+    }
+
+    pub(super) fn is_aligned(&self, address: Value, offset: i32, bytes: u32) -> bool {
+        let zeros = self.plan.shapes.bounds.of(&self.plan.function.values, address).zeros;
+        zeros.min(offset.trailing_zeros()) >= bytes.trailing_zeros()
     }
 
     /// Whether the low bits of `address` are zero, unless that is known of `value`, which it is made from.
     pub(super) fn alignment_check(&mut self, value: Value, address: &V, offset: i32, bytes: u32) -> Option<V> {
-        let zeros = self.plan.shapes.bounds.of(&self.plan.function.values, value).zeros.min(offset.trailing_zeros());
-        (zeros < bytes.trailing_zeros()).then(|| {
+        (!self.is_aligned(value, offset, bytes)).then(|| {
             let low = self.t.op_imm("and", address, (bytes - 1).into());
             self.t.test_imm("icmp eq", &low, 0)
         })
@@ -108,15 +127,25 @@ impl Emitter<'_> {
 
     /// The bytes from the start of a row's access to its end.
     fn span(&self, access: Access, address: Value) -> u32 {
-        access.bytes() * if self.shape(address).is_level() { 1 } else { self.row() }
+        access.bytes() + self.form(address).step().unwrap_or(0) as u32 * (self.row() - 1)
     }
 
-    fn global(&mut self, access: Access, inst: &Inst) -> Vec<V> {
-        let value = inst.args[0];
-        let (form, span) = (self.form(value), self.span(access, value));
+    /// `base + scale × extend(index)`, for one row of an indexed value.
+    pub(super) fn indexed_address(&mut self, value: Value, row: u32, index: &V, signed: bool, scale: i64) -> V {
+        let (base, wide) = (self.base(value, row), self.t.resize(index, 64, signed));
+        let scaled = self.t.op_imm("mul", &wide, scale as u64);
+        self.t.op("add", &base, &scaled)
+    }
+
+    /// The first address in each row of a strided access, and the checks that `span` bytes from each are valid.
+    pub(super) fn global_rows(&mut self, access: Access, value: Value, span: u32) -> (Vec<V>, Vec<V>) {
+        let form = self.form(value);
         let (start, size) = (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
         let last = self.t.op_imm("sub", &size, span.into());
-        let (mut checks, mut pointers) = (Vec::new(), Vec::new());
+        let (mut checks, mut addresses) = (Vec::new(), Vec::new());
+        if u64::from(span) > SLACK {
+            checks.push(self.t.test_imm("icmp uge", &size, span.into()));
+        }
         for row in 0..form.bases() {
             let mut address = self.base(value, row);
             if let Shape::Indexed(Indexed { stride: Some(stride), signed, scale, .. }) = form.shape {
@@ -125,31 +154,27 @@ impl Emitter<'_> {
                     if signed { (i32::MIN.into(), i32::MAX.into()) } else { (0, i64::from(u32::MAX)) };
                 let test =
                     [["icmp uge", "icmp ule"], ["icmp sge", "icmp sle"]][usize::from(signed)][usize::from(reach > 0)];
-                checks.push(self.t.test_imm(test, &index, (if reach > 0 { greatest } else { least } - reach) as u64));
-                let wide = self.t.resize(&index, 64, signed);
-                let scaled = self.t.op_imm("mul", &wide, scale as u64);
-                address = self.t.op("add", &address, &scaled);
+                let unwrapped =
+                    self.t.test_imm(test, &index, (if reach > 0 { greatest } else { least } - reach) as u64);
+                checks.push(if reach.unsigned_abs() >> 32 == 0 { unwrapped } else { V::int(I1, 0) });
+                address = self.indexed_address(value, row, &index, signed, scale);
             }
             let address = self.t.op_imm("add", &address, i64::from(access.offset) as u64);
             let distance = self.t.op("sub", &address, &start);
             checks.push(self.t.test("icmp ule", &distance, &last));
             checks.extend(self.alignment_check(value, &address, access.offset, access.bytes()));
-            pointers.push(self.t.cast("inttoptr", &address, PTR));
+            addresses.push(address);
         }
-        if !form.shape.is_level() {
-            self.prefetch(value, &pointers, span);
-        }
-        let masks_narrow_stores = self.simd == Simd::Avx512;
-        if inst.results.is_empty()
-            && !form.shape.is_level()
-            && !self.all_active()
-            && access.size < 4
-            && !masks_narrow_stores
-        {
-            checks.push(self.t.test_imm("icmp eq", &self.mask, u64::MAX));
-            return self.checked(checks, inst, |e| e.store_rows(access, inst, &pointers, false));
-        }
+        (addresses, checks)
+    }
 
+    fn global(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+        let (address, span) = (inst.args[0], self.span(access, inst.args[0]));
+        let (addresses, checks) = self.global_rows(access, address, span);
+        let pointers: Vec<V> = addresses.iter().map(|address| self.t.cast("inttoptr", address, PTR)).collect();
+        if !self.shape(address).is_level() {
+            self.prefetch(address, &pointers, span);
+        }
         self.checked(checks, inst, |e| e.access_rows(access, inst, &pointers))
     }
 
@@ -208,7 +233,7 @@ impl Emitter<'_> {
     fn access_rows(&mut self, access: Access, inst: &Inst, pointers: &[V]) -> Vec<V> {
         let level = self.shape(inst.args[0]).is_level();
         match inst.results.first() {
-            Some(&result) => self.load_rows(access, level, self.form(result), pointers),
+            Some(&result) => self.load_rows(access, self.form(inst.args[0]), self.form(result), pointers),
             None if level => self.store_once(access, inst, &pointers[0]),
             None if self.all_active() => self.store_rows(access, inst, pointers, false),
             None => {
@@ -217,7 +242,11 @@ impl Emitter<'_> {
                 self.t.branch(&full, plain, masked);
                 for side in [plain, masked] {
                     self.t.start(side);
-                    self.aside(|e| e.store_rows(access, inst, pointers, side == masked));
+                    let can_mask = access.space == Space::Shared || access.size >= 4 || self.simd == Simd::Avx512;
+                    self.aside(|e| match side == masked && !(can_mask && access.count == 1) {
+                        true => e.scattered(access, inst),
+                        false => e.store_rows(access, inst, pointers, side == masked),
+                    });
                     self.t.jump(after);
                 }
                 self.t.start(after);
@@ -226,15 +255,25 @@ impl Emitter<'_> {
         }
     }
 
-    fn load_rows(&mut self, access: Access, level: bool, result: Form, pointers: &[V]) -> Vec<V> {
-        let stored = Ty::int(8 * u32::from(access.size)).times(if level { 0 } else { result.row });
+    fn load_rows(&mut self, access: Access, address: Form, result: Form, pointers: &[V]) -> Vec<V> {
+        let (level, pitch) = (address.shape.is_level(), address.step().unwrap_or(0) as u32 / u32::from(access.size));
+        let (stored, volatile) =
+            (Ty::int(8 * u32::from(access.size)).times(result.row * pitch), access.order.is_strong());
+        let whole: Vec<V> =
+            pointers.iter().filter(|_| !level).map(|pointer| self.t.load(stored, pointer, volatile)).collect();
         let mut element = |index: u8| -> Parts {
-            let mut read = |pointer: &V| {
-                let at = self.t.at(pointer, (index * access.size).into());
-                let bits = self.t.load(stored, &at, access.order.is_strong());
+            let mut read = |(row, pointer): (usize, &V)| {
+                let bits = match whole.get(row) {
+                    Some(all) if pitch == 1 => all.clone(),
+                    Some(all) => self.t.shuffle(all, all, result.row, |lane| lane * pitch + u32::from(index)),
+                    None => {
+                        let at = self.t.at(pointer, (index * access.size).into());
+                        self.t.load(stored, &at, volatile)
+                    }
+                };
                 self.t.resize(&bits, result.ty.bits(), false)
             };
-            let rows: Parts = pointers.iter().map(&mut read).collect();
+            let rows: Parts = pointers.iter().enumerate().map(&mut read).collect();
             match (level, result.shape) {
                 (true, Shape::Varying) => {
                     smallvec![self.spread(Form { shape: Shape::level(rows.len() > 1), ..result }, &rows)]
@@ -269,14 +308,19 @@ impl Emitter<'_> {
     }
 
     fn store_rows(&mut self, access: Access, inst: &Inst, pointers: &[V], masked: bool) -> Vec<V> {
-        let (vector, row) = (self.vector(inst.args[1]), self.row());
-        let (vector, flags) =
-            (self.t.resize(&vector, 8 * u32::from(access.size), false), masked.then(|| self.active()));
+        let (row, count) = (self.row(), u32::from(access.count));
+        let mut element = |&value: &Value| {
+            let vector = self.vector(value);
+            self.t.resize(&vector, 8 * u32::from(access.size), false)
+        };
+        let elements: Vec<V> = inst.args[1..].iter().map(&mut element).collect();
+        let (all, flags) = (self.t.concat(&elements), masked.then(|| self.active()));
         for (pointer, first) in pointers.iter().cycle().zip((0..32).step_by(row as usize)) {
-            let mut cut = |whole: &V| {
-                if row == 32 { whole.clone() } else { self.t.shuffle(whole, whole, row, |lane| first + lane) }
+            let mut cut = |whole: &V| match (row, count) {
+                (32, 1) => whole.clone(),
+                _ => self.t.shuffle(whole, whole, row * count, |at| first + at / count + at % count * 32),
             };
-            let (piece, flags) = (cut(&vector), flags.as_ref().map(cut));
+            let (piece, flags) = (cut(&all), flags.as_ref().map(cut));
             match flags {
                 None => self.t.store(&piece, pointer, access.order.is_strong()),
                 Some(flags) if access.space == Space::Shared => self.store_blended(&piece, pointer, &flags),

@@ -8,6 +8,7 @@ mod arithmetic;
 mod calls;
 mod collectives;
 mod control;
+mod irregular;
 mod memory;
 mod nearby;
 mod prefetch;
@@ -48,6 +49,8 @@ struct Segment {
     checked: FxHashMap<(Value, i32), Vec<V>>,
     /// For an index, by its name, and whether it is signed.
     windows: FxHashMap<(std::rc::Rc<str>, bool), nearby::Windows>,
+    /// For a vector, by its name, and a stride: whether the active lanes have it, and their base.
+    strided: FxHashMap<(std::rc::Rc<str>, i64), (V, V)>,
     /// Member masks whose members are known to be here.
     present: Vec<Option<Value>>,
 }
@@ -64,6 +67,8 @@ struct Emitter<'a> {
     segment: Segment,
     /// Code off the main path must not add to `segment`, as it does not dominate what follows.
     aside: bool,
+    /// A value that has been tested to have a better shape than its own, in the code at hand.
+    assumed: Option<(Value, Shape, Parts)>,
     warp: warps::Warp,
     /// The variables of values that other blocks read.
     homes: SecondaryMap<Value, Vec<V>>,
@@ -94,6 +99,7 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
         place: (Block::ENTRY, 0),
         mask: V::i32(0),
         aside: false,
+        assumed: None,
         segment,
         homes,
         inboxes,
@@ -120,7 +126,10 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
 
 impl Emitter<'_> {
     fn shape(&self, value: Value) -> Shape {
-        self.plan.shapes.of(&self.plan.function.values, value)
+        match self.assumed {
+            Some((tested, shape, _)) if tested == value => shape,
+            _ => self.plan.shapes.of(&self.plan.function.values, value),
+        }
     }
 
     fn form(&self, value: Value) -> Form {
@@ -181,7 +190,7 @@ impl Emitter<'_> {
         match inst.op {
             Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => self.pure(inst),
             Op::Special(special) => self.special(special, inst),
-            Op::Load(access) | Op::Store(access) => self.transfer(access, inst),
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => self.transfer(access, inst),
             Op::Barrier { .. } => self.barrier(inst),
             Op::Collective(collective) => self.collective(collective, inst),
             Op::ActiveMask => self.define(inst.results[0], [self.mask.clone()].into_iter().collect()),

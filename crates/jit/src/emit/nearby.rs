@@ -5,9 +5,9 @@
 
 use super::text::{I32, I64, PTR, Ty, V};
 use super::{Emitter, field};
-use crate::run::Task;
+
 use softwarp_ir::analysis::{Indexed, Shape};
-use softwarp_ir::{Access, Binary, Inst, Op, Space, Value};
+use softwarp_ir::{Access, Binary, Inst, Op, Value};
 use softwarp_machine::Simd;
 
 const GROUP: u32 = 8;
@@ -24,22 +24,21 @@ pub(super) struct Windows {
 }
 
 impl Emitter<'_> {
-    /// A load or store with no constant stride that suits it.
-    pub(super) fn irregular(&mut self, access: Access, inst: &Inst) {
+    /// Loads this way, if it is likely to work.
+    pub(super) fn nearby(&mut self, access: Access, inst: &Inst) -> Option<Vec<V>> {
         let address = inst.args[0];
-        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = self.shape(address) else {
-            return self.delegate(inst);
-        };
-        let plain =
-            matches!(access.space, Space::Global | Space::Generic) && !access.order.is_strong() && access.count == 1;
+        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = self.shape(address) else { return None };
+        let plain = matches!(inst.op, Op::Load(_))
+            && self.is_global(access, address)
+            && !access.order.is_strong()
+            && access.count == 1;
         if !plain
-            || inst.results.is_empty()
             || access.size > 4
             || scale != access.size.into()
             || self.simd == Simd::Baseline
             || !self.is_smooth(address, &mut 48)
         {
-            return self.delegate(inst);
+            return None;
         }
         let windows = self.windows(address, signed);
         let (start, size) = (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
@@ -71,10 +70,7 @@ impl Emitter<'_> {
             let groups: Vec<V> = pointers.iter().zip(&windows.places).map(&mut group).collect();
             vec![e.t.concat(&groups)]
         };
-        let gathered =
-            |e: &mut Self| e.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, true).remove(0).into_vec();
-        let vector = self.either(&fine, permuted, gathered).remove(0);
-        self.define_vector(inst.results[0], vector);
+        Some(self.either(&fine, permuted, |e| e.call_flat(inst, false)))
     }
 
     /// Whether a value is likely to change little from lane to lane: it comes from the thread's index, not from memory,

@@ -1,11 +1,8 @@
-//! Asks for memory before it is needed.
-//!
-//! A GPU hides the wait for memory behind other warps. Here each access remembers, in its warp's frame, the address
-//! that it had last time, and prefetches some such steps ahead: later iterations in a loop, else the next block's.
+//! Asks for memory before it is needed, where the processor's own prefetcher cannot see the pattern.
 
 use super::Emitter;
 use super::text::{I64, V};
-use softwarp_ir::{Op, Value};
+use softwarp_ir::{Binary, Op, Special, Value};
 
 const LINE: u32 = 64;
 
@@ -13,46 +10,42 @@ impl Emitter<'_> {
     /// `pointers` are the starts of the rows that `address` reaches, each of `span` bytes.
     pub(super) fn prefetch(&mut self, address: Value, pointers: &[V], span: u32) {
         let plan = self.plan;
-        let steps = match plan.flow.innermost(self.place.0) {
+        let distance = match plan.flow.innermost(self.place.0) {
             Some(around) if plan.homes[address].is_none_or(|home| !around.contains(home)) => return,
-            // At a barrier, all the other warps get their turn before the next iteration.
-            Some(around)
-                if around
-                    .blocks()
-                    .flat_map(|block| &plan.function.blocks[block].insts)
-                    .any(|inst| matches!(inst.op, Op::Barrier { .. })) =>
-            {
-                1
+            Some(around) if plan.barriers.iter().any(|&(block, _)| around.contains(block)) => {
+                self.last_step(&pointers[0])
             }
-            Some(_) => tune("LOOP", 8),
-            None => tune("BLK", 1),
+            // A warp runs its whole loop, striding through memory, and the next warp then wants what lies just beyond.
+            Some(_) if self.row() == 32 => V::int(I64, span.max(LINE).into()),
+            None if self.leaps_with_block(address, false, &mut 64) => self.last_step(&pointers[0]),
+            _ => return,
         };
-        if tune("NEXT", 0) > 0 && steps == tune("LOOP", 8) {
-            for pointer in pointers {
-                for line in (0..span).step_by(64) {
-                    let at = self.t.at(pointer, (span.max(64) + line).into());
-                    self.t.intrinsic_effect("prefetch.p0", &[&at, &V::i32(0), &V::i32(2), &V::i32(1)]);
-                }
-            }
-        }
-        if steps == 0 {
-            return;
-        }
-        let offset = self.map.reserve(8);
-        let (slot, now) = (self.in_frame(offset), self.t.cast("ptrtoint", &pointers[0], I64));
-        let before = self.t.load(I64, &slot, false);
-        self.t.store(&now, &slot, false);
-        let step = self.t.op("sub", &now, &before);
-        let distance = self.t.op_imm("mul", &step, steps);
         for pointer in pointers {
             let ahead = self.t.offset(pointer, &distance);
             for line in (0..span).step_by(LINE as usize) {
                 let at = self.t.at(&ahead, line.into());
-                self.t.intrinsic_effect("prefetch.p0", &[&at, &V::i32(0), &V::i32(tune("LOC", 3) as u32), &V::i32(1)]);
+                self.t.intrinsic_effect("prefetch.p0", &[&at, &V::i32(0), &V::i32(2), &V::i32(1)]);
             }
         }
     }
-}
-pub fn tune(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+
+    /// How far the access has moved since this warp last made it, be that in an earlier block.
+    fn last_step(&mut self, pointer: &V) -> V {
+        let offset = self.map.reserve(8);
+        let (slot, now) = (self.in_frame(offset), self.t.cast("ptrtoint", pointer, I64));
+        let before = self.t.load(I64, &slot, false);
+        self.t.store(&now, &slot, false);
+        self.t.op("sub", &now, &before)
+    }
+
+    /// Whether `%ctaid.x` reaches the value through a factor that is not known, such as a pitch.
+    fn leaps_with_block(&self, value: Value, scaled: bool, budget: &mut u32) -> bool {
+        let Some(inst) = self.plan.definitions[value].filter(|inst| inst.op.is_pure() && *budget > 0) else {
+            return false;
+        };
+        *budget -= 1;
+        let scaled = scaled || inst.op == Op::Binary(Binary::Mul) && self.constant(inst.args[1]).is_none();
+        scaled && inst.op == Op::Special(Special::Block(0))
+            || inst.args.iter().any(|&arg| self.leaps_with_block(arg, scaled, budget))
+    }
 }

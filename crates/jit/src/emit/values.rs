@@ -89,7 +89,8 @@ impl Emitter<'_> {
         if let Some(bits) = self.constant(value) {
             return smallvec![V::int(Ty::of(form.ty), bits)];
         }
-        if let Some(parts) = self.segment.parts.get(&value) {
+        let assumed = self.assumed.as_ref().filter(|(tested, ..)| *tested == value).map(|(.., parts)| parts);
+        if let Some(parts) = assumed.or(self.segment.parts.get(&value)) {
             return parts.clone();
         }
         let parts = if self.plan.resident[value] {

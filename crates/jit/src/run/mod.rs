@@ -3,17 +3,19 @@
 #[cfg(target_arch = "x86_64")]
 mod gather;
 mod handover;
+#[cfg(target_arch = "x86_64")]
+mod locate;
 mod sites;
 
 pub use handover::Handover;
-pub use sites::{Site, Task};
+pub use sites::{Site, Task, has_mover};
 
 use crate::layout::Form;
 use crate::link::Code;
 use softwarp_interp::Interpreter;
 use softwarp_ir::analysis::Geometry;
 use softwarp_ir::{self as ir, Kernel, SecondaryMap, Value};
-use softwarp_machine::{Block, Engine, Fault, Footprint, Lanes, Launch, Outcome, Simd};
+use softwarp_machine::{Block, Engine, Fault, Footprint, Lanes, Launch, Outcome, SLACK, Simd};
 use std::sync::OnceLock;
 
 /// What compiled code returns when all warps have exited.
@@ -70,7 +72,7 @@ impl Map {
 #[repr(C)]
 pub struct Context {
     pub memory_start: u64,
-    /// At least a row's bytes, so that subtracting those cannot wrap.
+    /// At least [`SLACK`], so that subtracting the bytes of a row cannot wrap.
     pub memory_size: u64,
     pub shared_size: u64,
     pub stop: *const u32,
@@ -141,7 +143,7 @@ impl Compiled {
         let memory = launch.memory.valid();
         let context = Context {
             memory_start: memory.start,
-            memory_size: (memory.end - memory.start).max(size_of::<Lanes>() as u64),
+            memory_size: (memory.end - memory.start).max(SLACK),
             shared_size: block.shared_size().into(),
             stop: launch.stop.as_ptr(),
             sites: self.map.sites.as_ptr(),

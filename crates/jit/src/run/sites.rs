@@ -2,7 +2,8 @@
 
 use super::Context;
 use crate::layout::{Form, lane_of};
-use softwarp_ir::{Binary, Collective, Loc, Op, Type, eval};
+use softwarp_ir::analysis::Shape;
+use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
 use softwarp_machine::{FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -10,6 +11,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub enum Task {
     /// To run an instruction.
     Run(Op, Loc),
+    /// To move the data of an access whose address has been replaced by checked offsets and their start.
+    Located(Op),
     /// To check the active lanes of loads and stores that share an address. The result is that address, with the
     /// `harmless` base in each row that is idle or at fault.
     Verify { accesses: Vec<(Op, Loc)>, harmless: u32 },
@@ -27,20 +30,35 @@ pub struct Site {
     pub args: Vec<Form>,
     pub results: Vec<Form>,
     /// Whether anything reads the results.
-    pub results_used: bool,
-    /// Whether it is a shared access that no thread can get wrong.
-    pub in_bounds: bool,
+    pub(super) results_used: bool,
 }
 
 impl Site {
-    pub fn new(task: Task, args: Vec<Form>, results: Vec<Form>, simd: Simd) -> Site {
-        let mut site = Site { handler: general, task, args, results, results_used: true, in_bounds: false };
+    pub fn new(task: Task, args: Vec<Form>, results: Vec<Form>, results_used: bool, simd: Simd) -> Site {
+        let special = match task {
+            // The machine does better than lane by lane when all lanes update one address.
+            Task::Run(Op::Atomic(_, access), _) if access.space != Space::Shared && args[0].shape.is_level() => None,
+            Task::Run(op, _) | Task::Located(op) => mover(op, results.first().map(|form| form.shape), simd),
+            Task::Verify { .. } => None,
+        };
         #[cfg(target_arch = "x86_64")]
-        if simd >= Simd::Avx2 {
-            site.handler = super::gather::handler(&site).unwrap_or(general_avx2);
-        }
-        site
+        let special = special.or((simd >= Simd::Avx2).then_some(general_avx2 as Handler));
+        Site { handler: special.unwrap_or(general), task, args, results, results_used }
     }
+}
+
+#[allow(unused_variables)]
+fn mover(op: Op, result: Option<Shape>, simd: Simd) -> Option<Handler> {
+    #[cfg(target_arch = "x86_64")]
+    if simd >= Simd::Avx2 {
+        return super::gather::handler(op, result);
+    }
+    None
+}
+
+/// Whether an access with results of this shape can be a [`Task::Located`].
+pub fn has_mover(op: Op, result: Option<Shape>, simd: Simd) -> bool {
+    mover(op, result, simd).is_some()
 }
 
 impl Context {
@@ -87,6 +105,7 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
     if context.fault.is_none() {
         let work = AssertUnwindSafe(|| match &site.task {
             &Task::Run(op, loc) => run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc)),
+            Task::Located(_) => unreachable!("only a mover is given checked offsets"),
             Task::Verify { accesses, .. } => accesses
                 .iter()
                 .try_for_each(|&(op, loc)| verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))),
@@ -110,8 +129,8 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
             }
         }
         // Zero is within the bounds that the code assumes of any result.
-        Task::Run(..) if served == 0 => results.fill(Lanes::ZERO),
-        Task::Run(..) => site.results.iter().zip(results).for_each(|(form, result)| form.compress(result, mask)),
+        _ if served == 0 => results.fill(Lanes::ZERO),
+        _ => site.results.iter().zip(results).for_each(|(form, result)| form.compress(result, mask)),
     }
 }
 
