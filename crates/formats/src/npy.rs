@@ -7,27 +7,51 @@ use crate::{Array, ByteOrder, DType, Error, Result, limits, quote};
 /// The bytes that every such file starts with.
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// Parses a file's contents. Booleans come as `u8`, and complex numbers as a last axis of two floats.
-pub fn parse(mut bytes: Vec<u8>) -> Result<Array> {
-    let (header, start) = split_header(&bytes)?;
-    let (dtype, order, parts) = parse_descr(value_of(&header, "descr")?)?;
-    let mut shape = parse_shape(value_of(&header, "shape")?)?;
-    let column_major = match value_of(&header, "fortran_order")? {
-        value if value.starts_with("True") => true,
-        value if value.starts_with("False") => false,
-        _ => return Err(Error::invalid("the header's `fortran_order` is neither True nor False")),
-    };
-    let axes = shape.len();
-    shape.extend((parts > 1).then_some(parts));
+/// What a file says before its data.
+#[derive(Clone, Debug)]
+pub struct Header {
+    /// The type of the values. Booleans come as `u8`.
+    pub dtype: DType,
+    /// Their byte order.
+    pub order: ByteOrder,
+    /// Whether each element is two floats, which the shape then has as its last axis.
+    pub is_complex: bool,
+    /// Where the data starts.
+    pub start: usize,
+    shape: Vec<usize>,
+    column_major: bool,
+}
 
-    let (needed, found) = (Array::byte_size(dtype, &shape)?, bytes.len() - start);
-    if found != needed {
-        let fault = if found < needed { "is cut short" } else { "has more data after the array" };
-        return Err(Error::invalid(format!("the file {fault}: {dtype}{shape:?} takes {needed} bytes, not {found}")));
+impl Header {
+    /// Parses the first `bytes` of a file of `length` bytes, and checks that the data fills the rest.
+    pub fn parse(bytes: &[u8], length: u64) -> Result<Self> {
+        let (header, start) = split_header(bytes)?;
+        let (dtype, order, is_complex) = parse_descr(value_of(&header, "descr")?)?;
+        let mut shape = parse_shape(value_of(&header, "shape")?)?;
+        shape.extend(is_complex.then_some(2));
+        let column_major = match value_of(&header, "fortran_order")? {
+            value if value.starts_with("True") => true,
+            value if value.starts_with("False") => false,
+            _ => return Err(Error::invalid("the header's `fortran_order` is neither True nor False")),
+        };
+        let (needed, found) = (Array::byte_size(dtype, &shape)? as u64, length.saturating_sub(start as u64));
+        if found != needed {
+            let fault = if found < needed { "is cut short" } else { "has more data after the array" };
+            return Err(Error::invalid(format!(
+                "the file {fault}: {dtype}{shape:?} takes {needed} bytes, not {found}"
+            )));
+        }
+        Ok(Self { dtype, order, is_complex, start, shape, column_major })
     }
+}
+
+/// Parses a file's contents.
+pub fn parse(mut bytes: Vec<u8>) -> Result<Array> {
+    let Header { dtype, order, is_complex, start, shape, column_major } = Header::parse(&bytes, bytes.len() as u64)?;
     bytes.drain(..start);
-    if column_major && axes > 1 && needed > 0 {
-        bytes = to_row_major(&bytes, &shape[..axes], dtype.size() * parts)?;
+    let axes = shape.len() - usize::from(is_complex);
+    if column_major && axes > 1 && !bytes.is_empty() {
+        bytes = to_row_major(&bytes, &shape[..axes], dtype.size() << u8::from(is_complex))?;
     }
     Array::from_raw(dtype, order, bytes)?.reshape(shape)
 }
@@ -54,26 +78,21 @@ fn value_of<'a>(header: &'a str, key: &str) -> Result<&'a str> {
     value.map(str::trim_start).ok_or_else(|| Error::invalid(format!("the header has no `{key}`")))
 }
 
-/// The type, its byte order, and how many of it make an element.
-fn parse_descr(value: &str) -> Result<(DType, ByteOrder, usize)> {
+/// The type, its byte order, and whether two of it make a complex element.
+fn parse_descr(value: &str) -> Result<(DType, ByteOrder, bool)> {
     let Some((descr, _)) = value.strip_prefix('\'').and_then(|rest| rest.split_once('\'')) else {
         return Err(Error::unsupported("an array of records; save one field, or view it as numpy.uint8"));
     };
     let order = if descr.starts_with('>') { ByteOrder::Big } else { ByteOrder::Little };
-    let (code, parts) = match descr.trim_start_matches(['<', '>', '|', '=']) {
-        "b1" => ("u1", 1),
-        "c8" => ("f4", 2),
-        "c16" => ("f8", 2),
-        code => (code, 1),
+    let (code, is_complex) = match descr.trim_start_matches(['<', '>', '|', '=']) {
+        "b1" => ("u1", false),
+        "c8" => ("f4", true),
+        "c16" => ("f8", true),
+        code => (code, false),
     };
     let dtype = DType::ALL.into_iter().find(|&dtype| type_code(dtype).is_some_and(|known| known == code));
     let refusal = || Error::unsupported(format!("the NumPy type {}; convert it with astype", quote(descr)));
-    Ok((dtype.ok_or_else(refusal)?, order, parts))
-}
-
-/// Whether the file's elements are complex, which [`parse`] hides.
-pub fn is_complex(bytes: &[u8]) -> bool {
-    split_header(bytes).and_then(|(header, _)| parse_descr(value_of(&header, "descr")?)).is_ok_and(|descr| descr.2 == 2)
+    Ok((dtype.ok_or_else(refusal)?, order, is_complex))
 }
 
 fn type_code(dtype: DType) -> Option<String> {

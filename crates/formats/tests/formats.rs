@@ -35,7 +35,11 @@ fn tables_in_every_dress_give_the_same_values() {
 #[test]
 fn doubtful_tables_are_refused_at_their_line() {
     for (text, expected) in [
-        ("1,2\n3\n", "line 2: this row has 1 cells"),
+        ("1,2\n3\n", "line 2: this row ends after column 1 of 2"),
+        ("value\nabout 1.5\n2\n", "line 2: `about`"),
+        ("value\n#REF!\n2\n", "line 2: `#REF!`"),
+        ("value\n１．５\n2\n", "line 2: `１．５`"),
+        (",7,8\n4,5,6\n", "line 2: column 1 is empty in line 1"),
         ("1,2,3\n4,,6\n", "line 2: column 2 is empty"),
         ("1.2x\n3\n", "line 1: `1.2x` in column 1 is not a number"),
         ("NA\n3\n", "line 1: `NA` in column 1"),
@@ -59,6 +63,17 @@ fn options_settle_the_doubt() {
     for column in ["Mass", "mass", "2"] {
         let options = Options { column: Some(column.into()), ..Options::default() };
         assert_eq!(values(&table("name,Mass,note\n\"a, b\",3,\nc,4,fine\n", &options).unwrap()), [3.0, 4.0]);
+    }
+}
+
+#[test]
+fn a_chosen_column_neither_loses_a_row_nor_counts_a_total() {
+    let options = Options { column: Some("mass".into()), ..Options::default() };
+    for (text, expected) in
+        [("name,mass\na,\nb,2\n", "line 2: this row ends"), ("name,mass\na,2\nTotal,2\n", "line 3: the row `Total`")]
+    {
+        let message = table(text, &options).unwrap_err().to_string();
+        assert!(message.contains(expected), "{text:?}: {message}");
     }
 }
 

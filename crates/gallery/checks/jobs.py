@@ -59,10 +59,10 @@ def blocks(threads: int, block: int) -> int:
     return -(-threads // block)
 
 
-def flow(populations: Array, viscosity: float, steps: int) -> Job:
+def flow(populations: Array, viscosity: float, steps: int, threads: int = 256) -> Job:
     """A box with bounce-back on every side. The state after an even number of steps is `even`."""
     _, height, width = populations.shape
-    cells, threads = width * height, 256
+    cells = width * height
     plane = (blocks(cells, 32) | 1) * 32
     plain = np.pad(np.ones((height - 2, width - 2), np.uint8), 1).ravel()
     edges = np.flatnonzero(plain == 0).astype(i32)
@@ -81,7 +81,7 @@ def flow(populations: Array, viscosity: float, steps: int) -> Job:
     for step in range(steps):
         args = [*(("odd", "even") if step % 2 else ("even", "odd")), "plain", i32(width), i32(plane), "edges", "ruled"]
         args += ["rules", i32(len(edges)), i32(edge_blocks), i32(0), f32(0), f32(1), f32(1 / (3 * viscosity + 0.5))]
-        job.launches.append(("flow_step", [edge_blocks + blocks(cells, threads)], [threads], [*args, u32(step), "alarm"]))
+        job.launches.append(("flow_step", [edge_blocks + blocks(cells, threads)], [32, threads // 32], [*args, u32(step), "alarm"]))
     return job
 
 
@@ -126,7 +126,7 @@ def resize(picture: Array, width: int, height: int, name: str) -> Job:
     return job
 
 
-def product(values: Array, threads: int = 256, per_thread: int = 64) -> Job:
+def product(values: Array, threads: int = 256, per_thread: int = 256) -> Job:
     grid = blocks(len(values), threads * per_thread)
     args = ["values", i32(len(values)), i32(threads * per_thread), "partials"]
     buffers = {"values": values, "partials": np.zeros((grid * threads // 32, 3))}
@@ -141,9 +141,7 @@ def packed(lists: list[Array]) -> dict[str, Array]:
 FORCE_LENGTH = 16.0
 
 
-def forces(
-    sites: Array, charges: Array, lists: list[Array], table: Array, bonded: Array, settings: Array, lanes: int = 8
-) -> Job:
+def forces(sites: Array, charges: Array, lists: list[Array], table: Array, bonded: Array, settings: Array, lanes: int = 8) -> Job:
     """`table` has the squared cutoff, m, n, both factors and the shift of each pair of types. `settings` has the squared
     Coulomb cutoff, Coulomb's constant and the Ewald parameter. Forces in `results` are times FORCE_LENGTH."""
     length, (cut, m, n, repel, attract, shift) = FORCE_LENGTH, np.moveaxis(table.astype(f64), -1, 0)

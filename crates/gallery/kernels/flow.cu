@@ -75,6 +75,7 @@ __device__ __forceinline__ void watch(Fluid m, unsigned step, int cell, unsigned
 
 // `plain` is 1 for each cell that pulls from its neighbours, and is padded to whole blocks. `edge_ruled` has a bit for
 // each direction that has a rule. The first `outlets` edge cells are the outlet's, and `inflow` enters at full ramp.
+// Blocks are 32 threads wide.
 extern "C" __global__ void flow_step(const float *__restrict__ before, float *__restrict__ after,
                                      const unsigned char *__restrict__ plain, int width, int plane,
                                      const int *__restrict__ edge_cell, const unsigned *__restrict__ edge_ruled,
@@ -83,7 +84,7 @@ extern "C" __global__ void flow_step(const float *__restrict__ before, float *__
                                      unsigned long long *alarm) {
     float f[Q];
     if ((int)blockIdx.x >= edge_blocks) {
-        int cell = (blockIdx.x - edge_blocks) * blockDim.x + threadIdx.x;
+        int cell = ((blockIdx.x - edge_blocks) * blockDim.y + threadIdx.y) * 32 + threadIdx.x;
         if (!plain[cell]) return;
         const float *here = before + cell;
 #pragma unroll
@@ -92,12 +93,12 @@ extern "C" __global__ void flow_step(const float *__restrict__ before, float *__
         return;
     }
 
-    int edge = blockIdx.x * blockDim.x + threadIdx.x, lane = threadIdx.x % 32;
+    int warp = blockIdx.x * blockDim.y + threadIdx.y, lane = threadIdx.x, edge = warp * 32 + lane;
     int densities = Q * plane, velocities = densities + edges;
 
     // The outlet has the density of a plane wave that carries the excess outflow away, so sound is not reflected.
     float outlet_density = 0.0f;
-    if (edge - lane < outlets) {
+    if (warp * 32 < outlets) {
         float outflow = 0.0f;
         for (int first = 0; first < outlets; first += 32)
             if (first + lane < outlets) outflow += before[velocities + first + lane];
@@ -110,7 +111,7 @@ extern "C" __global__ void flow_step(const float *__restrict__ before, float *__
 #pragma unroll
     for (int k = 0; k < Q; k++) {
         if (ruled >> k & 1) {
-            const Rules &rule = rules[edge / 32 * Q + k];
+            const Rules &rule = rules[warp * Q + k];
             f[k] = rule.weight[0][lane] * before[rule.source[0][lane]] +
                    rule.weight[1][lane] * before[rule.source[1][lane]] + rule.driven[lane] * ramp +
                    rule.open[lane] * outlet_density;

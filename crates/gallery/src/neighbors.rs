@@ -48,6 +48,12 @@ pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Prog
     let (kept, counts) = (device.zeros::<u32>(lists.entries.len())?, device.zeros::<i32>(atoms.len())?);
     let select = lists.module.kernel("neighbors_select")?;
 
+    let id = |atom: u32| atoms[atom as usize].id;
+    let key = |pair: &Pair| (pair.atoms.map(id), pair.distance.to_bits());
+    let site_ids = sites.map(|site| id(site.atom))?;
+    let mut by_id: Vec<usize> = (0..atoms.len()).collect();
+    by_id.sort_unstable_by_key(|&slot| site_ids[sites.own[slot] as usize]);
+
     let mut pairs = Vec::new();
     for form in (0..3).filter(|form| forms.contains(form)) {
         progress.advance(1 + form as u64, Some(4), "stages");
@@ -72,21 +78,28 @@ pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Prog
                 &counts,
             ],
         )?;
-        let kept = kept.to_vec()?;
-        for ((&own, &start), count) in sites.own.iter().zip(&starts).zip(counts.to_vec()?) {
-            let first = &sites.all[own as usize];
-            limits::reserve(&mut pairs, count as usize)?;
-            for &site in &kept[start as usize..][..count as usize] {
-                let second = &sites.all[site as usize];
-                // Of an atom's own images, which come in opposite pairs, take the one that is sorted after it.
-                if (atoms[first.atom as usize].id, own as u32) < (atoms[second.atom as usize].id, site) {
-                    let squared: f64 = (0..3).map(|axis| (first.position[axis] - second.position[axis]).powi(2)).sum();
-                    pairs.push(Pair { atoms: [first.atom, second.atom], distance: squared.sqrt(), form: form as u8 });
+        let (kept, counts) = (kept.to_vec()?, counts.to_vec()?);
+        for &slot in &by_id {
+            let (own, list) = (sites.own[slot] as usize, &kept[starts[slot] as usize..][..counts[slot] as usize]);
+            let (first, done) = (&sites.all[own], pairs.len());
+            limits::reserve(&mut pairs, list.len())?;
+            for site in list.iter().map(|&site| site as usize).filter(|&site| site_ids[site] >= site_ids[own]) {
+                let second = &sites.all[site];
+                let [x, y, z] = [0, 1, 2].map(|axis| second.position[axis] - first.position[axis]);
+                // Of an atom's own images, which come in opposite pairs, take the upper one.
+                if second.atom != first.atom || [z, y, x] > [0.0; 3] {
+                    pairs.push(Pair {
+                        atoms: [first.atom, second.atom],
+                        distance: (x * x + y * y + z * z).sqrt(),
+                        form: form as u8,
+                    });
                 }
             }
+            pairs[done..].sort_unstable_by_key(key);
         }
     }
-    pairs.sort_unstable_by_key(|pair| (pair.atoms.map(|atom| atoms[atom as usize].id), pair.distance.to_bits()));
+    // Each form's pairs are in order already, so this only merges them.
+    pairs.sort_by_key(key);
     Ok(pairs)
 }
 

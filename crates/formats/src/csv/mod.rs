@@ -36,6 +36,32 @@ struct Layout {
     first_line: usize,
     width: usize,
     columns: std::ops::Range<usize>,
+    /// How many columns on the left are left out only because they are empty.
+    margin: usize,
+}
+
+impl Layout {
+    /// Refuses a row that would lose values in silence, or add some that are none.
+    fn check(&self, cells: &[&str]) -> Result<()> {
+        const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "subtotal", "average", "mean"];
+        let (found, width, first) = (cells.len(), self.width, self.first_line);
+        if found > width {
+            return Err(Error::invalid(format!("this row has {found} cells, but the table has {width} columns")));
+        }
+        if found < self.columns.end {
+            return Err(Error::invalid(format!("this row ends after column {found} of {width}")));
+        }
+        if let Some(column) = cells[..self.margin].iter().position(|cell| !cell.is_empty()) {
+            return Err(Error::invalid(format!("column {} is empty in line {first}, but not here", column + 1)));
+        }
+        if self.columns.start > 0
+            && SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(cells[0].trim_end_matches(':')))
+        {
+            let message = format!("the row {} seems to sum up the others; delete it, or rename it", quote(cells[0]));
+            return Err(Cause::Ambiguous(message).into());
+        }
+        Ok(())
+    }
 }
 
 /// Parses decoded text into an array of rows and columns, or of one axis if there is one column.
@@ -47,12 +73,7 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
             if line < layout.first_line {
                 return Ok(true);
             }
-            if cells.len() > layout.width || cells.len() < layout.columns.end {
-                let (found, width, first) = (cells.len(), layout.width, layout.first_line);
-                return Err(Error::invalid(format!(
-                    "this row has {found} cells, but the table from line {first} has {width}"
-                )));
-            }
+            layout.check(cells)?;
             layout.columns.clone().try_fold(true, |go_on, column| Ok(go_on && visit(column, cells[column])?))
         })
     };
@@ -109,7 +130,8 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
     let mut header: Vec<String> = Vec::new();
     // The first row that holds a value: its line, its width and its empty cells on the left.
     let mut start = None;
-    let mut seen = 0;
+    let (mut seen, mut header_line) = (0, 0);
+    let wanted = options.column.as_deref().unwrap_or_default();
     separator.each_row(text, |line, cells| {
         seen += 1;
         let margin = cells.iter().take_while(|cell| cell.is_empty()).count();
@@ -117,15 +139,21 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         // pandas heads its index with nothing, and unnamed columns with 0, 1, 2.
         let numbered =
             margin == 1 && cells.len() > 2 && cells[1..].iter().zip(0..).all(|(cell, n)| cell.parse() == Ok(n));
-        if start.is_none() && numbered || values == 0 && start.is_none_or(|(_, width, _)| cells.len() >= width) {
-            header = cells.iter().map(|&cell| cell.to_owned()).collect();
+        // Right under a header, a row of text may be data with a faulty value.
+        let is_under = line == header_line + 1 && cells.len() <= header.len();
+        let is_faulty = is_under && cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
+        let is_settled = !wanted.is_empty() && header.iter().any(|name| name.eq_ignore_ascii_case(wanted));
+        let may_head = |width| cells.len() > width || cells.len() == width && wanted.parse::<usize>().is_err();
+        let heads = values == 0 && !is_faulty && !is_settled && start.is_none_or(|(_, width, _)| may_head(width));
+        if heads || start.is_none() && numbered {
+            (header, header_line) = (cells.iter().map(|&cell| cell.to_owned()).collect(), line);
             // Above a header, a row such as `Exported,2024` was part of the title.
             start = None;
             return Ok(true);
         }
         let all_values = margin + values == cells.len();
         start.get_or_insert((line, cells.len(), margin));
-        Ok(!all_values && seen < MAX_TITLE_ROWS && header.len() != cells.len())
+        Ok(!all_values && !is_settled && seen < MAX_TITLE_ROWS && header.len() != cells.len())
     })?;
     let (first_line, mut width, margin) = start.ok_or_else(|| Error::invalid("the file holds no numbers"))?;
 
@@ -152,7 +180,8 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         None if header.is_empty() => margin..width,
         None => unnamed.min(margin + 1)..width,
     };
-    Ok(Layout { first_line, width, columns })
+    let margin = if options.column.is_none() && header.is_empty() { margin } else { 0 };
+    Ok(Layout { first_line, width, columns, margin })
 }
 
 fn find_column(wanted: &str, header: &[String], width: usize) -> Result<usize> {

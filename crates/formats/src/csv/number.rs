@@ -58,8 +58,9 @@ pub(super) fn is_number(cell: &str) -> bool {
 pub(super) fn is_value(cell: &str) -> bool {
     const MISSING: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "-", "?"];
     let unsigned = cell.trim_start_matches(['-', '+', '.', '(', '$', '€', '£', '\u{2212}']);
-    let mistyped = unsigned.starts_with(|c: char| c.is_ascii_digit())
+    let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
+    let mistyped = unsigned.starts_with(char::is_numeric)
         && cell.chars().filter(|c| c.is_alphabetic()).count() <= 1
         && !unsigned.contains(['/', ':', '-']);
-    mistyped || is_number(cell) || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
+    mistyped || is_error || is_number(cell) || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }

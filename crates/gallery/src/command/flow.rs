@@ -33,19 +33,17 @@ pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<Stri
 
     terminal.catch_interrupts()?;
     let summary = flow::run(target, &scene, &args.out, resume, terminal).map_err(|error| error.in_file(&args.scene));
+    terminal.clear();
     if let Err(Error::Interrupted) = summary {
-        terminal.clear();
         note(format_args!("saved {}; go on with --resume", own_checkpoint.display()));
     }
-    Ok(if args.json { format!("{:#}\n", serde_json::json!(summary?)) } else { report(&summary?) })
+    let summary = summary?;
+    terminal.remark(format_args!("{:.0} million cell updates a second", summary.cell_updates_per_second / 1e6));
+    Ok(if args.json { format!("{:#}\n", serde_json::json!(summary)) } else { report(&summary) })
 }
 
 fn report(summary: &Summary) -> String {
-    let rate = summary.cell_updates_per_second / 1e6;
-    let mut text = format!(
-        "{} steps to time {}, at {rate:.0} million cell updates a second\n",
-        summary.steps, summary.time as f32
-    );
+    let mut text = format!("{} steps, to time {}\n", summary.steps, summary.time as f32);
     for body in &summary.bodies {
         text += &format!("{}, from time {} on:\n", body.name, summary.average_from as f32);
         for (name, load) in [("drag", body.drag), ("lift", body.lift), ("torque", body.torque)] {

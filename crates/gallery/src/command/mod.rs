@@ -41,11 +41,19 @@ impl Terminal {
 
     /// From now on a first Ctrl-C only asks the work to stop, so that it can tidy up. A second one ends the program.
     pub fn catch_interrupts(&self) -> Result<()> {
+        // Not so a second SIGTERM, as `timeout` always sends two.
+        signal_hook::flag::register_conditional_default(SIGINT, self.interrupted.clone())?;
         for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, self.interrupted.clone())?;
             signal_hook::flag::register(signal, self.interrupted.clone())?;
         }
         Ok(())
+    }
+
+    /// Says something about the work itself, unless asked to be quiet.
+    pub fn remark(&self, message: fmt::Arguments) {
+        if self.due.is_some() {
+            note(message);
+        }
     }
 
     /// Takes the line of progress away.

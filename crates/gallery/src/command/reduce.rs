@@ -1,13 +1,15 @@
 //! `softwarp-gallery reduce`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use serde_json::json;
 use softwarp_formats::{
-    Array, ByteOrder, DType, Error as FileError, Format, LoadOptions, Number, csv, extension, limits, npy, read_bytes,
+    ByteOrder, DType, Error as FileError, Format, LoadOptions, csv, extension, limits, npy, read_bytes,
 };
-use softwarp_gallery::reduce::{Operation, reduce};
+use softwarp_gallery::reduce::{Operation, Source, Values, reduce};
 use softwarp_gallery::{Result, Target};
 
 use super::{Terminal, note};
@@ -53,19 +55,19 @@ enum Decimal {
 }
 
 pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<String> {
-    let array = load(args).map_err(|error| error.in_file(&args.file))?;
-    let is_rounded = |number| matches!(number, Number::Int(value) if value as f64 as i128 != value);
-    if matches!(array.dtype(), DType::I64 | DType::U64) && array.numbers().any(is_rounded) {
-        note(format_args!("warning: integers above 2^53 are rounded to the nearest f64"));
+    let mut values = load(args).map_err(|error| error.in_file(&args.file))?;
+    let result = reduce(target, &mut values, args.op, terminal).map_err(|error| error.in_file(&args.file))?;
+    if values.were_rounded() {
+        terminal.clear();
+        note(format_args!("warning: integers above 2^53 were rounded to the nearest f64"));
     }
-    let result = reduce(target, &array, args.op, terminal).map_err(|error| error.in_file(&args.file))?;
     if !args.json {
         return Ok(format!("{result}\n"));
     }
     let (mantissa, exponent) = result.to_decimal();
     let report = json!({
         "op": args.op.name(),
-        "count": array.len(),
+        "count": values.len(),
         "value": result.to_f64(),
         "mantissa": mantissa,
         "exponent": exponent,
@@ -74,16 +76,14 @@ pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<Stri
     Ok(format!("{report:#}\n"))
 }
 
-fn load(args: &Args) -> softwarp_formats::Result<Array> {
-    let named = match Format::of(&args.file) {
+fn load(args: &Args) -> Result<Values> {
+    let kind = match Format::of(&args.file) {
+        _ if args.format.is_some() => args.format,
         Format::Npy => Some(Kind::Npy),
         Format::Csv => Some(Kind::Csv),
-        Format::Picture(_) if args.format.is_none() => {
-            return Err(FileError::unsupported("a picture; use .npy, CSV or raw values"));
-        }
-        _ => None,
+        Format::Picture(_) => return Err(FileError::unsupported("a picture; use .npy, CSV or raw values").into()),
+        Format::Raw => None,
     };
-    let kind = args.format.or(named);
     let only_for = |wanted: Kind, flags: &str, given: bool| {
         let is_misplaced = given && kind.unwrap_or(Kind::Raw) != wanted;
         if is_misplaced {
@@ -94,43 +94,57 @@ fn load(args: &Args) -> softwarp_formats::Result<Array> {
     };
     only_for(Kind::Csv, "--column and --decimal", args.column.is_some() || args.decimal.is_some())?;
     only_for(Kind::Raw, "--dtype and --big-endian", args.dtype.is_some() || args.big_endian)?;
-    if kind == Some(Kind::Csv) {
-        let decimal = args.decimal.map(|mark| match mark {
-            Decimal::Point => csv::Decimal::Point,
-            Decimal::Comma => csv::Decimal::Comma,
-        });
-        let csv = csv::Options { column: args.column.clone(), decimal };
-        return softwarp_formats::load(
-            &args.file,
-            &LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() },
-        );
-    }
+    if kind == Some(Kind::Csv) { table(args) } else { binary(args, kind) }
+}
 
-    let bytes = read_bytes(&args.file, limits::MAX_ARRAY_BYTES)?;
-    if kind == Some(Kind::Npy) || kind.is_none() && bytes.starts_with(npy::MAGIC) {
-        return if npy::is_complex(&bytes) {
-            Err(FileError::unsupported("complex numbers"))
-        } else {
-            npy::parse(bytes)
-        };
+fn table(args: &Args) -> Result<Values> {
+    let decimal = args.decimal.map(|mark| match mark {
+        Decimal::Point => csv::Decimal::Point,
+        Decimal::Comma => csv::Decimal::Comma,
+    });
+    let csv = csv::Options { column: args.column.clone(), decimal };
+    Ok(softwarp_formats::load(&args.file, &LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() })?
+        .into())
+}
+
+fn binary(args: &Args, kind: Option<Kind>) -> Result<Values> {
+    let (mut source, length) = open(&args.file)?;
+    let mut start = Vec::new();
+    source.by_ref().take(1 << 20).read_to_end(&mut start)?;
+    if kind == Some(Kind::Npy) || kind.is_none() && start.starts_with(npy::MAGIC) {
+        let header = npy::Header::parse(&start, length)?;
+        if header.is_complex {
+            return Err(FileError::unsupported("complex numbers").into());
+        }
+        return Values::new(source, header.start as u64..length, header.dtype, header.order);
     }
     let dtype = args.dtype.or_else(|| extension(&args.file).parse().ok());
     // Any bytes make some doubles, so a table under an unknown name would give a wrong answer in silence.
-    let is_text = |start: &[u8]| {
-        !start.is_empty() && start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-    };
-    let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    if kind.is_none()
-        && dtype.is_none()
-        && (is_text(&unmarked[..unmarked.len().min(64)])
-            || bytes.starts_with(&[0x1f, 0x8b, 8])
-            || bytes.starts_with(b"PK\x03\x04"))
-    {
-        return Err(FileError::invalid("this looks like text or an archive; give --format csv, or --format raw"));
+    if kind.is_none() && dtype.is_none() && is_text_or_archive(&start) {
+        return Err(FileError::invalid("this looks like text or an archive; give --format csv, or --format raw").into());
     }
-    Array::from_raw(
+    Values::new(
+        source,
+        0..length,
         dtype.unwrap_or(DType::F64),
         if args.big_endian { ByteOrder::Big } else { ByteOrder::Little },
-        bytes,
     )
+}
+
+/// A file and its length. A pipe is read into memory, as a sum may need a second pass.
+fn open(path: &Path) -> Result<(Box<dyn Source>, u64)> {
+    let metadata = std::fs::metadata(path)?;
+    if metadata.is_file() {
+        return Ok((Box::new(File::open(path)?), metadata.len()));
+    }
+    let bytes = read_bytes(path, limits::MAX_TEXT_BYTES)?;
+    let length = bytes.len() as u64;
+    Ok((Box::new(Cursor::new(bytes)), length))
+}
+
+fn is_text_or_archive(start: &[u8]) -> bool {
+    let is_plain =
+        |text: String| text.chars().all(|c| c.is_whitespace() || !c.is_control() && c != char::REPLACEMENT_CHARACTER);
+    let is_text = !start.is_empty() && softwarp_formats::decode_text(start).is_ok_and(is_plain);
+    is_text || start.starts_with(&[0x1f, 0x8b, 8]) || start.starts_with(b"PK\x03\x04")
 }

@@ -41,6 +41,7 @@ pub struct Summary {
     /// The time from which the loads are taken.
     pub average_from: f64,
     /// How fast the steps ran, without the writing of files.
+    #[serde(skip)]
     pub cell_updates_per_second: f64,
     /// Each body's loads.
     pub bodies: Vec<Loads>,

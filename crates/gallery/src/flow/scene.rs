@@ -17,8 +17,8 @@ pub const MAX_ITEMS: u64 = 60_000;
 pub const MAX_CORNERS: u64 = 10_000;
 /// The most numbers in the tables of forces and sensors.
 pub const MAX_SAMPLED: u64 = 1 << 26;
-/// The fastest inflow or surface, in cells a step. The fluid passes a body faster still, and sound moves at 0.577.
-const MAX_SPEED: f64 = 0.2;
+/// The fastest surface or flow through a gap, in cells a step. Vortices are faster still, and sound moves at 0.577.
+const MAX_SPEED: f64 = 0.25;
 /// The greatest Reynolds number of one cell at that speed. Beyond it, noise between neighbouring cells grows.
 const MAX_CELL_REYNOLDS: f64 = 50.0;
 /// The greatest viscosity, in cells squared a step. Beyond it, the fluid slips along walls.
@@ -248,9 +248,23 @@ impl Scene {
         Ok(Sensor { name: unique_name(sensor.name, "sensor", names)?, at, line })
     }
 
-    /// The fastest that the inflow or a body's surface moves.
-    pub(super) fn peak_speed(&self) -> f64 {
-        let inflow = self.speed * if self.inlet == Inlet::Parabolic { 1.5 } else { 1.0 };
+    /// The lattice's height over the fluid's height in the column that the bodies narrow most.
+    fn narrowing(&self) -> Result<f64> {
+        let [width, height] = self.size;
+        let (mut solid, mut open) = (limits::filled(false, width * height)?, limits::filled(height, width)?);
+        for body in &self.bodies {
+            body.shape.each_cell(self.size, |cell| {
+                open[cell % width] -= usize::from(!std::mem::replace(&mut solid[cell], true))
+            });
+        }
+        // A channel that is shut has an error of its own.
+        let narrowest = open.into_iter().min().filter(|&cells| cells > 0 && self.inlet != Inlet::Closed);
+        Ok(narrowest.map_or(1.0, |cells| height as f64 / cells as f64))
+    }
+
+    /// The fastest that a body's surface moves, or the inflow where the channel is `narrowing` times narrower.
+    pub(super) fn peak_speed(&self, narrowing: f64) -> f64 {
+        let inflow = narrowing * self.speed * if self.inlet == Inlet::Parabolic { 1.5 } else { 1.0 };
         let surfaces = self
             .bodies
             .iter()
@@ -265,14 +279,14 @@ impl Scene {
             let unit = 10f64.powf(limit.log10().floor() - 1.0);
             ((limit / unit).floor() * unit) as f32
         };
-        let (peak, slack) = (self.peak_speed(), 1.0 + 1e-6);
+        let (peak, slack) = (self.peak_speed(self.narrowing()?), 1.0 + 1e-6);
         let cell_reynolds = peak / self.viscosity;
         let (line, message) = if peak > MAX_SPEED * slack {
             let remedy = format!("set `speed` to {} or less", at_most(self.speed * MAX_SPEED / peak));
             (
                 speed_line,
                 format!(
-                    "the fastest inflow or surface moves {peak:.3} cells a step, and the limit is {MAX_SPEED}; {remedy}"
+                    "a surface or the flow through the narrowest gap moves {peak:.3} cells a step, and the limit is {MAX_SPEED}; {remedy}"
                 ),
             )
         } else if cell_reynolds > MAX_CELL_REYNOLDS * slack {

@@ -17,7 +17,7 @@ pub(super) fn pictures(scene: &Scene, fields: &Fields) -> Result<[(&'static str,
         }
         map.paint(&Array::new(DType::F32, vec![height, width], bytes)?, Some(range))
     };
-    let (fast, turning) = (1.5 * scene.peak_speed(), 4.0 * scene.peak_speed() / scene.length);
+    let (fast, turning) = (1.5 * scene.peak_speed(1.0), 4.0 * scene.peak_speed(1.0) / scene.length);
     let speed = |cell| fields.velocity(cell).iter().map(|part| part * part).sum::<f32>().sqrt();
     Ok([
         ("speed", paint(Colormap::Viridis, (0.0, fast), &speed)?),

@@ -73,6 +73,8 @@ impl<'a> Solver<'a> {
     /// Lays the scene's bodies on its lattice.
     pub fn new(target: &'a Target, scene: &'a Scene) -> Result<Self> {
         let (device, module) = (&target.device, target.load(ptx!("flow.ptx"))?);
+        // Laying out a huge lattice takes a while, so first see whether both states would fit.
+        drop(device.zeros::<[f32; 18]>(scene.size[0] * scene.size[1])?);
         let lattice = Lattice::new(scene)?;
         let boundary = Boundary::new(scene, &lattice)?;
         let threads = target.choose(1024, 256);
@@ -111,7 +113,7 @@ impl<'a> Solver<'a> {
     /// Makes `steps` steps, and fails if the flow diverged in one of them.
     pub fn advance(&mut self, steps: u32) -> Result<()> {
         let edge_blocks = self.lattice.edges.len().div_ceil(self.threads);
-        let shape = Launch::new((edge_blocks + self.plain.len() / self.threads) as u32, self.threads as u32);
+        let shape = Launch::new((edge_blocks + self.plain.len() / self.threads) as u32, (32, self.threads as u32 / 32));
         let stress_rate = (1.0 / (3.0 * self.scene.viscosity + 0.5)) as f32;
         for _ in 0..steps {
             self.step += 1;

@@ -12,7 +12,7 @@ use super::words::{self, Piece};
 /// How deeply brackets and variables may nest in a formula.
 const MAX_DEPTH: usize = 100;
 /// How many terms the formulas of a script may take in all, as variables that double each other grow without bound.
-const MAX_TERMS: u64 = 10_000_000;
+const MAX_TERMS: u64 = 1_000_000;
 /// The longest command, in bytes, once its variables are replaced.
 const MAX_COMMAND: u64 = 1 << 20;
 
@@ -97,12 +97,16 @@ impl Variables {
             Some(Variable::Formula(text)) => {
                 let mut formula = Formula { variables: self, rest: text, depth };
                 let value = formula.binary(0)?;
-                if formula.rest.trim().is_empty() { Ok(value) } else { Err(formula.unknown()) }
+                if formula.rest.trim().is_empty() { Ok(value) } else { Err(unknown(formula.rest)) }
             }
             Some(Variable::Other(style)) => Err(Error::unsupported(format!("the variable {} ({style})", quote(name)))),
             None => Err(Error::invalid(format!("the variable {} is not defined; give it with --var", quote(name)))),
         }
     }
+}
+
+fn unknown(rest: &str) -> Error {
+    Error::unsupported(format!("the formula at {}; use numbers, v_name, PI, + - * / ^, sqrt, exp and ln", quote(rest)))
 }
 
 /// What is left of a formula that is being worked out.
@@ -113,13 +117,6 @@ struct Formula<'a, 'text> {
 }
 
 impl Formula<'_, '_> {
-    fn unknown(&self) -> Error {
-        Error::unsupported(format!(
-            "the formula at {}; use numbers, v_name, PI, + - * / ^, sqrt, exp and ln",
-            quote(self.rest)
-        ))
-    }
-
     fn eat(&mut self, mark: char) -> bool {
         self.rest.trim_start().strip_prefix(mark).map(|rest| self.rest = rest).is_some()
     }
@@ -155,7 +152,7 @@ impl Formula<'_, '_> {
         } else if self.eat('(') {
             let value = self.binary(0)?;
             if !self.eat(')') {
-                return Err(self.unknown());
+                return Err(unknown(self.rest));
             }
             value
         } else {
@@ -174,15 +171,14 @@ impl Formula<'_, '_> {
             !(c.is_ascii_alphanumeric() || c == '_' || c == '.' || exponent_sign)
         };
         let (word, rest) = text.split_at(text.char_indices().find(ends).map_or(text.len(), |(at, _)| at));
-        let unknown = self.unknown();
-        self.rest = rest;
+        let before = std::mem::replace(&mut self.rest, rest);
         match word {
             _ if is_number => words::real(word),
             "PI" => Ok(std::f64::consts::PI),
             "sqrt" => self.term().map(f64::sqrt),
             "exp" => self.term().map(f64::exp),
             "ln" => self.term().map(f64::ln),
-            _ => self.variables.number(word.strip_prefix("v_").ok_or(unknown)?, self.depth),
+            _ => self.variables.number(word.strip_prefix("v_").ok_or_else(|| unknown(before))?, self.depth),
         }
     }
 }

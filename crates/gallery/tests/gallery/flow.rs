@@ -188,7 +188,7 @@ fn divergence_names_its_step_and_cell() {
     let (target, scene) = (cpu(), parse(CHANNEL).unwrap());
     let mut solver = Solver::new(&target, &scene).unwrap();
     let mut populations = vec![0.0; 9 * 40 * 17];
-    populations[5 * 40 + 30] = f32::NAN;
+    populations[(17 + 5) * 40 + 29] = f32::NAN;
     solver.restore(7, &populations).unwrap();
     assert_refused(solver.advance(20), "at step 8, in the cell at x = 30, y = 5");
 }
@@ -198,8 +198,8 @@ fn bad_scenes_are_refused_at_their_line() {
     let target = cpu();
     for (old, new, expected) in [
         ("speed = 0.06", "speed = 0.3", "line 7: this scene would be unstable"),
-        ("speed = 0.06", "speed = 0.3", "set `speed` to 0.13 or less"),
-        ("reynolds = 12", "reynolds = 1e4", "line 5: this scene would be unstable: one cell's Reynolds number is 2500"),
+        ("speed = 0.06", "speed = 0.3", "set `speed` to 0.1 or less"),
+        ("reynolds = 12", "reynolds = 1e4", "line 5: this scene would be unstable: one cell's Reynolds number is 3864"),
         ("reynolds = 12", "reynolds = 0.1", "the viscosity is 3.600"),
         ("reynolds = 12", "reynolds = nan", "line 5: `reynolds` must be above 0"),
         ("reynolds = 12", "renolds = 12", "line 5: unknown field `renolds`"),

@@ -91,10 +91,10 @@ fn a_command_that_could_change_the_answer_is_an_error_at_its_line() {
 #[test]
 fn mistakes_name_their_file_and_line() {
     for (old, new, expected) in [
-        ("0.5 4", "0,5 4", "script:5: `0,5` is not a number"),
+        ("6 0.5", "6 0,5", "script:5: `0,5` is not a number"),
         ("* *", "1 3", "script:5: `3` is not an atom type from 1 to 2"),
         ("* *", "1 *", "script:3: no pair_coeff is given for types 2 and 2"),
-        ("0.5 4", "${e} 4", "script:5: the variable `e` is not defined"),
+        ("6 0.5", "6 ${e}", "script:5: the variable `e` is not defined"),
         ("long 12", "long -1", "script:3: a cutoff must be above 0"),
         ("full\npair", "charge\npair", "data:9: these atoms are in the style full"),
         ("3 1 1 -0.5", "7 1 1 -0.5", "data:12: an earlier atom has the id 7"),

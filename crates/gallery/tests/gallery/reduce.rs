@@ -7,7 +7,7 @@ use crate::{assert_near, cpu, random};
 
 fn of(values: &[f64], operation: Operation) -> Wide {
     let array = Array::from_raw(DType::F64, ByteOrder::Little, bytemuck::cast_slice(values).to_vec()).unwrap();
-    reduce(&cpu(), &array, operation, &mut ()).unwrap()
+    reduce(&cpu(), &mut array.into(), operation, &mut ()).unwrap()
 }
 
 #[test]
