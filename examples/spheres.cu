@@ -84,7 +84,7 @@ extern "C" __global__ void render(const float4* spheres, const float4* colours, 
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
 
-    Vec eye = {0.0f, 5.0f, -9.6f}, ahead = unit(Vec{0.0f, 0.42f, 0.25f} - eye), up = {0.0f, ahead.z, -ahead.y};
+    Vec eye = {-0.6f, 5.0f, -9.6f}, ahead = unit(Vec{-0.6f, 0.42f, 0.25f} - eye), up = {0.0f, ahead.z, -ahead.y};
     Vec sum = {0, 0, 0};
     for (int sample = 0; sample < samples; sample++) {
         float across = (sample + 0.5f) / samples, down = 0.25f + 0.618f * sample;

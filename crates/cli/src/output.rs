@@ -49,7 +49,9 @@ impl Outputs<'_> {
     /// Writes or prints `array`, and returns the file's path if there is one.
     pub(crate) fn write(&self, output: &Output, array: Array, iteration: u64) -> Result<Option<PathBuf>> {
         let Some(file) = &output.file else {
-            return self.watch.writing(|| self.print(&output.buffer, &array)).map(|()| None);
+            // If the reader has left, the other outputs and the expectations still count.
+            let printed = self.watch.writing(|| self.print(&output.buffer, &array));
+            return printed.or_else(|error| if error.is_broken_pipe() { Ok(()) } else { Err(error) }).map(|()| None);
         };
         let array = match (output.colormap, output.range) {
             (None, None) => array,
@@ -76,16 +78,4 @@ impl Outputs<'_> {
 /// A type and shape as people read them: `f32[480x640]`.
 pub(crate) fn layout(dtype: DType, shape: &[usize]) -> String {
     format!("{dtype}[{}]", shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x"))
-}
-
-/// An array on one line: its type, its shape, and the values at both ends.
-pub(crate) fn preview(array: &Array) -> String {
-    const EDGE: usize = 4;
-    let (dtype, len) = (array.dtype(), array.len());
-    let text = |index: usize| dtype.format(&array.bytes()[index * dtype.size()..]);
-    let shown: Vec<_> = match len <= 4 * EDGE {
-        true => (0..len).map(text).collect(),
-        false => (0..EDGE).map(text).chain(["...".to_owned()]).chain((len - EDGE..len).map(text)).collect(),
-    };
-    format!("{} = {}", layout(dtype, array.shape()), shown.join(" "))
 }

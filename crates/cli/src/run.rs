@@ -14,7 +14,7 @@ use crate::error::{At, Error, Result};
 use crate::flags::EngineFlags;
 use crate::job::words::{self, JobArgs};
 use crate::job::{self, Action, Expectation, Job, Output, Placed, Wanted};
-use crate::output::{self, Outputs};
+use crate::output::Outputs;
 use crate::session::Session;
 use crate::source::Sources;
 use crate::tell;
@@ -115,10 +115,21 @@ impl RunArgs {
         let (outputs, has_results) = self.prepare_results(job, session, watch)?;
 
         let started = Instant::now();
-        session.run(watch, &mut |output, array, iteration| outputs.write(output, array, iteration).map(drop))?;
+        let (mut frames, mut last_frame) = (0, None);
+        session.run(watch, &mut |output, array, iteration| {
+            if let Some(path) = outputs.write(output, array, iteration)? {
+                (frames, last_frame) = (frames + 1, Some(path));
+            }
+            Ok(())
+        })?;
         let (count, seconds) = (job::launch_count(&job.steps), started.elapsed().as_secs_f64());
         let plural = if count == 1 { "" } else { "es" };
         self.note(format_args!("{count} launch{plural} in {seconds:.3} s on {}", device.name()));
+        match last_frame {
+            Some(path) if frames > 1 => self.note(format_args!("wrote {frames} files, up to {}", path.display())),
+            Some(path) => self.note(format_args!("wrote {}", path.display())),
+            None => {}
+        }
 
         for Placed { place, item } in &job.outputs {
             if let Some(path) = session.array(&item.buffer).and_then(|array| outputs.write(item, array, 0)).at(place)? {
@@ -127,7 +138,7 @@ impl RunArgs {
         }
         if !has_results && !self.quiet {
             for name in job.buffers.iter().map(|buffer| &buffer.item.name) {
-                writeln!(std::io::stdout(), "{name}: {}", output::preview(&session.array(name)?))?;
+                writeln!(std::io::stdout(), "{name}: {}", session.preview(name)?)?;
             }
         }
         self.judge(job, session)

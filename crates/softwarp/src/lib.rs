@@ -47,3 +47,8 @@ pub use module::Module;
 pub use options::{Engine, Options};
 pub use stream::Stream;
 pub use texture::{AddressMode, Filter, TexelFormat, Texture, TextureOptions};
+
+/// Makes the examples of the manual's page tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

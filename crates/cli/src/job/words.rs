@@ -28,7 +28,7 @@ Arguments of a kernel:
   struct:f32:1,u32:2,y      a struct, passed by value
 
 Examples:
-  softwarp run saxpy.ptx --cover 1000 --block 256 1000 2.5 f32:range:1000 y=f32:zeros:1000 --save y=y.npy
+  softwarp run saxpy.ptx --cover 500 --block 256 500 2.5 x.npy y=f32:zeros:500 --save y=y.npy
   softwarp run job.toml";
 
 /// Sizes written as `256`, `16,16` or `16x16`.
@@ -81,6 +81,10 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "N", help_heading = "Launch")]
     repeat: Option<u64>,
 
+    /// Make a buffer that only a struct or a texture refers to
+    #[arg(long = "buffer", value_name = "NAME=BUFFER", help_heading = "Launch")]
+    buffers: Vec<String>,
+
     /// Set a variable of the module, or with just a type, name it for --print
     #[arg(long = "set", value_name = "NAME=BUFFER", help_heading = "Launch")]
     variables: Vec<String>,
@@ -102,7 +106,7 @@ impl JobArgs {
             return self.launch().map_err(Error::into_usage);
         }
         let shaped = self.grid.is_some() || self.cover.is_some() || self.block.is_some() || self.shared.is_some();
-        let lists = [&self.words, &self.variables, &self.references];
+        let lists = [&self.words, &self.buffers, &self.variables, &self.references];
         if shaped || self.cooperative || self.repeat.is_some() || lists.iter().any(|list| !list.is_empty()) {
             return Err(Error::Usage(
                 "a job file describes its own launches, so it takes no arguments or shape".into(),
@@ -122,6 +126,11 @@ impl JobArgs {
         let is_kernel = |word: &&String| is_kernel_name(word) && !Path::new(word).is_file();
         let kernel = self.words.first().filter(is_kernel).cloned();
         let mut job = Job::default();
+        for word in &self.buffers {
+            let place = format!("--buffer {word}");
+            let (name, text) = assignment(word).at(&place)?;
+            job.add_buffer(name, buffer(name, text).at(&place)?, &place);
+        }
         let mut arguments = Vec::new();
         for (number, word) in (1..).zip(&self.words[usize::from(kernel.is_some())..]) {
             let place = format!("argument {number} (`{word}`)");
@@ -276,7 +285,8 @@ fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data>
             shape = Some(size.parse()?);
             generator(name, head, &mut options)?
         }
-        Ok(values) => Source::Values(values),
+        Ok(values) if dtype.is_some() => Source::Values(values),
+        Ok(_) => refuse!("a list of values needs a type, as in f32:{rest}; a number's decimal mark is a point"),
         Err(error) if rest.contains(',') && !Path::new(rest).exists() => return Err(error),
         Err(_) => {
             let column = options.take("column").map(str::to_owned);

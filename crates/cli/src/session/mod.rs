@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         memory.set_name(name);
         let is_variable = module.is_some();
         contents.each_piece(|offset, bytes| {
-            // Fresh memory is zero already, and stays out of RAM until it is touched.
+            // Fresh memory is zero already.
             if is_variable || bytes.iter().any(|&byte| byte != 0) {
                 memory.write_at(offset, bytes)?;
             }
@@ -153,6 +153,20 @@ impl<'a> Session<'a> {
     /// The type and shape of the buffer `name`, which the job defines.
     pub(crate) fn layout(&self, name: &str) -> (DType, &[usize]) {
         (self.slots[name].dtype, &self.slots[name].shape)
+    }
+
+    /// The buffer `name` on one line: its type, its shape, and the values at both ends.
+    pub(crate) fn preview(&self, name: &str) -> Result<String> {
+        const EDGE: usize = 4;
+        let Slot { memory, dtype, shape, .. } = &self.slots[name];
+        let text = |range: std::ops::Range<usize>| -> Result<String> {
+            let mut bytes = vec![0; range.len() * dtype.size()];
+            memory.read_at(range.start * dtype.size(), &mut bytes)?;
+            Ok(bytes.chunks(dtype.size()).map(|value| dtype.format(value)).collect::<Vec<_>>().join(" "))
+        };
+        let len = shape.iter().product();
+        let shown = if len <= 4 * EDGE { text(0..len)? } else { text(0..EDGE)? + " ... " + &text(len - EDGE..len)? };
+        Ok(format!("{} = {shown}", crate::output::layout(*dtype, shape)))
     }
 
     /// Copies the buffer `name`, which the job defines, to the host.
