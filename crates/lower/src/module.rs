@@ -25,6 +25,8 @@ pub(crate) struct StaticVariable {
     pub layout: Layout,
     pub bytes: Vec<u8>,
     pub relocations: Vec<Relocation<Symbol>>,
+    /// The first function that it points at, which gives its signature to a call that names the variable as its table.
+    pub first_function: Option<usize>,
     /// Whether it is declared in a function, so that nothing outside can name it.
     pub scoped: bool,
 }
@@ -243,10 +245,14 @@ impl Module {
             }
             Ok(Relocation { at, size, target: symbol, addend, byte })
         };
-        let relocations = relocations.into_iter().map(resolve).collect::<Result<_>>()?;
+        let relocations = relocations.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        let first_function = relocations.iter().find_map(|relocation| match relocation.target {
+            Symbol::Function(index) => Some(index),
+            Symbol::Variable(_) => None,
+        });
         declaration.initializer.retain(|step| matches!(step, ast::Initial::Field { .. }));
         declaration.initializer.shrink_to_fit();
-        Ok(StaticVariable { declaration, layout, bytes, relocations, scoped })
+        Ok(StaticVariable { declaration, layout, bytes, relocations, first_function, scoped })
     }
 
     fn declare_function(&mut self, syntax: ast::Function) -> Result<()> {

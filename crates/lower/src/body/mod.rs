@@ -71,6 +71,8 @@ pub(crate) struct Cx<'a> {
     pub epilogue: Block,
     /// The blocks that dispatch each table of branch targets, and the variable that holds the index.
     pub dispatchers: FxHashMap<u32, (Block, Var)>,
+    /// The lists of call targets that have been checked, by where their label starts.
+    pub listed: FxHashSet<u32>,
 }
 
 impl Deref for Cx<'_> {
@@ -173,6 +175,7 @@ impl<'a> Cx<'a> {
             guard: None,
             spare: None,
             dispatchers: FxHashMap::default(),
+            listed: FxHashSet::default(),
         }
     }
 

@@ -148,9 +148,8 @@ impl<'a> Cx<'a> {
             }
         }
         if register.ty == Type::B128 {
-            let high = if ty.is_signed() { self.binary_imm(Binary::ShrS, value, 63) } else { self.b64(0) };
-            let var = self.part(register, 1);
-            self.set(var, high);
+            let (high, zero) = (self.part(register, 1), self.b64(0));
+            self.set(high, zero);
         }
         let var = self.part(register, 0);
         debug_assert_eq!(self.ty(value), self.function.vars[var]);

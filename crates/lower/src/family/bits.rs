@@ -2,9 +2,11 @@
 //!
 //! Much here counts on the IR's shifts, which shift everything out when the count is the width or more.
 
+use std::ops::RangeInclusive;
+
 use softwarp_ir::{self as ir, Binary, Compare, Unary, Value};
 use softwarp_ptx::Type::{self, *};
-use softwarp_ptx::ast::Operand;
+use softwarp_ptx::ast::{Constant, Operand, OperandKind};
 
 use super::Handler;
 use super::integer::{by_sign, negate};
@@ -234,13 +236,20 @@ fn low_field(cx: &mut Cx<'_>, ty: Type, value: Value, length: Value) -> Value {
 /// Only the low byte of a field's position and length counts.
 const LOW_BYTE: (Binary, u64) = (Binary::And, 0xff);
 
+fn is_literal_in(operand: &Operand, range: RangeInclusive<i64>) -> bool {
+    matches!(operand.kind, OperandKind::Constant(Constant::Int(value)) if range.contains(&value))
+}
+
 fn extract(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&FIELDS)?;
     let [d, a, position, length] = inst.args()?;
+    // Against the manual, NVIDIA's assembler makes all ones of a literal field that starts past the top of an `s32`.
+    let past_the_top =
+        ty == S32 && cx.as_register(a).is_some() && is_literal_in(position, 32..=255) && is_literal_in(length, 1..=255);
     let (a, position, length) =
         (cx.read(a, ty)?, read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
     let shifted = cx.binary(by_sign(ty, Binary::ShrS, Binary::ShrU), a, position);
-    let result = low_field(cx, ty, shifted, length);
+    let result = if past_the_top { cx.b32(u32::MAX) } else { low_field(cx, ty, shifted, length) };
     cx.write(d, ty, result)
 }
 

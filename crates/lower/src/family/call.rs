@@ -1,7 +1,7 @@
 //! `call`: direct, through a pointer, and to the functions that the driver provides.
 
 use softwarp_ir::{self as ir, Compare, Op, Routine, Trap, Value, Values};
-use softwarp_ptx::ast::{Operand, OperandKind, Signature, TableKind};
+use softwarp_ptx::ast::{Operand, OperandKind, Signature, Table, TableKind};
 
 use super::Handler;
 use crate::Result;
@@ -138,29 +138,24 @@ pub(super) fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Result<Binding<'a>> {
 /// The signature that a prototype, a list of targets or a table of functions gives to a call.
 fn described<'a>(cx: &mut Cx<'a>, description: &Operand) -> Result<&'a Signature> {
     let module = cx.module;
-    let mut first = None;
-    match named(cx, description)? {
-        Binding::Table(table) => match &table.kind {
-            TableKind::Prototype(signature) => return Ok(signature),
-            TableKind::Calls(names) => {
-                for &name in names {
-                    let Binding::Function(index) = cx.lookup(name, table.span)? else {
-                        return Err(module.invalid(name, table.span, "is not a function"));
-                    };
-                    cx.note_address(Symbol::Function(index));
-                    first = first.or(Some(index));
-                }
+    let first = match named(cx, description)? {
+        Binding::Table(Table { kind: TableKind::Prototype(signature), .. }) => return Ok(signature),
+        Binding::Table(table @ Table { kind: TableKind::Calls(names), .. }) => {
+            // Many calls may share a long list, which is gone through only once.
+            let count = if cx.listed.insert(table.span.start) { names.len() } else { 1 };
+            let mut first = None;
+            for &name in names.iter().take(count) {
+                let Binding::Function(index) = cx.lookup(name, table.span)? else {
+                    return Err(module.invalid(name, table.span, "is not a function"));
+                };
+                cx.note_address(Symbol::Function(index));
+                first = first.or(Some(index));
             }
-            TableKind::Branches(_) => {}
-        },
-        Binding::Static(index) => {
-            first = module.variables[index].relocations.iter().find_map(|relocation| match relocation.target {
-                Symbol::Function(index) => Some(index),
-                Symbol::Variable(_) => None,
-            });
+            first
         }
-        _ => {}
-    }
+        Binding::Static(index) => module.variables[index].first_function,
+        _ => None,
+    };
     let first = first.ok_or_else(|| cx.misfit(description, "is neither a prototype nor a list of functions"))?;
     Ok(&module.functions[first].syntax.signature)
 }

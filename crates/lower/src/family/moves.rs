@@ -141,7 +141,8 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         // The parameters' window lies within the global one.
         _ => {
             let (shared, local) = (in_window(cx, Space::Shared), in_window(cx, Space::Local));
-            let elsewhere = cx.binary(Binary::Or, shared, local);
+            let (private, constant) = (cx.binary(Binary::Or, shared, local), is_constant(cx, address));
+            let elsewhere = cx.binary(Binary::Or, private, constant);
             cx.unary(ir::Unary::Not, elsewhere)
         }
     };

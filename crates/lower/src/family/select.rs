@@ -108,7 +108,8 @@ fn select_by_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, selector) = (inst.ty(&SELECTABLE)?, inst.ty(&[S32, F32])?);
     let [d, a, b, c] = inst.args()?;
     let ([a, b], mut c, zero) = (cx.read_all([a, b], ty)?, cx.read(c, selector)?, cx.b32(0));
-    if selector == F32 && inst.flag("ftz") {
+    // Before sm_20, subnormals are always flushed.
+    if selector == F32 && (inst.flag("ftz") || cx.module.syntax.architecture() < 20) {
         c = cx.unary(Unary::Flush, c);
     }
     let first = cx.compare(if selector == F32 { Compare::FLe } else { Compare::LeS }, zero, c);

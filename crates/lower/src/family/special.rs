@@ -15,6 +15,7 @@ const RESIDENT_WARPS: u64 = 64;
 #[derive(Clone, Copy)]
 enum Register {
     Axes(fn(u8) -> Special),
+    FixedAxes(u32),
     Whole(Special),
     /// The low or the high half of a 64-bit value.
     Half(Special, usize),
@@ -57,13 +58,14 @@ fn register(name: &str) -> Option<Register> {
         // Cooperative groups look here for the grid's barrier.
         "envreg1" => Half(Special::GridWorkspace, 1),
         "envreg2" => Half(Special::GridWorkspace, 0),
-        "is_explicit_cluster"
-        | "clusterid"
-        | "nclusterid"
-        | "cluster_ctaid"
-        | "cluster_nctaid"
-        | "cluster_ctarank"
-        | "cluster_nctarank" => Unsupported,
+        // A launch without clusters makes each block a cluster of its own.
+        "is_explicit_cluster" => Fixed(ir::Type::Pred, 0),
+        "clusterid" => Axes(Special::Block),
+        "nclusterid" => Axes(Special::GridSize),
+        "cluster_ctaid" => FixedAxes(0),
+        "cluster_nctaid" => FixedAxes(1),
+        "cluster_ctarank" => Fixed(ir::Type::B32, 0),
+        "cluster_nctarank" => Fixed(ir::Type::B32, 1),
         other if other.starts_with("reserved_smem_offset_") => Unsupported,
         other if numbered(other, "envreg", 32) || numbered(other, "pm", 8) => Fixed(ir::Type::B32, 0),
         other if numbered(other.strip_suffix("_64")?, "pm", 8) => Fixed(ir::Type::B64, 0),
@@ -85,17 +87,21 @@ fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Option<(Register, Option<&'a str
 
 /// Reads all four elements of a register such as `%tid`, if that is what `operand` names.
 pub(super) fn read_vector(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Option<[Value; 4]> {
-    let Some((Register::Axes(special), None)) = named(cx, operand) else { return None };
+    let Some((register @ (Register::Axes(_) | Register::FixedAxes(_)), None)) = named(cx, operand) else { return None };
     (matches!(ty.bits(), 16 | 32) && !ty.is_float()).then(|| {
         [0, 1, 2, 3].map(|index| {
-            let value = axis(cx, special, index);
+            let value = axis(cx, register, index);
             cx.cut(value, ty)
         })
     })
 }
 
-fn axis(cx: &mut Cx<'_>, special: fn(u8) -> Special, index: u8) -> Value {
-    if index == 3 { cx.b32(0) } else { cx.special(special(index)) }
+fn axis(cx: &mut Cx<'_>, register: Register, index: u8) -> Value {
+    match register {
+        Register::Axes(special) if index < 3 => cx.special(special(index)),
+        Register::FixedAxes(value) if index < 3 => cx.b32(value),
+        _ => cx.b32(0),
+    }
 }
 
 /// Reads `operand` as `ty`, if it is a special register. Old code reads them as narrower types than they now have.
@@ -106,11 +112,11 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
             let message = cx.misfit(operand, "is not supported").message().to_owned();
             return Err(Problem::new(ErrorKind::Unsupported, operand.span, message));
         }
-        (Register::Axes(special), _) => {
+        (Register::Axes(_) | Register::FixedAxes(_), _) => {
             let names = ["x", "y", "z", "w", "r", "g", "b", "a"];
             let index = names.into_iter().position(|name| Some(name) == selector);
             let index = index.ok_or_else(|| cx.misfit(operand, "needs `.x`, `.y` or `.z`"))?;
-            axis(cx, special, index as u8 % 4)
+            axis(cx, register, index as u8 % 4)
         }
         (_, Some(_)) => return Err(cx.misfit(operand, "is not a vector's element")),
         (Register::Whole(special), _) => cx.special(special),
@@ -131,7 +137,7 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
             cx.plus(dynamic, fixed as i64)
         }
     };
-    if ty.is_float() || ty == Type::Pred || ty.bits() > cx.ty(value).bits() {
+    if ty.is_float() || (ty == Type::Pred) != (cx.ty(value) == ir::Type::Pred) || ty.bits() > cx.ty(value).bits() {
         return Err(cx.misfit(operand, &format!("cannot be read as `{ty}`")));
     }
     Ok(Some(cx.cut(value, ty)))
