@@ -7,12 +7,12 @@ use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 use softwarp_ir::{Arithmetic, Directed, Direction};
 
-use super::vector::{each, flushed, vectorised};
+use super::vector::{Level, each, flushed, vectorised};
 use crate::{Lanes, Mask, lanes_of};
 
-vectorised! {
-    /// Runs [`softwarp_ir::Routine::Directed`].
-    pub(super) fn run(_simd, form: Directed, mask: Mask, args: &[Lanes], result: &mut Lanes) {
+/// Runs [`softwarp_ir::Routine::Directed`].
+pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], result: &mut Lanes) {
+    vectorised!(simd, {
         let [a, b, c] = [0, 1, 2].map(|index: usize| &args[index.min(args.len() - 1)]);
         if form.double {
             for lane in lanes_of(mask) {
@@ -37,7 +37,7 @@ vectorised! {
             let tiny = form.flush && narrow(close[lane] * 4.0, form.direction).abs() < 4.0 * f32::MIN_POSITIVE;
             narrow(close[lane], form.direction).to_bits() & if tiny { 1 << 31 } else { u32::MAX }
         });
-    }
+    })
 }
 
 /// The sum, with its last bit set if it is inexact, so that it can be rounded again.
@@ -66,7 +66,7 @@ fn narrow(value: f64, direction: Direction) -> f32 {
 }
 
 /// One f64 operation. The operands that it does not take are ignored.
-#[inline(always)]
+#[inline]
 pub(super) fn double(operation: Arithmetic, direction: Direction, [a, b, c]: [f64; 3]) -> f64 {
     // Far from underflow and overflow, a fused multiply and add gives the sign of the error.
     let ordinary = |value: f64| (1e-140..1e140).contains(&value.abs());
@@ -104,7 +104,6 @@ mod tests {
     use rustc_apfloat::ieee::Single;
 
     use super::*;
-    use crate::routine::vector::Level;
     use crate::{FULL, Simd};
 
     const DIRECTIONS: [(Direction, Round); 3] = [

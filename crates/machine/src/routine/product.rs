@@ -8,7 +8,7 @@ use softwarp_ir::{Arithmetic, Element, MatrixProduct, Variant};
 
 use super::directed;
 use super::vector::{Each, Level, canonical, each, floor_to_i32, vectorised};
-use crate::{Lanes, WARP};
+use crate::{FULL, Lanes, WARP, lanes_of};
 
 /// A row of the result: the even columns, then the odd ones, as its two registers hold them.
 type Row = [f32; 8];
@@ -22,139 +22,169 @@ struct Operands<'a> {
     metadata: &'a [Lanes],
 }
 
-vectorised! {
-    /// Runs [`softwarp_ir::Routine::MatrixProduct`].
-    pub(super) fn run(simd, form: MatrixProduct, args: &[Lanes], d: &mut [Lanes]) {
-        let [a, b, c, _] = form.registers();
-        let operands = Operands { a: &args[..a], b: &args[a..a + b], c: &args[a + b..][..c], metadata: &args[a + b + c..] };
-        match (form.variant, form.a) {
-            (Variant::Quads { a_by_column, b_by_row }, _) => quads(form, a_by_column, b_by_row, operands, d),
-            (_, Element::F64) => doubles(form, operands, d),
-            (_, Element::B1) => bits(form, operands, d),
-            (_, Element::Tf32) => in_singles::<1>(simd, form, operands, d),
-            (_, Element::F16 | Element::Bf16) => in_singles::<2>(simd, form, operands, d),
-            (_, Element::S4 | Element::U4) => in_singles::<8>(simd, form, operands, d),
-            _ => in_singles::<4>(simd, form, operands, d),
+/// Runs [`softwarp_ir::Routine::MatrixProduct`].
+pub(super) fn run(simd: Level, form: MatrixProduct, args: &[Lanes], d: &mut [Lanes]) {
+    // As `MatrixProduct::registers`, but without its divisions.
+    let (halves, tiles) = (usize::from(form.m / 8), usize::from(form.k) * form.a.bits().min(32) / 128);
+    let [a, b, c] = match form.variant {
+        Variant::Quads { .. } => [2, 2, form.c.bits() / 4],
+        _ => [(halves * tiles) >> usize::from(form.sparse.is_some()), tiles, halves * form.c.bits().min(32) / 16],
+    };
+    let operands = Operands { a: &args[..a], b: &args[a..a + b], c: &args[a + b..][..c], metadata: &args[a + b + c..] };
+    match (form.variant, form.a) {
+        (Variant::Quads { a_by_column, b_by_row }, _) => quads(form, a_by_column, b_by_row, operands, d),
+        (_, Element::F64) => vectorised!(simd, doubles(form, operands, d)),
+        (_, Element::B1) => vectorised!(simd, bits(form, operands, d)),
+        _ => {
+            // Every sum of products of small integers is exact in f32.
+            let mut sums = [[[0.0; 8]; 8]; 2];
+            match form.sparse {
+                None => dense(simd, form, operands, &mut sums[..halves]),
+                Some(selector) => sparse(simd, form, operands, selector, &mut sums),
+            }
+            accumulate(simd, form, &sums[..halves], operands.c, d);
         }
     }
 }
 
-/// The `PACKED` elements of each lane's word.
-#[inline(always)]
-fn unpack<const PACKED: usize>(simd: Level, element: Element, words: &Each<u32>) -> Each<[f32; PACKED]> {
-    let mut values = [[0.0; PACKED]; WARP];
-    if PACKED == 2 && element == Element::F16 {
-        values.as_flattened_mut().copy_from_slice(simd.widen_halves(words).as_flattened());
-        return values;
+/// The elements of one register: the first of every lane, then the second, and so on.
+type Unpacked = [Each<f32>; 8];
+
+fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unpacked) {
+    // Small floats are read as f32 with the wrong bias, which a power of two puts right.
+    #[inline(always)]
+    fn rebiased(top: u32, exponent_bits: u32) -> f32 {
+        let scale = f32::from_bits((255 - (1 << (exponent_bits - 1))) << 23);
+        f32::from_bits(top & 1 << 31 | (top << 1) >> (9 - exponent_bits)) * scale
     }
+    let bits = element.bits();
     // Gives each element, moved to the top of a word, to an expression.
     macro_rules! decode {
         (|$top:ident| $value:expr) => {
-            for (elements, word) in values.iter_mut().zip(words) {
-                for (index, slot) in elements.iter_mut().enumerate() {
-                    let $top = word >> (32 / PACKED * index) << (32 - 32 / PACKED);
-                    *slot = $value;
-                }
+            for (index, values) in values.iter_mut().enumerate().take_while(|(index, _)| index * bits < 32) {
+                *values = each(|lane| {
+                    let $top = words[lane] >> (bits * index) << (32 - bits);
+                    $value
+                });
             }
         };
     }
-    // Small floats are read as f32 with the wrong bias, which a power of two puts right.
-    let rebiased = |top: u32, exponent_bits: u32| {
-        let scale = f32::from_bits((255 - (1 << (exponent_bits - 1))) << 23);
-        f32::from_bits(top & 1 << 31 | (top << 1) >> (9 - exponent_bits)) * scale
-    };
-    match (PACKED, element) {
-        (1, _) => decode!(|top| f32::from_bits(top & !0x1FFF)),
-        (2, _) => decode!(|top| f32::from_bits(top)),
-        (4, Element::E4m3) => decode!(|top| if top << 1 == 0xFE << 24 { f32::NAN } else { rebiased(top, 4) }),
-        (4, Element::E5m2) => decode!(|top| match top << 1 >> 25 {
-            0..0x7C => rebiased(top, 5),
-            0x7C => f32::from_bits(top | 0x7F80_0000),
-            _ => f32::NAN,
-        }),
-        (_, Element::S8 | Element::S4) => decode!(|top| (top as i32 >> (32 - 32 / PACKED)) as f32),
-        _ => decode!(|top| (top >> (32 - 32 / PACKED)) as i32 as f32),
-    }
-    values
+    vectorised!(
+        simd,
+        match element {
+            Element::F16 => {
+                let [low, high, ..] = values;
+                simd.widen_halves(words, [low, high]);
+            }
+            Element::Tf32 | Element::Bf16 => decode!(|top| f32::from_bits(top & !0x1FFF)),
+            Element::E4m3 => decode!(|top| if top << 1 == 0xFE << 24 { f32::NAN } else { rebiased(top, 4) }),
+            Element::E5m2 => decode!(|top| if top << 1 < 0xF8 << 24 {
+                rebiased(top, 5)
+            } else {
+                f32::from_bits(top | 0x7F80_0000 | top >> 24 & 3)
+            }),
+            Element::S8 | Element::S4 => decode!(|top| (top as i32 >> (32 - bits)) as f32),
+            _ => decode!(|top| (top >> (32 - bits)) as i32 as f32),
+        }
+    )
 }
 
-/// Every product of narrow elements is exact in f32, and so is every sum of products of small integers.
+/// A register of B, rearranged so that the lanes `8t..8t + 8` hold a [`Row`] in each of their elements.
 #[inline(always)]
-fn in_singles<const PACKED: usize>(simd: Level, form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
-    let mut b = [[[[0.0; 8]; PACKED]; 4]; 4];
-    for (rows, register) in b.iter_mut().zip(operands.b) {
-        // Transposing words is cheaper than transposing the elements in them.
-        let words = each(|at| register.b32()[(at % 4 * 2 + at / 4 % 2) * 4 + at / 8]);
-        let values = unpack::<PACKED>(simd, form.b, &words);
-        for (rows, columns) in rows.iter_mut().zip(values.chunks_exact(8)) {
-            for (index, row) in rows.iter_mut().enumerate() {
-                for (slot, column) in row.iter_mut().zip(columns) {
-                    *slot = column[index];
-                }
-            }
-        }
-    }
-    let halves = usize::from(form.m / 8);
-    for half in 0..halves {
-        let mut sums = [[0.0; 8]; 8];
-        for (tile, rows_of_b) in b.iter().enumerate().take(operands.a.len() / halves) {
-            let a = unpack::<PACKED>(simd, form.a, operands.a[tile * halves + half].b32());
-            let a = a.as_flattened();
-            if let Some(selector) = form.sparse {
-                let places = Sparsity { metadata: operands.metadata[0].b32(), selector, tiles: operands.a.len() / 2 };
-                for (row, sum) in sums.iter_mut().enumerate() {
-                    for (index, &factor) in a[4 * PACKED * row..][..4 * PACKED].iter().enumerate() {
-                        let k = places.column::<PACKED>(row, half, tile, index);
-                        add_scaled(sum, factor, &b.as_flattened().as_flattened()[k]);
-                    }
-                }
-            } else {
-                for (k, row_of_b) in rows_of_b.as_flattened().iter().enumerate() {
-                    for (row, sum) in sums.iter_mut().enumerate() {
-                        add_scaled(sum, a[4 * PACKED * row + k], row_of_b);
-                    }
-                }
-            }
-        }
-        accumulate(simd, form, &sums, half, operands.c, d);
-    }
+fn by_rows(register: &Lanes) -> Each<u32> {
+    each(|at| register.b32()[(at % 4 * 2 + at / 4 % 2) * 4 + at / 8])
 }
 
 #[inline(always)]
 fn add_scaled(sum: &mut Row, factor: f32, row: &Row) {
     for (slot, element) in sum.iter_mut().zip(row) {
-        *slot += factor * element;
+        *slot = factor.mul_add(*element, *slot);
     }
 }
 
-/// Adds eight rows of sums to those of C, giving those of D.
-#[inline(always)]
-fn accumulate(simd: Level, form: MatrixProduct, sums: &[Row; 8], half: usize, c: &[Lanes], d: &mut [Lanes]) {
-    let sum = |lane: usize, column: usize| sums[lane / 4][column * 4 + lane % 4];
-    if form.d == Element::S32 {
-        for column in 0..2 {
-            let (start, clamps) = (c[2 * half + column].b32(), form.variant == Variant::Saturating);
-            *d[2 * half + column].b32_mut() = each(|lane| {
-                let (start, sum) = (start[lane] as i32, floor_to_i32(sum(lane, column)));
-                (if clamps { start.saturating_add(sum) } else { start.wrapping_add(sum) }) as u32
-            });
+fn dense(simd: Level, form: MatrixProduct, operands: Operands, sums: &mut [[Row; 8]]) {
+    let (packed, halves) = (form.a.packed(), sums.len());
+    vectorised!(simd, {
+        let (mut a, mut b) = ([[0.0; WARP]; 8], [[0.0; WARP]; 8]);
+        for (tile, register) in operands.b.iter().enumerate() {
+            unpack(simd, form.b, &by_rows(register), &mut b);
+            for (half, sums) in sums.iter_mut().enumerate() {
+                unpack(simd, form.a, operands.a[tile * halves + half].b32(), &mut a);
+                let mut held = *sums;
+                for (a, b) in a.iter().zip(&b).take(packed) {
+                    for (place, row_of_b) in b.as_chunks().0.iter().enumerate() {
+                        for (row, sum) in held.iter_mut().enumerate() {
+                            add_scaled(sum, a[4 * row + place], row_of_b);
+                        }
+                    }
+                }
+                *sums = held;
+            }
         }
-        return;
+    });
+}
+
+fn sparse(simd: Level, form: MatrixProduct, operands: Operands, selector: u8, sums: &mut [[Row; 8]; 2]) {
+    let packed = form.a.packed();
+    let places = Sparsity { metadata: operands.metadata[0].b32(), selector, tiles: operands.a.len() / 2, packed };
+    let (mut values, mut b) = ([[0.0; WARP]; 8], [[0.0; 8]; 128]);
+    for (register, rows) in operands.b.iter().zip(b.chunks_mut(4 * packed)) {
+        unpack(simd, form.b, &by_rows(register), &mut values);
+        for (place, rows) in rows.chunks_mut(packed).enumerate() {
+            rows.iter_mut().zip(&values).for_each(|(row, values)| *row = values.as_chunks().0[place]);
+        }
     }
-    let start = if form.c == Element::F16 {
-        let pairs = simd.widen_halves(c[half].b32());
-        [each(|lane| pairs[lane][0].to_bits()), each(|lane| pairs[lane][1].to_bits())]
-    } else {
-        [*c[2 * half].b32(), *c[2 * half + 1].b32()]
-    };
-    let total = |lane: usize, column: usize| canonical(f32::from_bits(start[column][lane]) + sum(lane, column));
-    if form.d == Element::F16 {
-        let pairs = each(|lane| [f32::from_bits(total(lane, 0)), f32::from_bits(total(lane, 1))]);
-        *d[half].b32_mut() = simd.narrow_halves(&pairs);
-    } else {
-        *d[2 * half].b32_mut() = each(|lane| total(lane, 0));
-        *d[2 * half + 1].b32_mut() = each(|lane| total(lane, 1));
+    for (number, register) in operands.a.iter().enumerate() {
+        unpack(simd, form.a, register.b32(), &mut values);
+        vectorised!(
+            simd,
+            for (element, factors) in values.iter().enumerate().take(packed) {
+                for lane in lanes_of(FULL) {
+                    let k = places.column(lane / 4, number % 2, number / 2, lane % 4 * packed + element);
+                    add_scaled(&mut sums[number % 2][lane / 4], factors[lane], &b[k]);
+                }
+            }
+        );
     }
+}
+
+/// Adds the sums to C, giving D.
+fn accumulate(simd: Level, form: MatrixProduct, sums: &[[Row; 8]], c: &[Lanes], d: &mut [Lanes]) {
+    vectorised!(
+        simd,
+        for (half, sums) in sums.iter().enumerate() {
+            let mut columns = [[0.0; WARP]; 2];
+            for (row, sum) in sums.iter().enumerate() {
+                columns[0][4 * row..][..4].copy_from_slice(&sum[..4]);
+                columns[1][4 * row..][..4].copy_from_slice(&sum[4..]);
+            }
+            let mut widened = [[0.0; WARP]; 2];
+            if form.c == Element::F16 {
+                simd.widen_halves(c[half].b32(), widened.each_mut());
+            }
+            for (column, (sums, widened)) in columns.iter().zip(&mut widened).enumerate() {
+                let register = 2 * half + column;
+                if form.c == Element::S32 {
+                    let (start, clamps) = (c[register].b32(), form.variant == Variant::Saturating);
+                    *d[register].b32_mut() = each(|lane| {
+                        let (start, sum) = (start[lane] as i32, floor_to_i32(sums[lane]));
+                        (if clamps { start.saturating_add(sum) } else { start.wrapping_add(sum) }) as u32
+                    });
+                    continue;
+                } else if form.c == Element::F32 {
+                    let start = c[register].b32();
+                    *widened = each(|lane| f32::from_bits(start[lane]));
+                }
+                *widened = each(|lane| f32::from_bits(canonical(widened[lane] + sums[lane])));
+                if form.d == Element::F32 {
+                    *d[register].b32_mut() = each(|lane| widened[lane].to_bits());
+                }
+            }
+            if form.d == Element::F16 {
+                *d[half].b32_mut() = simd.narrow_halves(widened.each_ref());
+            }
+        }
+    );
 }
 
 /// Where the stored elements of a sparse A belong: two bits place each pair of bytes or more within four.
@@ -163,21 +193,22 @@ struct Sparsity<'a> {
     selector: u8,
     /// The tiles across A as it is stored.
     tiles: usize,
+    packed: usize,
 }
 
 impl Sparsity<'_> {
     /// The column of the element at `index` in a row of a tile.
     #[inline(always)]
-    fn column<const PACKED: usize>(&self, row: usize, half: usize, tile: usize, index: usize) -> usize {
+    fn column(&self, row: usize, half: usize, tile: usize, index: usize) -> usize {
         let selector = usize::from(self.selector);
         // With wide elements a lane describes both halves of a tile; with narrow ones, one half.
-        let fields = match PACKED {
+        let fields = match self.packed {
             1 | 2 => self.metadata[4 * row + (selector * self.tiles + tile) % 4] >> (16 * half),
             _ => self.metadata[4 * row + ((selector * self.tiles + tile) * 2 + half) % 4],
         };
         let place = |field: usize| field / 2 * 4 + (fields >> (2 * field) & 3) as usize;
-        tile * 8 * PACKED
-            + match PACKED {
+        tile * 8 * self.packed
+            + match self.packed {
                 1 => place(2 * index) / 2,
                 8 => place(index / 2) * 2 + index % 2,
                 _ => place(index),
@@ -195,12 +226,13 @@ fn doubles(form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
             let (a, b) = (operands.a[k / 4 * halves + register / 2].b64(), operands.b[k / 4].b64());
             let a = |lane: usize| f64::from_bits(a[lane & !3 | k & 3]);
             let b = |lane: usize| f64::from_bits(b[(lane % 4 * 2 + register % 2) * 4 + k % 4]);
-            sums = match form.variant {
-                Variant::Rounded(to) => {
-                    each(|lane| directed::double(Arithmetic::Fma, to, [a(lane), b(lane), sums[lane]]))
+            if let Variant::Rounded(direction) = form.variant {
+                for lane in lanes_of(FULL) {
+                    sums[lane] = directed::double(Arithmetic::Fma, direction, [a(lane), b(lane), sums[lane]]);
                 }
-                _ => each(|lane| a(lane).mul_add(b(lane), sums[lane])),
-            };
+            } else {
+                sums = each(|lane| a(lane).mul_add(b(lane), sums[lane]));
+            }
         }
         *result.b64_mut() = each(|lane| sums[lane].to_bits());
     }

@@ -1,8 +1,10 @@
 //! Loops over a warp's lanes that compile to the processor's vector instructions.
 
+use std::ops::{BitOr, BitXor};
+
 use half::f16;
 
-use crate::{Mask, Simd, WARP};
+use crate::{Mask, Simd, WARP, lanes_of};
 
 /// One value for each lane.
 pub(crate) type Each<T> = [T; WARP];
@@ -19,49 +21,29 @@ pub(crate) fn each<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Each
 
 /// The lanes of `mask` whose value is `wanted`.
 #[inline(always)]
-pub(crate) fn lanes_with<T: Copy + PartialEq>(values: &Each<T>, wanted: T, mask: Mask) -> Mask {
-    if values.iter().fold(true, |all, &value| all & (value == wanted)) {
-        return mask;
+pub(crate) fn lanes_with<T>(values: &Each<T>, wanted: T, mask: Mask) -> Mask
+where
+    T: Copy + Default + PartialEq + BitOr<Output = T> + BitXor<Output = T>,
+{
+    #[cold]
+    fn one_by_one<T: Copy + PartialEq>(values: &Each<T>, wanted: T, mask: Mask) -> Mask {
+        lanes_of(mask).filter(|&lane| values[lane] == wanted).fold(0, |found, lane| found | 1 << lane)
     }
-    (0..WARP).fold(0, |found, lane| found | Mask::from(values[lane] == wanted) << lane) & mask
+    let mut differences = T::default();
+    for &value in values {
+        differences = differences | (value ^ wanted);
+    }
+    if differences == T::default() { mask } else { one_by_one(values, wanted, mask) }
 }
 
-/// Defines a function that is compiled for each level of [`Simd`], and takes the level as its first argument.
-/// All that it calls should be `#[inline(always)]`. The level must be one that the processor has.
+/// Runs a block compiled for the [`Level`], out of line. All that it calls should be `#[inline(always)]`, or
+/// do the same. Keep the blocks small: each is compiled once for each level, with its loops unrolled.
 macro_rules! vectorised {
-    ($(#[$doc:meta])* $vis:vis fn $name:ident($simd:ident $(, $arg:ident: $ty:ty)* $(,)?) $(-> $ret:ty)? $body:block) => {
-        $(#[$doc])*
-        $vis fn $name($simd: $crate::routine::vector::Level $(, $arg: $ty)*) $(-> $ret)? {
+    ($level:expr, $body:expr) => {
+        $level.run(
             #[inline(always)]
-            fn body($simd: $crate::routine::vector::Level $(, $arg: $ty)*) $(-> $ret)? $body
-
-            #[inline(never)]
-            fn baseline($simd: $crate::routine::vector::Level $(, $arg: $ty)*) $(-> $ret)? {
-                body($simd $(, $arg)*)
-            }
-
-            #[cfg(target_arch = "x86_64")]
-            {
-                #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-                fn avx2($simd: $crate::routine::vector::Level $(, $arg: $ty)*) $(-> $ret)? {
-                    body($simd $(, $arg)*)
-                }
-
-                #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
-                fn avx512($simd: $crate::routine::vector::Level $(, $arg: $ty)*) $(-> $ret)? {
-                    body($simd $(, $arg)*)
-                }
-
-                match $simd.get() {
-                    // SAFETY: a `Level` is one that the processor has.
-                    $crate::Simd::Avx512 => return unsafe { avx512($simd $(, $arg)*) },
-                    // SAFETY: likewise.
-                    $crate::Simd::Avx2 => return unsafe { avx2($simd $(, $arg)*) },
-                    $crate::Simd::Baseline => {}
-                }
-            }
-            baseline($simd $(, $arg)*)
-        }
+            || $body,
+        )
     };
 }
 pub(crate) use vectorised;
@@ -76,49 +58,105 @@ impl Level {
         Self(most.min(Simd::detect()))
     }
 
+    /// See [`vectorised`]. AVX-512 runs the AVX2 code: a warp is too short for wider vectors to repay a third copy.
     #[inline(always)]
-    pub fn get(self) -> Simd {
-        self.0
-    }
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        fn baseline<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
 
-    /// The two `f16` of each word, the low one first.
-    #[inline(always)]
-    pub fn widen_halves(self, words: &Each<u32>) -> Each<[f32; 2]> {
         #[cfg(target_arch = "x86_64")]
         if self.0 >= Simd::Avx2 {
-            use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
-            let mut pairs = [[0.0; 2]; WARP];
-            for (to, from) in pairs.chunks_exact_mut(4).zip(words.chunks_exact(4)) {
-                // SAFETY: the level includes F16C, and the chunks are 16 and 32 bytes long.
-                unsafe {
-                    _mm256_storeu_ps(to.as_mut_ptr().cast(), _mm256_cvtph_ps(_mm_loadu_si128(from.as_ptr().cast())))
-                };
+            #[inline(never)]
+            #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+            fn avx2<R>(body: impl FnOnce() -> R) -> R {
+                body()
             }
-            return pairs;
+            // SAFETY: the processor has this level.
+            return unsafe { avx2(body) };
         }
-        each(|lane| [0, 16].map(|shift| f16::from_bits((words[lane] >> shift) as u16).to_f32_const()))
+        baseline(body)
+    }
+
+    /// The low and the high `f16` of each word.
+    #[inline(always)]
+    pub fn widen_halves(self, words: &Each<u32>, [low, high]: [&mut Each<f32>; 2]) {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 >= Simd::Avx2 {
+            // SAFETY: the processor has this level.
+            return unsafe { f16c::widen(words, low, high) };
+        }
+        for (values, shift) in [(low, 0), (high, 16)] {
+            *values = each(|lane| widen_half((words[lane] >> shift) as u16));
+        }
     }
 
     /// The inverse of [`Level::widen_halves`], to nearest even. A NaN keeps its leading bits.
     #[inline(always)]
-    pub fn narrow_halves(self, pairs: &Each<[f32; 2]>) -> Each<u32> {
+    pub fn narrow_halves(self, [low, high]: [&Each<f32>; 2]) -> Each<u32> {
         #[cfg(target_arch = "x86_64")]
         if self.0 >= Simd::Avx2 {
-            use std::arch::x86_64::{_mm_storeu_si128, _mm256_cvtps_ph, _mm256_loadu_ps};
-            let mut words = [0; WARP];
-            for (to, from) in words.chunks_exact_mut(4).zip(pairs.chunks_exact(4)) {
-                // SAFETY: the level includes F16C, and the chunks are 32 and 16 bytes long.
-                unsafe {
-                    _mm_storeu_si128(
-                        to.as_mut_ptr().cast(),
-                        _mm256_cvtps_ph::<0>(_mm256_loadu_ps(from.as_ptr().cast())),
-                    )
-                };
-            }
-            return words;
+            // SAFETY: the processor has this level.
+            return unsafe { f16c::narrow(low, high) };
         }
-        let bits = |value| u32::from(f16::from_f32_const(value).to_bits());
-        each(|lane| bits(pairs[lane][0]) | bits(pairs[lane][1]) << 16)
+        each(|lane| narrow_half(low[lane]) | narrow_half(high[lane]) << 16)
+    }
+}
+
+#[inline(never)]
+fn widen_half(bits: u16) -> f32 {
+    f16::from_bits(bits).to_f32_const()
+}
+
+#[inline(never)]
+fn narrow_half(value: f32) -> u32 {
+    f16::from_f32_const(value).to_bits().into()
+}
+
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use super::{Each, WARP};
+
+    #[inline]
+    #[target_feature(enable = "avx2,f16c")]
+    pub fn widen(words: &Each<u32>, low: &mut Each<f32>, high: &mut Each<f32>) {
+        let apart = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+        for at in [0, 8, 16, 24] {
+            // SAFETY: each array has eight elements from `at`.
+            unsafe {
+                let pairs = _mm256_loadu_si256(words.as_ptr().add(at).cast());
+                let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(pairs, apart));
+                _mm256_storeu_ps(low.as_mut_ptr().add(at), _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
+                _mm256_storeu_ps(high.as_mut_ptr().add(at), _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)));
+            }
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,f16c")]
+    pub fn narrow(low: &Each<f32>, high: &Each<f32>) -> Each<u32> {
+        let mut words = [0; WARP];
+        for at in [0, 8, 16, 24] {
+            // SAFETY: each array has eight elements from `at`.
+            unsafe {
+                let low = as_halves(_mm256_loadu_ps(low.as_ptr().add(at)));
+                let high = as_halves(_mm256_loadu_ps(high.as_ptr().add(at)));
+                _mm256_storeu_si256(
+                    words.as_mut_ptr().add(at).cast(),
+                    _mm256_or_si256(low, _mm256_slli_epi32::<16>(high)),
+                );
+            }
+        }
+        words
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,f16c")]
+    fn as_halves(values: __m256) -> __m256i {
+        _mm256_cvtepu16_epi32(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values))
     }
 }
 

@@ -1,16 +1,21 @@
 //! Textures and surfaces: their descriptions, the table of handles, and what instructions do with them.
 
 mod coordinates;
+mod cube;
 mod decode;
 mod format;
+mod plain;
 pub(crate) mod query;
 mod resource;
 pub(crate) mod sample;
 pub(crate) mod surface;
 mod table;
+#[cfg(test)]
+mod tests;
 mod texels;
 
 pub use format::{Channel, Format};
+pub use plain::Plain;
 pub use resource::{ArrayLayout, MAX_HEIGHT, MAX_LAYERS, MAX_LINEAR_WIDTH, MAX_VOLUME_SIDE, MAX_WIDTH, Resource};
 pub use table::{AddressMode, Filter, Sampler, TextureTable};
 

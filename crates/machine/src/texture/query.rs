@@ -24,10 +24,17 @@ pub(crate) fn run(
 
 fn answer(property: Property, Entry { image, sampler }: &Entry, level: usize) -> Option<u32> {
     let image = image.as_ref();
+    let size = |axis: usize| Some(image?.levels.get(level)?.size[axis]);
     Some(match property {
-        Property::Width => image?.levels.get(level)?.size[0],
-        Property::Height => image?.levels.get(level)?.size[1],
-        Property::Depth => image?.levels.get(level)?.size[2],
+        Property::Width => size(0)?,
+        // The layers of a line count as its height, and those of a plane as its depth.
+        Property::Height | Property::SurfaceHeight if image?.axes == 1 && image?.layers != 0 => size(2)?,
+        Property::Height => size(1).filter(|_| image.is_some_and(|image| !image.linear))?,
+        Property::SurfaceHeight if image?.axes > 1 => size(1)?,
+        Property::Depth | Property::SurfaceDepth if image?.axes == 3 => size(2)?,
+        Property::Depth if image?.axes == 2 => size(2)?.min(image?.layers),
+        Property::SurfaceDepth if image?.axes == 2 => size(2).filter(|&depth| depth > 1)?,
+        Property::Depth | Property::SurfaceDepth | Property::SurfaceHeight => 0,
         Property::ArraySize => image?.layers,
         Property::MipmapLevels => image?.levels.len() as u32,
         Property::ChannelDataType => channel_data_type(image?.format, sampler.read_as_integer),

@@ -42,44 +42,59 @@ impl<'a> Texels<'a> {
     }
 
     /// Reads each lane's texel of a level into the leading `channels`, zero-extended.
-    /// An index outside the level is taken as the last along its axis.
+    /// An index outside the level gives the `border`, or without one is taken as the last along its axis.
     #[inline(always)]
-    pub fn gather(self, level: usize, [x, y, z]: [&Each<i32>; 3], channels: &mut [Each<u32>; 4]) {
+    pub fn gather(
+        self,
+        level: usize,
+        indices: [&Each<i32>; 3],
+        border: Option<[u32; 4]>,
+        channels: &mut [Each<u32>; 4],
+    ) {
         let (format, Level { offset, size, pitch }) = (self.image.format, self.image.levels[level]);
-        let held = |indices: &Each<i32>, axis: usize, lane: usize| (indices[lane] as u32).min(size[axis] - 1);
+        let (base, [x, y, z]) = ((self.image.address + offset) as *const u8, indices);
         // No array has 2^32 rows, and no row 2^32 bytes.
         let (shift, pitch) = (format.bytes().trailing_zeros(), u64::from(pitch as u32));
-        let offsets = if size[1] == 1 && size[2] == 1 {
-            each(|lane| u64::from(held(x, 0, lane) << shift))
-        } else if size[2] == 1 {
-            each(|lane| u64::from(held(y, 1, lane)) * pitch + u64::from(held(x, 0, lane) << shift))
-        } else {
-            let row = |lane| u64::from(held(z, 2, lane) * size[1] + held(y, 1, lane));
-            each(|lane| row(lane) * pitch + u64::from(held(x, 0, lane) << shift))
-        };
-        let base = (self.image.address + offset) as *const u8;
+        let columns = each(|lane| (x[lane] as u32).min(size[0] - 1) << shift);
+        let mut rows = each(|lane| (y[lane] as u32).min(size[1] - 1));
+        if size[2] > 1 {
+            rows = each(|lane| rows[lane] + (z[lane] as u32).min(size[2] - 1) * size[1]);
+        }
+        let offsets = each(|lane| u64::from(rows[lane]) * pitch + u64::from(columns[lane]));
         macro_rules! read {
-            ($channel:ty, $count:literal) => {{
-                let mut texels = [[0; $count]; WARP];
+            ($word:ty, $count:literal) => {{
+                let mut texels = [[0u32; $count]; WARP];
                 for (texel, &offset) in texels.iter_mut().zip(&offsets) {
                     // SAFETY: the indices are held within the level, which `of` found accessible.
-                    *texel = unsafe { base.add(offset as usize).cast::<[$channel; $count]>().read_unaligned() };
+                    let words = unsafe { base.add(offset as usize).cast::<[$word; $count]>().read_unaligned() };
+                    *texel = words.map(u32::from);
                 }
-                for (index, channel) in channels.iter_mut().enumerate().take($count) {
-                    *channel = each(|lane| u32::from(texels[lane][index]));
+                for index in 0..$count {
+                    channels[index] = each(|lane| texels[lane][index]);
                 }
             }};
         }
-        match (format.channel.bytes(), format.channels) {
-            (1, 1) => read!(u8, 1),
-            (1, 2) => read!(u8, 2),
-            (1, _) => read!(u8, 4),
-            (2, 1) => read!(u16, 1),
-            (2, 2) => read!(u16, 2),
-            (2, _) => read!(u16, 4),
-            (_, 1) => read!(u32, 1),
-            (_, 2) => read!(u32, 2),
-            (_, _) => read!(u32, 4),
+        match shift {
+            0 => read!(u8, 1),
+            1 => read!(u16, 1),
+            2 => read!(u32, 1),
+            3 => read!(u32, 2),
+            _ => read!(u32, 4),
+        }
+        // Narrow channels share words. Going backwards, each word is used up before it is replaced.
+        let (bits, count) = (8 * format.channel.bytes(), usize::from(format.channels));
+        if bits < 32 && count > 1 {
+            for index in (0..count).rev() {
+                let words = channels[index * bits / 32];
+                channels[index] = each(|lane| words[lane] >> (index * bits % 32) & ((1 << bits) - 1));
+            }
+        }
+        if let Some(border) = border {
+            let outside = |indices: &Each<i32>, axis: usize, lane: usize| indices[lane] as u32 >= size[axis];
+            let beyond = each(|lane| u32::from(outside(x, 0, lane) | outside(y, 1, lane) | outside(z, 2, lane)));
+            for (channel, border) in channels.iter_mut().zip(border).take(count) {
+                *channel = each(|lane| if beyond[lane] == 0 { channel[lane] } else { border });
+            }
         }
     }
 
