@@ -42,7 +42,7 @@ fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }
         (true, _) => (inst.one_of(&ROUNDINGS)?, None),
     };
-    let flush = has_single && (inst.flag("ftz") || always_flushes(cx));
+    let flush = has_single && (inst.flag("ftz") || always_flushes(cx) && to != F64);
     let saturate = !(has_brain || always_fits(to, from)) && inst.flag("sat");
     inst.finish()?;
     let conversion = Conversion { to, from, round, whole, flush, saturate };

@@ -109,8 +109,8 @@ impl Exact {
             // An f32 is so much more precise that only a fused operation needs care against rounding twice.
             let sources = sources.map(|source| format.decode(source, flush));
             let wide = match sources[..] {
-                [a, b, c] if round.is_none() => rounding::half_fma(format, [a, b, c]),
-                _ => rounding::arithmetic(op, round, false, sources[0], &sources[1..]),
+                [a, b, c] => rounding::half_fma(format, [a, b, c]),
+                _ => sources[0].float(op, false, &sources[1..]),
             };
             wide.when(flush, rounding::flush_half_result)
         } else {
@@ -138,6 +138,10 @@ fn fused(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let roundings = if format == Format::F16 { &ROUNDINGS[..1] } else { &ROUNDINGS };
     let optional = is_mad && (is_terse(cx) || ty == F32 && (always_flushes(cx) || cx.module.version() < (3, 2)));
     let round = if optional { inst.choice(roundings).flatten() } else { inst.one_of(roundings)? };
+    // ptxas lets these pass, though the manual does not, and what it makes of them is no fused operation.
+    if format == Format::Bf16 && round.is_some() {
+        return Err(inst.unsupported());
+    }
     let saturate = saturates(inst, ty);
     let rectify = format.is_half() && !saturate && inst.flag("relu");
     let exact = Exact { saturate, rectify, ..Exact::new(cx, inst, format, round) };
@@ -243,10 +247,10 @@ fn function(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     apply(cx, inst, ty, |[x]| {
         // Where a subnormal gives what zero does, or is dealt with anyway, flushing it first would be wasted.
-        let x = format.decode(x, flush && matches!(name, "rsqrt" | "sin"));
+        let x = format.decode(x, flush && name == "rsqrt");
         let result = match name {
             "rsqrt" => approximate::rsqrt(x),
-            "sin" | "cos" => approximate::sine(x, name == "cos"),
+            "sin" | "cos" => approximate::sine(x, name == "cos", flush),
             "lg2" => approximate::lg2(x, flush),
             "ex2" => approximate::ex2(x, flush || format.is_half()),
             _ => approximate::tanh(x),

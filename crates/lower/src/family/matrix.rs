@@ -124,7 +124,7 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let tiles = if k % (4 * a.packed()) == 0 { k / (4 * a.packed()) } else { 0 };
     let exists = match (m, n, a) {
         (16, 8, Element::F64 | Element::B1) if is_sparse => false,
-        (16, 8, Element::E4m3 | Element::E5m2) if is_sparse => tiles == 4,
+        (16, 8, Element::E4m3 | Element::E5m2) if is_sparse => tiles == 4 && d == Element::F32,
         (16, 8, _) if is_sparse => matches!(tiles, 2 | 4),
         (16, 8, _) => matches!(tiles, 1 | 2) || tiles == 4 && a == Element::F64,
         (8, 8, _) => in_quads || !is_sparse && tiles == 1 && matches!(d, Element::F64 | Element::S32),

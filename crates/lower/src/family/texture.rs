@@ -141,7 +141,11 @@ fn query(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     ];
     let of_level = inst.opcode == "txq" && inst.flag("level");
     let property = match inst.opcode {
-        "suq" => inst.one_of(&PROPERTIES[..7])?,
+        "suq" => match inst.one_of(&PROPERTIES[..7])? {
+            Height => SurfaceHeight,
+            Depth => SurfaceDepth,
+            other => other,
+        },
         _ if of_level => inst.one_of(&PROPERTIES[..3])?,
         _ => inst.one_of(&[&PROPERTIES[..6], &PROPERTIES[7..]].concat())?,
     };

@@ -4,7 +4,7 @@
 //! truth, so that they are also within that allowance of the H100. The coefficients are minimax fits, each
 //! refitted after rounding those before it.
 
-use std::f64::consts::{FRAC_1_PI, PI};
+use std::f64::consts::TAU;
 
 use softwarp_ir::{Rounding, Type, Unary};
 
@@ -41,7 +41,7 @@ pub(crate) fn ex2(x: Term, flush: bool) -> Term {
 /// The logarithm to base 2, as an exponent plus a polynomial around 1.
 pub(crate) fn lg2(x: Term, flush: bool) -> Term {
     const FIT: [f64; 9] =
-        [1.4426949, -0.72134745, 0.48091933, -0.36069664, 0.28770363, -0.23905298, 0.21765634, -0.20686267, 0.12009541];
+        [1.4426949, -0.7213473, 0.48091933, -0.36069664, 0.28770363, -0.23905298, 0.21765634, -0.20686267, 0.12009541];
     const ROOT_HALF: u64 = 0x3F35_04F3;
     let small = x.flt(LEAST_NORMAL);
     let normal = x.when(!flush, |x| x.fmul(x.like(1.0).unless(small, 16777216.0)));
@@ -54,19 +54,15 @@ pub(crate) fn lg2(x: Term, flush: bool) -> Term {
     special.unless((normal - 0x0080_0000).lt_u(0x7F00_0000), result)
 }
 
-/// The sine, or the cosine, by taking away a multiple of pi.
-pub(crate) fn sine(x: Term, cosine: bool) -> Term {
-    const FIT: [f64; 4] = [-0.16666657, 0.008333008, -0.00019805899, 2.5984189e-6];
-    const PI_HIGH: f64 = PI as f32 as f64;
-    // Where floats are half a radian apart, an angle means nothing: it counts as 0, or as NaN if it is infinite.
-    let angle = x.fsub(x).unless(x.fabs().flt(4194304.0), x.fabs());
-    let rounded = if cosine { angle.fma(FRAC_1_PI, 0.5).fadd(ROUNDER) } else { angle.fma(FRAC_1_PI, ROUNDER) };
-    let turns = rounded.fsub(ROUNDER).when(cosine, |turns| turns.fsub(0.5));
-    let rest = turns.fma(PI_HIGH - PI, turns.fma(-PI_HIGH, angle));
-    let (size, square) = (rest.fabs(), rest.fmul(rest));
-    let value = size.fmul(square).fma(polynomial(square, &FIT), size);
-    let sign = (rest ^ rounded << 31).when(!cosine, |sign| sign ^ x).sign();
-    value.unless(value.fgt(1.0), 1.0) | sign
+/// The sine, or the cosine. As on the hardware, the angle is first rounded to an `f32` count of turns.
+pub(crate) fn sine(x: Term, cosine: bool, flush: bool) -> Term {
+    #[allow(clippy::approx_constant)]
+    const FIT: [f64; 5] = [6.283185, -41.341618, 81.59865, -76.49603, 39.13378];
+    let turns = x.fabs().fmul(1.0 / TAU).flushed(flush && !cosine);
+    let part = turns.fsub(turns.unary(Unary::FRound(Rounding::NearestEven)));
+    let size = part.fabs();
+    let quarter = if cosine { x.like(0.25).fsub(size) } else { size.unless(size.fgt(0.25), x.like(0.5).fsub(size)) };
+    quarter.fmul(polynomial(quarter.fmul(quarter), &FIT)).when(!cosine, |value| value | (part ^ x).sign())
 }
 
 /// The hyperbolic tangent, as a ratio of polynomials. The relative error is below 2^-17.
@@ -84,5 +80,67 @@ pub(crate) fn quotient<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
 
 /// The reciprocal of the square root, at either width.
 pub(crate) fn rsqrt(x: Term) -> Term {
-    x.like(1.0).fdiv(x.unary(Unary::FSqrt))
+    let root = x.like(1.0).fdiv(x.unary(Unary::FSqrt));
+    if x.ty() == Type::B64 {
+        return root;
+    }
+    // Two roundings leave 1.5 ulps, which a step of Newton's method mends. For 0 and infinity its residual is NaN.
+    let residual = x.fmul(root).fneg().fma(root, 1.0);
+    root.fmul(0.5).fma(x.like(1.0).unless(residual.flt(1.0), residual), root)
+}
+
+#[cfg(test)]
+mod tests {
+    use softwarp_ir::{Block, Builder, EntityRef, Loc, eval};
+
+    use super::*;
+    use crate::math::compute;
+
+    /// The greatest of `error(got, exact)` over points from `low` to `high`.
+    fn worst(
+        formula: fn(Term) -> Term,
+        exact: fn(f64) -> f64,
+        [low, high]: [f64; 2],
+        error: fn(f64, f64) -> f64,
+    ) -> f64 {
+        let mut builder = Builder::new(Loc::new(0));
+        let x = builder.param(Type::B32);
+        let y = compute(&mut builder, [x], |[x]| formula(x));
+        let function = builder.function;
+        let mut bits: Vec<u64> =
+            function.values.all().map(|value| function.values.constant(value).unwrap_or(0)).collect();
+        let at = |step: u32| {
+            let point = (low + (high - low) * f64::from(step) / 20_011.0) as f32;
+            bits[x.index()] = point.to_bits().into();
+            for inst in &function.blocks[Block::ENTRY].insts {
+                let args: Vec<u64> = inst.args.iter().map(|arg| bits[arg.index()]).collect();
+                bits[inst.results[0].index()] =
+                    eval::arithmetic(inst.op, function.values.ty(inst.args[0]), &args).unwrap();
+            }
+            error(f32::from_bits(bits[y.index()] as u32).into(), exact(point.into()))
+        };
+        (0..=20_011).map(at).max_by(f64::total_cmp).unwrap()
+    }
+
+    fn ulps(got: f64, exact: f64) -> f64 {
+        let size = exact.abs() as f32;
+        (got - exact).abs() / f64::from(size.next_up() - size)
+    }
+
+    fn absolute(got: f64, exact: f64) -> f64 {
+        (got - exact).abs()
+    }
+
+    #[test]
+    fn errors_are_within_what_the_documentation_says() {
+        assert!(worst(|x| ex2(x, false), f64::exp2, [-150.0, 127.9], ulps) < 1.2);
+        assert!(worst(|x| ex2(x, true), f64::exp2, [-1.0, 1.0], ulps) < 1.2);
+        assert!(worst(|x| lg2(x, true), f64::log2, [0.5, 2.0], absolute) < 1.2e-7);
+        assert!(worst(|x| lg2(x, false), f64::log2, [1e-42, 1e-37], ulps) < 1.0);
+        assert!(worst(rsqrt, |x| x.powf(-0.5), [1.0, 4.0], ulps) < 1.0);
+        assert!(worst(|x| sine(x, false, true), f64::sin, [-TAU, TAU], absolute) < 6e-7);
+        assert!(worst(|x| sine(x, true, false), f64::cos, [-TAU, TAU], absolute) < 6e-7);
+        assert!(worst(|x| sine(x, false, false), f64::sin, [0.0, 50.0 * TAU], absolute) < 3e-5);
+        assert!(worst(tanh, f64::tanh, [-9.0, 9.0], |got, exact| (got / exact - 1.0).abs()) < 4e-6);
+    }
 }
