@@ -26,6 +26,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(HERE.parent))
 
 import numpy as np
+
 from cuda import Gpu
 
 IDLE = -1

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Every recorded case on the interpreter; whole programs, warps and a tenth of the rest on the JIT.
+set -euo pipefail
+
+venv=target/ci/conformance
+[ -x $venv/bin/python ] || python3 -m venv $venv
+$venv/bin/pip install --quiet numpy ruff mypy
+export PATH=$PWD/$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+library=$PWD/target/release/libcuda.so
+
+(cd conformance && ruff check --no-cache . && mypy --cache-dir ../$venv/mypy .)
+
+SOFTWARP_ENGINE=interp python conformance/run.py --lib "$library"
+SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" programs warp
+SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" --one-in 10 --seed "$(git rev-parse HEAD 2>/dev/null)" \
+    spelling integer float convert memory textures rare matrices sampling
+
+# The cases that hold other people's code.
+if [ -d ../shared/acceptance ]; then
+    for engine in interp jit; do
+        SOFTWARP_ENGINE=$engine python ../shared/acceptance/run.py --lib "$library" founding
+        SOFTWARP_ENGINE=$engine python ../shared/acceptance/run.py --lib "$library" programs \
+            -k '^(maths|physics|cub|groups|grid_sync)\b'
+    done
+fi
