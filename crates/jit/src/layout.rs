@@ -69,7 +69,19 @@ impl Form {
 
     /// Turns the stored value into one for each lane.
     #[inline(always)]
-    pub fn expand(self, lanes: &mut Lanes) {
+    pub fn expand(&self, lanes: &mut Lanes) {
+        match (self.shape, self.ty, lanes.b64()[0]) {
+            (Shape::Varying, ..) => {}
+            (Shape::Linear(Linear { rows: false, stride: 0, .. }), Type::B32, bits) => {
+                *lanes.b32_mut() = [bits as u32; WARP]
+            }
+            (Shape::Linear(Linear { rows: false, stride: 0, .. }), Type::B64, bits) => *lanes.b64_mut() = [bits; WARP],
+            _ => self.expand_steps(lanes),
+        }
+    }
+
+    #[inline(never)]
+    fn expand_steps(self, lanes: &mut Lanes) {
         let count = self.bases() as usize;
         let cells = |first: usize| -> [u64; 4] {
             std::array::from_fn(|row| lanes.b64()[first + if row < count { row } else { 0 }])
@@ -127,8 +139,9 @@ impl Form {
     }
 
     /// The inverse of [`Form::expand`], for a varying or level result. A row with no lane in `mask` gets 0.
-    pub fn compress(self, lanes: &mut Lanes, mask: Mask) {
-        if self.shape != Shape::Varying {
+    #[inline(always)]
+    pub fn compress(&self, lanes: &mut Lanes, mask: Mask) {
+        if !matches!(self.shape, Shape::Varying) {
             let all = *lanes;
             for base in 0..self.bases() {
                 let lane = (mask & self.lanes_of_base(base)).trailing_zeros() as usize;

@@ -100,7 +100,7 @@ fn on_integers(t: &mut Text, name: &str, args: &[&V]) -> V {
 }
 
 /// `a` where the comparison holds and `b` elsewhere, which is one instruction for `olt` and `ogt`.
-fn pick(t: &mut Text, test: &str, a: &V, b: &V) -> V {
+pub(super) fn pick(t: &mut Text, test: &str, a: &V, b: &V) -> V {
     let (a, b) = (t.float(a), t.float(b));
     let holds = t.test(test, &a, &b);
     t.select(&holds, &a, &b)

@@ -150,9 +150,15 @@ impl Emitter<'_> {
 
     /// The slack after memory allows reading a whole word for a byte.
     fn gather(&mut self, access: Access, start: &V, offsets: &V) -> V {
-        let (eight, active) = (I32.times(8), self.active());
-        let wanted =
-            if self.all_active() { V::int(offsets.ty, u64::MAX) } else { self.t.cast("sext", &active, offsets.ty) };
+        let active = (!self.all_active()).then(|| self.active());
+        let words = self.gather_words(start, offsets, active.as_ref());
+        if access.size == 4 { words } else { self.t.op_imm("and", &words, (1 << (8 * access.size)) - 1) }
+    }
+
+    /// A word for each lane, or for those `wanted` and 0 for the rest.
+    pub(super) fn gather_words(&mut self, start: &V, offsets: &V, wanted: Option<&V>) -> V {
+        let eight = I32.times(8);
+        let wanted = wanted.map_or(V::int(offsets.ty, u64::MAX), |wanted| self.t.cast("sext", wanted, offsets.ty));
         let mut group = |first: u32| {
             let [offsets, wanted] =
                 [offsets, &wanted].map(|whole| self.t.shuffle(whole, whole, 8, |lane| first + lane));
@@ -163,8 +169,7 @@ impl Emitter<'_> {
             )
         };
         let groups = [0, 8, 16, 24].map(&mut group);
-        let words = self.t.concat(&groups);
-        if access.size == 4 { words } else { self.t.op_imm("and", &words, (1 << (8 * access.size)) - 1) }
+        self.t.concat(&groups)
     }
 
     fn locate(&mut self, access: Access, address: Value) -> Option<Located> {

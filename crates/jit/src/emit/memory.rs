@@ -161,8 +161,13 @@ impl Emitter<'_> {
             }
             let address = self.t.op_imm("add", &address, i64::from(access.offset) as u64);
             let distance = self.t.op("sub", &address, &start);
-            checks.push(self.t.test("icmp ule", &distance, &last));
-            checks.extend(self.alignment_check(value, &address, access.offset, access.bytes()));
+            // Memory starts aligned, so rotating the low bits to the top makes a misaligned address a distant one.
+            let power = u64::from(access.bytes().trailing_zeros());
+            let (turned, limit) = (
+                self.t.intrinsic("fshr", I64, &[&distance, &distance, &V::int(I64, power)]),
+                self.t.op_imm("lshr", &last, power),
+            );
+            checks.push(self.t.test("icmp ule", &turned, &limit));
             addresses.push(address);
         }
         (addresses, checks)

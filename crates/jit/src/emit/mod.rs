@@ -14,6 +14,7 @@ mod nearby;
 mod prefetch;
 mod shaped;
 mod text;
+mod textures;
 mod values;
 mod warps;
 
@@ -51,6 +52,10 @@ struct Segment {
     windows: FxHashMap<(std::rc::Rc<str>, bool), nearby::Windows>,
     /// For a vector, by its name, and a stride: whether the active lanes have it, and their base.
     strided: FxHashMap<(std::rc::Rc<str>, i64), (V, V)>,
+    /// For a handle, and whether it is read by index.
+    textures: FxHashMap<(Value, bool), textures::Bound>,
+    /// For a handle, a coordinate and its axis: its share of a texel's offset.
+    texels: FxHashMap<(Value, Value, usize), V>,
     /// Member masks whose members are known to be here.
     present: Vec<Option<Value>>,
 }
@@ -202,6 +207,7 @@ impl Emitter<'_> {
                 self.await_members(None);
                 self.delegate(inst);
             }
+            Op::Routine(softwarp_ir::Routine::Texture(form)) => self.texture(form, inst),
             Op::Pause | Op::Note(_) => {}
             _ => self.delegate(inst),
         }

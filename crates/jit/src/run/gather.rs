@@ -7,7 +7,7 @@ use super::Context;
 use super::locate::{Spread, locate};
 use super::sites::{Handler, Site, Task, serve};
 use crate::layout::lane_of;
-use softwarp_ir::analysis::Shape;
+use softwarp_ir::analysis::{Linear, Shape};
 use softwarp_ir::{Atomic, Binary, Op, Space, Type, eval};
 use softwarp_machine::{FULL, Lanes, Mask, WARP, lanes_of};
 use std::arch::x86_64::*;
@@ -71,7 +71,7 @@ fn expand(site: &Site, values: &mut [Lanes]) {
     fn each(site: &Site, values: &mut [Lanes]) {
         site.args[1..].iter().zip(values).for_each(|(form, value)| form.expand(value));
     }
-    if site.args[1..].iter().any(|form| form.shape != Shape::Varying) {
+    if site.args[1..].iter().any(|form| !matches!(form.shape, Shape::Varying)) {
         // SAFETY: only handlers call this, and they have AVX2.
         unsafe { each(site, values) }
     }
@@ -215,7 +215,12 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
     unsafe {
         let Some(Spread { start, space }) = spread(context, site, mask, context.operands.add(1)) else { return };
         let ([old], [address, values @ ..]) = context.operands(site) else { return };
-        if SIZE == 4 && op == ADD && space == Space::Shared && !site.results_used && site.args[1].shape.is_uniform() {
+        if SIZE == 4
+            && op == ADD
+            && space == Space::Shared
+            && !site.results_used
+            && matches!(site.args[1].shape, Shape::Linear(Linear { rows: false, stride: 0, .. }))
+        {
             let step = values[0].b32()[0];
             return each_lane!(mask, |lane| {
                 let cell = start.offset(offset(address, lane)).cast::<u32>();

@@ -12,9 +12,11 @@ pub use sites::{Site, Task, has_mover};
 
 use crate::layout::Form;
 use crate::link::Code;
+use rustc_hash::FxHashMap;
 use softwarp_interp::Interpreter;
 use softwarp_ir::analysis::Geometry;
 use softwarp_ir::{self as ir, Kernel, SecondaryMap, Value};
+use softwarp_machine::texture::Plain;
 use softwarp_machine::{Block, Engine, Fault, Footprint, Lanes, Launch, Outcome, SLACK, Simd};
 use std::sync::OnceLock;
 
@@ -33,6 +35,14 @@ pub const PLACE: u32 = 0;
 pub const LIVE: u32 = 4;
 pub const EXITED: u32 = u32::MAX;
 
+/// In a warp's frame: the texture that a handle last stood for. It has no channels unless it is plain.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Binding {
+    pub handle: u64,
+    pub texture: Plain,
+}
+
 /// What the emitter tells Rust about the code.
 pub struct Map {
     pub sites: Vec<Site>,
@@ -41,13 +51,14 @@ pub struct Map {
     pub operands: usize,
     barriers: Vec<(ir::Block, usize)>,
     slots: SecondaryMap<Value, Option<(u32, Form)>>,
+    bindings: FxHashMap<(Value, bool), u32>,
     frame_end: u32,
 }
 
 impl Map {
     pub fn new(barriers: &[(ir::Block, usize)]) -> Map {
-        let (sites, handovers, slots) = Default::default();
-        Map { sites, handovers, operands: 0, barriers: barriers.to_vec(), slots, frame_end: LIVE + 4 }
+        let (sites, handovers, slots, bindings) = Default::default();
+        Map { sites, handovers, operands: 0, barriers: barriers.to_vec(), slots, bindings, frame_end: LIVE + 4 }
     }
 
     /// Makes room in each warp's frame.
@@ -61,6 +72,13 @@ impl Map {
     pub fn slot(&mut self, value: Value, form: Form) -> u32 {
         let slot = self.slots[value].unwrap_or_else(|| (self.reserve(form.size()), form));
         self.slots[value].insert(slot).0
+    }
+
+    /// The offset in the frame of a handle's [`Binding`].
+    pub fn binding(&mut self, handle: Value, by_index: bool) -> u32 {
+        let offset = self.bindings.get(&(handle, by_index)).copied();
+        let offset = offset.unwrap_or_else(|| self.reserve(size_of::<Binding>() as u32));
+        *self.bindings.entry((handle, by_index)).or_insert(offset)
     }
 
     pub fn frame_size(&self) -> u32 {
@@ -89,6 +107,8 @@ pub struct Context {
     pub grid_workspace: u64,
     pub memory_base: u64,
     shared: *mut u8,
+    frames: *mut u8,
+    frame_size: usize,
     operands: *mut Lanes,
     kernel: *const Kernel,
     launch: *const Launch,
@@ -135,6 +155,10 @@ impl Compiled {
             "the launch does not suit the code"
         );
         let (mut frames, mut operands) = old.map(|old| (old.frames, old.operands)).unwrap_or_default();
+        if !self.map.bindings.is_empty() {
+            // Zeros are the binding of handle 0, which is no texture.
+            frames.clear();
+        }
         frames.resize(
             frames.len().max((launch.warps() * self.map.frame_size() as usize).div_ceil(size_of::<Lanes>())),
             Lanes::ZERO,
@@ -157,6 +181,8 @@ impl Compiled {
             grid_workspace: launch.grid_workspace,
             memory_base: launch.memory.origin(),
             shared: block.shared(),
+            frames: frames.as_mut_ptr().cast(),
+            frame_size: self.map.frame_size() as usize,
             operands: operands.as_mut_ptr(),
             kernel: &self.kernel,
             launch,
@@ -183,9 +209,9 @@ impl Engine for Compiled {
             }
             old => self.worker(old, launch, block),
         };
-        let (context, frames) = (&mut worker.context, worker.frames.as_mut_ptr().cast::<u8>());
+        let context = &mut worker.context;
         (context.block_index, context.block) = (block.index, &raw const *block);
-        let frame_size = self.map.frame_size() as usize;
+        let (frames, frame_size) = (context.frames, context.frame_size);
         // SAFETY: there is a frame for each warp. The code has the signature of `Entry`, was compiled for this launch's
         // geometry, and touches only the context, the frames, the operands, and memory that it has checked.
         let status = unsafe {

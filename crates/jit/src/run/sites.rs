@@ -1,9 +1,10 @@
 //! The places where compiled code calls Rust, and the general way to serve each.
 
-use super::Context;
+use super::{Binding, Context};
 use crate::layout::{Form, lane_of};
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
+use softwarp_machine::texture::Plain;
 use softwarp_machine::{FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -13,6 +14,8 @@ pub enum Task {
     Run(Op, Loc),
     /// To move the data of an access whose address has been replaced by checked offsets and their start.
     Located(Op),
+    /// To renew the [`Binding`] at an offset in the frame, for the handle that is the argument.
+    Bind { offset: u32, by_index: bool },
     /// To check the active lanes of loads and stores that share an address. The result is that address, with the
     /// `harmless` base in each row that is idle or at fault.
     Verify { accesses: Vec<(Op, Loc)>, harmless: u32 },
@@ -39,6 +42,7 @@ impl Site {
             // The machine does better than lane by lane when all lanes update one address.
             Task::Run(Op::Atomic(_, access), _) if access.space != Space::Shared && args[0].shape.is_level() => None,
             Task::Run(op, _) | Task::Located(op) => mover(op, results.first().map(|form| form.shape), simd),
+            Task::Bind { .. } => Some(bind as Handler),
             Task::Verify { .. } => None,
         };
         #[cfg(target_arch = "x86_64")]
@@ -74,6 +78,20 @@ impl Context {
     }
 }
 
+unsafe extern "C" fn bind(context: &mut Context, site: &Site, _: Mask) {
+    let Task::Bind { offset, by_index } = site.task else { return };
+    // SAFETY: this is a `Handler`, and the emitter has made room for the binding in each frame.
+    unsafe {
+        let handle = (*context.operands).b64()[0];
+        let binding = Binding { handle, texture: Plain::of(&*context.launch, handle, by_index).unwrap_or_default() };
+        context
+            .frames
+            .add(context.warp as usize * context.frame_size + offset as usize)
+            .cast::<Binding>()
+            .write_unaligned(binding);
+    }
+}
+
 unsafe extern "C" fn general(context: &mut Context, site: &Site, mask: Mask) {
     // SAFETY: passed on from the caller.
     unsafe { serve(context, site, mask, false) }
@@ -99,13 +117,13 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
     if let Task::Verify { .. } = site.task {
         results[0] = args[0];
     }
-    for (form, arg) in site.args.iter().zip(&mut *args).skip(expanded.into()) {
-        form.expand(arg);
+    for index in usize::from(expanded)..args.len() {
+        site.args[index].expand(&mut args[index]);
     }
     if context.fault.is_none() {
         let work = AssertUnwindSafe(|| match &site.task {
             &Task::Run(op, loc) => run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc)),
-            Task::Located(_) => unreachable!("only a mover is given checked offsets"),
+            Task::Located(_) | Task::Bind { .. } => unreachable!("it has a handler of its own"),
             Task::Verify { accesses, .. } => accesses
                 .iter()
                 .try_for_each(|&(op, loc)| verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))),
