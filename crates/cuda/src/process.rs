@@ -12,6 +12,8 @@ use crate::output;
 pub(crate) struct Driver {
     runtime: Arc<Runtime>,
     pub devices: Vec<Device>,
+    /// `CUDA_LAUNCH_BLOCKING`: whether a launch waits for its kernel, and so returns its fault.
+    pub launches_block: bool,
 }
 
 pub(crate) struct Device {
@@ -59,13 +61,15 @@ fn make() -> Result<Driver> {
         return Err(NO_DEVICE.advise("CUDA_VISIBLE_DEVICES hides every device; unset it, or raise SOFTWARP_DEVICES"));
     }
     let runtime = Runtime::new(settings, output::notice)?;
+    crate::system::exclude_from_core(runtime.memory().reserved());
     // SAFETY: both handlers are plain functions of a library that is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(after_fork));
         libc::atexit(at_exit);
     }
     let devices = visible.into_iter().map(|physical| Device { physical, primary: Mutex::new(Primary::new()) });
-    Ok(Driver { runtime, devices: devices.collect() })
+    let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
+    Ok(Driver { runtime, devices: devices.collect(), launches_block })
 }
 
 /// The devices that a list shows. As with NVIDIA's driver, the first entry that is no device ends the list.

@@ -32,6 +32,12 @@ fn parse_mapping(line: &str) -> Option<(Range<u64>, &str)> {
     Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?, permissions))
 }
 
+/// Keeps a range out of core files, which would otherwise be as large as all the addresses that the device reserves.
+pub(crate) fn exclude_from_core(range: Range<u64>) {
+    // SAFETY: this advice changes no memory. Refusal does no harm.
+    unsafe { libc::madvise(range.start as *mut _, (range.end - range.start) as usize, libc::MADV_DONTDUMP) };
+}
+
 /// Memory that has no address until it is mapped, and may have several.
 pub(crate) struct Pages(File);
 

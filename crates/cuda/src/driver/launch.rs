@@ -77,7 +77,11 @@ pub(crate) fn launch_with(
         return Err(INVALID_HANDLE);
     }
     let launch = rt::Launch::new(&function.kernel, shape, arguments(&function)?)?;
-    Ok(stream.inner.submit(rt::Op::Launch(launch))?)
+    stream.inner.submit(rt::Op::Launch(launch))?;
+    if driver()?.launches_block && stream.inner.capture().is_none() {
+        stream.inner.synchronize()?;
+    }
+    Ok(())
 }
 
 pub(crate) fn launch(function: Handle, shape: rt::Shape, stream: Handle, arguments: Arguments) -> Status {
