@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Usage: fuzz/run.sh SECONDS [TARGET...]
+# Seeds each target from the project's own files and fuzzes it. Needs cargo-fuzz and a C++ compiler.
+set -euo pipefail
+cd "$(dirname "$0")"
+seconds=$1
+shift
+[ $# -gt 0 ] || set -- ptx wrappers fatbin job lammps
+mkdir -p corpus/{ptx,wrappers,fatbin,job,lammps}
+
+cp ../crates/softwarp/tests/filetests/*.ptx corpus/ptx/
+cp ../examples/*.toml corpus/job/
+for script in ../examples/gallery/*.in; do
+    { cat "$script"; printf '\0'; cat "${script%.in}.data"; } > "corpus/lammps/${script##*/}"
+done
+sample=../examples/saxpy.ptx
+{ echo 'const char *ptx ='; sed 's/.*/"&\\n"/' $sample; echo ';'; } > corpus/wrappers/string
+{ echo '<html><pre>'; sed 's/</\&lt;/g' $sample; echo '</pre> Sign in'; } > corpus/wrappers/page
+{ echo 'char ptx[] = {'; od -An -v -tx1 $sample | sed 's/ \(..\)/0x\1,/g'; echo '};'; } > corpus/wrappers/array
+sed '1,/address_size/d; s/%ctaid.x/__cudart_i2opi_f/' $sample > corpus/wrappers/fragment
+printf '\x80\x03\x00\x28\xb5\x2f\xfd\x00\x38\x1b\x00\x00z' > corpus/fatbin/zstd
+printf '\x20\x03\x00\x30abc' > corpus/fatbin/lz4
+
+# The parsers have no unsafe code, so no sanitizer is needed, and with it no nightly compiler.
+for target; do
+    cargo fuzz run --sanitizer none --debug-assertions --codegen-units 16 "$target" -- \
+        -max_total_time="$seconds" -timeout=10 -rss_limit_mb=2048 -max_len=65536
+done
