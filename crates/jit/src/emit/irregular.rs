@@ -26,7 +26,8 @@ impl Emitter<'_> {
     /// Gives the parts of the results.
     pub(super) fn irregular(&mut self, access: Access, inst: &Inst) -> Vec<V> {
         let address = inst.args[0];
-        if let Some(shape) = self.likely_shape(address).filter(|_| !matches!(inst.op, Op::Atomic(..))) {
+        let suits_nearby = matches!(inst.op, Op::Load(_)) && access.size <= 4 && access.space != Space::Shared;
+        if let Some(shape) = self.likely_shape(address, !suits_nearby).filter(|_| !matches!(inst.op, Op::Atomic(..))) {
             self.assumed = Some((address, shape, Parts::new()));
             let compiled = self.is_compiled(access, inst);
             self.assumed = None;
@@ -45,8 +46,9 @@ impl Emitter<'_> {
         self.nearby(access, inst).unwrap_or_else(|| self.scattered(access, inst))
     }
 
-    /// The step from lane to lane that a value has if lanes went round its loops equally often.
-    fn likely_step(&self, value: Value, budget: &mut u32) -> Option<i64> {
+    /// The step from lane to lane that a value has if lanes went round its loops equally often, and, with
+    /// `edges`, if the warp is not where an index is clamped or wraps round.
+    fn likely_step(&self, value: Value, edges: bool, budget: &mut u32) -> Option<i64> {
         if let Some(step) = self.form(value).step() {
             return Some(step);
         }
@@ -54,27 +56,33 @@ impl Emitter<'_> {
         let Some(inst) = self.plan.definitions[value] else {
             // The value may be a loop's own, and is taken to change by the same amount in each lane.
             let steps: Vec<Option<i64>> =
-                self.plan.sources(value).map(|source| self.likely_step(source, budget)).collect();
+                self.plan.sources(value).map(|source| self.likely_step(source, edges, budget)).collect();
             let constants = self.plan.sources(value).all(|source| self.constant(source).is_some());
             return steps.first().copied()?.filter(|_| !constants && steps.iter().all(|&step| step == steps[0]));
         };
-        let mut arg = |index: usize| self.likely_step(inst.args[index], budget);
+        let mut arg = |index: usize| self.likely_step(inst.args[index], edges, budget);
         match (inst.op, inst.args.get(1).and_then(|&second| self.constant(second))) {
             (Op::Unary(Unary::Truncate | Unary::SignExtend | Unary::ZeroExtend), _) => arg(0),
             (Op::Binary(Binary::Add), _) => arg(0)?.checked_add(arg(1)?),
             (Op::Binary(Binary::Sub), _) => arg(0)?.checked_sub(arg(1)?),
             (Op::Binary(Binary::Mul), Some(factor)) => arg(0)?.checked_mul(self.form(value).ty.signed(factor)),
             (Op::Binary(Binary::Shl), Some(count @ 0..32)) => arg(0)?.checked_mul(1 << count),
+            (Op::Select | Op::Binary(Binary::MinS | Binary::MinU | Binary::MaxS | Binary::MaxU), _) if edges => {
+                let (a, b) = (arg(inst.args.len() - 2)?, arg(inst.args.len() - 1)?);
+                (a != 0 && (b == 0 || a == b) || a == 0 && b != 0).then(|| if a == 0 { b } else { a })
+            }
+            (Op::Binary(Binary::RemS | Binary::RemU), None | Some(128..)) if edges && arg(1) == Some(0) => arg(0),
+            (Op::Binary(Binary::And), Some(low @ 127..)) if edges && low & low.wrapping_add(1) == 0 => arg(0),
             (Op::Binary(_), _) => (arg(0)? == 0 && arg(1)? == 0).then_some(0),
             _ => None,
         }
     }
 
-    fn likely_shape(&self, address: Value) -> Option<Shape> {
+    fn likely_shape(&self, address: Value, edges: bool) -> Option<Shape> {
         if self.row() < 32 || self.form(address).step().is_some() {
             return None;
         }
-        let step = self.likely_step(address, &mut 64)?;
+        let step = self.likely_step(address, edges, &mut 64)?;
         match self.shape(address) {
             Shape::Indexed(indexed) if step != 0 => (step.checked_rem(indexed.scale)? == 0)
                 .then(|| Shape::Indexed(Indexed { stride: Some(step / indexed.scale), ..indexed })),
