@@ -48,7 +48,7 @@ pub use options::{Engine, Options};
 pub use stream::Stream;
 pub use texture::{AddressMode, Filter, TexelFormat, Texture, TextureOptions};
 
-/// Makes the examples of the manual's page tests.
+// Tests the examples of the manual. With a doc comment here too, their paths would start from this file.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;

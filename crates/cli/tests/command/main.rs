@@ -3,6 +3,7 @@
 mod jobs;
 mod launches;
 mod stopping;
+mod surroundings;
 mod tools;
 
 use std::fs;
