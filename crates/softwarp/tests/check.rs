@@ -98,7 +98,11 @@ fn padding_may_be_copied_but_not_used() {
 fn two_writes_of_one_value_are_no_race() {
     expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7;", &[]);
     expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, [s];", &[]);
-    expect(1, "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 %r1, [%h];", &[Race]);
+    expect(
+        1,
+        "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 %r1, [%h];",
+        &[Race],
+    );
     expect(4, "@%first st.global.u32 [%h], %b;", &[Race]);
     expect(1, "@%low st.shared.u32 [s], %t;", &[Race]);
 }
@@ -122,6 +126,35 @@ fn a_read_by_many_races_with_a_later_write_by_any_of_them() {
             &[Race],
         );
     }
+}
+
+#[test]
+fn a_read_of_shared_memory_is_remembered_until_the_next_barrier() {
+    let rewrite = |between: &str| {
+        format!(
+            "st.shared.u32 [%s], %t; bar.sync 0; @%low ld.shared.u32 %r1, [%s+128]; {between} st.shared.u32 [%s], 99;"
+        )
+    };
+    expect(2, &rewrite(""), &[Race]);
+    expect(2, &rewrite("bar.warp.sync -1;"), &[Race]);
+    expect(2, &rewrite("bar.sync 0;"), &[]);
+}
+
+#[test]
+fn a_gather_is_checked_in_every_lane() {
+    let gather =
+        |scale: u32, then: &str| format!("mad.wide.u32 %d0, %t, {scale}, %h; ld.global.u32 %r1, [%d0]; {then}");
+    expect(2, &gather(12, ""), &[]);
+    expect(2, &gather(20, ""), &[OutOfBounds]);
+    expect(2, &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+360], 1;"), &[Race]);
+    expect(2, &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+364], 1;"), &[]);
+}
+
+#[test]
+fn a_lock_orders_a_long_chain_of_blocks() {
+    let locked = "@!%first ret; spin: atom.acquire.gpu.cas.b32 %r1, [%h], 0, 1; setp.ne.u32 %p, %r1, 0; @%p bra spin;
+        ld.u32 %r1, [%g]; add.u32 %r1, %r1, 1; st.u32 [%g], %r1; st.release.gpu.u32 [%h], 0;";
+    expect(20_000, locked, &[]);
 }
 
 #[test]
@@ -187,6 +220,7 @@ fn an_asynchronous_copy_is_done_only_when_it_is_waited_for() {
     expect(1, &copy("cp.async.commit_group; cp.async.wait_group 1;"), &[]);
     expect(1, &copy("cp.async.wait_group 1;"), &[Race]);
     expect(1, &copy(""), &[Race]);
+    expect(1, "st.u32 [%mine], -1; cp.async.ca.shared.global [%s], [%mine], 4, 3; cp.async.wait_all;", &[]);
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub(super) struct Visit<'a> {
     pub(super) kind: AccessKind,
     pub(super) site: u32,
     pub(super) origin: Origin,
+    /// What its records have in common, if its lanes have one address.
+    pub(super) like: Record,
     /// What a store writes.
     values: &'a [Value],
 }
@@ -69,14 +71,21 @@ impl Visit<'_> {
     }
 
     /// Does a store ahead of the interpreter, so that the next to `changes` under the same lock sees its value.
-    #[inline]
+    #[inline(always)]
     fn store_now(&self, record: &Record, host: *mut u8) {
         if let ([value], 4 | 8, Spread::Stepped { .. }) = (self.values, self.access.size, record.spread) {
             let from = std::ptr::from_ref(self.step.value(*value)).cast::<u8>();
             let from = from.wrapping_add(record.lanes.trailing_zeros() as usize * usize::from(self.access.size));
             let to = host.wrapping_add(record.bytes.trailing_zeros() as usize);
             // SAFETY: as in `changes`; the lanes are neighbours and as wide as the elements, so the bytes are theirs.
-            return unsafe { to.copy_from_nonoverlapping(from, record.bytes.count_ones() as usize) };
+            return unsafe {
+                match record.bytes {
+                    u64::MAX => to.copy_from_nonoverlapping(from, LINE as usize),
+                    bytes => {
+                        to.copy_from_nonoverlapping(from, (bytes >> bytes.trailing_zeros()).trailing_ones() as usize)
+                    }
+                }
+            };
         }
         // SAFETY: as in `changes`.
         self.elements(record, |at, element| unsafe {
@@ -84,25 +93,16 @@ impl Visit<'_> {
         });
     }
 
-    /// The record for the part of a run that lies in one line. The run starts at `start`.
-    #[inline]
-    fn record(&self, order: &Order, space: Space, run: Run, start: u64, part: &Range<u64>) -> Record {
-        let (shift, bytes) = (self.access.bytes().trailing_zeros(), span(part.start % LINE, part.end - part.start));
-        let (lanes, spread) = if run.uniform {
-            (run.mask(), if self.kind == AccessKind::Write { Spread::Some } else { Spread::All })
-        } else {
-            let first = u64::from(run.first) + ((part.start - start) >> shift);
-            let origin = first as i8 - ((part.start % LINE) >> shift) as i8;
-            (span(first, (part.end - part.start) >> shift) as Mask, Spread::Stepped { origin, shift: shift as u8 })
-        };
-        let tick =
-            if self.access.order == Ordering::Async && self.kind == AccessKind::Write { IN_FLIGHT } else { order.now };
-        let (manner, warp) = (Manner::of(self.kind, self.access, space), self.step.warp.number as u8);
-        Record { bytes, block: order.key.block, tick, site: self.site, lanes, warp, manner, spread }
+    #[inline(always)]
+    fn record(&self, space: Space, run: Run, start: u64, part: &Range<u64>) -> Record {
+        // Only a generic address can turn out to be shared, where every scope is wide enough.
+        let settled = self.like.manner.is_plain_read() || space != Space::Shared;
+        let manner = if settled { self.like.manner } else { Manner::of(self.kind, self.access, space) };
+        record_of(Record { manner, ..self.like }, self.access.bytes(), run, start, part)
     }
 
     /// Runs a record through the line at `index` of a shadow, whose memory is at `host`.
-    #[inline]
+    #[inline(always)]
     fn touch(&self, shadow: &mut Shadow, index: usize, record: Record, host: *mut u8, with: &mut Findings<'_>) {
         let line = shadow.line(index);
         let missing = record.bytes & !line.defined;
@@ -119,12 +119,24 @@ impl Visit<'_> {
                 with.undefined.set(lane, ((missing & own) >> own.trailing_zeros()) as u32);
             }
         }
-        shadow.access(index, record, with.global, with.order, || self.changes(&record, host), with.races);
+        shadow.access(index, record, with.global, with.order, |record| self.changes(record, host), with.races);
         // A strong store to global memory must happen once only: another block may answer it at once.
         if self.kind == AccessKind::Write && !(with.global && self.access.order.is_strong()) {
             self.store_now(&record, host);
         }
     }
+}
+
+/// The record for the part of a run that lies in one line. The run starts at `start`, and each lane has `size` bytes.
+#[inline(always)]
+pub(super) fn record_of(like: Record, size: u32, run: Run, start: u64, part: &Range<u64>) -> Record {
+    let (shift, bytes) = (size.trailing_zeros(), span(part.start % LINE, part.end - part.start));
+    if run.uniform {
+        return Record { bytes, lanes: run.mask(), ..like };
+    }
+    let first = u64::from(run.first) + ((part.start - start) >> shift);
+    let spread = Spread::Stepped { origin: first as i8 - ((part.start % LINE) >> shift) as i8, shift: shift as u8 };
+    Record { bytes, lanes: span(first, (part.end - part.start) >> shift) as Mask, spread, ..like }
 }
 
 /// What [`Visit::touch`] reads and adds to.
@@ -136,13 +148,42 @@ struct Findings<'a> {
 }
 
 impl Checker {
+    #[inline(always)]
     pub(super) fn access(&mut self, step: &Step<'_>, inst: &Inst, access: Access, site: u32) {
         let (kind, values) = match inst.op {
             Op::Load(_) => (AccessKind::Read, &[][..]),
             Op::Store(_) => (AccessKind::Write, &inst.args[1..]),
             _ => (AccessKind::Atomic, &[][..]),
         };
-        let visit = Visit { step, access, kind, site, origin: self.launch.origins[inst.args[0]], values };
+        let (warp, address, stores) = (step.warp.number, step.value(inst.args[0]), kind == AccessKind::Write);
+        let like = Record {
+            bytes: 0,
+            block: self.order.key.block,
+            tick: if stores && access.order == Ordering::Async { IN_FLIGHT } else { self.order.now },
+            site,
+            lanes: 0,
+            warp: warp as u8,
+            manner: Manner::of(kind, access, access.space),
+            spread: if stores { Spread::Some } else { Spread::All },
+        };
+        let visit = Visit { step, access, kind, site, origin: self.launch.origins[inst.args[0]], like, values };
+        if self.program.orders && (access.order.is_strong() || kind == AccessKind::Atomic) {
+            self.signal(&visit, inst);
+        }
+        if access.space == Space::Shared {
+            if like.manner.is_plain_read() && self.skim_shared_read(&visit, address.b32(), step.runs(access, address)) {
+                return;
+            }
+            if kind == AccessKind::Atomic && self.skim_shared_atomic(&visit, address.b32()) {
+                return self.warps[warp].attendance.worked(step.mask, site);
+            }
+        }
+        self.examine(&visit, inst);
+    }
+
+    #[inline(never)]
+    fn examine(&mut self, visit: &Visit<'_>, inst: &Inst) {
+        let Visit { step, access, kind, site, values, .. } = *visit;
         let (warp, address) = (step.warp.number, step.value(inst.args[0]));
         self.undefined.lanes = 0;
         if kind == AccessKind::Write && !self.warps[warp].taints.is_empty() {
@@ -151,23 +192,27 @@ impl Checker {
                 self.undefined.set(lane, self.warps[warp].taints.stored(access, values, lane, lasting, &mut self.uses));
             }
         }
-        if self.program.orders && (access.order.is_strong() || kind == AccessKind::Atomic) {
-            self.signal(&visit, inst);
-        }
         let mut works = false;
-        for run in step.runs(access, address) {
+        for (number, run) in step.runs(access, address).enumerate() {
             let place = resolve(access, address, run.first as usize);
+            // Two runs are the rows of a 16-wide block, and more are likely to be a gather.
+            if number == 2 && place.0 == Space::Global && visit.like.manner.is_plain_read() {
+                let rest = step.mask >> run.first << run.first;
+                if self.skim_gather(visit, address.b64(), rest) {
+                    break;
+                }
+            }
             works |= place.0 != Space::Local;
-            let agreed = !(run.uniform && kind == AccessKind::Write) || self.agree(&visit, run, place);
-            if !(agreed && self.run(&visit, run, place)) {
-                self.lane_by_lane(&visit, run, inst);
+            let agreed = !(run.uniform && kind == AccessKind::Write) || self.agree(visit, run, place);
+            if !(agreed && self.run(visit, run, place)) {
+                self.lane_by_lane(visit, run, inst);
             }
         }
         if kind != AccessKind::Read && works && self.program.meets {
             self.warps[warp].attendance.worked(step.mask, site);
         }
         if kind != AccessKind::Write && self.undefined.lanes != 0 {
-            self.taint_results(&visit, inst);
+            self.taint_results(visit, inst);
         }
     }
 
@@ -191,7 +236,7 @@ impl Checker {
         let differs = |&lane: &usize| visit.values.iter().any(|&value| bits(value, lane) != bits(value, first));
         let Some(other) = lanes_of(run.mask()).find(differs).filter(|_| place.0 != Space::Local) else { return true };
         if self.program.lockstep && !visit.access.order.is_strong() {
-            let earlier = visit.record(&self.order, place.0, run, 0, &(0..1));
+            let earlier = visit.record(place.0, run, 0, &(0..1));
             self.races.push(Race { earlier, earlier_lane: first, lane: other, byte: 0 });
             self.report_races(visit, place.0, place.1);
         }
@@ -199,7 +244,7 @@ impl Checker {
     }
 
     /// Checks a run of lanes that starts at `place`, or returns false if any is out of bounds or misaligned.
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, visit: &Visit<'_>, run: Run, (space, start): (Space, u64)) -> bool {
         let size = u64::from(visit.access.bytes());
         let range = start..start.saturating_add(if run.uniform { size } else { size * u64::from(run.count) });
@@ -212,7 +257,7 @@ impl Checker {
             }
     }
 
-    #[inline]
+    #[inline(never)]
     fn shared_run(&mut self, visit: &Visit<'_>, run: Run, range: Range<u64>) -> bool {
         let variables = &self.launch.shared;
         let index = match visit.origin {
@@ -222,13 +267,12 @@ impl Checker {
         if !variables.get(index).is_some_and(|variable| variable.start <= range.start && range.end <= variable.end) {
             return false;
         }
-        let plain_read = Manner::of(visit.kind, visit.access, Space::Shared).is_plain_read() && !self.order.knows_warps;
+        if visit.kind != AccessKind::Read && self.deferred.overlaps(&range) {
+            self.catch_up();
+        }
         for part in cut(range.clone(), LINE) {
             let index = (part.start / LINE) as usize;
-            if plain_read && span(part.start % LINE, part.end - part.start) & !self.shared.line(index).quiet() == 0 {
-                continue;
-            }
-            let record = visit.record(&self.order, Space::Shared, run, range.start, &part);
+            let record = visit.record(Space::Shared, run, range.start, &part);
             let host = visit.step.warp.block.shared().wrapping_add(index * LINE as usize);
             let mut with =
                 Findings { global: false, order: &self.order, undefined: &mut self.undefined, races: &mut self.races };
@@ -243,7 +287,7 @@ impl Checker {
         true
     }
 
-    #[inline]
+    #[inline(never)]
     fn global_run(&mut self, visit: &Visit<'_>, run: Run, range: Range<u64>) -> bool {
         let cached = &mut self.buffers[visit.site as usize];
         if !cached.as_ref().is_some_and(|buffer| buffer.holds(&range) && !buffer.freed.load(Relaxed)) {
@@ -268,23 +312,27 @@ impl Checker {
         let offsets = range.start - base..range.end - base;
         let quiet =
             |part: Range<u64>| buffer.is_quiet(serial, part.start, span(part.start % LINE, part.end - part.start));
-        let plain_read =
-            Manner::of(visit.kind, visit.access, Space::Global).is_plain_read() && !self.order.knows_blocks;
+        let plain_read = visit.like.manner.is_plain_read() && !self.order.knows_blocks;
         if plain_read && cut(offsets.clone(), LINE).all(quiet) {
             return true;
+        }
+        // Warps that work on rows of a matrix step from page to page, which the processor does not foresee.
+        let stride =
+            offsets.start.wrapping_sub(std::mem::replace(&mut self.offsets[visit.site as usize], offsets.start));
+        if stride >= PAGE {
+            buffer.expect(offsets.start.wrapping_add(stride));
         }
         let host_writes = !matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module);
         if host_writes && visit.kind == AccessKind::Write {
             self.undefined.lanes &= !run.mask();
         }
-        let mut raced_line = 0;
+        let first_line = range.start / LINE * LINE;
         for within_page in cut(offsets.clone(), PAGE) {
             let page = buffer.page(within_page.start);
             let mut shadow = page.lock(serial);
-            for part in cut(within_page, LINE) {
+            for part in cut(within_page.clone(), LINE) {
                 let (index, line) = ((part.start % PAGE / LINE) as usize, base + part.start / LINE * LINE);
-                let (record, before) =
-                    (visit.record(&self.order, Space::Global, run, offsets.start, &part), self.races.len());
+                let (record, before) = (visit.record(Space::Global, run, offsets.start, &part), self.races.len());
                 let mut with = Findings {
                     global: true,
                     order: &self.order,
@@ -293,12 +341,14 @@ impl Checker {
                 };
                 visit.touch(&mut shadow, index, record, line as *mut u8, &mut with);
                 page.quiet[index].store(shadow.line(index).quiet(), Relaxed);
-                raced_line = if before == 0 { line } else { raced_line };
-                self.races[before..].iter_mut().for_each(|race| race.byte += (line - raced_line) as u32);
+                if self.races.len() > before {
+                    self.races[before..].iter_mut().for_each(|race| race.byte += (line - first_line) as u32);
+                }
             }
+            buffer.remember(within_page.start, &shadow);
         }
         if !self.races.is_empty() {
-            self.report_races(visit, Space::Global, raced_line);
+            self.report_races(visit, Space::Global, first_line);
         }
         true
     }

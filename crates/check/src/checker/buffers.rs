@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use softwarp_machine::{Allocation, Purpose, Watcher};
 
-use super::shadow::{LINE, Shadow, span};
+use super::shadow::{LINE, Line, Shadow, span};
 use crate::{Location, lock};
 
 const LINES: usize = 64;
@@ -42,6 +42,8 @@ struct PageSlot {
     /// Until there is a page: whether all of its bytes are defined, or none.
     defined: AtomicBool,
     page: OnceLock<Box<Page>>,
+    /// The page's [`Shadow::addresses`] when it was last used.
+    hints: [AtomicUsize; 2],
 }
 
 /// A block of device `malloc`.
@@ -69,7 +71,7 @@ impl Buffer {
         let base = allocation.address / LINE * LINE;
         // The host writes the other kinds unseen, or they start as zeros.
         let defined = !matches!(allocation.purpose, Purpose::Device | Purpose::Heap);
-        let slot = |_| PageSlot { defined: defined.into(), page: OnceLock::new() };
+        let slot = |_| PageSlot { defined: defined.into(), ..PageSlot::default() };
         let slots = (0..(allocation.end() - base).div_ceil(PAGE)).map(slot).collect();
         Self { allocation, base, freed: false.into(), name: OnceLock::new(), blocks: Mutex::default(), slots }
     }
@@ -102,6 +104,32 @@ impl Buffer {
             let shadow = Mutex::new(Shadow::new(LINES, slot.defined.load(Relaxed)));
             Box::new(Page { launch: 0.into(), quiet: [const { AtomicU64::new(0) }; LINES], shadow })
         })
+    }
+
+    /// Notes where a page's shadow is, for `expect`.
+    #[inline]
+    pub(super) fn remember(&self, offset: u64, shadow: &Shadow) {
+        let hints = &self.slots[(offset / PAGE) as usize].hints;
+        hints.iter().zip(shadow.addresses()).for_each(|(hint, address)| hint.store(address, Relaxed));
+    }
+
+    /// Starts to fetch what a warp's access at an offset would need, which otherwise is a chain of cache misses.
+    #[inline]
+    pub(super) fn expect(&self, offset: u64) {
+        let Some((slot, page)) =
+            self.slots.get((offset / PAGE) as usize).and_then(|slot| Some((slot, slot.page.get()?)))
+        else {
+            return;
+        };
+        let index = (offset % PAGE / LINE) as usize;
+        let (lines, records) = (slot.hints[0].load(Relaxed) + index * size_of::<Line>(), slot.hints[1].load(Relaxed));
+        let own =
+            [(&raw const page.launch).addr(), (&raw const page.quiet[index]).addr(), (&raw const page.shadow).addr()];
+        own.into_iter().for_each(prefetch);
+        for start in [lines, records, (self.base + offset) as usize] {
+            prefetch(start);
+            prefetch(start + 64);
+        }
     }
 
     /// Whether a plain read of some bytes of one line can find and add nothing.
@@ -174,6 +202,17 @@ impl Buffer {
         let [start, end] = [range.start, range.end].map(|at| at.clamp(self.allocation.address, self.allocation.end()));
         start - self.base..end - self.base
     }
+}
+
+#[inline]
+fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch of any address does nothing that a program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Cuts `range` at each multiple of `unit`.

@@ -65,5 +65,5 @@ impl Copies {
 
 /// Whatever races with a copy was found when the later of the two was made.
 fn place(shadow: &mut Shadow, line: usize, record: Record, order: &Order) {
-    shadow.access(line, record, false, order, || 0, &mut Vec::new());
+    shadow.access(line, record, false, order, |_| 0, &mut Vec::new());
 }

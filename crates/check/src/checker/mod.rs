@@ -2,7 +2,7 @@
 //!
 //! | file | what it finds or keeps |
 //! |---|---|
-//! | `access` | checks each access against the rest |
+//! | `access`, `skim` | checks each access against the rest |
 //! | `buffers`, `local`, `origin` | what an access may touch |
 //! | `shadow`, `order`, `clock`, `copies` | races |
 //! | `taint` | uses of undefined values |
@@ -19,6 +19,7 @@ mod meeting;
 mod order;
 mod origin;
 mod shadow;
+mod skim;
 mod taint;
 
 use std::ops::Range;
@@ -40,6 +41,7 @@ use self::meeting::Attendance;
 use self::order::{Order, Released};
 use self::origin::Origin;
 use self::shadow::{LINE, Race, Shadow};
+use self::skim::Deferred;
 use self::taint::{Taints, Use};
 use crate::log::{FindingId, Log};
 use crate::program::Program;
@@ -123,6 +125,8 @@ pub(crate) struct Checker {
     launch: Arc<CheckedLaunch>,
     /// For each site, the allocation that it last touched.
     buffers: Vec<Option<Arc<Buffer>>>,
+    /// For each site, the offset there that it last touched.
+    offsets: Vec<u64>,
     /// For each kind and pair of sites that was reported, how often it has happened since.
     counts: FxHashMap<(Kind, u32, Option<u32>), (FindingId, u64)>,
     /// The answers of `is_beyond`.
@@ -130,6 +134,7 @@ pub(crate) struct Checker {
 
     order: Order,
     shared: Shadow,
+    deferred: Deferred,
     warps: Vec<WarpCheck>,
     /// The first thread at each barrier, and where it is.
     first_arrivals: [Option<(u32, Thread)>; 16],
@@ -150,12 +155,14 @@ impl Checker {
     pub(crate) fn new(program: Arc<Program>, launch: Arc<CheckedLaunch>) -> Self {
         Self {
             buffers: vec![None; program.sites()],
+            offsets: vec![0; program.sites()],
             shared: Shadow::new(launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE)) as usize, false),
             program,
             launch,
             counts: FxHashMap::default(),
             beyond: FxHashMap::default(),
             order: Order::default(),
+            deferred: Deferred::default(),
             warps: Vec::new(),
             first_arrivals: [None; 16],
             for_all: 0,
@@ -175,6 +182,7 @@ impl Checker {
             self.program.lockstep,
         );
         self.shared.renew();
+        self.deferred.clear();
         self.warps.resize_with(launch.warps(), WarpCheck::default);
         for (number, warp) in self.warps.iter_mut().enumerate() {
             warp.live = launch.lanes(number);
@@ -192,7 +200,7 @@ impl Checker {
         Thread { block: self.order.key.block, number: (warp * WARP + lane) as u16 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn before(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
         let warp = step.warp.number;
         if !self.warps[warp].taints.is_empty() {
@@ -244,6 +252,7 @@ impl Checker {
         self.finish(step.warp.number, site)
     }
 
+    #[inline(never)]
     fn routine(&mut self, step: &Step<'_>, inst: &Inst, routine: Routine, site: u32) {
         self.warps[step.warp.number].attendance.worked(step.mask, site);
         let operand = step.value(inst.args[0]).b64();
@@ -260,6 +269,7 @@ impl Checker {
         }
     }
 
+    #[inline(never)]
     fn note(&mut self, step: &Step<'_>, inst: &Inst, note: Note) {
         let (state, mut left) = (&mut self.warps[step.warp.number], step.mask);
         match note {
@@ -308,6 +318,7 @@ impl Checker {
         self.order.complete(barrier, warps, all);
         if all {
             self.shared.forget();
+            self.deferred.clear();
             self.warps.iter().for_each(|warp| warp.copies.restore(&mut self.shared, &self.order));
         }
     }

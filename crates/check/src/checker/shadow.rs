@@ -41,8 +41,9 @@ impl Manner {
         let (atomic, volatile) = (kind == AccessKind::Atomic, access.order == Ordering::Volatile);
         let strong = atomic || access.order.is_strong();
         let wide = strong && (volatile || space == Space::Shared || access.scope != Scope::Block);
-        let flags = [kind != AccessKind::Read, atomic, strong, wide, volatile];
-        Self(flags.into_iter().enumerate().map(|(bit, set)| u8::from(set) << bit).sum())
+        let flag = |set: bool, flag: u8| if set { flag } else { 0 };
+        let writes = flag(kind != AccessKind::Read, Self::WRITE) | flag(atomic, Self::ATOMIC);
+        Self(writes | flag(strong, Self::STRONG) | flag(wide, Self::WIDE) | flag(volatile, Self::VOLATILE))
     }
 
     #[inline]
@@ -166,10 +167,16 @@ pub(super) struct Line {
 }
 
 impl Line {
+    /// The bytes that have values, and have not been written in this epoch.
+    #[inline]
+    pub(super) fn unchanged(&self) -> u64 {
+        self.defined & !self.written
+    }
+
     /// The bytes of which a plain read can find and add nothing.
     #[inline]
     pub(super) fn quiet(&self) -> u64 {
-        self.enough[0] & !self.written & self.defined
+        self.enough[0] & self.unchanged()
     }
 }
 
@@ -191,6 +198,12 @@ impl Shadow {
         Self { lines: vec![line; lines], records: Vec::new(), free: END, epoch: 1, born: 0 }
     }
 
+    /// Where its lines are, and where its next record will go.
+    #[inline]
+    pub(super) fn addresses(&self) -> [usize; 2] {
+        [self.lines.as_ptr().addr(), self.records.as_ptr_range().end.addr()]
+    }
+
     /// Forgets every access.
     pub(super) fn forget(&mut self) {
         if self.epoch == u32::MAX {
@@ -207,7 +220,7 @@ impl Shadow {
         self.born = self.epoch;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn line(&mut self, index: usize) -> &mut Line {
         let line = &mut self.lines[index];
         if line.epoch != self.epoch {
@@ -215,6 +228,28 @@ impl Shadow {
             *line = Line { defined, epoch: self.epoch, head: END, ..Line::default() };
         }
         line
+    }
+
+    /// Whether all bytes of a range, which is not empty, are [`Line::unchanged`].
+    #[inline(always)]
+    pub(super) fn is_unchanged(&mut self, range: std::ops::Range<u64>) -> bool {
+        let (mut index, last) = ((range.start / LINE) as usize, ((range.end - 1) / LINE) as usize);
+        let mut bytes = u64::MAX << (range.start % LINE);
+        while index < last && bytes & !self.line(index).unchanged() == 0 {
+            (index, bytes) = (index + 1, u64::MAX);
+        }
+        index == last && bytes & u64::MAX >> (range.end.wrapping_neg() % LINE) & !self.line(last).unchanged() == 0
+    }
+
+    /// Whether an atomic like `like` on some bytes of a line would neither find nor add anything.
+    #[inline(always)]
+    pub(super) fn absorbs(&mut self, index: usize, bytes: u64, like: &Record) -> bool {
+        let line = *self.line(index);
+        let repeats = |(last, _): &(Record, u32)| {
+            (last.site, last.tick) == (like.site, like.tick) && last.same_warp(like) && bytes & !last.bytes == 0
+        };
+        bytes & (line.exposed | !line.defined) == 0
+            && (bytes & !line.enough[1] == 0 || self.records.get(line.head as usize).is_some_and(repeats))
     }
 
     /// Forgets the accesses to some bytes of a line.
@@ -247,14 +282,14 @@ impl Shadow {
     /// Checks an access against a line's records, and adds it to them.
     ///
     /// `changes` gives the bytes that a store is about to change. Races are added to `races`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn access(
         &mut self,
         index: usize,
         new: Record,
         global: bool,
         order: &Order,
-        changes: impl Fn() -> u64,
+        changes: impl Fn(&Record) -> u64,
         races: &mut Vec<Race>,
     ) {
         let (manner, line) = (new.manner, self.line(index));
@@ -271,7 +306,7 @@ impl Shadow {
         let bytes = if new.bytes & line.touched == 0 {
             new.bytes
         } else {
-            self.compare(index, &new, global, order, &changes, races)
+            self.compare(index, &{ new }, global, order, &changes, races)
         };
         if bytes != 0 {
             self.add(index, Record { bytes, ..new }, global);
@@ -285,16 +320,16 @@ impl Shadow {
         new: &Record,
         global: bool,
         order: &Order,
-        changes: &dyn Fn() -> u64,
+        changes: &dyn Fn(&Record) -> u64,
         races: &mut Vec<Race>,
     ) -> u64 {
         let replaces = new.manner.has(Manner::WRITE) && !new.manner.is_accumulating();
         let rewrites = new.manner.is_store() && new.bytes & self.lines[index].written != 0;
         let (agreed, spare) = if rewrites { self.agreement(index, new, order, changes) } else { (0, 0) };
         let excused = if new.bytes & self.lines[index].agreed != 0 { self.excused(index, new, order) } else { 0 };
-        // Bytes with one and with two like accesses that this is not ordered with, from near by and from afar, and
-        // those with more.
-        let (mut near, mut far, mut crowded) = ([0; 2], [0; 2], 0);
+        // The bytes with at least one, two and three like accesses that this is not ordered with: by its own warp, by
+        // its own block, and by others.
+        let [mut warp, mut block, mut grid] = [[0; 3]; 3];
         self.sift(index, |old| {
             let shared = old.bytes & new.bytes;
             if shared == 0 {
@@ -303,7 +338,7 @@ impl Shadow {
             let ordered = old.same_threads(new) || order.covers(new.warp, old);
             if !ordered && old.conflicts(new) {
                 let stores = |record: &Record| record.manner.kind() == AccessKind::Write;
-                let bytes = if stores(old) && stores(new) { shared & changes() } else { shared & !agreed };
+                let bytes = if stores(old) && stores(new) { shared & changes(new) } else { shared & !agreed };
                 races.extend(find_race(
                     old,
                     new,
@@ -318,10 +353,12 @@ impl Shadow {
             } else if old.manner == new.manner && (ordered || known()) {
                 old.bytes &= !shared;
             } else if old.manner == new.manner {
-                crowded |= far[1] & shared;
-                let counts =
-                    if old.block != new.block || (!global && old.warp != new.warp) { &mut far } else { &mut near };
-                *counts = [counts[0] | shared, counts[1] | counts[0] & shared];
+                let counts = match (old.block == new.block, old.warp == new.warp) {
+                    (true, true) => &mut warp,
+                    (true, false) => &mut block,
+                    (false, _) => &mut grid,
+                };
+                *counts = [counts[0] | shared, counts[1] | counts[0] & shared, counts[2] | counts[1] & shared];
             }
         });
         let line = &mut self.lines[index];
@@ -329,9 +366,10 @@ impl Shadow {
             line.enough = line.enough.map(|enough| enough & !new.bytes);
             line.agreed = line.agreed & !new.bytes | agreed;
         } else if new.manner.is_plain_read() || new.manner.is_accumulating() {
-            line.enough[usize::from(new.manner.is_accumulating())] |= far[0];
+            line.enough[usize::from(new.manner.is_accumulating())] |= if global { grid[0] } else { block[0] };
         }
-        new.bytes & !(near[1] | (far[0] & near[0]) | crowded | spare)
+        let own = warp[0] | block[0];
+        new.bytes & !(warp[1] | block[1] | (warp[0] & block[0]) | (own & grid[0]) | grid[2] | spare)
     }
 
     /// The stores that a line keeps to some of `bytes`.
@@ -344,7 +382,7 @@ impl Shadow {
 
     /// The bytes to which a store writes what one that it is not ordered with wrote, and those of them for which it
     /// need not be kept. Whoever reads after any of these stores gets the same value, so they stand together.
-    fn agreement(&self, index: usize, new: &Record, order: &Order, changes: &dyn Fn() -> u64) -> (u64, u64) {
+    fn agreement(&self, index: usize, new: &Record, order: &Order, changes: &dyn Fn(&Record) -> u64) -> (u64, u64) {
         let (mut rivalled, mut spare) = (0, 0);
         for (count, old) in self.stores(index, new.bytes).enumerate() {
             let repeated =
@@ -356,7 +394,7 @@ impl Shadow {
                 rivalled |= old.bytes & new.bytes;
             }
         }
-        let agreed = if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes() };
+        let agreed = if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes(new) };
         (agreed, agreed & spare)
     }
 
@@ -373,7 +411,7 @@ impl Shadow {
         if new.manner.has(Manner::WRITE) { 0 } else { lanes_of(new.lanes).filter(excused).map(|lane| 1 << lane).sum() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, index: usize, new: Record, global: bool) {
         let line = &mut self.lines[index];
         line.touched |= new.bytes;
@@ -400,7 +438,9 @@ impl Shadow {
 fn find_race(old: &Record, new: &Record, lanes: Mask, shared: u64, order: &Order) -> Option<Race> {
     lanes_of(if shared == 0 { 0 } else { lanes }).find_map(|lane| {
         let bytes = Some(new.bytes_of(lane) & shared).filter(|&bytes| bytes != 0)?;
-        let (theirs, known) = (old.lanes_at(bytes), order.known_to(new.warp, lane, old));
+        // A `cp.async` that fills its end with zeros is several stores by one thread.
+        let own_copy = old.same_warp(new) && (old.tick, new.tick) == (IN_FLIGHT, IN_FLIGHT);
+        let (theirs, known) = (old.lanes_at(bytes), order.known_to(new.warp, lane, old) | Mask::from(own_copy) << lane);
         let races = if old.spread == Spread::Some { theirs & known == 0 } else { theirs & !known != 0 };
         let earlier_lane = (theirs & !known).trailing_zeros() as usize;
         races.then(|| Race { earlier: *old, earlier_lane, lane, byte: bytes.trailing_zeros() })
