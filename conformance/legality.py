@@ -26,6 +26,11 @@ HEAD = """.version 8.7
 """
 FLOATS = spellings("f32 f64 {f16,bf16}{,x2}")
 INVALID_PTX, BATCH = 218, 3000
+UNDOCUMENTED = re.compile(
+    r"fma\.rz\S*\.bf16|mma\S*4\.s32\.and\.popc|mma\.sp\S*k32\S*\.f16\.f32 .*, 3$"
+    r"|wmma\.mma\S*m16n16\S*\.f64|wmma\.load\.c\S*k(32|128)\.f32"
+)
+"""Forms that the manual lacks and ptxas lets pass. They are not compared."""
 
 
 def registers(*kinds: str) -> str:
@@ -118,6 +123,7 @@ def main() -> int:
     args = parser.parse_args()
 
     gpu, lines, wrong = Gpu(args.lib), [*arithmetic(), *conversions(), *video(), *matrices()], 0
+    lines = [line for line in lines if not UNDOCUMENTED.match(line)]
     for at in range(0, len(lines), BATCH):
         batch = lines[at : at + BATCH]
         suspects = set(complaints(args.ptxas, batch))
