@@ -81,7 +81,9 @@ def flow(populations: Array, viscosity: float, steps: int, threads: int = 256) -
     for step in range(steps):
         args = [*(("odd", "even") if step % 2 else ("even", "odd")), "plain", i32(width), i32(plane), "edges", "ruled"]
         args += ["rules", i32(len(edges)), i32(edge_blocks), i32(0), f32(0), f32(1), f32(1 / (3 * viscosity + 0.5))]
-        job.launches.append(("flow_step", [edge_blocks + blocks(cells, threads)], [32, threads // 32], [*args, u32(step), "alarm"]))
+        job.launches.append(
+            ("flow_step", [edge_blocks + blocks(cells, threads)], [32, threads // 32], [*args, u32(step), "alarm"])
+        )
     return job
 
 

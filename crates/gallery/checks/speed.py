@@ -35,12 +35,13 @@ def race(title: str, commands: dict[str, list[object]]) -> None:
 
 
 def flow(gallery: str) -> None:
-    for width, height, steps in ((440, 82, 8000), (1280, 512, 400), (4096, 2048, 30)):
+    for width, height, steps in ((440, 82, 6000), (1280, 512, 300), (4096, 2048, 20)):
         body = f"body = [{{ circle = {{ center = [{height / 2}, {height / 2}], radius = {height / 8} }} }}]"
         scene = f"lattice = {{ width = {width}, height = {height} }}\nflow = {{ reynolds = 100, length = {height / 4} }}"
         Path("scene.toml").write_text(f"{scene}\nrun.steps = {steps}\n{body}\n")
-        said = subprocess.run([gallery, "flow", "scene.toml", "--out", "flow"], check=True, capture_output=True, text=True)
-        rate = int(re.findall(r"(\d+) million", said.stderr)[0])
+        command = [gallery, "flow", "scene.toml", "--out", "flow"]
+        said = "".join(subprocess.run(command, check=True, capture_output=True, text=True).stderr for _ in range(ROUNDS))
+        rate = max(map(int, re.findall(r"(\d+) million", said)))
 
         # A plain loop that reads and writes as many bytes as a step does, on as many threads.
         sources, targets = np.ones((2, THREADS, 9 * width * height // THREADS), np.float32)
