@@ -1,7 +1,7 @@
 //! The bounds on what the front end reads. `docs/limits.md` lists them for users.
 
 /// The longest PTX text, in bytes, also after decompression.
-pub const TEXT_BYTES: usize = 256 << 20;
+pub const TEXT_BYTES: usize = 100 << 20;
 /// How deep constant expressions and the braces of an initialiser may nest.
 pub const EXPRESSION_DEPTH: usize = 200;
 /// How deep `{ }` scopes may nest in a function.

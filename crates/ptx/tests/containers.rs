@@ -139,7 +139,7 @@ fn a_useless_fatbin_says_why() {
     for (bytes, kind, cause) in [
         (fatbin(&[entry(MACHINE_CODE, 80, 0, b"\x7fELF", 0)]), ErrorKind::Unsupported, "holds no PTX"),
         (b"\x7fELF\x02".to_vec(), ErrorKind::Unsupported, "machine code"),
-        (fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 9), 1 << 40)]), ErrorKind::Limit, "256 MiB"),
+        (fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 9), 1 << 40)]), ErrorKind::Limit, "100 MiB"),
         (fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 100_000), 9)]), ErrorKind::Invalid, "damaged"),
         (fatbin(&[entry(PTX, 80, LZ4, b"\xff\xff", 9)]), ErrorKind::Invalid, "damaged"),
     ] {

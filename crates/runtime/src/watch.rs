@@ -12,7 +12,7 @@ use crate::{Error, Module, Notice, Runtime};
 
 /// A kernel, ready to run with or without observers.
 pub(crate) enum Prepared {
-    Plain(Code),
+    Plain(Box<Code>),
     Watched(Arc<Program>),
 }
 
@@ -31,7 +31,7 @@ impl Prepared {
     pub fn new(module: &Module, index: usize) -> Result<Self, Error> {
         let (runtime, image) = (module.context().runtime(), module.image());
         let Some(session) = runtime.session() else {
-            return runtime.engines.prepare(image, index, module.placement()).map(Self::Plain);
+            return runtime.engines.prepare(image, index, module.placement()).map(Box::new).map(Self::Plain);
         };
         let lower = |padding: Padding| {
             let options = Options { observed: true, shared_padding: padding.shared, local_padding: padding.local };

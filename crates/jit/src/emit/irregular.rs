@@ -69,7 +69,7 @@ impl Emitter<'_> {
             (Op::Binary(Binary::Shl), Some(count @ 0..32)) => arg(0)?.checked_mul(1 << count),
             (Op::Select | Op::Binary(Binary::MinS | Binary::MinU | Binary::MaxS | Binary::MaxU), _) if edges => {
                 let (a, b) = (arg(inst.args.len() - 2)?, arg(inst.args.len() - 1)?);
-                (a != 0 && (b == 0 || a == b) || a == 0 && b != 0).then(|| if a == 0 { b } else { a })
+                Some(if a == 0 { b } else { a }).filter(|&step| step != 0 && (b == 0 || b == step))
             }
             (Op::Binary(Binary::RemS | Binary::RemU), None | Some(128..)) if edges && arg(1) == Some(0) => arg(0),
             (Op::Binary(Binary::And), Some(low @ 127..)) if edges && low & low.wrapping_add(1) == 0 => arg(0),

@@ -180,15 +180,17 @@ impl Emitter<'_> {
     ) -> Vec<V> {
         let (yes, no, after) = (self.t.label(), self.t.label(), self.t.label());
         self.t.expect(holds, yes, no);
-        let mut side = |label, body: Box<dyn FnOnce(&mut Self) -> Vec<V> + '_>| {
-            self.t.start(label);
-            let results: Vec<V> = self.aside(body).iter().map(|result| self.t.integer(result)).collect();
-            self.t.jump(after);
-            (results, self.t.here())
-        };
-        let ((a, from_a), (b, from_b)) = (side(yes, Box::new(usual)), side(no, Box::new(rare)));
+        let ((a, from_a), (b, from_b)) = (self.side(yes, usual, after), self.side(no, rare, after));
         self.t.start(after);
         a.iter().zip(&b).map(|(a, b)| self.t.phi([(a, from_a), (b, from_b)])).collect()
+    }
+
+    /// One side of a branch: its results, and the block that it ends in.
+    fn side(&mut self, start: Label, body: impl FnOnce(&mut Self) -> Vec<V>, after: Label) -> (Vec<V>, Label) {
+        self.t.start(start);
+        let results = self.aside(body).iter().map(|result| self.t.integer(result)).collect();
+        self.t.jump(after);
+        (results, self.t.here())
     }
 
     fn instruction(&mut self, inst: &Inst) {

@@ -117,8 +117,9 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
     if let Task::Verify { .. } = site.task {
         results[0] = args[0];
     }
-    for index in usize::from(expanded)..args.len() {
-        site.args[index].expand(&mut args[index]);
+    let first = usize::from(expanded);
+    for (form, arg) in site.args[first..].iter().zip(&mut args[first..]) {
+        form.expand(arg);
     }
     if context.fault.is_none() {
         let work = AssertUnwindSafe(|| match &site.task {
