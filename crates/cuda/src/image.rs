@@ -142,7 +142,12 @@ pub(crate) fn parse(sources: Vec<Source>) -> Result<Vec<Arc<Module>>> {
 }
 
 pub(crate) fn link(sources: Vec<Source>) -> Result<Arc<Image>> {
-    Ok(Arc::new(Image::link(parse(sources)?)?))
+    let mut modules = parse(sources)?;
+    let is_grid_sync = |name: &str| matches!(name, "cudaCGGetIntrinsicHandle" | "cudaCGSynchronize");
+    if modules.iter().any(|module| module.imports().any(is_grid_sync)) {
+        modules.extend(parse(vec![Source::new("<grid sync>", include_str!("grid_sync.ptx"))])?);
+    }
+    Ok(Arc::new(Image::link(modules)?))
 }
 
 /// The text that stands for linked modules. Programs may keep it on disk, so its format has a version.

@@ -26,11 +26,16 @@ impl Node {
     }
 }
 
+/// Something that a graph only keeps alive.
+pub type Keepsake = Arc<dyn std::any::Any + Send + Sync>;
+
 /// Operations and their dependencies.
 #[derive(Clone, Default)]
 pub struct Graph {
     nodes: BTreeMap<NodeId, Node>,
     made: u64,
+    /// What must outlast the graph, its copies, and their launches.
+    pub keepsakes: Vec<Keepsake>,
 }
 
 const NO_SUCH_NODE: Error = Error::InvalidValue("the node is not in this graph");
@@ -195,6 +200,7 @@ impl Executable {
         for (new, old) in from.deep_copy().nodes.into_values().zip(self.graph.nodes.values_mut()) {
             old.op = new.op;
         }
+        self.graph.keepsakes.clone_from(&from.keepsakes);
         Ok(())
     }
 }

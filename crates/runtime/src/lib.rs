@@ -19,8 +19,8 @@ mod queue;
 mod runtime;
 mod settings;
 mod stream;
-mod transfer;
 mod tiers;
+mod transfer;
 mod watch;
 mod watchdog;
 
@@ -30,7 +30,7 @@ pub use capture::{Capture, Position};
 pub use context::{Context, Limit};
 pub use error::{CaptureError, Error};
 pub use event::Event;
-pub use graph::{Executable, Graph, Mismatch, Node, NodeId, SharedGraph};
+pub use graph::{Executable, Graph, Keepsake, Mismatch, Node, NodeId, SharedGraph};
 pub use kernel::Kernel;
 pub use launch::{Launch, Shape};
 pub use module::Module;

@@ -79,9 +79,15 @@ impl Stream {
     pub fn launch_graph(self: &Arc<Self>, executable: &Executable) -> Result<(), Error> {
         self.refuse_capture()?;
         executable.ops().try_for_each(|op| self.submit(op.clone()))?;
-        // The graph may be destroyed before it has run, and its memory must outlast the launch.
-        for op in executable.ops().filter(|op| matches!(op, Op::Alloc(_))) {
-            self.enqueue(op.clone(), None);
+        // The graph may be destroyed before it has run, and what it owns must outlast the launch.
+        let mut kept = executable.graph().keepsakes.clone();
+        for op in executable.ops() {
+            if let Op::Alloc(memory) = op {
+                kept.push(memory.clone());
+            }
+        }
+        if !kept.is_empty() {
+            self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = kept.len())), None);
         }
         Ok(())
     }

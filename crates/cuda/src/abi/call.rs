@@ -76,10 +76,9 @@ pub(crate) fn manners() -> Manners {
 
 /// Runs a function of the program from a stream. It may not call the API, which could wait for that very stream.
 pub(crate) fn call_back(function: impl FnOnce()) {
-    let last_error = LAST_ERROR.get();
-    IN_HOST_FUNCTION.set(true);
+    let (last_error, nested) = (LAST_ERROR.get(), IN_HOST_FUNCTION.replace(true));
     function();
-    IN_HOST_FUNCTION.set(false);
+    IN_HOST_FUNCTION.set(nested);
     LAST_ERROR.set(last_error);
 }
 

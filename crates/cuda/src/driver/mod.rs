@@ -11,6 +11,7 @@ pub(crate) mod executable;
 pub(crate) mod fill;
 pub(crate) mod function;
 pub(crate) mod graph;
+pub(crate) mod keepsake;
 pub(crate) mod launch;
 pub(crate) mod library;
 pub(crate) mod link;
@@ -38,6 +39,7 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     fill::SYMBOLS,
     function::SYMBOLS,
     graph::SYMBOLS,
+    keepsake::SYMBOLS,
     launch::SYMBOLS,
     library::SYMBOLS,
     link::SYMBOLS,

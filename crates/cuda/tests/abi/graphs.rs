@@ -68,3 +68,24 @@ fn a_capture_that_breaks_a_rule_gives_no_graph() {
     assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
     ok!(cuStreamSynchronize(side));
 }
+
+#[test]
+fn a_user_object_lasts_as_long_as_any_copy_of_its_graph() {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    static DESTROYED: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn destroy(data: u64) {
+        DESTROYED.fetch_add(data, Relaxed);
+    }
+    let _fixture = Fixture::new();
+    let (object, graph) = (made!(cuUserObjectCreate(7, destroy as *const (), 2, 1)), made!(cuGraphCreate(0)));
+    ok!(cuGraphRetainUserObject(graph, object, 2, 1));
+    assert_eq!(code!(cuGraphReleaseUserObject(graph, object, 3)), 1);
+    ok!(cuGraphReleaseUserObject(graph, object, 1));
+    let executable = made!(cuGraphInstantiateWithFlags(graph, 0));
+    ok!(cuGraphDestroy(graph));
+    ok!(cuGraphLaunch(executable, 0));
+    ok!(cuCtxSynchronize());
+    assert_eq!(DESTROYED.load(Relaxed), 0);
+    ok!(cuGraphExecDestroy(executable));
+    assert_eq!(DESTROYED.load(Relaxed), 7);
+}

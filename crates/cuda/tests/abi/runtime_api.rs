@@ -1,6 +1,6 @@
 //! The runtime API, and what it shares with the driver API.
 
-use crate::client::{Fixture, PTX, code, download, made, ok};
+use crate::client::{Fixture, PTX, code, download, made, ok, upload};
 
 // What nvcc's generated code calls. A `dim3` is passed by value.
 #[repr(C)]
@@ -62,4 +62,43 @@ fn properties_lie_where_the_header_puts_them() {
     let at = |offset: usize| properties[offset / 4];
     // `warpSize`, `major`, `minor`, `maxThreadsPerMultiProcessor`, `hostNumaId`, and the word after the structure.
     assert_eq!([308, 360, 364, 604, 768, 1008].map(at), [32, 8, 0, 2048, -1, -1]);
+}
+
+#[test]
+fn the_device_runtimes_grid_barrier_is_linked_in() {
+    // Each block counts itself, waits for the grid, and stores the count that it then sees.
+    let text = c"
+.version 7.0
+.target sm_80
+.address_size 64
+.extern .func (.param .b64 r) cudaCGGetIntrinsicHandle(.param .b32 a);
+.extern .func (.param .b32 r) cudaCGSynchronize(.param .b64 a, .param .b32 b);
+.entry count(.param .u64 data) {
+    .reg .b32 %r, %block;
+    .reg .b64 %d, %grid;
+    .param .b32 word;
+    .param .b64 handle;
+    ld.param.u64 %d, [data];
+    red.global.add.u32 [%d], 1;
+    st.param.b32 [word], 1;
+    call (handle), cudaCGGetIntrinsicHandle, (word);
+    ld.param.b64 %grid, [handle];
+    {
+        .param .b64 argument;
+        .param .b32 flags;
+        .param .b32 error;
+        st.param.b64 [argument], %grid;
+        st.param.b32 [flags], 0;
+        call (error), cudaCGSynchronize, (argument, flags);
+    }
+    ld.global.u32 %r, [%d];
+    mov.u32 %block, %ctaid.x;
+    mad.wide.u32 %d, %block, 4, %d;
+    st.global.u32 [%d + 4], %r;
+}";
+    let _fixture = Fixture::new();
+    let count = made!(cuModuleGetFunction(made!(cuModuleLoadData(text.as_ptr())), c"count".as_ptr()));
+    let data = upload(&[0; 6]);
+    ok!(cuLaunchCooperativeKernel(count, 5, 1, 1, 40, 1, 1, 0, 0, [&raw const data].as_ptr()));
+    assert_eq!(download(data), [200; 6]);
 }
