@@ -8,7 +8,7 @@ use super::locate::{Spread, locate};
 use super::sites::{Handler, Site, Task, serve};
 use crate::layout::lane_of;
 use softwarp_ir::analysis::{Linear, Shape};
-use softwarp_ir::{Atomic, Binary, Op, Space, Type, eval};
+use softwarp_ir::{Atomic, Binary, Op, Order, Space, Type, eval};
 use softwarp_machine::{FULL, Lanes, Mask, WARP, lanes_of};
 use std::arch::x86_64::*;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -210,7 +210,7 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(context: &mut 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Site, mask: Mask) {
     const ADD: Atomic = Atomic::Integer(Binary::Add);
-    let (Task::Run(Op::Atomic(op, _), _) | Task::Located(Op::Atomic(op, _))) = site.task else { return };
+    let (Task::Run(Op::Atomic(op, access), _) | Task::Located(Op::Atomic(op, access))) = site.task else { return };
     // SAFETY: this is a `Handler`, and touches only the active lanes' offsets, which are checked and aligned.
     unsafe {
         let Some(Spread { start, space }) = spread(context, site, mask, context.operands.add(1)) else { return };
@@ -230,7 +230,7 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
         expand(site, values);
         let (ty, expected, value) =
             (if SIZE == 8 { Type::B64 } else { Type::B32 }, &values[0], &values[values.len() - 1]);
-        if space == Space::Global {
+        if space == Space::Global && op == ADD {
             // An atomic instruction waits for its line before the next can ask for its own.
             lanes_of(mask).for_each(|lane| _mm_prefetch::<_MM_HINT_ET0>(start.offset(offset(address, lane)).cast()));
         }
@@ -247,9 +247,11 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
                     old.$view()[lane] = match (space, <$cell>::from_ptr(at)) {
                         (Space::Shared, _) => at.replace(new(at.read() as u64) as _),
                         (_, cell) if $op == ADD => cell.fetch_add(value as _, SeqCst),
-                        (_, cell) => cell
-                            .fetch_update(SeqCst, SeqCst, |held| Some(new(held as u64) as _))
-                            .unwrap_or_else(|held| held),
+                        (_, cell) => {
+                            // A relaxed update that changes nothing is a load, and leaves the line with the other cores.
+                            let changed = |held| Some(new(held as u64) as _).filter(|&new| new != held || access.order != Order::Relaxed);
+                            cell.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|held| held)
+                        }
                     };
                 }
             };
