@@ -70,7 +70,11 @@ impl Runtime {
         let memory = Arc::new(Memory::new()?);
         Ok(Arc::new(Self {
             simd,
-            session: settings.watch.watches().then(|| Session::new(settings.watch.clone(), &memory, simd)).transpose()?,
+            session: settings
+                .watch
+                .watches()
+                .then(|| Session::new(settings.watch.clone(), &memory, simd))
+                .transpose()?,
             memory,
             pool: Pool::new(threads),
             queue: Queue::new(),
