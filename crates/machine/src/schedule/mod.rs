@@ -56,6 +56,8 @@ struct Waiting {
     /// The ends, by start, of runs that threads took and then gave back.
     returned: BTreeMap<u64, u64>,
     start_next: bool,
+    /// A parked block has just ended, so the next in a chain of waits can probably end too.
+    draining: bool,
 }
 
 enum Task {
@@ -131,7 +133,9 @@ impl Run<'_> {
                     let (number, outcome) = (block.number, parked.resume(self.launch, &mut block));
                     match self.settle(block, outcome) {
                         Some(block) => {
-                            lock(&self.waiting).resident.remove(&number);
+                            let mut waiting = lock(&self.waiting);
+                            waiting.resident.remove(&number);
+                            waiting.draining = true;
                             spare = spare.or(Some(block));
                         }
                         // What it waits for may need this core.
@@ -203,6 +207,11 @@ impl Run<'_> {
             return self.take(|left| left.div_ceil(shares)).map(Task::Start);
         }
         let mut waiting = lock(&self.waiting);
+        if std::mem::take(&mut waiting.draining)
+            && let Some(lowest) = (0..waiting.parked.len()).min_by_key(|&index| waiting.parked[index].0.number)
+        {
+            return waiting.parked.remove(lowest).map(|(block, state)| Task::Resume(block, state));
+        }
         waiting.start_next = !waiting.start_next || waiting.parked.is_empty();
         let started = if waiting.start_next { self.take_lowest(&mut waiting) } else { None };
         started.map(Task::Start).or_else(|| waiting.parked.pop_front().map(|(block, state)| Task::Resume(block, state)))

@@ -79,6 +79,24 @@ fn a_chain_longer_than_a_gpu_holds_completes() {
 }
 
 #[test]
+fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
+    let (turn, started, late_waits) = (AtomicU64::new(0), Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
+    let (counter, waits) = (Arc::clone(&started), Arc::clone(&late_waits));
+    let start = |_: &Launch, _: &Block| {
+        counter.fetch_add(1, Ordering::SeqCst);
+        None
+    };
+    let my_turn = move |n| {
+        let held_up = started.load(Ordering::SeqCst) < 50;
+        let ready = !held_up && turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
+        waits.fetch_add(u64::from(!ready && n >= 200), Ordering::SeqCst);
+        ready
+    };
+    assert_eq!(run(1, [1000, 1, 1], start, my_turn), Ok(()));
+    assert_eq!(late_waits.load(Ordering::SeqCst), 0);
+}
+
+#[test]
 fn a_fault_or_the_flag_ends_blocks_that_wait_for_ever() {
     let trap = FaultKind::Trap(Trap::Instruction);
     let fault = |_: &Launch, b: &Block| (b.number == 9).then(|| Outcome::Fault(Fault::of_launch("toy", trap.clone())));
