@@ -39,7 +39,7 @@ impl Emitter<'_> {
         for &param in &data.params {
             let (form, inbox) = (self.form(param), self.inbox(param));
             let parts = self.read_variables(form, &inbox);
-            self.clear_variables(form, &inbox);
+            self.clear_variables(form, &inbox, plan.shapes.divergence.joins(block));
             self.define(param, parts);
         }
         if plan.flow.headed_by(block).is_some() {
@@ -77,7 +77,8 @@ impl Emitter<'_> {
 
     pub(super) fn inbox(&mut self, param: Value) -> Vec<V> {
         if self.inboxes[param].is_empty() {
-            self.inboxes[param] = self.variables(self.form(param));
+            let blended = self.plan.homes[param].is_some_and(|block| self.plan.shapes.divergence.joins(block));
+            self.inboxes[param] = self.variables(self.form(param), blended);
         }
         self.inboxes[param].clone()
     }
@@ -168,8 +169,8 @@ impl Emitter<'_> {
             if blends {
                 let old = self.read_variables(form, &inbox);
                 parts[0] = if form.ty == Type::Pred {
-                    let (old, others) = (self.t.def(I32, format_args!("freeze {}", old[0])), self.t.not(lanes));
-                    let (kept, new) = (self.t.op("and", &old, &others), self.t.op("and", &parts[0], lanes));
+                    let others = self.t.not(lanes);
+                    let (kept, new) = (self.t.op("and", &old[0], &others), self.t.op("and", &parts[0], lanes));
                     self.t.op("or", &kept, &new)
                 } else {
                     let flags = flags.get_or_insert_with(|| self.flags(lanes));

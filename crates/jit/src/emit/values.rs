@@ -17,10 +17,16 @@ fn part_type(part: Part) -> Ty {
     Ty::of(part.ty).times(if part.vector { 32 } else { 0 })
 }
 
+/// What an empty variable holds. A blend with `undef` gives constants with undefined lanes, which LLVM's x86 back end
+/// lets spoil the lanes that are then blended over them; so what is blended starts as zero.
+fn blank(part: Part, blended: bool) -> V {
+    if blended { V::int(part_type(part), 0) } else { V::named(part_type(part), "undef") }
+}
+
 impl Emitter<'_> {
-    /// Variables for a value of this form.
-    pub(super) fn variables(&mut self, form: Form) -> Vec<V> {
-        form.parts().map(|part| self.variable(V::named(part_type(part), "undef"))).collect()
+    /// Variables for a value of this form, which start with a [`blank`].
+    pub(super) fn variables(&mut self, form: Form, blended: bool) -> Vec<V> {
+        form.parts().map(|part| self.variable(blank(part, blended))).collect()
     }
 
     pub(super) fn variable(&mut self, initial: V) -> V {
@@ -34,8 +40,8 @@ impl Emitter<'_> {
     }
 
     /// Ends the life of what the variables hold, so that it is not carried round a loop.
-    pub(super) fn clear_variables(&mut self, form: Form, slots: &[V]) {
-        form.parts().zip(slots).for_each(|(part, slot)| self.t.store(&V::named(part_type(part), "undef"), slot, false));
+    pub(super) fn clear_variables(&mut self, form: Form, slots: &[V], blended: bool) {
+        form.parts().zip(slots).for_each(|(part, slot)| self.t.store(&blank(part, blended), slot, false));
     }
 
     pub(super) fn read_memory(&mut self, form: Form, pointer: &V) -> Parts {
@@ -71,7 +77,7 @@ impl Emitter<'_> {
             let slot = self.frame_slot(value);
             self.write_memory(form, &slot, &parts);
         } else if self.plan.exported[value] {
-            self.homes[value] = self.variables(form);
+            self.homes[value] = self.variables(form, false);
             parts.iter().zip(&self.homes[value]).for_each(|(part, home)| self.t.store(part, home, false));
         }
         self.segment.parts.insert(value, parts);
