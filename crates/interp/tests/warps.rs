@@ -62,8 +62,7 @@ fn volatile(space: Space) -> Access {
 /// Runs `body` again until it gives true.
 fn until(b: &mut Builder, body: impl FnOnce(&mut Builder) -> Value) {
     let (again, after) = (b.new_block(), b.new_block());
-    b.jump(again);
-    b.switch_to(again);
+    b.fall_into(again);
     let done = body(b);
     b.branch(done, after, again);
     b.switch_to(after);
@@ -119,11 +118,11 @@ fn a_collective_meets_from_two_places() {
             (b.b32(FULL), b.binary_imm(Binary::Xor, thread, 1), b.binary_imm(Binary::And, thread, 1));
         for (side, added) in [(0, 100), (1, 200)] {
             let here = b.compare_imm(Compare::Eq, odd, side);
-            b.when(here, |b| {
-                let mine = b.binary_imm(Binary::Add, thread, added);
-                let theirs = b.value(Op::Collective(Collective::Shuffle), &[full, mine, partner], Type::B32);
-                output(b, thread, theirs);
-            });
+            let after = b.begin_if(here);
+            let mine = b.binary_imm(Binary::Add, thread, added);
+            let theirs = b.value(Op::Collective(Collective::Shuffle), &[full, mine, partner], Type::B32);
+            output(b, thread, theirs);
+            b.fall_into(after);
         }
     });
     assert_eq!(run(&swap, 1, 32).unwrap()[..4], [201, 100, 203, 102]);
@@ -141,7 +140,9 @@ fn waits_that_cannot_end_are_errors() {
     });
     let absent_members = kernel(|b, thread| {
         let (few, full) = (b.compare_imm(Compare::LtU, thread, 5), b.b32(FULL));
-        b.when(few, |b| b.effect(Op::Collective(Collective::Sync), &[full]));
+        let after = b.begin_if(few);
+        b.effect(Op::Collective(Collective::Sync), &[full]);
+        b.fall_into(after);
         barrier(b, 0, 0);
     });
     for stuck in [too_few_threads, nobody_writes, absent_members] {

@@ -220,14 +220,17 @@ impl Builder {
         self.dispatch_from(index, first + half, &targets[half..]);
     }
 
-    /// Runs `body` in the lanes where `condition` holds, then goes on with all.
-    pub fn when<T>(&mut self, condition: Value, body: impl FnOnce(&mut Builder) -> T) -> T {
+    /// Goes on with the lanes where `condition` holds. The others wait at the block that this returns.
+    pub fn begin_if(&mut self, condition: Value) -> Block {
         let (inside, after) = (self.new_block(), self.new_block());
         self.branch(condition, inside, after);
         self.switch_to(inside);
-        let result = body(self);
-        self.jump(after);
-        self.switch_to(after);
-        result
+        after
+    }
+
+    /// Jumps to a block, and goes on there.
+    pub fn fall_into(&mut self, block: Block) {
+        self.jump(block);
+        self.switch_to(block);
     }
 }

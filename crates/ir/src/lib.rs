@@ -3,6 +3,10 @@
 //! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it one function in SSA
 //! form, which both engines run.
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![forbid(unsafe_code)]
+
+mod access;
 pub mod analysis;
 mod builder;
 pub mod eval;
@@ -14,6 +18,7 @@ mod program;
 mod routine;
 mod verify;
 
+pub use access::*;
 pub use builder::Builder;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use function::*;

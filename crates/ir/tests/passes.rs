@@ -32,7 +32,7 @@ fn insts(kernel: &Kernel) -> impl Iterator<Item = &Inst> {
 /// The shape of each stored value.
 fn stored_shapes(kernel: &Kernel, block: [u32; 3]) -> Vec<Shape> {
     let geometry = Geometry::new([100, 1, 1], block);
-    let kernel = kernel.specialised(geometry);
+    let kernel = kernel.specialised(geometry).unwrap();
     let shapes = Shapes::new(&kernel, &Flow::new(&kernel.body), Some(geometry));
     let stores = insts(&kernel).filter(|inst| matches!(inst.op, Op::Store(_)));
     stores.map(|inst| shapes.of(&kernel.body.values, inst.args[1])).collect()
@@ -41,8 +41,7 @@ fn stored_shapes(kernel: &Kernel, block: [u32; 3]) -> Vec<Shape> {
 /// Counts up to `limit`, storing the counter in the loop and after it.
 fn count_to(b: &mut Builder, limit: Value) {
     let (counter, body, after) = (b.var(Type::B32), b.new_block(), b.new_block());
-    b.jump(body);
-    b.switch_to(body);
+    b.fall_into(body);
     let old = b.get(counter);
     let new = b.binary_imm(Binary::Add, old, 1);
     b.set(counter, new);
@@ -96,8 +95,7 @@ fn the_second_axis_is_as_regular_as_the_block() {
 fn a_sum_in_a_loop_is_made_canonical_once_after_it() {
     let kernel = kernel(|b| {
         let (sum, body, after) = (b.var(Type::B32), b.new_block(), b.new_block());
-        b.jump(body);
-        b.switch_to(body);
+        b.fall_into(body);
         let (old, term, limit) = (b.get(sum), param(b, 8, 4), param(b, 12, 4));
         let raw = b.float(Float::Add, false, &[old, term]);
         let new = b.unary(Unary::Canonical, raw);
@@ -160,6 +158,42 @@ fn loops_may_nest_only_so_deep() {
         Kernel::new(program(vec![b.function]), Options::default()).map(drop).map_err(|error| error.limit)
     };
     assert_eq!((nested(200), nested(300)), (Ok(()), Err(256)));
+}
+
+#[test]
+fn a_variable_needs_a_parameter_only_where_ways_disagree() {
+    let kernel = kernel(|b| {
+        let thread = b.special(Special::Thread(0));
+        let vars: Vec<Var> = (0..100).map(|_| b.var(Type::B32)).collect();
+        vars.iter().for_each(|&var| b.set(var, thread));
+        for (number, &var) in (0..).zip(&vars[..10]) {
+            let here = b.compare_imm(Compare::Eq, thread, number);
+            let (after, other) = (b.begin_if(here), b.special(Special::Clock));
+            let other = b.unary(Unary::Truncate, other);
+            b.set(var, other);
+            b.fall_into(after);
+        }
+        for var in vars {
+            let value = b.get(var);
+            store(b, value);
+        }
+    });
+    assert_eq!(kernel.body.blocks.values().map(|block| block.params.len()).sum::<usize>(), 10);
+}
+
+#[test]
+fn recursive_calls_may_keep_only_so_many_variables() {
+    let keeping = |count: usize| {
+        let mut b = Builder::new(Loc::new(0));
+        let vars: Vec<Var> = (0..count).map(|_| b.var(Type::B32)).collect();
+        (0..count).for_each(|_| b.effect(Op::Call(FuncId::new(0)), &[]));
+        for var in vars {
+            let value = b.get(var);
+            store(&mut b, value);
+        }
+        Kernel::new(program(vec![b.function]), Options::default()).map(drop).map_err(|error| error.limit)
+    };
+    assert_eq!((keeping(20), keeping(1100)), (Ok(()), Err(1 << 20)));
 }
 
 #[test]

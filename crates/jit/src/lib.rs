@@ -3,6 +3,8 @@
 //! A kernel is specialised for its block's shape, analysed (`plan`), written as LLVM text (`emit`), compiled by the
 //! system's LLVM (`llvm`) unless the `cache` has the object, loaded (`link`), and run (`run`).
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+
 mod cache;
 mod emit;
 mod layout;
@@ -59,6 +61,9 @@ pub enum Error {
     /// The kernel is past [`MOST_INSTRUCTIONS`].
     #[error("the JIT takes up to {MOST_INSTRUCTIONS} operations, and the kernel has {0} once its calls are inlined")]
     TooLarge(usize),
+    /// Specialising has taken the kernel past a limit of the IR.
+    #[error(transparent)]
+    Limit(#[from] softwarp_ir::TooLarge),
     /// A bug in softwarp.
     #[error("internal error in the JIT: {0}")]
     Internal(String),
@@ -181,7 +186,7 @@ impl Jit {
     pub fn source(&self, kernel: &Kernel, geometry: Geometry) -> Result<Source, Error> {
         self.accepts(kernel)?;
         let library = &self.candidates()?[0];
-        let kernel = kernel.specialised(geometry);
+        let kernel = kernel.specialised(geometry)?;
         let (text, map) = emit::emit(&kernel, geometry, self.simd);
         let stamp = std::fs::metadata(library).map(|about| (about.len(), about.mtime())).ok();
         let maker = format!("{} {library:?} {stamp:?} {:?}", env!("CARGO_PKG_VERSION"), llvm::recipe(self.simd));

@@ -1,5 +1,6 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
+use rustc_hash::FxHashSet;
 use softwarp_ir::analysis::{Flow, Geometry, Liveness, Loop, Shapes, homes, only_exits};
 use softwarp_ir::{
     Atomic, Barrier, Binary, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Space, Special, Terminator,
@@ -59,11 +60,10 @@ impl<'a> Plan<'a> {
                 inst.results.iter().for_each(|&result| plan.definitions[result] = Some(inst));
                 if plan.whole_block_barrier(inst).is_some() {
                     plan.barriers.push((block, index));
-                    plan.liveness
-                        .before(function, block, index)
-                        .into_iter()
-                        .for_each(|value| plan.resident[value] = true);
                 }
+            }
+            if plan.barriers.last().is_some_and(|&(at, _)| at == block) {
+                plan.find_residents(block);
             }
             for to in data.successors().filter(|&to| to > block && !only_exits(function, to)) {
                 plan.waits[to] |= !plan.goes_straight(block, to);
@@ -75,6 +75,20 @@ impl<'a> Plan<'a> {
             }
         }
         plan
+    }
+
+    /// Marks the values that are live at any barrier of a block, in one walk back.
+    fn find_residents(&mut self, block: Block) {
+        let data = &self.function.blocks[block];
+        let mut unmarked: FxHashSet<Value> =
+            self.liveness.before(self.function, block, data.insts.len()).into_iter().collect();
+        for inst in data.insts.iter().rev() {
+            inst.results.iter().for_each(|result| _ = unmarked.remove(result));
+            unmarked.extend(inst.args.iter().filter(|&&arg| self.function.values.constant(arg).is_none()));
+            if self.whole_block_barrier(inst).is_some() {
+                std::mem::take(&mut unmarked).into_iter().for_each(|value| self.resident[value] = true);
+            }
+        }
     }
 
     /// The number of a barrier that waits for all of the block, and whether it names the count. No other is compiled.
@@ -139,7 +153,7 @@ impl<'a> Plan<'a> {
             Op::Atomic(..) | Op::Special(Special::Clock) => true,
             _ => false,
         };
-        let mut seen: rustc_hash::FxHashSet<Value> = insts()
+        let mut seen: FxHashSet<Value> = insts()
             .filter(|inst| polls(inst))
             .flat_map(|inst| inst.results.iter().copied())
             .filter(|&value| self.used[value])

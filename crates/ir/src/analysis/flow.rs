@@ -1,5 +1,6 @@
 //! The loops and dominators of a function whose blocks are in execution order.
 
+use super::Tree;
 use crate::{Block, EntityRef, Function, SecondaryMap, Terminator};
 use smallvec::SmallVec;
 
@@ -50,7 +51,7 @@ pub struct Flow {
     /// See [`predecessors`].
     pub predecessors: Predecessors,
     innermost: Vec<Option<Loop>>,
-    parent: Vec<Block>,
+    dominators: Tree,
     last_dominated: Vec<Block>,
 }
 
@@ -61,7 +62,7 @@ impl Flow {
         let mut flow = Flow {
             predecessors: predecessors(function),
             innermost: Vec::with_capacity(count),
-            parent: Vec::with_capacity(count),
+            dominators: Tree::new(),
             last_dominated: function.blocks.keys().collect(),
         };
         let mut open: Vec<Loop> = Vec::new();
@@ -72,26 +73,26 @@ impl Flow {
             }
             flow.innermost.push(open.last().copied());
             let forward = flow.predecessors[block].iter().rev().copied().filter(|&from| from < block);
-            let common = forward.reduce(|a, b| flow.common_dominator(a, b)).unwrap_or(block);
-            flow.parent.push(flow.outermost_left(common, block).map_or(common, |left| left.header));
+            if block != Block::ENTRY {
+                let common = forward.reduce(|a, b| flow.dominators.common_ancestor(a, b)).unwrap_or(Block::ENTRY);
+                flow.dominators.push(flow.outermost_left(common, block).map_or(common, |left| left.header));
+            }
         }
         for block in (1..count).rev() {
-            let parent = flow.parent[block].index();
+            let parent = flow.parent(Block::new(block)).index();
             flow.last_dominated[parent] = flow.last_dominated[parent].max(flow.last_dominated[block]);
         }
         flow
     }
 
-    fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
-        while a != b {
-            (a, b) = (a.min(b), self.parent(a.max(b)));
-        }
-        a
-    }
-
     /// The block's immediate dominator; the entry's is itself.
     pub fn parent(&self, block: Block) -> Block {
-        self.parent[block.index()]
+        self.dominators.parent(block)
+    }
+
+    /// The first block from `since` on that dominates `block`.
+    pub(crate) fn first_dominator_from(&self, since: Block, block: Block) -> Block {
+        self.dominators.climb(block, |above| above >= since)
     }
 
     /// The last of the blocks that this one dominates.

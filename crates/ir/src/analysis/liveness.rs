@@ -27,19 +27,30 @@ fn live_in<K: EntityRef + Ord>(
     live
 }
 
-/// The variables that are live at the start of each block.
-pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var>> {
-    let (mut exposed, mut written) = (Vec::new(), FxHashSet::default());
+/// Each read of a variable that its block has not yet written.
+pub(crate) fn exposed_reads(function: &Function) -> Vec<(Var, Block)> {
+    let (mut exposed, mut last_writer) = (Vec::new(), SecondaryMap::<Var, Option<Block>>::new());
     for (block, data) in &function.blocks {
         for inst in &data.insts {
             match inst.op {
-                Op::Get(var) if !written.contains(&(var, block)) => exposed.push((var, block)),
-                Op::Set(var) => drop(written.insert((var, block))),
+                Op::Get(var) if last_writer[var] != Some(block) => exposed.push((var, block)),
+                Op::Set(var) => last_writer[var] = Some(block),
                 _ => {}
             }
         }
     }
-    live_in(function, exposed, |var, block| written.contains(&(var, block)))
+    exposed
+}
+
+/// The variables that are live at the start of each block.
+pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var>> {
+    let mut written = FxHashSet::default();
+    for (block, data) in &function.blocks {
+        written.extend(
+            data.insts.iter().filter_map(|inst| if let Op::Set(var) = inst.op { Some((var, block)) } else { None }),
+        );
+    }
+    live_in(function, exposed_reads(function), |var, block| written.contains(&(var, block)))
 }
 
 /// The block that defines each value; `None` for constants and for values that are gone.

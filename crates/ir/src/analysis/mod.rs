@@ -5,10 +5,12 @@ mod divergence;
 mod flow;
 mod liveness;
 mod shapes;
+mod tree;
 
 pub use bounds::{Bound, Bounds, Geometry};
 pub use divergence::Divergence;
 pub use flow::{Flow, Loop, Predecessors, only_exits, predecessors};
-pub(crate) use liveness::live_variables;
 pub use liveness::{Liveness, homes};
+pub(crate) use liveness::{exposed_reads, live_variables};
 pub use shapes::{Indexed, Linear, Shape, Shapes};
+pub(crate) use tree::Tree;

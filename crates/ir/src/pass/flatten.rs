@@ -7,7 +7,7 @@
 use super::components::components;
 use super::demote::demote;
 use super::{Options, TooLarge};
-use crate::analysis::live_variables;
+use crate::analysis::{exposed_reads, live_variables};
 use crate::{
     Access, Binary, Block, BlockData, Builder, Compare, EntityRef, FuncId, Function, Inst, Note, Op, PrimaryMap,
     SecondaryMap, Space, Special, Terminator, Trap, Type, Value, Values, Var,
@@ -17,6 +17,8 @@ use crate::{
 const INLINED_SIZE: u64 = 200_000;
 /// The most local memory that a thread may have, as on an H100.
 const MOST_LOCAL_BYTES: u64 = 512 << 10;
+/// The most variables that all recursive calls together may keep on the stack.
+const MOST_KEPT: u64 = 1 << 20;
 
 pub(super) struct Flattened {
     pub body: Function,
@@ -126,6 +128,8 @@ struct Flattener<'a> {
     shared: SecondaryMap<FuncId, Option<Instance>>,
     return_sites: SecondaryMap<FuncId, Vec<Block>>,
     to_copy: Vec<Instance>,
+    /// How many variables the recursive calls so far keep.
+    kept: u64,
 }
 
 pub(super) fn flatten(mut functions: Functions, entry: FuncId, options: Options) -> Result<Flattened, TooLarge> {
@@ -136,13 +140,23 @@ pub(super) fn flatten(mut functions: Functions, entry: FuncId, options: Options)
     }
     let mut out = Builder::new(functions[entry].blocks[Block::ENTRY].loc);
     let stack_top = out.var(Type::B32);
-    let (shared, return_sites, to_copy) = Default::default();
-    let mut this =
-        Flattener { functions: &functions, plans, options, uses_stack, out, stack_top, shared, return_sites, to_copy };
+    let (shared, return_sites, to_copy, kept) = Default::default();
+    let mut this = Flattener {
+        functions: &functions,
+        plans,
+        options,
+        uses_stack,
+        out,
+        stack_top,
+        shared,
+        return_sites,
+        to_copy,
+        kept,
+    };
     let kernel = this.instance(entry, &[]);
     this.out.jump(kernel.entry);
     while let Some(instance) = this.to_copy.pop() {
-        this.copy(&instance);
+        this.copy(&instance)?;
     }
     for (id, instance) in this.shared.iter() {
         if let Some(&Instance { exit, return_site: Some(site), .. }) = instance.as_ref() {
@@ -211,12 +225,13 @@ impl Flattener<'_> {
         }
     }
 
-    fn copy(&mut self, instance: &Instance) {
+    fn copy(&mut self, instance: &Instance) -> Result<(), TooLarge> {
         let function = &self.functions[instance.function];
         let vars = function.vars.values().map(|&ty| self.out.var(ty)).collect();
         let scope = Scope { vars, frame: self.out.var(Type::B32), stack_at_entry: self.out.var(Type::B32) };
         let blocks: Vec<Block> = function.blocks.keys().map(|_| self.out.new_block()).collect();
-        let live = live_variables(function);
+        let cycle = self.plans[instance.function].cycle;
+        let live = if cycle.is_some() { live_variables(function) } else { SecondaryMap::new() };
         let mut copies: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
         let copy_of = |copies: &SecondaryMap<Value, Option<Value>>, out: &mut Builder, value: Value| {
             let bits = function.values.constant(value).unwrap_or(0);
@@ -227,7 +242,10 @@ impl Flattener<'_> {
         self.out.loc =
             function.blocks[Block::ENTRY].insts.first().map_or(function.blocks[Block::ENTRY].loc, |inst| inst.loc);
         // Each call starts with registers of zero, whatever the last one left there.
-        for &var in &live[Block::ENTRY] {
+        let mut carried: Vec<Var> = exposed_reads(function).into_iter().map(|(var, _)| var).collect();
+        carried.sort_unstable();
+        carried.dedup();
+        for var in carried {
             let zero = self.out.constant(function.vars[var], 0);
             self.out.set(scope.vars[var.index()], zero);
         }
@@ -253,12 +271,13 @@ impl Flattener<'_> {
                 let types: Vec<Type> = inst.results.iter().map(|&result| function.values.ty(result)).collect();
                 let results = match inst.op {
                     Op::Call(callee) => {
-                        let cycle = self.plans[callee].cycle;
                         let mut kept = Vec::new();
-                        if cycle.is_some() && cycle == self.plans[instance.function].cycle {
+                        if cycle.is_some() && cycle == self.plans[callee].cycle {
                             kept.extend(live[block].iter().map(|var| scope.vars[var.index()]));
                             kept.extend([scope.frame, scope.stack_at_entry].into_iter().chain(instance.return_site));
                         }
+                        self.kept += kept.len() as u64;
+                        TooLarge::check("registers kept across recursive calls", self.kept, MOST_KEPT)?;
                         self.call(callee, &args, &types, &kept)
                     }
                     _ => self.instruction(inst, &args, &types, &scope),
@@ -279,6 +298,7 @@ impl Flattener<'_> {
             }
             self.out.terminate(terminator);
         }
+        Ok(())
     }
 
     fn instruction(&mut self, inst: &Inst, args: &[Value], types: &[Type], scope: &Scope) -> Values {

@@ -34,6 +34,12 @@ pub struct TooLarge {
     pub limit: u64,
 }
 
+impl TooLarge {
+    fn check(what: &'static str, needs: u64, limit: u64) -> Result<(), TooLarge> {
+        if needs <= limit { Ok(()) } else { Err(TooLarge { what, needs, limit }) }
+    }
+}
+
 impl Kernel {
     /// Makes a program into one function in SSA form.
     pub fn new(program: Program, options: Options) -> Result<Kernel, TooLarge> {
@@ -41,14 +47,14 @@ impl Kernel {
         let flat = flatten::flatten(program.functions, program.entry, options)?;
         let mut body = reduce::make_reducible(flat.body)?;
         order::order(&mut body);
-        ssa::build_ssa(&mut body);
+        ssa::build_ssa(&mut body)?;
         if options.observed {
             tidy(&mut body, true);
         } else {
             optimise(&mut body, None);
             defer_nans::defer_nans(&mut body);
         }
-        finish(&mut body);
+        finish(&mut body)?;
         Ok(Kernel {
             info: Arc::new(program.info),
             body,
@@ -59,11 +65,11 @@ impl Kernel {
     }
 
     /// The same kernel, for launches of one geometry only.
-    pub fn specialised(&self, geometry: Geometry) -> Kernel {
+    pub fn specialised(&self, geometry: Geometry) -> Result<Kernel, TooLarge> {
         let mut kernel = self.clone();
         optimise(&mut kernel.body, Some(geometry));
-        finish(&mut kernel.body);
-        kernel
+        finish(&mut kernel.body)?;
+        Ok(kernel)
     }
 }
 
@@ -89,7 +95,8 @@ fn optimise(body: &mut Function, geometry: Option<Geometry>) {
     }
 }
 
-fn finish(body: &mut Function) {
-    ssa::close_loops(body);
+fn finish(body: &mut Function) -> Result<(), TooLarge> {
+    ssa::close_loops(body)?;
     debug_assert_eq!(crate::verify(body).map_err(|invalid| format!("{invalid}\n{body}")), Ok(()));
+    Ok(())
 }

@@ -3,7 +3,7 @@
 //! The order is a preorder of the dominator tree in which a loop's exits come after the loop, so lanes meet again as
 //! early as they can. Where that leaves a choice, blocks keep their order. Each loop gets one way in and one way back.
 
-use crate::analysis::{Predecessors, predecessors};
+use crate::analysis::{Predecessors, Tree, predecessors};
 use crate::{Block, BlockData, Edge, EntityRef, Function, PrimaryMap, SecondaryMap, Terminator};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
@@ -136,21 +136,15 @@ fn nest(function: &Function) -> Vec<Block> {
         std::iter::successors(if is_header(block) { Some(block) } else { around[block] }, |&inner| around[inner])
     };
 
-    let mut parent = vec![0; count];
+    let mut dominators = Tree::new();
     let mut children: Vec<Vec<(bool, usize)>> = vec![Vec::new(); count];
     for block in 1..count {
-        let forward =
-            from[Block::new(block)].iter().rev().map(|source| source.index()).filter(|&source| source < block);
-        let common = forward.reduce(|mut a, mut b| {
-            while a != b {
-                (a, b) = (a.min(b), parent[a.max(b)]);
-            }
-            a
-        });
-        let common = common.unwrap_or(0);
+        let forward = from[Block::new(block)].iter().copied().filter(|source| source.index() < block);
+        let common = forward.reduce(|a, b| dominators.common_ancestor(a, b)).map_or(0, Block::index);
         let left = loops(common).take_while(|&header| Some(header) != around[block]).last();
-        parent[block] = left.unwrap_or(common);
-        children[parent[block]].push((left.is_some(), block));
+        let parent = left.unwrap_or(common);
+        dominators.push(Block::new(parent));
+        children[parent].push((left.is_some(), block));
     }
     let (mut order, mut work) = (Vec::with_capacity(count), vec![0]);
     while let Some(block) = work.pop() {

@@ -18,9 +18,7 @@ pub(super) fn make_reducible(mut function: Function) -> Result<Function, TooLarg
     let mut tangles: Vec<Vec<Block>> = Vec::new();
     let mut regions: Vec<(Vec<Block>, u64)> = vec![(function.blocks.keys().collect(), 0)];
     while let Some((region, depth)) = regions.pop() {
-        if depth > DEEPEST_LOOP {
-            return Err(TooLarge { what: "loops within each other", needs: depth, limit: DEEPEST_LOOP });
-        }
+        TooLarge::check("loops within each other", depth, DEEPEST_LOOP)?;
         let number: FxHashMap<Block, usize> = region.iter().copied().zip(0..).collect();
         let within = |node: usize| function.blocks[region[node]].successors().filter_map(|to| number.get(&to).copied());
         for mut cycle in components(region.len(), 0..region.len(), within).into_iter().filter(|found| found.len() > 1) {

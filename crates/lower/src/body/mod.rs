@@ -45,6 +45,8 @@ pub(crate) struct Facts {
     points_at_parameter: bool,
     pub frame_bytes: u64,
     pub registers: u32,
+    /// About how many it lowers to.
+    pub operations: usize,
 }
 
 /// The state of lowering one function. It dereferences to the IR's [`Builder`].
@@ -120,8 +122,10 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
             }
         }
         let current = cx.current();
+        cx.facts.operations += cx.function.blocks[current].insts.len();
         cx.function.blocks[current].insts.clear();
     }
+    cx.facts.operations += cx.function.size();
     Facts { frame_bytes: cx.frame.end, registers: cx.registers.len() as u32, ..cx.facts }
 }
 
@@ -202,8 +206,7 @@ impl<'a> Cx<'a> {
             Statement::Close => self.scopes.close(),
             &Statement::Label(name, span) => {
                 if let Binding::Label(block) = self.lookup(name, span)? {
-                    self.jump(block);
-                    self.switch_to(block);
+                    self.fall_into(block);
                     self.function.blocks[block].loc = self.loc;
                 }
             }
@@ -266,12 +269,9 @@ impl<'a> Cx<'a> {
 
     /// Runs `body` in the lanes where `condition` holds, then goes on with all.
     pub fn only_if<T>(&mut self, condition: Value, body: impl FnOnce(&mut Self) -> T) -> T {
-        let (inside, after) = (self.new_block(), self.new_block());
-        self.branch(condition, inside, after);
-        self.switch_to(inside);
+        let after = self.begin_if(condition);
         let result = body(self);
-        self.jump(after);
-        self.switch_to(after);
+        self.fall_into(after);
         result
     }
 

@@ -82,8 +82,7 @@ fn copy(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn copy_bytes(cx: &mut Cx<'_>, to: Address, from: Address, length: Value) {
     let zero = cx.b32(0);
     let (counter, again, done) = (cx.holding(zero), cx.new_block(), cx.new_block());
-    cx.jump(again);
-    cx.switch_to(again);
+    cx.fall_into(again);
     let index = cx.get(counter);
     let wide = cx.resize(index, ir::Type::B64, false);
     let (source, destination) = (cx.binary(Binary::Add, from.base, wide), cx.binary(Binary::Add, to.base, index));

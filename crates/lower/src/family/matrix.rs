@@ -183,9 +183,9 @@ pub(super) fn load_tiles(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Val
     } else {
         let (vars, zero, wanted) = ([(); 4].map(|()| cx.var(ir::Type::B32)), cx.b32(0), names_a_row(cx, tiles));
         vars.iter().for_each(|&var| cx.set(var, zero));
-        cx.when(wanted, |builder| {
-            let words = builder.load(address.access(4, 4), address.base);
-            vars.iter().zip(words).for_each(|(&var, word)| builder.set(var, word));
+        cx.only_if(wanted, |cx| {
+            let words = cx.load(address.access(4, 4), address.base);
+            vars.iter().zip(words).for_each(|(&var, word)| cx.set(var, word));
         });
         vars.iter().map(|&var| cx.get(var)).collect()
     };
@@ -204,7 +204,7 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (tiles, address) = tiles_at(cx, inst, address)?;
     let fragments = cx.read_vector(fragments, B32, tiles.count.into())?;
     let (words, wanted) = (cx.routine(Routine::FragmentsToRows(tiles), &fragments), names_a_row(cx, tiles));
-    cx.when(wanted, |builder| builder.store(address.access(4, 4), address.base, &words));
+    cx.only_if(wanted, |cx| cx.store(address.access(4, 4), address.base, &words));
     Ok(())
 }
 
