@@ -130,9 +130,10 @@ impl Image {
     /// Lowers a kernel, and every function that it can reach.
     ///
     /// # Errors
-    /// Those of [`Image::needs`].
+    /// Those of [`Image::needs`], or the system has too little memory for so large a kernel.
     pub fn lower(&self, kernel: usize, placement: Placement<'_>, options: Options) -> Result<Program, Error> {
         let reach = self.reach(kernel)?;
+        self.ensure_memory(&reach)?;
         let mut offsets = FxHashMap::default();
         let mut shared = self.arrange(&reach, StateSpace::Shared, options.shared_padding, &mut offsets)?;
         // Local variables at module scope start the kernel's frame, which is at address 0.
@@ -171,6 +172,15 @@ impl Image {
             locations: places.finish(),
         };
         Ok(Program { info, functions, entry: FuncId::new(0) })
+    }
+
+    fn ensure_memory(&self, reach: &Reach) -> Result<(), Error> {
+        let operations: usize = reach.functions.iter().map(|&id| self.function(id).facts.operations).sum();
+        softwarp_ptx::limits::ensure_memory(operations * limits::BYTES_PER_OPERATION).map_err(|need| {
+            let entry = reach.functions[0];
+            let problem = Problem::limit(self.function(entry).syntax.span, format!("preparing this kernel {need}"));
+            self.modules()[entry.module].error(problem)
+        })
     }
 
     fn builtin(&self, id: Id) -> Option<Builtin> {

@@ -3,6 +3,8 @@
 //! A [`Pool`] runs the blocks of a [`Launch`] through an [`Engine`]. The engine reaches [`Memory`] and its [`Block`]'s
 //! storage through a [`Warp`], and what goes wrong is a [`Fault`].
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+
 mod block;
 mod fault;
 mod lanes;

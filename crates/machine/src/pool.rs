@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use crate::Block;
+use crate::{Block, platform};
 
 /// How long a thread spins for news before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
@@ -54,11 +54,22 @@ pub struct Pool {
     pub(crate) spare_blocks: Mutex<Vec<Block>>,
 }
 
+/// Under `ulimit -v`, keeps the threads' stacks to an eighth of the limit and their heaps to a sixteenth, as a machine
+/// with many cores would else leave nothing for the compiler.
+fn affordable(threads: usize) -> usize {
+    let Some(limit) = platform::address_space_limit() else { return threads };
+    let heaps = (limit >> 30).max(1);
+    if threads as u64 > heaps {
+        platform::limit_heaps(heaps);
+    }
+    threads.min((limit / 8 / STACK_BYTES as u64) as usize)
+}
+
 impl Pool {
     /// A pool in which up to `threads` threads work on one job, the caller among them.
     pub fn new(threads: usize) -> Self {
         Self {
-            threads: threads.max(1),
+            threads: affordable(threads).max(1),
             shared: Arc::default(),
             helpers: OnceLock::new(),
             spare_blocks: Mutex::default(),

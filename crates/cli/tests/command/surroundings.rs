@@ -93,3 +93,23 @@ fn four_gibibytes_of_address_space_are_enough_and_more_is_refused() {
     desk.run_after(limit, "run version-1.toml").ok();
     desk.run_after(limit, "run kernels.ptx scale --block 1 f32:zeros:2000000000 2").fails(1, "out of device memory");
 }
+
+#[test]
+fn many_threads_leave_address_space_for_the_compiler() {
+    let Some(desk) = Desk::with_jit() else { return };
+    // The C library allows as many heaps as it would on a machine of 64 cores.
+    let setup = "ulimit -v 4194304; export MALLOC_ARENA_TEST=512";
+    let line = "run kernels.ptx scale --block 2 --buffer y=f32:zeros:99999999 x=f32:1,2 3 --print x --engine jit --threads 256";
+    assert_eq!(desk.run_after(setup, line).ok(), RESULT);
+}
+
+#[test]
+fn ptx_that_needs_more_memory_than_there_is_is_refused() {
+    let desk = Desk::new();
+    let kernel = |body: String| format!(".version 8.0 .target sm_80\n.entry k() {{ .reg .f32 %x; {body} }}");
+    desk.write("long.ptx", kernel(" ".repeat(60 << 20)))
+        .write("rich.ptx", kernel("sin.approx.f32 %x, %x;".repeat(50_000)));
+    let limit = "ulimit -v 600000";
+    desk.run_after(limit, "inspect long.ptx").fails(1, "long.ptx: loading the PTX needs about 900 MiB");
+    desk.run_after(limit, "run rich.ptx --block 1").fails(1, "rich.ptx:2:8: preparing this kernel needs about");
+}

@@ -23,6 +23,8 @@ pub fn parse(source: &Source) -> std::result::Result<Module, Error> {
     if source.text.len() > limits::TEXT_BYTES {
         return Err(Error::too_long(&source.name));
     }
+    limits::ensure_memory(source.text.len() * limits::BYTES_PER_BYTE)
+        .map_err(|need| Error::in_file(crate::ErrorKind::Limit, &source.name, format!("loading the PTX {need}")))?;
     let mut lexer = Lexer::new(&source.text);
     let mut parser = Parser {
         text: &source.text,
