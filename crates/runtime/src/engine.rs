@@ -25,7 +25,7 @@ pub(crate) struct Engines {
 
 /// A kernel, ready to run.
 pub(crate) struct Code {
-    kernel: ir::Kernel,
+    kernel: Arc<ir::Kernel>,
     interpreter: OnceLock<Interpreter>,
     variants: Mutex<Vec<Arc<Variant>>>,
 }
@@ -48,7 +48,7 @@ impl Engines {
         if self.choice == Engine::Jit {
             self.jit.accepts(&kernel).map_err(|error| refuse(error.to_string()))?;
         }
-        Ok(Code { kernel, interpreter: OnceLock::new(), variants: Mutex::default() })
+        Ok(Code { kernel: Arc::new(kernel), interpreter: OnceLock::new(), variants: Mutex::default() })
     }
 
     fn advise(&self, runtime: &Runtime, name: &str, error: &jit::Error) {
@@ -81,7 +81,7 @@ impl Code {
         }
         let variant = self.variant(launch);
         if engines.choice == Engine::Jit {
-            return match variant.compile(&engines.jit, &self.kernel, &launch.stop) {
+            return match variant.compile(&engines.jit, &launch.stop) {
                 Some(Ok(compiled)) => run(compiled),
                 Some(Err(error)) => Err(Error::Unsupported { kernel: name.clone(), reason: error.to_string() }),
                 // The launch is stopped, so no block will start.
@@ -97,7 +97,7 @@ impl Code {
         let outcome = match variant.compiled() {
             Some(Ok(compiled)) => run(compiled),
             Some(Err(_)) => run(interpreter()),
-            None => run(&Tiered::new(&variant, &engines.jit, &self.kernel, &interpreter, launch)),
+            None => run(&Tiered::new(&variant, &engines.jit, &interpreter, launch)),
         };
         if let Some(Err(error)) = variant.compiled() {
             engines.advise(runtime, name, error);
