@@ -4,7 +4,7 @@ use super::register;
 use crate::abi::prelude::*;
 use crate::driver::array::ARRAYS;
 use crate::driver::copy::{self, ARRAY, Copy3d, DEVICE, End, HOST, UNIFIED};
-use crate::driver::{device, fill, node, primary, stream};
+use crate::driver::{device, fill, primary, stream};
 
 const DEVICE_TO_DEVICE: u32 = 3;
 const BY_ADDRESS: u32 = 4;
@@ -70,7 +70,7 @@ fn destination(direction: u32) -> Result<u32> {
     kinds(direction).and_then(|(to, from)| if from == HOST { Err(INVALID_DIRECTION) } else { Ok(to) })
 }
 
-fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3d> {
+pub(super) fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3d> {
     let kinds = kinds(direction)?;
     Ok(Copy3d::row((kinds.0, to), (kinds.1, from), size))
 }
@@ -80,11 +80,11 @@ fn in_symbol(symbol: u64, offset: u64, size: u64) -> Result<(u32, u64)> {
     require(offset.checked_add(size).is_some_and(|end| end <= room)).map(|()| (DEVICE, address + offset))
 }
 
-fn to_symbol(symbol: u64, from: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
+pub(super) fn to_symbol(symbol: u64, from: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
     Ok(Copy3d::row(in_symbol(symbol, offset, size)?, (source(direction)?, from), size))
 }
 
-fn from_symbol(to: u64, symbol: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
+pub(super) fn from_symbol(to: u64, symbol: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
     Ok(Copy3d::row((destination(direction)?, to), in_symbol(symbol, offset, size)?, size))
 }
 
@@ -146,6 +146,15 @@ impl Side {
 }
 
 impl Volume {
+    pub(super) fn of(Copy3d { from, to, size }: Copy3d) -> Result<Self> {
+        let direction = (0..BY_ADDRESS)
+            .find(|&direction| kinds(direction).ok() == Some((to.kind, from.kind)))
+            .unwrap_or(BY_ADDRESS);
+        let mut volume = Self { from: Side::of(from)?, to: Side::of(to)?, size: Extent(size), direction };
+        volume.size.0[0] /= volume.unit()?;
+        Ok(volume)
+    }
+
     fn unit(&self) -> Result<u64> {
         Ok(self.to.unit()?.max(self.from.unit()?))
     }
@@ -408,135 +417,5 @@ api!(
         let slices =
             (0..depth).map(|z| to.address.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.height)));
         { slices }.try_for_each(|slice| fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream))
-    }
-
-    fn cudaGraphAddMemcpyNode(
-        out: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        volume: In<Volume>,
-    ) -> Status {
-        node::add_copy(out, graph, after, count, describe(volume)?)
-    }
-
-    fn cudaGraphMemcpyNodeSetParams(node: Handle, volume: In<Volume>) -> Status {
-        node::set_copy(node, describe(volume)?)
-    }
-
-    fn cudaGraphExecMemcpyNodeSetParams(executable: Handle, node: Handle, volume: In<Volume>) -> Status {
-        node::set_copy_in(executable, node, describe(volume)?)
-    }
-
-    fn cudaGraphAddMemcpyNode1D(
-        out: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        to: u64,
-        from: u64,
-        size: u64,
-        direction: u32,
-    ) -> Status {
-        node::add_copy(out, graph, after, count, row(to, from, size, direction)?)
-    }
-
-    fn cudaGraphMemcpyNodeSetParams1D(node: Handle, to: u64, from: u64, size: u64, direction: u32) -> Status {
-        node::set_copy(node, row(to, from, size, direction)?)
-    }
-
-    fn cudaGraphExecMemcpyNodeSetParams1D(
-        executable: Handle,
-        node: Handle,
-        to: u64,
-        from: u64,
-        size: u64,
-        direction: u32,
-    ) -> Status {
-        node::set_copy_in(executable, node, row(to, from, size, direction)?)
-    }
-
-    fn cudaGraphAddMemcpyNodeToSymbol(
-        out: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        symbol: u64,
-        from: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::add_copy(out, graph, after, count, to_symbol(symbol, from, size, offset, direction)?)
-    }
-
-    fn cudaGraphMemcpyNodeSetParamsToSymbol(
-        node: Handle,
-        symbol: u64,
-        from: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::set_copy(node, to_symbol(symbol, from, size, offset, direction)?)
-    }
-
-    fn cudaGraphExecMemcpyNodeSetParamsToSymbol(
-        executable: Handle,
-        node: Handle,
-        symbol: u64,
-        from: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::set_copy_in(executable, node, to_symbol(symbol, from, size, offset, direction)?)
-    }
-
-    fn cudaGraphAddMemcpyNodeFromSymbol(
-        out: Out<Handle>,
-        graph: Handle,
-        after: In<Handle>,
-        count: usize,
-        to: u64,
-        symbol: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::add_copy(out, graph, after, count, from_symbol(to, symbol, size, offset, direction)?)
-    }
-
-    fn cudaGraphMemcpyNodeSetParamsFromSymbol(
-        node: Handle,
-        to: u64,
-        symbol: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::set_copy(node, from_symbol(to, symbol, size, offset, direction)?)
-    }
-
-    fn cudaGraphExecMemcpyNodeSetParamsFromSymbol(
-        executable: Handle,
-        node: Handle,
-        to: u64,
-        symbol: u64,
-        size: u64,
-        offset: u64,
-        direction: u32,
-    ) -> Status {
-        node::set_copy_in(executable, node, from_symbol(to, symbol, size, offset, direction)?)
-    }
-
-    fn cudaGraphMemcpyNodeGetParams(node: Handle, out: Out<Volume>) -> Status {
-        let Copy3d { from, to, size } = node::copy_of(node)?;
-        let direction = (0..BY_ADDRESS)
-            .find(|&direction| kinds(direction).ok() == Some((to.kind, from.kind)))
-            .unwrap_or(BY_ADDRESS);
-        let mut volume = Volume { from: Side::of(from)?, to: Side::of(to)?, size: Extent(size), direction };
-        volume.size.0[0] /= volume.unit()?;
-        out.set(volume)
     }
 );

@@ -5,8 +5,16 @@ pub(crate) mod copy;
 pub(crate) mod device;
 pub(crate) mod error;
 pub(crate) mod launch;
+pub(crate) mod node;
 pub(crate) mod properties;
 pub(crate) mod register;
 
-pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] =
-    &[array::SYMBOLS, copy::SYMBOLS, device::SYMBOLS, error::SYMBOLS, launch::SYMBOLS, register::SYMBOLS];
+pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
+    array::SYMBOLS,
+    copy::SYMBOLS,
+    device::SYMBOLS,
+    error::SYMBOLS,
+    launch::SYMBOLS,
+    node::SYMBOLS,
+    register::SYMBOLS,
+];

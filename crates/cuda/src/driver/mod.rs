@@ -5,6 +5,7 @@ pub(crate) mod attribute;
 pub(crate) mod capture;
 pub(crate) mod context;
 pub(crate) mod copy;
+pub(crate) mod described;
 pub(crate) mod device;
 pub(crate) mod event;
 pub(crate) mod executable;
