@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::Error;
 
-/// The settings of a [`crate::Session`].
+/// The settings of a [`crate::Monitor`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     /// `SOFTWARP_CHECK`: look for bugs.

@@ -1,16 +1,18 @@
 //! Internal to softwarp: the checker and the profiler, which watch the interpreter.
 //!
-//! A [`Session`] watches one device. `checker` finds bugs and `profile` counts; both end in a [`Report`].
+//! A [`Monitor`] watches one device. `checker` finds bugs and `profile` counts; both end in a [`Report`].
+
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
 
 mod checker;
 mod config;
 mod finding;
 mod journal;
 mod log;
+mod monitor;
 mod profile;
 mod program;
 mod report;
-mod session;
 mod sources;
 mod suppress;
 mod watch;
@@ -21,13 +23,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use config::Config;
 pub use finding::{Finding, Kind, Location, Place, Side};
 pub use log::MOST_FINDINGS;
+pub use monitor::{Monitor, Padding};
 pub use profile::{Counts, Profile, Row};
 pub use program::{Program, PtxText};
 pub use report::Report;
-pub use session::{Padding, Session};
 pub use suppress::Suppressions;
 
-/// Why a session could not start, or its results not be kept.
+/// Why a monitor could not start, or its results not be kept.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {

@@ -53,7 +53,7 @@ pub(crate) fn frames(locations: &Locations, texts: &[Arc<PtxText>], loc: Loc, si
     if frames.is_empty() { vec![bare] } else { frames }
 }
 
-/// A kernel, decoded for a session's observers.
+/// A kernel, decoded for a monitor's observers.
 pub struct Program {
     pub(crate) interpreter: Interpreter,
     texts: Vec<Arc<PtxText>>,

@@ -11,7 +11,7 @@ use crate::error::{At, Error, Result};
 use crate::flags::EngineFlags;
 use crate::job::words::{self, JobArgs};
 use crate::output;
-use crate::session::Session;
+use crate::runner::Runner;
 use crate::source::Sources;
 use crate::watch::Watch;
 
@@ -76,8 +76,8 @@ impl CompareArgs {
         let (watch, mut sources) = (Watch::start(self.engine.timeout, false), Sources::default());
         // The CPU goes first: it names the line of a fault, where a GPU only says that there was one.
         let mut run_on = |device: &Device| {
-            let mut session = Session::new(&job, device.clone(), &mut sources)?;
-            session.run(&watch, &mut |_, _, _| Ok(())).map(|()| session)
+            let mut runner = Runner::new(&job, device.clone(), &mut sources)?;
+            runner.run(&watch, &mut |_, _, _| Ok(())).map(|()| runner)
         };
         let (ours, theirs) = (run_on(&cpu)?, run_on(&reference).at(reference.name())?);
 

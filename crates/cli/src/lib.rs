@@ -14,12 +14,11 @@ mod inspect;
 mod job;
 mod output;
 mod run;
-mod session;
+mod runner;
 mod source;
 mod watch;
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -57,7 +56,8 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> Result<ExitCode> {
+    /// Gives the exit status.
+    fn run(self) -> Result<u8> {
         match self {
             Self::Run(args) => return args.run(),
             Self::Exec(args) => return args.run(),
@@ -72,20 +72,23 @@ impl Command {
                 std::io::stdout().write_all(&script)?;
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }
 
 /// Runs the command that the process's arguments describe.
-pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+pub fn main() -> ! {
+    let outcome = Cli::parse().command.run().and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
+    let status = match outcome {
         Ok(status) => status,
-        Err(error) if error.is_broken_pipe() => ExitCode::SUCCESS,
+        Err(error) if error.is_broken_pipe() => 0,
         Err(error) => {
             tell(format_args!("error: {error}"));
-            ExitCode::from(error.status())
+            error.status()
         }
-    }
+    };
+    // The exit handlers would wait for a compilation that the run has outlasted.
+    signal_hook::low_level::exit(status.into())
 }
 
 /// Writes a line to the standard error. Unlike `eprintln!`, it does not panic if that is closed.

@@ -1,5 +1,5 @@
 //! The `softwarp` command.
 
-fn main() -> std::process::ExitCode {
+fn main() {
     softwarp_cli::main()
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
@@ -15,7 +14,7 @@ use crate::flags::EngineFlags;
 use crate::job::words::{self, JobArgs};
 use crate::job::{self, Action, Expectation, Job, Output, Placed, Wanted};
 use crate::output::Outputs;
-use crate::session::Session;
+use crate::runner::Runner;
 use crate::source::Sources;
 use crate::tell;
 use crate::watch::Watch;
@@ -94,7 +93,7 @@ impl RunArgs {
         Ok(job)
     }
 
-    pub(crate) fn run(&self) -> Result<ExitCode> {
+    pub(crate) fn run(&self) -> Result<u8> {
         let (job, config) = (self.job()?, self.checks.config()?);
         if config.watches() && matches!(self.device, DeviceKind::Gpu) {
             return Err(Error::Usage("kernels can be checked and profiled only on the CPU".to_owned()));
@@ -105,18 +104,18 @@ impl RunArgs {
             DeviceKind::Cpu => Device::cpu_with(&checking::options(&config, self.engine.options()))?,
             DeviceKind::Gpu => Device::gpu()?,
         };
-        let mut session = Session::new(&job, device.clone(), &mut Sources::default())?;
-        let outcome = self.perform(&job, &mut session, &device, &watch);
+        let mut runner = Runner::new(&job, device.clone(), &mut Sources::default())?;
+        let outcome = self.perform(&job, &mut runner, &device, &watch);
         let found = checking::conclude(&config, &device)?;
-        outcome.map(|()| ExitCode::from(u8::from(found)))
+        outcome.map(|()| u8::from(found))
     }
 
-    fn perform(&self, job: &Job, session: &mut Session<'_>, device: &Device, watch: &Watch) -> Result<()> {
-        let (outputs, has_results) = self.prepare_results(job, session, watch)?;
+    fn perform(&self, job: &Job, runner: &mut Runner<'_>, device: &Device, watch: &Watch) -> Result<()> {
+        let (outputs, has_results) = self.prepare_results(job, runner, watch)?;
 
         let started = Instant::now();
         let (mut frames, mut last_frame) = (0, None);
-        session.run(watch, &mut |output, array, iteration| {
+        runner.run(watch, &mut |output, array, iteration| {
             if let Some(path) = outputs.write(output, array, iteration)? {
                 (frames, last_frame) = (frames + 1, Some(path));
             }
@@ -132,25 +131,20 @@ impl RunArgs {
         }
 
         for Placed { place, item } in &job.outputs {
-            if let Some(path) = session.array(&item.buffer).and_then(|array| outputs.write(item, array, 0)).at(place)? {
+            if let Some(path) = runner.array(&item.buffer).and_then(|array| outputs.write(item, array, 0)).at(place)? {
                 self.note(format_args!("wrote {}", path.display()));
             }
         }
         if !has_results && !self.quiet {
             for name in job.buffers.iter().map(|buffer| &buffer.item.name) {
-                writeln!(std::io::stdout(), "{name}: {}", session.preview(name)?)?;
+                writeln!(std::io::stdout(), "{name}: {}", runner.preview(name)?)?;
             }
         }
-        self.judge(job, session)
+        self.judge(job, runner)
     }
 
     /// Checks that every result can be delivered, and says whether any is asked for.
-    fn prepare_results<'a>(
-        &'a self,
-        job: &Job,
-        session: &Session<'_>,
-        watch: &'a Watch,
-    ) -> Result<(Outputs<'a>, bool)> {
+    fn prepare_results<'a>(&'a self, job: &Job, runner: &Runner<'_>, watch: &'a Watch) -> Result<(Outputs<'a>, bool)> {
         let folder = self.out.as_deref().unwrap_or("".as_ref());
         std::fs::create_dir_all(folder).map_err(|error| softwarp_formats::Error::from(error).in_file(folder))?;
         let mut outputs = Outputs { folder, headings: false, watch };
@@ -158,7 +152,7 @@ impl RunArgs {
         let mut check = |output: &Output| {
             all += 1;
             printed += usize::from(output.file.is_none());
-            outputs.check(output, session.layout(&output.buffer).1)
+            outputs.check(output, runner.layout(&output.buffer).1)
         };
         job.outputs.iter().try_for_each(|output| check(&output.item).at(&output.place))?;
         job::each_action(&job.steps, &mut |action| match action {
@@ -166,7 +160,7 @@ impl RunArgs {
             _ => Ok(()),
         })?;
         for Placed { place, item } in &job.expectations {
-            let (dtype, shape) = session.layout(&item.buffer);
+            let (dtype, shape) = runner.layout(&item.buffer);
             item.check(dtype, shape).at(place)?;
         }
         outputs.headings = printed > 1;
@@ -174,10 +168,10 @@ impl RunArgs {
     }
 
     /// Tries every expectation, and fails with all that are not met.
-    fn judge(&self, job: &Job, session: &Session<'_>) -> Result<()> {
+    fn judge(&self, job: &Job, runner: &Runner<'_>) -> Result<()> {
         let mut failures = Vec::new();
         for Placed { place, item } in &job.expectations {
-            let failure = session.array(&item.buffer).and_then(|array| item.failure(&array)).at(place)?;
+            let failure = runner.array(&item.buffer).and_then(|array| item.failure(&array)).at(place)?;
             failures.extend(failure.map(|failure| format!("{place}: {failure}")));
         }
         match job.expectations.len() {

@@ -7,6 +7,8 @@
 //! Each file exports its functions with `api!`. A function that moves out of `abi/unsupported.rs` needs nothing more,
 //! and a new file needs a line in [`symbols`].
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+
 mod abi;
 mod cudart;
 mod driver;

@@ -3,6 +3,8 @@
 //! `code` decodes a kernel into handlers, `step` has those handlers, and `run` schedules the lanes and warps of a block.
 //! An [`Observer`] can watch it all.
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+
 mod code;
 mod observe;
 mod registers;

@@ -125,15 +125,6 @@ impl Context {
         if self.failed.load(Ordering::Acquire) { lock(&self.fault).clone().map_or(Ok(()), Err) } else { Ok(()) }
     }
 
-    /// Lets the streams skip what is pending, then makes the context usable again. Its memory is as the fault left it.
-    pub fn clear_fault(&self) {
-        self.finish();
-        let mut fault = lock(&self.fault);
-        *fault = None;
-        self.template.stop.clear();
-        self.failed.store(false, Ordering::Release);
-    }
-
     /// A limit's value in bytes.
     pub fn limit(&self, limit: Limit) -> u64 {
         match limit {

@@ -1,7 +1,7 @@
 //! Events: points in a stream that other streams and the host can wait for, and time.
 
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::capture::Position;
 use crate::queue::Mark;
@@ -75,11 +75,5 @@ impl Event {
             Record::Queued { time, .. } => Ok(time.get().copied().filter(|_| reached)),
             _ => Err(Error::NotRecorded),
         }
-    }
-
-    /// Waits for both events, and returns the time from `earlier` to this one.
-    pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration, Error> {
-        let reached = |event: &Self| event.synchronize().and_then(|()| event.time()?.ok_or(Error::NotRecorded));
-        Ok(reached(self)?.saturating_duration_since(reached(earlier)?))
     }
 }

@@ -50,8 +50,8 @@ impl Module {
             memory.write(address, &bytes)?;
             memory.fill(pool, address + bytes.len() as u64, &[0], variable.size - bytes.len() as u64)?;
         }
-        if let Some(session) = context.runtime().session() {
-            module.texts = crate::watch::introduce(session, &module);
+        if let Some(monitor) = context.runtime().monitor() {
+            module.texts = crate::watch::introduce(monitor, &module);
         }
         Ok(Arc::new(module))
     }

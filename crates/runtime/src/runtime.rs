@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use softwarp_check::Session;
+use softwarp_check::Monitor;
 use softwarp_machine::{Fault, Memory, Pool, Simd, Stop, StopReason};
 
 use crate::engine::Engines;
@@ -51,7 +51,7 @@ pub struct Runtime {
     pub(crate) queue: Arc<Queue<Work>>,
     pub(crate) engines: Engines,
     watchdog: Option<Watchdog>,
-    session: Option<Session>,
+    monitor: Option<Monitor>,
     /// Each context's flag.
     stops: Mutex<Vec<Weak<Stop>>>,
     listener: Box<dyn Fn(Notice<'_>) + Send + Sync>,
@@ -70,10 +70,10 @@ impl Runtime {
         let memory = Arc::new(Memory::new()?);
         Ok(Arc::new(Self {
             simd,
-            session: settings
+            monitor: settings
                 .watch
                 .watches()
-                .then(|| Session::new(settings.watch.clone(), &memory, simd))
+                .then(|| Monitor::new(settings.watch.clone(), &memory, simd))
                 .transpose()?,
             memory,
             pool: Pool::new(threads),
@@ -108,8 +108,8 @@ impl Runtime {
     }
 
     /// The checker and the profiler, if either is on.
-    pub fn session(&self) -> Option<&Session> {
-        self.session.as_ref()
+    pub fn monitor(&self) -> Option<&Monitor> {
+        self.monitor.as_ref()
     }
 
     /// The threads that run kernels.
@@ -141,7 +141,7 @@ impl Runtime {
     }
 
     fn finish_watching(&self) {
-        self.session().and_then(Session::finish).into_iter().for_each(|text| self.tell(Notice::Watched(&text)));
+        self.monitor().and_then(Monitor::finish).into_iter().for_each(|text| self.tell(Notice::Watched(&text)));
     }
 
     pub(crate) fn tell(&self, notice: Notice<'_>) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_check::{Padding, Program, PtxText, Session};
+use softwarp_check::{Monitor, Padding, Program, PtxText};
 use softwarp_ir::TooLarge;
 use softwarp_lower::Options;
 use softwarp_machine::Launch;
@@ -30,14 +30,14 @@ impl From<TooLarge> for Refusal {
 impl Prepared {
     pub fn new(module: &Module, index: usize) -> Result<Self, Error> {
         let (runtime, image) = (module.context().runtime(), module.image());
-        let Some(session) = runtime.session() else {
+        let Some(monitor) = runtime.monitor() else {
             return runtime.engines.prepare(image, index, module.placement()).map(Box::new).map(Self::Plain);
         };
         let lower = |padding: Padding| {
             let options = Options { observed: true, shared_padding: padding.shared, local_padding: padding.local };
             image.lower(index, module.placement(), options).map_err(Refusal::Lowering)
         };
-        session.prepare(&module.texts, lower).map(Self::Watched).map_err(|refusal| match refusal {
+        monitor.prepare(&module.texts, lower).map(Self::Watched).map_err(|refusal| match refusal {
             Refusal::Lowering(error) => error.into(),
             Refusal::TooLarge(error) => {
                 Error::Unsupported { kernel: image.kernels()[index].name.clone(), reason: error.to_string() }
@@ -47,11 +47,11 @@ impl Prepared {
 
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
     pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
-        match (self, runtime.session()) {
+        match (self, runtime.monitor()) {
             (Self::Plain(code), _) => code.run(runtime, launch),
-            (Self::Watched(program), Some(session)) => {
-                let outcome = runtime.timed(&launch.stop, || session.run(runtime.pool(), program, launch));
-                session.news().into_iter().for_each(|news| runtime.tell(Notice::Watched(&news)));
+            (Self::Watched(program), Some(monitor)) => {
+                let outcome = runtime.timed(&launch.stop, || monitor.run(runtime.pool(), program, launch));
+                monitor.news().into_iter().for_each(|news| runtime.tell(Notice::Watched(&news)));
                 outcome
             }
             (Self::Watched(_), None) => Err(Error::InvalidValue("the kernel belongs to another device")),
@@ -59,16 +59,16 @@ impl Prepared {
     }
 }
 
-/// Tells the session of a module that has just been loaded, and gives the texts for it to quote.
-pub(crate) fn introduce(session: &Session, module: &Module) -> Vec<Arc<PtxText>> {
+/// Tells the monitor of a module that has just been loaded, and gives the texts for it to quote.
+pub(crate) fn introduce(monitor: &Monitor, module: &Module) -> Vec<Arc<PtxText>> {
     let (image, placement) = (module.image(), module.placement());
     let sources = image.modules().iter().map(|module| module.source());
     let texts: Vec<_> = sources.map(|source| Arc::new(PtxText::new(&source.name, &source.text))).collect();
-    image.variables().iter().zip(placement.addresses).for_each(|(variable, &at)| session.name(at, &variable.name));
-    if session.config().profiles() {
+    image.variables().iter().zip(placement.addresses).for_each(|(variable, &at)| monitor.name(at, &variable.name));
+    if monitor.config().profiles() {
         // A kernel that cannot be lowered has its error when it is launched.
         let lower = |index| image.lower(index, placement, Options { observed: true, ..Options::default() }).ok();
-        (0..image.kernels().len()).filter_map(lower).for_each(|program| session.declare(&program, &texts));
+        (0..image.kernels().len()).filter_map(lower).for_each(|program| monitor.declare(&program, &texts));
     }
     texts
 }

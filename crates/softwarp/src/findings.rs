@@ -118,18 +118,18 @@ impl Device {
     }
 
     fn results(&self) -> check::Report {
-        let Some(session) = self.backend.session() else { return check::Report::default() };
+        let Some(monitor) = self.backend.monitor() else { return check::Report::default() };
         // A fault stays with the device, for the next call that can return it.
         let _ = self.synchronize();
-        session.report()
+        monitor.report()
     }
 }
 
 impl<T: bytemuck::Pod> Buffer<T> {
     /// Gives the buffer a name for findings to call it by. Only the first name is kept.
     pub fn set_name(&self, name: &str) {
-        if let Some(session) = self.device.backend.session() {
-            session.name(self.region.address(), name);
+        if let Some(monitor) = self.device.backend.monitor() {
+            monitor.name(self.region.address(), name);
         }
     }
 }

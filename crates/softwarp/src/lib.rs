@@ -25,6 +25,8 @@
 //! kernel's fault is the error of the next call that waits. On the CPU every access is checked, so no kernel can touch
 //! the memory of the program around it.
 
+#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+
 mod backend;
 mod buffer;
 mod device;
@@ -51,4 +53,8 @@ pub use texture::{AddressMode, Filter, TexelFormat, Texture, TextureOptions};
 // Tests the examples of the manual. With a doc comment here too, their paths would start from this file.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
-struct Manual;
+struct LibraryPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/checking.md")]
+struct CheckingPage;

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use clap::{Args, ValueEnum};
 use softwarp_check::Config;
@@ -101,7 +101,7 @@ pub(crate) struct ExecArgs {
 }
 
 impl ExecArgs {
-    pub(crate) fn run(self) -> Result<ExitCode> {
+    pub(crate) fn run(self) -> Result<u8> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(self.flags.variables(&folder::prepare()?)?);
         // With nothing to gather, the command takes this process's place, and so its signals and its status.
@@ -113,13 +113,13 @@ impl ExecArgs {
             Err(error) => return Ok(self.cannot_start(&error)),
         };
         let found = supervision.finish()?;
-        Ok(if found && status.success() { ExitCode::FAILURE } else { system::end_as(status) })
+        Ok(if found && status.success() { 1 } else { system::end_as(status) })
     }
 
     /// The statuses are a shell's.
-    fn cannot_start(&self, error: &std::io::Error) -> ExitCode {
+    fn cannot_start(&self, error: &std::io::Error) -> u8 {
         tell(format_args!("error: cannot run `{}`: {error}", self.command[0].display()));
-        ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+        if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitStatus};
 
 use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
 
@@ -65,8 +65,8 @@ pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
 }
 
 /// Ends this process as the command ended: by the same signal, or else with the status that this returns.
-pub(super) fn end_as(status: ExitStatus) -> ExitCode {
-    let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
+pub(super) fn end_as(status: ExitStatus) -> u8 {
+    let Some(signal) = status.signal() else { return status.code().unwrap_or(1) as u8 };
     // SAFETY: these only change how this process dies. A core file of ours would overwrite the command's.
     unsafe {
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
@@ -74,5 +74,5 @@ pub(super) fn end_as(status: ExitStatus) -> ExitCode {
         mask(libc::SIG_UNBLOCK, &set_of([signal]));
         libc::raise(signal);
     }
-    ExitCode::from(128 + signal as u8)
+    128 + signal as u8
 }

@@ -1,17 +1,17 @@
-//! Job files: version 1 of the TOML format that `docs/jobs.md` describes.
-//!
-//! A file that was valid once must keep its meaning, so keys are only ever added.
+//! Reads a job file: checks its tables, and makes a job of them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use softwarp_formats::Number;
 use toml::{Spanned, Value};
 
 use super::data::{self, Data, Generator, Source};
 use super::number::{Literal, Scalar};
+use super::tables::{
+    CopyTable, DataTable, Document, ExpectTable, Header, OutputTable, RandomTable, RangeTable, StepTable, TextureTable,
+};
 use super::{
     Action, Argument, Call, Expectation, Job, Output, Placed, Step, Storage, Texture, Wanted, launch_shape, sampling,
 };
@@ -22,133 +22,6 @@ use crate::error::{At, Error, Result, refuse};
 const VERSION: i64 = 1;
 /// The largest job file. Long lists of values belong in files of their own.
 const MAX_BYTES: u64 = 16 << 20;
-
-/// Read first and alone, so that a newer file is told of its version and not of some unknown key.
-#[derive(Deserialize)]
-struct Header {
-    version: Option<Spanned<i64>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Document {
-    #[serde(rename = "version")]
-    _version: i64,
-    module: Option<PathBuf>,
-    #[serde(default)]
-    buffers: BTreeMap<Spanned<String>, DataTable>,
-    #[serde(default)]
-    variables: BTreeMap<Spanned<String>, DataTable>,
-    #[serde(default)]
-    textures: BTreeMap<Spanned<String>, TextureTable>,
-    #[serde(default)]
-    steps: Vec<Spanned<StepTable>>,
-    #[serde(default)]
-    outputs: Vec<Spanned<OutputTable>>,
-    #[serde(default)]
-    expect: Vec<Spanned<ExpectTable>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DataTable {
-    #[serde(rename = "type")]
-    dtype: Option<String>,
-    shape: Option<Value>,
-    fill: Option<Literal>,
-    values: Option<Vec<Value>>,
-    range: Option<RangeTable>,
-    random: Option<RandomTable>,
-    file: Option<PathBuf>,
-    column: Option<Value>,
-    decimal: Option<String>,
-    endian: Option<String>,
-    module: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RangeTable {
-    start: Option<Literal>,
-    step: Option<Literal>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RandomTable {
-    seed: Option<u64>,
-    min: Option<Literal>,
-    max: Option<Literal>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TextureTable {
-    buffer: String,
-    #[serde(default)]
-    in_place: bool,
-    channels: Option<u32>,
-    filter: Option<String>,
-    address: Option<String>,
-    #[serde(default)]
-    normalized_coordinates: bool,
-    #[serde(default)]
-    normalized_values: bool,
-    reference: Option<String>,
-    module: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StepTable {
-    kernel: Option<String>,
-    module: Option<PathBuf>,
-    grid: Option<Value>,
-    cover: Option<Value>,
-    block: Option<Value>,
-    shared: Option<u32>,
-    cooperative: Option<bool>,
-    args: Option<Vec<Value>>,
-    steps: Option<Vec<Spanned<StepTable>>>,
-    copy: Option<CopyTable>,
-    swap: Option<Vec<Value>>,
-    output: Option<OutputTable>,
-    repeat: Option<u64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CopyTable {
-    from: String,
-    to: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct OutputTable {
-    buffer: String,
-    file: Option<PathBuf>,
-    colormap: Option<String>,
-    range: Option<Vec<f64>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ExpectTable {
-    buffer: String,
-    at: Option<usize>,
-    fill: Option<Literal>,
-    values: Option<Vec<Value>>,
-    range: Option<RangeTable>,
-    file: Option<PathBuf>,
-    column: Option<Value>,
-    decimal: Option<String>,
-    endian: Option<String>,
-    sum: Option<Literal>,
-    abs: Option<f64>,
-    rel: Option<f64>,
-    ulps: Option<u64>,
-}
 
 impl Job {
     /// Reads a job file.

@@ -1,10 +1,11 @@
 //! A job: buffers, textures, launches, outputs and expected values, as a job file or a command line gives them.
 //!
-//! Reading a job touches no other file and no device; `session` does that.
+//! Reading a job touches no other file and no device; `runner` does that.
 
 pub(crate) mod data;
 mod file;
 pub(crate) mod number;
+mod tables;
 pub(crate) mod words;
 
 use std::collections::HashSet;

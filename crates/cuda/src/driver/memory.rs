@@ -97,8 +97,8 @@ pub(crate) fn forget_context(context: &Context) {
         std::mem::take(&mut *owners).into_iter().partition(|(_, owner)| owned(owner));
     *owners = kept;
     drop(owners);
-    if let Some(session) = context.inner.runtime().session() {
-        session.find_leaks(|address| gone.contains_key(&address));
+    if let Some(monitor) = context.inner.runtime().monitor() {
+        monitor.find_leaks(|address| gone.contains_key(&address));
     }
     for (address, owner) in gone {
         // The books and the allocator agree, so this cannot fail.

@@ -79,8 +79,8 @@ impl Cpu {
 }
 
 impl Backend for Cpu {
-    fn session(&self) -> Option<&runtime::check::Session> {
-        self.context.runtime().session()
+    fn monitor(&self) -> Option<&runtime::check::Monitor> {
+        self.context.runtime().monitor()
     }
 
     fn name(&self) -> String {

@@ -23,7 +23,7 @@ pub(crate) trait Backend: Send + Sync {
     fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>>;
     fn stream(&self) -> Result<Box<dyn Queue>>;
     /// Its checker and profiler, if either is on.
-    fn session(&self) -> Option<&softwarp_runtime::check::Session> {
+    fn monitor(&self) -> Option<&softwarp_runtime::check::Monitor> {
         None
     }
     fn synchronize(&self) -> Result<()>;

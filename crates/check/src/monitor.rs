@@ -32,7 +32,7 @@ pub struct Padding {
 }
 
 /// The checker and the profiler of one device.
-pub struct Session {
+pub struct Monitor {
     config: Config,
     simd: Simd,
     buffers: Arc<Buffers>,
@@ -43,10 +43,10 @@ pub struct Session {
     finished: AtomicBool,
 }
 
-impl Session {
+impl Monitor {
     /// Starts to watch `memory`. The files that `config` names are written at once, so that a bad path shows now.
     pub fn new(config: Config, memory: &Memory, simd: Simd) -> Result<Self, Error> {
-        let session = Self {
+        let monitor = Self {
             log: Arc::new(Log::new(&config)?),
             config,
             simd,
@@ -56,11 +56,11 @@ impl Session {
             next_save: Mutex::new(Instant::now()),
             finished: AtomicBool::new(false),
         };
-        if session.config.checks() {
-            memory.watch(session.buffers.clone());
+        if monitor.config.checks() {
+            memory.watch(monitor.buffers.clone());
         }
-        session.save()?;
-        Ok(session)
+        monitor.save()?;
+        Ok(monitor)
     }
 
     /// What it was started with.
@@ -97,7 +97,7 @@ impl Session {
         Ok(Arc::new(Program::new(&kernel, texts, rows, &self.config, self.simd)))
     }
 
-    /// Runs a launch in sight of the checker and the profiler. Call [`Session::news`] afterwards.
+    /// Runs a launch in sight of the checker and the profiler. Call [`Monitor::news`] afterwards.
     pub fn run(&self, pool: &Pool, program: &Arc<Program>, launch: &Launch) -> Result<(), Box<Fault>> {
         let serial = self.launches.fetch_add(1, Ordering::Relaxed);
         let check = || Arc::new(CheckedLaunch::new(program, launch, serial, self.buffers.clone(), self.log.clone()));

@@ -3,11 +3,11 @@
 use softwarp::{Filter, TexelFormat, TextureOptions};
 use softwarp_formats::{DType, limits};
 
-use super::{Session, Slot};
+use super::{Runner, Slot};
 use crate::error::{Result, refuse};
 use crate::job::Texture;
 
-impl<'a> Session<'a> {
+impl<'a> Runner<'a> {
     /// Makes the texture, in place of any of its name, and binds its reference.
     pub(super) fn make_texture(&mut self, wanted: &'a Texture) -> Result<()> {
         let slot = &self.slots[&*wanted.buffer];

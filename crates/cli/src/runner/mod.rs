@@ -26,7 +26,7 @@ struct Slot {
 /// What is done with a step's output: it gets the values and the iteration's number.
 pub(crate) type Emit<'a> = dyn FnMut(&Output, Array, u64) -> Result<()> + 'a;
 
-pub(crate) struct Session<'a> {
+pub(crate) struct Runner<'a> {
     job: &'a Job,
     device: Device,
     modules: HashMap<PathBuf, Module>,
@@ -35,27 +35,27 @@ pub(crate) struct Session<'a> {
     textures: HashMap<&'a str, Texture>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Runner<'a> {
     /// Sets up everything that `job` names, and checks each step, so that a slip in the last does not wait for the rest.
     pub(crate) fn new(job: &'a Job, device: Device, sources: &mut Sources) -> Result<Self> {
         let (modules, kernels, slots, textures) = Default::default();
-        let mut session = Self { job, device, modules, kernels, slots, textures };
+        let mut runner = Self { job, device, modules, kernels, slots, textures };
         job::each_action(&job.steps, &mut |action| match action {
-            Action::Launch(call) => session.find_kernel(call, sources),
+            Action::Launch(call) => runner.find_kernel(call, sources),
             _ => Ok(()),
         })?;
         for Placed { place, item } in &job.buffers {
-            let slot = session.slot(item, sources).at(place)?;
-            session.slots.insert(&item.name, slot);
+            let slot = runner.slot(item, sources).at(place)?;
+            runner.slots.insert(&item.name, slot);
         }
         for Placed { place, item } in &job.textures {
             if let Some((module, _)) = &item.reference {
-                session.module(module, sources).at(place)?;
+                runner.module(module, sources).at(place)?;
             }
-            session.make_texture(item).at(place)?;
+            runner.make_texture(item).at(place)?;
         }
-        job::each_action(&job.steps, &mut |action| session.check(action))?;
-        Ok(session)
+        job::each_action(&job.steps, &mut |action| runner.check(action))?;
+        Ok(runner)
     }
 
     fn module(&mut self, path: &Path, sources: &mut Sources) -> Result<&Module> {

@@ -3,7 +3,7 @@
 use softwarp::{Arg, Bytes, Kernel, Module, Parameter, ParameterKind, Pointer};
 use softwarp_formats::{DType, Number};
 
-use super::Session;
+use super::Runner;
 use crate::error::{At, Result, refuse};
 use crate::job::number::Scalar;
 use crate::job::{Argument, Call};
@@ -15,7 +15,7 @@ pub(super) enum Passed<'a> {
     Pointer(Pointer<'a>),
 }
 
-impl<'a> Session<'a> {
+impl<'a> Runner<'a> {
     pub(super) fn find_kernel(&mut self, call: &'a Call, sources: &mut Sources) -> Result<()> {
         let key = (&*call.module, call.kernel.as_deref());
         if !self.kernels.contains_key(&key) {
