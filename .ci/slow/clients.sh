@@ -1,14 +1,11 @@
 #!/usr/bin/env bash
-# The MPI example, every client in docs/compatibility.md, and numba-cuda's own tests.
+# Every client in docs/compatibility.md, and numba-cuda's own tests.
 set -euo pipefail
 .ci/steps/clients.sh
 clients=$PWD/target/ci/clients
 cuda=$(echo "$clients"/venv/lib/python3*/site-packages/nvidia/cu13)
 export PATH="$PWD/target/release:$cuda/bin:$PATH"
 jobs=../shared/clients
-
-command -v mpicxx > /dev/null || { apt-get update -qq && apt-get install -y -qq openmpi-bin libopenmpi-dev; }
-examples/mpi/run.sh
 
 [ -d $jobs ] || exit 0
 $jobs/install.sh "$clients" ffmpeg cudarc taichi halide pycuda

@@ -16,21 +16,22 @@ try() {
     rm -f spheres.png
     "$1/softwarp" run examples/spheres.toml
     test -s spheres.png
-    "$1/softwarp" exec -- python3 -c '
-import ctypes
-cuda, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
-assert cuda.softwarpVersion and cuda.cuInit(0) == 0
-assert cuda.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value == 1'
+    "$1/softwarp" exec -- python3 examples/programs/saxpy.py | grep -Fx '1.0 3.5 6.0 8.5 ... 2498.5'
 }
 
 echo "== cargo install --git"
 cargo install --quiet --locked --git "file://$scratch/source" softwarp-cli --root cargo
 try cargo/bin
+cargo install --quiet --locked --git "file://$scratch/source" softwarp-gallery --root cargo
+cargo/bin/softwarp-gallery reduce examples/gallery/factors.csv
+
+echo "== cargo install --path"
+(cd source && cargo install --quiet --locked --path crates/cli --root ../from-path)
+try from-path/bin
 
 echo "== pip, from a git URL"
 python3 -m venv from-git
-from-git/bin/pip wheel --quiet --no-deps --wheel-dir wheels "git+file://$scratch/source"
-from-git/bin/pip install --quiet wheels/softwarp-*.whl
+from-git/bin/pip install --quiet "git+file://$scratch/source"
 try from-git/bin
 
 echo "== pip, from a wheel built by maturin"

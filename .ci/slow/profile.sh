@@ -25,7 +25,10 @@ cat >k.ptx <<'PTX'
 }
 PTX
 "$softwarp" run k.ptx --quiet --block 32 u32:zeros:64 --html page.html
-chromium --headless --no-sandbox --disable-gpu --disable-background-networking --user-data-dir=browser \
+# Chromium refuses to run as root with its sandbox.
+sandbox=()
+[ "$(id -u)" != 0 ] || sandbox=(--no-sandbox)
+chromium --headless "${sandbox[@]}" --disable-gpu --disable-background-networking --user-data-dir=browser \
     --dump-dom "file://$PWD/page.html" 2>/dev/null >seen.html
 
 grep -q '<title>softwarp profile</title>' seen.html

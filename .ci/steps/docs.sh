@@ -1,33 +1,19 @@
 #!/usr/bin/env bash
-# Runs the manual's examples in a scratch folder. `cargo test` runs those of docs/library.md.
-#
-# In a `console` block, each line that starts with `$ ` must succeed and print the lines below it.
-# A `toml` block that starts with `version = 1` is a job, which must succeed beside the examples.
+# The manual's examples, the Rust reference, and the README's picture with the JIT and without.
 set -euo pipefail
 
-root=$PWD
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cp -r examples "$scratch"
-cd "$scratch"
-export PATH=$root/target/release:$PATH LC_ALL=C
+venv=$PWD/target/ci/conformance
+[ -x "$venv/bin/python" ] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet ruff mypy
+# clients.sh has installed nvcc.
+PATH=$venv/bin:$(echo "$PWD"/target/ci/clients/venv/lib/python3*/site-packages/nvidia/cu13/bin):$PATH
 
-for page in command jobs; do
-    awk -v page=$page '
-        /^```/ { kind = kind ? "" : substr($0, 4); job = ""; first = 1; next }
-        kind == "console" && /^\$ / { print substr($0, 3) > (page ".sh"); next }
-        kind == "console" { print > (page ".wanted") }
-        kind == "toml" && first && $0 == "version = 1" { job = "examples/" page "-" NR ".job.toml" }
-        job { print > job }
-        { first = 0 }
-    ' "$root/docs/$page.md"
-    bash -euo pipefail $page.sh | diff -u $page.wanted -
-done
-for job in examples/*.job.toml; do
-    softwarp run "$job"
-done
+ruff check --no-cache --line-length 130 .ci examples/programs
+mypy --strict --cache-dir "$venv/mypy-docs" .ci/docs.py examples/programs/saxpy.py
+python .ci/docs.py "$@"
 
-# The README's example, with the JIT and without.
-softwarp run examples/spheres.toml --out compiled
-SOFTWARP_LLVM=none softwarp run examples/spheres.toml --out interpreted
-cmp compiled/spheres.png interpreted/spheres.png
+RUSTDOCFLAGS="-D warnings" cargo doc --quiet --no-deps -p softwarp
+
+target/release/softwarp run examples/spheres.toml --out target/ci/compiled
+SOFTWARP_LLVM=none target/release/softwarp run examples/spheres.toml --out target/ci/interpreted
+cmp target/ci/{compiled,interpreted}/spheres.png
