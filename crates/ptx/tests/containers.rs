@@ -22,7 +22,8 @@ fn error_line(text: &str) -> u32 {
 
 #[test]
 fn plain_text_needs_no_warning() {
-    assert_holds_kernel(format!("\u{feff}// a comment\r\n{}\0junk", KERNEL.replace('\n', "\r\n")), None);
+    assert_holds_kernel(format!("\u{feff}// a comment\r\n{}\0\n", KERNEL.replace('\n', "\r\n")), None);
+    assert_holds_kernel(format!("{KERNEL}\0.entry lost {{}}"), Some("ignored all after the NUL byte on line 9"));
     assert_holds_kernel(
         format!("\u{feff}{KERNEL}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         None,

@@ -55,8 +55,12 @@ pub fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source, Err
 /// # Errors
 /// Those of [`unpack`], or there is no PTX in it.
 pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
-    let mut assumed = Vec::new();
-    let mut text = unpack(name, &without_utf16(bytes), PREFERRED_ARCHITECTURE)?.text;
+    let (mut assumed, bytes) = (Vec::new(), without_utf16(bytes));
+    let mut text = unpack(name, &bytes, PREFERRED_ARCHITECTURE)?.text;
+    let mut after_nul = bytes.iter().skip_while(|&&byte| byte != 0);
+    let cut = (!fatbin::starts(&bytes) && after_nul.any(|&byte| byte != 0 && !byte.is_ascii_whitespace()))
+        .then(|| format!("the NUL byte on line {}", text.matches('\n').count() + 1));
+    assumed.extend(cut.iter().map(|cut| format!("ignored all after {cut}")));
     if !has_header(&text)
         && let Some(bytes) = quoted::byte_array(&text)
     {
@@ -70,11 +74,9 @@ pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
             assumed.push("read the PTX from a C string".to_owned());
         }
         let no_ptx = || {
-            Error::in_file(
-                ErrorKind::Invalid,
-                name,
-                "there is no PTX here: no line starts with `.version`, `.entry` or the like",
-            )
+            let before = cut.as_ref().map_or(String::new(), |cut| format!(" before {cut}"));
+            let message = format!("there is no PTX here: no line{before} starts with `.version`, `.entry` or the like");
+            Error::in_file(ErrorKind::Invalid, name, message)
         };
         text = page::isolate(&text, &mut assumed).ok_or_else(no_ptx)?;
         repair::add_header(&mut text, &mut assumed);
