@@ -6,8 +6,10 @@ pub const CONSTANT_BYTES: u64 = 64 << 10;
 pub const VARIABLE_BYTES: u64 = 1 << 40;
 /// The largest alignment of a variable.
 pub const ALIGNMENT: u32 = 1 << 20;
-/// The most static shared memory in a kernel. The device's own, lower limit is applied at launch.
-pub const SHARED_BYTES: u64 = 16 << 20;
+/// The most that a kernel's shared variables may hold, as NVIDIA's assembler has it.
+pub const SHARED_BYTES: u64 = 48 << 10;
+/// The same for a target of one architecture only, such as `sm_90a`.
+pub const SPECIFIC_SHARED_BYTES: u64 = 227 << 10;
 /// The most local memory in one function, as on the hardware.
 pub const FRAME_BYTES: u64 = 512 << 10;
 /// The most bytes of parameters to a kernel, as on the hardware.

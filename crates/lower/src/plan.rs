@@ -132,6 +132,24 @@ impl Image {
     /// # Errors
     /// Those of [`Image::needs`], or the system has too little memory for so large a kernel.
     pub fn lower(&self, kernel: usize, placement: Placement<'_>, options: Options) -> Result<Program, Error> {
+        self.lower_some(kernel, placement, options, |_| true)
+    }
+
+    /// Each kernel that can be lowered, with those of its functions that no kernel before it reaches. These programs
+    /// cannot run; together they list every instruction once.
+    pub fn listings<'a>(&'a self, placement: Placement<'a>) -> impl Iterator<Item = Program> + 'a {
+        let (options, mut listed) = (Options { observed: true, ..Options::default() }, FxHashSet::default());
+        let list = move |kernel| self.lower_some(kernel, placement, options, |id| listed.insert(id)).ok();
+        (0..self.kernels().len()).filter_map(list)
+    }
+
+    fn lower_some(
+        &self,
+        kernel: usize,
+        placement: Placement<'_>,
+        options: Options,
+        mut wanted: impl FnMut(Id) -> bool,
+    ) -> Result<Program, Error> {
         let reach = self.reach(kernel)?;
         self.ensure_memory(&reach)?;
         let mut offsets = FxHashMap::default();
@@ -158,7 +176,7 @@ impl Image {
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();
-        for &id in &reach.functions {
+        for &id in reach.functions.iter().filter(|&&id| wanted(id)) {
             let function = body::lower(&plan, id, frame.take().unwrap_or_default(), &mut places);
             functions.push(function.map_err(|problem| self.modules()[id.module].error(problem))?);
         }
@@ -234,8 +252,14 @@ impl Image {
         padding: u32,
         offsets: &mut FxHashMap<Id, u64>,
     ) -> Result<Arena, Error> {
-        let limit = if space == StateSpace::Shared { limits::SHARED_BYTES } else { limits::FRAME_BYTES };
-        let mut arena = Arena::default();
+        let target = self.modules()[reach.functions[0].module].target();
+        let limit = match space {
+            StateSpace::Shared if target.iter().any(|word| word.ends_with('a')) => limits::SPECIFIC_SHARED_BYTES,
+            StateSpace::Shared => limits::SHARED_BYTES,
+            _ => limits::FRAME_BYTES,
+        };
+        // The gaps between variables do not count, as NVIDIA's assembler may choose an order with fewer.
+        let (mut arena, mut bytes) = (Arena::default(), 0);
         for &id in &reach.variables {
             let (module, variable) = (&self.modules()[id.module], self.variable(id));
             if variable.declaration.space != space || variable.is_dynamic_shared() {
@@ -243,7 +267,8 @@ impl Image {
             }
             let name = module.name(variable.declaration.name);
             offsets.insert(id, arena.place(name, variable.layout.size, variable.layout.align, padding));
-            if arena.end > limit + u64::from(padding) * arena.regions.len() as u64 || arena.end > i32::MAX as u64 {
+            bytes += variable.layout.size;
+            if bytes > limit || arena.end > i32::MAX as u64 {
                 let message = format!(
                     "with `{name:.200}`, the kernel's {} memory is past the limit of {limit} bytes",
                     space.name()

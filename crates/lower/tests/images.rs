@@ -47,6 +47,15 @@ fn a_kernel_needs_only_the_memory_that_it_reaches() {
 }
 
 #[test]
+fn a_function_is_listed_with_the_first_kernel_that_reaches_it() {
+    let image = link(&[
+        ".func f() {} .func g() { call f; } .entry a() { call f; } .entry b() { call g; } .entry c() { call g; }",
+    ]);
+    let counts: Vec<_> = image.unwrap().listings(NOWHERE).map(|program| program.functions.len()).collect();
+    assert_eq!(counts, [2, 2, 1]);
+}
+
+#[test]
 fn the_strongest_definition_is_kept() {
     let image = link(&[
         ".weak .global .u8 w = 1; .common .global .u8 c[2]; .global .u8 own = 3; .extern .global .u8 e; .global .u64 p = e+1;",

@@ -67,8 +67,7 @@ pub(crate) fn introduce(monitor: &Monitor, module: &Module) -> Vec<Arc<PtxText>>
     image.variables().iter().zip(placement.addresses).for_each(|(variable, &at)| monitor.name(at, &variable.name));
     if monitor.config().profiles() {
         // A kernel that cannot be lowered has its error when it is launched.
-        let lower = |index| image.lower(index, placement, Options { observed: true, ..Options::default() }).ok();
-        (0..image.kernels().len()).filter_map(lower).for_each(|program| monitor.declare(&program, &texts));
+        image.listings(placement).for_each(|program| monitor.declare(&program, &texts));
     }
     texts
 }
