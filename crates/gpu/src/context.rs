@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::driver::{Driver, Handle};
 
-/// A context of our own on the first GPU, so that a fault in it harms no other user of the driver.
+/// A context of our own on the first GPU, so that its limits and its memory are apart from the program's.
 pub struct Context {
     driver: Driver,
     handle: Handle,

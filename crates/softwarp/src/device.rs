@@ -10,7 +10,8 @@ use crate::{Buffer, Error, Module, Options, Result, Stream, Texture, TextureOpti
 
 /// The CPU, or an NVIDIA GPU. Clones share one device, which lives as long as anything made from it.
 ///
-/// After a kernel's fault a device returns that error from then on, as a CUDA context does. Open another to go on.
+/// After a kernel's fault a device returns that error from then on, as a CUDA context does. On the CPU, open another to
+/// go on; a GPU is lost to the whole process.
 #[derive(Clone)]
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,

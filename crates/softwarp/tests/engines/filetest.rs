@@ -33,6 +33,7 @@ struct Run {
     arguments: Vec<Argument>,
     fails: Vec<String>,
     prints: Option<String>,
+    cpu_only: bool,
 }
 
 /// Checks everything that the comments of `text` ask for. The first runner is the reference for the others.
@@ -63,7 +64,10 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
             ("error", _) => errors.push((line, rest)),
             ("fails", Some(run)) => run.fails.push(rest.to_owned()),
             ("prints", Some(run)) => run.prints.get_or_insert_default().extend([rest, "\n"]),
-            ("fails" | "prints", None) => return Err(format!("{name}:{line}: `{key}` needs a `run` before it")),
+            ("cpu only", Some(run)) => run.cpu_only = true,
+            ("fails" | "prints" | "cpu only", None) => {
+                return Err(format!("{name}:{line}: `{key}` needs a `run` before it"));
+            }
             _ => {}
         }
     }
@@ -76,7 +80,7 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
     for run in &runs {
         let mut reference = None;
         // A GPU words its faults differently, and its `printf` passes us by.
-        let is_plain = run.fails.is_empty() && run.prints.is_none();
+        let is_plain = run.fails.is_empty() && run.prints.is_none() && !run.cpu_only;
         for &runner in runners.iter().filter(|&&runner| runner != Runner::Gpu || is_plain) {
             let buffers = run.check(name, text, runner, reference.as_deref());
             let buffers = buffers.map_err(|failure| format!("{name}:{}: on {runner:?}: {failure}", run.line))?;
@@ -180,7 +184,15 @@ fn parse_run(line: usize, text: &str) -> Option<Run> {
     }
     let arguments = arguments.split(',').map(str::trim).filter(|word| !word.is_empty()).map(parse_argument);
     let arguments = arguments.collect::<Option<_>>()?;
-    Some(Run { line, kernel: kernel.trim().to_owned(), launch, arguments, fails: Vec::new(), prints: None })
+    Some(Run {
+        line,
+        kernel: kernel.trim().to_owned(),
+        launch,
+        arguments,
+        fails: Vec::new(),
+        prints: None,
+        cpu_only: false,
+    })
 }
 
 /// Reads `TYPE VALUE`, `TYPE[VALUES]` or `TYPE[VALUES] => [VALUES]`.

@@ -37,8 +37,8 @@ pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
         let _ = std::fs::remove_file(&path);
         return Ok(());
     };
-    // Every try at shrinking a hang would wait for the limit again.
-    if failure.contains("time limit") {
+    // Every try at shrinking a hang would wait for the limit again, and after a GPU's fault every try fails.
+    if failure.contains("time limit") || failure.contains("CUDA_ERROR") {
         return Err(format!("seed {seed}: {failure}"));
     }
     program.shrink(|smaller| run(smaller).is_err());
