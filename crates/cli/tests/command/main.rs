@@ -3,6 +3,7 @@
 mod jobs;
 mod launches;
 mod stopping;
+mod stored;
 mod surroundings;
 mod tools;
 

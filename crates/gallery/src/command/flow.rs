@@ -6,7 +6,7 @@ use softwarp_formats::{limits, read_bytes};
 use softwarp_gallery::flow::{self, CHECKPOINT, Checkpoint, Scene, Summary};
 use softwarp_gallery::{Error, Result, Target};
 
-use super::{Terminal, note};
+use super::{Terminal, note, versioned};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +39,7 @@ pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<Stri
     }
     let summary = summary?;
     terminal.remark(format_args!("{:.0} million cell updates a second", summary.cell_updates_per_second / 1e6));
-    Ok(if args.json { format!("{:#}\n", serde_json::json!(summary)) } else { report(&summary) })
+    Ok(if args.json { versioned(serde_json::json!(summary)) } else { report(&summary) })
 }
 
 fn report(summary: &Summary) -> String {

@@ -14,6 +14,12 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use softwarp_gallery::{Progress, Result};
 
+/// A tool's report as JSON, with the version of its keys, to which keys are only ever added.
+fn versioned(mut report: serde_json::Value) -> String {
+    report["version"] = 1.into();
+    format!("{report:#}\n")
+}
+
 /// Writes a line to standard error. If that is closed, there is nobody to tell.
 pub fn note(message: fmt::Arguments) {
     writeln!(stderr(), "{message}").ok();

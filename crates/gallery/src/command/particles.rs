@@ -8,7 +8,7 @@ use softwarp_gallery::lammps::System;
 use softwarp_gallery::neighbors::FORMS;
 use softwarp_gallery::{Result, Target, forces, neighbors};
 
-use super::Terminal;
+use super::{Terminal, versioned};
 
 #[derive(clap::Args)]
 struct Script {
@@ -63,10 +63,7 @@ pub fn forces(args: &ForcesArgs, target: &Target, terminal: &mut Terminal) -> Re
     }
     let (atoms, e_vdwl, e_coul) = (found.atoms.len(), found.e_vdwl, found.e_coul);
     if args.input.json {
-        return Ok(format!(
-            "{:#}\n",
-            json!({ "atoms": atoms, "e_vdwl": e_vdwl, "e_coul": e_coul, "virial": found.virial })
-        ));
+        return Ok(versioned(json!({ "atoms": atoms, "e_vdwl": e_vdwl, "e_coul": e_coul, "virial": found.virial })));
     }
     let virial = found.virial.map(|part| format!("{:?}", part as f32)).join(" ");
     Ok(format!("atoms   {atoms}\ne_vdwl  {:?}\ne_coul  {:?}\nvirial  {virial}\n", e_vdwl as f32, e_coul as f32))
@@ -83,7 +80,7 @@ pub fn neighbors(args: &NeighborsArgs, target: &Target, terminal: &mut Terminal)
     let atoms = system.data.atoms.len();
     if args.input.json {
         let forms: std::collections::BTreeMap<_, _> = counts.collect();
-        return Ok(format!("{:#}\n", json!({ "atoms": atoms, "pairs": pairs.len(), "forms": forms })));
+        return Ok(versioned(json!({ "atoms": atoms, "pairs": pairs.len(), "forms": forms })));
     }
     let rows = [("atoms", atoms), ("pairs", pairs.len())].into_iter().chain(counts);
     Ok(rows.map(|(name, count)| format!("{name:20} {count}\n")).collect())

@@ -12,7 +12,7 @@ use softwarp_formats::{
 use softwarp_gallery::reduce::{Operation, Source, Values, reduce};
 use softwarp_gallery::{Result, Target};
 
-use super::{Terminal, note};
+use super::{Terminal, note, versioned};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +73,7 @@ pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<Stri
         "exponent": exponent,
         "text": result.to_string(),
     });
-    Ok(format!("{report:#}\n"))
+    Ok(versioned(report))
 }
 
 fn load(args: &Args) -> Result<Values> {

@@ -25,7 +25,9 @@ fn run(folder: &TempDir, line: &str) -> (i32, String) {
 fn json(folder: &TempDir, line: &str) -> serde_json::Value {
     let (status, text) = run(folder, &format!("{line} --json"));
     assert_eq!(status, 0, "{text}");
-    serde_json::from_str(&text).unwrap()
+    let report: serde_json::Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(report["version"], 1);
+    report
 }
 
 #[test]
