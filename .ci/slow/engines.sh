@@ -2,7 +2,7 @@
 # The engines agree on many random kernels, and the JIT works with newer LLVMs. Those need micromamba.
 set -euo pipefail
 
-RANDOM_KERNELS=20000 cargo test --release -p softwarp --test engines
+RANDOM_KERNELS=${RANDOM_KERNELS:-20000} cargo test --release -p softwarp --test engines
 
 for version in 19 23; do
     prefix=$PWD/target/ci/llvm$version
