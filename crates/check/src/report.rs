@@ -5,6 +5,7 @@ use std::io::Write as _;
 use std::path::Path;
 
 use serde::Serialize;
+use softwarp_replace::Replacement;
 
 use crate::profile::Profile;
 use crate::sources::Sources;
@@ -88,17 +89,6 @@ impl Report {
 }
 
 pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let target = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let write = || {
-        // A device or a pipe cannot be replaced.
-        if std::fs::metadata(&target).is_ok_and(|about| !about.is_file()) {
-            return std::fs::write(&target, bytes);
-        }
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let create = |path: &Path| std::fs::File::create_new(path);
-        let mut file = tempfile::Builder::new().prefix(".softwarp-").make_in(folder, create)?;
-        file.write_all(bytes)?;
-        file.persist(&target).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|error| Error::write(path, &error))
+    let written = Replacement::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.commit()));
+    written.map_err(|error| Error::write(path, &error))
 }
