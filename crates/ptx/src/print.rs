@@ -179,6 +179,8 @@ impl Display for In<'_, Statement> {
             Statement::Table(table) => {
                 write!(f, "{}: ", In(module, &table.name))?;
                 match &table.kind {
+                    // A list cannot be empty, but a range can.
+                    TableKind::Branches(labels) if labels.is_empty() => f.write_str(".branchtargets L<0>"),
                     TableKind::Branches(labels) => write!(f, ".branchtargets {}", In(module, &labels[..])),
                     TableKind::Calls(functions) => write!(f, ".calltargets {}", In(module, &functions[..])),
                     TableKind::Prototype(prototype) => {

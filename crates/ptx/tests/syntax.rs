@@ -196,6 +196,14 @@ impl Writer {
 }
 
 #[test]
+fn empty_ranges_print_as_text_that_parses() {
+    let items = ".global .u32 g<0>; .entry k() { .reg .u32 r<0>; .shared .u32 s<0>; table: .branchtargets case<0>; }";
+    let once = printed(&format!(".version 8.0 .target sm_80 {items}")).unwrap();
+    assert!(once.contains("table: .branchtargets L<0>;"), "{once}");
+    assert_eq!(printed(&once).unwrap(), once);
+}
+
+#[test]
 fn printing_undoes_parsing_however_the_text_is_spaced() {
     for seed in 0..500 {
         let mut writer = Writer(Rng::with_seed(seed));
