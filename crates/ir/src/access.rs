@@ -78,6 +78,16 @@ impl Access {
         u32::from(self.size) * u32::from(self.count)
     }
 
+    /// Whether other blocks must see all of its elements change at once. The manual promises that only of each element,
+    /// but GPUs do it for up to 16 bytes, and single-pass scans pass a value beside its flag so.
+    #[inline]
+    pub fn is_indivisible(self) -> bool {
+        self.order.is_strong()
+            && self.count > 1
+            && self.bytes() <= 16
+            && matches!(self.space, Space::Generic | Space::Global)
+    }
+
     /// The type that holds an element.
     #[inline]
     pub fn element(self) -> Type {

@@ -45,7 +45,7 @@ const SPACES: [Space; 4] = [Space::Generic, Space::Shared, Space::Local, Space::
 macro_rules! by_form {
     ($action:ident, $access:expr, $level:expr) => {
         match $access.space {
-            _ if $access.order.is_strong() && $access.bytes() > 8 => Handler::plain(general),
+            _ if $access.is_indivisible() => Handler::plain(general),
             Space::Generic | Space::Global => by_form!(@ $action, 0, $access, $level),
             Space::Shared => by_form!(@ $action, 1, $access, $level),
             Space::Local => by_form!(@ $action, 2, $access, $level),

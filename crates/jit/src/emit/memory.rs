@@ -66,7 +66,7 @@ impl Emitter<'_> {
         let longest = if stores { bytes } else { 4 * i64::from(access.size) };
         let close =
             self.form(address).step().is_some_and(|step| (bytes..=longest).contains(&step) && step % bytes == 0);
-        let regular = (level || close && access.count <= 4) && !(access.order.is_strong() && access.bytes() > 8);
+        let regular = (level || close && access.count <= 4) && !access.is_indivisible();
         let aligned = access.offset % access.bytes() as i32 == 0;
         match access.space {
             Space::Param => self.constant(address).is_some_and(|at| {

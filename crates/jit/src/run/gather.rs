@@ -23,9 +23,7 @@ pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
             }
         };
     }
-    let access = op
-        .access()
-        .filter(|access| access.space != Space::Param && !(access.order.is_strong() && access.bytes() > 8))?;
+    let access = op.access().filter(|access| access.space != Space::Param && !access.is_indivisible())?;
     match (op, access.size) {
         (Op::Load(_), _) if result == Some(Shape::Varying) => {
             sized!(load, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2)

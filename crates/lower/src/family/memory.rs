@@ -110,6 +110,16 @@ impl Transfer {
         match inst.any(operators) {
             // These go past every cache, and code uses them to signal between blocks.
             Some("cv" | "wt") if shareable => self.order = Order::Volatile,
+            // Before `.relaxed` existed, this was the way to pass a value beside its flag.
+            Some("cg")
+                if cached
+                    && self.count > 1
+                    && matches!(self.ty, U8 | U16 | U32 | U64)
+                    && !non_coherent
+                    && cx.module.syntax.architecture() < 70 =>
+            {
+                self.order = Order::Volatile
+            }
             None if cached => {
                 inst.any(&L1_PRIORITIES);
                 if self.ty.bytes() as usize * self.count == 32 {

@@ -107,6 +107,18 @@ fn set_element(lanes: &mut Lanes, size: u8, lane: usize, value: u64) {
     if size == 8 { lanes.b64_mut()[lane] = value } else { lanes.b32_mut()[lane] = value as u32 }
 }
 
+/// The bits of an element.
+#[inline]
+fn ones(size: u8) -> u64 {
+    u64::MAX >> (64 - 8 * u32::from(size))
+}
+
+/// Whether the elements must move together, and one of the host's atomics holds them.
+#[inline]
+fn is_one_word(access: Access) -> bool {
+    access.is_indivisible() && access.bytes() <= 8
+}
+
 /// The space and the address there that a lane's access goes to, with the offset added.
 #[inline]
 pub fn resolve(access: Access, address: &Lanes, lane: usize) -> (Space, u64) {
@@ -210,8 +222,12 @@ impl Warp<'_> {
         let _guard = self.exclusive(access);
         for lane in lanes_of(mask) {
             let place = self.place(AccessKind::Read, resolve(access, address, lane), access.bytes(), lane)?;
+            let whole = is_one_word(access).then(|| place.read(0, access.bytes() as u8));
             for (index, result) in results[..access.count.into()].iter_mut().enumerate() {
-                set_element(result, access.size, lane, place.read(index * usize::from(access.size), access.size));
+                let at = index * usize::from(access.size);
+                let bits =
+                    whole.map_or_else(|| place.read(at, access.size), |word| word >> (8 * at) & ones(access.size));
+                set_element(result, access.size, lane, bits);
             }
         }
         std::sync::atomic::fence(Ordering::Acquire);
@@ -224,8 +240,13 @@ impl Warp<'_> {
         std::sync::atomic::fence(Ordering::Release);
         for lane in lanes_of(mask) {
             let place = self.place(AccessKind::Write, resolve(access, address, lane), access.bytes(), lane)?;
-            for (index, value) in values[..access.count.into()].iter().enumerate() {
-                place.write(index * usize::from(access.size), access.size, element(value, access.size, lane));
+            let elements = values[..access.count.into()].iter().map(|value| element(value, access.size, lane));
+            let placed = (0..).step_by(access.size.into()).zip(elements);
+            if is_one_word(access) {
+                let word = placed.fold(0, |word, (at, bits)| word | (bits & ones(access.size)) << (8 * at));
+                place.write(0, access.bytes() as u8, word);
+            } else {
+                placed.for_each(|(at, bits)| place.write(at, access.size, bits));
             }
         }
         Ok(())
@@ -258,7 +279,7 @@ impl Warp<'_> {
             let mut turns = |start: u64| {
                 lanes_of(group).fold(start, |held, lane| {
                     set_element(old, size, lane, held);
-                    let cut = |lanes| element(lanes, size, lane) & (u64::MAX >> (64 - 8 * u32::from(size)));
+                    let cut = |lanes| element(lanes, size, lane) & ones(size);
                     eval::atomic(op, size, in_global, held, cut(expected), cut(value))
                 })
             };
