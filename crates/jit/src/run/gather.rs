@@ -30,7 +30,7 @@ pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
         }
         (Op::Store(_), _) => sized!(store, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2),
         (Op::Atomic(..), 4) => Some(atomic::<4>),
-        (Op::Atomic(..), 8) => Some(atomic::<8>),
+        (Op::Atomic(..), 8) if access.count == 1 => Some(atomic::<8>),
         _ => None,
     }
 }
