@@ -7,6 +7,8 @@ work=$root/target/ci/install
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export CARGO_TARGET_DIR=$work/target SOFTWARP_CACHE=$scratch/cache
+# Cargo takes what it built from git or a package for current, so only the dependencies may stay from an earlier run.
+rm -rf "$CARGO_TARGET_DIR"/*/{.fingerprint,build}/softwarp* "$CARGO_TARGET_DIR/package"
 git clone --quiet . "$scratch/source"
 cp -r examples "$scratch"
 cd "$scratch"
