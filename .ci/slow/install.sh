@@ -51,5 +51,7 @@ if [ -d "$jobs" ]; then
 fi
 
 echo "== cargo package"
-(cd source && cargo package --quiet --locked --workspace)
+# Cargo keeps the crates that it has unpacked by the target folder's path, so each run needs a new one.
+ln -s "$CARGO_TARGET_DIR" target
+(cd source && cargo package --quiet --locked --workspace --target-dir "$scratch/target")
 try "$CARGO_TARGET_DIR/debug"
