@@ -11,7 +11,9 @@ fn main() -> std::io::Result<()> {
         std::fs::write(&copy, include_str!("libcuda.map"))?;
         let script = format!("--version-script={copy}");
         // The library's threads outlive `dlclose`, and its own calls must not reach another libcuda in the process.
-        for argument in ["-shared", "-Wl,-soname,libcuda.so.1,-z,nodelete,-Bsymbolic", "-Xlinker", &script] {
+        for argument in
+            ["-shared", "-Wl,-soname,libcuda.so.1,-z,nodelete,-Bsymbolic", "-Xlinker", &script]
+        {
             println!("cargo::rustc-link-arg-bin=softwarp-libcuda={argument}");
         }
     }

@@ -9,7 +9,8 @@ const MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
 fn around(flags: u8, unpacked: u16, payload: &[u8]) -> Vec<u8> {
     let length = payload.len() as u64;
     let header = [1 << 32 | 16 << 48, 64 + length];
-    let entry = [1 | 64 << 32, length, length, 80 << 32, 0, u64::from(flags) << 8, 0, unpacked.into()];
+    let entry =
+        [1 | 64 << 32, length, length, 80 << 32, 0, u64::from(flags) << 8, 0, unpacked.into()];
     let mut bytes: Vec<u8> = header.into_iter().chain(entry).flat_map(u64::to_le_bytes).collect();
     bytes[..4].copy_from_slice(&MAGIC);
     bytes.extend(payload);

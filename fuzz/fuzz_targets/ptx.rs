@@ -14,14 +14,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(image) => image,
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
-    let addresses: Vec<_> = (0..image.variables().len() as u64).map(|index| (1 << 40) + (index << 16)).collect();
+    let addresses: Vec<_> =
+        (0..image.variables().len() as u64).map(|index| (1 << 40) + (index << 16)).collect();
     let placement = Placement { addresses: &addresses, memory_base: 1 << 40 };
     for (index, variable) in image.variables().iter().enumerate() {
         assert!(image.initial_bytes(index, placement).len() as u64 <= variable.size);
     }
     let observed = bytes.len() % 4 == 0;
     for kernel in (0..image.kernels().len()).filter(|&kernel| image.needs(kernel).is_ok()) {
-        let program = image.lower(kernel, placement, Options { observed, ..Options::default() }).unwrap();
+        let program =
+            image.lower(kernel, placement, Options { observed, ..Options::default() }).unwrap();
         if let Ok(kernel) = softwarp_ir::Kernel::new(program, softwarp_ir::Options { observed }) {
             softwarp_ir::verify(&kernel.body).unwrap();
         }

@@ -35,7 +35,11 @@ const INDEX: u32 = (1 << 30) - 1;
 /// The vector from `b` to `a`, its length squared, and the number of their pair of types.
 fn between(a: [f32; 4], b: [f32; 4]) -> ([f32; 3], f32, usize) {
     let gap = [a[0] - b[0], a[1] - b[1], a[2] - b[2]];
-    (gap, gap[0] * gap[0] + gap[1] * gap[1] + gap[2] * gap[2], a[3] as usize * TYPES + b[3] as usize)
+    (
+        gap,
+        gap[0] * gap[0] + gap[1] * gap[1] + gap[2] * gap[2],
+        a[3] as usize * TYPES + b[3] as usize,
+    )
 }
 
 export! {
@@ -108,15 +112,21 @@ fn resize(source: &[u8], widths: &[u32], out: &mut [u8], weights: impl Fn(f32) -
     let taps = |index: usize, from: usize, to: usize| {
         let place = (index as f32 + 0.5) * (from as f32 / to as f32) - 0.5;
         let first = place.floor() as isize - 1;
-        ([0, 1, 2, 3].map(|tap| (first + tap).clamp(0, from as isize - 1) as usize), weights(place - place.floor()))
+        (
+            [0, 1, 2, 3].map(|tap| (first + tap).clamp(0, from as isize - 1) as usize),
+            weights(place - place.floor()),
+        )
     };
     let heights = (source.len() / from, out.len() / to);
     out.par_chunks_mut(to).enumerate().for_each(|(y, out)| {
         let (rows, down) = taps(y, heights.0, heights.1);
         for (x, pixel) in out.iter_mut().enumerate() {
             let (columns, across) = taps(x, from, to);
-            let row =
-                |row: usize| (0..4).map(|tap| across[tap] * f32::from(source[row * from + columns[tap]])).sum::<f32>();
+            let row = |row: usize| {
+                (0..4)
+                    .map(|tap| across[tap] * f32::from(source[row * from + columns[tap]]))
+                    .sum::<f32>()
+            };
             *pixel = (0..4).map(|tap| down[tap] * row(rows[tap])).sum::<f32>() as u8;
         }
     });
@@ -142,7 +152,8 @@ export! {
     }
 }
 
-const MOVES: [(isize, isize); 9] = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)];
+const MOVES: [(isize, isize); 9] =
+    [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)];
 const OPPOSITE: [usize; 9] = [0, 3, 4, 1, 2, 7, 8, 5, 6];
 const SOLID: u8 = 2;
 
@@ -152,9 +163,11 @@ fn collide(f: [f32; 9]) -> [f32; 9] {
     const STRESS_RATE: f32 = 1.953_125;
     let (straight, diagonal) = (f[1] + f[2] + f[3] + f[4], f[5] + f[6] + f[7] + f[8]);
     let (diagonal_x, diagonal_y) = (f[5] - f[6] - f[7] + f[8], f[5] + f[6] - f[7] - f[8]);
-    let (density, x, y) = (f[0] + straight + diagonal, f[1] - f[3] + diagonal_x, f[2] - f[4] + diagonal_y);
+    let (density, x, y) =
+        (f[0] + straight + diagonal, f[1] - f[3] + diagonal_x, f[2] - f[4] + diagonal_y);
     let speed = 3.0 * (x * x + y * y);
-    let energy = ENERGY_RATE / 36.0 * (2.0 * diagonal - 4.0 * f[0] - straight + 2.0 * density - speed);
+    let energy =
+        ENERGY_RATE / 36.0 * (2.0 * diagonal - 4.0 * f[0] - straight + 2.0 * density - speed);
     let square = ENERGY_RATE / 36.0 * (4.0 * f[0] - 2.0 * straight + diagonal - density + speed);
     let flux_x = ENERGY_RATE / 12.0 * (diagonal_x - 2.0 * (f[1] - f[3]) + x);
     let flux_y = ENERGY_RATE / 12.0 * (diagonal_y - 2.0 * (f[2] - f[4]) + y);

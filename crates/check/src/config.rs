@@ -52,8 +52,11 @@ impl Config {
 
     /// The variables that give these settings, with absolute paths, since a child may change its folder.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        let switches =
-            [("SOFTWARP_CHECK", self.check), ("SOFTWARP_LEAKS", self.leaks), ("SOFTWARP_PROFILE", self.profile)];
+        let switches = [
+            ("SOFTWARP_CHECK", self.check),
+            ("SOFTWARP_LEAKS", self.leaks),
+            ("SOFTWARP_PROFILE", self.profile),
+        ];
         let paths = [
             ("SOFTWARP_SUPPRESS", &self.suppress),
             ("SOFTWARP_REPORT", &self.report),
@@ -61,9 +64,16 @@ impl Config {
             ("SOFTWARP_LCOV", &self.lcov),
             ("SOFTWARP_JOURNAL", &self.journal),
         ];
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string();
-        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, "1".into()));
-        switches.chain(paths.into_iter().filter_map(|(name, path)| Some((name, absolute(path.as_ref()?))))).collect()
+        let absolute = |path: &PathBuf| {
+            std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string()
+        };
+        let switches =
+            switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, "1".into()));
+        switches
+            .chain(
+                paths.into_iter().filter_map(|(name, path)| Some((name, absolute(path.as_ref()?)))),
+            )
+            .collect()
     }
 
     /// Whether kernels are checked. A report with nothing else asked for is one of findings.

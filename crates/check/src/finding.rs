@@ -115,7 +115,9 @@ pub struct Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.allocation, self.size, self.offset) {
-            (Some(name), Some(size), Some(offset)) => write!(f, "at offset {offset} of {name} ({})", bytes(size)),
+            (Some(name), Some(size), Some(offset)) => {
+                write!(f, "at offset {offset} of {name} ({})", bytes(size))
+            }
             _ => write!(f, "at address {:#x}, near no allocation", self.address),
         }
     }
@@ -171,8 +173,10 @@ impl Finding {
     }
 
     pub(crate) fn identity(&self) -> Identity {
-        let mut sides: Vec<Vec<_>> =
-            self.frames().map(|frames| frames.iter().map(|frame| (frame.file.clone(), frame.line)).collect()).collect();
+        let mut sides: Vec<Vec<_>> = self
+            .frames()
+            .map(|frames| frames.iter().map(|frame| (frame.file.clone(), frame.line)).collect())
+            .collect();
         sides.sort();
         (self.kind, self.kernel.clone(), sides)
     }
@@ -190,7 +194,8 @@ impl Finding {
                 "    --> {shown}{}",
                 if shown.column == 0 { String::new() } else { format!(":{}", shown.column) }
             ))?;
-            let source = shown.has_source().then(|| sources.line(&shown.file, shown.line)).flatten();
+            let source =
+                shown.has_source().then(|| sources.line(&shown.file, shown.line)).flatten();
             if let Some(text) = source {
                 line(format!("{:>6} | {}", shown.line, text.trim()))?;
             }
@@ -208,7 +213,8 @@ impl Finding {
                 line(format!("       = block ({bx}, {by}, {bz}), thread ({x}, {y}, {z})"))?;
             }
         }
-        let times = if self.count == 1 { "once".to_owned() } else { format!("{} times", self.count) };
+        let times =
+            if self.count == 1 { "once".to_owned() } else { format!("{} times", self.count) };
         line(if self.kernel.is_empty() {
             format!("       = seen {times}")
         } else {

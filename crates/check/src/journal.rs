@@ -34,30 +34,43 @@ impl Journal {
         // The names sort in the order in which the processes began.
         let prefix = format!("{:020}-", softwarp_machine::monotonic_nanoseconds());
         let file = tempfile::Builder::new().prefix(&prefix).suffix(".findings").tempfile_in(folder);
-        let (file, path) = file.and_then(|file| Ok(file.keep()?)).map_err(|error| Error::write(folder, &error))?;
+        let (file, path) =
+            file.and_then(|file| Ok(file.keep()?)).map_err(|error| Error::write(folder, &error))?;
         Ok(Self { file, path })
     }
 
     pub(crate) fn append(&self, entry: &Entry) -> Result<(), Error> {
-        let line = serde_json::to_string(entry).map_err(|error| Error::write(&self.path, &error))?;
-        (&self.file).write_all(format!("{line}\n").as_bytes()).map_err(|error| Error::write(&self.path, &error))
+        let line =
+            serde_json::to_string(entry).map_err(|error| Error::write(&self.path, &error))?;
+        (&self.file)
+            .write_all(format!("{line}\n").as_bytes())
+            .map_err(|error| Error::write(&self.path, &error))
     }
 
     pub(crate) fn save_profile(&self, profile: &Profile) -> Result<(), Error> {
         let path = self.path.with_extension("profile");
-        write_whole(&path, &serde_json::to_vec(profile).map_err(|error| Error::write(&path, &error))?)
+        write_whole(
+            &path,
+            &serde_json::to_vec(profile).map_err(|error| Error::write(&path, &error))?,
+        )
     }
 }
 
 impl Report {
     /// Merges what processes have left in a journal folder. A last line that was cut short is passed over.
     pub fn from_journal(folder: &Path) -> Result<Self, Error> {
-        let unreadable = |error: std::io::Error| Error::Read { path: folder.to_owned(), cause: error.to_string() };
-        let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let unreadable = |error: std::io::Error| Error::Read {
+            path: folder.to_owned(),
+            cause: error.to_string(),
+        };
+        let entries = std::fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?;
         paths.sort();
         let (mut findings, mut profile) = (Findings::default(), Profile::default());
-        for path in paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "findings")) {
+        for path in
+            paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "findings"))
+        {
             let mut numbers = Vec::new();
             for entry in std::fs::read(path)
                 .map_err(unreadable)?
@@ -66,7 +79,9 @@ impl Report {
             {
                 match entry {
                     Entry::Found(finding) => numbers.push(findings.add(*finding).0),
-                    Entry::Again(number, count) => findings.count(numbers.get(number).copied().flatten(), count),
+                    Entry::Again(number, count) => {
+                        findings.count(numbers.get(number).copied().flatten(), count)
+                    }
                     Entry::Suppressed => findings.suppressed += 1,
                     Entry::Omitted => findings.omitted += 1,
                 }

@@ -2,7 +2,10 @@
 //!
 //! A [`Monitor`] watches one device. `checker` finds bugs and `profile` counts; both end in a [`Report`].
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod checker;
 mod config;

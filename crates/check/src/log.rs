@@ -49,17 +49,28 @@ impl Findings {
     /// The findings from `first` on. A read that races with a write finds nothing there if it happens to come first,
     /// which is no second bug.
     fn shown(&self, first: usize) -> Vec<Finding> {
-        let places =
-            |finding: &'_ Finding| finding.identity().2.into_iter().zip(std::iter::repeat(finding.kernel.clone()));
-        let racing: HashSet<_> =
-            self.list.iter().filter(|finding| finding.kind == Kind::Race).flat_map(places).collect();
-        let echo =
-            |finding: &Finding| finding.kind == Kind::Uninitialised && places(finding).any(|at| racing.contains(&at));
+        let places = |finding: &'_ Finding| {
+            finding.identity().2.into_iter().zip(std::iter::repeat(finding.kernel.clone()))
+        };
+        let racing: HashSet<_> = self
+            .list
+            .iter()
+            .filter(|finding| finding.kind == Kind::Race)
+            .flat_map(places)
+            .collect();
+        let echo = |finding: &Finding| {
+            finding.kind == Kind::Uninitialised && places(finding).any(|at| racing.contains(&at))
+        };
         self.list[first..].iter().filter(|finding| !echo(finding)).cloned().collect()
     }
 
     pub(crate) fn report(&self, profile: Profile) -> Report {
-        Report { findings: self.shown(0), suppressed: self.suppressed, omitted: self.omitted, profile }
+        Report {
+            findings: self.shown(0),
+            suppressed: self.suppressed,
+            omitted: self.omitted,
+            profile,
+        }
     }
 }
 
@@ -87,7 +98,12 @@ impl Log {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
         Ok(Self {
             state: Mutex::default(),
-            suppressions: config.suppress.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default(),
+            suppressions: config
+                .suppress
+                .as_deref()
+                .map(Suppressions::load)
+                .transpose()?
+                .unwrap_or_default(),
             journal: config.journal.as_deref().map(Journal::create).transpose()?,
             report: config.report.clone().filter(|_| config.journal.is_none()),
         })
@@ -122,7 +138,9 @@ impl Log {
         state.stale = true;
         let written = match (&self.journal, &self.report, entry) {
             (Some(journal), ..) => journal.append(entry),
-            (_, Some(path), Entry::Found(_)) => state.findings.report(Profile::default()).save_json(path),
+            (_, Some(path), Entry::Found(_)) => {
+                state.findings.report(Profile::default()).save_json(path)
+            }
             _ => Ok(()),
         };
         state.failure = state.failure.take().or(written.err());

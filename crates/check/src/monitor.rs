@@ -85,10 +85,16 @@ impl Monitor {
         lower: impl Fn(Padding) -> Result<ir::Program, E>,
     ) -> Result<Arc<Program>, E> {
         let build = |shared, local| {
-            let program =
-                lower(if self.config.checks() { Padding { shared, local } } else { Padding { shared: 0, local: 0 } })?;
+            let program = lower(if self.config.checks() {
+                Padding { shared, local }
+            } else {
+                Padding { shared: 0, local: 0 }
+            })?;
             let rows = self.config.profiles().then(|| lock(&self.profile).declare(&program, texts));
-            Ok::<_, E>((ir::Kernel::new(program, ir::Options { observed: true })?, rows.unwrap_or_default()))
+            Ok::<_, E>((
+                ir::Kernel::new(program, ir::Options { observed: true })?,
+                rows.unwrap_or_default(),
+            ))
         };
         let (mut kernel, mut rows) = build(PADDING, PADDING)?;
         if self.config.checks() && (kernel.uses_stack || kernel.local_size > LARGE_FRAMES) {
@@ -98,12 +104,29 @@ impl Monitor {
     }
 
     /// Runs a launch in sight of the checker and the profiler. Call [`Monitor::news`] afterwards.
-    pub fn run(&self, pool: &Pool, program: &Arc<Program>, launch: &Launch) -> Result<(), Box<Fault>> {
+    pub fn run(
+        &self,
+        pool: &Pool,
+        program: &Arc<Program>,
+        launch: &Launch,
+    ) -> Result<(), Box<Fault>> {
         let serial = self.launches.fetch_add(1, Ordering::Relaxed);
-        let check = || Arc::new(CheckedLaunch::new(program, launch, serial, self.buffers.clone(), self.log.clone()));
+        let check = || {
+            Arc::new(CheckedLaunch::new(
+                program,
+                launch,
+                serial,
+                self.buffers.clone(),
+                self.log.clone(),
+            ))
+        };
         let profile = self.config.profiles().then_some(&self.profile);
-        let engine =
-            WatchedLaunch { program, checked: self.config.checks().then(check), profile, idle: Arc::default() };
+        let engine = WatchedLaunch {
+            program,
+            checked: self.config.checks().then(check),
+            profile,
+            idle: Arc::default(),
+        };
         if program.kernel().uses_stack {
             // Padding, and values that no pass has removed, make each frame larger.
             let mut roomy = launch.clone();
@@ -117,11 +140,14 @@ impl Monitor {
     pub fn news(&self) -> Option<String> {
         let (findings, mut failure) = self.log.take_news();
         let (mut next_save, now) = (lock(&self.next_save), Instant::now());
-        if (now >= *next_save || !findings.is_empty()) && (self.log.take_stale() || self.config.profiles()) {
+        if (now >= *next_save || !findings.is_empty())
+            && (self.log.take_stale() || self.config.profiles())
+        {
             failure = failure.or(self.save().err());
             *next_save = now + (now.elapsed() * SAVING_SHARE).max(Duration::from_millis(100));
         }
-        let mut text = if self.config.journal.is_none() { report::render(&findings) } else { String::new() };
+        let mut text =
+            if self.config.journal.is_none() { report::render(&findings) } else { String::new() };
         text.extend(failure.map(|failure| format!("{failure}\n")));
         Some(text).filter(|text| !text.is_empty())
     }
@@ -143,7 +169,9 @@ impl Monitor {
         let Config { report, html, lcov, .. } = &self.config;
         match &self.log.journal {
             Some(journal) if self.config.profiles() => journal.save_profile(&lock(&self.profile)),
-            None if report.is_some() || html.is_some() || lcov.is_some() => self.report().save(&self.config),
+            None if report.is_some() || html.is_some() || lcov.is_some() => {
+                self.report().save(&self.config)
+            }
             _ => Ok(()),
         }
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use softwarp_interp::{Interest, Interpreter, Site};
-use softwarp_ir::{self as ir, Block, EntityRef, Inst, Kernel, Loc, Locations, Note, Op, Order, SecondaryMap};
+use softwarp_ir::{
+    self as ir, Block, EntityRef, Inst, Kernel, Loc, Locations, Note, Op, Order, SecondaryMap,
+};
 use softwarp_machine::Simd;
 
 use crate::sources::shortened;
@@ -22,19 +24,26 @@ pub struct PtxText {
 impl PtxText {
     /// Keeps a copy of a module's text.
     pub fn new(name: &str, text: &str) -> Self {
-        let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let starts =
+            std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { name: name.to_owned(), text: text.to_owned(), starts }
     }
 
     fn line(&self, line: u32) -> Option<String> {
         let index = line.checked_sub(1)? as usize;
-        let text = &self.text[*self.starts.get(index)?..self.starts.get(index + 1).map_or(self.text.len(), |&end| end)];
+        let text = &self.text[*self.starts.get(index)?
+            ..self.starts.get(index + 1).map_or(self.text.len(), |&end| end)];
         Some(shortened(text.trim()).split_whitespace().collect::<Vec<_>>().join(" "))
     }
 }
 
 /// The frames of a place, innermost first; the PTX line alone where it has no source.
-pub(crate) fn frames(locations: &Locations, texts: &[Arc<PtxText>], loc: Loc, side: usize) -> Vec<Location> {
+pub(crate) fn frames(
+    locations: &Locations,
+    texts: &[Arc<PtxText>],
+    loc: Loc,
+    side: usize,
+) -> Vec<Location> {
     let Some(place) = locations.places.get(loc) else { return Vec::new() };
     let name = |file: u32| locations.files.get(file as usize).cloned().unwrap_or_default();
     let (ptx_file, ptx_line) = (name(place.ptx_file), place.ptx_line);
@@ -45,11 +54,26 @@ pub(crate) fn frames(locations: &Locations, texts: &[Arc<PtxText>], loc: Loc, si
         .filter(|_| namesakes.next().is_none())
         .and_then(|text| text.line(ptx_line))
         .unwrap_or_default();
-    let bare = Location { file: ptx_file.clone(), line: ptx_line, column: 0, ptx_file, ptx_line, ptx, side };
+    let bare = Location {
+        file: ptx_file.clone(),
+        line: ptx_line,
+        column: 0,
+        ptx_file,
+        ptx_line,
+        ptx,
+        side,
+    };
     let source = |index: Option<u32>| locations.sources.get(index? as usize);
-    let chain = std::iter::successors(source(place.source), |inner| source(inner.inlined_at)).take(DEEPEST);
-    let frames: Vec<_> =
-        chain.map(|at| Location { file: name(at.file), line: at.line, column: at.column, ..bare.clone() }).collect();
+    let chain =
+        std::iter::successors(source(place.source), |inner| source(inner.inlined_at)).take(DEEPEST);
+    let frames: Vec<_> = chain
+        .map(|at| Location {
+            file: name(at.file),
+            line: at.line,
+            column: at.column,
+            ..bare.clone()
+        })
+        .collect();
     if frames.is_empty() { vec![bare] } else { frames }
 }
 
@@ -79,16 +103,20 @@ impl Program {
         config: &Config,
         simd: Simd,
     ) -> Self {
-        let has =
-            |test: fn(Op) -> bool| kernel.body.blocks.values().flat_map(|block| &block.insts).any(|inst| test(inst.op));
+        let has = |test: fn(Op) -> bool| {
+            kernel.body.blocks.values().flat_map(|block| &block.insts).any(|inst| test(inst.op))
+        };
         let orders = has(|op| {
             let ordering = |access: ir::Access| {
-                access.order.is_strong() && !matches!(access.order, Order::Volatile | Order::Relaxed)
+                access.order.is_strong()
+                    && !matches!(access.order, Order::Volatile | Order::Relaxed)
             };
-            matches!(op, Op::Fence(..) | Op::Note(Note::AsyncArrive)) || op.access().is_some_and(ordering)
+            matches!(op, Op::Fence(..) | Op::Note(Note::AsyncArrive))
+                || op.access().is_some_and(ordering)
         });
         let interest = |op| {
-            let checker = if config.checks() { checker::interest(op, orders) } else { Interest::None };
+            let checker =
+                if config.checks() { checker::interest(op, orders) } else { Interest::None };
             checker.max(if config.profiles() { profile::interest(op) } else { Interest::None })
         };
         let mut firsts = vec![0];
@@ -101,7 +129,8 @@ impl Program {
         let insts = kernel.body.blocks.values().flat_map(|block| &block.insts);
         for load in insts.filter(|inst| config.profiles() && matches!(inst.op, Op::Load(_))) {
             let place = frames(&kernel.info.locations, texts, load.loc, 0);
-            reads_constant[load.loc] = place.first().is_some_and(|place| place.ptx.contains(".const"));
+            reads_constant[load.loc] =
+                place.first().is_some_and(|place| place.ptx.contains(".const"));
         }
         Self {
             interpreter: Interpreter::for_observers(kernel, simd, &interest),
@@ -142,18 +171,25 @@ impl Program {
 
     /// A site's PTX file and line. Copies of an inlined function share theirs.
     pub(crate) fn ptx_place(&self, number: u32) -> Option<(u32, u32)> {
-        let place = self.kernel().info.locations.places.get(self.site(number).loc(self.kernel()))?;
+        let place =
+            self.kernel().info.locations.places.get(self.site(number).loc(self.kernel()))?;
         Some((place.ptx_file, place.ptx_line))
     }
 
     pub(crate) fn locations(&self, number: u32, side: usize) -> Vec<Location> {
-        frames(&self.kernel().info.locations, &self.texts, self.site(number).loc(self.kernel()), side)
+        frames(
+            &self.kernel().info.locations,
+            &self.texts,
+            self.site(number).loc(self.kernel()),
+            side,
+        )
     }
 
     /// Whether a thread at one site can later be at another.
     pub(crate) fn reaches(&self, from: u32, to: u32) -> bool {
         let (from, to, blocks) = (self.site(from), self.site(to), &self.kernel().body.blocks);
-        let (mut seen, mut next) = (vec![false; blocks.len()], Vec::from_iter(blocks[from.block].successors()));
+        let (mut seen, mut next) =
+            (vec![false; blocks.len()], Vec::from_iter(blocks[from.block].successors()));
         while let Some(block) = next.pop() {
             if !std::mem::replace(&mut seen[block.index()], true) {
                 next.extend(blocks[block].successors());

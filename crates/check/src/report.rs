@@ -38,7 +38,9 @@ struct Json<'a> {
 pub(crate) fn render(findings: &[Finding]) -> String {
     let (mut text, mut sources) = (String::new(), Sources::default());
     // Writing to a string cannot fail.
-    findings.iter().for_each(|finding| _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text)));
+    findings.iter().for_each(|finding| {
+        _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text))
+    });
     text
 }
 
@@ -64,14 +66,18 @@ impl Report {
     /// What a terminal should show of the results that `config` asks for.
     pub fn text(&self, config: &Config) -> String {
         let profile = config.profile.then(|| self.profile.to_string());
-        let findings = config.checks().then(|| format!("{}{}\n", render(&self.findings), self.summary()));
+        let findings =
+            config.checks().then(|| format!("{}{}\n", render(&self.findings), self.summary()));
         profile.into_iter().chain(findings).collect::<Vec<_>>().join("\n")
     }
 
     /// Writes each file that `config` names, whole or not at all.
     pub fn save(&self, config: &Config) -> Result<(), Error> {
         config.report.iter().try_for_each(|path| self.save_json(path))?;
-        config.html.iter().try_for_each(|path| write_whole(path, self.profile.html().as_bytes()))?;
+        config
+            .html
+            .iter()
+            .try_for_each(|path| write_whole(path, self.profile.html().as_bytes()))?;
         config.lcov.iter().try_for_each(|path| write_whole(path, self.profile.lcov().as_bytes()))
     }
 
@@ -83,12 +89,14 @@ impl Report {
             omitted: self.omitted,
             profile: &self.profile,
         };
-        let text = serde_json::to_string_pretty(&json).map_err(|error| Error::write(path, &error))?;
+        let text =
+            serde_json::to_string_pretty(&json).map_err(|error| Error::write(path, &error))?;
         write_whole(path, format!("{text}\n").as_bytes())
     }
 }
 
 pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let written = Replacement::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.commit()));
+    let written = Replacement::create(path)
+        .and_then(|mut file| file.write_all(bytes).and_then(|()| file.commit()));
     written.map_err(|error| Error::write(path, &error))
 }

@@ -16,8 +16,8 @@ impl Sources {
     pub(crate) fn lines(&mut self, file: &str) -> &[String] {
         self.0.entry(file.to_owned()).or_insert_with(|| {
             // The name comes from the PTX, and could be that of a pipe or a device.
-            let plain =
-                std::fs::metadata(file).is_ok_and(|about| about.is_file() && (1..=LARGEST).contains(&about.len()));
+            let plain = std::fs::metadata(file)
+                .is_ok_and(|about| about.is_file() && (1..=LARGEST).contains(&about.len()));
             let bytes = if plain { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
             String::from_utf8_lossy(&bytes).lines().map(shortened).collect()
         })
@@ -29,10 +29,16 @@ impl Sources {
 }
 
 pub(crate) fn shortened(line: &str) -> String {
-    line.char_indices().nth(LONGEST).map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
+    line.char_indices()
+        .nth(LONGEST)
+        .map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
 }
 
 /// Text with nothing in it that a terminal would obey.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) { text.replace(char::is_control, " ").into() } else { text.into() }
+    if text.contains(char::is_control) {
+        text.replace(char::is_control, " ").into()
+    } else {
+        text.into()
+    }
 }

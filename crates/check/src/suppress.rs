@@ -21,16 +21,24 @@ impl Suppressions {
     pub fn load(path: &Path) -> Result<Self, Error> {
         use std::io::Read;
         let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text));
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text));
         let refuse = |cause: String| Error::Read { path: path.to_owned(), cause };
         if read.map_err(|error| refuse(error.to_string()))? as u64 > LARGEST {
             return Err(refuse(format!("it is larger than the limit of {} MiB", LARGEST >> 20)));
         }
-        Self::parse(&text).map_err(|(line, cause)| Error::Rule { path: path.to_owned(), line, cause })
+        Self::parse(&text).map_err(|(line, cause)| Error::Rule {
+            path: path.to_owned(),
+            line,
+            cause,
+        })
     }
 
     fn parse(text: &str) -> Result<Self, (usize, String)> {
-        let lines = text.trim_start_matches('\u{feff}').lines().map(|line| line.split('#').next().unwrap_or("").trim());
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(|line| line.split('#').next().unwrap_or("").trim());
         let rules = lines.zip(1..).filter(|(line, _)| !line.is_empty());
         rules
             .map(|(line, number)| Rule::parse(line).map_err(|cause| (number, cause)))
@@ -44,7 +52,8 @@ impl Suppressions {
 }
 
 fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 impl Rule {
@@ -60,25 +69,41 @@ impl Rule {
         }
         let place = match place.rsplit_once(':') {
             _ if place.is_empty() => None,
-            Some((file, line)) if !line.contains(['/', '\\', '.']) => {
-                Some((file.to_owned(), Some(line.parse().map_err(|_| format!("`{line:.60}` is no line number"))?)))
-            }
+            Some((file, line)) if !line.contains(['/', '\\', '.']) => Some((
+                file.to_owned(),
+                Some(line.parse().map_err(|_| format!("`{line:.60}` is no line number"))?),
+            )),
             _ => Some((place.to_owned(), None)),
         };
-        Ok(Self { kind: known, kernel: if kernel.is_empty() { "*" } else { kernel }.to_owned(), place })
+        Ok(Self {
+            kind: known,
+            kernel: if kernel.is_empty() { "*" } else { kernel }.to_owned(),
+            place,
+        })
     }
 
     fn matches(&self, finding: &Finding) -> bool {
         // `void ns::scan<int>(int*)` may be named `ns::scan`.
-        let short = finding.function.split(['(', '<']).next().and_then(|head| head.rsplit(' ').next()).unwrap_or("");
+        let short = finding
+            .function
+            .split(['(', '<'])
+            .next()
+            .and_then(|head| head.rsplit(' ').next())
+            .unwrap_or("");
         let at = |(file, line): &(String, Option<u32>)| {
-            let mut places = finding.locations.iter().flat_map(|at| [(&at.file, at.line), (&at.ptx_file, at.ptx_line)]);
+            let mut places = finding
+                .locations
+                .iter()
+                .flat_map(|at| [(&at.file, at.line), (&at.ptx_file, at.ptx_line)]);
             places.any(|(name, number)| {
-                line.is_none_or(|line| line == number) && (glob(file, name) || glob(&format!("*/{file}"), name))
+                line.is_none_or(|line| line == number)
+                    && (glob(file, name) || glob(&format!("*/{file}"), name))
             })
         };
         self.kind.is_none_or(|kind| kind == finding.kind)
-            && [&finding.kernel, &finding.function, short].into_iter().any(|name| glob(&self.kernel, name))
+            && [&finding.kernel, &finding.function, short]
+                .into_iter()
+                .any(|name| glob(&self.kernel, name))
             && self.place.as_ref().is_none_or(at)
     }
 }
@@ -87,7 +112,11 @@ fn glob(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+    between
+        .and_then(|text| {
+            middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))
+        })
+        .is_some()
 }
 
 #[cfg(test)]
@@ -104,7 +133,8 @@ mod tests {
             ptx_line: 90,
             ..Location::default()
         };
-        let finding = Finding { locations: vec![at], ..Finding::new(Kind::Race, "_ZN2ns4scanIiEEvPT_") };
+        let finding =
+            Finding { locations: vec![at], ..Finding::new(Kind::Race, "_ZN2ns4scanIiEEvPT_") };
         let hides = |rule: &str| Suppressions::parse(rule).unwrap().hide(&finding);
         for rule in [
             "race",
@@ -122,7 +152,9 @@ mod tests {
 
     #[test]
     fn a_bad_rule_is_named_by_its_line() {
-        assert!(matches!(Suppressions::parse("\nraces *"), Err((2, cause)) if cause.starts_with("`races` is no kind")));
+        assert!(
+            matches!(Suppressions::parse("\nraces *"), Err((2, cause)) if cause.starts_with("`races` is no kind"))
+        );
         assert!(matches!(Suppressions::parse("race * a.cu:x"), Err((1, _))));
     }
 }

@@ -40,7 +40,9 @@ impl Engine for WatchedLaunch<'_> {
                     .checked
                     .as_ref()
                     .map(|checked| Checker::new(Arc::clone(self.program), Arc::clone(checked))),
-                counter: self.profile.map(|profile| Counter::new(Arc::clone(self.program), Arc::clone(profile))),
+                counter: self
+                    .profile
+                    .map(|profile| Counter::new(Arc::clone(self.program), Arc::clone(profile))),
                 home: Arc::downgrade(&self.idle),
             })
         });

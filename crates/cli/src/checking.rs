@@ -75,11 +75,14 @@ pub(crate) fn options(config: &Config, mut options: Options) -> Options {
 /// Shows and saves what a device of our own has found and counted, and says whether there is a finding.
 pub(crate) fn conclude(config: &Config, device: &Device) -> Result<bool> {
     let (profile, findings) = (device.profile(), device.findings());
-    for (file, text) in
-        [(&config.html, softwarp::Profile::to_html as fn(&_) -> _), (&config.lcov, softwarp::Profile::to_lcov)]
-    {
+    for (file, text) in [
+        (&config.html, softwarp::Profile::to_html as fn(&_) -> _),
+        (&config.lcov, softwarp::Profile::to_lcov),
+    ] {
         if let Some(file) = file {
-            softwarp_formats::write_whole(file, |out| Ok(out.write_all(text(&profile).as_bytes())?))?;
+            softwarp_formats::write_whole(file, |out| {
+                Ok(out.write_all(text(&profile).as_bytes())?)
+            })?;
         }
     }
     if config.profile {
@@ -106,7 +109,8 @@ impl Supervision {
         }
         begin(&config)?;
         let journal = tempfile::Builder::new().prefix("softwarp-").tempdir();
-        let journal = journal.map_err(|error| Error::input(format!("cannot make a folder for findings: {error}")))?;
+        let journal = journal
+            .map_err(|error| Error::input(format!("cannot make a folder for findings: {error}")))?;
         Ok(Some(Self { config, journal }))
     }
 

@@ -70,7 +70,9 @@ impl CompareArgs {
         let job = self.job.job()?;
         let reference = match self.against {
             Reference::Gpu => Device::gpu()?,
-            Reference::Interp => Device::cpu_with(&self.engine.options().engine(Engine::Interpreter))?,
+            Reference::Interp => {
+                Device::cpu_with(&self.engine.options().engine(Engine::Interpreter))?
+            }
         };
         let cpu = Device::cpu_with(&self.engine.options())?;
         let (watch, mut sources) = (Watch::start(self.engine.timeout, false), Sources::default());
@@ -89,12 +91,23 @@ impl CompareArgs {
                 dtype: dtype.to_string(),
                 shape: shape.to_vec(),
                 layout: output::layout(dtype, shape),
-                difference: Difference::of(&ours.array(name)?, 0, &theirs.array(name)?, self.tolerance),
+                difference: Difference::of(
+                    &ours.array(name)?,
+                    0,
+                    &theirs.array(name)?,
+                    self.tolerance,
+                ),
             });
         }
-        let failing = buffers.iter().filter(|buffer| buffer.difference.beyond_tolerance > 0).count();
-        let report =
-            Report { version: 1, device: cpu.name(), reference: reference.name(), agree: failing == 0, buffers };
+        let failing =
+            buffers.iter().filter(|buffer| buffer.difference.beyond_tolerance > 0).count();
+        let report = Report {
+            version: 1,
+            device: cpu.name(),
+            reference: reference.name(),
+            agree: failing == 0,
+            buffers,
+        };
         if self.json {
             crate::print_json(&report)?
         } else {
@@ -104,7 +117,9 @@ impl CompareArgs {
             return Ok(());
         }
         let all = report.buffers.len();
-        Err(Error::Mismatch(format!("{failing} of {all} buffers differ by more than --ulps, --abs and --rel allow")))
+        Err(Error::Mismatch(format!(
+            "{failing} of {all} buffers differ by more than --ulps, --abs and --rel allow"
+        )))
     }
 }
 
@@ -118,7 +133,10 @@ impl Report {
                 writeln!(out, "{name}: {layout}, equal")?;
                 continue;
             }
-            write!(out, "{name}: {layout}, {differing} of {values} values differ, by at most {max_abs:.3e}; ")?;
+            write!(
+                out,
+                "{name}: {layout}, {differing} of {values} values differ, by at most {max_abs:.3e}; "
+            )?;
             writeln!(out, "{beyond_tolerance} beyond the tolerance{}", difference.examples())?;
         }
         Ok(())

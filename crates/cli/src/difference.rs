@@ -96,15 +96,20 @@ impl Difference {
         let (dtype, size) = (array.dtype(), array.dtype().size());
         let mut found = Self { values: reference.len(), ..Self::default() };
         let (mut first, mut worst) = (None, None);
-        let pairs = array.bytes()[start * size..].chunks_exact(size).zip(reference.bytes().chunks_exact(size));
-        for (index, (ours, theirs)) in pairs.enumerate().filter(|(_, (ours, theirs))| ours != theirs) {
+        let pairs = array.bytes()[start * size..]
+            .chunks_exact(size)
+            .zip(reference.bytes().chunks_exact(size));
+        for (index, (ours, theirs)) in
+            pairs.enumerate().filter(|(_, (ours, theirs))| ours != theirs)
+        {
             let (value, wanted) = (dtype.decode(ours), dtype.decode(theirs));
             if value.to_f64().is_nan() && wanted.to_f64().is_nan() {
                 continue;
             }
             let finite = value.to_f64().is_finite() && wanted.to_f64().is_finite();
             let ulps = finite.then(|| rank(dtype, ours).abs_diff(rank(dtype, theirs)) as u64);
-            let fails = !(ulps.is_some_and(|ulps| ulps <= tolerance.ulps) || tolerance.allows(value, wanted));
+            let fails = !(ulps.is_some_and(|ulps| ulps <= tolerance.ulps)
+                || tolerance.allows(value, wanted));
             found.differing += 1;
             found.beyond_tolerance += usize::from(fails);
             if finite {
@@ -124,13 +129,19 @@ impl Difference {
             reference: dtype.format(theirs),
             ulps,
         };
-        Self { first: first.map(|(_, pair)| describe(pair)), worst: worst.map(|(_, pair)| describe(pair)), ..found }
+        Self {
+            first: first.map(|(_, pair)| describe(pair)),
+            worst: worst.map(|(_, pair)| describe(pair)),
+            ..found
+        }
     }
 
     /// The first and the worst pair, each on an indented line of its own.
     pub(crate) fn examples(&self) -> String {
         match (&self.first, &self.worst) {
-            (Some(first), Some(worst)) if first.index != worst.index => format!("\n  first {first}\n  worst {worst}"),
+            (Some(first), Some(worst)) if first.index != worst.index => {
+                format!("\n  first {first}\n  worst {worst}")
+            }
             (Some(first), _) => format!("\n  {first}"),
             _ => String::new(),
         }
@@ -150,15 +161,20 @@ mod tests {
     use super::*;
 
     fn compare(values: [f32; 4], reference: [f32; 4], tolerance: Tolerance) -> Difference {
-        let array =
-            |values: [f32; 4]| Array::new(DType::F32, vec![2, 2], values.map(f32::to_le_bytes).concat()).unwrap();
+        let array = |values: [f32; 4]| {
+            Array::new(DType::F32, vec![2, 2], values.map(f32::to_le_bytes).concat()).unwrap()
+        };
         Difference::of(&array(values), 0, &array(reference), tolerance)
     }
 
     #[test]
     fn ulps_are_counted_across_zero() {
         let tiny = f32::from_bits(1);
-        let found = compare([1.0, 1.0f32.next_up(), -tiny, 0.0], [1.0, 1.0, tiny, -0.0], Tolerance::default());
+        let found = compare(
+            [1.0, 1.0f32.next_up(), -tiny, 0.0],
+            [1.0, 1.0, tiny, -0.0],
+            Tolerance::default(),
+        );
         assert_eq!((found.differing, found.beyond_tolerance), (3, 2));
         assert_eq!(found.first.unwrap().to_string(), "at [0, 1]: 1.0000001 against 1.0 (1 ulp)");
         assert_eq!(found.worst.unwrap().ulps, Some(2));
@@ -167,13 +183,22 @@ mod tests {
     #[test]
     fn no_tolerance_hides_a_nan_or_an_infinity() {
         let loose = Tolerance { abs: f64::INFINITY, rel: 1.0, ulps: u64::MAX };
-        let found = compare([f32::NAN, f32::NAN, f32::MAX, 2.0], [-f32::NAN, 1.0, f32::INFINITY, 1.0], loose);
+        let found = compare(
+            [f32::NAN, f32::NAN, f32::MAX, 2.0],
+            [-f32::NAN, 1.0, f32::INFINITY, 1.0],
+            loose,
+        );
         assert_eq!((found.differing, found.beyond_tolerance, found.max_abs), (3, 2, 1.0));
     }
 
     #[test]
     fn large_integers_are_compared_exactly() {
-        let array = |value: u64| Array::new(DType::U64, vec![1], value.to_le_bytes().into()).unwrap();
-        assert_eq!(Difference::of(&array(u64::MAX), 0, &array(u64::MAX - 1), Tolerance::default()).beyond_tolerance, 1);
+        let array =
+            |value: u64| Array::new(DType::U64, vec![1], value.to_le_bytes().into()).unwrap();
+        assert_eq!(
+            Difference::of(&array(u64::MAX), 0, &array(u64::MAX - 1), Tolerance::default())
+                .beyond_tolerance,
+            1
+        );
     }
 }

@@ -45,7 +45,12 @@ impl DoctorArgs {
             ("memory", Ok(format!("{gibibytes:.1} GiB for the device"))),
             ("LLVM", llvm(&runtime)),
             ("cache", cache(&runtime)),
-            ("libraries", folder::prepare().map(|path| path.display().to_string()).map_err(|error| error.to_string())),
+            (
+                "libraries",
+                folder::prepare()
+                    .map(|path| path.display().to_string())
+                    .map_err(|error| error.to_string()),
+            ),
             ("GPU", gpu()),
         ];
         let item = |(name, outcome): (_, Outcome)| Item {
@@ -53,7 +58,11 @@ impl DoctorArgs {
             found: outcome.is_ok(),
             detail: outcome.unwrap_or_else(|why| why),
         };
-        let findings = Findings { version: 1, softwarp: env!("CARGO_PKG_VERSION"), items: outcomes.map(item).into() };
+        let findings = Findings {
+            version: 1,
+            softwarp: env!("CARGO_PKG_VERSION"),
+            items: outcomes.map(item).into(),
+        };
         if self.json {
             return Ok(crate::print_json(&findings)?);
         }
@@ -79,15 +88,20 @@ fn processor(runtime: &Runtime) -> String {
 /// Loads LLVM and runs a compiled kernel, as a system may allow the first and forbid the second.
 fn llvm(runtime: &Runtime) -> Outcome {
     const PTX: &str = ".version 8.0 .target sm_80 .address_size 64 .entry empty { }";
-    let interpreted = |why: String| format!("{why}. Until then kernels run on the interpreter, more slowly");
-    let (path, version) = runtime.jit().load_llvm().map_err(|error| interpreted(error.to_string()))?;
+    let interpreted =
+        |why: String| format!("{why}. Until then kernels run on the interpreter, more slowly");
+    let (path, version) =
+        runtime.jit().load_llvm().map_err(|error| interpreted(error.to_string()))?;
     let compile = |device: Device| {
         device.load(PTX)?.kernel("empty")?.launch(Launch::new(1, 1), &[])?;
         device.synchronize()
     };
-    let compiled = Device::cpu_with(&Options::new().engine(Engine::Jit).check(false).profile(false)).and_then(compile);
+    let compiled =
+        Device::cpu_with(&Options::new().engine(Engine::Jit).check(false).profile(false))
+            .and_then(compile);
     compiled.map_err(|error| format!("{} loads, but {error}", path.display()))?;
-    Ok(version.map_or(String::new(), |version| format!("version {version}, ")) + &path.display().to_string())
+    Ok(version.map_or(String::new(), |version| format!("version {version}, "))
+        + &path.display().to_string())
 }
 
 fn cache(runtime: &Runtime) -> Outcome {
@@ -96,8 +110,12 @@ fn cache(runtime: &Runtime) -> Outcome {
     };
     let folder = report.folder.display();
     match report.contents {
-        Ok((kernels, bytes)) => Ok(format!("{folder} (kernels: {kernels}, {:.1} MB)", bytes as f64 / 1e6)),
-        Err(why) => Err(format!("{folder} is not used: {why}; set SOFTWARP_CACHE to a folder of your own")),
+        Ok((kernels, bytes)) => {
+            Ok(format!("{folder} (kernels: {kernels}, {:.1} MB)", bytes as f64 / 1e6))
+        }
+        Err(why) => {
+            Err(format!("{folder} is not used: {why}; set SOFTWARP_CACHE to a folder of your own"))
+        }
     }
 }
 

@@ -85,7 +85,9 @@ impl InspectArgs {
             ptx_version: format!("{major}.{minor}"),
             target: module.target().join(", "),
             address_size: module.address_bits(),
-            kernels: (0..image.kernels().len()).map(|index| Kernel::describe(&image, index)).collect(),
+            kernels: (0..image.kernels().len())
+                .map(|index| Kernel::describe(&image, index))
+                .collect(),
             variables: image.variables().iter().map(Variable::describe).collect(),
         };
         if self.json {
@@ -94,11 +96,16 @@ impl InspectArgs {
             listing.print()?
         }
 
-        let reasons: Vec<_> = listing.kernels.iter().filter_map(|kernel| kernel.unsupported.as_deref()).collect();
+        let reasons: Vec<_> =
+            listing.kernels.iter().filter_map(|kernel| kernel.unsupported.as_deref()).collect();
         match reasons.first() {
             None => Ok(()),
             Some(first) => {
-                refuse!("{} of {} kernels cannot run; the first:\n{first}", reasons.len(), listing.kernels.len())
+                refuse!(
+                    "{} of {} kernels cannot run; the first:\n{first}",
+                    reasons.len(),
+                    listing.kernels.len()
+                )
             }
         }
     }
@@ -122,7 +129,13 @@ impl Kernel {
             size: parameter.size,
         };
         let needs = image.needs(index);
-        let memory = |&lower::Needs { shared_bytes, dynamic_shared, local_bytes, const_bytes, registers }| Memory {
+        let memory = |&lower::Needs {
+                          shared_bytes,
+                          dynamic_shared,
+                          local_bytes,
+                          const_bytes,
+                          registers,
+                      }| Memory {
             shared_bytes,
             dynamic_shared,
             local_bytes,
@@ -153,11 +166,20 @@ impl Kernel {
             writeln!(out, "  block: exactly {x}x{y}x{z}")?;
         }
         if let Some(sizes) = self.max_threads {
-            writeln!(out, "  block: at most {} threads", sizes.map(u128::from).iter().product::<u128>())?;
+            writeln!(
+                out,
+                "  block: at most {} threads",
+                sizes.map(u128::from).iter().product::<u128>()
+            )?;
         }
-        if let Some(Memory { shared_bytes, dynamic_shared, local_bytes, const_bytes, registers }) = self.memory {
+        if let Some(Memory { shared_bytes, dynamic_shared, local_bytes, const_bytes, registers }) =
+            self.memory
+        {
             let dynamic = if dynamic_shared { " + dynamic" } else { "" };
-            write!(out, "  bytes: {shared_bytes}{dynamic} shared, {local_bytes} local, {const_bytes} constant")?;
+            write!(
+                out,
+                "  bytes: {shared_bytes}{dynamic} shared, {local_bytes} local, {const_bytes} constant"
+            )?;
             writeln!(out, "; {registers} PTX registers")?;
         }
         match self.unsupported.as_deref().and_then(|reason| reason.lines().next()) {
@@ -177,7 +199,12 @@ impl Variable {
             VariableKind::Surface => ("surface", false),
         };
         let size = has_bytes.then_some(variable.size);
-        Self { name: variable.name.clone(), kind, type_name: size.map(|size| type_name(variable.ty, size)), size }
+        Self {
+            name: variable.name.clone(),
+            kind,
+            type_name: size.map(|size| type_name(variable.ty, size)),
+            size,
+        }
     }
 }
 
@@ -186,13 +213,21 @@ impl Listing {
         let Self { file, ptx_version, target, address_size, kernels, variables, .. } = self;
         let mut out = BufWriter::new(std::io::stdout().lock());
         let plural = if kernels.len() == 1 { "" } else { "s" };
-        writeln!(out, "{file}: PTX {ptx_version}, {target}, {address_size}-bit, {} kernel{plural}", kernels.len())?;
+        writeln!(
+            out,
+            "{file}: PTX {ptx_version}, {target}, {address_size}-bit, {} kernel{plural}",
+            kernels.len()
+        )?;
         kernels.iter().try_for_each(|kernel| kernel.print(&mut out))?;
         if !variables.is_empty() {
             writeln!(out, "\nvariables")?;
         }
         for Variable { name, kind, type_name, .. } in variables {
-            writeln!(out, "  {kind:<7} {:<10} {name}", type_name.as_deref().unwrap_or("reference"))?;
+            writeln!(
+                out,
+                "  {kind:<7} {:<10} {name}",
+                type_name.as_deref().unwrap_or("reference")
+            )?;
         }
         out.flush()
     }

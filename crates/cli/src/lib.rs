@@ -28,7 +28,9 @@ pub use job::Job;
 /// Run CUDA kernels without a GPU
 #[derive(Debug, Parser)]
 #[command(name = "softwarp", version, max_term_width = 120)]
-#[command(after_help = "Exit status: 0 done, 1 the input or a kernel is at fault or a check failed, 2 bad usage.")]
+#[command(
+    after_help = "Exit status: 0 done, 1 the input or a kernel is at fault or a check failed, 2 bad usage."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -78,7 +80,10 @@ impl Command {
 
 /// Runs the command that the process's arguments describe.
 pub fn main() -> ! {
-    let outcome = Cli::parse().command.run().and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
+    let outcome = Cli::parse()
+        .command
+        .run()
+        .and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
     let status = match outcome {
         Ok(status) => status,
         Err(error) if error.is_broken_pipe() => 0,

@@ -29,13 +29,19 @@ impl Outputs<'_> {
 
     /// Finds before the work what would stop `output` from being written after it.
     pub(crate) fn check(&self, output: &Output, shape: &[usize]) -> Result<()> {
-        let is_picture = output.file.as_deref().is_some_and(|file| matches!(Format::of(file), Format::Picture(_)));
+        let is_picture = output
+            .file
+            .as_deref()
+            .is_some_and(|file| matches!(Format::of(file), Format::Picture(_)));
         let is_painted = output.colormap.is_some() || output.range.is_some();
         if is_painted && !is_picture {
             refuse!("`colormap` and `range` go with a .png or .jpg file");
         }
         if is_picture && !matches!((shape, is_painted), ([_, _], _) | ([_, _, 1..=4], false)) {
-            refuse!("a picture needs a buffer of rows and columns, but `{}` has the shape {shape:?}", output.buffer);
+            refuse!(
+                "a picture needs a buffer of rows and columns, but `{}` has the shape {shape:?}",
+                output.buffer
+            );
         }
         let Some(file) = &output.file else { return Ok(()) };
         let path = self.path(file, 0);
@@ -47,11 +53,18 @@ impl Outputs<'_> {
     }
 
     /// Writes or prints `array`, and returns the file's path if there is one.
-    pub(crate) fn write(&self, output: &Output, array: Array, iteration: u64) -> Result<Option<PathBuf>> {
+    pub(crate) fn write(
+        &self,
+        output: &Output,
+        array: Array,
+        iteration: u64,
+    ) -> Result<Option<PathBuf>> {
         let Some(file) = &output.file else {
             // If the reader has left, the other outputs and the expectations still count.
             let printed = self.watch.writing(|| self.print(&output.buffer, &array));
-            return printed.or_else(|error| if error.is_broken_pipe() { Ok(()) } else { Err(error) }).map(|()| None);
+            return printed
+                .or_else(|error| if error.is_broken_pipe() { Ok(()) } else { Err(error) })
+                .map(|()| None);
         };
         let array = match (output.colormap, output.range) {
             (None, None) => array,

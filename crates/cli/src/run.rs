@@ -78,7 +78,8 @@ impl RunArgs {
         for word in &self.save {
             let place = format!("--save {word}");
             let (buffer, file) = words::assignment(word).at(&place)?;
-            let item = Output { buffer: buffer.to_owned(), file: Some(file.into()), ..Output::default() };
+            let item =
+                Output { buffer: buffer.to_owned(), file: Some(file.into()), ..Output::default() };
             job.outputs.push(Placed { place, item });
         }
         for word in &self.expect {
@@ -96,12 +97,16 @@ impl RunArgs {
     pub(crate) fn run(&self) -> Result<u8> {
         let (job, config) = (self.job()?, self.checks.config()?);
         if config.watches() && matches!(self.device, DeviceKind::Gpu) {
-            return Err(Error::Usage("kernels can be checked and profiled only on the CPU".to_owned()));
+            return Err(Error::Usage(
+                "kernels can be checked and profiled only on the CPU".to_owned(),
+            ));
         }
         checking::begin(&config)?;
         let watch = Watch::start(self.engine.timeout, self.quiet);
         let device = match self.device {
-            DeviceKind::Cpu => Device::cpu_with(&checking::options(&config, self.engine.options()))?,
+            DeviceKind::Cpu => {
+                Device::cpu_with(&checking::options(&config, self.engine.options()))?
+            }
             DeviceKind::Gpu => Device::gpu()?,
         };
         let mut runner = Runner::new(&job, device.clone(), &mut Sources::default())?;
@@ -110,7 +115,13 @@ impl RunArgs {
         outcome.map(|()| u8::from(found))
     }
 
-    fn perform(&self, job: &Job, runner: &mut Runner<'_>, device: &Device, watch: &Watch) -> Result<()> {
+    fn perform(
+        &self,
+        job: &Job,
+        runner: &mut Runner<'_>,
+        device: &Device,
+        watch: &Watch,
+    ) -> Result<()> {
         let (outputs, has_results) = self.prepare_results(job, runner, watch)?;
 
         let started = Instant::now();
@@ -125,13 +136,19 @@ impl RunArgs {
         let plural = if count == 1 { "" } else { "es" };
         self.note(format_args!("{count} launch{plural} in {seconds:.3} s on {}", device.name()));
         match last_frame {
-            Some(path) if frames > 1 => self.note(format_args!("wrote {frames} files, up to {}", path.display())),
+            Some(path) if frames > 1 => {
+                self.note(format_args!("wrote {frames} files, up to {}", path.display()))
+            }
             Some(path) => self.note(format_args!("wrote {}", path.display())),
             None => {}
         }
 
         for Placed { place, item } in &job.outputs {
-            if let Some(path) = runner.array(&item.buffer).and_then(|array| outputs.write(item, array, 0)).at(place)? {
+            if let Some(path) = runner
+                .array(&item.buffer)
+                .and_then(|array| outputs.write(item, array, 0))
+                .at(place)?
+            {
                 self.note(format_args!("wrote {}", path.display()));
             }
         }
@@ -144,9 +161,15 @@ impl RunArgs {
     }
 
     /// Checks that every result can be delivered, and says whether any is asked for.
-    fn prepare_results<'a>(&'a self, job: &Job, runner: &Runner<'_>, watch: &'a Watch) -> Result<(Outputs<'a>, bool)> {
+    fn prepare_results<'a>(
+        &'a self,
+        job: &Job,
+        runner: &Runner<'_>,
+        watch: &'a Watch,
+    ) -> Result<(Outputs<'a>, bool)> {
         let folder = self.out.as_deref().unwrap_or("".as_ref());
-        std::fs::create_dir_all(folder).map_err(|error| softwarp_formats::Error::from(error).in_file(folder))?;
+        std::fs::create_dir_all(folder)
+            .map_err(|error| softwarp_formats::Error::from(error).in_file(folder))?;
         let mut outputs = Outputs { folder, headings: false, watch };
         let (mut all, mut printed) = (job.expectations.len(), 0);
         let mut check = |output: &Output| {
@@ -171,7 +194,8 @@ impl RunArgs {
     fn judge(&self, job: &Job, runner: &Runner<'_>) -> Result<()> {
         let mut failures = Vec::new();
         for Placed { place, item } in &job.expectations {
-            let failure = runner.array(&item.buffer).and_then(|array| item.failure(&array)).at(place)?;
+            let failure =
+                runner.array(&item.buffer).and_then(|array| item.failure(&array)).at(place)?;
             failures.extend(failure.map(|failure| format!("{place}: {failure}")));
         }
         match job.expectations.len() {

@@ -52,7 +52,8 @@ impl Watch {
             }
         });
         for signal in [SIGINT, SIGTERM].into_iter().filter(|_| thread.is_ok()) {
-            let _ = signal_hook::flag::register_usize(signal, state.signal.clone(), signal as usize);
+            let _ =
+                signal_hook::flag::register_usize(signal, state.signal.clone(), signal as usize);
         }
         Self(state)
     }
@@ -61,7 +62,8 @@ impl Watch {
     pub(crate) fn during<T>(&self, total: u64, steps: impl FnOnce() -> T) -> T {
         self.0.done.store(0, Relaxed);
         let next_report = report_interval().max(Duration::from_secs(1));
-        *lock(&self.0.running) = Some(Running { total, started: Instant::now(), next_report, drawn: false });
+        *lock(&self.0.running) =
+            Some(Running { total, started: Instant::now(), next_report, drawn: false });
         let result = steps();
         lock(&self.0.running).take().iter_mut().for_each(Running::erase);
         result
@@ -96,7 +98,13 @@ impl State {
         if let Some(limit) = limit.filter(|limit| elapsed > limit.saturating_add(GRACE)) {
             let (done, total) = (self.done.load(Relaxed), running.total);
             drop(guard);
-            self.exit(1, &format!("timed out after {} s, with {done} of {total} launches done", limit.as_secs_f64()));
+            self.exit(
+                1,
+                &format!(
+                    "timed out after {} s, with {done} of {total} launches done",
+                    limit.as_secs_f64()
+                ),
+            );
         }
         if !quiet && elapsed >= running.next_report && self.writing.try_lock().is_ok() {
             running.next_report = elapsed + report_interval();
@@ -126,11 +134,16 @@ impl Running {
         let mut line = format!("{done} of {total} launches, {seconds:.0} s");
         if done > 0 {
             let share = done as f64 / total as f64;
-            line += &format!(" ({:.0}%, about {:.0} s left)", 100.0 * share, seconds / share - seconds);
+            line +=
+                &format!(" ({:.0}%, about {:.0} s left)", 100.0 * share, seconds / share - seconds);
         }
         let mut stderr = std::io::stderr();
         self.drawn = stderr.is_terminal();
-        let _ = if self.drawn { write!(stderr, "{CLEAR_LINE}{line}") } else { writeln!(stderr, "{line}") };
+        let _ = if self.drawn {
+            write!(stderr, "{CLEAR_LINE}{line}")
+        } else {
+            writeln!(stderr, "{line}")
+        };
     }
 
     fn erase(&mut self) {

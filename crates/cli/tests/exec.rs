@@ -11,7 +11,10 @@ use tempfile::TempDir;
 /// The command, with a cache whose path needs quoting.
 fn softwarp(home: &TempDir, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_softwarp"));
-    command.args(arguments).env("SOFTWARP_CACHE", home.path().join("it's a cache")).env_remove("CUDA_VISIBLE_DEVICES");
+    command
+        .args(arguments)
+        .env("SOFTWARP_CACHE", home.path().join("it's a cache"))
+        .env_remove("CUDA_VISIBLE_DEVICES");
     command
 }
 
@@ -55,8 +58,10 @@ fn a_signal_reaches_the_command() {
 fn bad_settings_are_bad_usage() {
     assert_eq!(run(&["exec", "--capability", "9.0", "true"]).status.code(), Some(2));
     assert_eq!(run(&["exec", "--devices", "0", "true"]).status.code(), Some(2));
-    let output =
-        softwarp(&TempDir::new().unwrap(), &["exec", "true"]).env("SOFTWARP_THREADS", "many").output().unwrap();
+    let output = softwarp(&TempDir::new().unwrap(), &["exec", "true"])
+        .env("SOFTWARP_THREADS", "many")
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(2));
     assert!(text(&output.stderr).contains("SOFTWARP_THREADS is `many`"));
 }
@@ -64,12 +69,17 @@ fn bad_settings_are_bad_usage() {
 #[test]
 fn env_can_be_given_to_a_shell_and_mends_its_folder() {
     let home = TempDir::new().unwrap();
-    let output = |arguments: &[&str]| text(&softwarp(&home, arguments).output().unwrap().stdout).to_owned();
+    let output =
+        |arguments: &[&str]| text(&softwarp(&home, arguments).output().unwrap().stdout).to_owned();
     let folder = output(&["env", "--folder"]);
     let link = Path::new(folder.trim_end()).join("libcuda.so.1");
     std::fs::remove_file(&link).unwrap();
-    let script = output(&["env", "--devices", "3"]) + "echo $SOFTWARP_DEVICES; echo \"${LD_LIBRARY_PATH%%:*}\"";
-    assert_eq!(text(&Command::new("sh").args(["-c", &script]).output().unwrap().stdout), format!("3\n{folder}"));
+    let script = output(&["env", "--devices", "3"])
+        + "echo $SOFTWARP_DEVICES; echo \"${LD_LIBRARY_PATH%%:*}\"";
+    assert_eq!(
+        text(&Command::new("sh").args(["-c", &script]).output().unwrap().stdout),
+        format!("3\n{folder}")
+    );
     assert!(link.is_file());
 }
 
@@ -86,19 +96,26 @@ fn a_program_finds_one_library_under_every_name_and_its_fault_is_explained() {
 #[test]
 #[ignore = "another test runs it under `softwarp exec`"]
 fn program_under_exec() {
-    type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+    type Function =
+        unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
     let call = |library: &CStr, name: &CStr, arguments: &[u64]| {
-        let [a, b, c, d, e, f, g, h, i, j, k] = std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
+        let [a, b, c, d, e, f, g, h, i, j, k] =
+            std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
         // SAFETY: each function takes integers and pointers, and ignores the arguments beyond its last.
         unsafe {
-            let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
+            let function =
+                libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
             assert!(!function.is_null(), "{name:?}");
             std::mem::transmute::<*mut c_void, Function>(function)(a, b, c, d, e, f, g, h, i, j, k)
         }
     };
     let ask = |library, name, arguments: &[u64]| {
         let mut answer = 0_u64;
-        assert_eq!(call(library, name, &[&[&raw mut answer as u64], arguments].concat()), 0, "{name:?}");
+        assert_eq!(
+            call(library, name, &[&[&raw mut answer as u64], arguments].concat()),
+            0,
+            "{name:?}"
+        );
         answer
     };
     let (driver, runtime) = (c"libcuda.so.1", c"libcudart.so.13");
@@ -106,14 +123,20 @@ fn program_under_exec() {
     assert_eq!(ask(driver, c"cuDeviceGetAttribute", &[76, 1]), 5);
 
     let first = ask(runtime, c"cudaMalloc", &[8]);
-    assert_eq!(call(runtime, c"cudaMemset", &[first, 3, 8]) + call(runtime, c"cudaSetDevice", &[1]), 0);
+    assert_eq!(
+        call(runtime, c"cudaMemset", &[first, 3, 8]) + call(runtime, c"cudaSetDevice", &[1]),
+        0
+    );
     assert_eq!(ask(c"libcuda.so", c"cuCtxGetDevice", &[]), 1);
     let second = ask(runtime, c"cudaMalloc", &[8]);
     assert_eq!(call(runtime, c"cudaMemcpyPeer", &[second, 1, first, 0, 8]), 0);
     assert_eq!(ask(driver, c"cuMemcpyDtoH_v2", &[second, 8]), 0x0303_0303_0303_0303);
 
-    let module =
-        ask(driver, c"cuModuleLoadData", &[c".version 7.0\n.target sm_75\n.entry fail() {\ntrap;\n}".as_ptr() as u64]);
+    let module = ask(
+        driver,
+        c"cuModuleLoadData",
+        &[c".version 7.0\n.target sm_75\n.entry fail() {\ntrap;\n}".as_ptr() as u64],
+    );
     let function = ask(driver, c"cuModuleGetFunction", &[module, c"fail".as_ptr() as u64]);
     assert_eq!(call(driver, c"cuLaunchKernel", &[function, 1, 1, 1, 1, 1, 1]), 0);
     assert_eq!(call(runtime, c"cudaDeviceSynchronize", &[]), 719);

@@ -10,7 +10,9 @@ pub(crate) fn explain_refusal() {
     if !crate::output::is_under_exec() {
         return;
     }
-    if let Some(file) = caller().filter(|file| !COMPILERS.iter().any(|compiler| file.contains(compiler))) {
+    if let Some(file) =
+        caller().filter(|file| !COMPILERS.iter().any(|compiler| file.contains(compiler)))
+    {
         crate::output::say_once(&format!(
             "{file} has NVIDIA's CUDA runtime linked into it, and that runs only on NVIDIA's driver.\n  \
              Link it again with `nvcc -cudart shared`, or with `-L\"$(softwarp env --folder)\"`.\n  \

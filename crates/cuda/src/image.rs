@@ -53,7 +53,8 @@ pub(crate) fn in_memory(start: In<u8>) -> Result<Vec<Source>> {
         let wrapper: Wrapper = start.cast().get()?;
         // `-rdc=true` links to a cubin, but leaves the PTX of the parts.
         if wrapper.version == 2 && !wrapper.parts.is_null() {
-            let parts = (0..).map_while(|index| wrapper.parts.at(index).ok().filter(|part| !part.is_null()));
+            let parts = (0..)
+                .map_while(|index| wrapper.parts.at(index).ok().filter(|part| !part.is_null()));
             return Ok(parts.map(fatbin).collect::<Result<Vec<_>>>()?.concat());
         }
         fatbin(wrapper.fatbin)
@@ -75,12 +76,19 @@ fn refuse_elf(header: &[u8]) -> Failure {
 
 fn fatbin(start: In<u8>) -> Result<Vec<Source>> {
     let is_there = |length: usize| {
-        start.address().checked_add(length as u64).is_some_and(|end| system::is_readable(start.address()..end))
+        start
+            .address()
+            .checked_add(length as u64)
+            .is_some_and(|end| system::is_readable(start.address()..end))
     };
     let header = start.cast::<[u8; 16]>().get()?;
     // A damaged length must not lead out of the program's memory.
-    let length = container::fatbin_length(&header).filter(|&length| header[4..6] == FATBIN_VERSION && is_there(length));
-    in_bytes(&unnamed(), start.bytes(length.ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?)?)
+    let length = container::fatbin_length(&header)
+        .filter(|&length| header[4..6] == FATBIN_VERSION && is_there(length));
+    in_bytes(
+        &unnamed(),
+        start.bytes(length.ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?)?,
+    )
 }
 
 /// The modules in an image.
@@ -92,15 +100,15 @@ pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
         return unbundle(modules).ok_or_else(|| INVALID_IMAGE.hint("the linked image is damaged"));
     }
     let capability = runtime()?.settings().capability;
-    let source =
-        container::unpack(name, bytes, capability.major * 10 + capability.minor).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
-                _ => INVALID_IMAGE.hint(error.to_string()),
-            }
-        })?;
+    let source = container::unpack(name, bytes, capability.major * 10 + capability.minor).map_err(
+        |error| match error.kind() {
+            ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
+            _ => INVALID_IMAGE.hint(error.to_string()),
+        },
+    )?;
     if !source.text.contains(".version") {
-        return Err(INVALID_IMAGE.hint(format!("{name} is neither a fatbin nor PTX, which starts with `.version`")));
+        return Err(INVALID_IMAGE
+            .hint(format!("{name} is neither a fatbin nor PTX, which starts with `.version`")));
     }
     Ok(vec![source])
 }
@@ -108,9 +116,14 @@ pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
 /// The modules in the fatbins within an object file or an archive of them.
 pub(crate) fn embedded(name: &str, mut bytes: &[u8]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
-    while let Some(start) = bytes.windows(FATBIN_MAGIC.len()).position(|window| window == FATBIN_MAGIC) {
+    while let Some(start) =
+        bytes.windows(FATBIN_MAGIC.len()).position(|window| window == FATBIN_MAGIC)
+    {
         let rest = &bytes[start..];
-        let fatbin = rest.first_chunk().and_then(container::fatbin_length).and_then(|length| rest.get(..length));
+        let fatbin = rest
+            .first_chunk()
+            .and_then(container::fatbin_length)
+            .and_then(|length| rest.get(..length));
         if let Some(fatbin) = fatbin {
             sources.extend(in_bytes(name, fatbin)?);
         }
@@ -126,7 +139,8 @@ pub(crate) fn read(path: Text) -> Result<(String, Vec<u8>)> {
 
     let (name, mut bytes) = (path.string()?.into_owned(), Vec::new());
     let file = std::fs::File::open(std::ffi::OsStr::from_bytes(path.c_str()?.to_bytes()));
-    file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)).map_err(|_| FILE_NOT_FOUND)?;
+    file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|_| FILE_NOT_FOUND)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(INVALID_IMAGE.hint(format!("{name} is larger than {MAX_FILE_BYTES} bytes")));
     }
@@ -143,7 +157,8 @@ pub(crate) fn parse(sources: Vec<Source>) -> Result<Vec<Arc<Module>>> {
 
 pub(crate) fn link(sources: Vec<Source>) -> Result<Arc<Image>> {
     let mut modules = parse(sources)?;
-    let is_grid_sync = |name: &str| matches!(name, "cudaCGGetIntrinsicHandle" | "cudaCGSynchronize");
+    let is_grid_sync =
+        |name: &str| matches!(name, "cudaCGGetIntrinsicHandle" | "cudaCGSynchronize");
     if modules.iter().any(|module| module.imports().any(is_grid_sync)) {
         modules.extend(parse(vec![Source::new("<grid sync>", include_str!("grid_sync.ptx"))])?);
     }
@@ -160,7 +175,8 @@ pub(crate) fn bundle(modules: &[Arc<Module>]) -> String {
 }
 
 fn unbundle(bytes: &[u8]) -> Option<Vec<Source>> {
-    let (mut rest, mut sources) = (std::str::from_utf8(bytes).ok()?.trim_end_matches('\0'), Vec::new());
+    let (mut rest, mut sources) =
+        (std::str::from_utf8(bytes).ok()?.trim_end_matches('\0'), Vec::new());
     while !rest.is_empty() {
         let (header, body) = rest.split_once('\n')?;
         let (length, name) = header.strip_prefix("// ")?.split_once(' ')?;

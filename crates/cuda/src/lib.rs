@@ -7,7 +7,10 @@
 //! Each file exports its functions with `api!`. A function that moves out of `abi/unsupported.rs` needs nothing more,
 //! and a new file needs a line in [`symbols`].
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod abi;
 mod cudart;
@@ -25,7 +28,13 @@ pub use abi::names::address;
 /// Every function that returns a status.
 fn symbols() -> impl Iterator<Item = &'static abi::export::Symbol> {
     const ABI: &[&[&[abi::export::Symbol]]] = &[abi::names::SYMBOLS, abi::unsupported::SYMBOLS];
-    [ABI, driver::SYMBOLS, cudart::SYMBOLS].into_iter().flatten().copied().flatten().copied().flatten()
+    [ABI, driver::SYMBOLS, cudart::SYMBOLS]
+        .into_iter()
+        .flatten()
+        .copied()
+        .flatten()
+        .copied()
+        .flatten()
 }
 
 /// Locks a mutex. A panic is reported as an error code, and must not spoil later calls.

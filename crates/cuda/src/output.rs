@@ -13,13 +13,15 @@ const MAX_MESSAGES: usize = 100;
 
 /// Whether `SOFTWARP_LOG` is on. Tracing starts before the driver does.
 pub(crate) fn is_tracing() -> bool {
-    static ON: LazyLock<bool> = LazyLock::new(|| Settings::from_env().is_ok_and(|settings| settings.log));
+    static ON: LazyLock<bool> =
+        LazyLock::new(|| Settings::from_env().is_ok_and(|settings| settings.log));
     *ON
 }
 
 /// Whether the program was started by `softwarp exec`, or in the environment that `softwarp env` prints.
 pub(crate) fn is_under_exec() -> bool {
-    static UNDER: LazyLock<bool> = LazyLock::new(|| std::env::var_os("SOFTWARP_LIBRARIES").is_some());
+    static UNDER: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("SOFTWARP_LIBRARIES").is_some());
     *UNDER
 }
 

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use softwarp_runtime::{Runtime, Settings};
 
-use crate::abi::status::{DEINITIALIZED, INVALID_DEVICE, NO_DEVICE, NOT_INITIALIZED, Result, Status};
+use crate::abi::status::{
+    DEINITIALIZED, INVALID_DEVICE, NO_DEVICE, NOT_INITIALIZED, Result, Status,
+};
 use crate::driver::primary::Primary;
 use crate::output;
 
@@ -24,7 +26,10 @@ pub(crate) struct Device {
 
 impl Driver {
     pub fn device(&self, ordinal: i32) -> Result<&Device> {
-        usize::try_from(ordinal).ok().and_then(|ordinal| self.devices.get(ordinal)).ok_or(INVALID_DEVICE)
+        usize::try_from(ordinal)
+            .ok()
+            .and_then(|ordinal| self.devices.get(ordinal))
+            .ok_or(INVALID_DEVICE)
     }
 }
 
@@ -58,7 +63,9 @@ fn make() -> Result<Driver> {
     let settings = Settings::from_env()?;
     let visible = visible(std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref(), settings.devices);
     if visible.is_empty() {
-        return Err(NO_DEVICE.advise("CUDA_VISIBLE_DEVICES hides every device; unset it, or raise SOFTWARP_DEVICES"));
+        return Err(NO_DEVICE.advise(
+            "CUDA_VISIBLE_DEVICES hides every device; unset it, or raise SOFTWARP_DEVICES",
+        ));
     }
     let runtime = Runtime::new(settings, output::notice)?;
     crate::system::exclude_from_core(runtime.memory().reserved());
@@ -67,7 +74,9 @@ fn make() -> Result<Driver> {
         libc::pthread_atfork(None, None, Some(after_fork));
         libc::atexit(at_exit);
     }
-    let devices = visible.into_iter().map(|physical| Device { physical, primary: Mutex::new(Primary::new()) });
+    let devices = visible
+        .into_iter()
+        .map(|physical| Device { physical, primary: Mutex::new(Primary::new()) });
     let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
     Ok(Driver { runtime, devices: devices.collect(), launches_block })
 }
@@ -76,7 +85,10 @@ fn make() -> Result<Driver> {
 fn visible(list: Option<&str>, count: u32) -> Vec<u32> {
     let Some(list) = list else { return (0..count).collect() };
     let mut devices = Vec::new();
-    for device in list.split(',').map_while(|entry| entry.trim().parse().ok().filter(|&device| device < count)) {
+    for device in list
+        .split(',')
+        .map_while(|entry| entry.trim().parse().ok().filter(|&device| device < count))
+    {
         if devices.contains(&device) {
             return Vec::new();
         }

@@ -35,7 +35,13 @@ fn parse_mapping(line: &str) -> Option<(Range<u64>, &str)> {
 /// Keeps a range out of core files, which would otherwise be as large as all the addresses that the device reserves.
 pub(crate) fn exclude_from_core(range: Range<u64>) {
     // SAFETY: this advice changes no memory. Refusal does no harm.
-    unsafe { libc::madvise(range.start as *mut _, (range.end - range.start) as usize, libc::MADV_DONTDUMP) };
+    unsafe {
+        libc::madvise(
+            range.start as *mut _,
+            (range.end - range.start) as usize,
+            libc::MADV_DONTDUMP,
+        )
+    };
 }
 
 /// Memory that has no address until it is mapped, and may have several.
@@ -64,9 +70,12 @@ pub(crate) unsafe fn replace(range: Range<u64>, pages: Option<&Pages>) -> io::Re
         Some(pages) => (libc::MAP_SHARED, pages.0.as_raw_fd()),
         None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
     };
-    let (size, protection) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
+    let (size, protection) =
+        ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
     // SAFETY: the caller owns what is replaced.
-    let mapped = unsafe { libc::mmap(range.start as *mut _, size, protection, flags | libc::MAP_FIXED, descriptor, 0) };
+    let mapped = unsafe {
+        libc::mmap(range.start as *mut _, size, protection, flags | libc::MAP_FIXED, descriptor, 0)
+    };
     if mapped == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 

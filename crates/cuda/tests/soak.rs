@@ -10,14 +10,19 @@ const THREADS: u32 = 8;
 
 fn resident_kilobytes() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok())
+        .unwrap()
 }
 
 fn work(context: u64, thread: u32, rounds: u32) {
     ok!(cuCtxSetCurrent(context));
     for round in 0..rounds {
-        let (module, stream) = (made!(cuModuleLoadData(PTX.as_ptr())), made!(cuStreamCreate(round % 2)));
-        let (scale, data) = (made!(cuModuleGetFunction(module, c"scale".as_ptr())), upload(&[1, 2, thread, round]));
+        let (module, stream) =
+            (made!(cuModuleLoadData(PTX.as_ptr())), made!(cuStreamCreate(round % 2)));
+        let (scale, data) =
+            (made!(cuModuleGetFunction(module, c"scale".as_ptr())), upload(&[1, 2, thread, round]));
         assert_eq!(launch(scale, data, round + thread, stream), 0);
         ok!(cuStreamSynchronize(stream));
         assert_eq!(download(data), [1, 2, thread, round].map(|word| word * (round + thread)));
@@ -32,7 +37,8 @@ fn results_are_right_and_memory_stays_flat() {
     let fixture = Fixture::new();
     let run = |rounds| {
         std::thread::scope(|scope| {
-            (0..THREADS).for_each(|thread| _ = scope.spawn(move || work(fixture.context, thread, rounds)))
+            (0..THREADS)
+                .for_each(|thread| _ = scope.spawn(move || work(fixture.context, thread, rounds)))
         });
         resident_kilobytes()
     };

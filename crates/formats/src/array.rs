@@ -27,7 +27,9 @@ impl Array {
         let needed = Self::byte_size(dtype, &shape)?;
         if needed != bytes.len() {
             let found = bytes.len();
-            return Err(Error::invalid(format!("{dtype}{shape:?} takes {needed} bytes, but there are {found}")));
+            return Err(Error::invalid(format!(
+                "{dtype}{shape:?} takes {needed} bytes, but there are {found}"
+            )));
         }
         Ok(Self { dtype, shape, bytes })
     }
@@ -36,7 +38,9 @@ impl Array {
     pub fn from_raw(dtype: DType, order: ByteOrder, mut bytes: Vec<u8>) -> Result<Self> {
         let (length, size) = (bytes.len(), dtype.size());
         if length % size != 0 {
-            return Err(Error::invalid(format!("{length} bytes are not a whole number of {dtype} values")));
+            return Err(Error::invalid(format!(
+                "{length} bytes are not a whole number of {dtype} values"
+            )));
         }
         if order == ByteOrder::Big {
             bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
@@ -47,7 +51,9 @@ impl Array {
     /// The bytes that such an array takes, if that is within the limit.
     pub fn byte_size(dtype: DType, shape: &[usize]) -> Result<usize> {
         limits::check("the number of axes", shape.len() as u128, MAX_AXES)?;
-        let size = shape.iter().fold(dtype.size() as u128, |size, &axis| size.saturating_mul(axis as u128));
+        let size = shape
+            .iter()
+            .fold(dtype.size() as u128, |size, &axis| size.saturating_mul(axis as u128));
         limits::check("the array's size in bytes", size, MAX_ARRAY_BYTES)
     }
 
@@ -99,7 +105,9 @@ impl Array {
         let mut bytes = Vec::new();
         limits::reserve(&mut bytes, Self::byte_size(dtype, &self.shape)?)?;
         for (index, number) in self.numbers().enumerate() {
-            dtype.encode(number, &mut bytes).map_err(|error| Error::invalid(format!("element {index}: {error}")))?;
+            dtype
+                .encode(number, &mut bytes)
+                .map_err(|error| Error::invalid(format!("element {index}: {error}")))?;
         }
         Ok(Self { dtype, shape: self.shape, bytes })
     }

@@ -37,12 +37,16 @@ impl Colormap {
     /// Paints a two-dimensional `field` as RGB samples, over `range` or else over its finite values.
     pub fn paint(self, field: &Array, range: Option<(f64, f64)>) -> Result<Array> {
         let &[height, width] = field.shape() else {
-            return Err(Error::invalid(format!("a colour map needs rows and columns, not {:?}", field.shape())));
+            return Err(Error::invalid(format!(
+                "a colour map needs rows and columns, not {:?}",
+                field.shape()
+            )));
         };
         let values = field.numbers().map(|number| number.to_f64());
         let (low, high) = range.unwrap_or_else(|| {
             let finite = values.clone().filter(|value| value.is_finite());
-            finite.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)))
+            finite
+                .fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)))
         });
         let span = if high == low { 1.0 } else { high - low };
         let table: [[u8; 3]; 256] = std::array::from_fn(|step| self.color(step as f64 / 255.0));
@@ -65,7 +69,10 @@ impl FromStr for Colormap {
             "inferno" => Ok(Self::Inferno),
             "diverging" => Ok(Self::Diverging),
             "grey" | "gray" => Ok(Self::Grey),
-            _ => Err(Error::invalid(format!("{} is not viridis, inferno, diverging or grey", quote(name)))),
+            _ => Err(Error::invalid(format!(
+                "{} is not viridis, inferno, diverging or grey",
+                quote(name)
+            ))),
         }
     }
 }

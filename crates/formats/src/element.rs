@@ -159,7 +159,8 @@ impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let known = |dtype: &Self| dtype.names().iter().any(|known| known.eq_ignore_ascii_case(name));
+        let known =
+            |dtype: &Self| dtype.names().iter().any(|known| known.eq_ignore_ascii_case(name));
         Self::ALL.into_iter().find(known).ok_or_else(|| {
             let all = Self::ALL.map(|dtype| dtype.names()[0]).join(", ");
             Error::invalid(format!("{} is not a type; the types are {all}", quote(name)))

@@ -104,6 +104,7 @@ impl std::error::Error for Error {}
 /// Quotes a piece of input for a message: short, and with no control characters.
 pub fn quote(text: &str) -> String {
     const LONGEST: usize = 60;
-    let shown: String = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let shown: String =
+        text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
     format!("`{shown}{}`", if text.chars().nth(LONGEST).is_some() { "..." } else { "" })
 }

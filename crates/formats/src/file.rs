@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use crate::picture::{self, Encoding};
-use crate::{Array, ByteOrder, Colormap, DType, Error, Picture, Result, csv, extension, input, npy, write_whole};
+use crate::{
+    Array, ByteOrder, Colormap, DType, Error, Picture, Result, csv, extension, input, npy,
+    write_whole,
+};
 
 /// The ways to store an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +49,9 @@ pub struct LoadOptions {
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
     let array = match options.format.unwrap_or_else(|| Format::of(path)) {
         Format::Npy => input::read_binary(path, npy::parse),
-        Format::Csv => csv::parse(&input::read_text(path)?, options.dtype.unwrap_or(DType::F64), &options.csv),
+        Format::Csv => {
+            csv::parse(&input::read_text(path)?, options.dtype.unwrap_or(DType::F64), &options.csv)
+        }
         Format::Picture(_) => Picture::read(path).map(|picture| picture.samples),
         // Taking a .npy file's header for values is never what was meant.
         Format::Raw => input::read_binary(path, |bytes| match options.dtype {
@@ -66,8 +71,12 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
 /// As a picture, `u8` and `u16` are samples; other types with two axes go through the default [`Colormap`], and floats
 /// with channels run from 0 to 1.
 pub fn save(path: &Path, array: &Array) -> Result<()> {
-    if path.extension().is_some_and(|last| last.eq_ignore_ascii_case("gz") || last.eq_ignore_ascii_case("npz")) {
-        return Err(Error::unsupported("writing an archive; use .npy, .csv, .png, .jpg or .bin").in_file(path));
+    if path
+        .extension()
+        .is_some_and(|last| last.eq_ignore_ascii_case("gz") || last.eq_ignore_ascii_case("npz"))
+    {
+        return Err(Error::unsupported("writing an archive; use .npy, .csv, .png, .jpg or .bin")
+            .in_file(path));
     }
     write_whole(path, |out| match Format::of(path) {
         Format::Npy => npy::write(out, array),
@@ -76,10 +85,21 @@ pub fn save(path: &Path, array: &Array) -> Result<()> {
         Format::Picture(encoding) => match (array.dtype(), array.shape().len()) {
             (DType::U8 | DType::U16, _) => picture::write_samples(out, array, None, encoding),
             (dtype, 3) if dtype.is_float() => {
-                let levels = array.numbers().map(|number| (number.to_f64() * 255.0).round() as u8).collect();
-                picture::write_samples(out, &Array::new(DType::U8, array.shape().to_vec(), levels)?, None, encoding)
+                let levels =
+                    array.numbers().map(|number| (number.to_f64() * 255.0).round() as u8).collect();
+                picture::write_samples(
+                    out,
+                    &Array::new(DType::U8, array.shape().to_vec(), levels)?,
+                    None,
+                    encoding,
+                )
             }
-            _ => picture::write_samples(out, &Colormap::default().paint(array, None)?, None, encoding),
+            _ => picture::write_samples(
+                out,
+                &Colormap::default().paint(array, None)?,
+                None,
+                encoding,
+            ),
         },
     })
 }

@@ -53,7 +53,9 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn decode_text(bytes: &[u8]) -> Result<String> {
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
-        return Err(Error::invalid("the file holds zero bytes, so it is not text; if it is UTF-16, save it as UTF-8"));
+        return Err(Error::invalid(
+            "the file holds zero bytes, so it is not text; if it is UTF-16, save it as UTF-8",
+        ));
     }
     if !text.contains('\r') {
         return Ok(text.into_owned());

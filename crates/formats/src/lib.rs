@@ -4,7 +4,10 @@
 //! [`limits`] and fails with an [`Error`] that names the file, the line and the cause. Every writer goes through
 //! [`WholeFile`], so no output is ever left half written.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 #![forbid(unsafe_code)]
 
 mod array;

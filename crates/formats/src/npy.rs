@@ -32,11 +32,17 @@ impl Header {
         let column_major = match value_of(&header, "fortran_order")? {
             value if value.starts_with("True") => true,
             value if value.starts_with("False") => false,
-            _ => return Err(Error::invalid("the header's `fortran_order` is neither True nor False")),
+            _ => {
+                return Err(Error::invalid(
+                    "the header's `fortran_order` is neither True nor False",
+                ));
+            }
         };
-        let (needed, found) = (Array::byte_size(dtype, &shape)? as u64, length.saturating_sub(start as u64));
+        let (needed, found) =
+            (Array::byte_size(dtype, &shape)? as u64, length.saturating_sub(start as u64));
         if found != needed {
-            let fault = if found < needed { "is cut short" } else { "has more data after the array" };
+            let fault =
+                if found < needed { "is cut short" } else { "has more data after the array" };
             return Err(Error::invalid(format!(
                 "the file {fault}: {dtype}{shape:?} takes {needed} bytes, not {found}"
             )));
@@ -47,7 +53,8 @@ impl Header {
 
 /// Parses a file's contents.
 pub fn parse(mut bytes: Vec<u8>) -> Result<Array> {
-    let Header { dtype, order, is_complex, start, shape, column_major } = Header::parse(&bytes, bytes.len() as u64)?;
+    let Header { dtype, order, is_complex, start, shape, column_major } =
+        Header::parse(&bytes, bytes.len() as u64)?;
     bytes.drain(..start);
     let axes = shape.len() - usize::from(is_complex);
     if column_major && axes > 1 && !bytes.is_empty() {
@@ -59,29 +66,43 @@ pub fn parse(mut bytes: Vec<u8>) -> Result<Array> {
 /// The header's text, and where the data starts.
 fn split_header(bytes: &[u8]) -> Result<(String, usize)> {
     if bytes.starts_with(b"PK") {
-        return Err(Error::unsupported("an .npz archive; unzip it, or save one array with numpy.save"));
+        return Err(Error::unsupported(
+            "an .npz archive; unzip it, or save one array with numpy.save",
+        ));
     }
     let (text, length) = match bytes.strip_prefix(MAGIC) {
-        None => return Err(Error::invalid("this is not a .npy file: it does not start with \\x93NUMPY")),
+        None => {
+            return Err(Error::invalid(
+                "this is not a .npy file: it does not start with \\x93NUMPY",
+            ));
+        }
         Some(&[1, _, a, b, ..]) => (10, usize::from(u16::from_le_bytes([a, b]))),
         Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        Some(&[major @ (0 | 4..), ..]) => return Err(Error::unsupported(format!(".npy version {major}"))),
+        Some(&[major @ (0 | 4..), ..]) => {
+            return Err(Error::unsupported(format!(".npy version {major}")));
+        }
         Some(_) => return Err(Error::invalid("the file ends inside its header")),
     };
-    let header = bytes[text..].get(..length).ok_or_else(|| Error::invalid("the file ends inside its header"))?;
+    let header = bytes[text..]
+        .get(..length)
+        .ok_or_else(|| Error::invalid("the file ends inside its header"))?;
     Ok((String::from_utf8_lossy(header).replace('"', "'"), text + length))
 }
 
 /// The header from the start of `key`'s value onwards.
 fn value_of<'a>(header: &'a str, key: &str) -> Result<&'a str> {
-    let value = header.split_once(&format!("'{key}'")).and_then(|(_, rest)| rest.trim_start().strip_prefix(':'));
+    let value = header
+        .split_once(&format!("'{key}'"))
+        .and_then(|(_, rest)| rest.trim_start().strip_prefix(':'));
     value.map(str::trim_start).ok_or_else(|| Error::invalid(format!("the header has no `{key}`")))
 }
 
 /// The type, its byte order, and whether two of it make a complex element.
 fn parse_descr(value: &str) -> Result<(DType, ByteOrder, bool)> {
     let Some((descr, _)) = value.strip_prefix('\'').and_then(|rest| rest.split_once('\'')) else {
-        return Err(Error::unsupported("an array of records; save one field, or view it as numpy.uint8"));
+        return Err(Error::unsupported(
+            "an array of records; save one field, or view it as numpy.uint8",
+        ));
     };
     let order = if descr.starts_with('>') { ByteOrder::Big } else { ByteOrder::Little };
     let (code, is_complex) = match descr.trim_start_matches(['<', '>', '|', '=']) {
@@ -90,8 +111,10 @@ fn parse_descr(value: &str) -> Result<(DType, ByteOrder, bool)> {
         "c16" => ("f8", true),
         code => (code, false),
     };
-    let dtype = DType::ALL.into_iter().find(|&dtype| type_code(dtype).is_some_and(|known| known == code));
-    let refusal = || Error::unsupported(format!("the NumPy type {}; convert it with astype", quote(descr)));
+    let dtype =
+        DType::ALL.into_iter().find(|&dtype| type_code(dtype).is_some_and(|known| known == code));
+    let refusal =
+        || Error::unsupported(format!("the NumPy type {}; convert it with astype", quote(descr)));
     Ok((dtype.ok_or_else(refusal)?, order, is_complex))
 }
 
@@ -106,16 +129,24 @@ fn type_code(dtype: DType) -> Option<String> {
 }
 
 fn parse_shape(value: &str) -> Result<Vec<usize>> {
-    let bad = || Error::invalid(format!("the header's shape {} is not a tuple of lengths", quote(value.trim_end())));
-    let (tuple, _) = value.strip_prefix('(').and_then(|rest| rest.split_once(')')).ok_or_else(bad)?;
+    let bad = || {
+        Error::invalid(format!(
+            "the header's shape {} is not a tuple of lengths",
+            quote(value.trim_end())
+        ))
+    };
+    let (tuple, _) =
+        value.strip_prefix('(').and_then(|rest| rest.split_once(')')).ok_or_else(bad)?;
     let axes = tuple.split(',').map(str::trim).filter(|axis| !axis.is_empty());
     // Python 2 wrote long integers with an L.
     axes.map(|axis| axis.trim_end_matches('L').parse().map_err(|_| bad())).collect()
 }
 
 fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Result<Vec<u8>> {
-    let strides: Vec<usize> =
-        shape.iter().scan(size, |stride, &axis| Some(std::mem::replace(stride, *stride * axis))).collect();
+    let strides: Vec<usize> = shape
+        .iter()
+        .scan(size, |stride, &axis| Some(std::mem::replace(stride, *stride * axis)))
+        .collect();
     let mut rows = limits::filled(0, bytes.len())?;
     let (mut index, mut from) = (vec![0; shape.len()], 0);
     for element in rows.chunks_exact_mut(size) {
@@ -135,7 +166,9 @@ fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Result<Vec<u8>> {
 
 /// Writes `array` in version 1. NumPy has no `bf16`, so that is widened to `f32`.
 pub fn write(out: &mut dyn Write, array: &Array) -> Result<()> {
-    let Some(code) = type_code(array.dtype()) else { return write(out, &array.clone().cast(DType::F32)?) };
+    let Some(code) = type_code(array.dtype()) else {
+        return write(out, &array.clone().cast(DType::F32)?);
+    };
     let shape: String = array.shape().iter().map(|axis| format!("{axis}, ")).collect();
     let header = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape}), }}");
     let before = MAGIC.len() + 4;

@@ -4,7 +4,9 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 
 use image::codecs::{jpeg::JpegEncoder, png};
-use image::{DynamicImage, ExtendedColorType as Color, ImageDecoder, ImageEncoder, ImageError, ImageReader};
+use image::{
+    DynamicImage, ExtendedColorType as Color, ImageDecoder, ImageEncoder, ImageError, ImageReader,
+};
 
 use crate::limits::{self, MAX_PIXELS};
 use crate::{Array, Cause, DType, Error, Result, extension, input};
@@ -47,9 +49,13 @@ pub struct Picture {
 impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         match error {
-            ImageError::IoError(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.into(),
+            ImageError::IoError(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => {
+                error.into()
+            }
             ImageError::IoError(_) => Self::invalid("the picture is cut short"),
-            ImageError::Unsupported(error) => Self::unsupported(format!("{error}; use PNG or JPEG")),
+            ImageError::Unsupported(error) => {
+                Self::unsupported(format!("{error}; use PNG or JPEG"))
+            }
             error => Self::invalid(error.to_string()),
         }
     }
@@ -63,7 +69,8 @@ impl Picture {
 
     /// Decodes a file's contents, expanding a palette and applying a camera's orientation.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let format = image::guess_format(bytes).map_err(|_| Error::invalid("this is not a PNG or JPEG picture"))?;
+        let format = image::guess_format(bytes)
+            .map_err(|_| Error::invalid("this is not a PNG or JPEG picture"))?;
         if format == image::ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
             return Err(Error::invalid("the picture is cut short"));
         }
@@ -84,7 +91,8 @@ impl Picture {
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
         let channels = image.color().channel_count();
-        let dtype = if image.color().bytes_per_pixel() == channels { DType::U8 } else { DType::U16 };
+        let dtype =
+            if image.color().bytes_per_pixel() == channels { DType::U8 } else { DType::U16 };
         let mut shape = vec![image.height() as usize, image.width() as usize];
         shape.extend((channels > 1).then_some(usize::from(channels)));
         Ok(Self { samples: Array::new(dtype, shape, image.into_bytes())?, profile })
@@ -106,7 +114,8 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     let mut rest = &bytes[2..];
     // Step over whole segments, as one of them may hold a thumbnail with markers of its own.
     while let [0xff, marker, high, low, ..] = *rest {
-        let length = if marker == 0xff { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
+        let length =
+            if marker == 0xff { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
         if marker == 0xda {
             break;
         }
@@ -119,7 +128,9 @@ fn size_of_samples(samples: &Array) -> Result<(usize, usize, usize)> {
     match *samples.shape() {
         [height @ (1..), width @ (1..)] => Ok((width, height, 1)),
         [height @ (1..), width @ (1..), channels @ 1..=4] => Ok((width, height, channels)),
-        ref shape => Err(Error::invalid(format!("a picture needs rows, columns and up to 4 channels, not {shape:?}"))),
+        ref shape => Err(Error::invalid(format!(
+            "a picture needs rows, columns and up to 4 channels, not {shape:?}"
+        ))),
     }
 }
 
@@ -129,7 +140,12 @@ pub(crate) fn write_samples(
     profile: Option<&[u8]>,
     encoding: Encoding,
 ) -> Result<()> {
-    fn encode(mut encoder: impl ImageEncoder, samples: &Array, profile: Option<&[u8]>, color: Color) -> Result<()> {
+    fn encode(
+        mut encoder: impl ImageEncoder,
+        samples: &Array,
+        profile: Option<&[u8]>,
+        color: Color,
+    ) -> Result<()> {
         if let Some(profile) = profile {
             encoder.set_icc_profile(profile.to_vec()).map_err(ImageError::Unsupported)?;
         }
@@ -142,16 +158,24 @@ pub(crate) fn write_samples(
     let color = match samples.dtype() {
         DType::U8 => [Color::L8, Color::La8, Color::Rgb8, Color::Rgba8][channels - 1],
         DType::U16 => [Color::L16, Color::La16, Color::Rgb16, Color::Rgba16][channels - 1],
-        other => return Err(Error::invalid(format!("a picture's samples are u8 or u16, not {other}"))),
+        other => {
+            return Err(Error::invalid(format!("a picture's samples are u8 or u16, not {other}")));
+        }
     };
     match encoding {
         Encoding::Png => {
-            let encoder = png::PngEncoder::new_with_quality(out, png::CompressionType::Fast, png::FilterType::Adaptive);
+            let encoder = png::PngEncoder::new_with_quality(
+                out,
+                png::CompressionType::Fast,
+                png::FilterType::Adaptive,
+            );
             encode(encoder, samples, profile, color)
         }
         Encoding::Jpeg { quality } if matches!(color, Color::L8 | Color::Rgb8) => {
             encode(JpegEncoder::new_with_quality(out, quality), samples, profile, color)
         }
-        Encoding::Jpeg { .. } => Err(Error::invalid("JPEG holds neither alpha nor 16 bits; write a PNG instead")),
+        Encoding::Jpeg { .. } => {
+            Err(Error::invalid("JPEG holds neither alpha nor 16 bits; write a PNG instead"))
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use softwarp_formats::csv::{self, Decimal, Options};
 use softwarp_formats::picture::Encoding;
-use softwarp_formats::{Array, DType, Error, LoadOptions, Picture, decode_text, load, npy, save, write_whole};
+use softwarp_formats::{
+    Array, DType, Error, LoadOptions, Picture, decode_text, load, npy, save, write_whole,
+};
 
 fn values(array: &Array) -> Vec<f64> {
     array.numbers().map(|number| number.to_f64()).collect()
@@ -27,8 +29,13 @@ fn tables_in_every_dress_give_the_same_values() {
         ",0,1\n0,1.5,-2\n1,1234.25,4\n",
         "\"first\nname\",b\n1.5, -2\n1234.25, 4\n",
     ] {
-        let array = table(text, &Options::default()).unwrap_or_else(|error| panic!("{text:?}: {error}"));
-        assert_eq!((array.shape(), values(&array)), (&[2, 2][..], vec![1.5, -2.0, 1234.25, 4.0]), "{text:?}");
+        let array =
+            table(text, &Options::default()).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        assert_eq!(
+            (array.shape(), values(&array)),
+            (&[2, 2][..], vec![1.5, -2.0, 1234.25, 4.0]),
+            "{text:?}"
+        );
     }
 }
 
@@ -62,16 +69,20 @@ fn options_settle_the_doubt() {
     assert_eq!(values(&table("value\n1,5\n2,250\n", &comma).unwrap()), [1.5, 2.25]);
     for column in ["Mass", "mass", "2"] {
         let options = Options { column: Some(column.into()), ..Options::default() };
-        assert_eq!(values(&table("name,Mass,note\n\"a, b\",3,\nc,4,fine\n", &options).unwrap()), [3.0, 4.0]);
+        assert_eq!(
+            values(&table("name,Mass,note\n\"a, b\",3,\nc,4,fine\n", &options).unwrap()),
+            [3.0, 4.0]
+        );
     }
 }
 
 #[test]
 fn a_chosen_column_neither_loses_a_row_nor_counts_a_total() {
     let options = Options { column: Some("mass".into()), ..Options::default() };
-    for (text, expected) in
-        [("name,mass\na,\nb,2\n", "line 2: this row ends"), ("name,mass\na,2\nTotal,2\n", "line 3: the row `Total`")]
-    {
+    for (text, expected) in [
+        ("name,mass\na,\nb,2\n", "line 2: this row ends"),
+        ("name,mass\na,2\nTotal,2\n", "line 3: the row `Total`"),
+    ] {
         let message = table(text, &options).unwrap_err().to_string();
         assert!(message.contains(expected), "{text:?}: {message}");
     }
@@ -82,7 +93,9 @@ fn integers_are_exact_or_refused() {
     let parse = |text, dtype| csv::parse(text, dtype, &Options::default());
     assert_eq!(parse("18446744073709551615", DType::U64).unwrap().bytes(), [255; 8]);
     assert_eq!(parse("-128\n2.0", DType::I8).unwrap().bytes(), [128, 2]);
-    for (text, dtype) in [("256", DType::U8), ("-1", DType::U32), ("1.5", DType::I32), ("1e39", DType::F32)] {
+    for (text, dtype) in
+        [("256", DType::U8), ("-1", DType::U32), ("1.5", DType::I32), ("1e39", DType::F32)]
+    {
         assert!(parse(text, dtype).unwrap_err().to_string().contains("does not fit"), "{text}");
     }
 }
@@ -93,14 +106,18 @@ fn npy_file(header: &str, data: &[u8]) -> Vec<u8> {
 
 #[test]
 fn npy_in_fortran_order_and_big_endian() {
-    let data: Vec<u8> = [1i16, 4, 2, 5, 3, -6].iter().flat_map(|value| value.to_be_bytes()).collect();
+    let data: Vec<u8> =
+        [1i16, 4, 2, 5, 3, -6].iter().flat_map(|value| value.to_be_bytes()).collect();
     let file = npy_file("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n", &data);
     let array = npy::parse(file.clone()).unwrap();
     assert_eq!((array.shape(), values(&array)), (&[2, 3][..], vec![1.0, 2.0, 3.0, 4.0, 5.0, -6.0]));
     for length in 0..file.len() {
         assert!(npy::parse(file[..length].to_vec()).is_err());
     }
-    let huge = npy_file("{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296), }", &[]);
+    let huge = npy_file(
+        "{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296), }",
+        &[],
+    );
     assert!(npy::parse(huge).unwrap_err().to_string().contains("over the limit"));
 }
 
@@ -122,7 +139,9 @@ fn every_format_reads_back_what_it_wrote() {
 
 #[test]
 fn a_picture_that_is_cut_short_is_an_error() {
-    let samples = Array::new(DType::U8, vec![40, 40], (0..1600u32).map(|n| (n * n % 251) as u8).collect()).unwrap();
+    let samples =
+        Array::new(DType::U8, vec![40, 40], (0..1600u32).map(|n| (n * n % 251) as u8).collect())
+            .unwrap();
     for encoding in [Encoding::Png, Encoding::Jpeg { quality: 90 }] {
         let mut bytes = Vec::new();
         Picture { samples: samples.clone(), profile: None }.write(&mut bytes, encoding).unwrap();

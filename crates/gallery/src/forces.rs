@@ -89,24 +89,36 @@ pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -
     progress.advance(1, Some(2), "stages");
 
     let length = reach.log2().ceil().exp2();
-    let strongest = atoms.iter().map(|atom| system.coulomb_constant * atom.charge * atom.charge / length);
-    let energy =
-        system.coefficients.iter().map(|pair| pair.epsilon.abs()).chain(strongest).fold(f64::MIN_POSITIVE, f64::max);
+    let strongest =
+        atoms.iter().map(|atom| system.coulomb_constant * atom.charge * atom.charge / length);
+    let energy = system
+        .coefficients
+        .iter()
+        .map(|pair| pair.epsilon.abs())
+        .chain(strongest)
+        .fold(f64::MIN_POSITIVE, f64::max);
     let units = Units { length, energy };
-    let unit_charge =
-        if coulomb_cutoff > 0.0 { (system.coulomb_constant / length).sqrt() / energy.sqrt() } else { 0.0 };
+    let unit_charge = if coulomb_cutoff > 0.0 {
+        (system.coulomb_constant / length).sqrt() / energy.sqrt()
+    } else {
+        0.0
+    };
 
     let device = &target.device;
     let sites = device.upload(&lists.sites.map(|site| {
         let [x, y, z] = site.position.map(|x| (x / length / QUANTUM).round() as i128 as i32);
         [x, y, z, atoms[site.atom as usize].kind as i32]
     })?)?;
-    let charges = device.upload(&lists.sites.map(|site| (atoms[site.atom as usize].charge * unit_charge) as f32)?)?;
-    let (pairs, shifts): (Vec<Pair>, Vec<f32>) = system.coefficients.iter().map(|pair| units.pair(pair)).unzip();
+    let charges = device.upload(
+        &lists.sites.map(|site| (atoms[site.atom as usize].charge * unit_charge) as f32)?,
+    )?;
+    let (pairs, shifts): (Vec<Pair>, Vec<f32>) =
+        system.coefficients.iter().map(|pair| units.pair(pair)).unzip();
     let (pairs, shifts) = (device.upload(&pairs)?, device.upload(&shifts)?);
     let [lj, coulomb] = system.special;
     let bonded = device.upload(
-        &[[1.0; 2], [lj[0], coulomb[0]], [lj[1], coulomb[1]], [lj[2], coulomb[2]]].map(|w| w.map(|w| w as f32)),
+        &[[1.0; 2], [lj[0], coulomb[0]], [lj[1], coulomb[1]], [lj[2], coulomb[2]]]
+            .map(|w| w.map(|w| w as f32)),
     )?;
     let results = device.zeros::<[f32; 11]>(atoms.len())?;
 
@@ -156,14 +168,22 @@ impl Forces {
         let cell = &system.data.cell;
         let (tilted, [xy, xz, yz]) = (cell.tilt != [0.0; 3], cell.tilt);
         writeln!(out, "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n{}", self.atoms.len())?;
-        writeln!(out, "ITEM: BOX BOUNDS {}{}", if tilted { "xy xz yz " } else { "" }, system.boundary.join(" "))?;
+        writeln!(
+            out,
+            "ITEM: BOX BOUNDS {}{}",
+            if tilted { "xy xz yz " } else { "" },
+            system.boundary.join(" ")
+        )?;
         // A tilted box is given by the upright one around it.
         for (axis, corners) in [[xy, xz, xy + xz], [yz; 3], [0.0; 3]].into_iter().enumerate() {
-            let (below, above) = (corners.into_iter().fold(0.0, f64::min), corners.into_iter().fold(0.0, f64::max));
+            let (below, above) =
+                (corners.into_iter().fold(0.0, f64::min), corners.into_iter().fold(0.0, f64::max));
             let tilt = if tilted { format!(" {:e}", cell.tilt[axis]) } else { String::new() };
             writeln!(out, "{:e} {:e}{tilt}", cell.low[axis] + below, cell.high[axis] + above)?;
         }
         writeln!(out, "ITEM: ATOMS id fx fy fz")?;
-        self.atoms.iter().try_for_each(|(id, [x, y, z])| writeln!(out, "{id} {x:.8e} {y:.8e} {z:.8e}"))
+        self.atoms
+            .iter()
+            .try_for_each(|(id, [x, y, z])| writeln!(out, "{id} {x:.8e} {y:.8e} {z:.8e}"))
     }
 }

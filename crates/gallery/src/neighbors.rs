@@ -25,17 +25,24 @@ pub struct Pair {
 /// Finds each pair once, in the order of the ids. In a small box two particles may meet through several images.
 ///
 /// Every cutoff is widened by `skin`. A bonded pair is left out if both of its special weights are zero.
-pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Progress) -> Result<Vec<Pair>> {
+pub fn find(
+    target: &Target,
+    system: &System,
+    skin: f64,
+    progress: &mut dyn Progress,
+) -> Result<Vec<Pair>> {
     let (device, atoms, types) = (&target.device, &system.data.atoms, system.data.types);
     let ellipsoid = system.ellipsoid_types()?;
     let forms: Vec<i32> = (0..types * types)
         .map(|pair| i32::from(ellipsoid[pair / types]) + i32::from(ellipsoid[pair % types]))
         .collect();
-    let cutoffs = system.coefficients.iter().map(|pair| pair.cutoff.max(system.pair.coulomb_cutoff) + skin);
+    let cutoffs =
+        system.coefficients.iter().map(|pair| pair.cutoff.max(system.pair.coulomb_cutoff) + skin);
     let reach = cutoffs.clone().fold(0.0, f64::max);
     // The Ewald sum needs its bonded pairs, to take them out again.
     let is_excluded = |bonds: &usize| {
-        system.pair.coulomb_cutoff == 0.0 && system.special.iter().all(|weights| weights[bonds - 1] == 0.0)
+        system.pair.coulomb_cutoff == 0.0
+            && system.special.iter().all(|weights| weights[bonds - 1] == 0.0)
     };
     let excluded: u32 = (1..=3).filter(is_excluded).map(|bonds| 1 << bonds).sum();
 
@@ -43,9 +50,12 @@ pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Prog
     let lists = Lists::build(target, system, if reach > 0.0 { reach } else { 1.0 })?;
     let (sites, [x, y, z], starts) = (&lists.sites, &lists.coordinates, lists.starts.to_vec()?);
     let site_types = device.upload(&sites.map(|site| atoms[site.atom as usize].kind as i32)?)?;
-    let (cut_squared, form_table) =
-        (device.upload(&cutoffs.map(|cutoff| cutoff * cutoff).collect::<Vec<_>>())?, device.upload(&forms)?);
-    let (kept, counts) = (device.zeros::<u32>(lists.entries.len())?, device.zeros::<i32>(atoms.len())?);
+    let (cut_squared, form_table) = (
+        device.upload(&cutoffs.map(|cutoff| cutoff * cutoff).collect::<Vec<_>>())?,
+        device.upload(&forms)?,
+    );
+    let (kept, counts) =
+        (device.zeros::<u32>(lists.entries.len())?, device.zeros::<i32>(atoms.len())?);
     let select = lists.module.kernel("neighbors_select")?;
 
     let id = |atom: u32| atoms[atom as usize].id;
@@ -80,10 +90,15 @@ pub fn find(target: &Target, system: &System, skin: f64, progress: &mut dyn Prog
         )?;
         let (kept, counts) = (kept.to_vec()?, counts.to_vec()?);
         for &slot in &by_id {
-            let (own, list) = (sites.own[slot] as usize, &kept[starts[slot] as usize..][..counts[slot] as usize]);
+            let (own, list) =
+                (sites.own[slot] as usize, &kept[starts[slot] as usize..][..counts[slot] as usize]);
             let (first, done) = (&sites.all[own], pairs.len());
             limits::reserve(&mut pairs, list.len())?;
-            for site in list.iter().map(|&site| site as usize).filter(|&site| site_ids[site] >= site_ids[own]) {
+            for site in list
+                .iter()
+                .map(|&site| site as usize)
+                .filter(|&site| site_ids[site] >= site_ids[own])
+            {
                 let second = &sites.all[site];
                 let [x, y, z] = [0, 1, 2].map(|axis| second.position[axis] - first.position[axis]);
                 // Of an atom's own images, which come in opposite pairs, take the upper one.

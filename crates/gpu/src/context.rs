@@ -26,7 +26,8 @@ impl Context {
             driver.cuCtxCreate_v2(&mut handle, 0, device)?;
             driver.cuCtxPopCurrent_v2(&mut Handle::default())?;
         }
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let name =
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
         Ok(Arc::new(Self { driver, handle, name }))
     }
 
@@ -77,7 +78,9 @@ impl Context {
     /// Copies from the device, after all earlier work.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the driver writes exactly the slice, and checks the device range itself.
-        self.enter(|driver| unsafe { driver.cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, bytes.len()) })
+        self.enter(|driver| unsafe {
+            driver.cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, bytes.len())
+        })
     }
 
     /// Copies within the device, after all earlier work.

@@ -6,7 +6,9 @@ use std::ptr;
 
 use libloading::Library;
 
-use crate::texture::{ArrayDescriptor, Copy3d, PitchedDescriptor, ResourceDescriptor, TextureDescriptor};
+use crate::texture::{
+    ArrayDescriptor, Copy3d, PitchedDescriptor, ResourceDescriptor, TextureDescriptor,
+};
 use crate::{Error, Result};
 
 /// One of the driver's opaque handles. The driver lets any thread use them.
@@ -148,10 +150,19 @@ impl Driver {
             // SAFETY: on success the driver stores the address of a static C string.
             unsafe {
                 let known = function(code, &mut text) == 0 && !text.is_null();
-                if known { CStr::from_ptr(text).to_string_lossy().into_owned() } else { format!("error {code}") }
+                if known {
+                    CStr::from_ptr(text).to_string_lossy().into_owned()
+                } else {
+                    format!("error {code}")
+                }
             }
         };
-        Err(Error::Call { call, code, name: describe(self.error_name), detail: describe(self.error_string) })
+        Err(Error::Call {
+            call,
+            code,
+            name: describe(self.error_name),
+            detail: describe(self.error_string),
+        })
     }
 }
 

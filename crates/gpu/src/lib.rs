@@ -2,7 +2,10 @@
 //!
 //! Nothing links against the driver, so a machine without one builds and runs everything else.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod context;
 mod driver;

@@ -29,7 +29,13 @@ impl Module {
         let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
         // SAFETY: the image ends in a zero, and the options describe `log`, which outlives the call.
         let mut loaded = context.enter(|driver| unsafe {
-            driver.cuModuleLoadDataEx(&mut handle, image.as_ptr(), 2, keys.as_ptr(), values.as_mut_ptr())
+            driver.cuModuleLoadDataEx(
+                &mut handle,
+                image.as_ptr(),
+                2,
+                keys.as_ptr(),
+                values.as_mut_ptr(),
+            )
         });
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         if let Err(Error::Call { detail, .. }) = &mut loaded
@@ -44,7 +50,9 @@ impl Module {
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Function> {
         let (name, mut handle) = (c_string(name)?, Handle::default());
         // SAFETY: the module is alive and the name ends in a zero.
-        self.context.enter(|driver| unsafe { driver.cuModuleGetFunction(&mut handle, self.handle, name.as_ptr()) })?;
+        self.context.enter(|driver| unsafe {
+            driver.cuModuleGetFunction(&mut handle, self.handle, name.as_ptr())
+        })?;
         Ok(Function { module: self.clone(), handle })
     }
 
@@ -62,7 +70,9 @@ impl Module {
     pub fn bind_texture(&self, name: &str, texture: &Texture) -> Result<()> {
         let (name, mut reference) = (c_string(name)?, Handle::default());
         // SAFETY: the module is alive and the name ends in a zero.
-        self.context.enter(|driver| unsafe { driver.cuModuleGetTexRef(&mut reference, self.handle, name.as_ptr()) })?;
+        self.context.enter(|driver| unsafe {
+            driver.cuModuleGetTexRef(&mut reference, self.handle, name.as_ptr())
+        })?;
         texture.bind(reference)
     }
 }
@@ -98,21 +108,54 @@ impl Function {
     ///
     /// # Safety
     /// `arguments` must have the number and sizes of the kernel's parameters, as the driver reads that much.
-    pub unsafe fn launch(&self, stream: Option<&Stream>, shape: Shape, arguments: &[&[u8]]) -> Result<()> {
-        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, cooperative } = shape;
+    pub unsafe fn launch(
+        &self,
+        stream: Option<&Stream>,
+        shape: Shape,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
+        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, cooperative } =
+            shape;
         let stream = stream.map_or(Handle::default(), |stream| stream.handle);
         let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
         // SAFETY: the handles are alive, and the caller vouches for the arguments.
         self.module.context.enter(|driver| unsafe {
             // Past 48 kB in all, a kernel must ask. Its static share is not known here, so it always asks.
             if shared > 0 {
-                driver.cuFuncSetAttribute(self.handle, MAX_DYNAMIC_SHARED, shared.min(i32::MAX as u32) as i32)?;
+                driver.cuFuncSetAttribute(
+                    self.handle,
+                    MAX_DYNAMIC_SHARED,
+                    shared.min(i32::MAX as u32) as i32,
+                )?;
             }
             let arguments = pointers.as_ptr();
             if cooperative {
-                driver.cuLaunchCooperativeKernel(self.handle, gx, gy, gz, bx, by, bz, shared, stream, arguments)
+                driver.cuLaunchCooperativeKernel(
+                    self.handle,
+                    gx,
+                    gy,
+                    gz,
+                    bx,
+                    by,
+                    bz,
+                    shared,
+                    stream,
+                    arguments,
+                )
             } else {
-                driver.cuLaunchKernel(self.handle, gx, gy, gz, bx, by, bz, shared, stream, arguments, ptr::null())
+                driver.cuLaunchKernel(
+                    self.handle,
+                    gx,
+                    gy,
+                    gz,
+                    bx,
+                    by,
+                    bz,
+                    shared,
+                    stream,
+                    arguments,
+                    ptr::null(),
+                )
             }
         })
     }

@@ -68,7 +68,8 @@ pub(crate) struct Copy3d {
     extent: [usize; 3],
 }
 
-const _: () = assert!(size_of::<ResourceDescriptor>() == 144 && size_of::<TextureDescriptor>() == 104);
+const _: () =
+    assert!(size_of::<ResourceDescriptor>() == 144 && size_of::<TextureDescriptor>() == 104);
 const _: () = assert!(size_of::<Copy3d>() == 200);
 
 /// The shape of a texture's data.
@@ -120,30 +121,49 @@ impl Texture {
     /// Makes a texture over a new array, which [`Texture::write`] fills.
     pub fn with_array(context: &Arc<Context>, layout: Layout, sampler: Sampler) -> Result<Self> {
         let Layout { format, channels, size, .. } = layout;
-        let (mut array, descriptor) = (Handle::default(), ArrayDescriptor { size, format, channels, flags: 0 });
+        let (mut array, descriptor) =
+            (Handle::default(), ArrayDescriptor { size, format, channels, flags: 0 });
         // SAFETY: both pointers are to locals.
         context.enter(|driver| unsafe { driver.cuArray3DCreate_v2(&mut array, &descriptor) })?;
         Self::create(context, layout, sampler, Source::Array(array))
     }
 
     /// Makes a 1D or 2D texture over device memory with packed rows.
-    pub fn over_memory(context: &Arc<Context>, layout: Layout, sampler: Sampler, address: u64) -> Result<Self> {
+    pub fn over_memory(
+        context: &Arc<Context>,
+        layout: Layout,
+        sampler: Sampler,
+        address: u64,
+    ) -> Result<Self> {
         Self::create(context, layout, sampler, Source::Linear(address))
     }
 
-    fn create(context: &Arc<Context>, layout: Layout, sampler: Sampler, source: Source) -> Result<Self> {
+    fn create(
+        context: &Arc<Context>,
+        layout: Layout,
+        sampler: Sampler,
+        source: Source,
+    ) -> Result<Self> {
         let mut texture = Self { context: context.clone(), layout, sampler, source, object: 0 };
         let Layout { format, channels, size: [width, height, _], .. } = layout;
         let resource = match source {
-            Source::Array(array) => ResourceDescriptor { kind: 0, source: array.0 as u64, ..Default::default() },
+            Source::Array(array) => {
+                ResourceDescriptor { kind: 0, source: array.0 as u64, ..Default::default() }
+            }
             Source::Linear(source) => {
                 let row = layout.row_bytes();
-                let (kind, sizes) = if height == 0 { (2, [row, 0, 0]) } else { (3, [width, height, row]) };
+                let (kind, sizes) =
+                    if height == 0 { (2, [row, 0, 0]) } else { (3, [width, height, row]) };
                 ResourceDescriptor { kind, source, format, channels, sizes, ..Default::default() }
             }
         };
         let Sampler { address_mode, filter, flags } = sampler;
-        let sampler = TextureDescriptor { address_modes: [address_mode; 3], filter, flags, ..Default::default() };
+        let sampler = TextureDescriptor {
+            address_modes: [address_mode; 3],
+            filter,
+            flags,
+            ..Default::default()
+        };
         // SAFETY: the descriptors are locals with the driver's layout.
         context.enter(|driver| unsafe {
             driver.cuTexObjectCreate(&mut texture.object, &resource, &sampler, ptr::null())
@@ -158,8 +178,11 @@ impl Texture {
 
     /// Replaces all texels, from packed rows.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        let extent = [self.layout.row_bytes(), self.layout.size[1].max(1), self.layout.size[2].max(1)];
-        if extent.iter().try_fold(1usize, |total, &side| total.checked_mul(side)) != Some(bytes.len()) {
+        let extent =
+            [self.layout.row_bytes(), self.layout.size[1].max(1), self.layout.size[2].max(1)];
+        if extent.iter().try_fold(1usize, |total, &side| total.checked_mul(side))
+            != Some(bytes.len())
+        {
             return Err(Error::Invalid("the data does not have the texture's size"));
         }
         let array = match self.source {
@@ -168,7 +191,8 @@ impl Texture {
         };
         let (host, pitch, height) = (bytes.as_ptr() as usize, extent[0], extent[1]);
         let from = CopySide { memory_type: 1, host, pitch, height, ..Default::default() };
-        let copy = Copy3d { from, to: CopySide { memory_type: 3, array, ..Default::default() }, extent };
+        let copy =
+            Copy3d { from, to: CopySide { memory_type: 3, array, ..Default::default() }, extent };
         // SAFETY: the extent covers exactly the slice, as checked above.
         self.context.enter(|driver| unsafe { driver.cuMemcpy3D_v2(&copy) })
     }
@@ -181,7 +205,9 @@ impl Texture {
         self.context.enter(|driver| unsafe {
             driver.cuTexRefSetFormat(reference, format, channels as i32)?;
             match self.source {
-                Source::Array(array) => driver.cuTexRefSetArray(reference, array, OVERRIDE_FORMAT)?,
+                Source::Array(array) => {
+                    driver.cuTexRefSetArray(reference, array, OVERRIDE_FORMAT)?
+                }
                 Source::Linear(address) if height == 0 => {
                     driver.cuTexRefSetAddress_v2(&mut 0, reference, address, row)?
                 }

@@ -3,7 +3,10 @@
 //! `code` decodes a kernel into handlers, `step` has those handlers, and `run` schedules the lanes and warps of a block.
 //! An [`Observer`] can watch it all.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod code;
 mod observe;
@@ -38,7 +41,10 @@ impl Interpreter {
 
     /// Decodes a kernel for observers that have this interest in each operation.
     pub fn for_observers(kernel: &Kernel, simd: Simd, interest: &dyn Fn(Op) -> Interest) -> Self {
-        Self { code: Arc::new(Code::new(kernel, Level::at_most(simd), interest)), liveness: Arc::default() }
+        Self {
+            code: Arc::new(Code::new(kernel, Level::at_most(simd), interest)),
+            liveness: Arc::default(),
+        }
     }
 
     /// The kernel.
@@ -47,7 +53,12 @@ impl Interpreter {
     }
 
     /// Runs a block from its start, in sight of an observer.
-    pub fn run_observed(&self, launch: &Launch, block: &mut Block, observer: Box<dyn Observer>) -> Outcome {
+    pub fn run_observed(
+        &self,
+        launch: &Launch,
+        block: &mut Block,
+        observer: Box<dyn Observer>,
+    ) -> Outcome {
         run::start(&self.code, launch, block, Some(observer))
     }
 

@@ -72,7 +72,12 @@ impl File {
             self.lanes.resize(start + self.frame, Lanes::ZERO);
         }
         let common = self.lanes.as_mut_ptr();
-        Registers { bases: [common.wrapping_add(start).cast(), common.cast::<u8>().wrapping_sub(COMMON as usize)] }
+        Registers {
+            bases: [
+                common.wrapping_add(start).cast(),
+                common.cast::<u8>().wrapping_sub(COMMON as usize),
+            ],
+        }
     }
 
     /// The contents of the first `frames` frames.

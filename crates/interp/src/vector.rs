@@ -35,12 +35,17 @@ pub(crate) trait Vectors: Sized {
     /// The lanes that equal the start of their half of the warp plus `stride` for each lane below them in it.
     #[inline(always)]
     fn follow32(lanes: &[u32; WARP], starts: [u32; 2], stride: u32) -> Mask {
-        Self::mask(|lane| lanes[lane] == starts[lane / HALF].wrapping_add(stride * (lane % HALF) as u32))
+        Self::mask(|lane| {
+            lanes[lane] == starts[lane / HALF].wrapping_add(stride * (lane % HALF) as u32)
+        })
     }
 
     #[inline(always)]
     fn follow64(lanes: &[u64; WARP], starts: [u64; 2], stride: u32) -> Mask {
-        Self::mask(|lane| lanes[lane] == starts[lane / HALF].wrapping_add(u64::from(stride) * (lane % HALF) as u64))
+        Self::mask(|lane| {
+            lanes[lane]
+                == starts[lane / HALF].wrapping_add(u64::from(stride) * (lane % HALF) as u64)
+        })
     }
 
     /// The lanes in which `test` holds.
@@ -227,7 +232,9 @@ mod x86 {
     }
 
     #[inline(never)]
-    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
+    #[target_feature(
+        enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
+    )]
     pub(super) fn with_avx512<A: Action>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
         A::run::<Avx512>(core, inst, pc)
     }
@@ -254,8 +261,14 @@ mod x86 {
             // SAFETY: the arrays have one size and take any bits, and every x86-64 has SSE2.
             unsafe {
                 let [a, b, c, d, e, f, g, h] = transmute::<[u32; WARP], [__m128i; 8]>(*lanes);
-                let low = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d)));
-                let high = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(e, f), _mm_packs_epi32(g, h)));
+                let low = _mm_movemask_epi8(_mm_packs_epi16(
+                    _mm_packs_epi32(a, b),
+                    _mm_packs_epi32(c, d),
+                ));
+                let high = _mm_movemask_epi8(_mm_packs_epi16(
+                    _mm_packs_epi32(e, f),
+                    _mm_packs_epi32(g, h),
+                ));
                 low as u32 | (high as u32) << 16
             }
         }
@@ -280,8 +293,12 @@ mod x86 {
                         _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
                         _mm256_set1_epi32(index as i32 % 2 * 8),
                     );
-                    let start = _mm256_sub_epi32(*vector, _mm256_mullo_epi32(below, _mm256_set1_epi32(stride as i32)));
-                    *vector = _mm256_cmpeq_epi32(start, _mm256_set1_epi32(starts[index / 2] as i32));
+                    let start = _mm256_sub_epi32(
+                        *vector,
+                        _mm256_mullo_epi32(below, _mm256_set1_epi32(stride as i32)),
+                    );
+                    *vector =
+                        _mm256_cmpeq_epi32(start, _mm256_set1_epi32(starts[index / 2] as i32));
                 }
                 Self::signs(&transmute::<[__m256i; 4], [u32; WARP]>(vectors))
             }
@@ -292,7 +309,9 @@ mod x86 {
             let mut mask = 0;
             // SAFETY: as in `signs`.
             unsafe {
-                for (index, vector) in transmute::<[u64; WARP], [__m256i; 8]>(*lanes).into_iter().enumerate() {
+                for (index, vector) in
+                    transmute::<[u64; WARP], [__m256i; 8]>(*lanes).into_iter().enumerate()
+                {
                     let (first, stride) = (index as i64 % 4 * 4, i64::from(stride));
                     let below = _mm256_setr_epi64x(
                         first * stride,
@@ -316,8 +335,10 @@ mod x86 {
             unsafe {
                 let [a, b, c, d] = transmute::<[u32; WARP], [__m256i; 4]>(*lanes);
                 let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
-                _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
-                    as u32
+                _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(
+                    bytes,
+                    _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7),
+                )) as u32
             }
         }
 
@@ -326,16 +347,29 @@ mod x86 {
             by_vectors!(u32 as [__m256; 4], |index, a, b| {
                 let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
                 let to_sign = _mm256_sub_epi32(to_sign, _mm256_set1_epi32(8 * index as i32));
-                _mm256_blendv_ps(b, a, _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), to_sign)))
+                _mm256_blendv_ps(
+                    b,
+                    a,
+                    _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), to_sign)),
+                )
             })
         }
 
         #[inline(always)]
         fn select64(mask: Mask, a: &[u64; WARP], b: &[u64; WARP]) -> [u64; WARP] {
             by_vectors!(u64 as [__m256d; 8], |index, a, b| {
-                let to_sign =
-                    _mm256_sub_epi64(_mm256_setr_epi64x(63, 62, 61, 60), _mm256_set1_epi64x(4 * index as i64));
-                _mm256_blendv_pd(b, a, _mm256_castsi256_pd(_mm256_sllv_epi64(_mm256_set1_epi64x(mask.into()), to_sign)))
+                let to_sign = _mm256_sub_epi64(
+                    _mm256_setr_epi64x(63, 62, 61, 60),
+                    _mm256_set1_epi64x(4 * index as i64),
+                );
+                _mm256_blendv_pd(
+                    b,
+                    a,
+                    _mm256_castsi256_pd(_mm256_sllv_epi64(
+                        _mm256_set1_epi64x(mask.into()),
+                        to_sign,
+                    )),
+                )
             })
         }
     }
@@ -370,12 +404,20 @@ mod x86 {
 
         #[inline(always)]
         fn select32(mask: Mask, a: &[u32; WARP], b: &[u32; WARP]) -> [u32; WARP] {
-            by_vectors!(u32 as [__m512i; 2], |index, a, b| _mm512_mask_blend_epi32((mask >> (16 * index)) as u16, b, a))
+            by_vectors!(u32 as [__m512i; 2], |index, a, b| _mm512_mask_blend_epi32(
+                (mask >> (16 * index)) as u16,
+                b,
+                a
+            ))
         }
 
         #[inline(always)]
         fn select64(mask: Mask, a: &[u64; WARP], b: &[u64; WARP]) -> [u64; WARP] {
-            by_vectors!(u64 as [__m512i; 4], |index, a, b| _mm512_mask_blend_epi64((mask >> (8 * index)) as u8, b, a))
+            by_vectors!(u64 as [__m512i; 4], |index, a, b| _mm512_mask_blend_epi64(
+                (mask >> (8 * index)) as u8,
+                b,
+                a
+            ))
         }
     }
 }

@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use softwarp_interp::{Interpreter, WarpState};
 use softwarp_ir::{self as ir, *};
-use softwarp_machine::{Block, Engine, FULL, FaultKind, Lanes, Launch, Memory, Outcome, Pool, Purpose, Simd};
+use softwarp_machine::{
+    Block, Engine, FULL, FaultKind, Lanes, Launch, Memory, Outcome, Pool, Purpose, Simd,
+};
 
 const WORDS: usize = 256;
 
 /// Builds a kernel with 1 kB of shared memory from `body`, which gets `%tid.x`.
 fn kernel(body: impl FnOnce(&mut Builder, Value)) -> Kernel {
-    let mut info = Info { name: "test".into(), param_size: 8, shared_size: 1024, target: 80, ..Info::default() };
+    let mut info = Info {
+        name: "test".into(),
+        param_size: 8,
+        shared_size: 1024,
+        target: 80,
+        ..Info::default()
+    };
     let mut b = Builder::new(info.locations.places.push(Location::default()));
     let thread = b.special(Special::Thread(0));
     body(&mut b, thread);
@@ -81,16 +89,21 @@ fn lanes_keep_their_values_when_they_leave_a_loop_and_meet_after_it() {
         b.set(y, one);
         until(b, |b| {
             let (old_x, old_y, turn) = (b.get(x), b.get(y), b.get(turns));
-            let (sum, next) = (b.binary(Binary::Add, old_x, old_y), b.binary(Binary::Add, turn, one));
-            [(x, old_y), (y, sum), (turns, next)].into_iter().for_each(|(var, value)| b.set(var, value));
+            let (sum, next) =
+                (b.binary(Binary::Add, old_x, old_y), b.binary(Binary::Add, turn, one));
+            [(x, old_y), (y, sum), (turns, next)]
+                .into_iter()
+                .for_each(|(var, value)| b.set(var, value));
             b.compare(Compare::Eq, turn, thread)
         });
         let (x, together) = (b.get(x), b.value(Op::ActiveMask, &[], Type::B32));
         let result = b.binary(Binary::And, x, together);
         output(b, thread, result);
     });
-    let expected: Vec<u32> =
-        std::iter::successors(Some((1, 1)), |&(x, y)| Some((y, x + y))).map(|p| p.0).take(32).collect();
+    let expected: Vec<u32> = std::iter::successors(Some((1, 1)), |&(x, y)| Some((y, x + y)))
+        .map(|p| p.0)
+        .take(32)
+        .collect();
     assert_eq!(run(&fibonacci, 1, 32).unwrap()[..32], expected);
 }
 
@@ -99,7 +112,8 @@ fn each_thread_can_wait_for_the_one_above_it_across_warps_and_blocks() {
     let relay = kernel(|b, thread| {
         let block = b.special(Special::Block(0));
         let first = b.binary_imm(Binary::Mul, block, 40);
-        let (number, last, counter) = (b.binary(Binary::Add, first, thread), b.b32(119), b.b32(200));
+        let (number, last, counter) =
+            (b.binary(Binary::Add, first, thread), b.b32(119), b.b32(200));
         let (my_turn, counter) = (b.binary(Binary::Sub, last, number), address(b, counter));
         until(b, |b| {
             let turn = b.load(volatile(Space::Global), counter)[0];
@@ -114,13 +128,17 @@ fn each_thread_can_wait_for_the_one_above_it_across_warps_and_blocks() {
 #[test]
 fn a_collective_meets_from_two_places() {
     let swap = kernel(|b, thread| {
-        let (full, partner, odd) =
-            (b.b32(FULL), b.binary_imm(Binary::Xor, thread, 1), b.binary_imm(Binary::And, thread, 1));
+        let (full, partner, odd) = (
+            b.b32(FULL),
+            b.binary_imm(Binary::Xor, thread, 1),
+            b.binary_imm(Binary::And, thread, 1),
+        );
         for (side, added) in [(0, 100), (1, 200)] {
             let here = b.compare_imm(Compare::Eq, odd, side);
             let after = b.begin_if(here);
             let mine = b.binary_imm(Binary::Add, thread, added);
-            let theirs = b.value(Op::Collective(Collective::Shuffle), &[full, mine, partner], Type::B32);
+            let theirs =
+                b.value(Op::Collective(Collective::Shuffle), &[full, mine, partner], Type::B32);
             output(b, thread, theirs);
             b.fall_into(after);
         }
@@ -148,7 +166,10 @@ fn waits_that_cannot_end_are_errors() {
     for stuck in [too_few_threads, nobody_writes, absent_members] {
         assert!(matches!(run(&stuck, 1, 64), Err(FaultKind::Deadlock(_))));
     }
-    assert!(matches!(run(&kernel(|b, _| barrier(b, 16, 0)), 1, 64), Err(FaultKind::IllegalInstruction(_))));
+    assert!(matches!(
+        run(&kernel(|b, _| barrier(b, 16, 0)), 1, 64),
+        Err(FaultKind::IllegalInstruction(_))
+    ));
 }
 
 #[test]
@@ -158,7 +179,10 @@ fn one_stray_lane_among_contiguous_ones_faults() {
         b.store(Access { offset: 900, ..Access::weak(Space::Shared, 4) }, offset, &[thread]);
     });
     assert!(run(&stray, 1, 31).is_ok());
-    assert_eq!(run(&stray, 1, 32).unwrap_err().to_string(), "out-of-bounds write of 4 bytes at shared address 0x400");
+    assert_eq!(
+        run(&stray, 1, 32).unwrap_err().to_string(),
+        "out-of-bounds write of 4 bytes at shared address 0x400"
+    );
 }
 
 #[test]
@@ -171,13 +195,16 @@ fn an_adopted_block_goes_on_from_the_values_that_it_is_given() {
     });
     let insts = &copy.body.blocks[ir::Block::ENTRY].insts;
     let index = insts.iter().position(|inst| matches!(inst.op, Op::Barrier { .. })).unwrap();
-    let loaded = insts.iter().find(|inst| inst.op == Op::Load(volatile(Space::Shared))).unwrap().results[0];
+    let loaded =
+        insts.iter().find(|inst| inst.op == Op::Load(volatile(Space::Shared))).unwrap().results[0];
     let (interpreter, (launch, out), mut block) =
         (Interpreter::new(&copy, Simd::Avx2), launch(1, 64), Block::default());
     block.prepare(&launch, interpreter.footprint()).unwrap();
-    let warps = [WarpState::default(), WarpState { live: 6, at: vec![(6, ir::Block::ENTRY, index)] }];
+    let warps =
+        [WarpState::default(), WarpState { live: 6, at: vec![(6, ir::Block::ENTRY, index)] }];
     let outcome = interpreter.adopt(&launch, &mut block, &warps, &mut |warp, value, lanes| {
-        *lanes = Lanes::from_b32(|lane| if value == loaded { 7 } else { (32 * warp + lane) as u32 });
+        *lanes =
+            Lanes::from_b32(|lane| if value == loaded { 7 } else { (32 * warp + lane) as u32 });
     });
     assert!(matches!(outcome, Outcome::Done));
     assert_eq!(words(&launch, out)[32..36], [0, 7, 7, 0]);

@@ -4,8 +4,8 @@
 //! definition dominates. Nothing is folded here: write the general form, and the passes fold what is constant.
 
 use crate::{
-    Access, Binary, Block, BlockData, Compare, Float, Function, Inst, Loc, Op, Routine, Special, Terminator, Type,
-    Unary, Value, Values, Var,
+    Access, Binary, Block, BlockData, Compare, Float, Function, Inst, Loc, Op, Routine, Special,
+    Terminator, Type, Unary, Value, Values, Var,
 };
 
 /// A function and the block that grows.

@@ -54,7 +54,9 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
     match op {
         Unary::Not => a ^ ty.ones(),
         Unary::CountOnes => a.count_ones().into(),
-        Unary::LeadingZeros => (if wide { a.leading_zeros() } else { (a as u32).leading_zeros() }).into(),
+        Unary::LeadingZeros => {
+            (if wide { a.leading_zeros() } else { (a as u32).leading_zeros() }).into()
+        }
         Unary::Reverse if wide => a.reverse_bits(),
         Unary::Reverse => (a as u32).reverse_bits().into(),
         Unary::Truncate | Unary::ZeroExtend => a & 0xFFFF_FFFF,
@@ -81,7 +83,11 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
         Unary::ToFloat { signed, to } => {
             macro_rules! convert {
                 ($x:expr) => {
-                    if to == Type::B64 { ($x as f64).to_bits() } else { ($x as f32).to_bits().into() }
+                    if to == Type::B64 {
+                        ($x as f64).to_bits()
+                    } else {
+                        ($x as f32).to_bits().into()
+                    }
                 };
             }
             match (signed, wide) {
@@ -127,7 +133,10 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
                     let least = op == Binary::FMin;
                     // Equal floats differ at most in the sign of zero, which `or` and `and` settle.
                     let equal = if least { x | y } else { x & y };
-                    let (first, same) = as_floats!(ty, |a, b| (b.is_nan() | if least { a < b } else { a > b }, a == b));
+                    let (first, same) = as_floats!(ty, |a, b| (
+                        b.is_nan() | if least { a < b } else { a > b },
+                        a == b
+                    ));
                     if same {
                         equal
                     } else if first {
@@ -216,7 +225,9 @@ pub fn atomic(op: Atomic, size: u8, in_global: bool, old: u64, expected: u64, va
         Atomic::FAdd if size == 8 => float(Float::Add, false, ty, old, value, 0),
         Atomic::FAdd => canonical(float(Float::Add, in_global, ty, old, value, 0)),
         Atomic::Half { op, brain } => {
-            let part = |shift: u32| u64::from(half(op, brain, (old >> shift) as u16, (value >> shift) as u16)) << shift;
+            let part = |shift: u32| {
+                u64::from(half(op, brain, (old >> shift) as u16, (value >> shift) as u16)) << shift
+            };
             if size == 4 { part(0) | part(16) } else { part(0) }
         }
         Atomic::Mbarrier => mbarrier::update(old, value),
@@ -224,7 +235,9 @@ pub fn atomic(op: Atomic, size: u8, in_global: bool, old: u64, expected: u64, va
 }
 
 fn half(op: HalfAtomic, brain: bool, a: u16, b: u16) -> u16 {
-    let widen = |x: u16| u64::from(if brain { u32::from(x) << 16 } else { f16::from_bits(x).to_f32().to_bits() });
+    let widen = |x: u16| {
+        u64::from(if brain { u32::from(x) << 16 } else { f16::from_bits(x).to_f32().to_bits() })
+    };
     // An f32 has more than twice the precision of either format, so rounding a sum twice is harmless.
     let result = single(match op {
         HalfAtomic::Add => float(Float::Add, false, Type::B32, widen(a), widen(b), 0),
@@ -256,10 +269,13 @@ pub mod mbarrier {
 
     /// Adds to the counts, and starts the next phase if nothing is awaited then.
     pub fn update(old: u64, change: u64) -> u64 {
-        let [pending, expected, bytes] =
-            [PENDING, EXPECTED, TRANSACTIONS].map(|at| ((old >> at & FIELD) + (change >> at & FIELD)) & FIELD);
+        let [pending, expected, bytes] = [PENDING, EXPECTED, TRANSACTIONS]
+            .map(|at| ((old >> at & FIELD) + (change >> at & FIELD)) & FIELD);
         let complete = pending == 0 && bytes == 0;
         let phase = (old >> PHASE) ^ u64::from(complete);
-        (if complete { expected } else { pending }) | expected << EXPECTED | bytes << TRANSACTIONS | phase << PHASE
+        (if complete { expected } else { pending })
+            | expected << EXPECTED
+            | bytes << TRANSACTIONS
+            | phase << PHASE
     }
 }

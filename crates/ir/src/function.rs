@@ -109,7 +109,9 @@ impl Terminator {
     pub fn map_uses(&mut self, mut replace: impl FnMut(Value) -> Value) {
         match self {
             Terminator::Branch(condition, _) => *condition = replace(*condition),
-            Terminator::Return(values) => values.iter_mut().for_each(|value| *value = replace(*value)),
+            Terminator::Return(values) => {
+                values.iter_mut().for_each(|value| *value = replace(*value))
+            }
             Terminator::Jump(_) | Terminator::Exit => {}
         }
         for value in self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args) {

@@ -3,7 +3,10 @@
 //! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it one function in SSA
 //! form, which both engines run.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 #![forbid(unsafe_code)]
 
 mod access;

@@ -267,7 +267,10 @@ pub enum Compare {
 impl Compare {
     /// Whether the operands are floats.
     pub fn is_float(self) -> bool {
-        matches!(self, Compare::FEq | Compare::FNe | Compare::FLt | Compare::FLe | Compare::FOrdered)
+        matches!(
+            self,
+            Compare::FEq | Compare::FNe | Compare::FLt | Compare::FLe | Compare::FOrdered
+        )
     }
 }
 

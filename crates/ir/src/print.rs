@@ -13,7 +13,11 @@ impl Function {
     }
 
     fn typed(&self, values: &[Value]) -> String {
-        values.iter().map(|&value| format!("{value}:{:?}", self.values.ty(value))).collect::<Vec<_>>().join(", ")
+        values
+            .iter()
+            .map(|&value| format!("{value}:{:?}", self.values.ty(value)))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -24,7 +28,13 @@ impl fmt::Display for Function {
             writeln!(f, "{block}({}):", self.typed(&data.params))?;
             for inst in &data.insts {
                 let equals = if inst.results.is_empty() { "" } else { " = " };
-                writeln!(f, "    {}{equals}{:?} {}", self.typed(&inst.results), inst.op, self.operands(&inst.args))?;
+                writeln!(
+                    f,
+                    "    {}{equals}{:?} {}",
+                    self.typed(&inst.results),
+                    inst.op,
+                    self.operands(&inst.args)
+                )?;
             }
             match &data.terminator {
                 Terminator::Jump(to) => writeln!(f, "    jump {}", edge(to)),

@@ -60,9 +60,10 @@ impl Routine {
         match self {
             Self::Directed(_) => RoutineKind::Pure,
             Self::Texture(_) | Self::Query(_) => RoutineKind::Reads,
-            Self::MatrixProduct(_) | Self::RowsToFragments(_) | Self::FragmentsToRows(_) | Self::Transpose => {
-                RoutineKind::Collective
-            }
+            Self::MatrixProduct(_)
+            | Self::RowsToFragments(_)
+            | Self::FragmentsToRows(_)
+            | Self::Transpose => RoutineKind::Collective,
             Self::SurfaceLoad(_)
             | Self::SurfaceStore(_)
             | Self::SurfaceReduce(..)
@@ -219,7 +220,8 @@ impl TextureRead {
     }
 
     fn arguments(self) -> usize {
-        let position = usize::from(self.layered) + self.geometry.coordinates() * (1 + usize::from(self.offsets));
+        let position = usize::from(self.layered)
+            + self.geometry.coordinates() * (1 + usize::from(self.offsets));
         self.handles() + position + self.detail_arguments()
     }
 }

@@ -8,7 +8,8 @@
 
 use crate::analysis::Flow;
 use crate::{
-    Atomic, Barrier, Block, Collective, Float, Function, Inst, Op, SecondaryMap, Terminator, Type, Unary, Value,
+    Atomic, Barrier, Block, Collective, Float, Function, Inst, Op, SecondaryMap, Terminator, Type,
+    Unary, Value,
 };
 
 /// A broken invariant: a bug in softwarp.
@@ -25,7 +26,9 @@ pub struct Invalid {
 pub fn verify(function: &Function) -> Result<(), Invalid> {
     let flow = Flow::new(function);
     let mut homes: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
-    let types = |values: &[Value]| values.iter().map(|&value| function.values.ty(value)).collect::<Vec<_>>();
+    let types = |values: &[Value]| {
+        values.iter().map(|&value| function.values.ty(value)).collect::<Vec<_>>()
+    };
     for (block, data) in &function.blocks {
         let require = |holds: bool, problem: &dyn Fn() -> String| {
             holds.then_some(()).ok_or_else(|| Invalid { block, problem: problem() })
@@ -35,7 +38,11 @@ pub fn verify(function: &Function) -> Result<(), Invalid> {
         let entered = match block {
             Block::ENTRY => from.is_empty() && data.params.is_empty(),
             _ if back == 0 => !from.is_empty(),
-            _ => back == 1 && from.len() == 2 && matches!(function.blocks[from[0]].terminator, Terminator::Jump(_)),
+            _ => {
+                back == 1
+                    && from.len() == 2
+                    && matches!(function.blocks[from[0]].terminator, Terminator::Jump(_))
+            }
         };
         let within = flow.loops_around(block).all(|around| {
             flow.dominates(around.header, block)
@@ -49,28 +56,38 @@ pub fn verify(function: &Function) -> Result<(), Invalid> {
             .chain(steps)
             .chain([(data.terminator.uses().collect(), &[][..])]);
         for (uses, definitions) in steps {
-            for value in uses.into_iter().filter(|&value| function.values.constant(value).is_none()) {
+            for value in uses.into_iter().filter(|&value| function.values.constant(value).is_none())
+            {
                 let reaches = |home| {
-                    flow.dominates(home, block) && flow.innermost(home).is_none_or(|inner| inner.contains(block))
+                    flow.dominates(home, block)
+                        && flow.innermost(home).is_none_or(|inner| inner.contains(block))
                 };
-                require(homes[value].is_some_and(reaches), &|| format!("{value} is not available"))?;
+                require(homes[value].is_some_and(reaches), &|| {
+                    format!("{value} is not available")
+                })?;
             }
             for &value in definitions {
-                let new = homes[value].replace(block).is_none() && function.values.constant(value).is_none();
+                let new = homes[value].replace(block).is_none()
+                    && function.values.constant(value).is_none();
                 require(new, &|| format!("{value} is defined twice"))?;
             }
         }
         for inst in &data.insts {
             let (args, results) = (types(&inst.args), types(&inst.results));
-            require(well_typed(inst, &args, &results), &|| format!("{:?} takes {args:?} to {results:?}", inst.op))?;
+            require(well_typed(inst, &args, &results), &|| {
+                format!("{:?} takes {args:?} to {results:?}", inst.op)
+            })?;
         }
         let ends_well = match data.terminator {
             Terminator::Branch(condition, _) => function.values.ty(condition) == Type::Pred,
             Terminator::Return(_) => false,
             Terminator::Jump(_) | Terminator::Exit => true,
         };
-        let edges_fit =
-            data.terminator.edges().iter().all(|edge| types(&edge.args) == types(&function.blocks[edge.to].params));
+        let edges_fit = data
+            .terminator
+            .edges()
+            .iter()
+            .all(|edge| types(&edge.args) == types(&function.blocks[edge.to].params));
         require(ends_well && edges_fit, &|| format!("it ends in {:?}", data.terminator))?;
     }
     Ok(())
@@ -97,7 +114,9 @@ fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
                 }
         }
         (Op::Binary(op), &[a, b], &[r]) => {
-            r == a && b == if op.is_shift() { B32 } else { a } && (a != Pred || matches!(op, And | Or | Xor))
+            r == a
+                && b == if op.is_shift() { B32 } else { a }
+                && (a != Pred || matches!(op, And | Or | Xor))
         }
         (Op::Float { op, flush }, _, &[r]) => {
             args == vec![r; 2 + usize::from(op == Float::Fma)] && (r == B32 || r == B64 && !flush)

@@ -4,7 +4,11 @@ use softwarp_ir::analysis::{Flow, Geometry, Indexed, Linear, Shape, Shapes};
 use softwarp_ir::*;
 
 fn program(functions: Vec<Function>) -> Program {
-    Program { info: Info::default(), functions: functions.into_iter().collect(), entry: FuncId::new(0) }
+    Program {
+        info: Info::default(),
+        functions: functions.into_iter().collect(),
+        entry: FuncId::new(0),
+    }
 }
 
 fn kernel(build: impl FnOnce(&mut Builder)) -> Kernel {
@@ -62,7 +66,9 @@ fn a_counter_is_uniform_after_its_loop_only_if_lanes_leave_together() {
         let limit = b.special(Special::Thread(0));
         count_to(b, limit);
     });
-    let uniform = |kernel| stored_shapes(kernel, [64, 1, 1]).into_iter().map(Shape::is_uniform).collect::<Vec<_>>();
+    let uniform = |kernel| {
+        stored_shapes(kernel, [64, 1, 1]).into_iter().map(Shape::is_uniform).collect::<Vec<_>>()
+    };
     assert_eq!((uniform(&together), uniform(&apart)), (vec![true, true], vec![true, false]));
 }
 
@@ -78,7 +84,10 @@ fn a_stride_crosses_an_extension_only_if_it_cannot_wrap() {
     });
     let shapes = stored_shapes(&kernel, [64, 1, 1]);
     assert!(matches!(shapes[0], Shape::Linear(Linear { stride: 4, rows: false, .. })));
-    assert_eq!(shapes[1], Shape::Indexed(Indexed { rows: false, stride: Some(1), signed: true, scale: 4 }));
+    assert_eq!(
+        shapes[1],
+        Shape::Indexed(Indexed { rows: false, stride: Some(1), signed: true, scale: 4 })
+    );
 }
 
 #[test]
@@ -87,7 +96,8 @@ fn the_second_axis_is_as_regular_as_the_block() {
         let y = b.special(Special::Thread(1));
         store(b, y);
     });
-    let shapes = [[32, 8, 1], [16, 16, 1], [12, 4, 1]].map(|block| stored_shapes(&kernel, block)[0]);
+    let shapes =
+        [[32, 8, 1], [16, 16, 1], [12, 4, 1]].map(|block| stored_shapes(&kernel, block)[0]);
     assert_eq!(shapes, [Shape::UNIFORM, Shape::level(true), Shape::Varying]);
 }
 
@@ -129,11 +139,13 @@ fn calls_that_double_at_each_level_do_not_make_the_kernel_explode() {
         let mut b = Builder::new(Loc::new(0));
         let one = b.b32(1);
         store(&mut b, one);
-        (0..if level < 40 { 2 } else { 0 }).for_each(|_| b.effect(Op::Call(FuncId::new(level + 1)), &[]));
+        (0..if level < 40 { 2 } else { 0 })
+            .for_each(|_| b.effect(Op::Call(FuncId::new(level + 1)), &[]));
         b.terminate(Terminator::Return(Vec::new()));
         b.function
     };
-    let kernel = Kernel::new(program((0..=40).map(function).collect()), Options::default()).unwrap();
+    let kernel =
+        Kernel::new(program((0..=40).map(function).collect()), Options::default()).unwrap();
     verify(&kernel.body).unwrap();
     assert!(kernel.body.size() < 200_000 && !kernel.uses_stack);
 }
@@ -155,7 +167,9 @@ fn loops_may_nest_only_so_deep() {
             b.branch(again, header, after);
             b.switch_to(after);
         }
-        Kernel::new(program(vec![b.function]), Options::default()).map(drop).map_err(|error| error.limit)
+        Kernel::new(program(vec![b.function]), Options::default())
+            .map(drop)
+            .map_err(|error| error.limit)
     };
     assert_eq!((nested(200), nested(300)), (Ok(()), Err(256)));
 }
@@ -191,7 +205,9 @@ fn recursive_calls_may_keep_only_so_many_variables() {
             let value = b.get(var);
             store(&mut b, value);
         }
-        Kernel::new(program(vec![b.function]), Options::default()).map(drop).map_err(|error| error.limit)
+        Kernel::new(program(vec![b.function]), Options::default())
+            .map(drop)
+            .map_err(|error| error.limit)
     };
     assert_eq!((keeping(20), keeping(1100)), (Ok(()), Err(1 << 20)));
 }

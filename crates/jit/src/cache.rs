@@ -32,8 +32,11 @@ pub fn folder_from_environment() -> Option<PathBuf> {
     if std::env::var_os("CUDA_CACHE_DISABLE").is_some_and(|value| value == "1") {
         return None;
     }
-    let caches =
-        || path("XDG_CACHE_HOME").filter(|path| path.is_absolute()).or_else(|| Some(path("HOME")?.join(".cache")));
+    let caches = || {
+        path("XDG_CACHE_HOME")
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(path("HOME")?.join(".cache")))
+    };
     path("SOFTWARP_CACHE").or_else(|| Some(caches()?.join("softwarp")))
 }
 
@@ -59,7 +62,11 @@ impl Cache {
 
     /// Makes the folder if need be, and says why it cannot be used, if so.
     pub fn open(&self) -> Result<(), String> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder).map_err(|error| error.to_string())?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
+            .map_err(|error| error.to_string())?;
         let about = fs::metadata(&self.folder).map_err(|error| error.to_string())?;
         // SAFETY: it has no preconditions.
         let private = about.uid() == unsafe { libc::geteuid() } && about.mode() & 0o022 == 0;
@@ -76,9 +83,9 @@ impl Cache {
         let path = self.path(key);
         let about = fs::metadata(&path).ok().filter(|about| about.is_file())?;
         let bytes = if about.len() <= self.most_bytes { fs::read(&path).ok()? } else { Vec::new() };
-        let whole = bytes
-            .split_first_chunk()
-            .filter(|(sum, object)| u128::from_le_bytes(**sum) == hash(&[&key.to_le_bytes(), object]));
+        let whole = bytes.split_first_chunk().filter(|(sum, object)| {
+            u128::from_le_bytes(**sum) == hash(&[&key.to_le_bytes(), object])
+        });
         let Some((_, object)) = whole else {
             let _ = fs::remove_file(&path);
             return None;
@@ -94,9 +101,15 @@ impl Cache {
             return;
         }
         let unique = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let temporary = self.folder.join(format!("{key:032x}.{}-{unique}.kernel", std::process::id()));
-        let Ok(mut file) = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary) else { return };
-        let written = file.write_all(&[&hash(&[&key.to_le_bytes(), object]).to_le_bytes(), object].concat());
+        let temporary =
+            self.folder.join(format!("{key:032x}.{}-{unique}.kernel", std::process::id()));
+        let Ok(mut file) =
+            OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)
+        else {
+            return;
+        };
+        let written =
+            file.write_all(&[&hash(&[&key.to_le_bytes(), object]).to_le_bytes(), object].concat());
         if written.and_then(|()| fs::rename(&temporary, self.path(key))).is_err() {
             let _ = fs::remove_file(&temporary);
         }
@@ -114,7 +127,11 @@ impl Cache {
             .map(|entry| entry.path())
             .filter(|path| is_entry(path));
         paths
-            .filter_map(|path| fs::metadata(&path).and_then(|about| Ok((about.modified()?, about.len(), path))).ok())
+            .filter_map(|path| {
+                fs::metadata(&path)
+                    .and_then(|about| Ok((about.modified()?, about.len(), path)))
+                    .ok()
+            })
             .collect()
     }
 
@@ -186,7 +203,10 @@ mod tests {
         }
         fs::write(cache.folder().join("notes.txt"), [0; 1000]).unwrap();
         cache.write(TRIM_EVERY, &[0; 100]);
-        assert_eq!([1, 2, 3, TRIM_EVERY].map(|key| cache.path(key).exists()), [false, false, true, true]);
+        assert_eq!(
+            [1, 2, 3, TRIM_EVERY].map(|key| cache.path(key).exists()),
+            [false, false, true, true]
+        );
         assert!(cache.folder().join("notes.txt").exists());
     }
 

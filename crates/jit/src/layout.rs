@@ -41,7 +41,11 @@ impl Form {
 
     /// The number of parts that an indexed value's index has.
     pub fn indices(self) -> u32 {
-        if matches!(self.shape, Shape::Indexed(Indexed { stride: None, .. })) { 1 } else { self.bases() }
+        if matches!(self.shape, Shape::Indexed(Indexed { stride: None, .. })) {
+            1
+        } else {
+            self.bases()
+        }
     }
 
     /// Its parts, in order. A varying predicate is one `B32` of bits.
@@ -59,12 +63,17 @@ impl Form {
             vector: false,
             offset: start + 8 * index,
         };
-        vector.map(|ty| Part { ty, vector: true, offset: 0 }).into_iter().chain((0..indices + bases).map(cell))
+        vector
+            .map(|ty| Part { ty, vector: true, offset: 0 })
+            .into_iter()
+            .chain((0..indices + bases).map(cell))
     }
 
     /// The bytes that it takes.
     pub fn size(self) -> u32 {
-        self.parts().last().map_or(0, |part| part.offset + if part.vector { 4 * part.ty.bits() } else { 8 })
+        self.parts()
+            .last()
+            .map_or(0, |part| part.offset + if part.vector { 4 * part.ty.bits() } else { 8 })
     }
 
     /// Turns the stored value into one for each lane.
@@ -75,7 +84,9 @@ impl Form {
             (Shape::Linear(Linear { rows: false, stride: 0, .. }), Type::B32, bits) => {
                 *lanes.b32_mut() = [bits as u32; WARP]
             }
-            (Shape::Linear(Linear { rows: false, stride: 0, .. }), Type::B64, bits) => *lanes.b64_mut() = [bits; WARP],
+            (Shape::Linear(Linear { rows: false, stride: 0, .. }), Type::B64, bits) => {
+                *lanes.b64_mut() = [bits; WARP]
+            }
             _ => self.expand_steps(lanes),
         }
     }
@@ -88,9 +99,13 @@ impl Form {
         };
         // Rows are 8 lanes or a multiple, so each group of 8 has one base and one first place.
         let group = |number: usize| {
-            ((8 * number) >> self.row.trailing_zeros(), ((8 * number) & (self.row as usize - 1)) as u64)
+            (
+                (8 * number) >> self.row.trailing_zeros(),
+                ((8 * number) & (self.row as usize - 1)) as u64,
+            )
         };
-        let extend = |index: u32, signed: bool| if signed { index as i32 as u64 } else { index.into() };
+        let extend =
+            |index: u32, signed: bool| if signed { index as i32 as u64 } else { index.into() };
         match self.shape {
             Shape::Varying => {}
             Shape::Linear(Linear { stride, .. }) => {
@@ -102,8 +117,8 @@ impl Form {
                         match self.ty {
                             Type::Pred => bits |= (first as u32 & 1) << (8 * number + step),
                             Type::B32 => {
-                                lanes.b32_mut()[8 * number + step] =
-                                    (first as u32).wrapping_add((stride as u32).wrapping_mul(step as u32))
+                                lanes.b32_mut()[8 * number + step] = (first as u32)
+                                    .wrapping_add((stride as u32).wrapping_mul(step as u32))
                             }
                             Type::B64 => {
                                 lanes.b64_mut()[8 * number + step] =
@@ -119,15 +134,18 @@ impl Form {
             Shape::Indexed(Indexed { stride: None, signed, scale, .. }) => {
                 let (bases, indices) = (cells(WARP / 2), *lanes.b32());
                 *lanes = Lanes::from_b64(|lane| {
-                    bases[group(lane / 8).0 & 3].wrapping_add(extend(indices[lane], signed).wrapping_mul(scale as u64))
+                    bases[group(lane / 8).0 & 3]
+                        .wrapping_add(extend(indices[lane], signed).wrapping_mul(scale as u64))
                 });
             }
             Shape::Indexed(Indexed { stride: Some(stride), signed, scale, .. }) => {
                 let (indices, bases) = (cells(0), cells(count));
                 *lanes = Lanes::from_b64(|lane| {
                     let (row, place) = group(lane / 8);
-                    let index = indices[row & 3].wrapping_add((stride as u64).wrapping_mul(place + lane as u64 % 8));
-                    bases[row & 3].wrapping_add(extend(index as u32, signed).wrapping_mul(scale as u64))
+                    let index = indices[row & 3]
+                        .wrapping_add((stride as u64).wrapping_mul(place + lane as u64 % 8));
+                    bases[row & 3]
+                        .wrapping_add(extend(index as u32, signed).wrapping_mul(scale as u64))
                 });
             }
         }
@@ -135,7 +153,11 @@ impl Form {
 
     /// The lanes that share the base with this number.
     pub fn lanes_of_base(self, base: u32) -> Mask {
-        if self.shape.has_rows() { (Mask::MAX >> (WARP as u32 - self.row)) << (base * self.row) } else { Mask::MAX }
+        if self.shape.has_rows() {
+            (Mask::MAX >> (WARP as u32 - self.row)) << (base * self.row)
+        } else {
+            Mask::MAX
+        }
     }
 
     /// The inverse of [`Form::expand`], for a varying or level result. A row with no lane in `mask` gets 0.
@@ -145,7 +167,8 @@ impl Form {
             let all = *lanes;
             for base in 0..self.bases() {
                 let lane = (mask & self.lanes_of_base(base)).trailing_zeros() as usize;
-                lanes.b64_mut()[base as usize] = if lane < WARP { lane_of(&all, self.ty, lane) } else { 0 };
+                lanes.b64_mut()[base as usize] =
+                    if lane < WARP { lane_of(&all, self.ty, lane) } else { 0 };
             }
         }
     }

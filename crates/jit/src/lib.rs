@@ -3,7 +3,10 @@
 //! A kernel is specialised for its block's shape, analysed (`plan`), written as LLVM text (`emit`), compiled by the
 //! system's LLVM (`llvm`) unless the `cache` has the object, loaded (`link`), and run (`run`).
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod cache;
 mod emit;
@@ -59,7 +62,9 @@ pub enum Error {
     #[error("the system refused memory for compiled code: {0}")]
     NoCodeMemory(String),
     /// The kernel is past [`MOST_INSTRUCTIONS`].
-    #[error("the JIT takes up to {MOST_INSTRUCTIONS} operations, and the kernel has {0} once its calls are inlined")]
+    #[error(
+        "the JIT takes up to {MOST_INSTRUCTIONS} operations, and the kernel has {0} once its calls are inlined"
+    )]
     TooLarge(usize),
     /// Specialising has taken the kernel past a limit of the IR.
     #[error(transparent)]
@@ -141,7 +146,9 @@ impl Jit {
             Library::Off => Err(Error::Disabled),
             _ if !cfg!(target_arch = "x86_64") => Err(Error::Processor),
             Library::At(path) => Ok(vec![path.clone()]),
-            Library::Search => Some(find::candidates()).filter(|found| !found.is_empty()).ok_or(Error::NotFound),
+            Library::Search => {
+                Some(find::candidates()).filter(|found| !found.is_empty()).ok_or(Error::NotFound)
+            }
         });
         found.as_deref().map_err(Error::clone)
     }
@@ -160,7 +167,8 @@ impl Jit {
 
     fn llvm(&self) -> Result<&(Llvm, PathBuf), Error> {
         let loaded = self.llvm.get_or_init(|| {
-            let mut attempts = self.candidates()?.iter().map(|path| Ok((Llvm::load(path)?, path.clone())));
+            let mut attempts =
+                self.candidates()?.iter().map(|path| Ok((Llvm::load(path)?, path.clone())));
             let first = attempts.next().unwrap_or(Err(Error::NotFound));
             first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
         });
@@ -189,15 +197,27 @@ impl Jit {
         let kernel = kernel.specialised(geometry)?;
         let (text, map) = emit::emit(&kernel, geometry, self.simd);
         let stamp = std::fs::metadata(library).map(|about| (about.len(), about.mtime())).ok();
-        let maker = format!("{} {library:?} {stamp:?} {:?}", env!("CARGO_PKG_VERSION"), llvm::recipe(self.simd));
-        Ok(Source { key: cache::hash(&[maker.as_bytes(), text.as_bytes()]), text, map, kernel, geometry })
+        let maker = format!(
+            "{} {library:?} {stamp:?} {:?}",
+            env!("CARGO_PKG_VERSION"),
+            llvm::recipe(self.simd)
+        );
+        Ok(Source {
+            key: cache::hash(&[maker.as_bytes(), text.as_bytes()]),
+            text,
+            map,
+            kernel,
+            geometry,
+        })
     }
 
     /// The code from the cache, or else the source again.
     pub fn cached(&self, source: Box<Source>) -> Result<Compiled, Box<Source>> {
         let object = self.cache.as_ref().and_then(|cache| cache.read(source.key));
         match object.and_then(|object| Code::load(&object, emit::ENTRY).ok()) {
-            Some(code) => Ok(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd)),
+            Some(code) => {
+                Ok(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd))
+            }
             None => Err(source),
         }
     }
@@ -205,7 +225,8 @@ impl Jit {
     /// Compiles, and keeps the object in the cache.
     pub fn compile(&self, source: Source) -> Result<Compiled, Error> {
         if let Some(folder) = &self.listings {
-            let _ = std::fs::write(folder.join(format!("{:032x}.ll", source.key)), source.listing());
+            let _ =
+                std::fs::write(folder.join(format!("{:032x}.ll", source.key)), source.listing());
         }
         let object = self.llvm()?.0.compile(&source.text, self.simd)?;
         let code = Code::load(&object, emit::ENTRY)?;

@@ -6,7 +6,10 @@
 use crate::Error;
 use object::elf::{R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32, SHF_ALLOC};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget,
+    SectionFlags,
+};
 use rustc_hash::FxHashMap;
 
 /// Executable code and its constants.
@@ -43,7 +46,8 @@ impl Code {
         let loaded = || {
             file.sections().filter(|section| matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0))
         };
-        let (mut image, mut sections, mut symbols) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
+        let (mut image, mut sections, mut symbols) =
+            (Vec::new(), FxHashMap::default(), FxHashMap::default());
         for section in loaded() {
             image.resize(image.len().next_multiple_of(section.align().clamp(64, 4096) as usize), 0);
             sections.insert(section.index(), image.len());
@@ -69,12 +73,18 @@ impl Code {
                 else {
                     return Err(unlinkable("a relocation has no symbol"));
                 };
-                let name = || file.symbol_by_index(symbol).and_then(|symbol| symbol.name()).unwrap_or("?");
-                let target = *symbols.get(&symbol).ok_or_else(|| unlinkable(format!("it needs `{}`", name())))? as i64
+                let name =
+                    || file.symbol_by_index(symbol).and_then(|symbol| symbol.name()).unwrap_or("?");
+                let target = *symbols
+                    .get(&symbol)
+                    .ok_or_else(|| unlinkable(format!("it needs `{}`", name())))?
+                    as i64
                     + relocation.addend();
                 let at = sections[&section.index()] + offset as usize;
                 let bytes = match r_type {
-                    R_X86_64_PC32 | R_X86_64_PLT32 => ((target - at as i64) as i32).to_le_bytes().to_vec(),
+                    R_X86_64_PC32 | R_X86_64_PLT32 => {
+                        ((target - at as i64) as i32).to_le_bytes().to_vec()
+                    }
                     R_X86_64_64 => (code.start as i64 + target).to_le_bytes().to_vec(),
                     _ => return Err(unlinkable(format!("it has a relocation of type {r_type}"))),
                 };
@@ -89,14 +99,21 @@ impl Code {
             code.start.copy_from_nonoverlapping(image.as_ptr(), image.len());
             libc::mprotect(code.start.cast(), code.size, libc::PROT_READ | libc::PROT_EXEC)
         };
-        if status == 0 { Ok(code) } else { Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string())) }
+        if status == 0 {
+            Ok(code)
+        } else {
+            Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string()))
+        }
     }
 
     fn map(size: usize, entry: usize) -> Result<Code, Error> {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping disturbs nothing.
         match unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, -1, 0) } {
-            libc::MAP_FAILED => Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string())),
+            libc::MAP_FAILED => {
+                Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string()))
+            }
             start => Ok(Code { start: start.cast(), size, entry }),
         }
     }

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashSet;
 use softwarp_ir::analysis::{Flow, Geometry, Liveness, Loop, Shapes, homes, only_exits};
 use softwarp_ir::{
-    Atomic, Barrier, Binary, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Space, Special, Terminator,
-    Value,
+    Atomic, Barrier, Binary, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Space,
+    Special, Terminator, Value,
 };
 
 /// The analyses of a kernel that is specialised for one geometry.
@@ -36,7 +36,8 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(kernel: &'a Kernel, geometry: Geometry) -> Plan<'a> {
         let (function, flow) = (&kernel.body, Flow::new(&kernel.body));
-        let (definitions, used, exported, resident, waits, barriers, first_partial_exit) = Default::default();
+        let (definitions, used, exported, resident, waits, barriers, first_partial_exit) =
+            Default::default();
         let mut plan = Plan {
             shapes: Shapes::new(kernel, &flow, Some(geometry)),
             liveness: Liveness::new(function),
@@ -69,7 +70,8 @@ impl<'a> Plan<'a> {
                 plan.waits[to] |= !plan.goes_straight(block, to);
             }
             let divergence = &plan.shapes.divergence;
-            let exits = data.terminator == Terminator::Exit || data.successors().any(|to| only_exits(function, to));
+            let exits = data.terminator == Terminator::Exit
+                || data.successors().any(|to| only_exits(function, to));
             if exits && (divergence.splits(block) || divergence.others(block).is_some()) {
                 plan.first_partial_exit.get_or_insert(block);
             }
@@ -84,9 +86,13 @@ impl<'a> Plan<'a> {
             self.liveness.before(self.function, block, data.insts.len()).into_iter().collect();
         for inst in data.insts.iter().rev() {
             inst.results.iter().for_each(|result| _ = unmarked.remove(result));
-            unmarked.extend(inst.args.iter().filter(|&&arg| self.function.values.constant(arg).is_none()));
+            unmarked.extend(
+                inst.args.iter().filter(|&&arg| self.function.values.constant(arg).is_none()),
+            );
             if self.whole_block_barrier(inst).is_some() {
-                std::mem::take(&mut unmarked).into_iter().for_each(|value| self.resident[value] = true);
+                std::mem::take(&mut unmarked)
+                    .into_iter()
+                    .for_each(|value| self.resident[value] = true);
             }
         }
     }
@@ -94,9 +100,12 @@ impl<'a> Plan<'a> {
     /// The number of a barrier that waits for all of the block, and whether it names the count. No other is compiled.
     pub fn whole_block_barrier(&self, inst: &Inst) -> Option<(u32, bool)> {
         let Op::Barrier { kind: Barrier::Sync | Barrier::Count, .. } = inst.op else { return None };
-        let (id, threads) =
-            (self.function.values.constant(inst.args[0])?, self.function.values.constant(inst.args[1])?);
-        let whole = threads == 0 || threads == u64::from(self.geometry.threads().next_multiple_of(32));
+        let (id, threads) = (
+            self.function.values.constant(inst.args[0])?,
+            self.function.values.constant(inst.args[1])?,
+        );
+        let whole =
+            threads == 0 || threads == u64::from(self.geometry.threads().next_multiple_of(32));
         (id < 16 && whole).then_some((id as u32, threads != 0))
     }
 
@@ -106,7 +115,9 @@ impl<'a> Plan<'a> {
             let index = self.function.blocks[block].params.iter().position(|&other| other == param);
             let forward = self.flow.predecessors[block].iter().filter(move |&&from| from < block);
             let edges = forward.flat_map(|&from| self.function.blocks[from].terminator.edges());
-            edges.filter(move |edge| edge.to == block).filter_map(move |edge| Some(edge.args[index?]))
+            edges
+                .filter(move |edge| edge.to == block)
+                .filter_map(move |edge| Some(edge.args[index?]))
         })
     }
 
@@ -131,7 +142,8 @@ impl<'a> Plan<'a> {
     /// The blocks from `first` on at which lanes may be waiting, given that none wait before it and it has not run.
     pub fn waiting_from(&self, first: Block) -> impl Iterator<Item = Block> + '_ {
         let valid = |block: Block| self.function.blocks.is_valid(block).then_some(block);
-        let after = move |&block: &Block| valid(Block::new(self.flow.last_dominated(block).index() + 1));
+        let after =
+            move |&block: &Block| valid(Block::new(self.flow.last_dominated(block).index() + 1));
         std::iter::successors(valid(first), after).filter(|&block| self.waits[block])
     }
 
@@ -139,12 +151,15 @@ impl<'a> Plan<'a> {
     pub fn may_spin(&self, around: Loop) -> bool {
         let blocks = || around.blocks().map(|block| &self.function.blocks[block]);
         let insts = || blocks().flat_map(|data| &data.insts);
-        let stores = insts().any(|inst| matches!(inst.op, Op::Store(access) if access.space != Space::Local));
+        let stores = insts()
+            .any(|inst| matches!(inst.op, Op::Store(access) if access.space != Space::Local));
         let invariant = |value: Value| self.homes[value].is_none_or(|home| !around.contains(home));
         let polls = |inst: &Inst| match inst.op {
             Op::Load(access) if access.order.is_strong() => true,
             Op::Load(access) => {
-                !stores && !matches!(access.space, Space::Local | Space::Param) && invariant(inst.args[0])
+                !stores
+                    && !matches!(access.space, Space::Local | Space::Param)
+                    && invariant(inst.args[0])
             }
             // Taking the next ticket is progress.
             Op::Atomic(Atomic::Integer(Binary::Add), _) => {
@@ -175,11 +190,13 @@ impl<'a> Plan<'a> {
                         seen.extend(&inst.results);
                     }
                 }
-                if matches!(data.terminator, Terminator::Branch(condition, _) if seen.contains(&condition)) {
+                if matches!(data.terminator, Terminator::Branch(condition, _) if seen.contains(&condition))
+                {
                     return true;
                 }
                 for edge in data.terminator.edges() {
-                    for (&param, arg) in self.function.blocks[edge.to].params.iter().zip(&edge.args) {
+                    for (&param, arg) in self.function.blocks[edge.to].params.iter().zip(&edge.args)
+                    {
                         if seen.contains(arg) {
                             seen.insert(param);
                         }

@@ -104,8 +104,13 @@ impl Module {
     }
 
     fn shared_names(&self, defined: bool) -> impl Iterator<Item = &str> {
-        let shared = move |symbol: &Declared| symbol.defined == defined && symbol.linkage != Linkage::Internal;
-        self.all_symbols().map(|symbol| self.declared(symbol)).filter(shared).map(|symbol| self.name(symbol.name))
+        let shared = move |symbol: &Declared| {
+            symbol.defined == defined && symbol.linkage != Linkage::Internal
+        };
+        self.all_symbols()
+            .map(|symbol| self.declared(symbol))
+            .filter(shared)
+            .map(|symbol| self.name(symbol.name))
     }
 
     fn declared(&self, symbol: Symbol) -> Declared {
@@ -114,19 +119,28 @@ impl Module {
                 let variable = &self.variables[index];
                 let softwarp_ptx::ast::Variable { name, span, linkage, .. } = variable.declaration;
                 let defined = linkage != Linkage::Extern || variable.is_dynamic_shared();
-                let linkage = if variable.is_dynamic_shared() { Linkage::Internal } else { linkage };
+                let linkage =
+                    if variable.is_dynamic_shared() { Linkage::Internal } else { linkage };
                 Declared { name, span, linkage, defined, size: variable.layout.size }
             }
             Symbol::Function(index) => {
                 let Function { syntax, alias, .. } = &self.functions[index];
                 let defined = syntax.body.is_some() || alias.is_some();
-                Declared { name: syntax.name, span: syntax.span, linkage: syntax.linkage, defined, size: 0 }
+                Declared {
+                    name: syntax.name,
+                    span: syntax.span,
+                    linkage: syntax.linkage,
+                    defined,
+                    size: 0,
+                }
             }
         }
     }
 
     fn all_symbols(&self) -> impl Iterator<Item = Symbol> + use<> {
-        (0..self.variables.len()).map(Symbol::Variable).chain((0..self.functions.len()).map(Symbol::Function))
+        (0..self.variables.len())
+            .map(Symbol::Variable)
+            .chain((0..self.functions.len()).map(Symbol::Function))
     }
 
     fn link_error(&self, symbol: Symbol, predicate: &str) -> Error {
@@ -151,7 +165,9 @@ impl Image {
     /// # Errors
     /// A symbol is defined twice, is used but never defined, or is declared differently from its definition.
     pub fn link(modules: Vec<Arc<Module>>) -> Result<Self, Error> {
-        let counts = modules.iter().scan(0, |sum, module| Some(std::mem::replace(sum, *sum + module.functions.len())));
+        let counts = modules
+            .iter()
+            .scan(0, |sum, module| Some(std::mem::replace(sum, *sum + module.functions.len())));
         let mut image = Self {
             exported: exports(&modules)?,
             function_counts: counts.collect(),
@@ -208,9 +224,12 @@ impl Image {
         let mut bytes = variable.bytes.clone();
         for relocation in &variable.relocations {
             let address = match relocation.target {
-                Symbol::Function(index) => self.function_address(self.resolve_function(Id { index, ..id })),
+                Symbol::Function(index) => {
+                    self.function_address(self.resolve_function(Id { index, ..id }))
+                }
                 Symbol::Variable(index) => {
-                    let address = self.address(self.resolve_variable(Id { index, ..id }), placement);
+                    let address =
+                        self.address(self.resolve_variable(Id { index, ..id }), placement);
                     let offset = narrow && relocation.size < 8;
                     address.wrapping_sub(if offset { placement.memory_base } else { 0 })
                 }
@@ -218,7 +237,8 @@ impl Image {
             let address = address.wrapping_add_signed(relocation.addend);
             let value = relocation.byte.map_or(address, |byte| address >> (8 * byte) & 0xff);
             let size = relocation.size as usize;
-            bytes[relocation.at as usize..][..size].copy_from_slice(&u128::from(value).to_le_bytes()[..size]);
+            bytes[relocation.at as usize..][..size]
+                .copy_from_slice(&u128::from(value).to_le_bytes()[..size]);
         }
         bytes
     }
@@ -253,7 +273,8 @@ impl Image {
     fn resolve(&self, module: usize, symbol: Symbol) -> (usize, Symbol) {
         let declared = self.modules[module].declared(symbol);
         let shared = declared.linkage != Linkage::Internal || !declared.defined;
-        let definition = shared.then(|| self.exported.get(self.modules[module].name(declared.name)));
+        let definition =
+            shared.then(|| self.exported.get(self.modules[module].name(declared.name)));
         definition.flatten().copied().unwrap_or((module, symbol))
     }
 
@@ -265,7 +286,10 @@ impl Image {
     }
 
     pub(crate) fn resolve_function(&self, id: Id) -> Id {
-        let (module, Symbol::Function(index)) = self.resolve(id.module, Symbol::Function(id.index)) else { return id };
+        let (module, Symbol::Function(index)) = self.resolve(id.module, Symbol::Function(id.index))
+        else {
+            return id;
+        };
         Id { module, index: self.modules[module].functions[index].alias.unwrap_or(index) }
     }
 
@@ -281,10 +305,15 @@ impl Image {
                 && module.functions[function].kernel.is_none()
             {
                 let id = self.resolve_function(Id { module: index, index: function });
-                self.pointed_at.entry(module.functions[function].shape.clone()).or_default().push(id);
+                self.pointed_at
+                    .entry(module.functions[function].shape.clone())
+                    .or_default()
+                    .push(id);
             }
         }
-        facts.flat_map(|facts| &facts.callees).try_for_each(|&callee| self.check_use(index, Symbol::Function(callee)))
+        facts
+            .flat_map(|facts| &facts.callees)
+            .try_for_each(|&callee| self.check_use(index, Symbol::Function(callee)))
     }
 
     fn check_use(&self, user: usize, symbol: Symbol) -> Result<(), Error> {
@@ -292,19 +321,25 @@ impl Image {
         let (home, definition) = self.resolve(user, symbol);
         let (defined, agrees) = match (symbol, definition) {
             (Symbol::Variable(ours), Symbol::Variable(theirs)) => {
-                let (ours, theirs) = (&module.variables[ours], &self.modules[home].variables[theirs]);
-                let agrees =
-                    ours.declaration.space == theirs.declaration.space && ours.layout.size <= theirs.layout.size;
+                let (ours, theirs) =
+                    (&module.variables[ours], &self.modules[home].variables[theirs]);
+                let agrees = ours.declaration.space == theirs.declaration.space
+                    && ours.layout.size <= theirs.layout.size;
                 (self.modules[home].declared(definition).defined, agrees)
             }
             (Symbol::Function(index), Symbol::Function(_)) => {
-                let (ours, theirs) =
-                    (&module.functions[index], self.function(self.resolve_function(Id { module: user, index })));
+                let (ours, theirs) = (
+                    &module.functions[index],
+                    self.function(self.resolve_function(Id { module: user, index })),
+                );
                 match Builtin::named(module.name(ours.syntax.name)) {
-                    Some(builtin) if theirs.syntax.body.is_none() => (true, builtin.accepts(&ours.shape)),
+                    Some(builtin) if theirs.syntax.body.is_none() => {
+                        (true, builtin.accepts(&ours.shape))
+                    }
                     _ => (
                         theirs.syntax.body.is_some(),
-                        ours.shape == theirs.shape && ours.syntax.is_kernel == theirs.syntax.is_kernel,
+                        ours.shape == theirs.shape
+                            && ours.syntax.is_kernel == theirs.syntax.is_kernel,
                     ),
                 }
             }
@@ -332,9 +367,13 @@ impl Image {
                     self.kernel_ids.push(Id { module: home, index });
                 }
                 Symbol::Variable(index) => {
-                    let Some(variable) = describe(&module, &module.variables[index]) else { continue };
+                    let Some(variable) = describe(&module, &module.variables[index]) else {
+                        continue;
+                    };
                     if !module.variables[index].scoped {
-                        self.variable_names.entry(variable.name.clone()).or_insert(self.variables.len());
+                        self.variable_names
+                            .entry(variable.name.clone())
+                            .or_insert(self.variables.len());
                     }
                     self.variables.push(variable);
                     self.variable_ids.push(Id { module: home, index });
@@ -364,7 +403,10 @@ fn exports(modules: &[Arc<Module>]) -> Result<FxHashMap<String, (usize, Symbol)>
                     let (home, old) = (&modules[entry.get().0], entry.get().1);
                     let old = home.declared(old);
                     if old.linkage == Linkage::Visible && new.linkage == Linkage::Visible {
-                        return Err(module.link_error(symbol, &format!("is already defined in {}", home.source.name)));
+                        return Err(module.link_error(
+                            symbol,
+                            &format!("is already defined in {}", home.source.name),
+                        ));
                     }
                     if strength(&new) > strength(&old) {
                         entry.insert((index, symbol));
@@ -387,7 +429,9 @@ fn describe(module: &Module, variable: &StaticVariable) -> Option<Variable> {
         _ => return None,
     };
     let field = |step: &Initial| match *step {
-        Initial::Field { key, value } => Some((module.name(key).to_owned(), module.name(value).to_owned())),
+        Initial::Field { key, value } => {
+            Some((module.name(key).to_owned(), module.name(value).to_owned()))
+        }
         _ => None,
     };
     Some(Variable {

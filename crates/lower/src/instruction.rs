@@ -11,7 +11,8 @@ use crate::family::availability::{self, Since};
 use crate::family::{self, Handler};
 
 /// The modifiers that NVIDIA's assembler lets an instruction have twice.
-const REPEATABLE: [&str; 9] = ["sat", "sync", "approx", "cc", "uni", "shiftamt", "relu", "NaN", "satfinite"];
+const REPEATABLE: [&str; 9] =
+    ["sat", "sync", "approx", "cc", "uni", "shiftamt", "relu", "NaN", "satfinite"];
 
 /// A mnemonic such as `ld.global.u32`, split once for all the instructions that share it.
 #[derive(Debug)]
@@ -31,12 +32,19 @@ impl Form {
         let opcode = words.next().unwrap_or_default();
         let mut modifiers: Vec<(Box<str>, _)> = Vec::new();
         for word in words {
-            if !(REPEATABLE.contains(&word) && modifiers.iter().any(|(earlier, _)| **earlier == *word)) {
+            if !(REPEATABLE.contains(&word)
+                && modifiers.iter().any(|(earlier, _)| **earlier == *word))
+            {
                 modifiers.push((word.into(), Type::from_name(word)));
             }
         }
-        let mut form =
-            Self { text: text.into(), opcode: opcode.into(), modifiers, handler: family::unknown, unmet: None };
+        let mut form = Self {
+            text: text.into(),
+            opcode: opcode.into(),
+            modifiers,
+            handler: family::unknown,
+            unmet: None,
+        };
         form.unmet = availability::unmet(&form, dialect);
         form.handler = family::handler(&form);
         form
@@ -74,7 +82,8 @@ impl<'a> Inst<'a> {
     fn left(&self) -> impl Iterator<Item = (usize, &'a str, Option<Type>)> + use<'a> {
         let taken = self.taken;
         let all = self.form.modifiers.iter().enumerate();
-        all.filter(move |(index, _)| taken >> index & 1 == 0).map(|(index, (word, ty))| (index, &**word, *ty))
+        all.filter(move |(index, _)| taken >> index & 1 == 0)
+            .map(|(index, (word, ty))| (index, &**word, *ty))
     }
 
     /// Takes the first modifier left that `read` makes something of.
@@ -127,7 +136,8 @@ impl<'a> Inst<'a> {
                 self.taken |= 1 << index;
                 Ok(ty)
             }
-            Some((_, ty)) => Err(self.invalid(format!("cannot have the type `{ty}` here: it takes {}", listed(names)))),
+            Some((_, ty)) => Err(self
+                .invalid(format!("cannot have the type `{ty}` here: it takes {}", listed(names)))),
             None => self.finish().and(Err(self.needs(names))),
         }
     }
@@ -156,7 +166,9 @@ impl<'a> Inst<'a> {
     }
 
     /// `N` operands, and one more that may be left out.
-    pub fn args_and_optional<const N: usize>(&self) -> Result<(&'a [Operand; N], Option<&'a Operand>)> {
+    pub fn args_and_optional<const N: usize>(
+        &self,
+    ) -> Result<(&'a [Operand; N], Option<&'a Operand>)> {
         match self.operands.split_first_chunk() {
             Some((required, rest)) if rest.len() <= 1 => Ok((required, rest.first())),
             _ => Err(self.miscounted(N, true)),
@@ -171,9 +183,13 @@ impl<'a> Inst<'a> {
 
     fn miscounted(&self, least: usize, or_one_more: bool) -> Problem {
         let least = least + self.aside;
-        let wanted = if or_one_more { format!("{least} or {}", least + 1) } else { least.to_string() };
+        let wanted =
+            if or_one_more { format!("{least} or {}", least + 1) } else { least.to_string() };
         let plural = if wanted == "1" { "" } else { "s" };
-        self.invalid(format!("takes {wanted} operand{plural}, not {}", self.operands.len() + self.aside))
+        self.invalid(format!(
+            "takes {wanted} operand{plural}, not {}",
+            self.operands.len() + self.aside
+        ))
     }
 
     /// Fails if a modifier is left.
@@ -195,7 +211,11 @@ impl<'a> Inst<'a> {
 
     /// The instruction is legal, but softwarp does not run it.
     pub fn unsupported(&self) -> Problem {
-        Problem::new(ErrorKind::Unsupported, self.span, format!("`{:.100}` is not supported", self.form.text))
+        Problem::new(
+            ErrorKind::Unsupported,
+            self.span,
+            format!("`{:.100}` is not supported", self.form.text),
+        )
     }
 }
 

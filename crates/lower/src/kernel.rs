@@ -53,18 +53,28 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn describe(source: &Source, module: &ast::Module, function: &ast::Function) -> Result<Self> {
+    pub(crate) fn describe(
+        source: &Source,
+        module: &ast::Module,
+        function: &ast::Function,
+    ) -> Result<Self> {
         let mut parameters = Vec::new();
         let mut end = 0u64;
         for variable in &function.signature.parameters {
             let Layout { size, align, .. } = Layout::of(variable)?;
             if variable.space != StateSpace::Param || size == 0 {
-                return Err(Problem::invalid(variable.span, "a kernel's parameter must be a `.param` of known size"));
+                return Err(Problem::invalid(
+                    variable.span,
+                    "a kernel's parameter must be a `.param` of known size",
+                ));
             }
             let offset = end.next_multiple_of(align.into());
             end = offset + size;
             if end > limits::PARAMETER_BYTES {
-                let message = format!("the parameters take more than the limit of {} bytes", limits::PARAMETER_BYTES);
+                let message = format!(
+                    "the parameters take more than the limit of {} bytes",
+                    limits::PARAMETER_BYTES
+                );
                 return Err(Problem::limit(variable.span, message));
             }
             parameters.push(Parameter {
@@ -77,14 +87,25 @@ impl Kernel {
             });
         }
         let directive = |name| function.tuning.iter().rfind(|tuning| tuning.name == name);
-        let shape = |name| directive(name).map(|tuning| [0, 1, 2].map(|axis| *tuning.values.get(axis).unwrap_or(&1)));
+        let shape = |name| {
+            directive(name)
+                .map(|tuning| [0, 1, 2].map(|axis| *tuning.values.get(axis).unwrap_or(&1)))
+        };
         if let (Some(_), Some(required)) = (directive("maxntid"), directive("reqntid")) {
-            return Err(Problem::invalid(required.span, "a kernel cannot have both `.maxntid` and `.reqntid`"));
+            return Err(Problem::invalid(
+                required.span,
+                "a kernel cannot have both `.maxntid` and `.reqntid`",
+            ));
         }
-        if let Some(zero) =
-            function.tuning.iter().find(|tuning| tuning.name.ends_with("ntid") && tuning.values.contains(&0))
+        if let Some(zero) = function
+            .tuning
+            .iter()
+            .find(|tuning| tuning.name.ends_with("ntid") && tuning.values.contains(&0))
         {
-            return Err(Problem::invalid(zero.span, format!("`.{}` takes positive numbers", zero.name)));
+            return Err(Problem::invalid(
+                zero.span,
+                format!("`.{}` takes positive numbers", zero.name),
+            ));
         }
         Ok(Self {
             name: module.names[function.name].to_owned(),

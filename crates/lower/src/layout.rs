@@ -43,12 +43,19 @@ impl Layout {
         }
         let align = variable.align.unwrap_or(1).max(stride);
         if align > limits::ALIGNMENT {
-            return Err(Problem::limit(variable.span, format!("the limit on alignment is {}", limits::ALIGNMENT)));
+            return Err(Problem::limit(
+                variable.span,
+                format!("the limit on alignment is {}", limits::ALIGNMENT),
+            ));
         }
-        let extent = |&extent: &u64| if extent == 0 { outer_length(&variable.initializer) } else { extent };
+        let extent =
+            |&extent: &u64| if extent == 0 { outer_length(&variable.initializer) } else { extent };
         let size = variable.dimensions.iter().map(extent).fold(stride.into(), u64::saturating_mul);
         if size > limits::VARIABLE_BYTES {
-            let message = format!("this variable is larger than the limit of {} GiB", limits::VARIABLE_BYTES >> 30);
+            let message = format!(
+                "this variable is larger than the limit of {} GiB",
+                limits::VARIABLE_BYTES >> 30
+            );
             return Err(Problem::limit(variable.span, message));
         }
         Ok(Self { size, align, stride })
@@ -82,7 +89,8 @@ pub(crate) fn constant_bits(constant: Constant, ty: Type) -> Option<u64> {
 
 /// In an initialiser, an untyped variable takes a float of either width.
 fn untyped_float(constant: Constant, ty: Type) -> Option<u64> {
-    constant_bits(constant, if ty.bits() == 64 { Type::F64 } else { Type::F32 }).filter(|_| ty.class() == Class::Bits)
+    constant_bits(constant, if ty.bits() == 64 { Type::F64 } else { Type::F32 })
+        .filter(|_| ty.class() == Class::Bits)
 }
 
 /// A place in a variable that holds the address of a symbol.
@@ -135,12 +143,24 @@ impl Contents {
                 Initial::Constant(constant) => {
                     match constant_bits(constant, ty).or_else(|| untyped_float(constant, ty)) {
                         Some(bits) => bits,
-                        None => return invalid(&format!("the initialiser holds a value that is no `{ty}`")),
+                        None => {
+                            return invalid(&format!(
+                                "the initialiser holds a value that is no `{ty}`"
+                            ));
+                        }
                     }
                 }
-                Initial::Address { name, offset, byte, .. } if !ty.is_float() && (size >= 4 || byte.is_some()) => {
+                Initial::Address { name, offset, byte, .. }
+                    if !ty.is_float() && (size >= 4 || byte.is_some()) =>
+                {
                     let at = contents.bytes.len() as u64;
-                    contents.relocations.push(Relocation { at, size, target: name, addend: offset, byte });
+                    contents.relocations.push(Relocation {
+                        at,
+                        size,
+                        target: name,
+                        addend: offset,
+                        byte,
+                    });
                     0
                 }
                 _ => return invalid(&format!("the initialiser holds something that is no `{ty}`")),

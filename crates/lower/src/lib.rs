@@ -4,7 +4,10 @@
 //! [`Image::link`] joins modules and lists their kernels and variables. [`Image::lower`] makes one kernel's program,
 //! once the variables have addresses.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 #![forbid(unsafe_code)]
 
 mod body;

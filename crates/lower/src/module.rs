@@ -89,8 +89,11 @@ impl Module {
             symbols: FxHashMap::default(),
             scoped: FxHashMap::default(),
         };
-        let mut problems: Vec<_> =
-            items.into_iter().filter_map(|item| module.declare(item).err()).take(REPORTED_ERRORS).collect();
+        let mut problems: Vec<_> = items
+            .into_iter()
+            .filter_map(|item| module.declare(item).err())
+            .take(REPORTED_ERRORS)
+            .collect();
         problems.extend(module.check_constant_memory().err());
         // A faulty declaration would make each use of its name an error too.
         if problems.is_empty() {
@@ -117,8 +120,10 @@ impl Module {
                 bytes += layout.size;
             }
             if bytes > limits::CONSTANT_BYTES {
-                let message =
-                    format!("the constant variables take more than the limit of {} bytes", limits::CONSTANT_BYTES);
+                let message = format!(
+                    "the constant variables take more than the limit of {} bytes",
+                    limits::CONSTANT_BYTES
+                );
                 return Err(Problem::limit(declaration.span, message));
             }
         }
@@ -164,14 +169,22 @@ impl Module {
             Item::Function(function) => self.declare_function(function),
             Item::Alias { name, target, span } => {
                 let function = |name| match self.symbols.get(&name) {
-                    Some(&(Symbol::Function(index), _)) if !self.functions[index].syntax.is_kernel => Ok(index),
+                    Some(&(Symbol::Function(index), _))
+                        if !self.functions[index].syntax.is_kernel =>
+                    {
+                        Ok(index)
+                    }
                     _ => Err(self.invalid(name, span, "is not a declared function")),
                 };
                 let (alias, target) = (function(name)?, function(target)?);
                 if self.functions[alias].syntax.body.is_some()
                     || self.functions[alias].shape != self.functions[target].shape
                 {
-                    return Err(self.invalid(name, span, "must have no body, and the prototype of what it stands for"));
+                    return Err(self.invalid(
+                        name,
+                        span,
+                        "must have no body, and the prototype of what it stands for",
+                    ));
                 }
                 self.functions[alias].alias = Some(target);
                 Ok(())
@@ -184,8 +197,14 @@ impl Module {
         if declaration.space == StateSpace::Param {
             return Err(self.invalid(name, span, "is a parameter outside any function"));
         }
-        if matches!(declaration.space, StateSpace::Reg | StateSpace::Local) && self.version() >= (3, 0) {
-            return Err(self.invalid(name, span, &format!("is `{}`, so it must be in a function", declaration.space)));
+        if matches!(declaration.space, StateSpace::Reg | StateSpace::Local)
+            && self.version() >= (3, 0)
+        {
+            return Err(self.invalid(
+                name,
+                span,
+                &format!("is `{}`, so it must be in a function", declaration.space),
+            ));
         }
         let fresh = (Symbol::Variable(self.variables.len()), span);
         let (symbol, first) = *self.symbols.entry(name).or_insert(fresh);
@@ -224,24 +243,36 @@ impl Module {
         let layout = Layout::of(&declaration)?;
         let external = declaration.linkage == Linkage::Extern;
         if layout.size == 0 && !external {
-            return Err(self.invalid(name, span, "needs a length, or an initialiser to take it from"));
+            return Err(self.invalid(
+                name,
+                span,
+                "needs a length, or an initialiser to take it from",
+            ));
         }
         if external && !declaration.initializer.is_empty() {
             return Err(self.invalid(name, span, "is `.extern`, so it cannot have an initialiser"));
         }
-        if (declaration.managed || declaration.linkage == Linkage::Common) && declaration.space != StateSpace::Global {
+        if (declaration.managed || declaration.linkage == Linkage::Common)
+            && declaration.space != StateSpace::Global
+        {
             return Err(self.invalid(name, span, "must be `.global`, to be managed or common"));
         }
         let Contents { bytes, relocations } = Contents::of(&declaration, layout)?;
         let resolve = |Relocation { at, size, target, addend, byte }: Relocation<Name>| {
             let own = nearer.get(&target).map(|&index| Symbol::Variable(index));
             let symbol = own.or_else(|| self.symbols.get(&target).map(|&(symbol, _)| symbol));
-            let symbol = symbol.ok_or_else(|| self.invalid(target, span, "is not declared before this initialiser"))?;
+            let symbol = symbol.ok_or_else(|| {
+                self.invalid(target, span, "is not declared before this initialiser")
+            })?;
             if let Symbol::Variable(index) = symbol
                 && let Some(variable) = self.variables.get(index)
                 && !matches!(variable.declaration.space, StateSpace::Global | StateSpace::Const)
             {
-                return Err(self.invalid(target, span, "has no fixed address for an initialiser to hold"));
+                return Err(self.invalid(
+                    target,
+                    span,
+                    "has no fixed address for an initialiser to hold",
+                ));
             }
             Ok(Relocation { at, size, target: symbol, addend, byte })
         };
@@ -261,29 +292,45 @@ impl Module {
             return Err(self.invalid(name, span, "is `.extern`, so it cannot have a body"));
         }
         let misplaced = |tuning: &&ast::Tuning| {
-            let for_functions =
-                tuning.name == "noreturn" || tuning.name.starts_with("abi_") || tuning.name == "local_maxnreg";
+            let for_functions = tuning.name == "noreturn"
+                || tuning.name.starts_with("abi_")
+                || tuning.name == "local_maxnreg";
             for_functions == syntax.is_kernel
         };
         if let Some(tuning) = syntax.tuning.iter().find(misplaced) {
-            return Err(self.invalid(name, tuning.span, &format!("cannot have `.{}`", tuning.name)));
+            return Err(self.invalid(
+                name,
+                tuning.span,
+                &format!("cannot have `.{}`", tuning.name),
+            ));
         }
-        let kernel = syntax.is_kernel.then(|| Kernel::describe(&self.source, &self.syntax, &syntax)).transpose()?;
+        let kernel = syntax
+            .is_kernel
+            .then(|| Kernel::describe(&self.source, &self.syntax, &syntax))
+            .transpose()?;
         let shape = Shape::of(&syntax.signature)?;
         let function = Function { syntax, shape, kernel, alias: None, facts: Facts::default() };
-        let index = match self.symbols.entry(name).or_insert((Symbol::Function(self.functions.len()), span)).0 {
+        let index = match self
+            .symbols
+            .entry(name)
+            .or_insert((Symbol::Function(self.functions.len()), span))
+            .0
+        {
             Symbol::Function(index) => index,
             Symbol::Variable(_) => return Err(self.invalid(name, span, "is already a variable")),
         };
         match self.functions.get(index) {
             None => self.functions.push(function),
             Some(earlier)
-                if earlier.shape != function.shape || earlier.syntax.is_kernel != function.syntax.is_kernel =>
+                if earlier.shape != function.shape
+                    || earlier.syntax.is_kernel != function.syntax.is_kernel =>
             {
                 return Err(self.invalid(name, span, "does not match its earlier declaration"));
             }
             Some(_) if function.syntax.body.is_none() => return Ok(()),
-            Some(earlier) if earlier.syntax.body.is_some() => return Err(self.invalid(name, span, "is defined twice")),
+            Some(earlier) if earlier.syntax.body.is_some() => {
+                return Err(self.invalid(name, span, "is defined twice"));
+            }
             Some(_) => self.functions[index] = function,
         }
         self.declare_scoped(index)
@@ -293,11 +340,15 @@ impl Module {
         let mut nearer = FxHashMap::default();
         for statement in self.functions[function].syntax.body.iter().flatten() {
             if let Statement::Variable(declaration) = statement
-                && !matches!(declaration.space, StateSpace::Reg | StateSpace::Param | StateSpace::Local)
+                && !matches!(
+                    declaration.space,
+                    StateSpace::Reg | StateSpace::Param | StateSpace::Local
+                )
             {
                 let variable = self.lay_out((**declaration).clone(), &nearer, true)?;
                 nearer.insert(declaration.name, self.variables.len());
-                self.scoped.insert((declaration.span.start, declaration.name), self.variables.len());
+                self.scoped
+                    .insert((declaration.span.start, declaration.name), self.variables.len());
                 self.variables.push(variable);
             }
         }

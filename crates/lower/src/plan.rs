@@ -57,7 +57,11 @@ impl Arena {
     /// Adds a variable, and returns its offset. The caller checks `end` against its limit.
     pub fn place(&mut self, name: &str, size: u64, align: u32, padding: u32) -> u64 {
         let offset = (self.end + u64::from(padding)).next_multiple_of(align.into());
-        self.regions.push(Region { name: name.to_owned(), offset: offset as u32, size: size as u32 });
+        self.regions.push(Region {
+            name: name.to_owned(),
+            offset: offset as u32,
+            size: size as u32,
+        });
         self.end = offset.saturating_add(size).min(u64::MAX / 2);
         self.align = self.align.max(align);
         offset
@@ -95,7 +99,8 @@ impl Plan<'_> {
     /// The address or handle, and the size, of each variable of a kind.
     pub fn placed(&self, kind: VariableKind) -> impl Iterator<Item = (u64, u64)> {
         let all = self.image.variables().iter().zip(self.placement.addresses);
-        all.filter(move |(variable, _)| variable.kind == kind).map(|(variable, &address)| (address, variable.size))
+        all.filter(move |(variable, _)| variable.kind == kind)
+            .map(|(variable, &address)| (address, variable.size))
     }
 
     /// `id` must be resolved.
@@ -117,11 +122,17 @@ impl Image {
             let sizes = variables().filter(|variable| variable.declaration.space == space);
             sizes.map(|variable| variable.layout.size).fold(0, u64::saturating_add)
         };
-        let frames: u64 = reach.functions.iter().map(|&id| self.function(id).facts.frame_bytes).sum();
+        let frames: u64 =
+            reach.functions.iter().map(|&id| self.function(id).facts.frame_bytes).sum();
         Ok(Needs {
-            shared_bytes: self.arrange(&reach, StateSpace::Shared, 0, &mut FxHashMap::default())?.end as u32,
+            shared_bytes: self
+                .arrange(&reach, StateSpace::Shared, 0, &mut FxHashMap::default())?
+                .end as u32,
             dynamic_shared: variables().any(|variable| variable.is_dynamic_shared()),
-            local_bytes: frames.saturating_add(bytes_in(StateSpace::Local)).try_into().unwrap_or(u32::MAX),
+            local_bytes: frames
+                .saturating_add(bytes_in(StateSpace::Local))
+                .try_into()
+                .unwrap_or(u32::MAX),
             const_bytes: bytes_in(StateSpace::Const),
             registers: self.function(reach.functions[0]).facts.registers,
         })
@@ -131,15 +142,22 @@ impl Image {
     ///
     /// # Errors
     /// Those of [`Image::needs`], or the system has too little memory for so large a kernel.
-    pub fn lower(&self, kernel: usize, placement: Placement<'_>, options: Options) -> Result<Program, Error> {
+    pub fn lower(
+        &self,
+        kernel: usize,
+        placement: Placement<'_>,
+        options: Options,
+    ) -> Result<Program, Error> {
         self.lower_some(kernel, placement, options, |_| true)
     }
 
     /// Each kernel that can be lowered, with those of its functions that no kernel before it reaches. These programs
     /// cannot run; together they list every instruction once.
     pub fn listings<'a>(&'a self, placement: Placement<'a>) -> impl Iterator<Item = Program> + 'a {
-        let (options, mut listed) = (Options { observed: true, ..Options::default() }, FxHashSet::default());
-        let list = move |kernel| self.lower_some(kernel, placement, options, |id| listed.insert(id)).ok();
+        let (options, mut listed) =
+            (Options { observed: true, ..Options::default() }, FxHashSet::default());
+        let list =
+            move |kernel| self.lower_some(kernel, placement, options, |id| listed.insert(id)).ok();
         (0..self.kernels().len()).filter_map(list)
     }
 
@@ -153,23 +171,32 @@ impl Image {
         let reach = self.reach(kernel)?;
         self.ensure_memory(&reach)?;
         let mut offsets = FxHashMap::default();
-        let mut shared = self.arrange(&reach, StateSpace::Shared, options.shared_padding, &mut offsets)?;
+        let mut shared =
+            self.arrange(&reach, StateSpace::Shared, options.shared_padding, &mut offsets)?;
         // Local variables at module scope start the kernel's frame, which is at address 0.
-        let mut frame = Some(self.arrange(&reach, StateSpace::Local, options.local_padding, &mut offsets)?);
+        let mut frame =
+            Some(self.arrange(&reach, StateSpace::Local, options.local_padding, &mut offsets)?);
         if shared.end > 0 {
             shared.end += u64::from(options.shared_padding);
         }
-        let dynamic = || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
+        let dynamic =
+            || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
         if let Some(align) = dynamic().map(|&id| self.variable(id).layout.align).max() {
             shared.end = shared.end.next_multiple_of(align.max(16).into());
             offsets.extend(dynamic().map(|&id| (id, shared.end)));
         }
-        let constant = self.variables().iter().position(|variable| variable.kind == VariableKind::Const);
+        let constant =
+            self.variables().iter().position(|variable| variable.kind == VariableKind::Const);
         let plan = Plan {
             image: self,
             placement,
             options,
-            functions: reach.functions.iter().enumerate().map(|(index, &id)| (id, FuncId::new(index))).collect(),
+            functions: reach
+                .functions
+                .iter()
+                .enumerate()
+                .map(|(index, &id)| (id, FuncId::new(index)))
+                .collect(),
             offsets,
             shared_bytes: shared.end,
             constant_anchor: constant.map_or(0, |index| placement.addresses[index]),
@@ -193,12 +220,18 @@ impl Image {
     }
 
     fn ensure_memory(&self, reach: &Reach) -> Result<(), Error> {
-        let operations: usize = reach.functions.iter().map(|&id| self.function(id).facts.operations).sum();
-        softwarp_ptx::limits::ensure_memory(operations * limits::BYTES_PER_OPERATION).map_err(|need| {
-            let entry = reach.functions[0];
-            let problem = Problem::limit(self.function(entry).syntax.span, format!("preparing this kernel {need}"));
-            self.modules()[entry.module].error(problem)
-        })
+        let operations: usize =
+            reach.functions.iter().map(|&id| self.function(id).facts.operations).sum();
+        softwarp_ptx::limits::ensure_memory(operations * limits::BYTES_PER_OPERATION).map_err(
+            |need| {
+                let entry = reach.functions[0];
+                let problem = Problem::limit(
+                    self.function(entry).syntax.span,
+                    format!("preparing this kernel {need}"),
+                );
+                self.modules()[entry.module].error(problem)
+            },
+        )
     }
 
     fn builtin(&self, id: Id) -> Option<Builtin> {
@@ -221,9 +254,13 @@ impl Image {
                 Symbol::Variable(index) => Some(self.resolve_variable(Id { index, ..id })),
                 Symbol::Function(_) => None,
             }));
-            let direct = facts.callees.iter().map(|&index| self.resolve_function(Id { index, ..id }));
-            let indirect =
-                facts.indirect.iter().filter(|&shape| shapes.insert(shape)).flat_map(|shape| self.pointed_at(shape));
+            let direct =
+                facts.callees.iter().map(|&index| self.resolve_function(Id { index, ..id }));
+            let indirect = facts
+                .indirect
+                .iter()
+                .filter(|&shape| shapes.insert(shape))
+                .flat_map(|shape| self.pointed_at(shape));
             for callee in direct.chain(indirect.copied()).filter(|&callee| seen.insert(callee)) {
                 let syntax = &self.function(callee).syntax;
                 if syntax.body.is_some() {
@@ -236,7 +273,10 @@ impl Image {
                     );
                     return Err(module
                         .source
-                        .locate_on_line(Problem::new(ErrorKind::Unsupported, syntax.span, message), syntax.line)
+                        .locate_on_line(
+                            Problem::new(ErrorKind::Unsupported, syntax.span, message),
+                            syntax.line,
+                        )
                         .into());
                 }
             }
@@ -254,7 +294,9 @@ impl Image {
     ) -> Result<Arena, Error> {
         let target = self.modules()[reach.functions[0].module].target();
         let limit = match space {
-            StateSpace::Shared if target.iter().any(|word| word.ends_with('a')) => limits::SPECIFIC_SHARED_BYTES,
+            StateSpace::Shared if target.iter().any(|word| word.ends_with('a')) => {
+                limits::SPECIFIC_SHARED_BYTES
+            }
             StateSpace::Shared => limits::SHARED_BYTES,
             _ => limits::FRAME_BYTES,
         };
@@ -266,7 +308,10 @@ impl Image {
                 continue;
             }
             let name = module.name(variable.declaration.name);
-            offsets.insert(id, arena.place(name, variable.layout.size, variable.layout.align, padding));
+            offsets.insert(
+                id,
+                arena.place(name, variable.layout.size, variable.layout.align, padding),
+            );
             bytes += variable.layout.size;
             if bytes > limit || arena.end > i32::MAX as u64 {
                 let message = format!(

@@ -21,7 +21,11 @@ fn lower_all(text: &str) -> Result<(), Error> {
     let image = Image::load(Source::new("k.ptx", text))?;
     let addresses = vec![1 << 40; image.variables().len()];
     for kernel in 0..image.kernels().len() {
-        let program = image.lower(kernel, Placement { addresses: &addresses, memory_base: 0 }, Options::default())?;
+        let program = image.lower(
+            kernel,
+            Placement { addresses: &addresses, memory_base: 0 },
+            Options::default(),
+        )?;
         let kernel = softwarp_ir::Kernel::new(program, softwarp_ir::Options::default()).unwrap();
         softwarp_ir::verify(&kernel.body).unwrap();
     }
@@ -34,8 +38,9 @@ fn each_line_gets_its_verdict() {
     for (section, line) in [(statements, 5), (items, 2)] {
         for (code, verdict) in section.lines().filter_map(|line| line.split_once(" => ")) {
             let text = if line == 2 { module(code, "") } else { module("", code) };
-            let found =
-                lower_all(&text).err().map(|error| (error.diagnostics[0].line, error.diagnostics[0].message.clone()));
+            let found = lower_all(&text)
+                .err()
+                .map(|error| (error.diagnostics[0].line, error.diagnostics[0].message.clone()));
             assert_eq!(found, (verdict != "ok").then(|| (line, verdict.to_owned())), "{code}");
         }
     }
@@ -43,7 +48,8 @@ fn each_line_gets_its_verdict() {
 
 #[test]
 fn several_faults_are_shown_with_carets() {
-    let error = lower_all(&module("", "add.u32 %r0, %r1, %f0;\nmul.wide.u64 %a0, %a1, 2;")).unwrap_err();
+    let error =
+        lower_all(&module("", "add.u32 %r0, %r1, %f0;\nmul.wide.u64 %a0, %a1, 2;")).unwrap_err();
     let expected = "\
 k.ptx:5:27: `%f0` is a `.f32` register, where `.u32` is needed
   5 | add.u32 %r0, %r1, %f0;
@@ -56,11 +62,15 @@ k.ptx:6:1: `mul.wide.u64` cannot have the type `.u64` here: it takes .u16, .u32,
 
 #[test]
 fn what_is_unsupported_fails_only_the_kernels_that_reach_it() {
-    let items = ".func later_on() { wgmma.fence.sync.aligned; } .extern .func cudaDeviceSynchronize();
+    let items =
+        ".func later_on() { wgmma.fence.sync.aligned; } .extern .func cudaDeviceSynchronize();
         .entry direct() { call later_on; } .entry device_side() { call cudaDeviceSynchronize; }";
     let image = Image::load(Source::new("k.ptx", module(items, ""))).unwrap();
     let verdict = |name| {
-        image.needs(image.find_kernel(name).unwrap()).err().map(|error| (error.kind(), error.diagnostics[0].line))
+        image
+            .needs(image.find_kernel(name).unwrap())
+            .err()
+            .map(|error| (error.kind(), error.diagnostics[0].line))
     };
     let refused = Some((ErrorKind::Unsupported, 2));
     assert_eq!(["direct", "device_side", "k"].map(verdict), [refused, refused, None]);
@@ -68,8 +78,10 @@ fn what_is_unsupported_fails_only_the_kernels_that_reach_it() {
 
 #[test]
 fn a_newer_version_may_have_new_instructions() {
-    let kind = |statement| lower_all(&module("", statement).replace("8.0", "10.0")).unwrap_err().kind();
-    let kinds = ["frobnicate %r0;", "add.novel.u32 %r0, %r1, 1;", "add.u32 %r0, %nothing, 1;"].map(kind);
+    let kind =
+        |statement| lower_all(&module("", statement).replace("8.0", "10.0")).unwrap_err().kind();
+    let kinds =
+        ["frobnicate %r0;", "add.novel.u32 %r0, %r1, 1;", "add.u32 %r0, %nothing, 1;"].map(kind);
     assert_eq!(kinds, [ErrorKind::Unsupported, ErrorKind::Unsupported, ErrorKind::Invalid]);
 }
 

@@ -27,7 +27,11 @@ pub struct Footprint {
 impl Footprint {
     /// What `kernel` declares.
     pub fn of(kernel: &Kernel) -> Self {
-        Self { shared: kernel.info.shared_size, local: kernel.local_size, uses_stack: kernel.uses_stack }
+        Self {
+            shared: kernel.info.shared_size,
+            local: kernel.local_size,
+            uses_stack: kernel.uses_stack,
+        }
     }
 
     /// The bytes of shared memory that a block of `launch` may touch.
@@ -38,7 +42,8 @@ impl Footprint {
     /// The bytes of local memory that a thread of `launch` may touch: a multiple of 16.
     pub fn local_size(self, launch: &Launch) -> u32 {
         // Our frames are larger than those of NVIDIA's compiler, for which programs choose their limit.
-        let stack = if self.uses_stack { launch.stack_size.saturating_mul(8).max(32 << 10) } else { 0 };
+        let stack =
+            if self.uses_stack { launch.stack_size.saturating_mul(8).max(32 << 10) } else { 0 };
         self.local.saturating_add(stack).min(1 << 31).next_multiple_of(16)
     }
 }
@@ -61,7 +66,8 @@ pub struct Block {
 impl Block {
     /// Makes room for the blocks of `launch`. On failure, gives the bytes that the system refused.
     pub fn prepare(&mut self, launch: &Launch, footprint: Footprint) -> Result<(), u64> {
-        (self.shared_size, self.local_size) = (footprint.shared_size(launch), footprint.local_size(launch));
+        (self.shared_size, self.local_size) =
+            (footprint.shared_size(launch), footprint.local_size(launch));
         self.epoch += 1;
         let size = self.local_offset(launch.warps()) + SLACK;
         if self.reserved() < size {

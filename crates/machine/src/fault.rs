@@ -103,7 +103,9 @@ impl FaultKind {
     /// The refused access, if that is the cause.
     pub fn access(&self) -> Option<BadAccess> {
         match *self {
-            Self::OutOfBounds(access) | Self::Misaligned(access) | Self::WrongSpace(access) => Some(access),
+            Self::OutOfBounds(access) | Self::Misaligned(access) | Self::WrongSpace(access) => {
+                Some(access)
+            }
             _ => None,
         }
     }

@@ -46,7 +46,9 @@ impl Stop {
     /// Why it was raised.
     pub fn reason(&self) -> Option<StopReason> {
         let word = self.0.load(Ordering::Relaxed);
-        [StopReason::Timeout, StopReason::Interrupted, StopReason::Fault].into_iter().find(|&r| r as u32 == word)
+        [StopReason::Timeout, StopReason::Interrupted, StopReason::Fault]
+            .into_iter()
+            .find(|&r| r as u32 == word)
     }
 
     /// The word, for compiled code to read: it is not zero once raised.

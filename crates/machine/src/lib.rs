@@ -3,7 +3,10 @@
 //! A [`Pool`] runs the blocks of a [`Launch`] through an [`Engine`]. The engine reaches [`Memory`] and its [`Block`]'s
 //! storage through a [`Warp`], and what goes wrong is a [`Fault`].
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod block;
 mod fault;
@@ -21,7 +24,9 @@ pub use block::{Block, Footprint};
 pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, space_name};
 pub use lanes::{FULL, Lanes, Mask, WARP, lanes_of};
 pub use launch::{Launch, Stop, StopReason};
-pub use memory::{ALIGNMENT, Allocation, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes, fill_bytes};
+pub use memory::{
+    ALIGNMENT, Allocation, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes, fill_bytes,
+};
 pub use platform::{FloatMode, Simd, monotonic_nanoseconds, physical_memory};
 pub use pool::{Pool, spin_until};
 pub use schedule::{Engine, Outcome, Parked, RESIDENT_BLOCKS, RESIDENT_THREADS};

@@ -98,7 +98,12 @@ impl Pool {
         // SAFETY: a helper calls `work` only while it is counted in `helping`, and is counted only while the job is on
         // offer. This function withdraws the offer and waits for the count to fall to zero, even if `work` panics.
         let erased = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(work) };
-        let job = Job { work: erased, helping: AtomicUsize::new(0), owner: thread::current(), panic: Mutex::default() };
+        let job = Job {
+            work: erased,
+            helping: AtomicUsize::new(0),
+            owner: thread::current(),
+            panic: Mutex::default(),
+        };
         let job = Arc::new(job);
         self.shared.offer(&job, wanted);
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));
@@ -118,7 +123,8 @@ impl Pool {
     fn start(&self) -> (u32, Vec<JoinHandle<()>>) {
         let spawn = |number| {
             let shared = Arc::clone(&self.shared);
-            let builder = thread::Builder::new().name(format!("softwarp-{number}")).stack_size(STACK_BYTES);
+            let builder =
+                thread::Builder::new().name(format!("softwarp-{number}")).stack_size(STACK_BYTES);
             builder.spawn(move || shared.help()).ok()
         };
         (std::process::id(), (1..self.threads).map_while(spawn).collect())
@@ -231,6 +237,8 @@ mod tests {
                 assert_eq!(sum.into_inner(), count * (count + 1) / 2);
             }
         };
-        thread::scope(|scope| [0, 1, 3, 500].into_iter().for_each(|count| _ = scope.spawn(move || sums(count))));
+        thread::scope(|scope| {
+            [0, 1, 3, 500].into_iter().for_each(|count| _ = scope.spawn(move || sums(count)))
+        });
     }
 }

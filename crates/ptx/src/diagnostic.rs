@@ -89,21 +89,29 @@ impl Source {
 
     /// Ties `problem` to its file, line and column.
     pub fn locate(&self, problem: Problem) -> Diagnostic {
-        let line = 1 + self.text.bytes().take(problem.0.1.start as usize).filter(|&byte| byte == b'\n').count();
+        let line = 1 + self
+            .text
+            .bytes()
+            .take(problem.0.1.start as usize)
+            .filter(|&byte| byte == b'\n')
+            .count();
         self.locate_on_line(problem, line as u32)
     }
 
     /// As [`locate`](Self::locate), for a caller that knows the line and so spares the count.
     pub fn locate_on_line(&self, problem: Problem, line: u32) -> Diagnostic {
         let (kind, span, message) = *problem.0;
-        let start = (0..=self.text.len().min(span.start as usize)).rfind(|&at| self.text.is_char_boundary(at));
+        let start = (0..=self.text.len().min(span.start as usize))
+            .rfind(|&at| self.text.is_char_boundary(at));
         let (before, after) = self.text.split_at(start.unwrap_or(0));
         let before = before.rsplit('\n').next().unwrap_or("");
         let column = before.chars().count();
         let shown = |c: char| if c.is_control() { ' ' } else { c };
-        let lead: String = before.chars().skip(column.saturating_sub(EXCERPT_REACH)).map(shown).collect();
+        let lead: String =
+            before.chars().skip(column.saturating_sub(EXCERPT_REACH)).map(shown).collect();
         let lead = lead.trim_start();
-        let rest: String = after.chars().take_while(|&c| c != '\n').take(EXCERPT_REACH).map(shown).collect();
+        let rest: String =
+            after.chars().take_while(|&c| c != '\n').take(EXCERPT_REACH).map(shown).collect();
         let rest = rest.trim_end();
         let width = (span.end.saturating_sub(span.start) as usize).min(rest.chars().count()).max(1);
         let from = lead.chars().count();
@@ -166,12 +174,17 @@ impl Error {
     /// A fault in `file` as a whole.
     pub fn in_file(kind: ErrorKind, file: &str, message: impl Into<String>) -> Self {
         let (message, file) = (message.into(), file.to_owned());
-        Diagnostic { kind, message, file, line: 0, column: 0, excerpt: String::new(), carets: 0..0 }.into()
+        Diagnostic { kind, message, file, line: 0, column: 0, excerpt: String::new(), carets: 0..0 }
+            .into()
     }
 
     pub(crate) fn too_long(file: &str) -> Self {
         let limit = crate::limits::TEXT_BYTES >> 20;
-        Self::in_file(ErrorKind::Limit, file, format!("the PTX is longer than the limit of {limit} MiB"))
+        Self::in_file(
+            ErrorKind::Limit,
+            file,
+            format!("the PTX is longer than the limit of {limit} MiB"),
+        )
     }
 
     /// The kind of the first fault.

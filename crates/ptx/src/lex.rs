@@ -88,7 +88,11 @@ impl<'a> Lexer<'a> {
     pub fn next(&mut self) -> Token {
         loop {
             let (start, line) = (self.at, self.line);
-            let token = |kind, end: usize| Token { kind, span: Span { start: start as u32, end: end as u32 }, line };
+            let token = |kind, end: usize| Token {
+                kind,
+                span: Span { start: start as u32, end: end as u32 },
+                line,
+            };
             let Some(&first) = self.bytes.get(start) else { return token(Kind::End, start) };
             self.at += 1;
             let second = self.byte(self.at);

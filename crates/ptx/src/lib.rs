@@ -1,6 +1,9 @@
 //! Internal to softwarp: reads PTX text into a syntax tree, and says where it is wrong.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 #![forbid(unsafe_code)]
 
 pub mod ast;

@@ -27,5 +27,9 @@ pub fn ensure_memory(bytes: usize) -> Result<(), String> {
     let mut trial = Vec::<u8>::new();
     let given = bytes <= SURELY_THERE || trial.try_reserve_exact(bytes).is_ok();
     std::hint::black_box(trial);
-    if given { Ok(()) } else { Err(format!("needs about {} MiB of memory, which the system refuses", bytes >> 20)) }
+    if given {
+        Ok(())
+    } else {
+        Err(format!("needs about {} MiB of memory, which the system refuses", bytes >> 20))
+    }
 }

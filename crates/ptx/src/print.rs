@@ -7,7 +7,13 @@ use crate::ast::*;
 
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        writeln!(f, ".version {}.{}\n.target {}", self.version.0, self.version.1, self.target.join(", "))?;
+        writeln!(
+            f,
+            ".version {}.{}\n.target {}",
+            self.version.0,
+            self.version.1,
+            self.target.join(", ")
+        )?;
         // PTX before 2.3 has no such directive, and 32 is the default.
         if self.address_bits != 32 {
             writeln!(f, ".address_size {}", self.address_bits)?;
@@ -28,7 +34,9 @@ where
 {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let mut items = self.1.iter().enumerate();
-        items.try_for_each(|(index, item)| write!(f, "{}{}", if index == 0 { "" } else { ", " }, In(self.0, item)))
+        items.try_for_each(|(index, item)| {
+            write!(f, "{}{}", if index == 0 { "" } else { ", " }, In(self.0, item))
+        })
     }
 }
 
@@ -71,7 +79,9 @@ impl Display for In<'_, Item> {
         match self.1 {
             Item::Variable(variable) => write!(f, "{};", In(self.0, variable)),
             Item::Function(function) => write!(f, "\n{}", In(self.0, function)),
-            Item::Alias { name, target, .. } => write!(f, ".alias {}, {};", In(self.0, name), In(self.0, target)),
+            Item::Alias { name, target, .. } => {
+                write!(f, ".alias {}, {};", In(self.0, name), In(self.0, target))
+            }
         }
     }
 }
@@ -93,14 +103,24 @@ impl Display for In<'_, Variable> {
             Element::Sampler => "samplerref",
             Element::Surface => "surfref",
         };
-        write!(f, " .{element}{} {}", if variable.pointer { " .ptr" } else { "" }, In(module, &variable.name))?;
+        write!(
+            f,
+            " .{element}{} {}",
+            if variable.pointer { " .ptr" } else { "" },
+            In(module, &variable.name)
+        )?;
         variable.count.iter().try_for_each(|count| write!(f, "<{count}>"))?;
         for extent in &variable.dimensions {
             if *extent == 0 { f.write_str("[]") } else { write!(f, "[{extent}]") }?;
         }
         let mut separator = " = ";
         for step in &variable.initializer {
-            write!(f, "{}{}", if *step == Initial::Close { "" } else { separator }, In(module, step))?;
+            write!(
+                f,
+                "{}{}",
+                if *step == Initial::Close { "" } else { separator },
+                In(module, step)
+            )?;
             separator = if *step == Initial::Open { "" } else { ", " };
         }
         Ok(())
@@ -113,12 +133,16 @@ impl Display for In<'_, Initial> {
             Initial::Open => f.write_str("{"),
             Initial::Close => f.write_str("}"),
             Initial::Constant(constant) => constant.fmt(f),
-            Initial::Field { key, value } => write!(f, "{} = {}", In(self.0, key), In(self.0, value)),
+            Initial::Field { key, value } => {
+                write!(f, "{} = {}", In(self.0, key), In(self.0, value))
+            }
             Initial::Address { name, offset, generic, byte } => {
                 let name = In(self.0, name);
                 let address = if *generic { format!("generic({name})") } else { name.to_string() };
                 match byte {
-                    Some(byte) => write!(f, "{:#X}({address}{})", 0xffu64 << (8 * byte), Offset(*offset)),
+                    Some(byte) => {
+                        write!(f, "{:#X}({address}{})", 0xffu64 << (8 * byte), Offset(*offset))
+                    }
                     None => write!(f, "{address}{}", Offset(*offset)),
                 }
             }
@@ -163,10 +187,18 @@ impl Display for In<'_, Statement> {
         match self.1 {
             Statement::Instruction(instruction) => {
                 f.write_str("\t")?;
-                module.operands(instruction.guard).iter().try_for_each(|guard| write!(f, "@{} ", In(module, guard)))?;
+                module
+                    .operands(instruction.guard)
+                    .iter()
+                    .try_for_each(|guard| write!(f, "@{} ", In(module, guard)))?;
                 let operands = module.operands(instruction.operands);
                 let gap = if operands.is_empty() { "" } else { " " };
-                write!(f, "{}{gap}{};", &module.mnemonics[instruction.mnemonic], In(module, operands))
+                write!(
+                    f,
+                    "{}{gap}{};",
+                    &module.mnemonics[instruction.mnemonic],
+                    In(module, operands)
+                )
             }
             Statement::Label(name, _) => write!(f, "{}:", In(module, name)),
             Statement::Variable(variable) => write!(f, "\t{};", In(module, &**variable)),
@@ -174,18 +206,28 @@ impl Display for In<'_, Statement> {
             Statement::Close => f.write_str("\t}"),
             Statement::Loc(Loc { position, inlined: None }) => write!(f, "\t.loc {position}"),
             Statement::Loc(Loc { position, inlined: Some((name, call)) }) => {
-                write!(f, "\t.loc {position}, function_name {}, inlined_at {call}", In(module, name))
+                write!(
+                    f,
+                    "\t.loc {position}, function_name {}, inlined_at {call}",
+                    In(module, name)
+                )
             }
             Statement::Table(table) => {
                 write!(f, "{}: ", In(module, &table.name))?;
                 match &table.kind {
                     // A list cannot be empty, but a range can.
-                    TableKind::Branches(labels) if labels.is_empty() => f.write_str(".branchtargets L<0>"),
-                    TableKind::Branches(labels) => write!(f, ".branchtargets {}", In(module, &labels[..])),
-                    TableKind::Calls(functions) => write!(f, ".calltargets {}", In(module, &functions[..])),
-                    TableKind::Prototype(prototype) => {
-                        f.write_str(".callprototype ").and_then(|()| signature(f, module, prototype, "_"))
+                    TableKind::Branches(labels) if labels.is_empty() => {
+                        f.write_str(".branchtargets L<0>")
                     }
+                    TableKind::Branches(labels) => {
+                        write!(f, ".branchtargets {}", In(module, &labels[..]))
+                    }
+                    TableKind::Calls(functions) => {
+                        write!(f, ".calltargets {}", In(module, &functions[..]))
+                    }
+                    TableKind::Prototype(prototype) => f
+                        .write_str(".callprototype ")
+                        .and_then(|()| signature(f, module, prototype, "_")),
                 }?;
                 f.write_str(";")
             }
@@ -208,10 +250,14 @@ impl Display for In<'_, Operand> {
             OperandKind::Name(reference) => In(module, reference).fmt(f),
             OperandKind::Not(reference) => write!(f, "!{}", In(module, reference)),
             OperandKind::Negated(reference) => write!(f, "-{}", In(module, reference)),
-            OperandKind::Offset(reference, offset) => write!(f, "{}+{offset}", In(module, reference)),
+            OperandKind::Offset(reference, offset) => {
+                write!(f, "{}+{offset}", In(module, reference))
+            }
             OperandKind::Constant(constant) => constant.fmt(f),
             OperandKind::Sink => f.write_str("_"),
-            OperandKind::Address(Some(base), offset) => write!(f, "[{}{}]", In(module, base), Offset(*offset)),
+            OperandKind::Address(Some(base), offset) => {
+                write!(f, "[{}{}]", In(module, base), Offset(*offset))
+            }
             OperandKind::Address(None, address) => write!(f, "[{address}]"),
             OperandKind::Element(array, Some(index), offset) => {
                 write!(f, "{}[{}{}]", In(module, array), In(module, index), Offset(*offset))

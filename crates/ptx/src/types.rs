@@ -125,7 +125,9 @@ impl StateSpace {
     /// The space spelt `name`, without its dot.
     pub fn from_name(name: &str) -> Option<Self> {
         use StateSpace::*;
-        [Reg, Param, Local, Shared, Global, Const, Tex].into_iter().find(|space| space.name() == name)
+        [Reg, Param, Local, Shared, Global, Const, Tex]
+            .into_iter()
+            .find(|space| space.name() == name)
     }
 
     /// Its spelling, without the dot.

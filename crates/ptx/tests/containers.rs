@@ -3,8 +3,7 @@
 use softwarp_ptx::container::{extract, fatbin_length, unpack};
 use softwarp_ptx::{ErrorKind, parse};
 
-const KERNEL: &str =
-    ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n{\n.reg .b32 %r<2>;\nret;\n}\n";
+const KERNEL: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n{\n.reg .b32 %r<2>;\nret;\n}\n";
 
 /// The module that `text` holds, printed, and the warning.
 fn found(text: impl AsRef<[u8]>) -> (String, Option<String>) {
@@ -22,8 +21,14 @@ fn error_line(text: &str) -> u32 {
 
 #[test]
 fn plain_text_needs_no_warning() {
-    assert_holds_kernel(format!("\u{feff}// a comment\r\n{}\0\n", KERNEL.replace('\n', "\r\n")), None);
-    assert_holds_kernel(format!("{KERNEL}\0.entry lost {{}}"), Some("ignored all after the NUL byte on line 9"));
+    assert_holds_kernel(
+        format!("\u{feff}// a comment\r\n{}\0\n", KERNEL.replace('\n', "\r\n")),
+        None,
+    );
+    assert_holds_kernel(
+        format!("{KERNEL}\0.entry lost {{}}"),
+        Some("ignored all after the NUL byte on line 9"),
+    );
     assert_holds_kernel(
         format!("\u{feff}{KERNEL}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         None,
@@ -32,7 +37,8 @@ fn plain_text_needs_no_warning() {
 
 #[test]
 fn a_c_string_keeps_its_lines() {
-    let lines: String = KERNEL.lines().map(|line| format!("\"\\t{line} // \\\"x\\\"\\n\" /* \" */\n")).collect();
+    let lines: String =
+        KERNEL.lines().map(|line| format!("\"\\t{line} // \\\"x\\\"\\n\" /* \" */\n")).collect();
     let source = format!("#include \"other.h\"\nconst char *ptx =\n{lines};\n");
     assert_holds_kernel(&source, Some("read the PTX from a C string"));
     assert_holds_kernel(format!("char *p = {KERNEL:?};"), Some("read the PTX from a C string"));
@@ -53,7 +59,10 @@ fn text_around_the_module_is_ignored() {
     assert_holds_kernel(&page, warning);
     assert_holds_kernel(format!("import os\n\nPTX = \"\"\"{KERNEL}\"\"\"\n"), warning);
     assert_holds_kernel(
-        format!("<html>\n<b>PTX</b>\n<pre>{}</pre>", KERNEL.replace('<', "&lt;").replace('>', "&gt;")),
+        format!(
+            "<html>\n<b>PTX</b>\n<pre>{}</pre>",
+            KERNEL.replace('<', "&lt;").replace('>', "&gt;")
+        ),
         warning,
     );
     assert_eq!(error_line(&page.replace("ret;", "ret ?;")), 9);
@@ -61,10 +70,12 @@ fn text_around_the_module_is_ignored() {
 
 #[test]
 fn a_fragment_gets_a_header_and_its_table() {
-    let fragment =
-        "a.ptx\n.entry a() { .reg .b64 p; mov.u64 p, __cudart_i2opi_f; ld.const.b64 p, [p]; }\nb.ptx\n.entry b() {}\n";
+    let fragment = "a.ptx\n.entry a() { .reg .b64 p; mov.u64 p, __cudart_i2opi_f; ld.const.b64 p, [p]; }\nb.ptx\n.entry b() {}\n";
     let (module, warning) = found(fragment);
-    assert!(module.contains(".const .align 8 .b32 __cudart_i2opi_f[6] = {1011060801, ") && module.contains(".entry b"));
+    assert!(
+        module.contains(".const .align 8 .b32 __cudart_i2opi_f[6] = {1011060801, ")
+            && module.contains(".entry b")
+    );
     let expected = "f: took lines 2 to 2, 4 to 4 for PTX and ignored the text around them; \
         assumed the missing header `.version 8.8 .target sm_90 .address_size 64`; \
         supplied the missing table `__cudart_i2opi_f` (the bits of 2/π)";
@@ -81,7 +92,12 @@ fn a_misspelt_kernel_is_not_taken_for_prose() {
 #[test]
 fn text_without_ptx_is_refused() {
     for text in ["", "__global__ void k() {}"] {
-        assert!(extract("f", text.as_bytes()).unwrap_err().to_string().starts_with("f: there is no PTX here"));
+        assert!(
+            extract("f", text.as_bytes())
+                .unwrap_err()
+                .to_string()
+                .starts_with("f: there is no PTX here")
+        );
     }
 }
 
@@ -107,7 +123,8 @@ fn entry(kind: u16, architecture: u32, flags: u64, payload: &[u8], unpacked: usi
 
 fn fatbin(entries: &[Vec<u8>]) -> Vec<u8> {
     let entries = entries.concat();
-    [&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0], &(entries.len() as u64).to_le_bytes(), &entries[..]].concat()
+    [&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0], &(entries.len() as u64).to_le_bytes(), &entries[..]]
+        .concat()
 }
 
 /// A Zstandard frame that holds one byte `count` times.
@@ -138,10 +155,18 @@ fn a_fatbin_gives_the_nearest_ptx() {
 #[test]
 fn a_useless_fatbin_says_why() {
     for (bytes, kind, cause) in [
-        (fatbin(&[entry(MACHINE_CODE, 80, 0, b"\x7fELF", 0)]), ErrorKind::Unsupported, "holds no PTX"),
+        (
+            fatbin(&[entry(MACHINE_CODE, 80, 0, b"\x7fELF", 0)]),
+            ErrorKind::Unsupported,
+            "holds no PTX",
+        ),
         (b"\x7fELF\x02".to_vec(), ErrorKind::Unsupported, "machine code"),
         (fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 9), 1 << 40)]), ErrorKind::Limit, "100 MiB"),
-        (fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 100_000), 9)]), ErrorKind::Invalid, "damaged"),
+        (
+            fatbin(&[entry(PTX, 80, ZSTD, &repeated(b'z', 100_000), 9)]),
+            ErrorKind::Invalid,
+            "damaged",
+        ),
         (fatbin(&[entry(PTX, 80, LZ4, b"\xff\xff", 9)]), ErrorKind::Invalid, "damaged"),
     ] {
         let error = unpack("f", &bytes, 80).unwrap_err();

@@ -15,8 +15,7 @@ fn refusal(items: &str) -> Error {
 
 #[test]
 fn several_faults_are_shown_with_carets() {
-    let items =
-        ".global .u33 x;\n.entry k()\n{\n\tadd.u32 a, b, ;\n\tmov.u32 a, 1\n\tmov.u32 a, 0x; ret;\n}\n.func f( {}\n";
+    let items = ".global .u33 x;\n.entry k()\n{\n\tadd.u32 a, b, ;\n\tmov.u32 a, 1\n\tmov.u32 a, 0x; ret;\n}\n.func f( {}\n";
     let expected = "\
 k.ptx:4:9: a variable cannot be declared `.u33`
   4 | .global .u33 x;
@@ -48,19 +47,28 @@ fn each_fault_names_its_cause() {
         (".global .u32 .f32 x;", "`.f32` conflicts with what precedes it"),
         (".global .align 3 .u32 x;", "an alignment must be a power of two"),
         (".global .u32 x = 1 / 0;", "this divides by zero"),
-        (".global .u32 x = 1 + 1.0;", "this operator takes two integers, or two floats that are not `0f` literals"),
+        (
+            ".global .u32 x = 1 + 1.0;",
+            "this operator takes two integers, or two floats that are not `0f` literals",
+        ),
         (".global .u8 x = 0xF0(y);", "a mask must pick one whole byte, as `0xFF00` does"),
         (".entry k() .maxntid 1, 2, 3, 4 {}", "`.maxntid` has too many numbers"),
         (".address_size 64", "`.address_size` belongs once, in the header"),
     ] {
         let error = refusal(items);
-        assert_eq!((error.kind(), &*error.diagnostics[0].message), (ErrorKind::Invalid, message), "{items}");
+        assert_eq!(
+            (error.kind(), &*error.diagnostics[0].message),
+            (ErrorKind::Invalid, message),
+            "{items}"
+        );
     }
 }
 
 #[test]
 fn versions_are_tried_up_to_ten() {
-    let kind = |version| printed(&format!(".version {version} .target sm_200a")).err().map(|error| error.kind());
+    let kind = |version| {
+        printed(&format!(".version {version} .target sm_200a")).err().map(|error| error.kind())
+    };
     assert_eq!(
         ["1.4", "10.9", "11.0", "8"].map(kind),
         [None, None, Some(ErrorKind::Version), Some(ErrorKind::Invalid)]
@@ -125,7 +133,12 @@ impl Writer {
         format!("{}{}", self.pick(&["%r", "$L__", "_x", "generic", "add"]), self.0.u8(..))
     }
 
-    fn list(&mut self, counts: std::ops::Range<usize>, between: &str, item: impl Fn(&mut Self) -> String) -> String {
+    fn list(
+        &mut self,
+        counts: std::ops::Range<usize>,
+        between: &str,
+        item: impl Fn(&mut Self) -> String,
+    ) -> String {
         (0..self.0.usize(counts)).map(|_| item(self)).collect::<Vec<_>>().join(between)
     }
 
@@ -140,7 +153,9 @@ impl Writer {
     fn operand(&mut self) -> String {
         let (name, offset) = (self.name(), self.0.i64(..) | 1);
         match self.0.u8(..9) {
-            0 => format!("{}{name}{}", self.pick(&["", "!", "-"]), self.pick(&["", ".x", ".b3210"])),
+            0 => {
+                format!("{}{name}{}", self.pick(&["", "!", "-"]), self.pick(&["", ".x", ".b3210"]))
+            }
             1 => format!("{name}+{offset}"),
             2 => format!("[{name}+{offset}]"),
             3 => format!("[{offset}]"),
@@ -162,7 +177,8 @@ impl Writer {
     }
 
     fn variable(&mut self, space: &str) -> String {
-        let (align, ty) = (self.pick(&["", " .align 16"]), self.pick(&[".b8", ".v4 .f32", ".f16x2", ".texref"]));
+        let (align, ty) =
+            (self.pick(&["", " .align 16"]), self.pick(&[".b8", ".v4 .f32", ".f16x2", ".texref"]));
         format!("{space}{align} {ty} {}{}", self.name(), self.pick(&["", "[]", "[3][5]"]))
     }
 
@@ -171,13 +187,27 @@ impl Writer {
             0 => format!("{}:\n", self.name()),
             1 => format!("\t{{\n{}\t}}\n", self.list(0..4, "", Self::statement)),
             2 => format!("\t{};\n\t.reg .pred %p<{}>;\n", self.variable(".local"), self.0.u32(..)),
-            3 => format!("\t.loc 1 {} 3, function_name {}, inlined_at 2 5 0\n", self.0.u32(..), self.name()),
-            4 => format!("{}: .branchtargets {};\n", self.name(), self.list(1..4, ", ", Self::name)),
+            3 => format!(
+                "\t.loc 1 {} 3, function_name {}, inlined_at 2 5 0\n",
+                self.0.u32(..),
+                self.name()
+            ),
+            4 => {
+                format!("{}: .branchtargets {};\n", self.name(), self.list(1..4, ", ", Self::name))
+            }
             5 => format!("{}: .callprototype ({}) _();\n", self.name(), self.variable(".param")),
-            6 => format!("\tcall.uni ({}), f, ({});\n", self.name(), self.list(0..3, ", ", Self::name)),
+            6 => format!(
+                "\tcall.uni ({}), f, ({});\n",
+                self.name(),
+                self.list(0..3, ", ", Self::name)
+            ),
             _ => {
                 let guard = self.pick(&["", "@%p1 ", "@!p "]);
-                let mnemonic = self.pick(&["tex.1d.v4.f32.s32", "ld.shared::cta.L2::128B.b8", "setp.lt.f32 a|b,"]);
+                let mnemonic = self.pick(&[
+                    "tex.1d.v4.f32.s32",
+                    "ld.shared::cta.L2::128B.b8",
+                    "setp.lt.f32 a|b,",
+                ]);
                 format!("\t{guard}{mnemonic} {};\n", self.list(1..5, ", ", Self::operand))
             }
         }
@@ -188,9 +218,14 @@ impl Writer {
         if self.0.bool() {
             return format!("{linkage}{} = {};\n", self.variable(".global"), self.initializer());
         }
-        let (kind, parameters) =
-            (self.pick(&["entry", "func"]), self.list(0..3, ", ", |writer| writer.variable(".param")));
-        let (tuning, body) = (self.pick(&["", " .maxntid 8, 4", " .noreturn"]), self.list(0..12, "", Self::statement));
+        let (kind, parameters) = (
+            self.pick(&["entry", "func"]),
+            self.list(0..3, ", ", |writer| writer.variable(".param")),
+        );
+        let (tuning, body) = (
+            self.pick(&["", " .maxntid 8, 4", " .noreturn"]),
+            self.list(0..12, "", Self::statement),
+        );
         format!("\n{linkage}.{kind} {}({parameters}){tuning}\n{{\n{body}}}\n", self.name())
     }
 }
@@ -209,7 +244,8 @@ fn printing_undoes_parsing_however_the_text_is_spaced() {
         let mut writer = Writer(Rng::with_seed(seed));
         let text = format!("{HEADER}{}", writer.list(1..5, "", Writer::item));
         let gaps = [" ", "\t ", "\r\n", " /* ; */ ", " // }\n"];
-        let scattered: String = text.split_whitespace().flat_map(|word| [word, writer.pick(&gaps)]).collect();
+        let scattered: String =
+            text.split_whitespace().flat_map(|word| [word, writer.pick(&gaps)]).collect();
         assert_eq!(printed(&text).as_ref(), Ok(&text), "seed {seed}");
         assert_eq!(printed(&scattered).as_ref(), Ok(&text), "seed {seed}");
     }

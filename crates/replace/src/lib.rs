@@ -2,7 +2,10 @@
 //!
 //! It is apart from `softwarp-formats` so that the checker, which lives in other people's processes, brings no decoders.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 #![forbid(unsafe_code)]
 
 use std::fs::{self, File};
@@ -22,17 +25,28 @@ impl Replacement {
     pub fn create(path: &Path) -> io::Result<Self> {
         let old = fs::metadata(path).ok();
         let (file, rename) = match &old {
-            Some(old) if old.is_dir() => return Err(io::Error::other("this is a folder, not a file")),
+            Some(old) if old.is_dir() => {
+                return Err(io::Error::other("this is a folder, not a file"));
+            }
             Some(old) if !old.is_file() => (File::options().write(true).open(path)?, None),
             _ => {
                 // Write through a symbolic link, and not over it.
                 let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-                let folder = target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+                let folder = target
+                    .parent()
+                    .filter(|parent| *parent != Path::new(""))
+                    .unwrap_or(Path::new("."));
                 if !folder.is_dir() {
-                    return Err(io::Error::other(format!("the folder {} does not exist", folder.display())));
+                    return Err(io::Error::other(format!(
+                        "the folder {} does not exist",
+                        folder.display()
+                    )));
                 }
                 let create = |name: &Path| File::create_new(name);
-                let (file, name) = tempfile::Builder::new().prefix(".partial-").make_in(folder, create)?.into_parts();
+                let (file, name) = tempfile::Builder::new()
+                    .prefix(".partial-")
+                    .make_in(folder, create)?
+                    .into_parts();
                 if let Some(old) = old {
                     file.set_permissions(old.permissions())?;
                 }
@@ -45,7 +59,8 @@ impl Replacement {
     /// Puts the finished file in place.
     pub fn commit(mut self) -> io::Result<()> {
         self.writer.flush()?;
-        self.rename.map_or(Ok(()), |(name, target)| name.persist(target).map_err(|failure| failure.error))
+        self.rename
+            .map_or(Ok(()), |(name, target)| name.persist(target).map_err(|failure| failure.error))
     }
 }
 

@@ -59,7 +59,9 @@ impl Capture {
         };
         let mut ends = Vec::new();
         for stream in members {
-            ends.extend(lock(&stream.capture).take().into_iter().flat_map(|position| position.after));
+            ends.extend(
+                lock(&stream.capture).take().into_iter().flat_map(|position| position.after),
+            );
             lock(&stream.context().captures).retain(|(other, _)| other.id != self.id);
         }
         ends
@@ -111,8 +113,10 @@ impl Stream {
         if position.is_some() {
             return Err(CaptureError::WrongState.into());
         }
-        let (id, thread) = (self.context().runtime().fresh_id(), this_thread.then(|| std::thread::current().id()));
-        let capture = Arc::new(Capture { id, graph, origin: self.id(), thread, state: Mutex::default() });
+        let (id, thread) =
+            (self.context().runtime().fresh_id(), this_thread.then(|| std::thread::current().id()));
+        let capture =
+            Arc::new(Capture { id, graph, origin: self.id(), thread, state: Mutex::default() });
         *position = Some(self.enter(&capture, after));
         Ok(capture)
     }
@@ -160,7 +164,9 @@ impl Stream {
                 event.capture.spoil(CaptureError::Merge);
                 return Err(own.capture.spoil(CaptureError::Merge));
             }
-            None if self.line.role() == Role::Default => return Err(event.capture.spoil(CaptureError::Implicit)),
+            None if self.line.role() == Role::Default => {
+                return Err(event.capture.spoil(CaptureError::Implicit));
+            }
             none => *none = Some(self.enter(&event.capture, event.after.clone())),
         }
         Ok(())
@@ -168,7 +174,9 @@ impl Stream {
 
     /// Throws away the capture that this stream began, if there is one.
     pub fn abandon_capture(&self) {
-        if let Some(position) = self.capture().filter(|position| position.capture.origin == self.id()) {
+        if let Some(position) =
+            self.capture().filter(|position| position.capture.origin == self.id())
+        {
             position.capture.end();
         }
     }
@@ -186,7 +194,8 @@ impl Stream {
         capture.check()?;
         // A stream has joined the origin again when something follows its last nodes.
         let graph = capture.graph.lock();
-        let followed: std::collections::BTreeSet<_> = graph.edges().map(|(from, _)| from).chain(after).collect();
+        let followed: std::collections::BTreeSet<_> =
+            graph.edges().map(|(from, _)| from).chain(after).collect();
         if ends.iter().any(|end| !followed.contains(end)) {
             return Err(CaptureError::Unjoined.into());
         }

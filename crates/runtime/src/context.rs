@@ -9,7 +9,9 @@ use softwarp_machine::{self as machine, FaultKind, StopReason};
 
 use crate::capture::Capture;
 use crate::queue::{Line, Role};
-use crate::{CaptureError, Error, Image, MemoryKind, Module, Notice, Runtime, Stream, limits, lock};
+use crate::{
+    CaptureError, Error, Image, MemoryKind, Module, Notice, Runtime, Stream, limits, lock,
+};
 
 const DEFAULT_PRINTF_SIZE: u64 = 1 << 20;
 
@@ -45,7 +47,8 @@ impl Context {
     /// A context with nothing in it.
     pub fn new(runtime: &Arc<Runtime>) -> Arc<Self> {
         let id = runtime.fresh_id();
-        let mut template = machine::Launch::new(runtime.memory().clone(), [1; 3], [1; 3], Vec::new());
+        let mut template =
+            machine::Launch::new(runtime.memory().clone(), [1; 3], [1; 3], Vec::new());
         template.services = Arc::new(Services::new(runtime.simd()));
         runtime.enrol(&template.stop);
         Arc::new(Self {
@@ -122,7 +125,11 @@ impl Context {
 
     /// The fault, if there has been one. Until it is cleared, streams skip their work.
     pub fn check(&self) -> Result<(), Error> {
-        if self.failed.load(Ordering::Acquire) { lock(&self.fault).clone().map_or(Ok(()), Err) } else { Ok(()) }
+        if self.failed.load(Ordering::Acquire) {
+            lock(&self.fault).clone().map_or(Ok(()), Err)
+        } else {
+            Ok(())
+        }
     }
 
     /// A limit's value in bytes.
@@ -137,7 +144,9 @@ impl Context {
     /// Changes a limit for later launches.
     pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<(), Error> {
         match limit {
-            Limit::Stack if bytes > limits::MAX_STACK => return Err(Error::InvalidValue("a stack may have 512 KiB")),
+            Limit::Stack if bytes > limits::MAX_STACK => {
+                return Err(Error::InvalidValue("a stack may have 512 KiB"));
+            }
             Limit::Stack => self.stack_size.store(bytes.next_multiple_of(16), Ordering::Relaxed),
             Limit::Printf => self.printf_size.store(bytes, Ordering::Relaxed),
             Limit::Heap => {
@@ -147,7 +156,9 @@ impl Context {
                 }
                 self.finish();
                 if !self.template.services.set_heap_size(bytes) {
-                    return Err(Error::InvalidValue("the heap's size cannot change once a kernel has used it"));
+                    return Err(Error::InvalidValue(
+                        "the heap's size cannot change once a kernel has used it",
+                    ));
                 }
             }
         }
@@ -160,8 +171,7 @@ impl Context {
 
     /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to that one.
     pub(crate) fn fail(&self, error: Error) {
-        let stopped =
-            |error: &Error, why| matches!(error, Error::Fault(fault) if fault.kind == FaultKind::Stopped(why));
+        let stopped = |error: &Error, why| matches!(error, Error::Fault(fault) if fault.kind == FaultKind::Stopped(why));
         let mut fault = lock(&self.fault);
         if fault.as_ref().is_some_and(|first| !stopped(first, StopReason::Fault)) {
             return;
@@ -169,14 +179,19 @@ impl Context {
         *fault = Some(error.clone());
         self.failed.store(true, Ordering::Release);
         drop(fault);
-        let asked_for = matches!(error, Error::Interrupted) || stopped(&error, StopReason::Interrupted);
+        let asked_for =
+            matches!(error, Error::Interrupted) || stopped(&error, StopReason::Interrupted);
         if !asked_for && !stopped(&error, StopReason::Fault) {
             self.runtime.tell(Notice::Failed(&error));
         }
     }
 
     /// Spoils the captures of the streams whose role passes a test, and fails if there are any.
-    pub(crate) fn spoil_captures(&self, why: CaptureError, affected: impl Fn(Role) -> bool) -> Result<(), Error> {
+    pub(crate) fn spoil_captures(
+        &self,
+        why: CaptureError,
+        affected: impl Fn(Role) -> bool,
+    ) -> Result<(), Error> {
         let mut outcome = Ok(());
         for (capture, _) in lock(&self.captures).iter().filter(|(_, role)| affected(*role)) {
             outcome = Err(capture.spoil(why));

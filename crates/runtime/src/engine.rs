@@ -37,30 +37,50 @@ impl Engines {
             Llvm::Path(path) => jit::Library::At(path.clone()),
             Llvm::None => jit::Library::Off,
         };
-        Ok(Self { choice: settings.engine, jit: Arc::new(Jit::new(simd, library)), advised: AtomicBool::new(false) })
+        Ok(Self {
+            choice: settings.engine,
+            jit: Arc::new(Jit::new(simd, library)),
+            advised: AtomicBool::new(false),
+        })
     }
 
     /// Lowers a kernel. It is called once, on the thread that first launches the kernel, which gets the error.
-    pub fn prepare(&self, image: &Image, index: usize, placement: Placement<'_>) -> Result<Code, Error> {
-        let refuse = |reason: String| Error::Unsupported { kernel: image.kernels()[index].name.clone(), reason };
+    pub fn prepare(
+        &self,
+        image: &Image,
+        index: usize,
+        placement: Placement<'_>,
+    ) -> Result<Code, Error> {
+        let refuse = |reason: String| Error::Unsupported {
+            kernel: image.kernels()[index].name.clone(),
+            reason,
+        };
         let program = image.lower(index, placement, softwarp_lower::Options::default())?;
-        let kernel = ir::Kernel::new(program, ir::Options::default()).map_err(|error| refuse(error.to_string()))?;
+        let kernel = ir::Kernel::new(program, ir::Options::default())
+            .map_err(|error| refuse(error.to_string()))?;
         if self.choice == Engine::Jit {
             self.jit.accepts(&kernel).map_err(|error| refuse(error.to_string()))?;
         }
-        Ok(Code { kernel: Arc::new(kernel), interpreter: OnceLock::new(), variants: Mutex::default() })
+        Ok(Code {
+            kernel: Arc::new(kernel),
+            interpreter: OnceLock::new(),
+            variants: Mutex::default(),
+        })
     }
 
     fn advise(&self, runtime: &Runtime, name: &str, error: &jit::Error) {
         if !self.advised.swap(true, Ordering::Relaxed) {
-            runtime.tell(Notice::Advice(&format!("`{name}` runs on the interpreter, which is slower: {error}")));
+            runtime.tell(Notice::Advice(&format!(
+                "`{name}` runs on the interpreter, which is slower: {error}"
+            )));
         }
     }
 }
 
 impl Code {
     fn variant(&self, launch: &Launch) -> Arc<Variant> {
-        let (geometry, mut variants) = (Geometry::new(launch.grid, launch.block), lock(&self.variants));
+        let (geometry, mut variants) =
+            (Geometry::new(launch.grid, launch.block), lock(&self.variants));
         variants.iter().find(|variant| variant.geometry == geometry).cloned().unwrap_or_else(|| {
             if variants.len() == MOST_VARIANTS {
                 variants.remove(0);
@@ -74,8 +94,11 @@ impl Code {
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
     pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
         let (engines, name) = (&runtime.engines, &self.kernel.info.name);
-        let run = |engine: &dyn machine::Engine| runtime.timed(&launch.stop, || runtime.pool().run(engine, launch));
-        let interpreter = || self.interpreter.get_or_init(|| Interpreter::new(&self.kernel, runtime.simd()));
+        let run = |engine: &dyn machine::Engine| {
+            runtime.timed(&launch.stop, || runtime.pool().run(engine, launch))
+        };
+        let interpreter =
+            || self.interpreter.get_or_init(|| Interpreter::new(&self.kernel, runtime.simd()));
         if engines.choice == Engine::Interp {
             return run(interpreter());
         }
@@ -83,7 +106,9 @@ impl Code {
         if engines.choice == Engine::Jit {
             return match variant.compile(&engines.jit, &launch.stop) {
                 Some(Ok(compiled)) => run(compiled),
-                Some(Err(error)) => Err(Error::Unsupported { kernel: name.clone(), reason: error.to_string() }),
+                Some(Err(error)) => {
+                    Err(Error::Unsupported { kernel: name.clone(), reason: error.to_string() })
+                }
                 // The launch is stopped, so no block will start.
                 None => run(interpreter()),
             };

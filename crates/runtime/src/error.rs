@@ -92,7 +92,10 @@ pub enum Error {
 impl Error {
     /// The error for a panic that was caught.
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref().copied());
         Self::Internal(text.unwrap_or("a panic").to_owned())
     }
 }

@@ -60,7 +60,9 @@ impl Event {
     fn ask(&self, reached: impl FnOnce(&Context, &[Mark]) -> bool) -> Result<bool, Error> {
         match self.get() {
             Record::Never => Ok(true),
-            Record::Captured(position) => Err(position.capture.spoil(crate::CaptureError::CapturedEvent)),
+            Record::Captured(position) => {
+                Err(position.capture.spoil(crate::CaptureError::CapturedEvent))
+            }
             Record::Queued { context, mark, .. } => {
                 let reached = reached(&context, mark.as_slice());
                 context.check().map(|()| reached)

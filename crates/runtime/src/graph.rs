@@ -49,7 +49,8 @@ impl Graph {
         }
         dependencies.iter().try_for_each(|&id| self.node(id).map(drop))?;
         self.made += 1;
-        self.nodes.insert(NodeId(self.made), Node { op, enabled: true, after: dependencies.to_vec() });
+        self.nodes
+            .insert(NodeId(self.made), Node { op, enabled: true, after: dependencies.to_vec() });
         Ok(NodeId(self.made))
     }
 
@@ -94,7 +95,10 @@ impl Graph {
     /// Removes the edge from `from` to `to`.
     pub fn disconnect(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
         let after = &mut self.node_mut(to)?.after;
-        let at = after.iter().position(|&id| id == from).ok_or(Error::InvalidValue("there is no such edge"))?;
+        let at = after
+            .iter()
+            .position(|&id| id == from)
+            .ok_or(Error::InvalidValue("there is no such edge"))?;
         after.remove(at);
         Ok(())
     }
@@ -113,10 +117,12 @@ impl Graph {
 
     /// An order that respects every edge and otherwise follows age, by Kahn's algorithm.
     pub fn order(&self) -> Result<Vec<NodeId>, Error> {
-        let mut waiting: BTreeMap<_, _> = self.nodes().map(|(id, node)| (id, node.after.len())).collect();
+        let mut waiting: BTreeMap<_, _> =
+            self.nodes().map(|(id, node)| (id, node.after.len())).collect();
         let mut dependents = BTreeMap::<_, Vec<_>>::new();
         self.edges().for_each(|(from, to)| dependents.entry(from).or_default().push(to));
-        let mut ready: BTreeSet<_> = waiting.iter().filter(|&(_, &count)| count == 0).map(|(&id, _)| id).collect();
+        let mut ready: BTreeSet<_> =
+            waiting.iter().filter(|&(_, &count)| count == 0).map(|(&id, _)| id).collect();
         let mut order = Vec::with_capacity(self.nodes.len());
         while let Some(id) = ready.pop_first() {
             order.push(id);

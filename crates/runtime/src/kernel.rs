@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use softwarp_lower::{self as lower, Needs};
 use softwarp_machine::WARP;
 
-use crate::limits::{DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS};
+use crate::limits::{
+    DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS,
+};
 use crate::watch::Prepared;
 use crate::{Error, Module};
 
@@ -52,7 +54,9 @@ impl Kernel {
     /// The most threads that a block of it may have.
     pub fn max_threads(&self) -> u32 {
         let bound = self.entry().required_threads.or(self.entry().max_threads);
-        bound.map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul)).min(MAX_BLOCK_THREADS)
+        bound
+            .map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul))
+            .min(MAX_BLOCK_THREADS)
     }
 
     /// The most dynamic shared memory that a launch of it may have.
@@ -68,7 +72,9 @@ impl Kernel {
         let most = MAX_SHARED.saturating_sub(self.needs()?.shared_bytes);
         if bytes > most {
             let name = &self.entry().name;
-            return Err(Error::Launch(format!("`{name}` may have {most} bytes of dynamic shared memory, not {bytes}")));
+            return Err(Error::Launch(format!(
+                "`{name}` may have {most} bytes of dynamic shared memory, not {bytes}"
+            )));
         }
         *self.state().dynamic_shared.write().unwrap_or_else(PoisonError::into_inner) = Some(bytes);
         Ok(())
@@ -76,11 +82,16 @@ impl Kernel {
 
     /// How many blocks one multiprocessor is said to hold: 0 for blocks that cannot be launched.
     pub fn resident_blocks(&self, threads: u32, dynamic_shared: u32) -> Result<u32, Error> {
-        if threads == 0 || threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared()? {
+        if threads == 0
+            || threads > self.max_threads()
+            || dynamic_shared > self.max_dynamic_shared()?
+        {
             return Ok(0);
         }
         let by_shared = MAX_SHARED / (self.needs()?.shared_bytes + dynamic_shared).max(1);
-        Ok((RESIDENT_THREADS / threads.next_multiple_of(WARP as u32)).min(RESIDENT_BLOCKS).min(by_shared))
+        Ok((RESIDENT_THREADS / threads.next_multiple_of(WARP as u32))
+            .min(RESIDENT_BLOCKS)
+            .min(by_shared))
     }
 
     /// Lowers the kernel now, if that has not been done.
@@ -94,7 +105,11 @@ impl Kernel {
     }
 
     pub(crate) fn code(&self) -> Result<&Prepared, Error> {
-        self.state().code.get_or_init(|| Prepared::new(&self.module, self.index)).as_ref().map_err(Clone::clone)
+        self.state()
+            .code
+            .get_or_init(|| Prepared::new(&self.module, self.index))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     fn state(&self) -> &KernelState {

@@ -39,10 +39,18 @@ impl Shape {
         }
         let (threads, name) = (block.iter().product::<u32>(), &kernel.entry().name);
         if threads > MAX_BLOCK_THREADS {
-            return Err(Error::Shape(format!("a block may have {MAX_BLOCK_THREADS} threads, not {threads}")));
+            return Err(Error::Shape(format!(
+                "a block may have {MAX_BLOCK_THREADS} threads, not {threads}"
+            )));
         }
-        if let Some(required) = kernel.entry().required_threads.filter(|&required| required != block) {
-            return Err(Error::Launch(format!("`{name}` needs blocks of {}, not {}", show(required), show(block))));
+        if let Some(required) =
+            kernel.entry().required_threads.filter(|&required| required != block)
+        {
+            return Err(Error::Launch(format!(
+                "`{name}` needs blocks of {}, not {}",
+                show(required),
+                show(block)
+            )));
         }
         if threads > kernel.max_threads() {
             return Err(Error::Launch(format!(
@@ -52,7 +60,9 @@ impl Shape {
         }
         if shared > 0 && shared > kernel.max_dynamic_shared()? {
             let most = kernel.max_dynamic_shared()?;
-            return Err(Error::Launch(format!("`{name}` allows {most} bytes of dynamic shared memory, not {shared}")));
+            return Err(Error::Launch(format!(
+                "`{name}` allows {most} bytes of dynamic shared memory, not {shared}"
+            )));
         }
         if cooperative {
             // Programs that were written for a large GPU may not ask what fits.
@@ -79,7 +89,10 @@ impl Launch {
         shape.check(kernel)?;
         let (name, wanted) = (&kernel.entry().name, kernel.entry().parameter_bytes as usize);
         if arguments.len() != wanted {
-            return Err(Error::Launch(format!("`{name}` takes {wanted} bytes of arguments, not {}", arguments.len())));
+            return Err(Error::Launch(format!(
+                "`{name}` takes {wanted} bytes of arguments, not {}",
+                arguments.len()
+            )));
         }
         kernel.prepare()?;
         let context = kernel.module().context();

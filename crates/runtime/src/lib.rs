@@ -4,7 +4,10 @@
 //! [`Op`]s such as a [`Launch`] some time after they are submitted. A fault sticks to its context, and shows at the
 //! next wait.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod capture;
 mod context;

@@ -17,4 +17,5 @@ pub const RESIDENT_THREADS: u32 = 2048;
 /// The blocks that one multiprocessor is said to hold.
 pub const RESIDENT_BLOCKS: u32 = 32;
 /// The most multiprocessors that are reported, so that a grid which is said to fit at once always does.
-pub const MAX_MULTIPROCESSORS: u32 = (softwarp_machine::RESIDENT_BLOCKS / RESIDENT_BLOCKS as u64) as u32;
+pub const MAX_MULTIPROCESSORS: u32 =
+    (softwarp_machine::RESIDENT_BLOCKS / RESIDENT_BLOCKS as u64) as u32;

@@ -45,10 +45,18 @@ impl Module {
         }
         module.gather_constants()?;
         let (memory, pool) = (context.runtime().memory(), context.runtime().pool());
-        for (index, variable) in image.variables().iter().enumerate().filter(|(_, variable)| has_memory(variable)) {
-            let (address, bytes) = (module.addresses[index], image.initial_bytes(index, module.placement()));
+        for (index, variable) in
+            image.variables().iter().enumerate().filter(|(_, variable)| has_memory(variable))
+        {
+            let (address, bytes) =
+                (module.addresses[index], image.initial_bytes(index, module.placement()));
             memory.write(address, &bytes)?;
-            memory.fill(pool, address + bytes.len() as u64, &[0], variable.size - bytes.len() as u64)?;
+            memory.fill(
+                pool,
+                address + bytes.len() as u64,
+                &[0],
+                variable.size - bytes.len() as u64,
+            )?;
         }
         if let Some(monitor) = context.runtime().monitor() {
             module.texts = crate::watch::introduce(monitor, &module);
@@ -78,10 +86,17 @@ impl Module {
     /// Moves the constant variables into one allocation, if they have fallen into holes that are too far apart.
     fn gather_constants(&mut self) -> Result<(), Error> {
         let image = self.image.clone();
-        let constants =
-            || image.variables().iter().enumerate().filter(|(_, variable)| variable.kind == VariableKind::Const);
+        let constants = || {
+            image
+                .variables()
+                .iter()
+                .enumerate()
+                .filter(|(_, variable)| variable.kind == VariableKind::Const)
+        };
         let start = constants().map(|(index, _)| self.addresses[index]).min().unwrap_or(0);
-        if constants().all(|(index, variable)| self.addresses[index] + variable.size - start < CONSTANT_REACH) {
+        if constants()
+            .all(|(index, variable)| self.addresses[index] + variable.size - start < CONSTANT_REACH)
+        {
             return Ok(());
         }
         let size = constants().map(|(_, variable)| variable.size + u64::from(variable.align)).sum();
@@ -94,7 +109,10 @@ impl Module {
     }
 
     pub(crate) fn placement(&self) -> Placement<'_> {
-        Placement { addresses: &self.addresses, memory_base: self.context.runtime().memory().origin() }
+        Placement {
+            addresses: &self.addresses,
+            memory_base: self.context.runtime().memory().origin(),
+        }
     }
 
     /// The context that it was loaded into.
@@ -115,7 +133,8 @@ impl Module {
 
     /// The address and size of a variable in global or constant memory.
     pub fn variable(&self, name: &str) -> Result<(u64, u64), Error> {
-        let (address, variable) = self.find(name, has_memory).ok_or_else(|| not_found("variable", name))?;
+        let (address, variable) =
+            self.find(name, has_memory).ok_or_else(|| not_found("variable", name))?;
         Ok((address, variable.size))
     }
 
@@ -127,7 +146,8 @@ impl Module {
 
     fn find(&self, name: &str, suits: impl Fn(&Variable) -> bool) -> Option<(u64, &Variable)> {
         let index = self.image.find_variable(name)?;
-        Some((self.addresses[index], &self.image.variables()[index])).filter(|(_, variable)| suits(variable))
+        Some((self.addresses[index], &self.image.variables()[index]))
+            .filter(|(_, variable)| suits(variable))
     }
 }
 
@@ -160,7 +180,9 @@ fn first_sampler(variable: &Variable) -> Sampler {
 impl Drop for Module {
     fn drop(&mut self) {
         // All of these are the module's own, so neither call can fail.
-        self.allocations.iter().for_each(|&address| drop(self.context.runtime().memory().free(address)));
+        self.allocations
+            .iter()
+            .for_each(|&address| drop(self.context.runtime().memory().free(address)));
         self.references.iter().for_each(|&handle| _ = self.context.textures().destroy(handle));
     }
 }

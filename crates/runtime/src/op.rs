@@ -158,7 +158,9 @@ impl Work {
             Op::Launch(launch) => launch.run()?,
             Op::Copy(transfer) => transfer.run(runtime),
             Op::Fill(fill) => fill.run(runtime)?,
-            Op::WriteWord(word) => runtime.memory().write(word.address, &word.value.to_le_bytes()[..word.bytes])?,
+            Op::WriteWord(word) => {
+                runtime.memory().write(word.address, &word.value.to_le_bytes()[..word.bytes])?
+            }
             Op::WaitWord(word, test) => {
                 while !word.passes(runtime, *test)? {
                     if self.context.is_stopping() {
@@ -167,7 +169,12 @@ impl Work {
                     std::thread::sleep(POLL);
                 }
             }
-            Op::Record(_) | Op::Wait(_) | Op::Graph(_) | Op::Alloc(_) | Op::Free(_) | Op::Nothing => {}
+            Op::Record(_)
+            | Op::Wait(_)
+            | Op::Graph(_)
+            | Op::Alloc(_)
+            | Op::Free(_)
+            | Op::Nothing => {}
         }
         Ok(())
     }

@@ -101,7 +101,8 @@ struct Job<T> {
 
 impl<T> Job<T> {
     fn is_ready(&self) -> bool {
-        self.end.line.finished.load(Ordering::Relaxed) + 1 == self.end.count && self.after.iter().all(Mark::is_reached)
+        self.end.line.finished.load(Ordering::Relaxed) + 1 == self.end.count
+            && self.after.iter().all(Mark::is_reached)
     }
 }
 
@@ -226,7 +227,11 @@ impl<T: Task> Queue<T> {
                 self.hurry(&mut state);
             }
             state.waiters += 1;
-            state = self.progress.wait_timeout(state, PATIENCE).unwrap_or_else(PoisonError::into_inner).0;
+            state = self
+                .progress
+                .wait_timeout(state, PATIENCE)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
             state.waiters -= 1;
         }
         self.rouse(&mut state);
@@ -278,7 +283,8 @@ impl<T: Task> Queue<T> {
             self.work.notify_one();
         } else if state.workers < MAX_WORKERS {
             let queue = self.clone();
-            let thread = std::thread::Builder::new().name("softwarp-stream".into()).stack_size(WORKER_STACK);
+            let thread =
+                std::thread::Builder::new().name("softwarp-stream".into()).stack_size(WORKER_STACK);
             // Where no thread can be started, the waiting threads do all the work.
             if thread.spawn(move || queue.serve()).is_ok() {
                 state.workers += 1;
@@ -334,7 +340,11 @@ mod tests {
         let lines = [Line::new(1, Role::Default), Line::new(1, Role::Blocking)];
         for index in 0..3 * MAX_PENDING {
             let sender = sender.clone();
-            queue.submit(&lines[index as usize % 2], Box::new(move || sender.send(index).unwrap()), None);
+            queue.submit(
+                &lines[index as usize % 2],
+                Box::new(move || sender.send(index).unwrap()),
+                None,
+            );
         }
         queue.wait(&queue.ahead_of(&lines[0]));
         assert!(receiver.try_iter().eq(0..3 * MAX_PENDING));

@@ -60,13 +60,22 @@ pub struct Runtime {
 
 impl Runtime {
     /// Reserves the device's memory. Any thread may call `listener`.
-    pub fn new(settings: Settings, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Result<Arc<Self>, Error> {
+    pub fn new(
+        settings: Settings,
+        listener: impl Fn(Notice<'_>) + Send + Sync + 'static,
+    ) -> Result<Arc<Self>, Error> {
         let simd = settings.simd.unwrap_or_else(Simd::detect);
         if simd > Simd::detect() {
             let expected = format!("no wider than this processor's {}", Simd::detect().name());
-            return Err(Error::Setting { name: "SOFTWARP_SIMD", value: simd.name().to_owned(), expected });
+            return Err(Error::Setting {
+                name: "SOFTWARP_SIMD",
+                value: simd.name().to_owned(),
+                expected,
+            });
         }
-        let threads = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let threads = settings
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let memory = Arc::new(Memory::new()?);
         Ok(Arc::new(Self {
             simd,
@@ -129,7 +138,10 @@ impl Runtime {
 
     /// Stops every context's kernels, now and until the context's fault is cleared.
     pub fn interrupt(&self) {
-        lock(&self.stops).iter().filter_map(Weak::upgrade).for_each(|stop| stop.raise(StopReason::Interrupted));
+        lock(&self.stops)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|stop| stop.raise(StopReason::Interrupted));
     }
 
     /// Stops what is running, drops what is pending, and waits for kernels, so that the process can exit.
@@ -141,7 +153,10 @@ impl Runtime {
     }
 
     fn finish_watching(&self) {
-        self.monitor().and_then(Monitor::finish).into_iter().for_each(|text| self.tell(Notice::Watched(&text)));
+        self.monitor()
+            .and_then(Monitor::finish)
+            .into_iter()
+            .for_each(|text| self.tell(Notice::Watched(&text)));
     }
 
     pub(crate) fn tell(&self, notice: Notice<'_>) {
@@ -149,7 +164,11 @@ impl Runtime {
     }
 
     /// Runs a launch within the time limit.
-    pub(crate) fn timed(&self, stop: &Arc<Stop>, run: impl FnOnce() -> Result<(), Box<Fault>>) -> Result<(), Error> {
+    pub(crate) fn timed(
+        &self,
+        stop: &Arc<Stop>,
+        run: impl FnOnce() -> Result<(), Box<Fault>>,
+    ) -> Result<(), Error> {
         Ok(match &self.watchdog {
             Some(watchdog) => watchdog.watch(stop, run),
             None => run(),

@@ -57,7 +57,9 @@ impl FromStr for Capability {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let known = Self::KNOWN.into_iter().map(|(major, minor)| Self { major, minor });
-        { known }.find(|known| known.to_string() == text).ok_or_else(|| format!("expected {}", Self::EXPECTED))
+        { known }
+            .find(|known| known.to_string() == text)
+            .ok_or_else(|| format!("expected {}", Self::EXPECTED))
     }
 }
 
@@ -121,12 +123,20 @@ impl Settings {
             engine: variables
                 .parse("SOFTWARP_ENGINE", "auto, interp or jit", |text| choose(text, &engines))?
                 .unwrap_or_default(),
-            threads: variables.parse("SOFTWARP_THREADS", &format!("a number from 1 to {MAX_THREADS}"), |text| {
-                text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads))
-            })?,
-            timeout: variables.parse("SOFTWARP_TIMEOUT", "a number of seconds above 0", |text| {
-                Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|timeout| !timeout.is_zero())
-            })?,
+            threads: variables.parse(
+                "SOFTWARP_THREADS",
+                &format!("a number from 1 to {MAX_THREADS}"),
+                |text| text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads)),
+            )?,
+            timeout: variables.parse(
+                "SOFTWARP_TIMEOUT",
+                "a number of seconds above 0",
+                |text| {
+                    Duration::try_from_secs_f64(text.parse().ok()?)
+                        .ok()
+                        .filter(|timeout| !timeout.is_zero())
+                },
+            )?,
             llvm: match variables.get("SOFTWARP_LLVM") {
                 None => Llvm::Search,
                 Some(value) if value == "none" => Llvm::None,
@@ -163,7 +173,11 @@ impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
         let Some(value) = self.get(name) else { return Ok(None) };
         let value = value.to_string_lossy();
         match read(value.trim()) {
-            None => Err(Error::Setting { name, value: value.into_owned(), expected: expected.to_owned() }),
+            None => Err(Error::Setting {
+                name,
+                value: value.into_owned(),
+                expected: expected.to_owned(),
+            }),
             parsed => Ok(parsed),
         }
     }
@@ -171,7 +185,9 @@ impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
     fn switch(&self, name: &'static str) -> Result<bool, Error> {
         let on = ["1", "true", "on", "yes"].map(|word| (word, true));
         let off = ["0", "false", "off", "no"].map(|word| (word, false));
-        Ok(self.parse(name, "1 or 0", |text| choose(text, &on).or(choose(text, &off)))?.unwrap_or(false))
+        Ok(self
+            .parse(name, "1 or 0", |text| choose(text, &on).or(choose(text, &off)))?
+            .unwrap_or(false))
     }
 }
 
@@ -191,9 +207,15 @@ mod tests {
     fn values_are_read() {
         assert_eq!(with("SOFTWARP_ENGINE", "").unwrap(), Settings::default());
         assert_eq!(with("SOFTWARP_ENGINE", "jit").unwrap().engine, Engine::Jit);
-        assert_eq!(with("SOFTWARP_TIMEOUT", "0.5").unwrap().timeout, Some(Duration::from_millis(500)));
+        assert_eq!(
+            with("SOFTWARP_TIMEOUT", "0.5").unwrap().timeout,
+            Some(Duration::from_millis(500))
+        );
         assert_eq!(with("SOFTWARP_LLVM", "none").unwrap().llvm, Llvm::None);
-        assert_eq!(with("SOFTWARP_CAPABILITY", "7.5").unwrap().capability, Capability { major: 7, minor: 5 });
+        assert_eq!(
+            with("SOFTWARP_CAPABILITY", "7.5").unwrap().capability,
+            Capability { major: 7, minor: 5 }
+        );
         assert!(!with("SOFTWARP_CHECK", "0").unwrap().watch.check);
     }
 
@@ -201,7 +223,13 @@ mod tests {
     fn a_bad_value_names_the_variable_and_what_would_do() {
         let message = with("SOFTWARP_ENGINE", "fast").unwrap_err().to_string();
         assert_eq!(message, "SOFTWARP_ENGINE is `fast`, but must be auto, interp or jit");
-        let bad = [("THREADS", "0"), ("TIMEOUT", "-1"), ("TIMEOUT", "nan"), ("DEVICES", "65"), ("CAPABILITY", "9.0")];
+        let bad = [
+            ("THREADS", "0"),
+            ("TIMEOUT", "-1"),
+            ("TIMEOUT", "nan"),
+            ("DEVICES", "65"),
+            ("CAPABILITY", "9.0"),
+        ];
         for (name, value) in bad {
             assert!(with(&format!("SOFTWARP_{name}"), value).is_err(), "{name}={value}");
         }

@@ -102,7 +102,10 @@ impl Stream {
         let time = Arc::new(OnceLock::new());
         let mark = if self.has_work() {
             let time = time.clone();
-            Some(self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = time.set(Instant::now()))), None))
+            Some(self.enqueue(
+                Op::Host(Arc::new(move |_: Option<&Error>| _ = time.set(Instant::now()))),
+                None,
+            ))
         } else {
             time.get_or_init(Instant::now);
             None
@@ -116,7 +119,9 @@ impl Stream {
         self.check()?;
         match (event.get(), self.capture()) {
             (Record::Captured(position), _) => return self.join(&position),
-            (Record::Queued { .. }, Some(own)) => return Err(own.capture.spoil(CaptureError::Isolation)),
+            (Record::Queued { .. }, Some(own)) => {
+                return Err(own.capture.spoil(CaptureError::Isolation));
+            }
             (Record::Queued { mark: Some(mark), .. }, None) if !mark.is_reached() => {
                 self.enqueue(Op::Nothing, Some(mark));
             }
@@ -187,7 +192,11 @@ impl Stream {
     }
 
     fn enqueue(&self, op: Op, after: Option<Mark>) -> Mark {
-        self.context.runtime().queue.submit(&self.line, Work { context: self.context.clone(), op }, after)
+        self.context.runtime().queue.submit(
+            &self.line,
+            Work { context: self.context.clone(), op },
+            after,
+        )
     }
 
     /// Fails after a fault, and where using the default stream would mean waiting for a stream that is capturing.

@@ -70,7 +70,11 @@ impl Variant {
     }
 
     /// Takes every step now. Gives `None` if the launch is stopped first.
-    pub fn compile(self: &Arc<Self>, jit: &Arc<Jit>, stop: &Stop) -> Option<&Result<Compiled, Error>> {
+    pub fn compile(
+        self: &Arc<Self>,
+        jit: &Arc<Jit>,
+        stop: &Stop,
+    ) -> Option<&Result<Compiled, Error>> {
         while self.compiled.get().is_none() && !stop.is_raised() {
             self.advance(jit, stop, u64::MAX);
             if self.compiled.get().is_none() {
@@ -92,17 +96,23 @@ impl Variant {
         drop(stage);
         // A thread of its own has the stack that LLVM needs, and can be left to finish.
         let (variant, jit, (running, ended)) = (self.clone(), jit.clone(), mpsc::channel::<()>());
-        let thread =
-            std::thread::Builder::new().name("softwarp-jit".into()).stack_size(COMPILER_STACK).spawn(move || {
-                if let Some(outcome) = guarded(|| variant.step(&jit, source, compiles)).transpose() {
+        let thread = std::thread::Builder::new()
+            .name("softwarp-jit".into())
+            .stack_size(COMPILER_STACK)
+            .spawn(move || {
+                if let Some(outcome) = guarded(|| variant.step(&jit, source, compiles)).transpose()
+                {
                     let _ = variant.compiled.set(outcome);
                 }
                 drop(running);
             });
         if let Err(error) = thread {
-            let _ = self.compiled.set(Err(Error::Internal(format!("its thread could not start: {error}"))));
+            let _ = self
+                .compiled
+                .set(Err(Error::Internal(format!("its thread could not start: {error}"))));
         }
-        let (start, patience) = (Instant::now(), Duration::from_nanos(budget) * OVERRUN.0 + OVERRUN.1);
+        let (start, patience) =
+            (Instant::now(), Duration::from_nanos(budget) * OVERRUN.0 + OVERRUN.1);
         while ended.recv_timeout(Duration::from_millis(10)) == Err(mpsc::RecvTimeoutError::Timeout)
             && !stop.is_raised()
             && start.elapsed() < patience
@@ -110,7 +120,12 @@ impl Variant {
     }
 
     /// Looks in the cache unless that has left a `source`, and then compiles if it may.
-    fn step(&self, jit: &Jit, source: Option<Box<Source>>, compiles: bool) -> Result<Option<Compiled>, Error> {
+    fn step(
+        &self,
+        jit: &Jit,
+        source: Option<Box<Source>>,
+        compiles: bool,
+    ) -> Result<Option<Compiled>, Error> {
         let source = match source {
             Some(source) => source,
             None => match jit.cached(Box::new(jit.source(&self.kernel, self.geometry)?)) {
@@ -128,7 +143,9 @@ impl Variant {
 
 fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    outcome.unwrap_or_else(|payload| Err(Error::Internal(crate::Error::from_panic(&*payload).to_string())))
+    outcome.unwrap_or_else(|payload| {
+        Err(Error::Internal(crate::Error::from_panic(&*payload).to_string()))
+    })
 }
 
 /// One launch that starts before its kernel is compiled.
@@ -150,12 +167,20 @@ impl<'a> Tiered<'a> {
         interpreter: &'a (dyn Fn() -> &'a Interpreter + Sync),
         launch: &Launch,
     ) -> Self {
-        let guess = launch.blocks().saturating_mul(launch.warps() as u64 * INTERPRETING.of(variant.size));
+        let guess =
+            launch.blocks().saturating_mul(launch.warps() as u64 * INTERPRETING.of(variant.size));
         // Looking is quicker than the first block may be, so it comes first if the launch is not tiny.
         if guess.saturating_add(variant.spent.load(Relaxed)) >= LOOKING.of(0) / 4 {
             variant.advance(jit, &launch.stop, LOOKING.of(variant.size));
         }
-        Self { variant, jit, interpreter, guess, blocks: AtomicU64::new(0), spent: AtomicU64::new(0) }
+        Self {
+            variant,
+            jit,
+            interpreter,
+            guess,
+            blocks: AtomicU64::new(0),
+            spent: AtomicU64::new(0),
+        }
     }
 
     /// The interpreter's time so far, and what it would need for the rest of the launch.

@@ -62,19 +62,34 @@ impl Place {
             return Ok(false);
         }
         let span = |count: u64, step: u64, inner: u64| {
-            (count - 1).checked_mul(step).filter(|_| count == 1 || step >= inner)?.checked_add(inner)
+            (count - 1)
+                .checked_mul(step)
+                .filter(|_| count == 1 || step >= inner)?
+                .checked_add(inner)
         };
-        let size =
-            span(extent.height, self.pitch, extent.width).and_then(|slice| span(extent.depth, self.slice, slice));
-        let size =
-            size.ok_or(Error::InvalidValue("a row is wider than its pitch, or a slice higher than its place"))?;
+        let size = span(extent.height, self.pitch, extent.width)
+            .and_then(|slice| span(extent.depth, self.slice, slice));
+        let size = size.ok_or(Error::InvalidValue(
+            "a row is wider than its pitch, or a slice higher than its place",
+        ))?;
         let outside = || Error::OutOfRange { address: self.address, size };
-        let end = self.address.checked_add(size).filter(|&end| end <= i64::MAX as u64).ok_or_else(outside)?;
+        let end = self
+            .address
+            .checked_add(size)
+            .filter(|&end| end <= i64::MAX as u64)
+            .ok_or_else(outside)?;
         match runtime.memory().find(self.address) {
             Some(allocation) if end <= allocation.end() => Ok(false),
             // Only part of a host buffer may have been registered.
-            Some(allocation) if self.may_be_host && allocation.purpose == crate::MemoryKind::Registered => Ok(true),
-            None if self.may_be_host && self.address >= NULL_PAGE && !runtime.overlaps_device(self.address..end) => {
+            Some(allocation)
+                if self.may_be_host && allocation.purpose == crate::MemoryKind::Registered =>
+            {
+                Ok(true)
+            }
+            None if self.may_be_host
+                && self.address >= NULL_PAGE
+                && !runtime.overlaps_device(self.address..end) =>
+            {
                 Ok(true)
             }
             _ => Err(outside()),
@@ -108,12 +123,23 @@ impl Transfer {
     ///
     /// # Safety
     /// A place that is the host's own memory must be valid for the access whenever the copy runs.
-    pub unsafe fn new(runtime: &Runtime, to: Place, from: Place, extent: Extent) -> Result<Self, Error> {
-        let (to_pageable, from_pageable) = (to.check(runtime, extent)?, from.check(runtime, extent)?);
+    pub unsafe fn new(
+        runtime: &Runtime,
+        to: Place,
+        from: Place,
+        extent: Extent,
+    ) -> Result<Self, Error> {
+        let (to_pageable, from_pageable) =
+            (to.check(runtime, extent)?, from.check(runtime, extent)?);
         Ok(Self { to, from, extent, to_pageable, from_pageable, _staging: None })
     }
 
-    pub(crate) fn within_device(runtime: &Runtime, to: u64, from: u64, bytes: u64) -> Result<Self, Error> {
+    pub(crate) fn within_device(
+        runtime: &Runtime,
+        to: u64,
+        from: u64,
+        bytes: u64,
+    ) -> Result<Self, Error> {
         // SAFETY: neither place may be the host's.
         unsafe { Self::new(runtime, Place::device(to), Place::device(from), Extent::row(bytes)) }
     }
@@ -123,13 +149,19 @@ impl Transfer {
     pub(crate) unsafe fn upload(runtime: &Runtime, to: u64, bytes: &[u8]) -> Result<Self, Error> {
         let from = Place::anywhere(bytes.as_ptr() as u64);
         // SAFETY: the caller keeps the slice alive.
-        let transfer = unsafe { Self::new(runtime, Place::device(to), from, Extent::row(bytes.len() as u64)) }?;
+        let transfer = unsafe {
+            Self::new(runtime, Place::device(to), from, Extent::row(bytes.len() as u64))
+        }?;
         Ok(Self { from_pageable: true, ..transfer })
     }
 
     /// # Safety
     /// The copy must run while `bytes` is borrowed.
-    pub(crate) unsafe fn download(runtime: &Runtime, bytes: &mut [u8], from: u64) -> Result<Self, Error> {
+    pub(crate) unsafe fn download(
+        runtime: &Runtime,
+        bytes: &mut [u8],
+        from: u64,
+    ) -> Result<Self, Error> {
         let to = Place::anywhere(bytes.as_mut_ptr() as u64);
         // SAFETY: the caller keeps the slice alive.
         unsafe { Self::new(runtime, to, Place::device(from), Extent::row(bytes.len() as u64)) }
@@ -147,26 +179,38 @@ impl Transfer {
     /// The same copy from a private copy of its source, if that is a small run of pageable memory.
     pub(crate) fn staged(&self) -> Option<Self> {
         let Extent { width, height, depth } = self.extent;
-        if self.to_pageable || self.extent.is_empty() || (height, depth) != (1, 1) || width > MAX_STAGED {
+        if self.to_pageable
+            || self.extent.is_empty()
+            || (height, depth) != (1, 1)
+            || width > MAX_STAGED
+        {
             return None;
         }
         // SAFETY: the maker of the transfer vouched for its source.
         let staging: Arc<[u8]> =
-            unsafe { std::slice::from_raw_parts(self.from.address as *const u8, width as usize) }.into();
-        Some(Self { from: Place::anywhere(staging.as_ptr() as u64), _staging: Some(staging), ..*self })
+            unsafe { std::slice::from_raw_parts(self.from.address as *const u8, width as usize) }
+                .into();
+        Some(Self {
+            from: Place::anywhere(staging.as_ptr() as u64),
+            _staging: Some(staging),
+            ..*self
+        })
     }
 
     pub(crate) fn run(&self, runtime: &Runtime) {
         let Self { to, from, extent, .. } = *self;
         // SAFETY: device memory stays mapped even when freed, and the maker of the transfer vouched for the rest.
-        let copy = |to, from, size| unsafe { runtime.memory().copy(runtime.pool(), to, from, size) };
+        let copy =
+            |to, from, size| unsafe { runtime.memory().copy(runtime.pool(), to, from, size) };
         if extent.is_empty() {
             return;
         }
         if to.is_packed(extent) && from.is_packed(extent) {
             copy(to.address, from.address, extent.width * extent.height * extent.depth);
         } else {
-            to.rows(extent).zip(from.rows(extent)).for_each(|(to, from)| copy(to, from, extent.width));
+            to.rows(extent)
+                .zip(from.rows(extent))
+                .for_each(|(to, from)| copy(to, from, extent.width));
         }
     }
 }
@@ -199,20 +243,27 @@ impl Fill {
         let (place, extent) = self.shape();
         let steps = self.address | if self.height > 1 { self.pitch } else { 0 };
         if !matches!(self.element, 1 | 2 | 4) || !steps.is_multiple_of(self.element.into()) {
-            return Err(Error::InvalidValue("the elements of a fill are 1, 2 or 4 bytes, and aligned"));
+            return Err(Error::InvalidValue(
+                "the elements of a fill are 1, 2 or 4 bytes, and aligned",
+            ));
         }
         place.check(runtime, extent).map(drop)
     }
 
     fn shape(&self) -> (Place, Extent) {
-        let extent = Extent { width: self.width.saturating_mul(self.element.into()), height: self.height, depth: 1 };
+        let extent = Extent {
+            width: self.width.saturating_mul(self.element.into()),
+            height: self.height,
+            depth: 1,
+        };
         (Place { pitch: self.pitch, ..Place::device(self.address) }, extent)
     }
 
     pub(crate) fn run(&self, runtime: &Runtime) -> Result<(), Error> {
         let (place, extent) = self.shape();
         let pattern = &self.value.to_le_bytes()[..self.element as usize];
-        let fill = |address, count| Ok(runtime.memory().fill(runtime.pool(), address, pattern, count)?);
+        let fill =
+            |address, count| Ok(runtime.memory().fill(runtime.pool(), address, pattern, count)?);
         match extent.is_empty() {
             true => Ok(()),
             false if place.is_packed(extent) => fill(self.address, self.width * self.height),

@@ -31,17 +31,26 @@ impl Prepared {
     pub fn new(module: &Module, index: usize) -> Result<Self, Error> {
         let (runtime, image) = (module.context().runtime(), module.image());
         let Some(monitor) = runtime.monitor() else {
-            return runtime.engines.prepare(image, index, module.placement()).map(Box::new).map(Self::Plain);
+            return runtime
+                .engines
+                .prepare(image, index, module.placement())
+                .map(Box::new)
+                .map(Self::Plain);
         };
         let lower = |padding: Padding| {
-            let options = Options { observed: true, shared_padding: padding.shared, local_padding: padding.local };
+            let options = Options {
+                observed: true,
+                shared_padding: padding.shared,
+                local_padding: padding.local,
+            };
             image.lower(index, module.placement(), options).map_err(Refusal::Lowering)
         };
         monitor.prepare(&module.texts, lower).map(Self::Watched).map_err(|refusal| match refusal {
             Refusal::Lowering(error) => error.into(),
-            Refusal::TooLarge(error) => {
-                Error::Unsupported { kernel: image.kernels()[index].name.clone(), reason: error.to_string() }
-            }
+            Refusal::TooLarge(error) => Error::Unsupported {
+                kernel: image.kernels()[index].name.clone(),
+                reason: error.to_string(),
+            },
         })
     }
 
@@ -50,11 +59,14 @@ impl Prepared {
         match (self, runtime.monitor()) {
             (Self::Plain(code), _) => code.run(runtime, launch),
             (Self::Watched(program), Some(monitor)) => {
-                let outcome = runtime.timed(&launch.stop, || monitor.run(runtime.pool(), program, launch));
+                let outcome =
+                    runtime.timed(&launch.stop, || monitor.run(runtime.pool(), program, launch));
                 monitor.news().into_iter().for_each(|news| runtime.tell(Notice::Watched(&news)));
                 outcome
             }
-            (Self::Watched(_), None) => Err(Error::InvalidValue("the kernel belongs to another device")),
+            (Self::Watched(_), None) => {
+                Err(Error::InvalidValue("the kernel belongs to another device"))
+            }
         }
     }
 }
@@ -63,8 +75,13 @@ impl Prepared {
 pub(crate) fn introduce(monitor: &Monitor, module: &Module) -> Vec<Arc<PtxText>> {
     let (image, placement) = (module.image(), module.placement());
     let sources = image.modules().iter().map(|module| module.source());
-    let texts: Vec<_> = sources.map(|source| Arc::new(PtxText::new(&source.name, &source.text))).collect();
-    image.variables().iter().zip(placement.addresses).for_each(|(variable, &at)| monitor.name(at, &variable.name));
+    let texts: Vec<_> =
+        sources.map(|source| Arc::new(PtxText::new(&source.name, &source.text))).collect();
+    image
+        .variables()
+        .iter()
+        .zip(placement.addresses)
+        .for_each(|(variable, &at)| monitor.name(at, &variable.name));
     if monitor.config().profiles() {
         // A kernel that cannot be lowered has its error when it is launched.
         image.listings(placement).for_each(|program| monitor.declare(&program, &texts));

@@ -37,15 +37,25 @@ impl Watchdog {
         };
         std::thread::Builder::new()
             .name("softwarp-timer".into())
-            .spawn(move || while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {})
+            .spawn(
+                move || {
+                    while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {}
+                },
+            )
             .map_err(|error| {
-                Error::Internal(format!("cannot start the thread that enforces the time limit: {error}"))
+                Error::Internal(format!(
+                    "cannot start the thread that enforces the time limit: {error}"
+                ))
             })?;
         Ok(Self { running, _alive: alive })
     }
 
     /// Calls `run`, and raises `stop` if that takes too long.
-    pub fn watch<T, E>(&self, stop: &Arc<Stop>, run: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub fn watch<T, E>(
+        &self,
+        stop: &Arc<Stop>,
+        run: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         let start = Instant::now();
         lock(&self.running).push((start, stop.clone()));
         let outcome = run();

@@ -22,7 +22,8 @@ pub struct Buffer<T> {
 
 impl<T: Pod> Buffer<T> {
     pub(crate) fn zeros(device: &Device, len: usize) -> Result<Self> {
-        let too_large = || Error::new(ErrorKind::OutOfMemory, format!("{len} values do not fit in any memory"));
+        let too_large =
+            || Error::new(ErrorKind::OutOfMemory, format!("{len} values do not fit in any memory"));
         let bytes = len.checked_mul(size_of::<T>()).ok_or_else(too_large)?;
         Ok(Self::over(device, device.backend.allocate(bytes)?, len))
     }
@@ -101,7 +102,8 @@ impl<T: Pod> Buffer<T> {
     /// The address of `count` values at `index`, if they lie inside.
     fn range(&self, index: usize, count: usize) -> Result<u64> {
         if index > self.len || count > self.len - index {
-            let message = format!("{count} values at index {index} do not fit in a buffer of {}", self.len);
+            let message =
+                format!("{count} values at index {index} do not fit in a buffer of {}", self.len);
             return Err(Error::invalid(message));
         }
         Ok(self.address() + (index * size_of::<T>()) as u64)
@@ -110,7 +112,13 @@ impl<T: Pod> Buffer<T> {
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer<{}>({} at {:#x})", std::any::type_name::<T>(), self.len, self.region.address())
+        write!(
+            f,
+            "Buffer<{}>({} at {:#x})",
+            std::any::type_name::<T>(),
+            self.len,
+            self.region.address()
+        )
     }
 }
 

@@ -34,17 +34,29 @@ impl Kernel {
         self.launch_in(None, launch, args)
     }
 
-    pub(crate) fn launch_in(&self, queue: Option<&dyn Queue>, launch: Launch, args: &[&dyn Arg]) -> Result<()> {
+    pub(crate) fn launch_in(
+        &self,
+        queue: Option<&dyn Queue>,
+        launch: Launch,
+        args: &[&dyn Arg],
+    ) -> Result<()> {
         launch.check()?;
         let (name, parameters) = (&self.name, self.parameters());
         if args.len() != parameters.len() {
             let list: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
             let (wanted, given) = (parameters.len(), args.len());
             let plural = if wanted == 1 { "" } else { "s" };
-            let message = format!("`{name}` takes {wanted} argument{plural} ({}), not {given}", list.join(", "));
+            let message = format!(
+                "`{name}` takes {wanted} argument{plural} ({}), not {given}",
+                list.join(", ")
+            );
             return Err(Error::invalid(message));
         }
-        let values: Vec<_> = args.iter().zip(parameters).map(|(arg, parameter)| self.encode(*arg, parameter)).collect();
+        let values: Vec<_> = args
+            .iter()
+            .zip(parameters)
+            .map(|(arg, parameter)| self.encode(*arg, parameter))
+            .collect();
         let mut bytes = Vec::with_capacity(values.len());
         for (number, (parameter, value)) in (1..).zip(parameters.iter().zip(&values)) {
             if let Some(device) = value.device() {
@@ -52,7 +64,9 @@ impl Kernel {
             }
             bytes.push(parameter.accept(value).ok_or_else(|| {
                 let given = describe(value);
-                Error::invalid(format!("argument {number} of `{name}` is {given}, but the parameter is {parameter}"))
+                Error::invalid(format!(
+                    "argument {number} of `{name}` is {given}, but the parameter is {parameter}"
+                ))
             })?);
         }
         self.function.launch(queue, launch, &bytes)
@@ -63,7 +77,9 @@ impl Kernel {
         match arg.encode() {
             Value::Address(device, bytes) if parameter.size == 4 => {
                 let short = self.function.short_pointer(u64::from_le_bytes(bytes));
-                short.map_or(Value::Address(device, bytes), |short| Value::ShortAddress(device, short.to_le_bytes()))
+                short.map_or(Value::Address(device, bytes), |short| {
+                    Value::ShortAddress(device, short.to_le_bytes())
+                })
             }
             value => value,
         }

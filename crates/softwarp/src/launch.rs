@@ -81,16 +81,23 @@ impl Launch {
 
     /// Checks the limits that all devices share, as a GPU's driver would not say which was broken.
     pub(crate) fn check(&self) -> Result<()> {
-        for (what, size, limits) in [("block", self.block, MAX_BLOCK), ("grid", self.grid, MAX_GRID)] {
+        for (what, size, limits) in
+            [("block", self.block, MAX_BLOCK), ("grid", self.grid, MAX_GRID)]
+        {
             for ((axis, size), limit) in "xyz".chars().zip(size).zip(limits) {
                 if !(1..=limit).contains(&size) {
-                    return Err(Error::invalid(format!("the {what}'s {axis} size is {size}; it must be 1 to {limit}")));
+                    return Err(Error::invalid(format!(
+                        "the {what}'s {axis} size is {size}; it must be 1 to {limit}"
+                    )));
                 }
             }
         }
         let [x, y, z] = self.block;
         if x * y * z > MAX_THREADS {
-            let message = format!("a block of {x}×{y}×{z} has {} threads; the limit is {MAX_THREADS}", x * y * z);
+            let message = format!(
+                "a block of {x}×{y}×{z} has {} threads; the limit is {MAX_THREADS}",
+                x * y * z
+            );
             return Err(Error::invalid(message));
         }
         Ok(())
@@ -137,7 +144,9 @@ impl Value<'_> {
 
     pub(crate) fn device(&self) -> Option<&Device> {
         match self {
-            Self::Address(device, _) | Self::ShortAddress(device, _) | Self::Texture(device, _) => Some(device),
+            Self::Address(device, _) | Self::ShortAddress(device, _) | Self::Texture(device, _) => {
+                Some(device)
+            }
             _ => None,
         }
     }

@@ -25,7 +25,10 @@
 //! kernel's fault is the error of the next call that waits. On the CPU every access is checked, so no kernel can touch
 //! the memory of the program around it.
 
-#![cfg_attr(not(test), warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
+)]
 
 mod backend;
 mod buffer;

@@ -44,7 +44,8 @@ impl Module {
                 format!("there is no kernel `{name}`; the module has {known}"),
             ));
         };
-        let (parameters, function) = (ptx::parameters(&image.kernels()[index]), self.program.clone().function(name)?);
+        let (parameters, function) =
+            (ptx::parameters(&image.kernels()[index]), self.program.clone().function(name)?);
         Ok(Kernel { module: self.clone(), name: name.to_owned(), parameters, function })
     }
 
@@ -53,7 +54,9 @@ impl Module {
         let (region, bytes) = self.program.clone().variable(name)?;
         let element = size_of::<T>();
         if element == 0 || bytes % element != 0 {
-            let message = format!("`{name}` has {bytes} bytes, which is no whole number of {element}-byte values");
+            let message = format!(
+                "`{name}` has {bytes} bytes, which is no whole number of {element}-byte values"
+            );
             return Err(Error::invalid(message));
         }
         Ok(Buffer::over(&self.device, region, bytes / element))
@@ -63,7 +66,10 @@ impl Module {
     pub fn bind_texture(&self, name: &str, texture: &Texture) -> Result<()> {
         self.device.owns(&texture.device, "the texture")?;
         self.program.bind_texture(name, &*texture.inner)?;
-        self.bound.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), texture.inner.clone());
+        self.bound
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(name.to_owned(), texture.inner.clone());
         Ok(())
     }
 }

@@ -163,12 +163,16 @@ impl TextureOptions {
             format!("a texel has 1, 2 or 4 channels, not {}", self.channels)
         } else if self.normalized_values && (self.format.is_float() || self.format.bytes() == 4) {
             "only 8- and 16-bit integers can be read as normalised values".to_owned()
-        } else if self.filter == Filter::Linear && !self.format.is_float() && !self.normalized_values {
+        } else if self.filter == Filter::Linear
+            && !self.format.is_float()
+            && !self.normalized_values
+        {
             "a linear filter needs floats or normalised values".to_owned()
         } else if repeats && !self.normalized_coordinates {
             "wrapping and mirroring need normalised coordinates".to_owned()
         } else {
-            let wanted = sides.iter().fold(self.texel_bytes(), |total, &side| total.saturating_mul(side));
+            let wanted =
+                sides.iter().fold(self.texel_bytes(), |total, &side| total.saturating_mul(side));
             if wanted == bytes {
                 return Ok(());
             }
@@ -181,13 +185,13 @@ impl TextureOptions {
     pub(crate) fn check_in_place(&self) -> Result<()> {
         let row = self.size[0] * self.texel_bytes();
         match self.dimensions {
-            1 if self.filter == Filter::Linear || self.normalized_coordinates => {
-                Err(Error::invalid("a 1D texture over a buffer is read by index, and never filtered"))
-            }
+            1 if self.filter == Filter::Linear || self.normalized_coordinates => Err(
+                Error::invalid("a 1D texture over a buffer is read by index, and never filtered"),
+            ),
             3 => Err(Error::invalid("a texture over a buffer has one or two dimensions")),
-            2 if !row.is_multiple_of(32) => {
-                Err(Error::invalid(format!("a texture over a buffer needs rows of a multiple of 32 bytes, not {row}")))
-            }
+            2 if !row.is_multiple_of(32) => Err(Error::invalid(format!(
+                "a texture over a buffer needs rows of a multiple of 32 bytes, not {row}"
+            ))),
             _ => Ok(()),
         }
     }
@@ -202,8 +206,16 @@ pub struct Texture {
 }
 
 impl Texture {
-    pub(crate) fn new(device: &Device, options: &TextureOptions, over: Option<Arc<dyn Region>>) -> Result<Self> {
-        Ok(Self { inner: device.backend.texture(options, over)?, device: device.clone(), options: *options })
+    pub(crate) fn new(
+        device: &Device,
+        options: &TextureOptions,
+        over: Option<Arc<dyn Region>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            inner: device.backend.texture(options, over)?,
+            device: device.clone(),
+            options: *options,
+        })
     }
 
     /// The texture object's value, for a handle inside a struct or a table.

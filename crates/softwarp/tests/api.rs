@@ -3,13 +3,16 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use softwarp::{AddressMode, Bytes, Device, ErrorKind, Filter, Launch, Module, Options, ParameterKind, Result};
+use softwarp::{
+    AddressMode, Bytes, Device, ErrorKind, Filter, Launch, Module, Options, ParameterKind, Result,
+};
 use softwarp::{TexelFormat, TextureOptions};
 
 const PTX: &str = include_str!("api.ptx");
 
 fn open() -> (Device, Module) {
-    let device = if std::env::var_os("API_GPU").is_some() { Device::gpu() } else { Device::cpu() }.unwrap();
+    let device =
+        if std::env::var_os("API_GPU").is_some() { Device::gpu() } else { Device::cpu() }.unwrap();
     let module = device.load_named("api.ptx", PTX).unwrap();
     (device, module)
 }
@@ -60,19 +63,35 @@ fn an_empty_buffer_works_like_any_other() -> Result<()> {
 #[test]
 fn arguments_are_checked_before_the_launch() -> Result<()> {
     let (device, module) = open();
-    let (scale, data, one) = (module.kernel("scale")?, device.upload(&[1.0f32])?, Launch::new(1, 1));
+    let (scale, data, one) =
+        (module.kernel("scale")?, device.upload(&[1.0f32])?, Launch::new(1, 1));
     let kinds: Vec<_> = scale.parameters().iter().map(|p| (p.name(), p.kind(), p.size())).collect();
     assert_eq!(kinds, [("data", ParameterKind::Integer, 8), ("factor", ParameterKind::Float, 4)]);
 
     let invalid = ErrorKind::InvalidArgument;
     refused(scale.launch(one, &[&data]), invalid, "`scale` takes 2 arguments (u64, f32), not 1");
-    refused(scale.launch(one, &[&data, &2.0f64]), invalid, "argument 2 of `scale` is a float of 64 bits");
-    refused(scale.launch(one, &[&data, &2]), invalid, "an integer of 32 bits, but the parameter is f32");
+    refused(
+        scale.launch(one, &[&data, &2.0f64]),
+        invalid,
+        "argument 2 of `scale` is a float of 64 bits",
+    );
+    refused(
+        scale.launch(one, &[&data, &2]),
+        invalid,
+        "an integer of 32 bits, but the parameter is f32",
+    );
     refused(scale.launch(one, &[&data, &data]), invalid, "is a buffer");
-    refused(scale.launch(one, &[&open().0.zeros::<f32>(1)?, &2.0f32]), invalid, "belongs to another device");
+    refused(
+        scale.launch(one, &[&open().0.zeros::<f32>(1)?, &2.0f32]),
+        invalid,
+        "belongs to another device",
+    );
     refused(scale.launch(Launch::new(0, 1), &[&data, &2.0f32]), invalid, "the grid's x size is 0");
     refused(scale.launch(Launch::new(1, (64, 32)), &[&data, &2.0f32]), invalid, "2048 threads");
-    assert_eq!(scale.launch(one.shared_bytes(1 << 30), &[&data, &2.0f32]).unwrap_err().kind(), invalid);
+    assert_eq!(
+        scale.launch(one.shared_bytes(1 << 30), &[&data, &2.0f32]).unwrap_err().kind(),
+        invalid
+    );
 
     scale.launch(one.shared_bytes(90_000), &[&data, &Bytes(&3.0f32.to_le_bytes())])?;
     assert_eq!(data.to_vec()?, [3.0]);
@@ -123,7 +142,9 @@ fn textures_filter_normalise_and_wrap() -> Result<()> {
     let (device, module) = open();
     let (sample, out) = (module.kernel("sample")?, device.zeros::<f32>(1)?);
     let read = |texture: &softwarp::Texture, x: f32, y: f32| {
-        sample.launch(Launch::new(1, 1), &[texture, &x, &y, &out]).and_then(|()| Ok(out.to_vec()?[0]))
+        sample
+            .launch(Launch::new(1, 1), &[texture, &x, &y, &out])
+            .and_then(|()| Ok(out.to_vec()?[0]))
     };
     let floats = TextureOptions::new(TexelFormat::F32, &[3, 2]);
     let texels = [0.0f32, 1.0, 2.0, 10.0, 11.0, 12.0];
@@ -134,17 +155,25 @@ fn textures_filter_normalise_and_wrap() -> Result<()> {
     assert_eq!(read(&device.texture(&floats.filter(Filter::Linear), &texels)?, 1.0, 1.0)?, 5.5);
     let wrapping = floats.normalized_coordinates().address_mode(AddressMode::Wrap);
     assert_eq!(read(&device.texture(&wrapping, &texels)?, 1.5, -0.25)?, 11.0);
-    assert_eq!(read(&device.texture(&floats.address_mode(AddressMode::Border), &texels)?, 3.5, 1.5)?, 0.0);
+    assert_eq!(
+        read(&device.texture(&floats.address_mode(AddressMode::Border), &texels)?, 3.5, 1.5)?,
+        0.0
+    );
 
     let bytes = device.upload(&[[0u8; 32], [255; 32]])?;
-    let in_place = bytes.texture(&TextureOptions::new(TexelFormat::U8, &[32, 2]).normalized_values())?;
+    let in_place =
+        bytes.texture(&TextureOptions::new(TexelFormat::U8, &[32, 2]).normalized_values())?;
     drop(bytes);
     assert_eq!(read(&in_place, 5.0, 1.0)?, 1.0);
 
     let invalid = ErrorKind::InvalidArgument;
     refused(device.texture(&floats, &texels[1..]), invalid, "holds 24 bytes, but 20");
     refused(device.texture(&floats.channels(3), &texels), invalid, "1, 2 or 4 channels");
-    refused(device.texture(&floats.address_mode(AddressMode::Wrap), &texels), invalid, "normalised coordinates");
+    refused(
+        device.texture(&floats.address_mode(AddressMode::Wrap), &texels),
+        invalid,
+        "normalised coordinates",
+    );
     refused(device.upload(&texels)?.texture(&floats), invalid, "multiple of 32 bytes");
     Ok(())
 }
@@ -172,7 +201,10 @@ fn a_fault_shows_at_the_next_wait_and_stays() -> Result<()> {
 #[test]
 fn a_kernel_cannot_reach_the_host_s_memory() -> Result<()> {
     let (device, secret) = (Device::cpu()?, std::hint::black_box(Box::new(1.0f32)));
-    device.load(PTX)?.kernel("scale")?.launch(Launch::new(1, 1), &[&(&raw const *secret as u64), &2.0f32])?;
+    device
+        .load(PTX)?
+        .kernel("scale")?
+        .launch(Launch::new(1, 1), &[&(&raw const *secret as u64), &2.0f32])?;
     refused(device.synchronize(), ErrorKind::Fault, "scale");
     assert_eq!(*std::hint::black_box(secret), 1.0);
     Ok(())
@@ -180,7 +212,9 @@ fn a_kernel_cannot_reach_the_host_s_memory() -> Result<()> {
 
 #[test]
 fn an_endless_kernel_is_stopped_at_the_time_limit() -> Result<()> {
-    let device = Device::cpu_with(&Options::new().threads(NonZeroUsize::MIN).timeout(Duration::from_millis(50)))?;
+    let device = Device::cpu_with(
+        &Options::new().threads(NonZeroUsize::MIN).timeout(Duration::from_millis(50)),
+    )?;
     device.load(PTX)?.kernel("spin")?.launch(Launch::new(4, 64), &[])?;
     refused(device.synchronize(), ErrorKind::TimedOut, "spin");
     Ok(())
@@ -201,7 +235,11 @@ fn a_module_with_short_pointers_takes_buffers() -> Result<()> {
 fn invalid_ptx_names_its_file_and_line() {
     let broken = PTX.replacen("mul.f32", "mul.q32", 1);
     let line = 1 + PTX.lines().position(|line| line.contains("mul.f32")).unwrap();
-    refused(open().0.load_named("mine.ptx", &broken), ErrorKind::InvalidPtx, &format!("mine.ptx:{line}:"));
+    refused(
+        open().0.load_named("mine.ptx", &broken),
+        ErrorKind::InvalidPtx,
+        &format!("mine.ptx:{line}:"),
+    );
 }
 
 #[test]
@@ -210,7 +248,9 @@ fn everything_can_be_shared_between_threads() -> Result<()> {
     let (count, stream) = (module.kernel("count")?, device.stream()?);
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..25).for_each(|_| stream.launch(&count, Launch::new(2, 1), &[]).unwrap()));
+            scope.spawn(|| {
+                (0..25).for_each(|_| stream.launch(&count, Launch::new(2, 1), &[]).unwrap())
+            });
         }
     });
     assert_eq!(module.variable::<u32>("total")?.to_vec()?, [3 * 200]);

@@ -25,7 +25,13 @@ fn run(options: Options, ptx: &str, blocks: u32) -> Device {
     let device = Device::cpu_with(&options).unwrap();
     let [g, h] = [(); 2].map(|()| device.zeros::<u32>(256).unwrap());
     g.set_name("g");
-    device.load(ptx).unwrap().kernel("k").unwrap().launch(Launch::new(blocks, 64), &[&g, &h]).unwrap();
+    device
+        .load(ptx)
+        .unwrap()
+        .kernel("k")
+        .unwrap()
+        .launch(Launch::new(blocks, 64), &[&g, &h])
+        .unwrap();
     device
 }
 
@@ -48,11 +54,16 @@ fn expect(blocks: u32, body: &str, expected: &[FindingKind]) {
 #[test]
 fn an_access_that_lands_in_another_buffer_is_out_of_bounds() {
     let via = |offset: &str| {
-        format!("sub.u64 %d0, %h, %g; st.volatile.shared.u64 [object], %d0; {offset} ld.u32 %r1, [%d1];")
+        format!(
+            "sub.u64 %d0, %h, %g; st.volatile.shared.u64 [object], %d0; {offset} ld.u32 %r1, [%d1];"
+        )
     };
     expect(
         1,
-        &format!("@!%first ret; {}", via("ld.volatile.shared.u32 %r1, [object]; mad.wide.u32 %d1, %r1, 1, %g;")),
+        &format!(
+            "@!%first ret; {}",
+            via("ld.volatile.shared.u32 %r1, [object]; mad.wide.u32 %d1, %r1, 1, %g;")
+        ),
         &[OutOfBounds],
     );
     // Compilers do rebuild one pointer from another and their difference.
@@ -61,7 +72,9 @@ fn an_access_that_lands_in_another_buffer_is_out_of_bounds() {
 
 #[test]
 fn a_finding_names_its_place_once_with_a_count() {
-    let findings = run(Options::new().check(true), &module(80, "st.global.u32 [%mine+520], %t;"), 2).findings();
+    let findings =
+        run(Options::new().check(true), &module(80, "st.global.u32 [%mine+520], %t;"), 2)
+            .findings();
     let [finding] = &findings[..] else { panic!("{findings:?}") };
     assert_eq!(
         finding.to_string(),
@@ -76,11 +89,24 @@ fn a_finding_names_its_place_once_with_a_count() {
 
 #[test]
 fn padding_may_be_copied_but_not_used() {
-    let padded =
-        "st.shared.u8 [%s], %t; ld.shared.u32 %r1, [%s]; st.global.u32 [%mine], %r1; ld.global.u32 %r2, [%mine];";
-    expect(1, &format!("{padded} and.b32 %r2, %r2, 255; add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"), &[]);
-    expect(1, &format!("{padded} add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"), &[Uninitialised]);
-    expect(1, &format!("{padded} setp.eq.u32 %p, %r2, 9; @%p st.global.u32 [%h], 1;"), &[Uninitialised]);
+    let padded = "st.shared.u8 [%s], %t; ld.shared.u32 %r1, [%s]; st.global.u32 [%mine], %r1; ld.global.u32 %r2, [%mine];";
+    expect(
+        1,
+        &format!(
+            "{padded} and.b32 %r2, %r2, 255; add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"
+        ),
+        &[],
+    );
+    expect(
+        1,
+        &format!("{padded} add.u32 %r2, %r2, 1; st.global.u32 [%mine], %r2;"),
+        &[Uninitialised],
+    );
+    expect(
+        1,
+        &format!("{padded} setp.eq.u32 %p, %r2, 9; @%p st.global.u32 [%h], 1;"),
+        &[Uninitialised],
+    );
     expect(
         1,
         "ld.shared.u32 %r1, [%s]; add.u32 %r1, %r1, 1; setp.gt.u32 %p, %t, 99; selp.u32 %r1, %r1, 0, %p; st.u32 [%mine], %r1;",
@@ -97,7 +123,11 @@ fn padding_may_be_copied_but_not_used() {
 #[test]
 fn two_writes_of_one_value_are_no_race() {
     expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7;", &[]);
-    expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, [s];", &[]);
+    expect(
+        4,
+        "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, [s];",
+        &[],
+    );
     expect(
         1,
         "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 %r1, [%h];",
@@ -142,12 +172,21 @@ fn a_read_of_shared_memory_is_remembered_until_the_next_barrier() {
 
 #[test]
 fn a_gather_is_checked_in_every_lane() {
-    let gather =
-        |scale: u32, then: &str| format!("mad.wide.u32 %d0, %t, {scale}, %h; ld.global.u32 %r1, [%d0]; {then}");
+    let gather = |scale: u32, then: &str| {
+        format!("mad.wide.u32 %d0, %t, {scale}, %h; ld.global.u32 %r1, [%d0]; {then}")
+    };
     expect(2, &gather(12, ""), &[]);
     expect(2, &gather(20, ""), &[OutOfBounds]);
-    expect(2, &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+360], 1;"), &[Race]);
-    expect(2, &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+364], 1;"), &[]);
+    expect(
+        2,
+        &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+360], 1;"),
+        &[Race],
+    );
+    expect(
+        2,
+        &gather(12, "bar.sync 0; setp.eq.u32 %p, %r0, 64; @%p st.global.u32 [%h+364], 1;"),
+        &[],
+    );
 }
 
 #[test]
@@ -176,8 +215,9 @@ fn a_message_needs_a_release_and_an_acquire_of_enough_scope() {
 
 #[test]
 fn lanes_are_ordered_by_a_warp_barrier_that_names_both_or_by_an_old_target() {
-    let swap =
-        |between: &str| format!("st.shared.u32 [%s], %t; {between} xor.b32 %r1, %s, 4; ld.shared.u32 %r1, [%r1];");
+    let swap = |between: &str| {
+        format!("st.shared.u32 [%s], %t; {between} xor.b32 %r1, %s, 4; ld.shared.u32 %r1, [%r1];")
+    };
     let among = |mask: u32| {
         format!("and.b32 %r2, %t, 31; {}", if mask == 3 { "and.b32 %r2, %r2, 30;" } else { "" })
             + &format!("shl.b32 %r2, {mask}, %r2; bar.warp.sync %r2;")
@@ -220,7 +260,11 @@ fn an_asynchronous_copy_is_done_only_when_it_is_waited_for() {
     expect(1, &copy("cp.async.commit_group; cp.async.wait_group 1;"), &[]);
     expect(1, &copy("cp.async.wait_group 1;"), &[Race]);
     expect(1, &copy(""), &[Race]);
-    expect(1, "st.u32 [%mine], -1; cp.async.ca.shared.global [%s], [%mine], 4, 3; cp.async.wait_all;", &[]);
+    expect(
+        1,
+        "st.u32 [%mine], -1; cp.async.ca.shared.global [%s], [%mine], 4, 3; cp.async.wait_all;",
+        &[],
+    );
 }
 
 #[test]
@@ -248,7 +292,10 @@ fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
     let profile = run(Options::new().profile(true), &ptx, 1).profile();
     let table = profile.to_string();
     let row = |line: &str| {
-        table.lines().find(|row| row.ends_with(line)).map(|row| row.split_whitespace().collect::<Vec<_>>())
+        table
+            .lines()
+            .find(|row| row.ends_with(line))
+            .map(|row| row.split_whitespace().collect::<Vec<_>>())
     };
     assert_eq!(row("k.cu:5").unwrap()[..3], ["4", "32.0", "8.0"], "{table}");
     assert_eq!(row("k.cu:6").unwrap()[..3], ["10", "32.0", "6"], "{table}");
@@ -257,5 +304,8 @@ fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
         "{}",
         profile.to_lcov()
     );
-    assert!(profile.to_html().contains("&#60;script&#62;k.cu") && !profile.to_html().contains("<script"));
+    assert!(
+        profile.to_html().contains("&#60;script&#62;k.cu")
+            && !profile.to_html().contains("<script")
+    );
 }

@@ -53,7 +53,10 @@ impl Visit<'_> {
             let lanes = self.step.value(value);
             for lane in lanes_of(record.lanes) {
                 let bits = if size == 8 { lanes.b64()[lane] } else { lanes.b32()[lane].into() };
-                each(record.bytes_of(lane).trailing_zeros() as usize + index * size, &bits.to_le_bytes()[..size]);
+                each(
+                    record.bytes_of(lane).trailing_zeros() as usize + index * size,
+                    &bits.to_le_bytes()[..size],
+                );
             }
         }
     }
@@ -63,7 +66,11 @@ impl Visit<'_> {
         let mut changed = 0;
         self.elements(record, |at, element| {
             // SAFETY: the record's bytes lie within a live allocation or a shared variable.
-            if element.iter().zip(at..).any(|(&byte, at)| byte != unsafe { host.wrapping_add(at).read_volatile() }) {
+            if element
+                .iter()
+                .zip(at..)
+                .any(|(&byte, at)| byte != unsafe { host.wrapping_add(at).read_volatile() })
+            {
                 changed |= span(at as u64, element.len() as u64);
             }
         });
@@ -73,17 +80,22 @@ impl Visit<'_> {
     /// Does a store ahead of the interpreter, so that the next to `changes` under the same lock sees its value.
     #[inline(always)]
     fn store_now(&self, record: &Record, host: *mut u8) {
-        if let ([value], 4 | 8, Spread::Stepped { .. }) = (self.values, self.access.size, record.spread) {
+        if let ([value], 4 | 8, Spread::Stepped { .. }) =
+            (self.values, self.access.size, record.spread)
+        {
             let from = std::ptr::from_ref(self.step.value(*value)).cast::<u8>();
-            let from = from.wrapping_add(record.lanes.trailing_zeros() as usize * usize::from(self.access.size));
+            let from = from.wrapping_add(
+                record.lanes.trailing_zeros() as usize * usize::from(self.access.size),
+            );
             let to = host.wrapping_add(record.bytes.trailing_zeros() as usize);
             // SAFETY: as in `changes`; the lanes are neighbours and as wide as the elements, so the bytes are theirs.
             return unsafe {
                 match record.bytes {
                     u64::MAX => to.copy_from_nonoverlapping(from, LINE as usize),
-                    bytes => {
-                        to.copy_from_nonoverlapping(from, (bytes >> bytes.trailing_zeros()).trailing_ones() as usize)
-                    }
+                    bytes => to.copy_from_nonoverlapping(
+                        from,
+                        (bytes >> bytes.trailing_zeros()).trailing_ones() as usize,
+                    ),
                 }
             };
         }
@@ -97,13 +109,21 @@ impl Visit<'_> {
     fn record(&self, space: Space, run: Run, start: u64, part: &Range<u64>) -> Record {
         // Only a generic address can turn out to be shared, where every scope is wide enough.
         let settled = self.like.manner.is_plain_read() || space != Space::Shared;
-        let manner = if settled { self.like.manner } else { Manner::of(self.kind, self.access, space) };
+        let manner =
+            if settled { self.like.manner } else { Manner::of(self.kind, self.access, space) };
         record_of(Record { manner, ..self.like }, self.access.bytes(), run, start, part)
     }
 
     /// Runs a record through the line at `index` of a shadow, whose memory is at `host`.
     #[inline(always)]
-    fn touch(&self, shadow: &mut Shadow, index: usize, record: Record, host: *mut u8, with: &mut Findings<'_>) {
+    fn touch(
+        &self,
+        shadow: &mut Shadow,
+        index: usize,
+        record: Record,
+        host: *mut u8,
+        with: &mut Findings<'_>,
+    ) {
         let line = shadow.line(index);
         let missing = record.bytes & !line.defined;
         if self.kind != AccessKind::Read {
@@ -111,7 +131,8 @@ impl Visit<'_> {
         }
         if self.kind == AccessKind::Write {
             for lane in lanes_of(with.undefined.lanes & record.lanes) {
-                line.defined &= !(u64::from(with.undefined.bytes[lane]) << record.bytes_of(lane).trailing_zeros());
+                line.defined &= !(u64::from(with.undefined.bytes[lane])
+                    << record.bytes_of(lane).trailing_zeros());
             }
         } else if missing != 0 {
             for lane in lanes_of(record.lanes) {
@@ -119,7 +140,14 @@ impl Visit<'_> {
                 with.undefined.set(lane, ((missing & own) >> own.trailing_zeros()) as u32);
             }
         }
-        shadow.access(index, record, with.global, with.order, |record| self.changes(record, host), with.races);
+        shadow.access(
+            index,
+            record,
+            with.global,
+            with.order,
+            |record| self.changes(record, host),
+            with.races,
+        );
         // A strong store to global memory must happen once only: another block may answer it at once.
         if self.kind == AccessKind::Write && !(with.global && self.access.order.is_strong()) {
             self.store_now(&record, host);
@@ -129,13 +157,22 @@ impl Visit<'_> {
 
 /// The record for the part of a run that lies in one line. The run starts at `start`, and each lane has `size` bytes.
 #[inline(always)]
-pub(super) fn record_of(like: Record, size: u32, run: Run, start: u64, part: &Range<u64>) -> Record {
+pub(super) fn record_of(
+    like: Record,
+    size: u32,
+    run: Run,
+    start: u64,
+    part: &Range<u64>,
+) -> Record {
     let (shift, bytes) = (size.trailing_zeros(), span(part.start % LINE, part.end - part.start));
     if run.uniform {
         return Record { bytes, lanes: run.mask(), ..like };
     }
     let first = u64::from(run.first) + ((part.start - start) >> shift);
-    let spread = Spread::Stepped { origin: first as i8 - ((part.start % LINE) >> shift) as i8, shift: shift as u8 };
+    let spread = Spread::Stepped {
+        origin: first as i8 - ((part.start % LINE) >> shift) as i8,
+        shift: shift as u8,
+    };
     Record { bytes, lanes: span(first, (part.end - part.start) >> shift) as Mask, spread, ..like }
 }
 
@@ -155,23 +192,38 @@ impl Checker {
             Op::Store(_) => (AccessKind::Write, &inst.args[1..]),
             _ => (AccessKind::Atomic, &[][..]),
         };
-        let (warp, address, stores) = (step.warp.number, step.value(inst.args[0]), kind == AccessKind::Write);
+        let (warp, address, stores) =
+            (step.warp.number, step.value(inst.args[0]), kind == AccessKind::Write);
         let like = Record {
             bytes: 0,
             block: self.order.key.block,
-            tick: if stores && access.order == Ordering::Async { IN_FLIGHT } else { self.order.now },
+            tick: if stores && access.order == Ordering::Async {
+                IN_FLIGHT
+            } else {
+                self.order.now
+            },
             site,
             lanes: 0,
             warp: warp as u8,
             manner: Manner::of(kind, access, access.space),
             spread: if stores { Spread::Some } else { Spread::All },
         };
-        let visit = Visit { step, access, kind, site, origin: self.launch.origins[inst.args[0]], like, values };
+        let visit = Visit {
+            step,
+            access,
+            kind,
+            site,
+            origin: self.launch.origins[inst.args[0]],
+            like,
+            values,
+        };
         if self.program.orders && (access.order.is_strong() || kind == AccessKind::Atomic) {
             self.signal(&visit, inst);
         }
         if access.space == Space::Shared {
-            if like.manner.is_plain_read() && self.skim_shared_read(&visit, address.b32(), step.runs(access, address)) {
+            if like.manner.is_plain_read()
+                && self.skim_shared_read(&visit, address.b32(), step.runs(access, address))
+            {
                 return;
             }
             if kind == AccessKind::Atomic && self.skim_shared_atomic(&visit, address.b32()) {
@@ -189,7 +241,10 @@ impl Checker {
         if kind == AccessKind::Write && !self.warps[warp].taints.is_empty() {
             for lane in lanes_of(step.mask) {
                 let lasting = resolve(access, address, lane).0 == Space::Global;
-                self.undefined.set(lane, self.warps[warp].taints.stored(access, values, lane, lasting, &mut self.uses));
+                self.undefined.set(
+                    lane,
+                    self.warps[warp].taints.stored(access, values, lane, lasting, &mut self.uses),
+                );
             }
         }
         let mut works = false;
@@ -203,7 +258,8 @@ impl Checker {
                 }
             }
             works |= place.0 != Space::Local;
-            let agreed = !(run.uniform && kind == AccessKind::Write) || self.agree(visit, run, place);
+            let agreed =
+                !(run.uniform && kind == AccessKind::Write) || self.agree(visit, run, place);
             if !(agreed && self.run(visit, run, place)) {
                 self.lane_by_lane(visit, run, inst);
             }
@@ -230,11 +286,20 @@ impl Checker {
     fn agree(&mut self, visit: &Visit<'_>, run: Run, place: (Space, u64)) -> bool {
         let bits = |value: Value, lane: usize| {
             let (lanes, size) = (visit.step.value(value), u32::from(visit.access.size));
-            if size == 8 { lanes.b64()[lane] } else { u64::from(lanes.b32()[lane] << (32 - 8 * size)) }
+            if size == 8 {
+                lanes.b64()[lane]
+            } else {
+                u64::from(lanes.b32()[lane] << (32 - 8 * size))
+            }
         };
         let first = run.first as usize;
-        let differs = |&lane: &usize| visit.values.iter().any(|&value| bits(value, lane) != bits(value, first));
-        let Some(other) = lanes_of(run.mask()).find(differs).filter(|_| place.0 != Space::Local) else { return true };
+        let differs = |&lane: &usize| {
+            visit.values.iter().any(|&value| bits(value, lane) != bits(value, first))
+        };
+        let Some(other) = lanes_of(run.mask()).find(differs).filter(|_| place.0 != Space::Local)
+        else {
+            return true;
+        };
         if self.program.lockstep && !visit.access.order.is_strong() {
             let earlier = visit.record(place.0, run, 0, &(0..1));
             self.races.push(Race { earlier, earlier_lane: first, lane: other, byte: 0 });
@@ -247,7 +312,11 @@ impl Checker {
     #[inline(always)]
     fn run(&mut self, visit: &Visit<'_>, run: Run, (space, start): (Space, u64)) -> bool {
         let size = u64::from(visit.access.bytes());
-        let range = start..start.saturating_add(if run.uniform { size } else { size * u64::from(run.count) });
+        let range = start..start.saturating_add(if run.uniform {
+            size
+        } else {
+            size * u64::from(run.count)
+        });
         start & (size - 1) == 0
             && match space {
                 Space::Shared => self.shared_run(visit, run, range),
@@ -264,7 +333,10 @@ impl Checker {
             Origin::Shared(index) => index,
             _ => variables.partition_point(|variable| variable.end <= range.start),
         };
-        if !variables.get(index).is_some_and(|variable| variable.start <= range.start && range.end <= variable.end) {
+        if !variables
+            .get(index)
+            .is_some_and(|variable| variable.start <= range.start && range.end <= variable.end)
+        {
             return false;
         }
         if visit.kind != AccessKind::Read && self.deferred.overlaps(&range) {
@@ -274,8 +346,12 @@ impl Checker {
             let index = (part.start / LINE) as usize;
             let record = visit.record(Space::Shared, run, range.start, &part);
             let host = visit.step.warp.block.shared().wrapping_add(index * LINE as usize);
-            let mut with =
-                Findings { global: false, order: &self.order, undefined: &mut self.undefined, races: &mut self.races };
+            let mut with = Findings {
+                global: false,
+                order: &self.order,
+                undefined: &mut self.undefined,
+                races: &mut self.races,
+            };
             visit.touch(&mut self.shared, index, record, host, &mut with);
             if record.tick == IN_FLIGHT {
                 self.warps[usize::from(record.warp)].copies.issue(InFlight { line: index, record });
@@ -290,11 +366,16 @@ impl Checker {
     #[inline(never)]
     fn global_run(&mut self, visit: &Visit<'_>, run: Run, range: Range<u64>) -> bool {
         let cached = &mut self.buffers[visit.site as usize];
-        if !cached.as_ref().is_some_and(|buffer| buffer.holds(&range) && !buffer.freed.load(Relaxed)) {
-            let derived =
-                |buffer: &Buffer| !matches!(visit.origin, Origin::Global(start) if start != buffer.allocation.address);
-            let Some(buffer) =
-                self.launch.buffers.find(range.start).filter(|buffer| buffer.holds(&range) && derived(buffer))
+        if !cached
+            .as_ref()
+            .is_some_and(|buffer| buffer.holds(&range) && !buffer.freed.load(Relaxed))
+        {
+            let derived = |buffer: &Buffer| !matches!(visit.origin, Origin::Global(start) if start != buffer.allocation.address);
+            let Some(buffer) = self
+                .launch
+                .buffers
+                .find(range.start)
+                .filter(|buffer| buffer.holds(&range) && derived(buffer))
             else {
                 return false;
             };
@@ -310,19 +391,22 @@ impl Checker {
         }
         let (serial, base) = (self.launch.serial, buffer.base);
         let offsets = range.start - base..range.end - base;
-        let quiet =
-            |part: Range<u64>| buffer.is_quiet(serial, part.start, span(part.start % LINE, part.end - part.start));
+        let quiet = |part: Range<u64>| {
+            buffer.is_quiet(serial, part.start, span(part.start % LINE, part.end - part.start))
+        };
         let plain_read = visit.like.manner.is_plain_read() && !self.order.knows_blocks;
         if plain_read && cut(offsets.clone(), LINE).all(quiet) {
             return true;
         }
         // Warps that work on rows of a matrix step from page to page, which the processor does not foresee.
-        let stride =
-            offsets.start.wrapping_sub(std::mem::replace(&mut self.offsets[visit.site as usize], offsets.start));
+        let stride = offsets
+            .start
+            .wrapping_sub(std::mem::replace(&mut self.offsets[visit.site as usize], offsets.start));
         if stride >= PAGE {
             buffer.expect(offsets.start.wrapping_add(stride));
         }
-        let host_writes = !matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module);
+        let host_writes =
+            !matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module);
         if host_writes && visit.kind == AccessKind::Write {
             self.undefined.lanes &= !run.mask();
         }
@@ -331,8 +415,10 @@ impl Checker {
             let page = buffer.page(within_page.start);
             let mut shadow = page.lock(serial);
             for part in cut(within_page.clone(), LINE) {
-                let (index, line) = ((part.start % PAGE / LINE) as usize, base + part.start / LINE * LINE);
-                let (record, before) = (visit.record(Space::Global, run, offsets.start, &part), self.races.len());
+                let (index, line) =
+                    ((part.start % PAGE / LINE) as usize, base + part.start / LINE * LINE);
+                let (record, before) =
+                    (visit.record(Space::Global, run, offsets.start, &part), self.races.len());
                 let mut with = Findings {
                     global: true,
                     order: &self.order,
@@ -342,7 +428,9 @@ impl Checker {
                 visit.touch(&mut shadow, index, record, line as *mut u8, &mut with);
                 page.quiet[index].store(shadow.line(index).quiet(), Relaxed);
                 if self.races.len() > before {
-                    self.races[before..].iter_mut().for_each(|race| race.byte += (line - first_line) as u32);
+                    self.races[before..]
+                        .iter_mut()
+                        .for_each(|race| race.byte += (line - first_line) as u32);
                 }
             }
             buffer.remember(within_page.start, &shadow);
@@ -356,7 +444,9 @@ impl Checker {
     fn local_run(&mut self, visit: &Visit<'_>, run: Run, start: u64) -> bool {
         let (size, lanes) = (visit.access.bytes() as usize, run.mask());
         let locals = &mut self.warps[visit.step.warp.number].locals;
-        let Some(variable) = locals.find(lanes, start, size as u64).filter(|_| run.uniform || run.count == 1) else {
+        let Some(variable) =
+            locals.find(lanes, start, size as u64).filter(|_| run.uniform || run.count == 1)
+        else {
             return false;
         };
         let defined = &mut variable.defined[(start - variable.start) as usize..][..size];
@@ -367,7 +457,10 @@ impl Checker {
             }
         } else {
             for lane in lanes_of(defined.iter().fold(0, |missing, byte| missing | lanes & !byte)) {
-                self.undefined.set(lane, defined.iter().enumerate().map(|(at, byte)| (!byte >> lane & 1) << at).sum());
+                self.undefined.set(
+                    lane,
+                    defined.iter().enumerate().map(|(at, byte)| (!byte >> lane & 1) << at).sum(),
+                );
             }
         }
         true
@@ -383,14 +476,20 @@ impl Checker {
             Cause { site: visit.site, lane: lane as u8, source: space.window() + address + first }
         };
         if !matches!(inst.op, Op::Load(_) | Op::Atomic(Atomic::Swap, _)) {
-            return self
-                .uses
-                .extend(lanes_of(undefined.lanes).map(|lane| Use { cause: cause(lane), what: "an atomic operation" }));
+            return self.uses.extend(
+                lanes_of(undefined.lanes)
+                    .map(|lane| Use { cause: cause(lane), what: "an atomic operation" }),
+            );
         }
         for (index, &result) in inst.results.iter().enumerate() {
             self.warps[visit.step.warp.number].taints.set(result, undefined.lanes, |lane| {
-                let bytes = (0..size).filter(|byte| undefined.bytes[lane] >> (index * size + byte) & 1 != 0);
-                Taint { bits: bytes.map(|byte| 0xFF << (8 * byte)).sum(), spoilt: false, cause: cause(lane) }
+                let bytes = (0..size)
+                    .filter(|byte| undefined.bytes[lane] >> (index * size + byte) & 1 != 0);
+                Taint {
+                    bits: bytes.map(|byte| 0xFF << (8 * byte)).sum(),
+                    spoilt: false,
+                    cause: cause(lane),
+                }
             });
         }
     }
@@ -408,10 +507,15 @@ impl Checker {
             }
         }
         if visit.kind != AccessKind::Read {
-            let order =
-                if std::mem::take(&mut self.warps[warp].copies.announced) { Ordering::Release } else { access.order };
+            let order = if std::mem::take(&mut self.warps[warp].copies.announced) {
+                Ordering::Release
+            } else {
+                access.order
+            };
             let offer = self.order.offer(warp, step.mask, order);
-            self.polled.iter().for_each(|&(_, place)| self.order.release(&self.launch.released, access, place, &offer));
+            self.polled.iter().for_each(|&(_, place)| {
+                self.order.release(&self.launch.released, access, place, &offer)
+            });
         }
     }
 }

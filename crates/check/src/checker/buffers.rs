@@ -73,7 +73,14 @@ impl Buffer {
         let defined = !matches!(allocation.purpose, Purpose::Device | Purpose::Heap);
         let slot = |_| PageSlot { defined: defined.into(), ..PageSlot::default() };
         let slots = (0..(allocation.end() - base).div_ceil(PAGE)).map(slot).collect();
-        Self { allocation, base, freed: false.into(), name: OnceLock::new(), blocks: Mutex::default(), slots }
+        Self {
+            allocation,
+            base,
+            freed: false.into(),
+            name: OnceLock::new(),
+            blocks: Mutex::default(),
+            slots,
+        }
     }
 
     #[inline]
@@ -83,13 +90,18 @@ impl Buffer {
 
     /// The last heap block that starts at or before `address`.
     pub(super) fn block_at(&self, address: u64) -> Option<(u64, HeapBlock)> {
-        lock(&self.blocks).range(..=address).next_back().map(|(start, block)| (*start, block.clone()))
+        lock(&self.blocks)
+            .range(..=address)
+            .next_back()
+            .map(|(start, block)| (*start, block.clone()))
     }
 
     /// Notes a new heap block, in place of the freed ones that it overlaps.
     pub(super) fn add_block(&self, start: u64, block: HeapBlock) {
         let (end, mut blocks) = (start + block.size, lock(&self.blocks));
-        while let Some((&old, _)) = blocks.range(..end).next_back().filter(|(at, old)| start < *at + old.size) {
+        while let Some((&old, _)) =
+            blocks.range(..end).next_back().filter(|(at, old)| start < *at + old.size)
+        {
             blocks.remove(&old);
         }
         blocks.insert(start, block);
@@ -110,21 +122,30 @@ impl Buffer {
     #[inline]
     pub(super) fn remember(&self, offset: u64, shadow: &Shadow) {
         let hints = &self.slots[(offset / PAGE) as usize].hints;
-        hints.iter().zip(shadow.addresses()).for_each(|(hint, address)| hint.store(address, Relaxed));
+        hints
+            .iter()
+            .zip(shadow.addresses())
+            .for_each(|(hint, address)| hint.store(address, Relaxed));
     }
 
     /// Starts to fetch what a warp's access at an offset would need, which otherwise is a chain of cache misses.
     #[inline]
     pub(super) fn expect(&self, offset: u64) {
-        let Some((slot, page)) =
-            self.slots.get((offset / PAGE) as usize).and_then(|slot| Some((slot, slot.page.get()?)))
+        let Some((slot, page)) = self
+            .slots
+            .get((offset / PAGE) as usize)
+            .and_then(|slot| Some((slot, slot.page.get()?)))
         else {
             return;
         };
         let index = (offset % PAGE / LINE) as usize;
-        let (lines, records) = (slot.hints[0].load(Relaxed) + index * size_of::<Line>(), slot.hints[1].load(Relaxed));
-        let own =
-            [(&raw const page.launch).addr(), (&raw const page.quiet[index]).addr(), (&raw const page.shadow).addr()];
+        let (lines, records) =
+            (slot.hints[0].load(Relaxed) + index * size_of::<Line>(), slot.hints[1].load(Relaxed));
+        let own = [
+            (&raw const page.launch).addr(),
+            (&raw const page.quiet[index]).addr(),
+            (&raw const page.shadow).addr(),
+        ];
         own.into_iter().for_each(prefetch);
         for start in [lines, records, (self.base + offset) as usize] {
             prefetch(start);
@@ -146,7 +167,8 @@ impl Buffer {
         let (first, end) = (self.allocation.address - self.base, self.allocation.end() - self.base);
         for part in cut(self.offsets(range), PAGE) {
             let slot = &self.slots[(part.start / PAGE) as usize];
-            let whole = (part.start % PAGE == 0 || part.start == first) && (part.end % PAGE == 0 || part.end == end);
+            let whole = (part.start % PAGE == 0 || part.start == first)
+                && (part.end % PAGE == 0 || part.end == end);
             if whole {
                 slot.defined.store(defined, Relaxed);
             }
@@ -159,8 +181,10 @@ impl Buffer {
                 shadow.forget();
             }
             for part in cut(part, LINE) {
-                let (index, bytes) =
-                    ((part.start % PAGE / LINE) as usize, span(part.start % LINE, part.end - part.start));
+                let (index, bytes) = (
+                    (part.start % PAGE / LINE) as usize,
+                    span(part.start % LINE, part.end - part.start),
+                );
                 shadow.erase(index, bytes);
                 let line = shadow.line(index);
                 line.defined = if defined { line.defined | bytes } else { line.defined & !bytes };
@@ -199,7 +223,8 @@ impl Buffer {
 
     /// The part of `range` that is in the buffer, as offsets from `base`.
     fn offsets(&self, range: Range<u64>) -> Range<u64> {
-        let [start, end] = [range.start, range.end].map(|at| at.clamp(self.allocation.address, self.allocation.end()));
+        let [start, end] = [range.start, range.end]
+            .map(|at| at.clamp(self.allocation.address, self.allocation.end()));
         start - self.base..end - self.base
     }
 }
@@ -249,15 +274,29 @@ impl Buffers {
 
     /// The freed allocation that held `address`.
     pub(super) fn find_freed(&self, address: u64) -> Option<Allocation> {
-        lock(&self.0).freed.range(..=address).next_back().map(|(_, freed)| *freed).filter(|freed| address < freed.end())
+        lock(&self.0)
+            .freed
+            .range(..=address)
+            .next_back()
+            .map(|(_, freed)| *freed)
+            .filter(|freed| address < freed.end())
     }
 
     /// The allocation that is closest to `address`.
     pub(super) fn nearest(&self, address: u64) -> Option<Arc<Buffer>> {
         let table = lock(&self.0);
-        let around = table.live.range(..=address).next_back().into_iter().chain(table.live.range(address..).next());
+        let around = table
+            .live
+            .range(..=address)
+            .next_back()
+            .into_iter()
+            .chain(table.live.range(address..).next());
         let distance = |buffer: &Buffer| {
-            buffer.allocation.address.abs_diff(address).min(buffer.allocation.end().abs_diff(address))
+            buffer
+                .allocation
+                .address
+                .abs_diff(address)
+                .min(buffer.allocation.end().abs_diff(address))
         };
         around.map(|(_, buffer)| buffer).min_by_key(|buffer| distance(buffer)).cloned()
     }
@@ -284,7 +323,10 @@ impl Buffers {
         let tracked = |buffer: &&Arc<Buffer>| {
             matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module)
         };
-        self.overlapping(&range).iter().filter(tracked).for_each(|buffer| buffer.define(range.clone(), defined));
+        self.overlapping(&range)
+            .iter()
+            .filter(tracked)
+            .for_each(|buffer| buffer.define(range.clone(), defined));
     }
 }
 
@@ -292,8 +334,11 @@ impl Watcher for Buffers {
     fn allocated(&self, allocation: &Allocation) {
         let buffer = Arc::new(Buffer::new(*allocation));
         let mut table = lock(&self.0);
-        while let Some((&start, _)) =
-            table.freed.range(..allocation.end()).next_back().filter(|old| allocation.address < old.1.end())
+        while let Some((&start, _)) = table
+            .freed
+            .range(..allocation.end())
+            .next_back()
+            .filter(|old| allocation.address < old.1.end())
         {
             table.freed.remove(&start);
         }
@@ -325,7 +370,9 @@ impl Watcher for Buffers {
             .iter()
             .for_each(|buffer| buffer.undefined(from..from + size, &mut holes));
         self.written(to, size);
-        holes.into_iter().for_each(|hole| self.define(hole.start - from + to..hole.end - from + to, false));
+        holes
+            .into_iter()
+            .for_each(|hole| self.define(hole.start - from + to..hole.end - from + to, false));
     }
 }
 
@@ -337,14 +384,20 @@ mod tests {
     fn a_copy_carries_its_unwritten_bytes_along() {
         let buffers = Buffers::default();
         for address in [0x10000, 0x20000] {
-            buffers.allocated(&Allocation { address, size: 10_000, purpose: Purpose::Device, serial: address });
+            buffers.allocated(&Allocation {
+                address,
+                size: 10_000,
+                purpose: Purpose::Device,
+                serial: address,
+            });
         }
         buffers.written(0x10000, 70);
         buffers.written(0x10000 + 73, 9000);
         buffers.copied(0x20001, 0x10000, 9500);
         let mut holes = Vec::new();
         buffers.find(0x20000).unwrap().undefined(0..u64::MAX, &mut holes);
-        let holes: Vec<_> = holes.into_iter().map(|hole| (hole.start - 0x20000, hole.end - 0x20000)).collect();
+        let holes: Vec<_> =
+            holes.into_iter().map(|hole| (hole.start - 0x20000, hole.end - 0x20000)).collect();
         assert_eq!(holes, [(0, 1), (71, 74), (9074, 10_000)]);
     }
 }

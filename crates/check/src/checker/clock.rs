@@ -104,7 +104,8 @@ impl Clock {
         let node = match (self.0.as_deref(), other.0.as_deref()) {
             _ if self.is(other) => return self.clone(),
             (Some(Node::Branch(ours)), Some(Node::Branch(theirs))) => {
-                let both: [Self; FAN] = std::array::from_fn(|digit| ours[digit].joined(&theirs[digit]));
+                let both: [Self; FAN] =
+                    std::array::from_fn(|digit| ours[digit].joined(&theirs[digit]));
                 for (whole, children) in [(other, theirs), (self, ours)] {
                     if both.iter().zip(children).all(|(a, b)| a.is(b)) {
                         return whole.clone();
@@ -115,9 +116,13 @@ impl Clock {
             (Some(Node::Block(ours, our_parts)), Some(Node::Block(theirs, their_parts))) => {
                 let all = *ours.max(theirs);
                 let merge = |into: &[Part], from: &[Part]| {
-                    let mut parts: Vec<Part> = into.iter().copied().filter(|part| part.tick > all).collect();
-                    let news =
-                        from.iter().filter(|part| part.tick > all).filter(|&&part| add(&mut parts, part)).count();
+                    let mut parts: Vec<Part> =
+                        into.iter().copied().filter(|part| part.tick > all).collect();
+                    let news = from
+                        .iter()
+                        .filter(|part| part.tick > all)
+                        .filter(|&&part| add(&mut parts, part))
+                        .count();
                     (parts, news > 0)
                 };
                 if *theirs == all && !merge(their_parts, our_parts).1 {
@@ -137,9 +142,15 @@ impl Clock {
 
 /// Adds what is new in `part`, and says whether anything was.
 fn add(parts: &mut Vec<Part>, mut part: Part) -> bool {
-    parts.iter().filter(|old| old.warp == part.warp && old.tick >= part.tick).for_each(|old| part.lanes &= !old.lanes);
+    parts
+        .iter()
+        .filter(|old| old.warp == part.warp && old.tick >= part.tick)
+        .for_each(|old| part.lanes &= !old.lanes);
     if part.lanes != 0 {
-        parts.iter_mut().filter(|old| old.warp == part.warp).for_each(|old| old.lanes &= !part.lanes);
+        parts
+            .iter_mut()
+            .filter(|old| old.warp == part.warp)
+            .for_each(|old| old.lanes &= !part.lanes);
         parts.retain(|old| old.lanes != 0);
         parts.push(part);
     }
@@ -157,8 +168,14 @@ mod tests {
         let mut clock = Clock::of(key(999), 3, &part(0b011, 9));
         clock.join(&Clock::of(key(999), 4, &part(0b110, 6)));
         clock.join(&Clock::of(key(7), 1, &[]));
-        assert_eq!([4, 6, 9, 10].map(|tick| clock.lanes(key(999), 2, tick)), [FULL, 0b111, 0b011, 0]);
-        assert_eq!([clock.lanes(key(999), 1, 5), clock.lanes(key(7), 0, 1), clock.lanes(key(8), 0, 1)], [0, FULL, 0]);
+        assert_eq!(
+            [4, 6, 9, 10].map(|tick| clock.lanes(key(999), 2, tick)),
+            [FULL, 0b111, 0b011, 0]
+        );
+        assert_eq!(
+            [clock.lanes(key(999), 1, 5), clock.lanes(key(7), 0, 1), clock.lanes(key(8), 0, 1)],
+            [0, FULL, 0]
+        );
         let before = clock.clone();
         clock.join(&Clock::of(key(999), 2, &part(0b001, 8)));
         assert!(clock.is(&before));

@@ -38,19 +38,32 @@ impl Copies {
     }
 
     pub(super) fn commit(&mut self, lanes: Mask) {
-        lanes_of(lanes).for_each(|lane| self.committed[lane] = self.committed[lane].wrapping_add(1));
+        lanes_of(lanes)
+            .for_each(|lane| self.committed[lane] = self.committed[lane].wrapping_add(1));
     }
 
     /// Completes the copies of `lanes` but for their latest `keep` groups; with none, also those not committed.
-    pub(super) fn wait(&mut self, lanes: Mask, keep: Option<u32>, shadow: &mut Shadow, order: &Order) {
+    pub(super) fn wait(
+        &mut self,
+        lanes: Mask,
+        keep: Option<u32>,
+        shadow: &mut Shadow,
+        order: &Order,
+    ) {
         self.pending.retain_mut(|(copy, group)| {
-            let age = self.committed[copy.record.lanes.trailing_zeros() as usize].wrapping_sub(*group);
+            let age =
+                self.committed[copy.record.lanes.trailing_zeros() as usize].wrapping_sub(*group);
             let done = copy.record.lanes & lanes;
             if done == 0 || keep.is_some_and(|keep| age <= keep) {
                 return true;
             }
             let bytes = lanes_of(done).fold(0, |bytes, lane| bytes | copy.record.bytes_of(lane));
-            place(shadow, copy.line, Record { bytes, lanes: done, tick: order.now, ..copy.record }, order);
+            place(
+                shadow,
+                copy.line,
+                Record { bytes, lanes: done, tick: order.now, ..copy.record },
+                order,
+            );
             copy.record.lanes &= !done;
             copy.record.bytes &= !bytes;
             copy.record.lanes != 0 && matches!(copy.record.spread, Spread::Stepped { .. })

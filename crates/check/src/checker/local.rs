@@ -27,7 +27,13 @@ impl Locals {
         self.0.clear();
     }
 
-    pub(super) fn add(&mut self, lanes: Mask, start: u32, size: u32, name: Option<(FuncId, usize)>) {
+    pub(super) fn add(
+        &mut self,
+        lanes: Mask,
+        start: u32,
+        size: u32,
+        name: Option<(FuncId, usize)>,
+    ) {
         self.0.push(Variable { lanes, start: start.into(), name, defined: vec![0; size as usize] });
     }
 
@@ -38,7 +44,11 @@ impl Locals {
         while left != 0 && from > 0 {
             from -= 1;
             let variable = &mut self.0[from];
-            if variable.start >= address.into() { variable.lanes &= !left } else { left &= !variable.lanes }
+            if variable.start >= address.into() {
+                variable.lanes &= !left
+            } else {
+                left &= !variable.lanes
+            }
         }
         self.0.extract_if(from.., |variable| variable.lanes == 0).for_each(drop);
     }
@@ -46,10 +56,9 @@ impl Locals {
     /// The variable that holds `size` bytes at `address` in all of `lanes`.
     #[inline]
     pub(super) fn find(&mut self, lanes: Mask, address: u64, size: u64) -> Option<&mut Variable> {
-        self.0
-            .iter_mut()
-            .rev()
-            .find(|it| it.lanes & lanes == lanes && it.start <= address && address + size <= it.end())
+        self.0.iter_mut().rev().find(|it| {
+            it.lanes & lanes == lanes && it.start <= address && address + size <= it.end()
+        })
     }
 
     pub(super) fn nearest(&self, lane: usize, address: u64) -> Option<&Variable> {

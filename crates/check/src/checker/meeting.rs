@@ -49,9 +49,12 @@ impl Checker {
         for lane in lanes_of(if one_mask { mask & !first } else { mask }) {
             let (thread, named) = (self.thread(warp, lane), members[lane]);
             if named >> lane & 1 == 0 {
-                let message = || format!("lane {lane} is not in its own member mask, {named:#010x}");
+                let message =
+                    || format!("lane {lane} is not in its own member mask, {named:#010x}");
                 self.report(Kind::WarpMask, site, None, thread, |_, _| (message(), String::new()));
-            } else if let Some(other) = lanes_of(named & mask).find(|&other| members[other] != named) {
+            } else if let Some(other) =
+                lanes_of(named & mask).find(|&other| members[other] != named)
+            {
                 let message = || {
                     format!(
                         "lane {lane} names lane {other} in the mask {named:#010x}, but that lane's is {:#010x}",
@@ -61,7 +64,8 @@ impl Checker {
                 self.report(Kind::WarpMask, site, None, thread, |_, _| (message(), String::new()));
             }
         }
-        let named = if one_mask { first } else { lanes_of(mask).fold(0, |all, lane| all | members[lane]) };
+        let named =
+            if one_mask { first } else { lanes_of(mask).fold(0, |all, lane| all | members[lane]) };
         let state = &mut self.warps[warp];
         let answering = state.attendance.awaited.iter().any(|(lanes, _)| lanes & mask != 0);
         strike(&mut state.attendance.awaited, mask);
@@ -71,10 +75,12 @@ impl Checker {
         if op == Collective::Shuffle && !(one_mask && first & step.live == Mask::MAX) {
             // What such a lane gets is undefined, but many reductions compute with it and never use the outcome.
             let source = |lane: usize| step.value(inst.args[2]).b32()[lane] as usize % WARP;
-            let astray = lanes_of(mask).filter(|&lane| (members[lane] & step.live) >> source(lane) & 1 == 0);
+            let astray =
+                lanes_of(mask).filter(|&lane| (members[lane] & step.live) >> source(lane) & 1 == 0);
             let astray: Mask = astray.map(|lane| 1 << lane).sum();
             if astray != 0 {
-                let cause = |lane: usize| Cause { site, lane: lane as u8, source: source(lane) as u64 };
+                let cause =
+                    |lane: usize| Cause { site, lane: lane as u8, source: source(lane) as u64 };
                 state.taints.set(inst.results[0], astray, |lane| Taint {
                     bits: u32::MAX.into(),
                     spoilt: true,
@@ -87,8 +93,14 @@ impl Checker {
     pub(crate) fn arrived(&mut self, warp: usize, arrival: Arrival) {
         let (site, program) = (self.program.number(arrival.site), &self.program);
         let thread = self.thread(warp, arrival.mask.trailing_zeros() as usize);
-        let aligned = |site| matches!(program.inst(site).map(|inst| inst.op), Some(Op::Barrier { aligned: true, .. }));
-        let (first, other) = *self.first_arrivals[arrival.barrier as usize].get_or_insert((site, thread));
+        let aligned = |site| {
+            matches!(
+                program.inst(site).map(|inst| inst.op),
+                Some(Op::Barrier { aligned: true, .. })
+            )
+        };
+        let (first, other) =
+            *self.first_arrivals[arrival.barrier as usize].get_or_insert((site, thread));
         // A barrier with a count of threads is meant for warps that do different things; their lanes still may not.
         let together = arrival.threads == 0 || usize::from(other.number) / WARP == warp;
         let apart = first != site
@@ -99,7 +111,10 @@ impl Checker {
         if apart {
             self.report(Kind::BarrierDivergence, site, Some((first, other)), thread, |_, _| {
                 (
-                    format!("threads of one block wait at two different instructions for barrier {}", arrival.barrier),
+                    format!(
+                        "threads of one block wait at two different instructions for barrier {}",
+                        arrival.barrier
+                    ),
                     "the others wait here".into(),
                 )
             });
@@ -140,7 +155,8 @@ impl Checker {
                 continue;
             }
             if self.departed.iter().all(|&(site, _)| site != work) {
-                self.departed.push((work, self.thread(warp, (workers & lanes).trailing_zeros() as usize)));
+                self.departed
+                    .push((work, self.thread(warp, (workers & lanes).trailing_zeros() as usize)));
             }
             for index in 0..self.warps[warp].attendance.awaited.len() {
                 let (awaited, site) = self.warps[warp].attendance.awaited[index];

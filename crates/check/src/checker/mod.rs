@@ -55,9 +55,12 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
         Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
         Op::Note(Note::Instruction) => Interest::None,
         Op::Routine(routine) if routine.kind() == RoutineKind::Effect => Interest::Before,
-        Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(..) | Op::Collective(_) | Op::Note(_) => {
-            Interest::Before
-        }
+        Op::Load(_)
+        | Op::Store(_)
+        | Op::Atomic(..)
+        | Op::Fence(..)
+        | Op::Collective(_)
+        | Op::Note(_) => Interest::Before,
         _ => Interest::None,
     }
 }
@@ -77,11 +80,20 @@ pub(crate) struct CheckedLaunch {
 }
 
 impl CheckedLaunch {
-    pub(crate) fn new(program: &Program, launch: &Launch, serial: u64, buffers: Arc<Buffers>, log: Arc<Log>) -> Self {
+    pub(crate) fn new(
+        program: &Program,
+        launch: &Launch,
+        serial: u64,
+        buffers: Arc<Buffers>,
+        log: Arc<Log>,
+    ) -> Self {
         let info = &program.kernel().info;
         let dynamic = (info.shared_size, launch.dynamic_shared);
-        let variables = info.shared.iter().map(|region| (region.offset, region.size)).chain([dynamic]);
-        let shared: Vec<_> = variables.map(|(start, size)| start.into()..u64::from(start) + u64::from(size)).collect();
+        let variables =
+            info.shared.iter().map(|region| (region.offset, region.size)).chain([dynamic]);
+        let shared: Vec<_> = variables
+            .map(|(start, size)| start.into()..u64::from(start) + u64::from(size))
+            .collect();
         let origins = origin::analyse(program.kernel(), launch, &buffers, &shared);
         Self {
             serial,
@@ -156,7 +168,10 @@ impl Checker {
         Self {
             buffers: vec![None; program.sites()],
             offsets: vec![0; program.sites()],
-            shared: Shadow::new(launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE)) as usize, false),
+            shared: Shadow::new(
+                launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE)) as usize,
+                false,
+            ),
             program,
             launch,
             counts: FxHashMap::default(),
@@ -207,11 +222,15 @@ impl Checker {
             self.warps[warp].taints.step(step, inst, &self.program.kernel().body, &mut self.uses);
         }
         match inst.op {
-            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => self.access(step, inst, access, site),
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
+                self.access(step, inst, access, site)
+            }
             Op::Fence(order, scope) => self.order.fence(warp, step.mask, order, scope),
             Op::Collective(op) => self.collective(step, inst, op, site),
             Op::Note(note) => self.note(step, inst, note),
-            Op::Routine(routine) if routine.kind() == RoutineKind::Effect => self.routine(step, inst, routine, site),
+            Op::Routine(routine) if routine.kind() == RoutineKind::Effect => {
+                self.routine(step, inst, routine, site)
+            }
             _ => {}
         }
         self.finish(warp, site)
@@ -229,17 +248,24 @@ impl Checker {
     pub(crate) fn after(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
         let warp = step.warp.number;
         if let Some(access) = inst.op.access() {
-            self.polled
-                .iter()
-                .for_each(|&(lanes, place)| self.order.observe(&self.launch.released, warp, lanes, access, place));
+            self.polled.iter().for_each(|&(lanes, place)| {
+                self.order.observe(&self.launch.released, warp, lanes, access, place)
+            });
         } else {
-            let origin = Arc::new((self.program.kernel().info.name.clone(), self.program.locations(site, 0)));
+            let origin = Arc::new((
+                self.program.kernel().info.name.clone(),
+                self.program.locations(site, 0),
+            ));
             for lane in lanes_of(step.mask) {
                 let address = step.value(inst.results[0]).b64()[lane];
                 if let Some(heap) = self.launch.buffers.find(address) {
                     heap.add_block(
                         address,
-                        HeapBlock { size: self.sizes[lane], freed: false, origin: Arc::clone(&origin) },
+                        HeapBlock {
+                            size: self.sizes[lane],
+                            freed: false,
+                            origin: Arc::clone(&origin),
+                        },
                     );
                 }
             }
@@ -248,7 +274,12 @@ impl Checker {
     }
 
     pub(crate) fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator, site: u32) -> bool {
-        self.warps[step.warp.number].taints.leave(step, terminator, &self.program.kernel().body, &mut self.uses);
+        self.warps[step.warp.number].taints.leave(
+            step,
+            terminator,
+            &self.program.kernel().body,
+            &mut self.uses,
+        );
         self.finish(step.warp.number, site)
     }
 
@@ -275,22 +306,28 @@ impl Checker {
         match note {
             Note::Instruction => {}
             Note::AsyncCommit => state.copies.commit(left),
-            Note::AsyncWait(keep) => state.copies.wait(left, Some(keep), &mut self.shared, &self.order),
+            Note::AsyncWait(keep) => {
+                state.copies.wait(left, Some(keep), &mut self.shared, &self.order)
+            }
             Note::AsyncArrive => {
                 state.copies.wait(left, None, &mut self.shared, &self.order);
                 state.copies.announced = true;
             }
             Note::EnterFrame(_) | Note::Alloca | Note::LeaveFrame => {
-                let operands =
-                    |lane: usize| [0, inst.args.len() - 1].map(|index| step.value(inst.args[index]).b32()[lane]);
+                let operands = |lane: usize| {
+                    [0, inst.args.len() - 1].map(|index| step.value(inst.args[index]).b32()[lane])
+                };
                 while left != 0 {
                     let [address, size] = operands(left.trailing_zeros() as usize);
-                    let lanes: Mask =
-                        lanes_of(left).filter(|&lane| operands(lane) == [address, size]).map(|lane| 1 << lane).sum();
+                    let lanes: Mask = lanes_of(left)
+                        .filter(|&lane| operands(lane) == [address, size])
+                        .map(|lane| 1 << lane)
+                        .sum();
                     left &= !lanes;
                     match note {
                         Note::EnterFrame(function) => {
-                            for (index, variable) in self.program.kernel().frames[function].variables.iter().enumerate()
+                            for (index, variable) in
+                                self.program.kernel().frames[function].variables.iter().enumerate()
                             {
                                 state.locals.add(
                                     lanes,
@@ -314,7 +351,11 @@ impl Checker {
 
     pub(crate) fn completed(&mut self, barrier: u32, warps: Mask) {
         self.check_absent(barrier);
-        let all = self.warps.iter().enumerate().all(|(number, warp)| warp.live == 0 || warps >> number & 1 != 0);
+        let all = self
+            .warps
+            .iter()
+            .enumerate()
+            .all(|(number, warp)| warp.live == 0 || warps >> number & 1 != 0);
         self.order.complete(barrier, warps, all);
         if all {
             self.shared.forget();
@@ -332,6 +373,9 @@ impl Checker {
 
 impl Drop for Checker {
     fn drop(&mut self) {
-        self.counts.values().filter(|(_, count)| *count > 0).for_each(|&(id, count)| self.launch.log.count(id, count));
+        self.counts
+            .values()
+            .filter(|(_, count)| *count > 0)
+            .for_each(|&(id, count)| self.launch.log.count(id, count));
     }
 }

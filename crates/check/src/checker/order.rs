@@ -100,18 +100,22 @@ impl Order {
     /// Whether all lanes of `warp` come after all lanes of a record, for one of the common reasons.
     #[inline]
     pub(super) fn covers(&self, warp: u8, old: &Record) -> bool {
-        let in_warp =
-            || old.tick <= self.warps[usize::from(warp)].synchronised || (self.lockstep && old.tick != IN_FLIGHT);
+        let in_warp = || {
+            old.tick <= self.warps[usize::from(warp)].synchronised
+                || (self.lockstep && old.tick != IN_FLIGHT)
+        };
         old.block == self.key.block && (old.tick <= self.barrier || (old.warp == warp && in_warp()))
     }
 
     /// The lanes of a record's warp that one lane comes after, for any other reason.
     #[inline]
     pub(super) fn known_to(&self, warp: u8, lane: usize, old: &Record) -> Mask {
-        let group = self.warps[usize::from(warp)].groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
+        let group =
+            self.warps[usize::from(warp)].groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
         let key = Key { block: old.block, ..self.key };
         let itself = old.block == self.key.block && old.warp == warp && old.tick != IN_FLIGHT;
-        group.map_or(0, |(_, clock)| clock.lanes(key, old.warp, old.tick)) | Mask::from(itself) << lane
+        group.map_or(0, |(_, clock)| clock.lanes(key, old.warp, old.tick))
+            | Mask::from(itself) << lane
     }
 
     /// All that some lanes know, their own past included.
@@ -120,7 +124,11 @@ impl Order {
         let (lanes, tick) = (if self.lockstep { FULL } else { lanes }, self.tick());
         let whole = Part { warp: warp as u8, lanes: FULL, tick: self.warps[warp].synchronised };
         let mut clock = Clock::of(self.key, self.barrier, &[Part { lanes, tick, ..whole }, whole]);
-        self.warps[warp].groups.iter().filter(|group| group.0 & lanes != 0).for_each(|group| clock.join(&group.1));
+        self.warps[warp]
+            .groups
+            .iter()
+            .filter(|group| group.0 & lanes != 0)
+            .for_each(|group| clock.join(&group.1));
         clock
     }
 
@@ -129,7 +137,8 @@ impl Order {
             return;
         }
         self.uses_clocks = true;
-        let (lanes, groups) = (if self.lockstep { FULL } else { lanes }, &mut self.warps[warp].groups);
+        let (lanes, groups) =
+            (if self.lockstep { FULL } else { lanes }, &mut self.warps[warp].groups);
         let mut ungrouped = lanes;
         for index in 0..groups.len() {
             let (held, inside) = (groups[index].0, groups[index].0 & lanes);
@@ -199,7 +208,9 @@ impl Order {
         }
         if order != Ordering::Acquire {
             let past = self.past(warp, lanes);
-            self.warps[warp].fenced.offered[scopes].iter_mut().for_each(|offered| offered.join(&past));
+            self.warps[warp].fenced.offered[scopes]
+                .iter_mut()
+                .for_each(|offered| offered.join(&past));
         }
     }
 
@@ -245,11 +256,16 @@ impl Order {
         (space, address): (Space, u64),
     ) {
         for word in address / 4..=(address + u64::from(access.bytes()) - 1) / 4 {
-            let far = is_wide(access, space).then(|| lock(device.shard(word)).get(&word).cloned()).flatten();
+            let far = is_wide(access, space)
+                .then(|| lock(device.shard(word)).get(&word).cloned())
+                .flatten();
             for (scope, news) in [(0, self.released.get(&(space, word)).cloned()), (1, far)] {
                 let Some(news) = news else { continue };
                 self.uses_clocks = true;
-                if matches!(access.order, Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential) {
+                if matches!(
+                    access.order,
+                    Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential
+                ) {
                     self.acquire(warp, lanes, scope, &news);
                 } else {
                     self.warps[warp].fenced.seen[scope].join(&news);

@@ -43,7 +43,12 @@ impl Manner {
         let wide = strong && (volatile || space == Space::Shared || access.scope != Scope::Block);
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
         let writes = flag(kind != AccessKind::Read, Self::WRITE) | flag(atomic, Self::ATOMIC);
-        Self(writes | flag(strong, Self::STRONG) | flag(wide, Self::WIDE) | flag(volatile, Self::VOLATILE))
+        Self(
+            writes
+                | flag(strong, Self::STRONG)
+                | flag(wide, Self::WIDE)
+                | flag(volatile, Self::VOLATILE),
+        )
     }
 
     #[inline]
@@ -106,8 +111,8 @@ impl Record {
     /// The lanes that touched some of `bytes`, which lie together.
     fn lanes_at(&self, bytes: u64) -> Mask {
         let Spread::Stepped { origin, shift } = self.spread else { return self.lanes };
-        let [low, high] =
-            [bytes.trailing_zeros(), 63 - bytes.leading_zeros()].map(|byte| (byte >> shift) as i32 + i32::from(origin));
+        let [low, high] = [bytes.trailing_zeros(), 63 - bytes.leading_zeros()]
+            .map(|byte| (byte >> shift) as i32 + i32::from(origin));
         span(low as u64, (high - low + 1) as u64) as Mask
     }
 
@@ -134,7 +139,8 @@ impl Record {
     #[inline]
     fn conflicts(&self, other: &Self) -> bool {
         let both = Manner(self.manner.0 & other.manner.0);
-        let in_scope = both.has(Manner::WIDE) || (both.has(Manner::STRONG) && self.block == other.block);
+        let in_scope =
+            both.has(Manner::WIDE) || (both.has(Manner::STRONG) && self.block == other.block);
         let within_warp = both.has(Manner::VOLATILE) && self.same_warp(other);
         (self.manner.0 | other.manner.0) & Manner::WRITE != 0 && (!in_scope || within_warp)
     }
@@ -238,7 +244,9 @@ impl Shadow {
         while index < last && bytes & !self.line(index).unchanged() == 0 {
             (index, bytes) = (index + 1, u64::MAX);
         }
-        index == last && bytes & u64::MAX >> (range.end.wrapping_neg() % LINE) & !self.line(last).unchanged() == 0
+        index == last
+            && bytes & u64::MAX >> (range.end.wrapping_neg() % LINE) & !self.line(last).unchanged()
+                == 0
     }
 
     /// Whether an atomic like `like` on some bytes of a line would neither find nor add anything.
@@ -246,16 +254,22 @@ impl Shadow {
     pub(super) fn absorbs(&mut self, index: usize, bytes: u64, like: &Record) -> bool {
         let line = *self.line(index);
         let repeats = |(last, _): &(Record, u32)| {
-            (last.site, last.tick) == (like.site, like.tick) && last.same_warp(like) && bytes & !last.bytes == 0
+            (last.site, last.tick) == (like.site, like.tick)
+                && last.same_warp(like)
+                && bytes & !last.bytes == 0
         };
         bytes & (line.exposed | !line.defined) == 0
-            && (bytes & !line.enough[1] == 0 || self.records.get(line.head as usize).is_some_and(repeats))
+            && (bytes & !line.enough[1] == 0
+                || self.records.get(line.head as usize).is_some_and(repeats))
     }
 
     /// Forgets the accesses to some bytes of a line.
     pub(super) fn erase(&mut self, index: usize, bytes: u64) {
         let line = self.line(index);
-        for mask in [&mut line.touched, &mut line.written, &mut line.exposed].into_iter().chain(&mut line.enough) {
+        for mask in [&mut line.touched, &mut line.written, &mut line.exposed]
+            .into_iter()
+            .chain(&mut line.enough)
+        {
             *mask &= !bytes;
         }
         self.sift(index, |old| old.bytes &= !bytes);
@@ -270,8 +284,10 @@ impl Shadow {
             visit(record);
             if record.bytes == 0 {
                 *link = std::mem::replace(&mut self.free, at);
-                *self.records.get_mut(before as usize).map_or(&mut self.lines[index].head, |record| &mut record.1) =
-                    next;
+                *self
+                    .records
+                    .get_mut(before as usize)
+                    .map_or(&mut self.lines[index].head, |record| &mut record.1) = next;
             } else {
                 before = at;
             }
@@ -325,8 +341,13 @@ impl Shadow {
     ) -> u64 {
         let replaces = new.manner.has(Manner::WRITE) && !new.manner.is_accumulating();
         let rewrites = new.manner.is_store() && new.bytes & self.lines[index].written != 0;
-        let (agreed, spare) = if rewrites { self.agreement(index, new, order, changes) } else { (0, 0) };
-        let excused = if new.bytes & self.lines[index].agreed != 0 { self.excused(index, new, order) } else { 0 };
+        let (agreed, spare) =
+            if rewrites { self.agreement(index, new, order, changes) } else { (0, 0) };
+        let excused = if new.bytes & self.lines[index].agreed != 0 {
+            self.excused(index, new, order)
+        } else {
+            0
+        };
         // The bytes with at least one, two and three like accesses that this is not ordered with: by its own warp, by
         // its own block, and by others.
         let [mut warp, mut block, mut grid] = [[0; 3]; 3];
@@ -338,7 +359,11 @@ impl Shadow {
             let ordered = old.same_threads(new) || order.covers(new.warp, old);
             if !ordered && old.conflicts(new) {
                 let stores = |record: &Record| record.manner.kind() == AccessKind::Write;
-                let bytes = if stores(old) && stores(new) { shared & changes(new) } else { shared & !agreed };
+                let bytes = if stores(old) && stores(new) {
+                    shared & changes(new)
+                } else {
+                    shared & !agreed
+                };
                 races.extend(find_race(
                     old,
                     new,
@@ -347,7 +372,10 @@ impl Shadow {
                     order,
                 ));
             }
-            let known = || order.known_to(new.warp, new.lanes.trailing_zeros() as usize, old) & old.lanes == old.lanes;
+            let known = || {
+                order.known_to(new.warp, new.lanes.trailing_zeros() as usize, old) & old.lanes
+                    == old.lanes
+            };
             if replaces {
                 old.bytes &= !(shared & !agreed);
             } else if old.manner == new.manner && (ordered || known()) {
@@ -358,7 +386,11 @@ impl Shadow {
                     (true, false) => &mut block,
                     (false, _) => &mut grid,
                 };
-                *counts = [counts[0] | shared, counts[1] | counts[0] & shared, counts[2] | counts[1] & shared];
+                *counts = [
+                    counts[0] | shared,
+                    counts[1] | counts[0] & shared,
+                    counts[2] | counts[1] & shared,
+                ];
             }
         });
         let line = &mut self.lines[index];
@@ -366,7 +398,8 @@ impl Shadow {
             line.enough = line.enough.map(|enough| enough & !new.bytes);
             line.agreed = line.agreed & !new.bytes | agreed;
         } else if new.manner.is_plain_read() || new.manner.is_accumulating() {
-            line.enough[usize::from(new.manner.is_accumulating())] |= if global { grid[0] } else { block[0] };
+            line.enough[usize::from(new.manner.is_accumulating())] |=
+                if global { grid[0] } else { block[0] };
         }
         let own = warp[0] | block[0];
         new.bytes & !(warp[1] | block[1] | (warp[0] & block[0]) | (own & grid[0]) | grid[2] | spare)
@@ -374,19 +407,28 @@ impl Shadow {
 
     /// The stores that a line keeps to some of `bytes`.
     fn stores(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
-        let chain = std::iter::successors(self.records.get(self.lines[index].head as usize), |(_, next)| {
-            self.records.get(*next as usize)
-        });
-        chain.map(|(record, _)| record).filter(move |record| record.manner.is_store() && record.bytes & bytes != 0)
+        let chain = std::iter::successors(
+            self.records.get(self.lines[index].head as usize),
+            |(_, next)| self.records.get(*next as usize),
+        );
+        chain
+            .map(|(record, _)| record)
+            .filter(move |record| record.manner.is_store() && record.bytes & bytes != 0)
     }
 
     /// The bytes to which a store writes what one that it is not ordered with wrote, and those of them for which it
     /// need not be kept. Whoever reads after any of these stores gets the same value, so they stand together.
-    fn agreement(&self, index: usize, new: &Record, order: &Order, changes: &dyn Fn(&Record) -> u64) -> (u64, u64) {
+    fn agreement(
+        &self,
+        index: usize,
+        new: &Record,
+        order: &Order,
+        changes: &dyn Fn(&Record) -> u64,
+    ) -> (u64, u64) {
         let (mut rivalled, mut spare) = (0, 0);
         for (count, old) in self.stores(index, new.bytes).enumerate() {
-            let repeated =
-                old.same_threads(new) || (old.same_warp(new) && (old.lanes, old.spread) == (new.lanes, new.spread));
+            let repeated = old.same_threads(new)
+                || (old.same_warp(new) && (old.lanes, old.spread) == (new.lanes, new.spread));
             if repeated || count + 1 >= MOST_AGREEING {
                 spare |= old.bytes;
             }
@@ -394,7 +436,8 @@ impl Shadow {
                 rivalled |= old.bytes & new.bytes;
             }
         }
-        let agreed = if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes(new) };
+        let agreed =
+            if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes(new) };
         (agreed, agreed & spare)
     }
 
@@ -403,12 +446,19 @@ impl Shadow {
         let excused = |&lane: &usize| {
             let bytes = new.bytes_of(lane);
             let follows = |old: &&Record| {
-                order.covers(new.warp, old) || find_race(old, new, 1 << lane, old.bytes & bytes, order).is_none()
+                order.covers(new.warp, old)
+                    || find_race(old, new, 1 << lane, old.bytes & bytes, order).is_none()
             };
-            let known = self.stores(index, bytes).filter(follows).fold(0, |known, old| known | old.bytes);
-            bytes & self.lines[index].written & !known == 0 || self.stores(index, bytes).count() >= MOST_AGREEING
+            let known =
+                self.stores(index, bytes).filter(follows).fold(0, |known, old| known | old.bytes);
+            bytes & self.lines[index].written & !known == 0
+                || self.stores(index, bytes).count() >= MOST_AGREEING
         };
-        if new.manner.has(Manner::WRITE) { 0 } else { lanes_of(new.lanes).filter(excused).map(|lane| 1 << lane).sum() }
+        if new.manner.has(Manner::WRITE) {
+            0
+        } else {
+            lanes_of(new.lanes).filter(excused).map(|lane| 1 << lane).sum()
+        }
     }
 
     #[inline(always)]
@@ -423,8 +473,12 @@ impl Shadow {
             && (last.site, last.tick) == (new.site, new.tick)
             && last.same_warp(&new)
         {
-            *last =
-                Record { bytes: last.bytes | new.bytes, lanes: last.lanes | new.lanes, spread: Spread::Some, ..new };
+            *last = Record {
+                bytes: last.bytes | new.bytes,
+                lanes: last.lanes | new.lanes,
+                spread: Spread::Some,
+                ..new
+            };
         } else if let Some(place) = self.records.get_mut(self.free as usize) {
             let at = std::mem::replace(&mut self.free, place.1);
             *place = (new, std::mem::replace(&mut line.head, at));
@@ -440,8 +494,12 @@ fn find_race(old: &Record, new: &Record, lanes: Mask, shared: u64, order: &Order
         let bytes = Some(new.bytes_of(lane) & shared).filter(|&bytes| bytes != 0)?;
         // A `cp.async` that fills its end with zeros is several stores by one thread.
         let own_copy = old.same_warp(new) && (old.tick, new.tick) == (IN_FLIGHT, IN_FLIGHT);
-        let (theirs, known) = (old.lanes_at(bytes), order.known_to(new.warp, lane, old) | Mask::from(own_copy) << lane);
-        let races = if old.spread == Spread::Some { theirs & known == 0 } else { theirs & !known != 0 };
+        let (theirs, known) = (
+            old.lanes_at(bytes),
+            order.known_to(new.warp, lane, old) | Mask::from(own_copy) << lane,
+        );
+        let races =
+            if old.spread == Spread::Some { theirs & known == 0 } else { theirs & !known != 0 };
         let earlier_lane = (theirs & !known).trailing_zeros() as usize;
         races.then(|| Race { earlier: *old, earlier_lane, lane, byte: bytes.trailing_zeros() })
     })

@@ -53,9 +53,14 @@ impl Deferred {
 impl Checker {
     /// Puts the deferred reads in the shadow. Nothing has written their bytes since, so they race with nothing yet.
     pub(super) fn catch_up(&mut self) {
-        for &Read { start, site, tick, run: (first, count, uniform), size, warp } in &self.deferred.reads {
-            let (run, start, size) =
-                (Run { first: first.into(), count: count.into(), uniform }, u64::from(start), u32::from(size));
+        for &Read { start, site, tick, run: (first, count, uniform), size, warp } in
+            &self.deferred.reads
+        {
+            let (run, start, size) = (
+                Run { first: first.into(), count: count.into(), uniform },
+                u64::from(start),
+                u32::from(size),
+            );
             let manner = Manner::default();
             let like = Record {
                 bytes: 0,
@@ -67,9 +72,18 @@ impl Checker {
                 manner,
                 spread: Spread::All,
             };
-            for part in cut(start..start + u64::from(if uniform { size } else { size * run.count }), LINE) {
+            for part in
+                cut(start..start + u64::from(if uniform { size } else { size * run.count }), LINE)
+            {
                 let record = record_of(like, size, run, start, &part);
-                self.shared.access((part.start / LINE) as usize, record, false, &self.order, |_| 0, &mut Vec::new());
+                self.shared.access(
+                    (part.start / LINE) as usize,
+                    record,
+                    false,
+                    &self.order,
+                    |_| 0,
+                    &mut Vec::new(),
+                );
             }
         }
         self.deferred.clear();
@@ -101,7 +115,8 @@ impl Checker {
             (visit.site, self.order.now, visit.step.warp.number as u8, self.deferred.reads.len());
         for Run { first, count, uniform } in runs {
             let start = address(first);
-            let range = u64::from(start)..u64::from(start) + u64::from(if uniform { size } else { size * count });
+            let range = u64::from(start)
+                ..u64::from(start) + u64::from(if uniform { size } else { size * count });
             if start & (size - 1) != 0
                 || range.start < variable.start
                 || variable.end < range.end
@@ -120,7 +135,11 @@ impl Checker {
             });
         }
         let hull = &mut self.deferred.hull;
-        *hull = if before == 0 { variable } else { hull.start.min(variable.start)..hull.end.max(variable.end) };
+        *hull = if before == 0 {
+            variable
+        } else {
+            hull.start.min(variable.start)..hull.end.max(variable.end)
+        };
         if self.deferred.reads.len() > MOST_DEFERRED {
             self.catch_up();
         }
@@ -129,9 +148,14 @@ impl Checker {
 
     /// Deals with an atomic on shared memory, or returns false.
     #[inline(always)]
-    pub(super) fn skim_shared_atomic(&mut self, visit: &Visit<'_>, addresses: &[u32; WARP]) -> bool {
+    pub(super) fn skim_shared_atomic(
+        &mut self,
+        visit: &Visit<'_>,
+        addresses: &[u32; WARP],
+    ) -> bool {
         let (size, mask) = (u64::from(visit.access.bytes()), visit.step.mask);
-        let address = |lane: usize| u64::from(addresses[lane].wrapping_add_signed(visit.access.offset));
+        let address =
+            |lane: usize| u64::from(addresses[lane].wrapping_add_signed(visit.access.offset));
         let variable = self.variable(visit, address(mask.trailing_zeros() as usize % WARP));
         if self.deferred.overlaps(&variable) || self.order.knows_warps {
             return false;
@@ -139,7 +163,9 @@ impl Checker {
         for lane in lanes_of(mask) {
             let at = address(lane);
             let valid = at & (size - 1) == 0 && variable.start <= at && at + size <= variable.end;
-            if !(valid && self.shared.absorbs((at / LINE) as usize, span(at % LINE, size), &visit.like)) {
+            if !(valid
+                && self.shared.absorbs((at / LINE) as usize, span(at % LINE, size), &visit.like))
+            {
                 return false;
             }
         }
@@ -148,27 +174,41 @@ impl Checker {
 
     /// Deals with some lanes of a plain read, if they are in the allocation that its site last touched. On returning
     /// false it may have recorded some of them, which does no harm.
-    pub(super) fn skim_gather(&mut self, visit: &Visit<'_>, addresses: &[u64; WARP], mut lanes: Mask) -> bool {
+    pub(super) fn skim_gather(
+        &mut self,
+        visit: &Visit<'_>,
+        addresses: &[u64; WARP],
+        mut lanes: Mask,
+    ) -> bool {
         let Some(buffer) = self.buffers[visit.site as usize].as_deref() else { return false };
         if buffer.allocation.purpose == Purpose::Heap || buffer.freed.load(Relaxed) {
             return false;
         }
-        let (size, shift) =
-            (u64::from(visit.access.bytes()), (i64::from(visit.access.offset) as u64).wrapping_sub(buffer.base));
-        let (start, end) = (buffer.allocation.address - buffer.base, buffer.allocation.end() - buffer.base);
+        let (size, shift) = (
+            u64::from(visit.access.bytes()),
+            (i64::from(visit.access.offset) as u64).wrapping_sub(buffer.base),
+        );
+        let (start, end) =
+            (buffer.allocation.address - buffer.base, buffer.allocation.end() - buffer.base);
         let (one, serial, trusted) = (span(0, size), self.launch.serial, !self.order.knows_blocks);
         while lanes != 0 {
-            let (all, line) = (lanes, addresses[lanes.trailing_zeros() as usize].wrapping_add(shift) / LINE * LINE);
+            let (all, line) = (
+                lanes,
+                addresses[lanes.trailing_zeros() as usize].wrapping_add(shift) / LINE * LINE,
+            );
             let (mut bytes, mut low_bits) = (0, 0);
             while let Some(within) = addresses
                 .get(lanes.trailing_zeros() as usize)
                 .map(|at| at.wrapping_add(shift) ^ line)
                 .filter(|&at| at < LINE)
             {
-                (bytes, low_bits, lanes) = (bytes | one << within, low_bits | within, lanes & (lanes - 1));
+                (bytes, low_bits, lanes) =
+                    (bytes | one << within, low_bits | within, lanes & (lanes - 1));
             }
-            let (first, last) =
-                (line + u64::from(bytes.trailing_zeros()), line + (LINE - 1 - u64::from(bytes.leading_zeros())));
+            let (first, last) = (
+                line + u64::from(bytes.trailing_zeros()),
+                line + (LINE - 1 - u64::from(bytes.leading_zeros())),
+            );
             if low_bits & (size - 1) != 0 || first < start || end <= last {
                 return false;
             }

@@ -6,7 +6,10 @@
 
 use rustc_hash::FxHashMap;
 use softwarp_interp::Step;
-use softwarp_ir::{Access, Binary, Collective, Function, Inst, Op, RoutineKind, Terminator, Type, Unary, Value, eval};
+use softwarp_ir::{
+    Access, Binary, Collective, Function, Inst, Op, RoutineKind, Terminator, Type, Unary, Value,
+    eval,
+};
 use softwarp_machine::{Mask, WARP, lanes_of};
 
 /// Where a lane's undefined bits came from.
@@ -85,14 +88,22 @@ impl Taints {
     fn require(&mut self, value: Value, mask: Mask, what: &'static str, uses: &mut Vec<Use>) {
         if let Some(lanes) = self.0.get(&value) {
             uses.extend(
-                lanes_of(mask).filter(|&lane| lanes[lane].bits != 0).map(|lane| Use { cause: lanes[lane].cause, what }),
+                lanes_of(mask)
+                    .filter(|&lane| lanes[lane].bits != 0)
+                    .map(|lane| Use { cause: lanes[lane].cause, what }),
             );
             self.forget(value, mask);
         }
     }
 
     /// Carries undefined bits through an instruction that is about to run. A store's values are left to `stored`.
-    pub(super) fn step(&mut self, step: &Step<'_>, inst: &Inst, body: &Function, uses: &mut Vec<Use>) {
+    pub(super) fn step(
+        &mut self,
+        step: &Step<'_>,
+        inst: &Inst,
+        body: &Function,
+        uses: &mut Vec<Use>,
+    ) {
         let mask = step.mask;
         if inst.args.iter().any(|arg| self.0.contains_key(arg)) {
             let (required, what) = match inst.op {
@@ -100,7 +111,9 @@ impl Taints {
                 Op::Atomic(..) => (inst.args.len(), "an atomic operation"),
                 Op::Collective(_) => (1, "a member mask"),
                 Op::Barrier { .. } => (inst.args.len(), "a barrier"),
-                Op::Routine(routine) if matches!(routine.kind(), RoutineKind::Effect | RoutineKind::Reads) => {
+                Op::Routine(routine)
+                    if matches!(routine.kind(), RoutineKind::Effect | RoutineKind::Reads) =>
+                {
                     (inst.args.len(), "an operand")
                 }
                 _ => (0, ""),
@@ -131,9 +144,13 @@ impl Taints {
         uses: &mut Vec<Use>,
     ) -> u32 {
         let (mut bytes, mut all) = (0, Taint::default());
-        for (index, lanes) in values.iter().enumerate().filter_map(|(index, value)| Some((index, self.0.get(value)?))) {
+        for (index, lanes) in
+            values.iter().enumerate().filter_map(|(index, value)| Some((index, self.0.get(value)?)))
+        {
             let size = usize::from(access.size);
-            let own: u32 = (0..size).map(|byte| u32::from(lanes[lane].bits >> (8 * byte) & 0xFF != 0) << byte).sum();
+            let own: u32 = (0..size)
+                .map(|byte| u32::from(lanes[lane].bits >> (8 * byte) & 0xFF != 0) << byte)
+                .sum();
             (bytes, all) = (bytes | own << (index * size), all.or(lanes[lane].with(own.into())));
         }
         if bytes != 0 && (all.spoilt || (lasting && bytes.count_ones() == access.bytes())) {
@@ -147,7 +164,13 @@ impl Taints {
     }
 
     /// Carries undefined bits along the edges that lanes are about to take.
-    pub(super) fn leave(&mut self, step: &Step<'_>, terminator: &Terminator, body: &Function, uses: &mut Vec<Use>) {
+    pub(super) fn leave(
+        &mut self,
+        step: &Step<'_>,
+        terminator: &Terminator,
+        body: &Function,
+        uses: &mut Vec<Use>,
+    ) {
         let mut masks = [step.mask, 0];
         if let Terminator::Branch(condition, _) = *terminator {
             self.require(condition, step.mask, "a branch", uses);
@@ -167,8 +190,15 @@ impl Taints {
 }
 
 /// The undefined bits of a result in one lane, given those of the operands.
-fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[[Taint; WARP]], lane: usize) -> Taint {
-    let (taint, ty) = (|index: usize| args[index][lane], |index: usize| body.values.ty(inst.args[index]));
+fn flow(
+    step: &Step<'_>,
+    inst: &Inst,
+    body: &Function,
+    args: &[[Taint; WARP]],
+    lane: usize,
+) -> Taint {
+    let (taint, ty) =
+        (|index: usize| args[index][lane], |index: usize| body.values.ty(inst.args[index]));
     let value = |index: usize| {
         let lanes = step.value(inst.args[index]);
         match ty(index) {
@@ -178,7 +208,10 @@ fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[[Taint; WARP]], l
         }
     };
     let spoil = |lanes: Mask| {
-        let all = args.iter().flat_map(|arg| lanes_of(lanes).map(|lane| arg[lane])).fold(Taint::default(), Taint::or);
+        let all = args
+            .iter()
+            .flat_map(|arg| lanes_of(lanes).map(|lane| arg[lane]))
+            .fold(Taint::default(), Taint::or);
         Taint { bits: if all.bits == 0 { 0 } else { u64::MAX }, spoilt: true, ..all }
     };
     match inst.op {
@@ -190,9 +223,12 @@ fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[[Taint; WARP]], l
         }
         Op::Binary(op @ (Binary::And | Binary::Or)) => {
             // A defined 0 decides an `and`, and a defined 1 an `or`.
-            let decides =
-                |index: usize| !taint(index).bits & if op == Binary::And { !value(index) } else { value(index) };
-            taint(0).with(taint(0).bits & !decides(1)).or(taint(1).with(taint(1).bits & !decides(0)))
+            let decides = |index: usize| {
+                !taint(index).bits & if op == Binary::And { !value(index) } else { value(index) }
+            };
+            taint(0)
+                .with(taint(0).bits & !decides(1))
+                .or(taint(1).with(taint(1).bits & !decides(0)))
         }
         Op::Select if taint(0).bits == 0 => taint(2 - value(0) as usize),
         Op::Collective(Collective::Shuffle) if taint(2).bits == 0 => {
@@ -200,12 +236,15 @@ fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[[Taint; WARP]], l
             if step.mask >> source & 1 == 0 { Taint::default() } else { args[1][source] }
         }
         Op::Collective(Collective::Ballot) => {
-            let undefined = lanes_of(step.mask & value(0) as Mask).filter(|&member| args[1][member].bits != 0);
+            let undefined =
+                lanes_of(step.mask & value(0) as Mask).filter(|&member| args[1][member].bits != 0);
             undefined.fold(Taint::default(), |all, member| {
                 all.or(Taint { bits: 1 << member, spoilt: true, ..args[1][member] })
             })
         }
-        Op::Collective(Collective::Match | Collective::Reduce(_)) => spoil(step.mask & value(0) as Mask),
+        Op::Collective(Collective::Match | Collective::Reduce(_)) => {
+            spoil(step.mask & value(0) as Mask)
+        }
         // Which lanes a matrix operation mixes is not followed: tiles are often padded with whatever was there.
         Op::Routine(routine) if routine.kind() == RoutineKind::Collective => Taint::default(),
         _ => spoil(1 << lane),

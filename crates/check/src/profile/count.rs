@@ -13,7 +13,8 @@ const SECTOR: u64 = 32;
 const BANKS: usize = 32;
 
 pub(crate) fn interest(op: Op) -> Interest {
-    let reaches_out = |access: Access| matches!(access.space, Space::Generic | Space::Global | Space::Shared);
+    let reaches_out =
+        |access: Access| matches!(access.space, Space::Generic | Space::Global | Space::Shared);
     if op == Op::Note(Note::Instruction) || op.access().is_some_and(reaches_out) {
         Interest::Before
     } else {
@@ -58,7 +59,8 @@ impl Counter {
             counts.global_sectors += sectors(&addresses, global);
         }
         if shared != 0 {
-            let (passes, least) = wavefronts(&addresses, shared, access.bytes(), matches!(inst.op, Op::Load(_)));
+            let (passes, least) =
+                wavefronts(&addresses, shared, access.bytes(), matches!(inst.op, Op::Load(_)));
             counts.shared_requests += 1;
             counts.shared_wavefronts += passes;
             counts.bank_conflicts += passes - least;
@@ -82,7 +84,9 @@ fn distinct(addresses: &[u64; WARP], mask: Mask, unit: u64) -> impl Iterator<Ite
     let (mut units, count) = ([0; WARP], mask.count_ones() as usize);
     lanes_of(mask).enumerate().for_each(|(index, lane)| units[index] = addresses[lane] / unit);
     units[..count].sort_unstable();
-    (0..count).filter(move |&index| index == 0 || units[index] != units[index - 1]).map(move |index| units[index])
+    (0..count)
+        .filter(move |&index| index == 0 || units[index] != units[index - 1])
+        .map(move |index| units[index])
 }
 
 /// An access is aligned and no larger than a sector, so each lane touches one.
@@ -97,10 +101,17 @@ fn sectors(addresses: &[u64; WARP], mask: Mask) -> u64 {
 fn wavefronts(addresses: &[u64; WARP], mask: Mask, bytes: u32, is_load: bool) -> (u64, u64) {
     let words = bytes.div_ceil(4) as usize;
     let paired = |apart: usize| {
-        lanes_of(mask).all(|lane| mask >> (lane ^ apart) & 1 == 0 || addresses[lane] == addresses[lane ^ apart])
+        lanes_of(mask).all(|lane| {
+            mask >> (lane ^ apart) & 1 == 0 || addresses[lane] == addresses[lane ^ apart]
+        })
     };
-    let width = if words > 1 && is_load && (paired(1) || paired(2)) { 2 * WARP / words } else { WARP / words };
-    let groups = (0..WARP).step_by(width).map(|first| mask & (Mask::MAX >> (WARP - width)) << first);
+    let width = if words > 1 && is_load && (paired(1) || paired(2)) {
+        2 * WARP / words
+    } else {
+        WARP / words
+    };
+    let groups =
+        (0..WARP).step_by(width).map(|first| mask & (Mask::MAX >> (WARP - width)) << first);
     groups.filter(|&group| group != 0).fold((0, 0), |(passes, least), group| {
         let mut depths = [0; BANKS];
         distinct(addresses, group, 4).for_each(|word| depths[word as usize % BANKS] += 1);
@@ -131,9 +142,14 @@ mod tests {
 
     #[test]
     fn bank_conflicts_follow_the_programming_guide() {
-        let load = |bytes, address: &dyn Fn(u64) -> u64| wavefronts(&lanes(address), FULL, bytes, true);
+        let load =
+            |bytes, address: &dyn Fn(u64) -> u64| wavefronts(&lanes(address), FULL, bytes, true);
         for (stride, passes) in [(0, 1), (1, 1), (2, 2), (3, 1), (4, 4), (32, 32), (33, 1)] {
-            assert_eq!(load(4, &|lane| 4 * stride * lane), (passes, 1), "a stride of {stride} words");
+            assert_eq!(
+                load(4, &|lane| 4 * stride * lane),
+                (passes, 1),
+                "a stride of {stride} words"
+            );
         }
         assert_eq!(load(1, &|lane| lane), (1, 1), "bytes of one word");
         assert_eq!(load(8, &|lane| 8 * lane), (2, 2), "doubles");

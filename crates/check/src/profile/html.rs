@@ -27,7 +27,8 @@ struct Page {
 impl Profile {
     /// The page: a table of kernels, then each source file and each kernel's PTX beside their figures.
     pub fn html(&self) -> String {
-        let mut page = Page { text: include_str!("head.html").to_owned(), sources: Sources::default() };
+        let mut page =
+            Page { text: include_str!("head.html").to_owned(), sources: Sources::default() };
         // Writing to a string cannot fail.
         let _ = page.body(self);
         page.text
@@ -36,18 +37,24 @@ impl Profile {
 
 impl Page {
     fn body(&mut self, profile: &Profile) -> fmt::Result {
-        let (kernels, files) =
-            (profile.kernels(), by_line(profile.rows.iter().filter(|row| row.locations[0].has_source())));
+        let (kernels, files) = (
+            profile.kernels(),
+            by_line(profile.rows.iter().filter(|row| row.locations[0].has_source())),
+        );
         let most = kernels.first().map_or(0, |kernel| kernel.1.instructions);
         self.table("lines run", "kernel")?;
         for (index, (name, sum, rows)) in kernels.iter().enumerate() {
-            let (run, all) = coverage(by_line(rows.iter().copied()).values().flat_map(|lines| lines.values()));
+            let (run, all) =
+                coverage(by_line(rows.iter().copied()).values().flat_map(|lines| lines.values()));
             let link = format!("<a href=\"#kernel-{index}\">{}</a>", Escaped(&demangle(name)));
             self.row(Some((sum, sum.instructions > 0)), most, &format!("{run} of {all}"), &link)?;
         }
         writeln!(self.text, "</tbody></table></div>")?;
         files.iter().try_for_each(|(file, lines)| self.file(file, lines))?;
-        kernels.iter().enumerate().try_for_each(|(index, (name, _, rows))| self.kernel(index, name, rows))?;
+        kernels
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, (name, _, rows))| self.kernel(index, name, rows))?;
         writeln!(self.text, "</main></body></html>")
     }
 
@@ -59,8 +66,14 @@ impl Page {
         let most = lines.values().map(|line| line.counts.instructions).max().unwrap_or(0);
         let beyond = lines.keys().copied().filter(|&number| number as usize > source.len());
         for number in (1..=source.len() as u32).chain(beyond) {
-            let text = Escaped(source.get(number as usize - 1).map_or("", String::as_str)).to_string();
-            self.row(lines.get(&number).map(|line| (&line.counts, line.hits > 0)), most, &number.to_string(), &text)?;
+            let text =
+                Escaped(source.get(number as usize - 1).map_or("", String::as_str)).to_string();
+            self.row(
+                lines.get(&number).map(|line| (&line.counts, line.hits > 0)),
+                most,
+                &number.to_string(),
+                &text,
+            )?;
         }
         writeln!(self.text, "</tbody></table></div>")
     }
@@ -74,12 +87,18 @@ impl Page {
         self.table("line", "instruction")?;
         for row in rows {
             let at = &row.locations[0];
-            let origin = crate::finding::headline(&row.locations).filter(|frame| frame.has_source());
+            let origin =
+                crate::finding::headline(&row.locations).filter(|frame| frame.has_source());
             let origin = origin.map_or_else(String::new, |frame| {
                 format!("{}:{}", frame.file.rsplit('/').next().unwrap_or(""), frame.line)
             });
             let text = format!("{} <small>{}</small>", Escaped(&at.ptx), Escaped(&origin));
-            self.row(Some((&row.counts, row.counts.instructions > 0)), most, &at.ptx_line.to_string(), &text)?;
+            self.row(
+                Some((&row.counts, row.counts.instructions > 0)),
+                most,
+                &at.ptx_line.to_string(),
+                &text,
+            )?;
         }
         writeln!(self.text, "</tbody></table></div>")
     }
@@ -94,8 +113,15 @@ impl Page {
     }
 
     /// `figures` also says whether the line ran. `markup` is escaped already.
-    fn row(&mut self, figures: Option<(&Counts, bool)>, most: u64, label: &str, markup: &str) -> fmt::Result {
-        let Some((counts, ran)) = figures.filter(|(counts, ran)| !ran || counts.instructions > 0) else {
+    fn row(
+        &mut self,
+        figures: Option<(&Counts, bool)>,
+        most: u64,
+        label: &str,
+        markup: &str,
+    ) -> fmt::Result {
+        let Some((counts, ran)) = figures.filter(|(counts, ran)| !ran || counts.instructions > 0)
+        else {
             return writeln!(
                 self.text,
                 "<tr><td></td><td></td><td></td><td></td><td>{label}</td><td>{markup}</td></tr>"
@@ -104,14 +130,21 @@ impl Page {
         let [instructions, lanes, sectors, conflicts] = counts.cells();
         let share = 100.0 * counts.instructions as f64 / most.max(1) as f64;
         let flag = |poor: bool| if poor { " class=\"poor\"" } else { "" };
-        let (divergent, scattered) =
-            (ran && counts.lanes < 16 * counts.instructions, counts.global_sectors > 16 * counts.global_requests);
+        let (divergent, scattered) = (
+            ran && counts.lanes < 16 * counts.instructions,
+            counts.global_sectors > 16 * counts.global_requests,
+        );
         write!(
             self.text,
             "<tr{}><td class=\"bar\" style=\"--share:{share:.0}%\">",
             if ran { "" } else { " class=\"missed\"" }
         )?;
-        write!(self.text, "{}</td><td{}>{lanes}</td>", if ran { &instructions } else { "never" }, flag(divergent))?;
+        write!(
+            self.text,
+            "{}</td><td{}>{lanes}</td>",
+            if ran { &instructions } else { "never" },
+            flag(divergent)
+        )?;
         write!(
             self.text,
             "<td{}>{sectors}</td><td{}>{conflicts}</td>",

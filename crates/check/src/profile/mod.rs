@@ -48,13 +48,16 @@ impl AddAssign for Counts {
 }
 
 impl Counts {
-    const HEADINGS: [&str; 4] = ["instructions", "active lanes", "sectors/request", "bank conflicts"];
+    const HEADINGS: [&str; 4] =
+        ["instructions", "active lanes", "sectors/request", "bank conflicts"];
 
     /// The figures under `HEADINGS`; empty where there is nothing to count.
     fn cells(&self) -> [String; 4] {
-        let mean =
-            |sum: u64, count: u64| if count == 0 { String::new() } else { format!("{:.1}", sum as f64 / count as f64) };
-        let conflicts = if self.shared_requests == 0 { String::new() } else { self.bank_conflicts.to_string() };
+        let mean = |sum: u64, count: u64| {
+            if count == 0 { String::new() } else { format!("{:.1}", sum as f64 / count as f64) }
+        };
+        let conflicts =
+            if self.shared_requests == 0 { String::new() } else { self.bank_conflicts.to_string() };
         [
             self.instructions.to_string(),
             mean(self.lanes, self.instructions),
@@ -148,15 +151,24 @@ impl Profile {
         program: &ir::Program,
         texts: &[Arc<PtxText>],
     ) -> SecondaryMap<Loc, Option<usize>> {
-        let insts =
-            program.functions.values().flat_map(|function| function.blocks.values()).flat_map(|block| &block.insts);
-        let mut places: Vec<Loc> =
-            insts.filter(|inst| inst.op == Op::Note(Note::Instruction)).map(|inst| inst.loc).collect();
+        let insts = program
+            .functions
+            .values()
+            .flat_map(|function| function.blocks.values())
+            .flat_map(|block| &block.insts);
+        let mut places: Vec<Loc> = insts
+            .filter(|inst| inst.op == Op::Note(Note::Instruction))
+            .map(|inst| inst.loc)
+            .collect();
         places.sort_unstable();
         let mut rows = SecondaryMap::new();
         for loc in places {
             let locations = frames(&program.info.locations, texts, loc, 0);
-            rows[loc] = self.add(Row { kernel: program.info.name.clone(), locations, counts: Counts::default() });
+            rows[loc] = self.add(Row {
+                kernel: program.info.name.clone(),
+                locations,
+                counts: Counts::default(),
+            });
         }
         rows
     }
@@ -173,7 +185,8 @@ impl Profile {
             *sum += row.counts;
             rows.push(row);
         }
-        let mut kernels: Vec<_> = kernels.into_iter().map(|(name, (sum, rows))| (name, sum, rows)).collect();
+        let mut kernels: Vec<_> =
+            kernels.into_iter().map(|(name, (sum, rows))| (name, sum, rows)).collect();
         kernels.sort_by_key(|(_, sum, _)| std::cmp::Reverse(sum.instructions));
         kernels
     }

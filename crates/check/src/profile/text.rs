@@ -10,7 +10,10 @@ use crate::sources::{Sources, printable};
 const MOST_LINES: usize = 60;
 
 fn cells(f: &mut fmt::Formatter<'_>, cells: [impl fmt::Display; 4], label: &str) -> fmt::Result {
-    cells.iter().zip(Counts::HEADINGS).try_for_each(|(cell, heading)| write!(f, "  {cell:>0$}", heading.len()))?;
+    cells
+        .iter()
+        .zip(Counts::HEADINGS)
+        .try_for_each(|(cell, heading)| write!(f, "  {cell:>0$}", heading.len()))?;
     writeln!(f, "  {}", printable(label.trim_end()))
 }
 
@@ -22,29 +25,45 @@ impl fmt::Display for Profile {
             let (run, all) = coverage(files.values().flat_map(|lines| lines.values()));
             writeln!(f, "profile of `{}`: {run} of {all} lines ran", printable(&demangle(name)))?;
             cells(f, Counts::HEADINGS, "line")?;
-            let lines =
-                files.iter().flat_map(|(&file, lines)| lines.iter().map(move |(&number, line)| (file, number, line)));
+            let lines = files.iter().flat_map(|(&file, lines)| {
+                lines.iter().map(move |(&number, line)| (file, number, line))
+            });
             let mut lines: Vec<_> = lines.filter(|(_, _, line)| !line.rows.is_empty()).collect();
             let left_out = lines.len().saturating_sub(MOST_LINES);
             lines.sort_by_key(|(_, _, line)| {
-                std::cmp::Reverse(line.counts.instructions + line.counts.global_sectors + line.counts.shared_wavefronts)
+                std::cmp::Reverse(
+                    line.counts.instructions
+                        + line.counts.global_sectors
+                        + line.counts.shared_wavefronts,
+                )
             });
             lines.truncate(MOST_LINES);
             lines.sort_by_key(|&(file, number, _)| (file, number));
             for (file, number, line) in lines {
                 let first = &line.rows[0].locations[0];
-                let text =
-                    if first.has_source() { sources.line(file, number).map_or("", String::as_str) } else { &first.ptx };
+                let text = if first.has_source() {
+                    sources.line(file, number).map_or("", String::as_str)
+                } else {
+                    &first.ptx
+                };
                 cells(
                     f,
                     line.counts.cells(),
-                    &format!("{}:{number}  {:.60}", file.rsplit('/').next().unwrap_or(file), text.trim()),
+                    &format!(
+                        "{}:{number}  {:.60}",
+                        file.rsplit('/').next().unwrap_or(file),
+                        text.trim()
+                    ),
                 )?;
             }
             cells(
                 f,
                 sum.cells(),
-                &if left_out == 0 { "in all".to_owned() } else { format!("in all, with {left_out} cheaper lines") },
+                &if left_out == 0 {
+                    "in all".to_owned()
+                } else {
+                    format!("in all, with {left_out} cheaper lines")
+                },
             )?;
         }
         match kernels.iter().filter(|kernel| kernel.1.instructions == 0).count() {

@@ -22,10 +22,15 @@ const STATIC_RUNTIME: (&str, &str) = ("libcudart_static.a", "INPUT(libcudart.so.
 /// Finds the library.
 pub(crate) fn library() -> Result<PathBuf> {
     let command = std::env::current_exe().and_then(fs::canonicalize);
-    let command = command.map_err(|error| Error::input(format!("cannot tell where softwarp is installed: {error}")))?;
+    let command = command.map_err(|error| {
+        Error::input(format!("cannot tell where softwarp is installed: {error}"))
+    })?;
     let library = command.with_file_name(LIBRARY);
     if !library.is_file() {
-        refuse!("{} is missing; it is built and installed with `softwarp`, and must stay beside it", library.display());
+        refuse!(
+            "{} is missing; it is built and installed with `softwarp`, and must stay beside it",
+            library.display()
+        );
     }
     Ok(library)
 }
@@ -44,20 +49,31 @@ pub(crate) fn prepare() -> Result<PathBuf> {
             Err(error) => problems.push(format!("{}: {error}", folder.display())),
         }
     }
-    refuse!("cannot make a folder for the libraries ({}); set SOFTWARP_CACHE to one", problems.join("; "))
+    refuse!(
+        "cannot make a folder for the libraries ({}); set SOFTWARP_CACHE to one",
+        problems.join("; ")
+    )
 }
 
 fn parents() -> impl Iterator<Item = PathBuf> {
-    let path =
-        |name| std::env::var_os(name).filter(|path| !path.is_empty()).and_then(|path| std::path::absolute(path).ok());
+    let path = |name| {
+        std::env::var_os(name)
+            .filter(|path| !path.is_empty())
+            .and_then(|path| std::path::absolute(path).ok())
+    };
     let caches = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
-    let temporary = path("TMPDIR").unwrap_or("/tmp".into()).join(format!("softwarp-{}", super::system::user()));
-    [path("SOFTWARP_CACHE").or(caches.map(|caches| caches.join("softwarp"))), Some(temporary)].into_iter().flatten()
+    let temporary =
+        path("TMPDIR").unwrap_or("/tmp".into()).join(format!("softwarp-{}", super::system::user()));
+    [path("SOFTWARP_CACHE").or(caches.map(|caches| caches.join("softwarp"))), Some(temporary)]
+        .into_iter()
+        .flatten()
 }
 
 fn fill(parent: &Path, folder: &Path, library: &Path) -> io::Result<()> {
     if folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":;$".contains(byte)) {
-        return Err(io::Error::other("LD_LIBRARY_PATH cannot hold a path with `:`, `;` or `$` in it"));
+        return Err(io::Error::other(
+            "LD_LIBRARY_PATH cannot hold a path with `:`, `;` or `$` in it",
+        ));
     }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     for owned in [parent, folder] {

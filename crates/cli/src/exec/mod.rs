@@ -52,7 +52,10 @@ impl Flags {
     fn variables(&self, folder: &Path) -> Result<Variables> {
         let EngineFlags { engine, threads, timeout } = &self.engine;
         let flags = [
-            ("SOFTWARP_ENGINE", engine.and_then(|engine| Some(engine.to_possible_value()?.get_name().to_owned()))),
+            (
+                "SOFTWARP_ENGINE",
+                engine.and_then(|engine| Some(engine.to_possible_value()?.get_name().to_owned())),
+            ),
             ("SOFTWARP_THREADS", threads.map(|threads| threads.to_string())),
             ("SOFTWARP_TIMEOUT", timeout.map(|timeout| timeout.as_secs_f64().to_string())),
             ("SOFTWARP_DEVICES", self.devices.map(|devices| devices.to_string())),
@@ -61,8 +64,10 @@ impl Flags {
         let mut variables: Variables =
             flags.into_iter().filter_map(|(name, value)| Some((name, value?.into()))).collect();
         // The program would show a bad value only as an error code.
-        Settings::from_variables(|name| variables.get(name).cloned().or_else(|| std::env::var_os(name)))
-            .map_err(|error| Error::Usage(error.to_string()))?;
+        Settings::from_variables(|name| {
+            variables.get(name).cloned().or_else(|| std::env::var_os(name))
+        })
+        .map_err(|error| Error::Usage(error.to_string()))?;
         // Preloading our runtime beats a path to NVIDIA's that is built into the program. Preloading a library without
         // NVIDIA's linker under that linker's name makes numba-cuda keep its kernels as PTX.
         let preload = format!("{}:{}", folder::RUNTIME, folder::LINKER);
@@ -89,8 +94,10 @@ fn in_front(name: &'static str, first: &OsStr) -> (&'static str, OsString) {
 }
 
 #[derive(Args, Debug)]
-#[command(after_help = "The exit status is the command's: 127 if it was not found, and 1 if it succeeded but a check \
-                        found something.\nSOFTWARP_LOG=1 traces each call.")]
+#[command(
+    after_help = "The exit status is the command's: 127 if it was not found, and 1 if it succeeded but a check \
+                        found something.\nSOFTWARP_LOG=1 traces each call."
+)]
 pub(crate) struct ExecArgs {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
@@ -124,7 +131,9 @@ impl ExecArgs {
 }
 
 #[derive(Args, Debug)]
-#[command(after_help = "In a shell: eval \"$(softwarp env)\"\nFor nvcc:   -L\"$(softwarp env --folder)\"")]
+#[command(
+    after_help = "In a shell: eval \"$(softwarp env)\"\nFor nvcc:   -L\"$(softwarp env --folder)\""
+)]
 pub(crate) struct EnvArgs {
     /// Print only the libraries' folder
     #[arg(long, conflicts_with = "json")]
@@ -145,14 +154,18 @@ impl EnvArgs {
             return Ok(out.write_all(&[folder.as_os_str().as_encoded_bytes(), b"\n"].concat())?);
         }
         let mut variables = self.flags.variables(&folder)?;
-        variables.extend(Some(self.flags.watch()?).filter(Config::watches).iter().flat_map(Config::variables));
+        variables.extend(
+            Some(self.flags.watch()?).filter(Config::watches).iter().flat_map(Config::variables),
+        );
         if self.json {
             let texts = variables.iter().map(|(name, value)| (name, value.to_string_lossy()));
             return Ok(print_json(&texts.collect::<BTreeMap<_, _>>())?);
         }
         for (name, value) in variables {
             let parts: Vec<_> = value.as_encoded_bytes().split(|&byte| byte == b'\'').collect();
-            out.write_all(&[b"export ", name.as_bytes(), b"='", &parts.join(&b"'\\''"[..]), b"'\n"].concat())?;
+            out.write_all(
+                &[b"export ", name.as_bytes(), b"='", &parts.join(&b"'\\''"[..]), b"'\n"].concat(),
+            )?;
         }
         Ok(())
     }

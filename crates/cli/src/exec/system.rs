@@ -56,7 +56,8 @@ pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             let mut information: libc::siginfo_t = std::mem::zeroed();
             let signal = libc::sigwaitinfo(&raw const awaited, &raw mut information);
             // The terminal's keys reach the child by themselves.
-            let from_keyboard = information.si_code == libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
+            let from_keyboard =
+                information.si_code == libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
             if PASSED_ON.contains(&signal) && !from_keyboard {
                 libc::kill(child.id() as libc::pid_t, signal);
             }

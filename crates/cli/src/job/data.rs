@@ -35,7 +35,11 @@ pub(crate) enum Generator {
 }
 
 /// The options of a file that does not describe itself.
-pub(crate) fn load_options(column: Option<String>, decimal: Option<&str>, order: Option<&str>) -> Result<LoadOptions> {
+pub(crate) fn load_options(
+    column: Option<String>,
+    decimal: Option<&str>,
+    order: Option<&str>,
+) -> Result<LoadOptions> {
     let decimal = match decimal {
         None => None,
         Some("point" | ".") => Some(csv::Decimal::Point),
@@ -52,7 +56,9 @@ pub(crate) fn load_options(column: Option<String>, decimal: Option<&str>, order:
 
 /// The seed where none is given. It comes from the buffer's name (FNV-1a), so that two buffers differ.
 pub(crate) fn default_seed(name: &str) -> u64 {
-    name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 /// The value at `index` of the SplitMix64 sequence.
@@ -69,7 +75,9 @@ impl Generator {
         Ok(match self {
             Self::Fill(value) => Box::new(move |_| value),
             Self::Range { start: Number::Int(start), step: Number::Int(step) } => {
-                Box::new(move |index| Number::Int(start.saturating_add(step.saturating_mul(index as i128))))
+                Box::new(move |index| {
+                    Number::Int(start.saturating_add(step.saturating_mul(index as i128)))
+                })
             }
             Self::Range { start, step } => {
                 Box::new(move |index| Number::Float(start.to_f64() + step.to_f64() * index as f64))
@@ -86,7 +94,9 @@ impl Generator {
                     DType::F32 => 24,
                     _ => 53,
                 };
-                let unit = move |index| (split_mix(seed, index) >> (64 - digits)) as f64 / (1u64 << digits) as f64;
+                let unit = move |index| {
+                    (split_mix(seed, index) >> (64 - digits)) as f64 / (1u64 << digits) as f64
+                };
                 Box::new(move |index| Number::Float(min + (max - min) * unit(index)))
             }
             Self::Random { seed, min, max } => {
@@ -94,15 +104,21 @@ impl Generator {
                 let lowest = if dtype.is_signed() { -count / 2 } else { 0 };
                 let bound = |given, default| match given {
                     None => Ok(default),
-                    Some(Number::Int(value)) if (lowest..lowest + count).contains(&value) => Ok(value),
-                    Some(other) => Err(Error::input(format!("the bound {other} is not a value of {dtype}"))),
+                    Some(Number::Int(value)) if (lowest..lowest + count).contains(&value) => {
+                        Ok(value)
+                    }
+                    Some(other) => {
+                        Err(Error::input(format!("the bound {other} is not a value of {dtype}")))
+                    }
                 };
                 let (min, max) = (bound(min, lowest)?, bound(max, lowest + count - 1)?);
                 if min > max {
                     refuse!("random values cannot run from {min} to {max}");
                 }
                 let span = (max - min + 1) as u128;
-                Box::new(move |index| Number::Int(min + ((u128::from(split_mix(seed, index)) * span) >> 64) as i128))
+                Box::new(move |index| {
+                    Number::Int(min + ((u128::from(split_mix(seed, index)) * span) >> 64) as i128)
+                })
             }
         })
     }
@@ -144,7 +160,10 @@ impl Data {
             Source::File(path, options) => {
                 // A table read as `f64` and given to a kernel that wants `f32` would be silent nonsense.
                 if Format::of(path) == Format::Csv && dtype.is_none() {
-                    refuse!("{} does not say what type its values have; give one, such as f32", path.display());
+                    refuse!(
+                        "{} does not say what type its values have; give one, such as f32",
+                        path.display()
+                    );
                 }
                 softwarp_formats::load(path, &LoadOptions { dtype, ..options.clone() })?
             }
@@ -155,7 +174,8 @@ impl Data {
             }
             array = array.reshape(shape.clone())?;
         }
-        let (dtype, shape, byte_size) = (array.dtype(), array.shape().to_vec(), array.bytes().len());
+        let (dtype, shape, byte_size) =
+            (array.dtype(), array.shape().to_vec(), array.bytes().len());
         Ok(Contents { dtype, shape, byte_size, body: Body::Stored(array) })
     }
 
@@ -167,7 +187,10 @@ impl Data {
 
 impl Contents {
     /// Hands over the bytes in pieces, each with its offset. Unset values have none.
-    pub(crate) fn each_piece(&self, mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
+    pub(crate) fn each_piece(
+        &self,
+        mut take: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
         const PIECE: usize = 1 << 18;
         let generator = match &self.body {
             Body::Unset => return Ok(()),
@@ -178,7 +201,8 @@ impl Contents {
         let (len, mut bytes) = (self.byte_size / size, Vec::new());
         for start in (0..len).step_by(PIECE) {
             bytes.clear();
-            (start..len.min(start + PIECE)).try_for_each(|index| self.dtype.encode(value(index), &mut bytes))?;
+            (start..len.min(start + PIECE))
+                .try_for_each(|index| self.dtype.encode(value(index), &mut bytes))?;
             take(start * size, &bytes)?;
         }
         Ok(())
@@ -202,21 +226,35 @@ mod tests {
     use super::*;
 
     fn generate(dtype: DType, len: usize, generator: Generator) -> Result<Vec<f64>> {
-        let data = Data { dtype: Some(dtype), shape: Some(vec![len]), source: Source::Generated(generator) };
+        let data = Data {
+            dtype: Some(dtype),
+            shape: Some(vec![len]),
+            source: Source::Generated(generator),
+        };
         Ok(data.open(None, None)?.into_array()?.numbers().map(Number::to_f64).collect())
     }
 
     #[test]
     fn the_generator_is_split_mix() {
-        assert_eq!([0, 1].map(|index| split_mix(0, index)), [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+        assert_eq!(
+            [0, 1].map(|index| split_mix(0, index)),
+            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+        );
     }
 
     #[test]
     fn random_integers_reach_both_bounds_and_floats_stay_below_one() {
-        let dice = Generator::Random { seed: 1, min: Some(Number::Int(-2)), max: Some(Number::Int(3)) };
+        let dice =
+            Generator::Random { seed: 1, min: Some(Number::Int(-2)), max: Some(Number::Int(3)) };
         let values = generate(DType::I8, 500, dice).unwrap();
-        assert!(values.contains(&-2.0) && values.contains(&3.0) && values.iter().all(|v| (-2.0..=3.0).contains(v)));
-        let values = generate(DType::Bf16, 5000, Generator::Random { seed: 1, min: None, max: None }).unwrap();
+        assert!(
+            values.contains(&-2.0)
+                && values.contains(&3.0)
+                && values.iter().all(|v| (-2.0..=3.0).contains(v))
+        );
+        let values =
+            generate(DType::Bf16, 5000, Generator::Random { seed: 1, min: None, max: None })
+                .unwrap();
         assert!(values.iter().all(|value| (0.0..1.0).contains(value)));
     }
 
@@ -224,6 +262,9 @@ mod tests {
     fn a_range_continues_across_pieces_and_never_wraps() {
         let count = Generator::Range { start: Number::Int(5), step: Number::Int(2) };
         assert_eq!(generate(DType::U32, 300_000, count).unwrap()[299_999], 600_003.0);
-        assert_eq!(generate(DType::U8, 200, count).unwrap_err().to_string(), "257 does not fit in u8");
+        assert_eq!(
+            generate(DType::U8, 200, count).unwrap_err().to_string(),
+            "257 does not fit in u8"
+        );
     }
 }

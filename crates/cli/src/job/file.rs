@@ -10,10 +10,12 @@ use toml::{Spanned, Value};
 use super::data::{self, Data, Generator, Source};
 use super::number::{Literal, Scalar};
 use super::tables::{
-    CopyTable, DataTable, Document, ExpectTable, Header, OutputTable, RandomTable, RangeTable, StepTable, TextureTable,
+    CopyTable, DataTable, Document, ExpectTable, Header, OutputTable, RandomTable, RangeTable,
+    StepTable, TextureTable,
 };
 use super::{
-    Action, Argument, Call, Expectation, Job, Output, Placed, Step, Storage, Texture, Wanted, launch_shape, sampling,
+    Action, Argument, Call, Expectation, Job, Output, Placed, Step, Storage, Texture, Wanted,
+    launch_shape, sampling,
 };
 use crate::difference::Tolerance;
 use crate::error::{At, Error, Result, refuse};
@@ -27,7 +29,10 @@ impl Job {
     /// Reads a job file.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = softwarp_formats::read_bytes(path, MAX_BYTES)?;
-        Self::parse(&softwarp_formats::decode_text(&bytes).map_err(|error| error.in_file(path))?, path)
+        Self::parse(
+            &softwarp_formats::decode_text(&bytes).map_err(|error| error.in_file(path))?,
+            path,
+        )
     }
 
     /// Parses the text of the job file at `path`, which is named in errors but not opened.
@@ -37,10 +42,16 @@ impl Job {
         match reader.deserialize::<Header>(text)?.version {
             Some(version) if *version.get_ref() == VERSION => {}
             Some(version) => {
-                let message = format!("this softwarp reads jobs of version {VERSION}, not {}", version.get_ref());
+                let message = format!(
+                    "this softwarp reads jobs of version {VERSION}, not {}",
+                    version.get_ref()
+                );
                 return Err(Error::input(message)).at(reader.place(version.span().start));
             }
-            None => return Err(Error::input(format!("a job starts with `version = {VERSION}`"))).at(path.display()),
+            None => {
+                return Err(Error::input(format!("a job starts with `version = {VERSION}`")))
+                    .at(path.display());
+            }
         }
         let document: Document = reader.deserialize(text)?;
         if document.steps.is_empty() {
@@ -78,12 +89,17 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.path.display(), 1 + self.line_ends.partition_point(|&end| end < offset))
+        format!(
+            "{}:{}",
+            self.path.display(),
+            1 + self.line_ends.partition_point(|&end| end < offset)
+        )
     }
 
     fn deserialize<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
         toml::from_str(text).or_else(|error: toml::de::Error| {
-            let place = error.span().map_or(self.path.display().to_string(), |span| self.place(span.start));
+            let place =
+                error.span().map_or(self.path.display().to_string(), |span| self.place(span.start));
             Err(Error::input(error.message().trim_end())).at(place)
         })
     }
@@ -96,7 +112,9 @@ impl Reader<'_> {
     fn module(&self, own: Option<PathBuf>) -> Result<PathBuf> {
         match own.as_ref().or(self.module.as_ref()) {
             Some(path) => Ok(self.beside(path)),
-            None => refuse!("no PTX file is named; add `module = \"FILE.ptx\"` at the top of the job"),
+            None => {
+                refuse!("no PTX file is named; add `module = \"FILE.ptx\"` at the top of the job")
+            }
         }
     }
 
@@ -106,13 +124,19 @@ impl Reader<'_> {
         tables: BTreeMap<Spanned<String>, T>,
         convert: impl Fn(String, T) -> Result<U>,
     ) -> Result<Vec<Placed<U>>> {
-        let mut tables: Vec<_> =
-            tables.into_iter().map(|(name, table)| Spanned::new(name.span(), (name.into_inner(), table))).collect();
+        let mut tables: Vec<_> = tables
+            .into_iter()
+            .map(|(name, table)| Spanned::new(name.span(), (name.into_inner(), table)))
+            .collect();
         tables.sort_by_key(|table| table.span().start);
         self.listed(tables, |(name, table)| convert(name, table))
     }
 
-    fn listed<T, U>(&self, tables: Vec<Spanned<T>>, convert: impl Fn(T) -> Result<U>) -> Result<Vec<Placed<U>>> {
+    fn listed<T, U>(
+        &self,
+        tables: Vec<Spanned<T>>,
+        convert: impl Fn(T) -> Result<U>,
+    ) -> Result<Vec<Placed<U>>> {
         let placed = |table: Spanned<T>| {
             let place = self.place(table.span().start);
             match convert(table.into_inner()) {
@@ -126,7 +150,19 @@ impl Reader<'_> {
     }
 
     fn data(&self, name: &str, table: DataTable) -> Result<Data> {
-        let DataTable { dtype, shape, fill, values, range, random, file, column, decimal, endian, .. } = table;
+        let DataTable {
+            dtype,
+            shape,
+            fill,
+            values,
+            range,
+            random,
+            file,
+            column,
+            decimal,
+            endian,
+            ..
+        } = table;
         let mut shape = shape.map(|shape| sizes(&shape, "shape")).transpose()?;
         if file.is_none() && (column.is_some() || decimal.is_some() || endian.is_some()) {
             refuse!("`column`, `decimal` and `endian` go with `file`");
@@ -141,15 +177,19 @@ impl Reader<'_> {
                 shape.get_or_insert(nesting);
                 Source::Values(numbers)
             }
-            (None, None, Some(RangeTable { start, step }), None, None) => Source::Generated(Generator::Range {
-                start: number(start).unwrap_or(Number::Int(0)),
-                step: number(step).unwrap_or(Number::Int(1)),
-            }),
-            (None, None, None, Some(RandomTable { seed, min, max }), None) => Source::Generated(Generator::Random {
-                seed: seed.unwrap_or_else(|| data::default_seed(name)),
-                min: number(min),
-                max: number(max),
-            }),
+            (None, None, Some(RangeTable { start, step }), None, None) => {
+                Source::Generated(Generator::Range {
+                    start: number(start).unwrap_or(Number::Int(0)),
+                    step: number(step).unwrap_or(Number::Int(1)),
+                })
+            }
+            (None, None, None, Some(RandomTable { seed, min, max }), None) => {
+                Source::Generated(Generator::Random {
+                    seed: seed.unwrap_or_else(|| data::default_seed(name)),
+                    min: number(min),
+                    max: number(max),
+                })
+            }
             (None, None, None, None, Some(file)) => {
                 let column = match column {
                     None => None,
@@ -157,7 +197,10 @@ impl Reader<'_> {
                     Some(Value::Integer(number)) => Some(number.to_string()),
                     Some(_) => refuse!("`column` is a name or a number"),
                 };
-                Source::File(self.beside(&file), data::load_options(column, decimal.as_deref(), endian.as_deref())?)
+                Source::File(
+                    self.beside(&file),
+                    data::load_options(column, decimal.as_deref(), endian.as_deref())?,
+                )
             }
             _ => refuse!("give only one of `fill`, `values`, `range`, `random` and `file`"),
         };
@@ -165,7 +208,14 @@ impl Reader<'_> {
     }
 
     fn texture(&self, name: String, table: TextureTable) -> Result<Texture> {
-        let TextureTable { buffer, in_place, channels, normalized_coordinates, normalized_values, .. } = table;
+        let TextureTable {
+            buffer,
+            in_place,
+            channels,
+            normalized_coordinates,
+            normalized_values,
+            ..
+        } = table;
         let (filter, address_mode) = sampling(table.filter.as_deref(), table.address.as_deref())?;
         let reference = match table.reference {
             Some(reference) => Some((self.module(table.module)?, reference)),
@@ -212,18 +262,28 @@ impl Reader<'_> {
     }
 
     fn call(&self, table: &mut StepTable) -> Result<Option<Call>> {
-        let axes = |value: &Option<Value>, key| value.as_ref().map(|value| sizes::<u32>(value, key)).transpose();
-        let (grid, cover, block) =
-            (axes(&table.grid, "grid")?, axes(&table.cover, "cover")?, axes(&table.block, "block")?);
+        let axes = |value: &Option<Value>, key| {
+            value.as_ref().map(|value| sizes::<u32>(value, key)).transpose()
+        };
+        let (grid, cover, block) = (
+            axes(&table.grid, "grid")?,
+            axes(&table.cover, "cover")?,
+            axes(&table.block, "block")?,
+        );
         let Some(kernel) = table.kernel.take() else {
-            let shaped = grid.or(cover).or(block).is_some() || table.shared.is_some() || table.cooperative.is_some();
+            let shaped = grid.or(cover).or(block).is_some()
+                || table.shared.is_some()
+                || table.cooperative.is_some();
             if shaped || table.args.is_some() || table.module.is_some() {
                 refuse!("this step describes a launch, but names no `kernel`");
             }
             return Ok(None);
         };
-        let Some(block) = block else { refuse!("a launch needs `block`, the threads in each block") };
-        let launch = launch_shape(grid.as_deref(), cover.as_deref(), &block)?.shared_bytes(table.shared.unwrap_or(0));
+        let Some(block) = block else {
+            refuse!("a launch needs `block`, the threads in each block")
+        };
+        let launch = launch_shape(grid.as_deref(), cover.as_deref(), &block)?
+            .shared_bytes(table.shared.unwrap_or(0));
         Ok(Some(Call {
             module: self.module(table.module.take())?,
             kernel: Some(kernel),
@@ -233,16 +293,42 @@ impl Reader<'_> {
     }
 
     fn expectation(&self, table: ExpectTable) -> Result<Expectation> {
-        let ExpectTable { buffer, at, fill, values, range, file, column, decimal, endian, sum, abs, rel, ulps } = table;
-        let table = DataTable { fill, values, range, file, column, decimal, endian, ..DataTable::default() };
+        let ExpectTable {
+            buffer,
+            at,
+            fill,
+            values,
+            range,
+            file,
+            column,
+            decimal,
+            endian,
+            sum,
+            abs,
+            rel,
+            ulps,
+        } = table;
+        let table = DataTable {
+            fill,
+            values,
+            range,
+            file,
+            column,
+            decimal,
+            endian,
+            ..DataTable::default()
+        };
         let data = self.data(&buffer, table)?;
         let wanted = match (sum, &data.source) {
-            (None, Source::Unset) => refuse!("an expectation needs `values`, `fill`, `range`, `file` or `sum`"),
+            (None, Source::Unset) => {
+                refuse!("an expectation needs `values`, `fill`, `range`, `file` or `sum`")
+            }
             (None, _) => Wanted::Values { data, at },
             (Some(sum), Source::Unset) if at.is_none() && ulps.is_none() => Wanted::Sum(sum.0),
             (Some(_), _) => refuse!("`sum` goes with `abs` and `rel` only"),
         };
-        let tolerance = Tolerance { abs: abs.unwrap_or(0.0), rel: rel.unwrap_or(0.0), ulps: ulps.unwrap_or(0) };
+        let tolerance =
+            Tolerance { abs: abs.unwrap_or(0.0), rel: rel.unwrap_or(0.0), ulps: ulps.unwrap_or(0) };
         if !(tolerance.abs >= 0.0 && tolerance.rel >= 0.0) {
             refuse!("a tolerance is a number of at least 0");
         }
@@ -262,7 +348,9 @@ fn output(table: OutputTable) -> Result<Output> {
 
 fn swap(pair: &[Value]) -> Result<Action> {
     match pair {
-        [Value::String(first), Value::String(second)] => Ok(Action::Swap(first.clone(), second.clone())),
+        [Value::String(first), Value::String(second)] => {
+            Ok(Action::Swap(first.clone(), second.clone()))
+        }
         _ => refuse!("`swap` takes the names of two buffers, or a list of such pairs"),
     }
 }
@@ -272,7 +360,9 @@ fn argument(value: &Value) -> Result<Argument> {
     match value {
         Value::String(text) => Argument::parse(text),
         Value::Boolean(flag) => Ok(untyped(Number::Int((*flag).into()))),
-        Value::Array(fields) => fields.iter().map(argument).collect::<Result<_>>().map(Argument::Struct),
+        Value::Array(fields) => {
+            fields.iter().map(argument).collect::<Result<_>>().map(Argument::Struct)
+        }
         other => Literal::from_value(other).map(|literal| untyped(literal.0)),
     }
 }
@@ -280,7 +370,8 @@ fn argument(value: &Value) -> Result<Argument> {
 /// Reads a size, or a list of sizes.
 fn sizes<T: TryFrom<i64>>(value: &Value, key: &str) -> Result<Vec<T>> {
     let size = |value: &Value| match value.as_integer() {
-        Some(size) => T::try_from(size).map_err(|_| Error::input(format!("`{key}` cannot have a size of {size}"))),
+        Some(size) => T::try_from(size)
+            .map_err(|_| Error::input(format!("`{key}` cannot have a size of {size}"))),
         None => refuse!("`{key}` is a whole number or a list of them"),
     };
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(size).collect()

@@ -152,7 +152,11 @@ pub(crate) fn launch_count(steps: &[Placed<Step>]) -> u64 {
         _ => 0,
     };
     let of_step = |step: &Step| {
-        step.actions.iter().map(of_action).fold(0, u64::saturating_add).saturating_mul(step.repeat.unwrap_or(1))
+        step.actions
+            .iter()
+            .map(of_action)
+            .fold(0, u64::saturating_add)
+            .saturating_mul(step.repeat.unwrap_or(1))
     };
     steps.iter().map(|step| of_step(&step.item)).fold(0, u64::saturating_add)
 }
@@ -168,26 +172,38 @@ impl Job {
     pub(crate) fn check_names(&self) -> Result<()> {
         let mut all = HashSet::new();
         let buffers = self.buffers.iter().map(|buffer| (&buffer.place, &*buffer.item.name));
-        for (place, name) in buffers.chain(self.textures.iter().map(|texture| (&texture.place, &*texture.item.name))) {
+        for (place, name) in
+            buffers.chain(self.textures.iter().map(|texture| (&texture.place, &*texture.item.name)))
+        {
             define(&mut all, name).at(place)?;
         }
         let buffers: HashSet<_> = self.buffers.iter().map(|buffer| &*buffer.item.name).collect();
         let buffer = |name: &str| known(&buffers, name, "buffer");
         each_action(&self.steps, &mut |action| match action {
-            Action::Launch(call) => call.arguments.iter().try_for_each(|argument| argument.check_names(&all)),
-            Action::Copy { from: first, to: second } | Action::Swap(first, second) => buffer(first).and(buffer(second)),
+            Action::Launch(call) => {
+                call.arguments.iter().try_for_each(|argument| argument.check_names(&all))
+            }
+            Action::Copy { from: first, to: second } | Action::Swap(first, second) => {
+                buffer(first).and(buffer(second))
+            }
             Action::Output(output) => buffer(&output.buffer),
             Action::Steps(_) => Ok(()),
         })?;
-        self.textures.iter().try_for_each(|texture| buffer(&texture.item.buffer).at(&texture.place))?;
+        self.textures
+            .iter()
+            .try_for_each(|texture| buffer(&texture.item.buffer).at(&texture.place))?;
         self.outputs.iter().try_for_each(|output| buffer(&output.item.buffer).at(&output.place))?;
-        self.expectations.iter().try_for_each(|expectation| buffer(&expectation.item.buffer).at(&expectation.place))
+        self.expectations
+            .iter()
+            .try_for_each(|expectation| buffer(&expectation.item.buffer).at(&expectation.place))
     }
 }
 
 fn define<'a>(names: &mut HashSet<&'a str>, name: &'a str) -> Result<()> {
     if !is_name(name) || number::parse(name).is_ok() {
-        refuse!("`{name}` cannot be a name; start with a letter, and use letters, digits, `_` and `-`");
+        refuse!(
+            "`{name}` cannot be a name; start with a letter, and use letters, digits, `_` and `-`"
+        );
     }
     if !names.insert(name) {
         refuse!("the name `{name}` is used twice");
@@ -216,7 +232,9 @@ impl Argument {
         if text == "@iteration" {
             Ok(Self::Iteration)
         } else if is_name(name.trim()) && number::parse(text).is_err() {
-            let Ok(offset) = offset.trim().parse() else { refuse!("`{offset}` is not a count of values") };
+            let Ok(offset) = offset.trim().parse() else {
+                refuse!("`{offset}` is not a count of values")
+            };
             Ok(Self::Named { name: name.trim().to_owned(), offset })
         } else {
             Scalar::parse(text).map(Self::Scalar)

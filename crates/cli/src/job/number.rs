@@ -16,7 +16,10 @@ pub(crate) fn parse(text: &str) -> Result<Number> {
         None => digits.parse(),
     };
     // A literal too large for `f64` parses as infinity, which nobody meant.
-    let float = digits.parse().ok().filter(|value: &f64| value.is_finite() || !digits.contains(char::is_numeric));
+    let float = digits
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() || !digits.contains(char::is_numeric));
     let number = integer.ok().map(Number::Int).or(float.map(Number::Float));
     number.ok_or_else(|| Error::input(format!("{} is not a number", quote(text))))
 }
@@ -69,14 +72,18 @@ impl Scalar {
                 _ => true,
             }),
             None if kind == ParameterKind::Struct => {
-                refuse!("the parameter is a struct of {size} bytes, so give its fields, each with a type")
+                refuse!(
+                    "the parameter is a struct of {size} bytes, so give its fields, each with a type"
+                )
             }
             None => {
                 let is_float = kind == ParameterKind::Float
                     || kind == ParameterKind::Bits && matches!(self.value, Number::Float(_));
                 let is_signed = !is_float && self.value.to_f64() < 0.0;
-                let suits =
-                    |dtype: &DType| (dtype.size(), dtype.is_float(), dtype.is_signed()) == (size, is_float, is_signed);
+                let suits = |dtype: &DType| {
+                    (dtype.size(), dtype.is_float(), dtype.is_signed())
+                        == (size, is_float, is_signed)
+                };
                 DType::ALL.into_iter().find(suits)
             }
         };

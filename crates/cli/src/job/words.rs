@@ -7,7 +7,10 @@ use clap::Args;
 use softwarp_formats::{DType, Number};
 
 use super::data::{self, Data, Generator, Source};
-use super::{Action, Argument, Call, Job, Placed, Step, Storage, Texture, is_name, launch_shape, number, sampling};
+use super::{
+    Action, Argument, Call, Job, Placed, Step, Storage, Texture, is_name, launch_shape, number,
+    sampling,
+};
 use crate::error::{At, Error, Result, refuse};
 
 /// Shown after the flags of each command that takes a launch.
@@ -39,7 +42,11 @@ impl<T: FromStr> FromStr for Sizes<T> {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.split([',', 'x', 'X', '×']).map(|size| size.trim().replace('_', "").parse()).collect() {
+        match text
+            .split([',', 'x', 'X', '×'])
+            .map(|size| size.trim().replace('_', "").parse())
+            .collect()
+        {
             Ok(sizes) => Ok(Self(sizes)),
             Err(_) => refuse!("`{text}` is not a size such as 256 or 16x16"),
         }
@@ -102,12 +109,20 @@ impl JobArgs {
     pub(crate) fn job(&self) -> Result<Job> {
         if !self.is_job_file() {
             // A file that is not there matters more than a flag that is not.
-            std::fs::metadata(&self.file).map_err(|error| softwarp_formats::Error::from(error).in_file(&self.file))?;
+            std::fs::metadata(&self.file)
+                .map_err(|error| softwarp_formats::Error::from(error).in_file(&self.file))?;
             return self.launch().map_err(Error::into_usage);
         }
-        let shaped = self.grid.is_some() || self.cover.is_some() || self.block.is_some() || self.shared.is_some();
+        let shaped = self.grid.is_some()
+            || self.cover.is_some()
+            || self.block.is_some()
+            || self.shared.is_some();
         let lists = [&self.words, &self.buffers, &self.variables, &self.references];
-        if shaped || self.cooperative || self.repeat.is_some() || lists.iter().any(|list| !list.is_empty()) {
+        if shaped
+            || self.cooperative
+            || self.repeat.is_some()
+            || lists.iter().any(|list| !list.is_empty())
+        {
             return Err(Error::Usage(
                 "a job file describes its own launches, so it takes no arguments or shape".into(),
             ));
@@ -117,9 +132,12 @@ impl JobArgs {
 
     fn launch(&self) -> Result<Job> {
         let Some(Sizes(block)) = &self.block else {
-            refuse!("a launch needs --block, the threads in each block; `softwarp inspect` lists the kernels")
+            refuse!(
+                "a launch needs --block, the threads in each block; `softwarp inspect` lists the kernels"
+            )
         };
-        let (grid, cover) = (self.grid.as_ref().map(|grid| &*grid.0), self.cover.as_ref().map(|cover| &*cover.0));
+        let (grid, cover) =
+            (self.grid.as_ref().map(|grid| &*grid.0), self.cover.as_ref().map(|cover| &*cover.0));
         let launch = launch_shape(grid.or(cover.is_none().then_some(&[1])), cover, block)?;
         let launch = launch.shared_bytes(self.shared.unwrap_or(0));
 
@@ -138,8 +156,9 @@ impl JobArgs {
         }
         for word in &self.variables {
             let place = format!("--set {word}");
-            let (name, data) =
-                assignment(word).and_then(|(name, text)| Ok((name, variable(name, text)?))).at(&place)?;
+            let (name, data) = assignment(word)
+                .and_then(|(name, text)| Ok((name, variable(name, text)?)))
+                .at(&place)?;
             let item = Storage { name: name.to_owned(), module: Some(self.file.clone()), data };
             job.buffers.push(Placed { place, item });
         }
@@ -170,19 +189,27 @@ impl Job {
     /// Reads one argument, and defines the buffer or texture that it describes.
     fn argument(&mut self, word: &str, default_name: String, place: &str) -> Result<Argument> {
         if let Some(fields) = word.strip_prefix("struct:") {
-            return fields.split(',').map(Argument::parse).collect::<Result<_>>().map(Argument::Struct);
+            return fields
+                .split(',')
+                .map(Argument::parse)
+                .collect::<Result<_>>()
+                .map(Argument::Struct);
         }
         let (name, text) = match assignment(word) {
             Ok((name, text)) => (name.to_owned(), text),
             Err(_) => match Argument::parse(word) {
-                Ok(argument) if !Path::new(word).is_file() || matches!(argument, Argument::Scalar(_)) => {
+                Ok(argument)
+                    if !Path::new(word).is_file() || matches!(argument, Argument::Scalar(_)) =>
+                {
                     return Ok(argument);
                 }
                 _ => (default_name, word),
             },
         };
         match text.strip_prefix("texture:") {
-            Some(text) => self.texture(Texture { name: name.clone(), ..Texture::default() }, text, place)?,
+            Some(text) => {
+                self.texture(Texture { name: name.clone(), ..Texture::default() }, text, place)?
+            }
             None => self.add_buffer(&name, buffer(&name, text)?, place),
         }
         Ok(Argument::Named { name, offset: 0 })
@@ -198,7 +225,8 @@ impl Job {
         let (text, mut options) = Options::split(text);
         let channels = options.take("channels").map(str::parse).transpose();
         texture.channels = channels.map_err(|_| Error::input("`channels` is 1, 2 or 4"))?;
-        (texture.filter, texture.address_mode) = sampling(options.take("filter"), options.take("address"))?;
+        (texture.filter, texture.address_mode) =
+            sampling(options.take("filter"), options.take("address"))?;
         for what in options.take("normalized").into_iter().flat_map(|list| list.split(',')) {
             match what {
                 "values" => texture.normalized_values = true,
@@ -270,12 +298,19 @@ fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data>
     const GENERATORS: [&str; 4] = ["zeros", "fill", "range", "random"];
     let (dtype, rest) = match text.split_once(':') {
         _ if Path::new(text).exists() => (None, text),
-        Some((generator, _)) if GENERATORS.contains(&generator) => refuse!("put a type first, as in f32:{text}"),
+        Some((generator, _)) if GENERATORS.contains(&generator) => {
+            refuse!("put a type first, as in f32:{text}")
+        }
         Some((dtype, rest)) => (Some(dtype.parse::<DType>()?), rest),
         None => (None, text),
     };
     let mut shape = options.take("shape").map(str::parse::<Sizes<usize>>).transpose()?;
-    let list = rest.strip_suffix(',').unwrap_or(rest).split(',').map(number::parse).collect::<Result<Vec<_>>>();
+    let list = rest
+        .strip_suffix(',')
+        .unwrap_or(rest)
+        .split(',')
+        .map(number::parse)
+        .collect::<Result<Vec<_>>>();
     let (head, size) = rest.split_once(':').unwrap_or((rest, ""));
     let source = match list {
         _ if GENERATORS.contains(&head) => {
@@ -286,11 +321,16 @@ fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data>
             generator(name, head, &mut options)?
         }
         Ok(values) if dtype.is_some() => Source::Values(values),
-        Ok(_) => refuse!("a list of values needs a type, as in f32:{rest}; a number's decimal mark is a point"),
+        Ok(_) => refuse!(
+            "a list of values needs a type, as in f32:{rest}; a number's decimal mark is a point"
+        ),
         Err(error) if rest.contains(',') && !Path::new(rest).exists() => return Err(error),
         Err(_) => {
             let column = options.take("column").map(str::to_owned);
-            Source::File(rest.into(), data::load_options(column, options.take("decimal"), options.take("endian"))?)
+            Source::File(
+                rest.into(),
+                data::load_options(column, options.take("decimal"), options.take("endian"))?,
+            )
         }
     };
     if let Some((key, _)) = options.0.first() {
@@ -302,7 +342,9 @@ fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data>
 fn generator(name: &str, kind: &str, options: &mut Options<'_>) -> Result<Source> {
     Ok(Source::Generated(match kind {
         "zeros" => Generator::Fill(Number::Int(0)),
-        "fill" => Generator::Fill(options.number("value")?.ok_or_else(|| Error::input("`fill` needs :value=N"))?),
+        "fill" => Generator::Fill(
+            options.number("value")?.ok_or_else(|| Error::input("`fill` needs :value=N"))?,
+        ),
         "range" => Generator::Range {
             start: options.number("start")?.unwrap_or(Number::Int(0)),
             step: options.number("step")?.unwrap_or(Number::Int(1)),

@@ -39,7 +39,8 @@ impl<'a> Runner<'a> {
             }
         });
         let boxed: Vec<_> = boxed.collect();
-        self.kernel(call).launch(call.launch, &boxed.iter().map(|argument| &**argument).collect::<Vec<_>>())?;
+        self.kernel(call)
+            .launch(call.launch, &boxed.iter().map(|argument| &**argument).collect::<Vec<_>>())?;
         Ok(self.device.synchronize()?)
     }
 
@@ -48,18 +49,31 @@ impl<'a> Runner<'a> {
         let (name, parameters) = (kernel.name(), kernel.parameters());
         if parameters.len() != call.arguments.len() {
             let types: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
-            refuse!("`{name}({})` takes {} arguments, not {}", types.join(", "), types.len(), call.arguments.len());
+            refuse!(
+                "`{name}({})` takes {} arguments, not {}",
+                types.join(", "),
+                types.len(),
+                call.arguments.len()
+            );
         }
         let pass = |(number, (argument, parameter))| {
-            self.argument(argument, parameter, iteration).at(format_args!("argument {number} of `{name}`"))
+            self.argument(argument, parameter, iteration)
+                .at(format_args!("argument {number} of `{name}`"))
         };
         (1..).zip(call.arguments.iter().zip(parameters)).map(pass).collect()
     }
 
-    fn argument(&self, argument: &Argument, parameter: &Parameter, iteration: u64) -> Result<Passed<'_>> {
+    fn argument(
+        &self,
+        argument: &Argument,
+        parameter: &Parameter,
+        iteration: u64,
+    ) -> Result<Passed<'_>> {
         let bytes = match argument {
             Argument::Scalar(scalar) => scalar.bytes_for(parameter)?,
-            Argument::Iteration => Scalar { dtype: None, value: Number::Int(iteration.into()) }.bytes_for(parameter)?,
+            Argument::Iteration => {
+                Scalar { dtype: None, value: Number::Int(iteration.into()) }.bytes_for(parameter)?
+            }
             Argument::Named { name, .. } if parameter.kind() == ParameterKind::Float => {
                 refuse!("`{name}` is a buffer or a texture, but the parameter is {parameter}")
             }
@@ -91,11 +105,15 @@ impl<'a> Runner<'a> {
             let (field, align) = match field {
                 Argument::Struct(inner) => self.lay_out(inner, iteration)?,
                 Argument::Scalar(Scalar { dtype: Some(dtype), value }) => encode(*dtype, *value)?,
-                Argument::Scalar(scalar) => refuse!("a struct's field needs a type, as in f32:{scalar}"),
+                Argument::Scalar(scalar) => {
+                    refuse!("a struct's field needs a type, as in f32:{scalar}")
+                }
                 Argument::Iteration => encode(DType::U32, Number::Int(iteration.into()))?,
                 Argument::Named { name, offset } => {
                     let bits = match self.textures.get(&**name) {
-                        Some(_) if *offset > 0 => refuse!("`{name}` is a texture, which takes no offset"),
+                        Some(_) if *offset > 0 => {
+                            refuse!("`{name}` is a texture, which takes no offset")
+                        }
                         Some(texture) => texture.handle(),
                         None => self.pointer(name, *offset)?.address(),
                     };
@@ -120,11 +138,14 @@ fn encode(dtype: DType, value: Number) -> Result<(Vec<u8>, usize)> {
 /// Finds a kernel by its name in the PTX or in C++; with no name, the only one.
 fn choose(module: &Module, wanted: Option<&str>) -> Result<Kernel> {
     let names = module.kernel_names();
-    let is_meant =
-        |name: &&str| wanted.is_none_or(|wanted| demangle(name).is_some_and(|full| is_called(&full, wanted)));
+    let is_meant = |name: &&str| {
+        wanted.is_none_or(|wanted| demangle(name).is_some_and(|full| is_called(&full, wanted)))
+    };
     let meant: Vec<_> = names.iter().map(String::as_str).filter(is_meant).collect();
     match (wanted, &*meant) {
-        (Some(wanted), _) if meant.is_empty() || names.iter().any(|name| name == wanted) => Ok(module.kernel(wanted)?),
+        (Some(wanted), _) if meant.is_empty() || names.iter().any(|name| name == wanted) => {
+            Ok(module.kernel(wanted)?)
+        }
         (_, [only]) => Ok(module.kernel(only)?),
         (_, []) => refuse!("the file has no kernel"),
         (_, several) => {

@@ -61,7 +61,8 @@ impl<'a> Runner<'a> {
     fn module(&mut self, path: &Path, sources: &mut Sources) -> Result<&Module> {
         if !self.modules.contains_key(path) {
             let source = sources.get(path)?;
-            self.modules.insert(path.to_owned(), self.device.load_named(&source.name, &source.text)?);
+            self.modules
+                .insert(path.to_owned(), self.device.load_named(&source.name, &source.text)?);
         }
         Ok(&self.modules[path])
     }
@@ -75,7 +76,11 @@ impl<'a> Runner<'a> {
         let contents = data.open(None, variable.as_ref().map(Buffer::len))?;
         let memory = match variable {
             Some(memory) if memory.len() < contents.byte_size => {
-                refuse!("the variable `{name}` has {} bytes, too few for {}", memory.len(), contents.byte_size)
+                refuse!(
+                    "the variable `{name}` has {} bytes, too few for {}",
+                    memory.len(),
+                    contents.byte_size
+                )
             }
             Some(memory) => memory,
             None => self.device.zeros(contents.byte_size)?,
@@ -89,7 +94,13 @@ impl<'a> Runner<'a> {
             }
             Ok(())
         })?;
-        Ok(Slot { memory, dtype: contents.dtype, shape: contents.shape, is_variable, is_picture: data.is_picture() })
+        Ok(Slot {
+            memory,
+            dtype: contents.dtype,
+            shape: contents.shape,
+            is_variable,
+            is_picture: data.is_picture(),
+        })
     }
 
     fn check(&self, action: &Action) -> Result<()> {
@@ -98,7 +109,13 @@ impl<'a> Runner<'a> {
             Action::Copy { from: first, to: second } | Action::Swap(first, second) => {
                 let (a, b) = (&self.slots[&**first], &self.slots[&**second]);
                 if (a.dtype, a.memory.len()) != (b.dtype, b.memory.len()) {
-                    refuse!("`{first}` is {}{:?}, but `{second}` is {}{:?}", a.dtype, a.shape, b.dtype, b.shape);
+                    refuse!(
+                        "`{first}` is {}{:?}, but `{second}` is {}{:?}",
+                        a.dtype,
+                        a.shape,
+                        b.dtype,
+                        b.shape
+                    );
                 }
                 if matches!(action, Action::Swap(..)) && (a.is_variable || b.is_variable) {
                     refuse!("a module's variable cannot be swapped; use `copy`");
@@ -115,20 +132,33 @@ impl<'a> Runner<'a> {
         watch.during(job::launch_count(steps), || self.run_steps(steps, 0, watch, emit))
     }
 
-    fn run_steps(&mut self, steps: &'a [Placed<Step>], outer: u64, watch: &Watch, emit: &mut Emit<'_>) -> Result<()> {
+    fn run_steps(
+        &mut self,
+        steps: &'a [Placed<Step>],
+        outer: u64,
+        watch: &Watch,
+        emit: &mut Emit<'_>,
+    ) -> Result<()> {
         for Placed { place, item: step } in steps {
             for count in 0..step.repeat.unwrap_or(1) {
                 let iteration = if step.repeat.is_some() { count } else { outer };
                 for action in &step.actions {
                     match action {
                         Action::Steps(inner) => self.run_steps(inner, iteration, watch, emit)?,
-                        Action::Launch(call) => self.launch(call, iteration).map(|()| watch.launched()).at(place)?,
+                        Action::Launch(call) => {
+                            self.launch(call, iteration).map(|()| watch.launched()).at(place)?
+                        }
                         Action::Copy { from, to } => {
-                            self.slots[&**to].memory.copy_from(&self.slots[&**from].memory).at(place)?;
+                            self.slots[&**to]
+                                .memory
+                                .copy_from(&self.slots[&**from].memory)
+                                .at(place)?;
                         }
                         Action::Swap(first, second) => self.swap(first, second).at(place)?,
                         Action::Output(output) => {
-                            self.array(&output.buffer).and_then(|array| emit(output, array, iteration)).at(place)?;
+                            self.array(&output.buffer)
+                                .and_then(|array| emit(output, array, iteration))
+                                .at(place)?;
                         }
                     }
                 }
@@ -145,8 +175,9 @@ impl<'a> Runner<'a> {
             std::mem::swap(&mut a.memory, &mut b.memory);
         }
         let textures = self.job.textures.iter().map(|texture| &texture.item);
-        let mut moved =
-            textures.filter(|texture| texture.in_place == Some(true) && [first, second].contains(&&*texture.buffer));
+        let mut moved = textures.filter(|texture| {
+            texture.in_place == Some(true) && [first, second].contains(&&*texture.buffer)
+        });
         moved.try_for_each(|texture| self.make_texture(texture))
     }
 
@@ -162,10 +193,18 @@ impl<'a> Runner<'a> {
         let text = |range: std::ops::Range<usize>| -> Result<String> {
             let mut bytes = vec![0; range.len() * dtype.size()];
             memory.read_at(range.start * dtype.size(), &mut bytes)?;
-            Ok(bytes.chunks(dtype.size()).map(|value| dtype.format(value)).collect::<Vec<_>>().join(" "))
+            Ok(bytes
+                .chunks(dtype.size())
+                .map(|value| dtype.format(value))
+                .collect::<Vec<_>>()
+                .join(" "))
         };
         let len = shape.iter().product();
-        let shown = if len <= 4 * EDGE { text(0..len)? } else { text(0..EDGE)? + " ... " + &text(len - EDGE..len)? };
+        let shown = if len <= 4 * EDGE {
+            text(0..len)?
+        } else {
+            text(0..EDGE)? + " ... " + &text(len - EDGE..len)?
+        };
         Ok(format!("{} = {shown}", crate::output::layout(*dtype, shape)))
     }
 

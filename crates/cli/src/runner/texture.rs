@@ -12,7 +12,8 @@ impl<'a> Runner<'a> {
     pub(super) fn make_texture(&mut self, wanted: &'a Texture) -> Result<()> {
         let slot = &self.slots[&*wanted.buffer];
         let (size, channels) = texels(slot, wanted.channels)?;
-        let is_fetched = size.len() == 1 && wanted.filter == Filter::Nearest && !wanted.normalized_coordinates;
+        let is_fetched =
+            size.len() == 1 && wanted.filter == Filter::Nearest && !wanted.normalized_coordinates;
         let in_place = wanted.in_place.unwrap_or(is_fetched);
         // No texel has three channels, so a copy of RGB gets a fourth.
         let widen = channels == 3 && !in_place;
@@ -30,7 +31,8 @@ impl<'a> Runner<'a> {
             slot.memory.texture(&options)?
         } else {
             let bytes = self.array(&wanted.buffer)?.into_bytes();
-            self.device.texture(&options, &if widen { with_alpha(&bytes, slot.dtype)? } else { bytes })?
+            self.device
+                .texture(&options, &if widen { with_alpha(&bytes, slot.dtype)? } else { bytes })?
         };
         if let Some((module, reference)) = &wanted.reference {
             self.modules[module].bind_texture(reference, &texture)?;
@@ -49,7 +51,10 @@ fn texels(slot: &Slot, channels: Option<u32>) -> Result<(Vec<usize>, u32)> {
         _ if channels <= 1 => {}
         [last, _, ..] if last == channels as usize => drop(size.remove(0)),
         [last, ..] if last.is_multiple_of(channels as usize) => size[0] = last / channels as usize,
-        _ => refuse!("a buffer of shape {:?} does not hold texels of {channels} channels", slot.shape),
+        _ => refuse!(
+            "a buffer of shape {:?} does not hold texels of {channels} channels",
+            slot.shape
+        ),
     }
     Ok((size, channels))
 }
@@ -64,7 +69,9 @@ fn format(dtype: DType) -> Result<TexelFormat> {
         DType::I32 => TexelFormat::I32,
         DType::F16 => TexelFormat::F16,
         DType::F32 => TexelFormat::F32,
-        DType::U64 | DType::I64 | DType::Bf16 | DType::F64 => refuse!("a texture cannot hold {dtype}"),
+        DType::U64 | DType::I64 | DType::Bf16 | DType::F64 => {
+            refuse!("a texture cannot hold {dtype}")
+        }
     })
 }
 

@@ -22,16 +22,21 @@ fn version_1_keeps_its_meaning() {
     let desk = Desk::new();
     let ran = desk.run("run version-1.toml --out results/first");
     assert!(ran.stderr.contains("all 11 expectations hold"), "{}", ran.stderr);
-    assert_eq!(ran.ok(), "# dice: u8[6]\n1\n5\n4\n1\n2\n4\n# noise: f32[2]\n0.51266897\n0.15845674\n");
+    assert_eq!(
+        ran.ok(),
+        "# dice: u8[6]\n1\n5\n4\n1\n2\n4\n# noise: f32[2]\n0.51266897\n0.15845674\n"
+    );
     assert_eq!(desk.text("results/first/step-0001.csv"), "21\n41\n7\n9\n");
-    let reds: Vec<_> = desk.array("results/first/ramp.png").bytes().iter().step_by(3).copied().collect();
+    let reds: Vec<_> =
+        desk.array("results/first/ramp.png").bytes().iter().step_by(3).copied().collect();
     assert_eq!(reds, [26, 38, 204, 255, 255, 255]);
 }
 
 #[test]
 fn inputs_are_found_beside_the_job_and_outputs_go_to_the_current_folder() {
     let (desk, elsewhere) = (Desk::new(), tempfile::tempdir().unwrap());
-    let output = desk.command("run").arg(desk.path("version-1.toml")).current_dir(&elsewhere).output();
+    let output =
+        desk.command("run").arg(desk.path("version-1.toml")).current_dir(&elsewhere).output();
     crate::Ran::from(output.unwrap()).ok();
     assert!(elsewhere.path().join("ramp.png").exists() && !desk.path("ramp.png").exists());
 }
@@ -51,7 +56,11 @@ fn each_slip_is_reported_at_its_line() {
     let desk = Desk::new();
     for (from, to, words) in [
         ("version = 1", "", "job.toml: a job starts with `version = 1`"),
-        ("version = 1", "version = 2\nnew = 1", "job.toml:1: this softwarp reads jobs of version 1, not 2"),
+        (
+            "version = 1",
+            "version = 2\nnew = 1",
+            "job.toml:1: this softwarp reads jobs of version 1, not 2",
+        ),
         ("module = 'kernels.ptx'", "", "job.toml:5: no PTX file is named"),
         ("kernels.ptx", "absent.ptx", "job.toml:5: absent.ptx: No such file"),
         ("[buffers]", "[buffers", "job.toml:3: "),
@@ -62,28 +71,50 @@ fn each_slip_is_reported_at_its_line() {
         ("[1, 2]", "[1, 2], fill = 0", "job.toml:4: give only one of"),
         ("[1, 2]", "[[1, 2], [3]]", "job.toml:4: the rows of `values` have different lengths"),
         ("[1, 2]", "[1, true]", "job.toml:4: expected a number"),
-        ("values = [1, 2]", "shape = 2, random = { min = 2, max = 1 }", "job.toml:4: random values cannot run"),
+        (
+            "values = [1, 2]",
+            "shape = 2, random = { min = 2, max = 1 }",
+            "job.toml:4: random values cannot run",
+        ),
         ("grid = 1", "grids = 1", "job.toml:7: unknown field `grids`"),
         ("grid = 1", "", "job.toml:5: a launch needs `grid`"),
         ("grid = 1", "grid = 1\nrepeat = -1", "job.toml:8: "),
         ("grid = 1", "grid = 1\nswap = ['x']", "job.toml:5: `swap` takes the names of two buffers"),
-        ("grid = 1", "grid = 1\n[[steps.steps]]\nrepeat = 2\n[[steps]]", "job.toml:5: a launch needs `block`"),
+        (
+            "grid = 1",
+            "grid = 1\n[[steps.steps]]\nrepeat = 2\n[[steps]]",
+            "job.toml:5: a launch needs `block`",
+        ),
         ("3]", "3]\n[[steps.steps]]\nrepeat = 2", "job.toml:10: a step needs `kernel`"),
         ("kernel = 'scale'", "", "job.toml:5: this step describes a launch, but names no `kernel`"),
         ("block = 2", "block = 2000", "job.toml:5: the block's x size is 2000"),
         ("['x', 3]", "['y', 3]", "job.toml:5: there is no buffer or texture `y`; there are: x"),
         ("['x', 3]", "['x']", "job.toml:5: `scale(u64, f32)` takes 2 arguments, not 1"),
         ("['x', 3]", "[8, 3]", "job.toml:5: "),
-        ("buffer = 'x'", "buffer = 'x'\ncolormap = 'grey'", "job.toml:10: `colormap` and `range` go with"),
+        (
+            "buffer = 'x'",
+            "buffer = 'x'\ncolormap = 'grey'",
+            "job.toml:10: `colormap` and `range` go with",
+        ),
         ("[[outputs]]", "[[expect]]", "job.toml:10: an expectation needs"),
-        ("[[outputs]]", "[[expect]]\nsum = 8", "job.toml:10: the sum of `x` is 9.0, but 8 is expected"),
+        (
+            "[[outputs]]",
+            "[[expect]]\nsum = 8",
+            "job.toml:10: the sum of `x` is 9.0, but 8 is expected",
+        ),
         ("[[outputs]]", "[[expect]]\nat = 2\nfill = 0", "job.toml:10: 0 values at 2 do not fit"),
         ("[[outputs]]", "[[expect]]\nfill = 0\nabs = nan", "job.toml:10: a tolerance is"),
-        ("[[outputs]]", "[textures.t]\nchannels = 4", "job.toml:10: a buffer of shape [2] does not hold"),
+        (
+            "[[outputs]]",
+            "[textures.t]\nchannels = 4",
+            "job.toml:10: a buffer of shape [2] does not hold",
+        ),
         ("[[outputs]]", "[textures.x]", "job.toml:10: the name `x` is used twice"),
     ] {
         assert!(SMALL.contains(from));
-        desk.write("job.toml", SMALL.replace(from, to)).run("run job.toml").fails(1, &format!("error: {words}"));
+        desk.write("job.toml", SMALL.replace(from, to))
+            .run("run job.toml")
+            .fails(1, &format!("error: {words}"));
     }
 }
 
@@ -114,7 +145,9 @@ fn no_damaged_job_makes_the_parser_panic() {
     let mut refused = 0;
     for index in 0..lines.len() {
         let cut = &lines[index][..lines[index].len() / 2];
-        for middle in ["", cut, &lines[index].replace(char::is_numeric, "-9"), &lines[index].replace('"', "")] {
+        for middle in
+            ["", cut, &lines[index].replace(char::is_numeric, "-9"), &lines[index].replace('"', "")]
+        {
             let text = [&lines[..index], &[middle], &lines[index + 1..]].concat().join("\n");
             refused += usize::from(softwarp_cli::Job::parse(&text, Path::new("job.toml")).is_err());
         }
@@ -124,13 +157,21 @@ fn no_damaged_job_makes_the_parser_panic() {
 
 #[test]
 fn the_first_example_draws_its_picture_without_llvm_and_says_how_to_get_it() {
-    let (desk, examples) = (Desk::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"));
+    let (desk, examples) =
+        (Desk::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"));
     // A ninth of the size in each direction, to be quick in a debug build.
-    let job =
-        std::fs::read_to_string(examples.join("spheres.toml")).unwrap().replace("960", "106").replace("540", "60");
-    desk.write("job.toml", job).write("spheres.ptx", std::fs::read(examples.join("spheres.ptx")).unwrap());
+    let job = std::fs::read_to_string(examples.join("spheres.toml"))
+        .unwrap()
+        .replace("960", "106")
+        .replace("540", "60");
+    desk.write("job.toml", job)
+        .write("spheres.ptx", std::fs::read(examples.join("spheres.ptx")).unwrap());
     let ran = crate::Ran::from(
-        desk.command("run job.toml").env_remove("SOFTWARP_ENGINE").env("SOFTWARP_LLVM", "none").output().unwrap(),
+        desk.command("run job.toml")
+            .env_remove("SOFTWARP_ENGINE")
+            .env("SOFTWARP_LLVM", "none")
+            .output()
+            .unwrap(),
     );
     assert_eq!(ran.stderr.matches("libllvm").count(), 1, "{}", ran.stderr);
     ran.ok();

@@ -7,7 +7,9 @@ use crate::Desk;
 /// The values of `buffer` after the first four are doubled.
 #[track_caller]
 fn doubled(desk: &Desk, buffer: &str) -> String {
-    desk.run(&format!("run kernels.ptx scale --block 4 {buffer} 2 --print arg1")).ok().replace('\n', " ")
+    desk.run(&format!("run kernels.ptx scale --block 4 {buffer} 2 --print arg1"))
+        .ok()
+        .replace('\n', " ")
 }
 
 #[test]
@@ -19,14 +21,22 @@ fn buffers_are_generated() {
     assert_eq!(doubled(&desk, "f32:1,2e1,-3,inf"), "2.0 40.0 -6.0 inf ");
     let random = |seed| doubled(&desk, &format!("f32:random:4:min=5:max=6:seed={seed}"));
     assert!(random(1) == random(1) && random(1) != random(2));
-    assert!(random(1).split_whitespace().all(|value| (10.0..12.0).contains(&value.parse::<f32>().unwrap())));
+    assert!(
+        random(1)
+            .split_whitespace()
+            .all(|value| (10.0..12.0).contains(&value.parse::<f32>().unwrap()))
+    );
 }
 
 #[test]
 fn what_is_saved_reads_back() {
     let desk = Desk::new();
     let saves = "--save x=x.npy --save x=x.csv --save x=x.bin --save x=x.png";
-    assert_eq!(desk.run(&format!("run kernels.ptx scale --grid 2 --block 3 x=f32:range:2x3 0.5 {saves}")).ok(), "");
+    assert_eq!(
+        desk.run(&format!("run kernels.ptx scale --grid 2 --block 3 x=f32:range:2x3 0.5 {saves}"))
+            .ok(),
+        ""
+    );
     for file in ["x.npy", "f32:x.csv", "f32:x.bin:shape=2x3"] {
         assert_eq!(doubled(&desk, file), "0.0,1.0,2.0 3.0,2.0,2.5 ", "{file}");
     }
@@ -37,20 +47,31 @@ fn what_is_saved_reads_back() {
 #[test]
 fn tables_read_alike_however_they_were_saved() {
     let desk = Desk::new();
-    for table in ["1.5,2\n3,4\n", "\u{feff}a,b\r\n1.5,2\r\n3,4", "Results\n\na;b\n1,5;2\n3;4\n", "1.5\t2\n3\t4\n"] {
-        assert_eq!(doubled(desk.write("t.csv", table), "f32:t.csv"), "3.0,4.0 6.0,8.0 ", "{table:?}");
+    for table in [
+        "1.5,2\n3,4\n",
+        "\u{feff}a,b\r\n1.5,2\r\n3,4",
+        "Results\n\na;b\n1,5;2\n3;4\n",
+        "1.5\t2\n3\t4\n",
+    ] {
+        assert_eq!(
+            doubled(desk.write("t.csv", table), "f32:t.csv"),
+            "3.0,4.0 6.0,8.0 ",
+            "{table:?}"
+        );
     }
 }
 
 #[test]
 fn with_nothing_asked_for_each_buffer_is_previewed() {
-    let shown = Desk::new().run("run kernels.ptx add --block 4 i32:range:100 y=i32:zeros:4 -1").ok();
+    let shown =
+        Desk::new().run("run kernels.ptx add --block 4 i32:range:100 y=i32:zeros:4 -1").ok();
     assert_eq!(shown, "arg1: i32[100] = 0 1 2 3 ... 96 97 98 99\ny: i32[4] = 0 2 4 6\n");
 }
 
 #[test]
 fn a_buffer_is_passed_again_by_name_or_at_an_offset() {
-    let shown = Desk::new().run("run kernels.ptx add --block 2 x=i32:5,6,0,0 x+2 0x10 --print x").ok();
+    let shown =
+        Desk::new().run("run kernels.ptx add --block 2 x=i32:5,6,0,0 x+2 0x10 --print x").ok();
     assert_eq!(shown, "5\n6\n22\n24\n");
 }
 
@@ -66,33 +87,47 @@ fn structs_shared_memory_and_printf_work() {
     let desk = Desk::new();
     desk.run("run kernels.ptx reverse --block 3 --shared 12 x=i32:1,2,3 --expect x=i32:3,2,1").ok();
     assert_eq!(desk.run("run kernels.ptx greet --block 1 -7").ok(), "hello -7\n");
-    let line = "run kernels.ptx unpack --block 1 struct:u8:2,f64:0.5,y --buffer y=f32:zeros:1 --print y";
+    let line =
+        "run kernels.ptx unpack --block 1 struct:u8:2,f64:0.5,y --buffer y=f32:zeros:1 --print y";
     assert_eq!(desk.run(line).ok(), "2.5\n");
 }
 
 #[test]
 fn textures_come_from_pictures_and_buffers() {
     let desk = Desk::new();
-    desk.run("run kernels.ptx greet --block 1 0 --buffer p=u8:0,0,0,255,51,0:shape=1x2x3 --save p=p.png").ok();
+    desk.run(
+        "run kernels.ptx greet --block 1 0 --buffer p=u8:0,0,0,255,51,0:shape=1x2x3 --save p=p.png",
+    )
+    .ok();
     let line = "run kernels.ptx sample --block 1 texture:p.png:normalized=values 1.5 0.5 y=f32:zeros:1x4 --print y";
     assert_eq!(desk.run(line).ok(), "1.0,0.2,0.0,1.0\n");
-    assert_eq!(desk.run("run reference.ptx --block 2 y=f32:0,0 --bind table=f32:3,4 --print y").ok(), "3.5\n4.5\n");
+    assert_eq!(
+        desk.run("run reference.ptx --block 2 y=f32:0,0 --bind table=f32:3,4 --print y").ok(),
+        "3.5\n4.5\n"
+    );
 }
 
 #[test]
 fn a_kernel_is_found_by_its_name_in_the_source() {
     let desk = Desk::new();
-    assert_eq!(desk.run("run kernels.ptx store<short> --block 1 y=i16:0, -300 --print y").ok(), "-300\n");
+    assert_eq!(
+        desk.run("run kernels.ptx store<short> --block 1 y=i16:0, -300 --print y").ok(),
+        "-300\n"
+    );
     desk.run("run kernels.ptx store --block 1 i16:0, 1").fails(1, "2 kernels could be meant");
     desk.run("run kernels.ptx --block 1").fails(1, "name one: scale, add");
-    desk.run("run kernels.ptx scal --block 1").fails(1, "there is no kernel `scal`; the module has scale");
+    desk.run("run kernels.ptx scal --block 1")
+        .fails(1, "there is no kernel `scal`; the module has scale");
 }
 
 #[test]
 fn ptx_in_a_c_string_runs_with_one_warning() {
     let desk = Desk::new();
-    let quoted: String = desk.text("reference.ptx").lines().map(|line| format!("\"{line}\\n\"\n")).collect();
-    let ran = desk.write("k.h", format!("const char *k =\n{quoted};")).run("run k.h --block 1 y=f32:9, --print y");
+    let quoted: String =
+        desk.text("reference.ptx").lines().map(|line| format!("\"{line}\\n\"\n")).collect();
+    let ran = desk
+        .write("k.h", format!("const char *k =\n{quoted};"))
+        .run("run k.h --block 1 y=f32:9, --print y");
     assert_eq!(ran.stderr.matches("warning: k.h: ").count(), 1, "{}", ran.stderr);
     assert_eq!(ran.ok(), "0.5\n");
 }
@@ -103,9 +138,15 @@ fn arguments_that_do_not_suit_the_kernel_are_refused() {
     desk.write("bad.npy", "junk").write("bad.csv", "1,2\n3,x\n");
     for (line, words) in [
         ("scale --block 1 f32:1,", "`scale(u64, f32)` takes 2 arguments, not 1"),
-        ("scale --block 1 f32:1, u32:2", "argument 2 of `scale`: u32:2 does not suit a parameter of type f32"),
+        (
+            "scale --block 1 f32:1, u32:2",
+            "argument 2 of `scale`: u32:2 does not suit a parameter of type f32",
+        ),
         ("scale --block 1 f32:1, f64:2", "f64:2 does not suit"),
-        ("scale --block 1 f32:1, f32:1,", "`arg2` is a buffer or a texture, but the parameter is f32"),
+        (
+            "scale --block 1 f32:1, f32:1,",
+            "`arg2` is a buffer or a texture, but the parameter is f32",
+        ),
         ("scale --block 1 f32:1, 1e39", "does not fit in f32"),
         ("add --block 1 x=i32:1, x 2.5", "2.5 does not fit in u32"),
         ("add --block 1 x=i32:1, x 4294967296", "does not fit in u32"),
@@ -127,7 +168,10 @@ fn arguments_that_do_not_suit_the_kernel_are_refused() {
         ("scale --block 1 f32:1,2,3:shape=2x2 2", "3 values, which do not fill"),
         ("scale --block 1 x=f32:1, 2 --save x=absent/x.npy", "does not exist"),
         ("scale --block 1 x=f32:1, 2 --save x=x.png", "needs a buffer of rows and columns"),
-        ("scale --block 1 x=f32:1, 2 --expect x=f32:1,2", "2 values are expected, but the buffer has 1"),
+        (
+            "scale --block 1 x=f32:1, 2 --expect x=f32:1,2",
+            "2 values are expected, but the buffer has 1",
+        ),
     ] {
         desk.run(&format!("run kernels.ptx {line}")).fails(1, words);
     }
@@ -164,15 +208,22 @@ fn a_stray_access_names_its_place_and_leaves_the_old_output() {
     let desk = Desk::new();
     let code = desk.text("kernels.ptx");
     let line = 1 + code.lines().position(|line| line.contains("ld.global.f32")).unwrap();
-    let ran = desk.write("y.csv", "old").run("run kernels.ptx scale --block 1 4096 2 --buffer y=f32:1, --save y=y.csv");
-    ran.fails(1, "`scale`").fails(1, &format!("line {line}")).fails(1, "thread (0, 0, 0)").fails(1, "0x1000");
+    let ran = desk
+        .write("y.csv", "old")
+        .run("run kernels.ptx scale --block 1 4096 2 --buffer y=f32:1, --save y=y.csv");
+    ran.fails(1, "`scale`")
+        .fails(1, &format!("line {line}"))
+        .fails(1, "thread (0, 0, 0)")
+        .fails(1, "0x1000");
     assert_eq!(desk.text("y.csv"), "old");
 }
 
 #[test]
 fn an_unmet_expectation_says_where_and_by_how_much() {
-    let (desk, line) = (Desk::new(), "run kernels.ptx scale --block 2 x=f32:1,2 2 --expect x=f32:2,4.000001");
-    desk.run(line).fails(1, "not as expected in 1 of 2 values\n  at [1]: 4.0 against 4.000001 (2 ulps)");
+    let (desk, line) =
+        (Desk::new(), "run kernels.ptx scale --block 2 x=f32:1,2 2 --expect x=f32:2,4.000001");
+    desk.run(line)
+        .fails(1, "not as expected in 1 of 2 values\n  at [1]: 4.0 against 4.000001 (2 ulps)");
     for tolerance in ["--ulps 2", "--abs 1e-6", "--rel 3e-7"] {
         desk.run(&format!("{line} {tolerance}")).ok();
     }

@@ -26,7 +26,9 @@ struct Ran {
 impl Desk {
     fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
-        for name in ["kernels.ptx", "reference.ptx", "table.csv", "big-endian.bin", "version-1.toml"] {
+        for name in
+            ["kernels.ptx", "reference.ptx", "table.csv", "big-endian.bin", "version-1.toml"]
+        {
             fs::copy(Path::new("tests/fixtures").join(name), desk.path(name)).unwrap();
         }
         desk
@@ -52,7 +54,10 @@ impl Desk {
     /// `softwarp` with the words of `line`, and a cache of its own.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_softwarp"));
-        command.args(line.split_whitespace()).current_dir(&self.0).env("SOFTWARP_CACHE", self.path("cache"));
+        command
+            .args(line.split_whitespace())
+            .current_dir(&self.0)
+            .env("SOFTWARP_CACHE", self.path("cache"));
         command
     }
 
@@ -64,7 +69,11 @@ impl Desk {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 

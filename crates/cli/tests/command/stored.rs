@@ -10,9 +10,10 @@ fn lost(old: &Value, new: Option<&Value>, place: &str) -> Option<String> {
         (Value::Object(old), Some(Value::Object(new))) => {
             old.iter().find_map(|(key, value)| lost(value, new.get(key), &format!("{place}.{key}")))
         }
-        (Value::Array(old), Some(Value::Array(new))) => {
-            old.iter().enumerate().find_map(|(index, value)| lost(value, new.get(index), &format!("{place}[{index}]")))
-        }
+        (Value::Array(old), Some(Value::Array(new))) => old
+            .iter()
+            .enumerate()
+            .find_map(|(index, value)| lost(value, new.get(index), &format!("{place}[{index}]"))),
         (_, Some(new)) if place.ends_with(".version") || place.ends_with(".kind") => {
             (old != new).then(|| place.to_owned())
         }

@@ -14,7 +14,11 @@ impl Desk {
     fn with_jit() -> Option<Self> {
         let desk = Self::new();
         let items = desk.run("doctor --json").json()["items"].take();
-        let found = items.as_array().unwrap().iter().any(|item| item["name"] == "LLVM" && item["found"] == true);
+        let found = items
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|item| item["name"] == "LLVM" && item["found"] == true);
         if !found {
             eprintln!("skipped: there is no LLVM");
         }
@@ -25,7 +29,12 @@ impl Desk {
     fn run_after(&self, setup: &str, line: &str) -> Ran {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{setup}; exec \"$0\" {line}"), env!("CARGO_BIN_EXE_softwarp")]);
-        shell.current_dir(&self.0).env("SOFTWARP_CACHE", self.path("cache")).output().unwrap().into()
+        shell
+            .current_dir(&self.0)
+            .env("SOFTWARP_CACHE", self.path("cache"))
+            .output()
+            .unwrap()
+            .into()
     }
 }
 
@@ -65,13 +74,18 @@ fn a_cache_that_cannot_be_written_costs_no_result() {
     // No file may grow, as on a full disk.
     assert_eq!(desk.run_after("trap '' XFSZ; ulimit -f 0", COMPILED).ok(), RESULT);
     assert_eq!(desk.run_after("chmod -R a-w cache", COMPILED).ok(), RESULT);
-    assert_eq!(desk.run_after("chmod -R u+w cache; export SOFTWARP_CACHE=$PWD/table.csv/cache", COMPILED).ok(), RESULT);
+    assert_eq!(
+        desk.run_after("chmod -R u+w cache; export SOFTWARP_CACHE=$PWD/table.csv/cache", COMPILED)
+            .ok(),
+        RESULT
+    );
 }
 
 #[test]
 fn many_processes_share_one_cache() {
     let Some(desk) = Desk::with_jit() else { return };
-    let start = |_| desk.command(COMPILED).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let start =
+        |_| desk.command(COMPILED).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     for child in Vec::from_iter((0..8).map(start)) {
         assert_eq!(Ran::from(child.wait_with_output().unwrap()).ok(), RESULT);
     }
@@ -80,9 +94,13 @@ fn many_processes_share_one_cache() {
 #[test]
 fn a_write_that_is_killed_or_fails_leaves_the_old_file() {
     let desk = Desk::new();
-    let line = "run kernels.ptx scale --block 1 x=f32:range:100000 2 --save x=x.npy --engine interp";
+    let line =
+        "run kernels.ptx scale --block 1 x=f32:range:100000 2 --save x=x.npy --engine interp";
     // The system kills a process whose file passes this size.
-    assert_eq!(desk.write("x.npy", "old").run_after("ulimit -c 0; ulimit -f 64", line).status, None);
+    assert_eq!(
+        desk.write("x.npy", "old").run_after("ulimit -c 0; ulimit -f 64", line).status,
+        None
+    );
     desk.run_after("trap '' XFSZ; ulimit -f 64", line).fails(1, "x.npy: ");
     assert_eq!(desk.text("x.npy"), "old");
 }
@@ -91,7 +109,8 @@ fn a_write_that_is_killed_or_fails_leaves_the_old_file() {
 fn four_gibibytes_of_address_space_are_enough_and_more_is_refused() {
     let (desk, limit) = (Desk::new(), "ulimit -v 4194304");
     desk.run_after(limit, "run version-1.toml").ok();
-    desk.run_after(limit, "run kernels.ptx scale --block 1 f32:zeros:2000000000 2").fails(1, "out of device memory");
+    desk.run_after(limit, "run kernels.ptx scale --block 1 f32:zeros:2000000000 2")
+        .fails(1, "out of device memory");
 }
 
 #[test]
@@ -106,10 +125,13 @@ fn many_threads_leave_address_space_for_the_compiler() {
 #[test]
 fn ptx_that_needs_more_memory_than_there_is_is_refused() {
     let desk = Desk::new();
-    let kernel = |body: String| format!(".version 8.0 .target sm_80\n.entry k() {{ .reg .f32 %x; {body} }}");
+    let kernel =
+        |body: String| format!(".version 8.0 .target sm_80\n.entry k() {{ .reg .f32 %x; {body} }}");
     desk.write("long.ptx", kernel(" ".repeat(60 << 20)))
         .write("rich.ptx", kernel("sin.approx.f32 %x, %x;".repeat(50_000)));
     let limit = "ulimit -v 600000";
-    desk.run_after(limit, "inspect long.ptx").fails(1, "long.ptx: loading the PTX needs about 900 MiB");
-    desk.run_after(limit, "run rich.ptx --block 1").fails(1, "rich.ptx:2:8: preparing this kernel needs about");
+    desk.run_after(limit, "inspect long.ptx")
+        .fails(1, "long.ptx: loading the PTX needs about 900 MiB");
+    desk.run_after(limit, "run rich.ptx --block 1")
+        .fails(1, "rich.ptx:2:8: preparing this kernel needs about");
 }

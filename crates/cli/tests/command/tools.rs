@@ -25,7 +25,8 @@ variables
 fn inspect_gives_json() {
     let listing = Desk::new().run("inspect --json kernels.ptx").json();
     let kernel = |name: &str| {
-        let is_it = |kernel: &&serde_json::Value| kernel["name"] == name || kernel["demangled"] == name;
+        let is_it =
+            |kernel: &&serde_json::Value| kernel["name"] == name || kernel["demangled"] == name;
         listing["kernels"].as_array().unwrap().iter().find(is_it).unwrap()
     };
     assert_eq!(
@@ -35,7 +36,10 @@ fn inspect_gives_json() {
     assert_eq!(kernel("reverse")["memory"]["dynamic_shared"], true);
     assert_eq!(kernel("add")["memory"]["const_bytes"], 16);
     assert_eq!(kernel("void store<short>(short*, short)")["parameters"][1]["size"], 2);
-    assert_eq!(listing["variables"][0], json!({"name": "offsets", "kind": "const", "type": "b8[16]", "size": 16}));
+    assert_eq!(
+        listing["variables"][0],
+        json!({"name": "offsets", "kind": "const", "type": "b8[16]", "size": 16})
+    );
 }
 
 #[test]
@@ -48,7 +52,10 @@ fn inspect_fails_on_what_is_invalid_or_cannot_run() {
     desk.run("inspect .").fails(1, ".: ");
 
     let newer = ".version 8.0\n.target sm_90a\n.entry fine() { ret; }\n.entry later() { wgmma.fence.sync.aligned; }";
-    let ran = desk.write("newer.ptx", newer).run("inspect newer.ptx").fails(1, "1 of 2 kernels cannot run");
+    let ran = desk
+        .write("newer.ptx", newer)
+        .run("inspect newer.ptx")
+        .fails(1, "1 of 2 kernels cannot run");
     assert!(ran.stdout.contains("cannot run: newer.ptx:4:"), "{}", ran.stdout);
     desk.run("run newer.ptx fine --block 1").ok();
     desk.run("run newer.ptx later --block 1").fails(1, "wgmma");
@@ -57,7 +64,8 @@ fn inspect_fails_on_what_is_invalid_or_cannot_run() {
 #[test]
 fn compare_reports_each_buffer() {
     let desk = Desk::new();
-    let report = desk.run("compare --against interp kernels.ptx scale --block 4 x=f32:random:2x2 3").ok();
+    let report =
+        desk.run("compare --against interp kernels.ptx scale --block 4 x=f32:random:2x2 3").ok();
     assert!(report.ends_with("\nx: f32[2x2], equal\n"), "{report}");
     assert_eq!(desk.run("compare --against interp version-1.toml --json").json()["agree"], true);
     assert!(!desk.path("ramp.png").exists());
@@ -91,16 +99,27 @@ fn softwarp_s_own_libcuda_is_never_taken_for_a_gpu() {
     let desk = Desk::new();
     let mut command = desk.command("exec --");
     command.env("CUDA_VISIBLE_DEVICES", "");
-    let ran = Ran::from(command.args([env!("CARGO_BIN_EXE_softwarp"), "compare", "version-1.toml"]).output().unwrap());
+    let ran = Ran::from(
+        command
+            .args([env!("CARGO_BIN_EXE_softwarp"), "compare", "version-1.toml"])
+            .output()
+            .unwrap(),
+    );
     let ran = ran.fails(1, "no usable NVIDIA GPU");
     // Where NVIDIA's driver is installed too, that is found next, and has no device to show.
-    assert!(ran.stderr.contains("softwarp's own") || ran.stderr.contains("cuInit"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("softwarp's own") || ran.stderr.contains("cuInit"),
+        "{}",
+        ran.stderr
+    );
 }
 
 #[test]
 fn doctor_gives_the_remedy_for_what_is_missing() {
     let desk = Desk::new();
-    let doctor = |name: &str, value: &str| Ran::from(desk.command("doctor").env(name, value).output().unwrap());
+    let doctor = |name: &str, value: &str| {
+        Ran::from(desk.command("doctor").env(name, value).output().unwrap())
+    };
     assert!(doctor("SOFTWARP_LLVM", "none").ok().contains("apt install libllvm15"));
     assert!(doctor("SOFTWARP_LLVM", "table.csv").ok().contains("failed to load"));
     assert!(doctor("CUDA_CACHE_DISABLE", "1").ok().contains("unset CUDA_CACHE_DISABLE"));

@@ -83,10 +83,15 @@ pub(crate) fn call_back(function: impl FnOnce()) {
 }
 
 /// Runs the body of an exported function, and returns its code.
-pub(crate) fn enter(call: &Call, arguments: &[(&str, &dyn Debug)], body: &dyn Fn() -> Status) -> u32 {
+pub(crate) fn enter(
+    call: &Call,
+    arguments: &[(&str, &dyn Debug)],
+    body: &dyn Fn() -> Status,
+) -> u32 {
     let outer = MANNERS.replace(call.manners);
     let outcome = catch_unwind(AssertUnwindSafe(|| admit(call).and_then(|()| body())));
-    let outcome = outcome.unwrap_or_else(|panic| Err(softwarp_runtime::Error::from_panic(&*panic).into()));
+    let outcome =
+        outcome.unwrap_or_else(|panic| Err(softwarp_runtime::Error::from_panic(&*panic).into()));
     MANNERS.set(outer);
     if output::is_tracing() {
         trace(call, arguments, outcome.as_ref().err());
@@ -120,7 +125,9 @@ fn trace(call: &Call, arguments: &[(&str, &dyn Debug)], failure: Option<&Failure
     };
     let arguments = arguments.iter().map(show).collect::<Vec<_>>().join(", ");
     let code = failure.map_or(0, |failure| failure.code);
-    let result = status::describe(code, call.manners.runtime_api).map(|code| code.name.to_string_lossy());
-    let cause = failure.and_then(Failure::cause).map(|cause| format!(": {cause}")).unwrap_or_default();
+    let result =
+        status::describe(code, call.manners.runtime_api).map(|code| code.name.to_string_lossy());
+    let cause =
+        failure.and_then(Failure::cause).map(|cause| format!(": {cause}")).unwrap_or_default();
     output::say(&format!("{}({arguments}) = {}{cause}", call.name, result.unwrap_or_default()));
 }

@@ -26,16 +26,18 @@ fn functions() -> impl Iterator<Item = (&'static str, &'static str, Vec<i32>)> {
 
 /// The address of an exported function that returns a status.
 pub fn address(name: &str) -> Option<usize> {
-    static ADDRESSES: LazyLock<HashMap<&str, usize>> =
-        LazyLock::new(|| crate::symbols().map(|&(name, address)| (name, address as usize)).collect());
+    static ADDRESSES: LazyLock<HashMap<&str, usize>> = LazyLock::new(|| {
+        crate::symbols().map(|&(name, address)| (name, address as usize)).collect()
+    });
     ADDRESSES.get(name).copied()
 }
 
 /// The exported name that a bare name means at a version.
 fn spell(name: &str, version: i32, per_thread: bool) -> Result<String, u32> {
     type Versions = HashMap<&'static str, (&'static str, Vec<i32>)>;
-    static VERSIONS: LazyLock<Versions> =
-        LazyLock::new(|| functions().map(|(name, suffix, versions)| (name, (suffix, versions))).collect());
+    static VERSIONS: LazyLock<Versions> = LazyLock::new(|| {
+        functions().map(|(name, suffix, versions)| (name, (suffix, versions))).collect()
+    });
     let (suffix, versions) = VERSIONS.get(name).ok_or(NO_SUCH_NAME)?;
     let name = match versions.iter().filter(|&&since| since <= version).count() {
         0 => return Err(VERSION_TOO_OLD),
@@ -46,7 +48,11 @@ fn spell(name: &str, version: i32, per_thread: bool) -> Result<String, u32> {
     Ok(if per_thread && address(&own).is_some() { own } else { name })
 }
 
-fn error_text(code: u32, out: Out<*const c_char>, pick: fn(&'static Description) -> *const c_char) -> Status {
+fn error_text(
+    code: u32,
+    out: Out<*const c_char>,
+    pick: fn(&'static Description) -> *const c_char,
+) -> Status {
     let description = status::describe(code, false);
     out.set(description.map_or(std::ptr::null(), pick))?;
     description.map(drop).ok_or(INVALID_VALUE)
@@ -73,11 +79,18 @@ api!(
 
     #[also(cudaGetDriverEntryPointByVersion)]
     #[per_thread(ptsz)]
-    fn cuGetProcAddress_v2(name: Text, function: Out<usize>, version: i32, flags: u64, outcome: Out<u32>) -> Status {
+    fn cuGetProcAddress_v2(
+        name: Text,
+        function: Out<usize>,
+        version: i32,
+        flags: u64,
+        outcome: Out<u32>,
+    ) -> Status {
         // A later CUDA may have given the name another signature.
         require(flags <= PER_THREAD_STREAM && version <= VERSION)?;
         let per_thread = flags == PER_THREAD_STREAM || (flags == 0 && manners().per_thread);
-        let found = spell(&name.string()?, version, per_thread).and_then(|name| address(&name).ok_or(NO_SUCH_NAME));
+        let found = spell(&name.string()?, version, per_thread)
+            .and_then(|name| address(&name).ok_or(NO_SUCH_NAME));
         outcome.offer(found.err().unwrap_or(FOUND));
         function.set(found.unwrap_or(0))
     }
@@ -88,7 +101,12 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cudaGetDriverEntryPoint(name: Text, function: Out<usize>, flags: u64, outcome: Out<u32>) -> Status {
+    fn cudaGetDriverEntryPoint(
+        name: Text,
+        function: Out<usize>,
+        flags: u64,
+        outcome: Out<u32>,
+    ) -> Status {
         cuGetProcAddress_v2(name, function, VERSION, flags, outcome)
     }
 

@@ -93,7 +93,8 @@ impl Out<Handle> {
         if room > MAX_ELEMENTS {
             return Err(INVALID_VALUE);
         }
-        (0..room).try_for_each(|index| self.at(index).set(items.get(index).copied().unwrap_or(0)))?;
+        (0..room)
+            .try_for_each(|index| self.at(index).set(items.get(index).copied().unwrap_or(0)))?;
         count.set(room.min(items.len()))
     }
 }
@@ -120,11 +121,19 @@ impl<T: Copy> In<T> {
 
     pub fn at(self, index: usize) -> Result<T> {
         // SAFETY: the caller gave this many elements. `T` is plain data, for which all bits are valid.
-        if self.is_null() { Err(INVALID_VALUE) } else { Ok(unsafe { self.0.add(index).read_unaligned() }) }
+        if self.is_null() {
+            Err(INVALID_VALUE)
+        } else {
+            Ok(unsafe { self.0.add(index).read_unaligned() })
+        }
     }
 
     pub fn to_vec(self, count: usize) -> Result<Vec<T>> {
-        if count > MAX_ELEMENTS { Err(INVALID_VALUE) } else { (0..count).map(|index| self.at(index)).collect() }
+        if count > MAX_ELEMENTS {
+            Err(INVALID_VALUE)
+        } else {
+            (0..count).map(|index| self.at(index)).collect()
+        }
     }
 
     pub fn cast<U>(self) -> In<U> {

@@ -128,9 +128,10 @@ impl From<Error> for Failure {
         use Cause::{Advice, Detail, Hint};
         let (Self { code, .. }, cause): (_, fn(_) -> _) = match &error {
             Error::Setting { .. } | Error::Watch(_) => (INVALID_VALUE, Advice),
-            Error::InvalidValue(_) | Error::OutOfRange { .. } | Error::Shape(_) | Error::Launch(_) => {
-                (INVALID_VALUE, Detail)
-            }
+            Error::InvalidValue(_)
+            | Error::OutOfRange { .. }
+            | Error::Shape(_)
+            | Error::Launch(_) => (INVALID_VALUE, Detail),
             Error::NotFound { .. } => (NOT_FOUND, Detail),
             Error::TooManyBlocks { .. } => (COOPERATIVE_LAUNCH_TOO_LARGE, Detail),
             Error::Ptx(error) => match error.kind() {
@@ -139,11 +140,15 @@ impl From<Error> for Failure {
                 ErrorKind::Unsupported => (NOT_SUPPORTED, Advice),
                 ErrorKind::Version => (UNSUPPORTED_PTX_VERSION, Hint),
             },
-            Error::Unsupported { .. } | Error::Texture(TextureError::Format(_)) => (NOT_SUPPORTED, Advice),
+            Error::Unsupported { .. } | Error::Texture(TextureError::Format(_)) => {
+                (NOT_SUPPORTED, Advice)
+            }
             Error::Texture(_) => (INVALID_VALUE, Detail),
             Error::Memory(MemoryError::Reserve) => (OUT_OF_MEMORY, Advice),
             Error::Memory(MemoryError::OutOfMemory { .. }) => (OUT_OF_MEMORY, Detail),
-            Error::Memory(MemoryError::AlreadyRegistered(_)) => (HOST_MEMORY_ALREADY_REGISTERED, Detail),
+            Error::Memory(MemoryError::AlreadyRegistered(_)) => {
+                (HOST_MEMORY_ALREADY_REGISTERED, Detail)
+            }
             Error::Memory(_) => (INVALID_VALUE, Detail),
             Error::Capture(error) => (of_capture(*error), Detail),
             Error::NotRecorded => (INVALID_HANDLE, Detail),
@@ -211,7 +216,8 @@ pub(crate) fn describe(code: u32, runtime_api: bool) -> Option<&'static Descript
             let mut words = line.split(' ');
             let code = words.next()?.parse().ok()?;
             let name = words.nth(runtime_api.into()).filter(|&name| name != "-")?;
-            let (name, meaning) = (CString::new(name).ok()?, CString::new(meaning(code, name)).ok()?);
+            let (name, meaning) =
+                (CString::new(name).ok()?, CString::new(meaning(code, name)).ok()?);
             Some(((code, runtime_api), Description { name, meaning }))
         };
         let lines = include_str!("../../tables/codes.txt").lines();
@@ -236,9 +242,13 @@ fn meaning(code: u32, name: &str) -> String {
     match (name.strip_prefix("CUDA_ERROR_"), name.strip_prefix("cudaError")) {
         (Some(words), _) if usual.is_empty() => words.replace('_', " ").to_lowercase(),
         (_, Some(words)) if usual.is_empty() => {
-            let starts_word =
-                |at: usize| words[..at].ends_with(char::is_lowercase) && words[at..].starts_with(char::is_uppercase);
-            let letters = words.char_indices().flat_map(|(at, letter)| [starts_word(at).then_some(' '), Some(letter)]);
+            let starts_word = |at: usize| {
+                words[..at].ends_with(char::is_lowercase)
+                    && words[at..].starts_with(char::is_uppercase)
+            };
+            let letters = words
+                .char_indices()
+                .flat_map(|(at, letter)| [starts_word(at).then_some(' '), Some(letter)]);
             letters.flatten().collect::<String>().to_lowercase()
         }
         _ => usual.to_owned(),
@@ -251,9 +261,16 @@ mod tests {
 
     #[test]
     fn each_api_has_its_own_words() {
-        let words = |code, api| describe(code, api).map(|it| (it.name.as_c_str(), it.meaning.as_c_str()));
-        assert_eq!(words(716, false), Some((c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address")));
-        assert_eq!(words(98, true), Some((c"cudaErrorInvalidDeviceFunction", c"invalid device function")));
+        let words =
+            |code, api| describe(code, api).map(|it| (it.name.as_c_str(), it.meaning.as_c_str()));
+        assert_eq!(
+            words(716, false),
+            Some((c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address"))
+        );
+        assert_eq!(
+            words(98, true),
+            Some((c"cudaErrorInvalidDeviceFunction", c"invalid device function"))
+        );
         assert_eq!(words(98, false), None);
     }
 }

@@ -35,20 +35,30 @@ impl Channels {
     /// The driver's format and count of channels.
     fn to_driver(self) -> Result<(u32, u32)> {
         let count = self.bits.iter().take_while(|&&bits| bits == self.bits[0]).count();
-        let plain =
-            FORMATS.iter().find(|format| (format.0, format.1) == (self.kind, self.bits[0])).map(|format| format.2);
-        let normalised = self.kind.checked_sub(FIRST_NORMALISED.0).filter(|&n| n < 12).map(|n| FIRST_NORMALISED.1 + n);
-        let format = plain.or(normalised).filter(|_| count != 3 && self.bits[count..].iter().all(|&bits| bits == 0));
+        let plain = FORMATS
+            .iter()
+            .find(|format| (format.0, format.1) == (self.kind, self.bits[0]))
+            .map(|format| format.2);
+        let normalised = self
+            .kind
+            .checked_sub(FIRST_NORMALISED.0)
+            .filter(|&n| n < 12)
+            .map(|n| FIRST_NORMALISED.1 + n);
+        let format = plain
+            .or(normalised)
+            .filter(|_| count != 3 && self.bits[count..].iter().all(|&bits| bits == 0));
         Ok((format.ok_or(INVALID_CHANNEL_DESCRIPTOR)?, count as u32))
     }
 
     fn from_driver(format: u32, count: u32) -> Self {
-        let (kind, bits) =
-            match (FORMATS.iter().find(|known| known.2 == format), format.checked_sub(FIRST_NORMALISED.1)) {
-                (Some(&(kind, bits, _)), _) => (kind, bits),
-                (_, Some(n)) => (FIRST_NORMALISED.0 + n, 8 << (n / 3 % 2)),
-                _ => return Self::default(),
-            };
+        let (kind, bits) = match (
+            FORMATS.iter().find(|known| known.2 == format),
+            format.checked_sub(FIRST_NORMALISED.1),
+        ) {
+            (Some(&(kind, bits, _)), _) => (kind, bits),
+            (_, Some(n)) => (FIRST_NORMALISED.0 + n, 8 << (n / 3 % 2)),
+            _ => return Self::default(),
+        };
         Self { bits: [0, 1, 2, 3].map(|channel| if channel < count { bits } else { 0 }), kind }
     }
 
@@ -73,7 +83,8 @@ pub(crate) struct Resource {
 impl Resource {
     fn to_driver(self) -> Result<ResourceDescription> {
         let Self { kind, target, width, height, pitch, .. } = self;
-        let (format, channels) = if kind < texture::OF_LINEAR { (0, 0) } else { self.channels.to_driver()? };
+        let (format, channels) =
+            if kind < texture::OF_LINEAR { (0, 0) } else { self.channels.to_driver()? };
         Ok(ResourceDescription {
             kind,
             target,
@@ -107,11 +118,14 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     fn to_driver(self, format: u32) -> Result<SamplerDescription> {
-        let Self { address, filter, border, anisotropy, mipmap_filter, level_bias, levels, .. } = self;
+        let Self { address, filter, border, anisotropy, mipmap_filter, level_bias, levels, .. } =
+            self;
         let integers = FORMATS.iter().find(|known| known.2 == format && known.0 != FLOAT);
         match integers {
             Some((_, 32, _)) if self.read_as_fraction != 0 => return Err(INVALID_NORM_SETTING),
-            Some(_) if self.read_as_fraction == 0 && filter != 0 => return Err(INVALID_FILTER_SETTING),
+            Some(_) if self.read_as_fraction == 0 && filter != 0 => {
+                return Err(INVALID_FILTER_SETTING);
+            }
             _ => {}
         }
         let flag = |on: bool, flag: u32| if on { flag } else { 0 };
@@ -135,7 +149,15 @@ impl Sampler {
 
     fn from_driver(sampler: SamplerDescription) -> Self {
         let SamplerDescription {
-            address, filter, flags, anisotropy, mipmap_filter, level_bias, levels, border, ..
+            address,
+            filter,
+            flags,
+            anisotropy,
+            mipmap_filter,
+            level_bias,
+            levels,
+            border,
+            ..
         } = sampler;
         let has = |flag| u32::from(flags & flag != 0);
         Self {
@@ -169,11 +191,22 @@ api!(
         })
     }
 
-    fn cudaMallocArray(array: Out<Handle>, channels: In<Channels>, width: u64, height: u64, flags: u32) -> Status {
+    fn cudaMallocArray(
+        array: Out<Handle>,
+        channels: In<Channels>,
+        width: u64,
+        height: u64,
+        flags: u32,
+    ) -> Status {
         cudaMalloc3DArray(array, channels, Extent([width, height, 0]), flags)
     }
 
-    fn cudaMalloc3DArray(array: Out<Handle>, channels: In<Channels>, size: Extent, flags: u32) -> Status {
+    fn cudaMalloc3DArray(
+        array: Out<Handle>,
+        channels: In<Channels>,
+        size: Extent,
+        flags: u32,
+    ) -> Status {
         array::create(array, channels.get()?.array(size, flags)?)
     }
 
@@ -195,7 +228,12 @@ api!(
         if mipmap == 0 { Ok(()) } else { array::cuMipmappedArrayDestroy(mipmap) }
     }
 
-    fn cudaArrayGetInfo(channels: Out<Channels>, size: Out<Extent>, flags: Out<u32>, array: Handle) -> Status {
+    fn cudaArrayGetInfo(
+        channels: Out<Channels>,
+        size: Out<Extent>,
+        flags: Out<u32>,
+        array: Handle,
+    ) -> Status {
         let descriptor = ARRAYS.get(array)?.descriptor;
         channels.offer(Channels::from_driver(descriptor.format, descriptor.channels));
         size.offer(Extent(descriptor.size));
@@ -208,12 +246,21 @@ api!(
         cudaArrayGetInfo(channels, Out::NULL, Out::NULL, array)
     }
 
-    fn cudaDeviceGetTexture1DLinearMaxWidth(width: Out<u64>, channels: In<Channels>, device: i32) -> Status {
+    fn cudaDeviceGetTexture1DLinearMaxWidth(
+        width: Out<u64>,
+        channels: In<Channels>,
+        device: i32,
+    ) -> Status {
         let (format, count) = channels.get()?.to_driver()?;
         device::cuDeviceGetTexture1DLinearMaxWidth(width, format, count, device)
     }
 
-    fn cudaCreateTextureObject(out: Out<u64>, resource: In<Resource>, sampler: In<Sampler>, view: In<View>) -> Status {
+    fn cudaCreateTextureObject(
+        out: Out<u64>,
+        resource: In<Resource>,
+        sampler: In<Sampler>,
+        view: In<View>,
+    ) -> Status {
         let resource = resource.get()?.to_driver()?;
         let format = match resource.kind {
             // A view may show the texels in any format.
@@ -233,7 +280,14 @@ api!(
     fn cudaGetTextureObjectResourceDesc(out: Out<Resource>, handle: u64) -> Status {
         let ResourceDescription { kind, target, format, channels, width, height, pitch, .. } =
             texture::object(handle)?.resource;
-        out.set(Resource { kind, target, channels: Channels::from_driver(format, channels), width, height, pitch })
+        out.set(Resource {
+            kind,
+            target,
+            channels: Channels::from_driver(format, channels),
+            width,
+            height,
+            pitch,
+        })
     }
 
     fn cudaGetTextureObjectTextureDesc(out: Out<Sampler>, handle: u64) -> Status {

@@ -56,18 +56,21 @@ pub(crate) struct PeerVolume {
 
 /// The kinds of memory that a direction goes to and from.
 fn kinds(direction: u32) -> Result<(u32, u32)> {
-    let kinds = [(HOST, HOST), (DEVICE, HOST), (HOST, DEVICE), (DEVICE, DEVICE), (UNIFIED, UNIFIED)];
+    let kinds =
+        [(HOST, HOST), (DEVICE, HOST), (HOST, DEVICE), (DEVICE, DEVICE), (UNIFIED, UNIFIED)];
     kinds.get(direction as usize).copied().ok_or(INVALID_DIRECTION)
 }
 
 /// The kind of the source, in a direction that must lead to the device.
 fn source(direction: u32) -> Result<u32> {
-    kinds(direction).and_then(|(to, from)| if to == HOST { Err(INVALID_DIRECTION) } else { Ok(from) })
+    kinds(direction)
+        .and_then(|(to, from)| if to == HOST { Err(INVALID_DIRECTION) } else { Ok(from) })
 }
 
 /// The kind of the destination, in a direction that must lead from the device.
 fn destination(direction: u32) -> Result<u32> {
-    kinds(direction).and_then(|(to, from)| if from == HOST { Err(INVALID_DIRECTION) } else { Ok(to) })
+    kinds(direction)
+        .and_then(|(to, from)| if from == HOST { Err(INVALID_DIRECTION) } else { Ok(to) })
 }
 
 pub(super) fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3d> {
@@ -77,14 +80,27 @@ pub(super) fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3
 
 fn in_symbol(symbol: u64, offset: u64, size: u64) -> Result<(u32, u64)> {
     let (address, room) = register::variable(symbol)?;
-    require(offset.checked_add(size).is_some_and(|end| end <= room)).map(|()| (DEVICE, address + offset))
+    require(offset.checked_add(size).is_some_and(|end| end <= room))
+        .map(|()| (DEVICE, address + offset))
 }
 
-pub(super) fn to_symbol(symbol: u64, from: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
+pub(super) fn to_symbol(
+    symbol: u64,
+    from: u64,
+    size: u64,
+    offset: u64,
+    direction: u32,
+) -> Result<Copy3d> {
     Ok(Copy3d::row(in_symbol(symbol, offset, size)?, (source(direction)?, from), size))
 }
 
-pub(super) fn from_symbol(to: u64, symbol: u64, size: u64, offset: u64, direction: u32) -> Result<Copy3d> {
+pub(super) fn from_symbol(
+    to: u64,
+    symbol: u64,
+    size: u64,
+    offset: u64,
+    direction: u32,
+) -> Result<Copy3d> {
     Ok(Copy3d::row((destination(direction)?, to), in_symbol(symbol, offset, size)?, size))
 }
 
@@ -105,21 +121,42 @@ fn flat(
     direction: u32,
 ) -> Result<Copy3d> {
     let (to_kind, from_kind) = kinds(direction)?;
-    let (to, from) = (rows(to_kind, to, to_pitch, width, height)?, rows(from_kind, from, from_pitch, width, height)?);
+    let (to, from) = (
+        rows(to_kind, to, to_pitch, width, height)?,
+        rows(from_kind, from, from_pitch, width, height)?,
+    );
     Ok(Copy3d::flat(to, from, width, height))
 }
 
-fn to_array(to: End, from: u64, pitch: u64, width: u64, height: u64, direction: u32) -> Result<Copy3d> {
+fn to_array(
+    to: End,
+    from: u64,
+    pitch: u64,
+    width: u64,
+    height: u64,
+    direction: u32,
+) -> Result<Copy3d> {
     Ok(Copy3d::flat(to, rows(source(direction)?, from, pitch, width, height)?, width, height))
 }
 
-fn from_array(to: u64, pitch: u64, from: End, width: u64, height: u64, direction: u32) -> Result<Copy3d> {
+fn from_array(
+    to: u64,
+    pitch: u64,
+    from: End,
+    width: u64,
+    height: u64,
+    direction: u32,
+) -> Result<Copy3d> {
     Ok(Copy3d::flat(rows(destination(direction)?, to, pitch, width, height)?, from, width, height))
 }
 
 /// A run of bytes in an array, which goes on from row to row.
 fn run(array: Handle, x: u64, y: u64, size: u64) -> Result<(u32, u64)> {
-    copy::in_array(array, ARRAYS.get(array)?.layout.pitch().saturating_mul(y).saturating_add(x), size)
+    copy::in_array(
+        array,
+        ARRAYS.get(array)?.layout.pitch().saturating_mul(y).saturating_add(x),
+        size,
+    )
 }
 
 impl Side {
@@ -150,7 +187,8 @@ impl Volume {
         let direction = (0..BY_ADDRESS)
             .find(|&direction| kinds(direction).ok() == Some((to.kind, from.kind)))
             .unwrap_or(BY_ADDRESS);
-        let mut volume = Self { from: Side::of(from)?, to: Side::of(to)?, size: Extent(size), direction };
+        let mut volume =
+            Self { from: Side::of(from)?, to: Side::of(to)?, size: Extent(size), direction };
         volume.size.0[0] /= volume.unit()?;
         Ok(volume)
     }
@@ -169,7 +207,8 @@ impl Volume {
 impl PeerVolume {
     fn to_driver(self) -> Result<Copy3d> {
         device::check(self.to_device).and(device::check(self.from_device))?;
-        Volume { from: self.from, to: self.to, size: self.size, direction: DEVICE_TO_DEVICE }.to_driver()
+        Volume { from: self.from, to: self.to, size: self.size, direction: DEVICE_TO_DEVICE }
+            .to_driver()
     }
 }
 
@@ -189,7 +228,13 @@ api!(
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpyToSymbol(symbol: u64, from: u64, size: u64, offset: u64, direction: u32) -> Status {
+    fn cudaMemcpyToSymbol(
+        symbol: u64,
+        from: u64,
+        size: u64,
+        offset: u64,
+        direction: u32,
+    ) -> Status {
         to_symbol(symbol, from, size, offset, direction)?.now()
     }
 
@@ -206,7 +251,13 @@ api!(
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpyFromSymbol(to: u64, symbol: u64, size: u64, offset: u64, direction: u32) -> Status {
+    fn cudaMemcpyFromSymbol(
+        to: u64,
+        symbol: u64,
+        size: u64,
+        offset: u64,
+        direction: u32,
+    ) -> Status {
         from_symbol(to, symbol, size, offset, direction)?.now()
     }
 
@@ -320,11 +371,24 @@ api!(
         direction: u32,
     ) -> Status {
         source(direction).and(destination(direction))?;
-        Copy3d::flat(End::array(to_array, to_x, to_y), End::array(from_array, from_x, from_y), width, height).now()
+        Copy3d::flat(
+            End::array(to_array, to_x, to_y),
+            End::array(from_array, from_x, from_y),
+            width,
+            height,
+        )
+        .now()
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpyToArray(array: Handle, x: u64, y: u64, from: u64, size: u64, direction: u32) -> Status {
+    fn cudaMemcpyToArray(
+        array: Handle,
+        x: u64,
+        y: u64,
+        from: u64,
+        size: u64,
+        direction: u32,
+    ) -> Status {
         Copy3d::row(run(array, x, y, size)?, (source(direction)?, from), size).now()
     }
 
@@ -342,7 +406,14 @@ api!(
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpyFromArray(to: u64, array: Handle, x: u64, y: u64, size: u64, direction: u32) -> Status {
+    fn cudaMemcpyFromArray(
+        to: u64,
+        array: Handle,
+        x: u64,
+        y: u64,
+        size: u64,
+        direction: u32,
+    ) -> Status {
         Copy3d::row((destination(direction)?, to), run(array, x, y, size)?, size).now()
     }
 
@@ -371,7 +442,8 @@ api!(
         direction: u32,
     ) -> Status {
         source(direction).and(destination(direction))?;
-        Copy3d::row(run(to_array, to_x, to_y, size)?, run(from_array, from_x, from_y, size)?, size).now()
+        Copy3d::row(run(to_array, to_x, to_y, size)?, run(from_array, from_x, from_y, size)?, size)
+            .now()
     }
 
     #[per_thread(ptds)]
@@ -385,10 +457,20 @@ api!(
     }
 
     fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, size: u64) -> Status {
-        copy::between(&row(to, from, size, DEVICE_TO_DEVICE)?, [primary::hold(to_device)?, primary::hold(from_device)?])
+        copy::between(
+            &row(to, from, size, DEVICE_TO_DEVICE)?,
+            [primary::hold(to_device)?, primary::hold(from_device)?],
+        )
     }
 
-    fn cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, size: u64, stream: Handle) -> Status {
+    fn cudaMemcpyPeerAsync(
+        to: u64,
+        to_device: i32,
+        from: u64,
+        from_device: i32,
+        size: u64,
+        stream: Handle,
+    ) -> Status {
         device::check(to_device).and(device::check(from_device))?;
         cudaMemcpyAsync(to, from, size, DEVICE_TO_DEVICE, stream)
     }
@@ -396,7 +478,10 @@ api!(
     #[per_thread(ptds)]
     fn cudaMemcpy3DPeer(volume: In<PeerVolume>) -> Status {
         let volume = volume.get()?;
-        copy::between(&volume.to_driver()?, [primary::hold(volume.to_device)?, primary::hold(volume.from_device)?])
+        copy::between(
+            &volume.to_driver()?,
+            [primary::hold(volume.to_device)?, primary::hold(volume.from_device)?],
+        )
     }
 
     #[per_thread(ptsz)]
@@ -414,8 +499,11 @@ api!(
     fn cudaMemset3DAsync(to: Pitched, value: u32, size: Extent, stream: Handle) -> Status {
         let [width, height, depth] = if size.0.contains(&0) { [0; 3] } else { size.0 };
         require(depth <= 1 || height <= to.height)?;
-        let slices =
-            (0..depth).map(|z| to.address.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.height)));
-        { slices }.try_for_each(|slice| fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream))
+        let slices = (0..depth).map(|z| {
+            to.address.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.height))
+        });
+        { slices }.try_for_each(|slice| {
+            fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream)
+        })
     }
 );

@@ -19,7 +19,9 @@ pub(crate) struct PointerAttributes {
 /// The current device. Asking makes no context.
 fn current() -> Result<i32> {
     match context::current_handle() {
-        Some(handle) => primary::device_of(handle).map_or_else(|| Ok(context::current_unchecked()?.device), Ok),
+        Some(handle) => {
+            primary::device_of(handle).map_or_else(|| Ok(context::current_unchecked()?.device), Ok)
+        }
         None => Ok(0),
     }
 }
@@ -37,7 +39,11 @@ api!(
     fn cudaInitDevice(device: i32, device_flags: u32, flags: u32) -> Status {
         require(flags <= 1)?;
         primary::hold(device)?;
-        if flags == 1 { primary::cuDevicePrimaryCtxSetFlags_v2(device, device_flags) } else { Ok(()) }
+        if flags == 1 {
+            primary::cuDevicePrimaryCtxSetFlags_v2(device, device_flags)
+        } else {
+            Ok(())
+        }
     }
 
     fn cudaSetDeviceFlags(flags: u32) -> Status {
@@ -48,7 +54,10 @@ api!(
     fn cudaSetValidDevices(devices: In<i32>, count: i32) -> Status {
         let devices = devices.to_vec(usize::try_from(count).map_err(|_| INVALID_VALUE)?)?;
         devices.iter().try_for_each(|&device| device::check(device))?;
-        devices.first().filter(|_| context::current_handle().is_none()).map_or(Ok(()), |&first| cudaSetDevice(first))
+        devices
+            .first()
+            .filter(|_| context::current_handle().is_none())
+            .map_or(Ok(()), |&first| cudaSetDevice(first))
     }
 
     fn cudaChooseDevice(device: Out<i32>, wanted: In<u8>) -> Status {

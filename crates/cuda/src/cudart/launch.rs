@@ -30,7 +30,12 @@ thread_local! {
 }
 
 fn shape(grid: Dim3, block: Dim3, shared: u64, cooperative: bool) -> rt::Shape {
-    rt::Shape { grid: grid.0, block: block.0, shared: shared.try_into().unwrap_or(u32::MAX), cooperative }
+    rt::Shape {
+        grid: grid.0,
+        block: block.0,
+        shared: shared.try_into().unwrap_or(u32::MAX),
+        cooperative,
+    }
 }
 
 /// `cudaFuncAttributes`.
@@ -49,9 +54,18 @@ api!(
         Ok(())
     }
 
-    fn __cudaPopCallConfiguration(grid: Out<Dim3>, block: Out<Dim3>, shared: Out<u64>, stream: Out<Handle>) -> Status {
-        let chevrons = PENDING.with(|pending| pending.borrow_mut().pop()).ok_or(MISSING_CONFIGURATION)?;
-        grid.set(chevrons.0).and(block.set(chevrons.1)).and(shared.set(chevrons.2)).and(stream.set(chevrons.3))
+    fn __cudaPopCallConfiguration(
+        grid: Out<Dim3>,
+        block: Out<Dim3>,
+        shared: Out<u64>,
+        stream: Out<Handle>,
+    ) -> Status {
+        let chevrons =
+            PENDING.with(|pending| pending.borrow_mut().pop()).ok_or(MISSING_CONFIGURATION)?;
+        grid.set(chevrons.0)
+            .and(block.set(chevrons.1))
+            .and(shared.set(chevrons.2))
+            .and(stream.set(chevrons.3))
     }
 
     #[also(__cudaLaunchKernel)]
@@ -85,7 +99,9 @@ api!(
         for (size, which) in attributes.sizes.iter_mut().zip(1..) {
             *size = function.attribute(which)? as u64;
         }
-        for (value, which) in attributes.others.iter_mut().zip([0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14]) {
+        for (value, which) in
+            attributes.others.iter_mut().zip([0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14])
+        {
             *value = function.attribute(which)?;
         }
         out.set(attributes)

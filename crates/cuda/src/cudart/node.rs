@@ -19,7 +19,11 @@ api!(
         node::set_copy(node, describe(volume)?)
     }
 
-    fn cudaGraphExecMemcpyNodeSetParams(executable: Handle, node: Handle, volume: In<Volume>) -> Status {
+    fn cudaGraphExecMemcpyNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        volume: In<Volume>,
+    ) -> Status {
         node::set_copy_in(executable, node, describe(volume)?)
     }
 
@@ -36,7 +40,13 @@ api!(
         node::add_copy(out, graph, after, count, row(to, from, size, direction)?)
     }
 
-    fn cudaGraphMemcpyNodeSetParams1D(node: Handle, to: u64, from: u64, size: u64, direction: u32) -> Status {
+    fn cudaGraphMemcpyNodeSetParams1D(
+        node: Handle,
+        to: u64,
+        from: u64,
+        size: u64,
+        direction: u32,
+    ) -> Status {
         node::set_copy(node, row(to, from, size, direction)?)
     }
 

@@ -10,8 +10,11 @@ use crate::driver::context;
 use crate::driver::library::{KERNELS, LIBRARIES, Library};
 use crate::process;
 
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { functions: BTreeMap::new(), variables: BTreeMap::new(), managed: Vec::new() });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    functions: BTreeMap::new(),
+    variables: BTreeMap::new(),
+    managed: Vec::new(),
+});
 
 struct Registry {
     /// The library and the kernel of each host function.
@@ -29,15 +32,23 @@ pub(crate) fn kernel_of(host_function: u64) -> Option<Handle> {
 /// The host function that launches `function`, which is called `name`.
 pub(crate) fn host_function(name: &str, function: Handle) -> Option<u64> {
     let (context, functions) = (context::current().ok()?, lock(&REGISTRY).functions.clone());
-    let launches =
-        |kernel| KERNELS.get(kernel).is_ok_and(|it| it.is_called(name) && it.function(&context).ok() == Some(function));
+    let launches = |kernel| {
+        KERNELS
+            .get(kernel)
+            .is_ok_and(|it| it.is_called(name) && it.function(&context).ok() == Some(function))
+    };
     functions.into_iter().find(|&(_, (_, kernel))| launches(kernel)).map(|(host, _)| host)
 }
 
 /// The address and size in the current context of the variable that a host address stands for.
 pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
     let (library, name) = lock(&REGISTRY).variables.get(&symbol).cloned().ok_or(INVALID_SYMBOL)?;
-    LIBRARIES.get(library)?.module(&*context::current()?)?.inner.variable(&name).map_err(|_| INVALID_SYMBOL)
+    LIBRARIES
+        .get(library)?
+        .module(&*context::current()?)?
+        .inner
+        .variable(&name)
+        .map_err(|_| INVALID_SYMBOL)
 }
 
 /// Runs a call that has no way to fail. What it leaves undone shows as an error when the kernel or variable is used.
@@ -69,7 +80,12 @@ extern "C" fn __cudaUnregisterFatBinary(library: Handle) {
 
 // Here and below, the arguments after the name say nothing that the PTX does not.
 #[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterFunction(library: Handle, host_function: u64, _symbol: Text, name: Text) {
+extern "C" fn __cudaRegisterFunction(
+    library: Handle,
+    host_function: u64,
+    _symbol: Text,
+    name: Text,
+) {
     note(|| {
         let kernel = LIBRARIES.get(library)?.kernel(&name.string()?);
         // Several files may hold one instance of a template, and any of them will do.
@@ -81,13 +97,21 @@ extern "C" fn __cudaRegisterFunction(library: Handle, host_function: u64, _symbo
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterVar(library: Handle, host_variable: u64, _symbol: Text, name: Text) {
     note(|| {
-        lock(&REGISTRY).variables.entry(host_variable).or_insert((library, name.string()?.into_owned()));
+        lock(&REGISTRY)
+            .variables
+            .entry(host_variable)
+            .or_insert((library, name.string()?.into_owned()));
         Ok(())
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterManagedVar(library: Handle, pointer: Out<u64>, _symbol: Text, name: Text) {
+extern "C" fn __cudaRegisterManagedVar(
+    library: Handle,
+    pointer: Out<u64>,
+    _symbol: Text,
+    name: Text,
+) {
     note(|| {
         lock(&REGISTRY).managed.push((library, name.string()?.into_owned(), pointer));
         Ok(())

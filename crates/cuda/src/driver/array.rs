@@ -66,14 +66,21 @@ impl Array {
         if descriptor.flags & !KNOWN_FLAGS != 0 {
             return Err(NOT_SUPPORTED);
         }
-        let [width, height, depth] = descriptor.size.map(|size| u32::try_from(size).unwrap_or(u32::MAX));
+        let [width, height, depth] =
+            descriptor.size.map(|size| u32::try_from(size).unwrap_or(u32::MAX));
         let format = Format::from_driver(descriptor.format, descriptor.channels)?;
         let (layered, cube) = (descriptor.flags & LAYERED != 0, descriptor.flags & CUBE != 0);
         let mut layout = ArrayLayout { format, width, height, depth, layered, cube, levels };
         layout.levels = levels.clamp(1, layout.most_levels());
         layout.validate()?;
         let address = context.alloc(layout.bytes(), rt::MemoryKind::Array)?;
-        Ok(Self { address, layout, descriptor, is_level: false, storage: Arc::new(Storage { address, context }) })
+        Ok(Self {
+            address,
+            layout,
+            descriptor,
+            is_level: false,
+            storage: Arc::new(Storage { address, context }),
+        })
     }
 
     pub fn rows_and_slices(&self) -> [u64; 2] {
@@ -86,9 +93,17 @@ impl Array {
 
     fn level(&self, level: u32) -> Option<Self> {
         let (offset, layout) = self.layout.level(level)?;
-        let descriptor =
-            Descriptor { size: [layout.width, layout.height, layout.depth].map(u64::from), ..self.descriptor };
-        Some(Self { address: self.address + offset, layout, descriptor, is_level: true, storage: self.storage.clone() })
+        let descriptor = Descriptor {
+            size: [layout.width, layout.height, layout.depth].map(u64::from),
+            ..self.descriptor
+        };
+        Some(Self {
+            address: self.address + offset,
+            layout,
+            descriptor,
+            is_level: true,
+            storage: self.storage.clone(),
+        })
     }
 }
 
@@ -99,7 +114,8 @@ pub(crate) fn create(array: Out<Handle>, descriptor: Descriptor) -> Status {
 pub(crate) fn create_mipmap(mipmap: Out<Handle>, descriptor: Descriptor, levels: u32) -> Status {
     mipmap.make(|| {
         let whole = Array::new(descriptor, levels)?;
-        let levels = (0..).map_while(|level| whole.level(level)).map(|level| ARRAYS.add(level)).collect();
+        let levels =
+            (0..).map_while(|level| whole.level(level)).map(|level| ARRAYS.add(level)).collect();
         Ok(MIPMAPS.add(Mipmap { whole, levels }))
     })
 }
@@ -120,7 +136,8 @@ api!(
     }
 
     fn cuArrayGetDescriptor_v2(descriptor: Out<FlatDescriptor>, array: Handle) -> Status {
-        let Descriptor { size: [width, height, _], format, channels, .. } = ARRAYS.get(array)?.descriptor;
+        let Descriptor { size: [width, height, _], format, channels, .. } =
+            ARRAYS.get(array)?.descriptor;
         descriptor.set(FlatDescriptor { width, height, format, channels })
     }
 
@@ -132,7 +149,11 @@ api!(
         if ARRAYS.get(array)?.is_level { Ok(()) } else { ARRAYS.remove(array).map(drop) }
     }
 
-    fn cuMipmappedArrayCreate(mipmap: Out<Handle>, descriptor: In<Descriptor>, levels: u32) -> Status {
+    fn cuMipmappedArrayCreate(
+        mipmap: Out<Handle>,
+        descriptor: In<Descriptor>,
+        levels: u32,
+    ) -> Status {
         create_mipmap(mipmap, descriptor.get()?, levels)
     }
 

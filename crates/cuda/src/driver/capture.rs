@@ -46,16 +46,25 @@ pub(crate) fn forbid() -> Status {
 pub(crate) fn forget_ended() {
     let mut active = lock(&ACTIVE);
     let ended = active.values().filter(|active| active.capture.has_ended());
-    let graphs: Vec<_> = ended.filter(|active| active.owns_graph).map(|active| active.graph).collect();
+    let graphs: Vec<_> =
+        ended.filter(|active| active.owns_graph).map(|active| active.graph).collect();
     active.retain(|_, active| !active.capture.has_ended());
     drop(active);
     GRAPHS.forget(graphs);
 }
 
-fn begin(stream: Handle, graph: &Graph, owns_graph: bool, after: Vec<rt::NodeId>, mode: u32) -> Status {
+fn begin(
+    stream: Handle,
+    graph: &Graph,
+    owns_graph: bool,
+    after: Vec<rt::NodeId>,
+    mode: u32,
+) -> Status {
     require(mode <= RELAXED)?;
-    let capture = stream::find(stream)?.inner.begin_capture(graph.shared.clone(), after, mode != RELAXED)?;
-    let active = Active { capture, graph: graph.handle, owns_graph, mode, thread: thread::current().id() };
+    let capture =
+        stream::find(stream)?.inner.begin_capture(graph.shared.clone(), after, mode != RELAXED)?;
+    let active =
+        Active { capture, graph: graph.handle, owns_graph, mode, thread: thread::current().id() };
     lock(&ACTIVE).insert(active.capture.id(), active);
     Ok(())
 }
@@ -150,7 +159,8 @@ api!(
         count.offer(position.after.len());
         if !after.is_null() {
             let mut lent = lock(&stream.lent);
-            *lent = (target.handles_of(position.after.iter().copied()), vec![0; position.after.len()]);
+            *lent =
+                (target.handles_of(position.after.iter().copied()), vec![0; position.after.len()]);
             after.offer(lent.0.as_ptr());
             data.offer(lent.1.as_ptr());
         }
@@ -158,7 +168,12 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cuStreamUpdateCaptureDependencies(stream: Handle, after: In<Handle>, count: usize, flags: u32) -> Status {
+    fn cuStreamUpdateCaptureDependencies(
+        stream: Handle,
+        after: In<Handle>,
+        count: usize,
+        flags: u32,
+    ) -> Status {
         require(flags <= 1)?;
         let stream = stream::find(stream)?;
         let graph = target(&stream.inner.capture().ok_or(ILLEGAL_STATE)?)?;

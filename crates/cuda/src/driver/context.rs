@@ -52,7 +52,11 @@ impl Context {
             inner,
             thread_streams: Mutex::default(),
             peers: Mutex::default(),
-            preferences: Mutex::new(Preferences { flags, limits: [2, 2048, 64, 0], ..Preferences::default() }),
+            preferences: Mutex::new(Preferences {
+                flags,
+                limits: [2, 2048, 64, 0],
+                ..Preferences::default()
+            }),
         });
         CONTEXTS.put(handle, context.clone());
         Ok(context)
@@ -83,7 +87,9 @@ pub(crate) fn check_flags(flags: u32) -> Result<u32> {
 }
 
 pub(crate) fn find(handle: Handle) -> Result<Arc<Context>> {
-    CONTEXTS.get(handle).map_err(|missing| if handle::was_issued(handle) { CONTEXT_IS_DESTROYED } else { missing })
+    CONTEXTS
+        .get(handle)
+        .map_err(|missing| if handle::was_issued(handle) { CONTEXT_IS_DESTROYED } else { missing })
 }
 
 pub(crate) fn current_handle() -> Option<Handle> {
@@ -105,7 +111,9 @@ pub(crate) fn current_unchecked() -> Result<Arc<Context>> {
             Some(device) if manners().runtime_api => primary::hold(device),
             _ => Err(CONTEXT_IS_DESTROYED),
         }),
-        None if manners().runtime_api => primary::hold(0).inspect(|context| set_current(context.handle)),
+        None if manners().runtime_api => {
+            primary::hold(0).inspect(|context| set_current(context.handle))
+        }
         None => Err(INVALID_CONTEXT),
     }
 }
@@ -152,15 +160,31 @@ api!(
     #[also(cuCtxCreate)]
     fn cuCtxCreate_v2(context: Out<Handle>, flags: u32, device: i32) -> Status {
         device::check(device)?;
-        context.make(|| Ok(Context::create(handle::fresh(), device, check_flags(flags)?)?.handle))?;
+        context
+            .make(|| Ok(Context::create(handle::fresh(), device, check_flags(flags)?)?.handle))?;
         cuCtxPushCurrent_v2(context.get()?)
     }
 
-    fn cuCtxCreate_v3(context: Out<Handle>, _affinities: u64, count: i32, flags: u32, device: i32) -> Status {
-        if count != 0 { Err(UNSUPPORTED_EXEC_AFFINITY) } else { cuCtxCreate_v2(context, flags, device) }
+    fn cuCtxCreate_v3(
+        context: Out<Handle>,
+        _affinities: u64,
+        count: i32,
+        flags: u32,
+        device: i32,
+    ) -> Status {
+        if count != 0 {
+            Err(UNSUPPORTED_EXEC_AFFINITY)
+        } else {
+            cuCtxCreate_v2(context, flags, device)
+        }
     }
 
-    fn cuCtxCreate_v4(context: Out<Handle>, parameters: In<CreateParameters>, flags: u32, device: i32) -> Status {
+    fn cuCtxCreate_v4(
+        context: Out<Handle>,
+        parameters: In<CreateParameters>,
+        flags: u32,
+        device: i32,
+    ) -> Status {
         match parameters.get() {
             Ok(parameters) if parameters.graphics != 0 => Err(NOT_SUPPORTED),
             Ok(parameters) => cuCtxCreate_v3(context, 0, parameters.affinity_count, flags, device),
@@ -270,7 +294,12 @@ api!(
             STACK_LIMIT => context.inner.set_limit(rt::Limit::Stack, value)?,
             PRINTF_LIMIT => context.inner.set_limit(rt::Limit::Printf, value)?,
             HEAP_LIMIT => context.inner.set_limit(rt::Limit::Heap, value)?,
-            _ => *lock(&context.preferences).limits.get_mut(limit as usize - 3).ok_or(no_such_limit(limit))? = value,
+            _ => {
+                *lock(&context.preferences)
+                    .limits
+                    .get_mut(limit as usize - 3)
+                    .ok_or(no_such_limit(limit))? = value
+            }
         }
         Ok(())
     }
@@ -282,7 +311,10 @@ api!(
             STACK_LIMIT => context.inner.limit(rt::Limit::Stack),
             PRINTF_LIMIT => context.inner.limit(rt::Limit::Printf),
             HEAP_LIMIT => context.inner.limit(rt::Limit::Heap),
-            _ => *lock(&context.preferences).limits.get(limit as usize - 3).ok_or(no_such_limit(limit))?,
+            _ => *lock(&context.preferences)
+                .limits
+                .get(limit as usize - 3)
+                .ok_or(no_such_limit(limit))?,
         })
     }
 
@@ -320,7 +352,13 @@ api!(
     }
 
     // No line of the cache persists, and no profiler of NVIDIA's is attached, so a GPU too would do nothing.
-    #[also(cudaCtxResetPersistingL2Cache, cuProfilerStart, cuProfilerStop, cudaProfilerStart, cudaProfilerStop)]
+    #[also(
+        cudaCtxResetPersistingL2Cache,
+        cuProfilerStart,
+        cuProfilerStop,
+        cudaProfilerStart,
+        cudaProfilerStop
+    )]
     fn cuCtxResetPersistingL2Cache() -> Status {
         current().map(drop)
     }

@@ -71,7 +71,9 @@ impl End {
     }
 
     fn place(&self, extent: Extent) -> Result<Place> {
-        let fits = |start: u64, size: u64, room: u64| start.checked_add(size).is_some_and(|end| end <= room);
+        let fits = |start: u64, size: u64, room: u64| {
+            start.checked_add(size).is_some_and(|end| end <= room)
+        };
         let (start, pitch, height) = match self.kind {
             ARRAY => {
                 let array = ARRAYS.get(self.array)?;
@@ -82,8 +84,12 @@ impl End {
             }
             HOST | DEVICE | UNIFIED => {
                 // A single row needs no pitch, and a single slice no height.
-                require((extent.height == 1 && self.y == 0) || fits(self.x, extent.width, self.pitch))?;
-                require((extent.depth == 1 && self.z == 0) || fits(self.y, extent.height, self.height))?;
+                require(
+                    (extent.height == 1 && self.y == 0) || fits(self.x, extent.width, self.pitch),
+                )?;
+                require(
+                    (extent.depth == 1 && self.z == 0) || fits(self.y, extent.height, self.height),
+                )?;
                 (if self.kind == HOST { self.host } else { self.device }, self.pitch, self.height)
             }
             _ => return Err(INVALID_VALUE),
@@ -122,7 +128,8 @@ impl Copy3d {
     pub fn transfer(&self) -> Result<Transfer> {
         let [width, height, depth] = self.size;
         let extent = Extent { width, height, depth };
-        let place = |end: &End| if extent.is_empty() { Ok(Place::device(0)) } else { end.place(extent) };
+        let place =
+            |end: &End| if extent.is_empty() { Ok(Place::device(0)) } else { end.place(extent) };
         // SAFETY: the API has the program keep its own memory valid until the copy has run.
         Ok(unsafe { Transfer::new(runtime()?, place(&self.to)?, place(&self.from)?, extent) }?)
     }
@@ -212,7 +219,13 @@ api!(
     }
 
     #[per_thread(ptds)]
-    fn cuMemcpyPeer(to: u64, to_context: Handle, from: u64, from_context: Handle, size: u64) -> Status {
+    fn cuMemcpyPeer(
+        to: u64,
+        to_context: Handle,
+        from: u64,
+        from_context: Handle,
+        size: u64,
+    ) -> Status {
         let contexts = [context::find(to_context)?, context::find(from_context)?];
         between(&Copy3d::row((DEVICE, to), (DEVICE, from), size), contexts)
     }
@@ -246,7 +259,13 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cuMemcpyHtoAAsync_v2(to: Handle, offset: u64, from: u64, size: u64, stream: Handle) -> Status {
+    fn cuMemcpyHtoAAsync_v2(
+        to: Handle,
+        offset: u64,
+        from: u64,
+        size: u64,
+        stream: Handle,
+    ) -> Status {
         Copy3d::row(in_array(to, offset, size)?, (HOST, from), size).submit(stream)
     }
 
@@ -256,12 +275,24 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cuMemcpyAtoHAsync_v2(to: u64, from: Handle, offset: u64, size: u64, stream: Handle) -> Status {
+    fn cuMemcpyAtoHAsync_v2(
+        to: u64,
+        from: Handle,
+        offset: u64,
+        size: u64,
+        stream: Handle,
+    ) -> Status {
         Copy3d::row((HOST, to), in_array(from, offset, size)?, size).submit(stream)
     }
 
     #[per_thread(ptds)]
-    fn cuMemcpyAtoA_v2(to: Handle, to_offset: u64, from: Handle, from_offset: u64, size: u64) -> Status {
+    fn cuMemcpyAtoA_v2(
+        to: Handle,
+        to_offset: u64,
+        from: Handle,
+        from_offset: u64,
+        size: u64,
+    ) -> Status {
         Copy3d::row(in_array(to, to_offset, size)?, in_array(from, from_offset, size)?, size).now()
     }
 
@@ -306,7 +337,8 @@ api!(
         _attribute_count: usize,
         stream: Handle,
     ) -> Status {
-        let copies = to.to_vec(count)?.into_iter().zip(from.to_vec(count)?).zip(sizes.to_vec(count)?);
+        let copies =
+            to.to_vec(count)?.into_iter().zip(from.to_vec(count)?).zip(sizes.to_vec(count)?);
         { copies }.try_for_each(|((to, from), size)| cuMemcpyAsync(to, from, size, stream))
     }
 );

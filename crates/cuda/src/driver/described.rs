@@ -58,7 +58,12 @@ pub(crate) struct AllocationNode {
 impl KernelNode {
     fn op_in(self, context: Handle) -> Result<Op> {
         let kernel = &function::resolve(self.function, || context::named(context))?.kernel;
-        let shape = rt::Shape { grid: self.grid, block: self.block, shared: self.shared, cooperative: false };
+        let shape = rt::Shape {
+            grid: self.grid,
+            block: self.block,
+            shared: self.shared,
+            cooperative: false,
+        };
         Ok(Op::Launch(rt::Launch::new(kernel, shape, self.arguments.pack(kernel.entry())?)?))
     }
 
@@ -68,15 +73,23 @@ impl KernelNode {
 
     /// What a node launches. The arguments are lent until the node is next asked, or destroyed.
     pub(super) fn of(node: Handle) -> Result<Self> {
-        let (Op::Launch(launch), node) = (op_of(node)?, NODES.get(node)?) else { return Err(INVALID_VALUE) };
+        let (Op::Launch(launch), node) = (op_of(node)?, NODES.get(node)?) else {
+            return Err(INVALID_VALUE);
+        };
         let mut lent = lock(&node.lent);
         let (bytes, addresses) = &mut *lent;
         launch.arguments().clone_into(bytes);
         let parameters = launch.kernel().entry().parameters.iter();
-        *addresses = parameters.map(|parameter| bytes.as_ptr() as u64 + u64::from(parameter.offset)).collect();
-        let function = FUNCTIONS.select(|function| function.kernel.is(launch.kernel())).pop().unwrap_or(0);
+        *addresses = parameters
+            .map(|parameter| bytes.as_ptr() as u64 + u64::from(parameter.offset))
+            .collect();
+        let function =
+            FUNCTIONS.select(|function| function.kernel.is(launch.kernel())).pop().unwrap_or(0);
         let name = &launch.kernel().entry().name;
-        let host = manners().runtime_api.then(|| crate::cudart::register::host_function(name, function)).flatten();
+        let host = manners()
+            .runtime_api
+            .then(|| crate::cudart::register::host_function(name, function))
+            .flatten();
         let rt::Shape { grid, block, shared, .. } = launch.shape();
         let arguments = Arguments::each(In::lend(addresses).cast());
         Ok(Self { function: host.unwrap_or(function), grid, block, shared, arguments })
@@ -98,7 +111,8 @@ impl LibraryKernelNode {
 
 impl FillNode {
     pub(super) fn of(node: Handle) -> Result<Self> {
-        let Op::Fill(rt::Fill { address, pitch, value, element, width, height }) = op_of(node)? else {
+        let Op::Fill(rt::Fill { address, pitch, value, element, width, height }) = op_of(node)?
+        else {
             return Err(INVALID_VALUE);
         };
         Ok(Self { address, pitch, value, element, width, height })
@@ -152,7 +166,9 @@ pub(super) fn any(parameters: Out<u64>) -> Result<Op> {
         7 => record(union.get()?),
         10 => allocation(union.cast()),
         11 => pool::free_for_graph(union.get()?),
-        8 | 9 | 12 | 13 => Err(NOT_SUPPORTED.advise("semaphore, batch and conditional nodes are not supported")),
+        8 | 9 | 12 | 13 => {
+            Err(NOT_SUPPORTED.advise("semaphore, batch and conditional nodes are not supported"))
+        }
         _ => Err(INVALID_VALUE),
     }
 }

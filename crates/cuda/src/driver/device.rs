@@ -25,7 +25,11 @@ fn are_peers(device: i32, other: i32) -> Result<bool> {
 pub(crate) fn set_peer(device: i32, enabled: bool) -> Status {
     let context = context::current()?;
     if !are_peers(context.device, device)? {
-        return Err(if crate::abi::call::manners().runtime_api { INVALID_DEVICE } else { PEER_ACCESS_UNSUPPORTED });
+        return Err(if crate::abi::call::manners().runtime_api {
+            INVALID_DEVICE
+        } else {
+            PEER_ACCESS_UNSUPPORTED
+        });
     }
     let mut peers = lock(&context.peers);
     match enabled {
@@ -73,10 +77,17 @@ api!(
 
     fn cuDeviceGetProperties(properties: Out<i32>, device: i32) -> Status {
         // `CUdevprop` is the first fourteen attributes, in order.
-        properties.set_all(&(1..=14).map(|which| attribute::get(which, device)).collect::<Result<Vec<_>>>()?)
+        properties.set_all(
+            &(1..=14).map(|which| attribute::get(which, device)).collect::<Result<Vec<_>>>()?,
+        )
     }
 
-    fn cuDeviceGetTexture1DLinearMaxWidth(width: Out<u64>, format: u32, channels: u32, device: i32) -> Status {
+    fn cuDeviceGetTexture1DLinearMaxWidth(
+        width: Out<u64>,
+        format: u32,
+        channels: u32,
+        device: i32,
+    ) -> Status {
         check(device)?;
         rt::texture::Format::from_driver(format, channels)?;
         width.set(rt::texture::MAX_LINEAR_WIDTH)
@@ -96,9 +107,15 @@ api!(
     #[also(cudaDeviceGetByPCIBusId)]
     fn cuDeviceGetByPCIBusId(device: Out<i32>, id: Text) -> Status {
         let id = id.string()?;
-        let bus = id.rsplit(':').nth(1).and_then(|bus| i32::from_str_radix(bus, 16).ok()).ok_or(INVALID_VALUE)?;
+        let bus = id
+            .rsplit(':')
+            .nth(1)
+            .and_then(|bus| i32::from_str_radix(bus, 16).ok())
+            .ok_or(INVALID_VALUE)?;
         let mut ordinals = 0..driver()?.devices.len() as i32;
-        let found = ordinals.find(|&ordinal| attribute::get(attribute::PCI_BUS, ordinal).is_ok_and(|own| own == bus));
+        let found = ordinals.find(|&ordinal| {
+            attribute::get(attribute::PCI_BUS, ordinal).is_ok_and(|own| own == bus)
+        });
         device.set(found.ok_or(INVALID_DEVICE)?)
     }
 

@@ -69,7 +69,8 @@ api!(
             return Err(INVALID_HANDLE);
         }
         let (start, end) = start.inner.time()?.zip(end.inner.time()?).ok_or(NOT_READY)?;
-        let seconds = end.duration_since(start).as_secs_f64() - start.duration_since(end).as_secs_f64();
+        let seconds =
+            end.duration_since(start).as_secs_f64() - start.duration_since(end).as_secs_f64();
         milliseconds.set((seconds * 1e3) as f32)
     }
 );

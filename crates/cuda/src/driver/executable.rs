@@ -35,7 +35,11 @@ pub(crate) struct Update {
 }
 
 /// Changes a node for later launches.
-pub(crate) fn change(executable: Handle, node: Handle, edit: impl FnOnce(&mut rt::Node) -> Status) -> Status {
+pub(crate) fn change(
+    executable: Handle,
+    node: Handle,
+    edit: impl FnOnce(&mut rt::Node) -> Status,
+) -> Status {
     let (executable, node) = (EXECUTABLES.get(executable)?, NODES.get(node)?);
     require(node.graph == executable.source)?;
     edit(Arc::make_mut(&mut lock(&executable.inner)).node_mut(node.id)?)
@@ -77,10 +81,18 @@ api!(
 
     #[also(cudaGraphInstantiateWithParams)]
     #[per_thread(ptsz)]
-    fn cuGraphInstantiateWithParams(executable: Out<Handle>, graph: Handle, parameters: Out<Instantiation>) -> Status {
+    fn cuGraphInstantiateWithParams(
+        executable: Out<Handle>,
+        graph: Handle,
+        parameters: Out<Instantiation>,
+    ) -> Status {
         let asked = parameters.get()?;
         let outcome = cuGraphInstantiateWithFlags(executable, graph, asked.flags);
-        parameters.set(Instantiation { error_node: 0, result: outcome.is_err().into(), ..asked })?;
+        parameters.set(Instantiation {
+            error_node: 0,
+            result: outcome.is_err().into(),
+            ..asked
+        })?;
         outcome
     }
 
@@ -110,7 +122,12 @@ api!(
         stream::find(stream).map(drop)
     }
 
-    fn cuGraphExecUpdate(executable: Handle, graph: Handle, error_node: Out<Handle>, result: Out<u32>) -> Status {
+    fn cuGraphExecUpdate(
+        executable: Handle,
+        graph: Handle,
+        error_node: Out<Handle>,
+        result: Out<u32>,
+    ) -> Status {
         let update = update(executable, graph)?;
         error_node.offer(update.error_node);
         result.offer(update.result);

@@ -3,14 +3,23 @@
 use super::stream;
 use crate::abi::prelude::*;
 
-fn fill(address: u64, pitch: u64, value: u32, element: u32, [width, height]: [u64; 2], stream: Handle) -> Status {
+fn fill(
+    address: u64,
+    pitch: u64,
+    value: u32,
+    element: u32,
+    [width, height]: [u64; 2],
+    stream: Handle,
+) -> Status {
     stream::submit(stream, rt::Op::Fill(rt::Fill { address, pitch, value, element, width, height }))
 }
 
 /// A fill of device memory may return before it is done, but the host looks at its own memory straight away.
 fn finish_if_visible(address: u64) -> Status {
     match runtime()?.memory().find(address) {
-        Some(allocation) if allocation.purpose != rt::MemoryKind::Device => stream::cuStreamSynchronize(0),
+        Some(allocation) if allocation.purpose != rt::MemoryKind::Device => {
+            stream::cuStreamSynchronize(0)
+        }
         _ => Ok(()),
     }
 }
@@ -38,7 +47,14 @@ api!(
 
     #[also(cudaMemset2DAsync)]
     #[per_thread(ptsz)]
-    fn cuMemsetD2D8Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Handle) -> Status {
+    fn cuMemsetD2D8Async(
+        address: u64,
+        pitch: u64,
+        value: u32,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Status {
         fill(address, pitch, value, 1, [width, height], stream)
     }
 
@@ -59,7 +75,14 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cuMemsetD2D16Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Handle) -> Status {
+    fn cuMemsetD2D16Async(
+        address: u64,
+        pitch: u64,
+        value: u32,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Status {
         fill(address, pitch, value, 2, [width, height], stream)
     }
 
@@ -80,7 +103,14 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cuMemsetD2D32Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Handle) -> Status {
+    fn cuMemsetD2D32Async(
+        address: u64,
+        pitch: u64,
+        value: u32,
+        width: u64,
+        height: u64,
+        stream: Handle,
+    ) -> Status {
         fill(address, pitch, value, 4, [width, height], stream)
     }
 );

@@ -58,7 +58,9 @@ impl Function {
     pub fn set_attribute(&self, which: u32, value: i32) -> Status {
         match which {
             MAX_DYNAMIC_SHARED if value >= 0 => self.kernel.set_max_dynamic_shared(value as u32)?,
-            CARVEOUT if (-1..=100).contains(&value) => self.carveout.store(value, Ordering::Relaxed),
+            CARVEOUT if (-1..=100).contains(&value) => {
+                self.carveout.store(value, Ordering::Relaxed)
+            }
             11..=15 if value == 0 => {}
             11..=15 => return Err(NOT_SUPPORTED.advise("clusters are not supported")),
             _ => return Err(INVALID_VALUE),
@@ -68,12 +70,16 @@ impl Function {
 
     fn resident_blocks(&self, threads: i32, shared: u64) -> Result<i32> {
         require(threads > 0)?;
-        Ok(self.kernel.resident_blocks(threads as u32, shared.try_into().unwrap_or(u32::MAX))? as i32)
+        Ok(self.kernel.resident_blocks(threads as u32, shared.try_into().unwrap_or(u32::MAX))?
+            as i32)
     }
 }
 
 /// The function that a handle means: its own, or that in `context` of a kernel or of a registered host function.
-pub(crate) fn resolve(handle: Handle, context: impl FnOnce() -> Result<Arc<Context>>) -> Result<Arc<Function>> {
+pub(crate) fn resolve(
+    handle: Handle,
+    context: impl FnOnce() -> Result<Arc<Context>>,
+) -> Result<Arc<Function>> {
     FUNCTIONS.get(handle).or_else(|_| {
         let kernel = KERNELS.get(crate::cudart::register::kernel_of(handle).unwrap_or(handle))?;
         FUNCTIONS.get(kernel.function(&*context()?)?)
@@ -121,7 +127,12 @@ api!(
     }
 
     #[also(cudaFuncGetParamInfo)]
-    fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<u64>, size: Out<u64>) -> Status {
+    fn cuFuncGetParamInfo(
+        function: Handle,
+        index: usize,
+        offset: Out<u64>,
+        size: Out<u64>,
+    ) -> Status {
         describe_parameter(find(function)?.kernel.entry(), index, offset, size)
     }
 
@@ -159,11 +170,14 @@ api!(
     ) -> Status {
         let function = find(function)?;
         require(limit >= 0)?;
-        let most = (function.kernel.max_threads() as i32).min(if limit == 0 { i32::MAX } else { limit });
+        let most =
+            (function.kernel.max_threads() as i32).min(if limit == 0 { i32::MAX } else { limit });
         let (mut best_blocks, mut best_threads) = (0, 0);
         for threads in (1..=(most + 31) / 32).rev().map(|warps| most.min(32 * warps)) {
-            let blocks =
-                function.resident_blocks(threads, shared_for.map_or(shared, |shared_for| shared_for(threads)))?;
+            let blocks = function.resident_blocks(
+                threads,
+                shared_for.map_or(shared, |shared_for| shared_for(threads)),
+            )?;
             if blocks * threads > best_blocks * best_threads {
                 (best_blocks, best_threads) = (blocks, threads);
             }
@@ -180,7 +194,8 @@ api!(
     ) -> Status {
         let function = find(function)?;
         require((1..=function.resident_blocks(threads, 0)?).contains(&blocks))?;
-        let share = (rt::limits::MAX_SHARED / blocks as u32).saturating_sub(function.kernel.needs()?.shared_bytes);
+        let share = (rt::limits::MAX_SHARED / blocks as u32)
+            .saturating_sub(function.kernel.needs()?.shared_bytes);
         shared.set(share.min(function.kernel.max_dynamic_shared()?).into())
     }
 );

@@ -32,11 +32,18 @@ pub(crate) struct Node {
 
 impl Graph {
     pub fn add(shared: SharedGraph, original: Handle) -> Handle {
-        GRAPHS.add_with(|handle| Self { handle, shared, original, nodes: Mutex::default(), children: Mutex::default() })
+        GRAPHS.add_with(|handle| Self {
+            handle,
+            shared,
+            original,
+            nodes: Mutex::default(),
+            children: Mutex::default(),
+        })
     }
 
     pub fn handle_of(&self, id: NodeId) -> Handle {
-        let node = || Node { graph: self.handle, id, lent: Mutex::default(), copy: Mutex::default() };
+        let node =
+            || Node { graph: self.handle, id, lent: Mutex::default(), copy: Mutex::default() };
         *lock(&self.nodes).entry(id).or_insert_with(|| NODES.add(node()))
     }
 
@@ -46,7 +53,9 @@ impl Graph {
 
     /// The nodes in a caller's array, which must all be of this graph.
     pub fn ids_of(&self, nodes: In<Handle>, count: usize) -> Result<Vec<NodeId>> {
-        let id = |handle| NODES.get(handle).and_then(|node| require(node.graph == self.handle).map(|()| node.id));
+        let id = |handle| {
+            NODES.get(handle).and_then(|node| require(node.graph == self.handle).map(|()| node.id))
+        };
         nodes.to_vec(count)?.into_iter().map(id).collect()
     }
 
@@ -54,7 +63,12 @@ impl Graph {
         *lock(&self.children).entry(child.identity()).or_insert_with(|| Self::add(child.clone(), 0))
     }
 
-    fn list(&self, out: Out<Handle>, count: Out<usize>, ids: impl FnOnce(&rt::Graph) -> Result<Vec<NodeId>>) -> Status {
+    fn list(
+        &self,
+        out: Out<Handle>,
+        count: Out<usize>,
+        ids: impl FnOnce(&rt::Graph) -> Result<Vec<NodeId>>,
+    ) -> Status {
         let ids = ids(&self.shared.lock())?;
         out.list(count, &self.handles_of(ids))
     }
@@ -131,7 +145,12 @@ api!(
         GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().filter_map(root).collect()))
     }
 
-    fn cuGraphGetEdges(graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) -> Status {
+    fn cuGraphGetEdges(
+        graph: Handle,
+        from: Out<Handle>,
+        to: Out<Handle>,
+        count: Out<usize>,
+    ) -> Status {
         require(from.is_null() == to.is_null())?;
         let (graph, room) = (GRAPHS.get(graph)?, count.get()?);
         graph.list(from, count, |graph| Ok(graph.edges().map(|edge| edge.0).collect()))?;
@@ -157,32 +176,60 @@ api!(
     }
 
     #[also(cudaGraphNodeGetDependencies)]
-    fn cuGraphNodeGetDependencies_v2(node: Handle, nodes: Out<Handle>, data: Out<u64>, count: Out<usize>) -> Status {
+    fn cuGraphNodeGetDependencies_v2(
+        node: Handle,
+        nodes: Out<Handle>,
+        data: Out<u64>,
+        count: Out<usize>,
+    ) -> Status {
         cuGraphNodeGetDependencies(node, nodes, count)?;
         plain_edges(data, count)
     }
 
     fn cuGraphNodeGetDependentNodes(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         let (graph, id) = locate(node)?;
-        graph.list(nodes, count, |graph| Ok(graph.edges().filter(|edge| edge.0 == id).map(|edge| edge.1).collect()))
+        graph.list(nodes, count, |graph| {
+            Ok(graph.edges().filter(|edge| edge.0 == id).map(|edge| edge.1).collect())
+        })
     }
 
     #[also(cudaGraphNodeGetDependentNodes)]
-    fn cuGraphNodeGetDependentNodes_v2(node: Handle, nodes: Out<Handle>, data: Out<u64>, count: Out<usize>) -> Status {
+    fn cuGraphNodeGetDependentNodes_v2(
+        node: Handle,
+        nodes: Out<Handle>,
+        data: Out<u64>,
+        count: Out<usize>,
+    ) -> Status {
         cuGraphNodeGetDependentNodes(node, nodes, count)?;
         plain_edges(data, count)
     }
 
-    fn cuGraphAddDependencies(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Status {
+    fn cuGraphAddDependencies(
+        graph: Handle,
+        from: In<Handle>,
+        to: In<Handle>,
+        count: usize,
+    ) -> Status {
         edit_edges(graph, from, to, count, rt::Graph::connect)
     }
 
     #[also(cudaGraphAddDependencies)]
-    fn cuGraphAddDependencies_v2(graph: Handle, from: In<Handle>, to: In<Handle>, _data: u64, count: usize) -> Status {
+    fn cuGraphAddDependencies_v2(
+        graph: Handle,
+        from: In<Handle>,
+        to: In<Handle>,
+        _data: u64,
+        count: usize,
+    ) -> Status {
         cuGraphAddDependencies(graph, from, to, count)
     }
 
-    fn cuGraphRemoveDependencies(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Status {
+    fn cuGraphRemoveDependencies(
+        graph: Handle,
+        from: In<Handle>,
+        to: In<Handle>,
+        count: usize,
+    ) -> Status {
         edit_edges(graph, from, to, count, rt::Graph::disconnect)
     }
 

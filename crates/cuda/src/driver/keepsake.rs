@@ -36,8 +36,13 @@ api!(
         count: u32,
         flags: u32,
     ) -> Status {
-        let destroy = destroy.filter(|_| count != 0 && flags == NO_DESTRUCTOR_SYNC).ok_or(INVALID_VALUE)?;
-        object.make(|| Ok(HELD.add_with(|handle| Mutex::new((Arc::new(UserObject { handle, data, destroy }), count)))))
+        let destroy =
+            destroy.filter(|_| count != 0 && flags == NO_DESTRUCTOR_SYNC).ok_or(INVALID_VALUE)?;
+        object.make(|| {
+            Ok(HELD.add_with(|handle| {
+                Mutex::new((Arc::new(UserObject { handle, data, destroy }), count))
+            }))
+        })
     }
 
     #[also(cudaUserObjectRetain)]
@@ -64,7 +69,11 @@ api!(
         if flags == MOVE {
             cuUserObjectRelease(object, count)?;
         }
-        graph.shared.lock().keepsakes.extend(std::iter::repeat_n(kept as rt::Keepsake, count as usize));
+        graph
+            .shared
+            .lock()
+            .keepsakes
+            .extend(std::iter::repeat_n(kept as rt::Keepsake, count as usize));
         Ok(())
     }
 
@@ -77,7 +86,8 @@ api!(
         let mut locked = graph.shared.lock();
         require(locked.keepsakes.iter().filter(|kept| is_it(kept)).count() >= count as usize)?;
         // The destructor is the program's, so it runs outside the lock.
-        let released: Vec<_> = locked.keepsakes.extract_if(.., |kept| is_it(kept)).take(count as usize).collect();
+        let released: Vec<_> =
+            locked.keepsakes.extract_if(.., |kept| is_it(kept)).take(count as usize).collect();
         drop(locked);
         drop(released);
         Ok(())

@@ -51,7 +51,8 @@ impl Arguments {
         }
         if size > entry.parameter_bytes as usize {
             let (name, wanted) = (&entry.name, entry.parameter_bytes);
-            return Err(LAUNCH_OUT_OF_RESOURCES.hint(format!("`{name}` takes {wanted} bytes of arguments, not {size}")));
+            return Err(LAUNCH_OUT_OF_RESOURCES
+                .hint(format!("`{name}` takes {wanted} bytes of arguments, not {size}")));
         }
         require(size != 0 || entry.parameter_bytes == 0)?;
         Ok(fit(buffer.bytes(size)?, entry))
@@ -84,7 +85,12 @@ pub(crate) fn launch_with(
     Ok(())
 }
 
-pub(crate) fn launch(function: Handle, shape: rt::Shape, stream: Handle, arguments: Arguments) -> Status {
+pub(crate) fn launch(
+    function: Handle,
+    shape: rt::Shape,
+    stream: Handle,
+    arguments: Arguments,
+) -> Status {
     launch_with(function, shape, stream, |function| arguments.pack(function.kernel.entry()))
 }
 
@@ -129,7 +135,12 @@ api!(
         extra: In<u64>,
     ) -> Status {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        launch(function, rt::Shape { grid, block, shared, cooperative: false }, stream, Arguments { each, extra })
+        launch(
+            function,
+            rt::Shape { grid, block, shared, cooperative: false },
+            stream,
+            Arguments { each, extra },
+        )
     }
 
     #[per_thread(ptsz)]
@@ -146,7 +157,12 @@ api!(
         each: In<In<u8>>,
     ) -> Status {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        launch(function, rt::Shape { grid, block, shared, cooperative: true }, stream, Arguments::each(each))
+        launch(
+            function,
+            rt::Shape { grid, block, shared, cooperative: true },
+            stream,
+            Arguments::each(each),
+        )
     }
 
     #[per_thread(ptsz)]
@@ -159,7 +175,8 @@ api!(
         let Configuration { grid, block, shared, shared_high, stream, attributes, attribute_count } =
             configuration.get()?;
         require(shared_high == 0 || !manners().runtime_api)?;
-        let (mut shape, mut events) = (rt::Shape { grid, block, shared, cooperative: false }, Vec::new());
+        let (mut shape, mut events) =
+            (rt::Shape { grid, block, shared, cooperative: false }, Vec::new());
         for Attribute { id, value, .. } in attributes.to_vec(attribute_count as usize)? {
             match id {
                 COOPERATIVE => shape.cooperative = value[0] != 0,
@@ -168,7 +185,9 @@ api!(
                 }
                 // Events that may fire before the kernel ends, and so may also fire when it does.
                 7 | 12 => events.push(u64::from(value[0]) | u64::from(value[1]) << 32),
-                13 if value[0] != 0 => return Err(NOT_SUPPORTED.advise("graphs cannot be updated from the device")),
+                13 if value[0] != 0 => {
+                    return Err(NOT_SUPPORTED.advise("graphs cannot be updated from the device"));
+                }
                 // Hints about caches, priorities and overlap.
                 0..=16 => {}
                 _ => return Err(INVALID_VALUE),
@@ -179,7 +198,11 @@ api!(
     }
 
     #[per_thread(ptsz)]
-    fn cudaLaunchKernelExC(configuration: In<Configuration>, function: Handle, each: In<In<u8>>) -> Status {
+    fn cudaLaunchKernelExC(
+        configuration: In<Configuration>,
+        function: Handle,
+        each: In<In<u8>>,
+    ) -> Status {
         cuLaunchKernelEx(configuration, function, each, In::NULL)
     }
 );

@@ -70,8 +70,11 @@ impl Library {
 
     /// A handle for a kernel's name, which is not looked up until the kernel is used.
     pub fn kernel(&self, name: &str) -> Handle {
-        let make =
-            || Kernel { library: self.handle, name: CString::new(name).unwrap_or_default(), last: Mutex::default() };
+        let make = || Kernel {
+            library: self.handle,
+            name: CString::new(name).unwrap_or_default(),
+            last: Mutex::default(),
+        };
         *lock(&self.kernels).entry(name.to_owned()).or_insert_with(|| KERNELS.add(make()))
     }
 }
@@ -107,7 +110,9 @@ fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
 }
 
 pub(crate) fn forget_context(context: &Context) {
-    for library in LIBRARIES.select(|_| true).into_iter().filter_map(|handle| LIBRARIES.get(handle).ok()) {
+    for library in
+        LIBRARIES.select(|_| true).into_iter().filter_map(|handle| LIBRARIES.get(handle).ok())
+    {
         lock(&library.modules).remove(&context.id());
     }
 }
@@ -115,13 +120,27 @@ pub(crate) fn forget_context(context: &Context) {
 // The last three arguments of a load are the library's own options, which are all hints.
 api!(
     #[also(cudaLibraryLoadData)]
-    fn cuLibraryLoadData(library: Out<Handle>, code: In<u8>, keys: In<u32>, values: Out<u64>, count: u32) -> Status {
-        Log::from_options(count, keys, values)?.report(library.make(|| Library::load(image::in_memory(code))))
+    fn cuLibraryLoadData(
+        library: Out<Handle>,
+        code: In<u8>,
+        keys: In<u32>,
+        values: Out<u64>,
+        count: u32,
+    ) -> Status {
+        Log::from_options(count, keys, values)?
+            .report(library.make(|| Library::load(image::in_memory(code))))
     }
 
     #[also(cudaLibraryLoadFromFile)]
-    fn cuLibraryLoadFromFile(library: Out<Handle>, path: Text, keys: In<u32>, values: Out<u64>, count: u32) -> Status {
-        Log::from_options(count, keys, values)?.report(library.make(|| Library::load(image::in_file(path))))
+    fn cuLibraryLoadFromFile(
+        library: Out<Handle>,
+        path: Text,
+        keys: In<u32>,
+        values: Out<u64>,
+        count: u32,
+    ) -> Status {
+        Log::from_options(count, keys, values)?
+            .report(library.make(|| Library::load(image::in_file(path))))
     }
 
     #[also(cudaLibraryUnload)]
@@ -152,8 +171,17 @@ api!(
     }
 
     #[also(cuLibraryGetManaged, cudaLibraryGetGlobal, cudaLibraryGetManaged)]
-    fn cuLibraryGetGlobal(address: Out<u64>, size: Out<u64>, library: Handle, name: Text) -> Status {
-        LIBRARIES.get(library)?.module(&*context::current()?)?.variable(address, size, &name.string()?)
+    fn cuLibraryGetGlobal(
+        address: Out<u64>,
+        size: Out<u64>,
+        library: Handle,
+        name: Text,
+    ) -> Status {
+        LIBRARIES.get(library)?.module(&*context::current()?)?.variable(
+            address,
+            size,
+            &name.string()?,
+        )
     }
 
     fn cuKernelGetFunction(function: Out<Handle>, kernel: Handle) -> Status {
@@ -168,10 +196,16 @@ api!(
         name.set(KERNELS.get(kernel)?.name.as_ptr())
     }
 
-    fn cuKernelGetParamInfo(kernel: Handle, index: usize, offset: Out<u64>, size: Out<u64>) -> Status {
+    fn cuKernelGetParamInfo(
+        kernel: Handle,
+        index: usize,
+        offset: Out<u64>,
+        size: Out<u64>,
+    ) -> Status {
         let kernel = KERNELS.get(kernel)?;
         let image = LIBRARIES.get(kernel.library)?.image()?;
-        let entry = &image.kernels()[image.find_kernel(&kernel.name.to_string_lossy()).ok_or(NOT_FOUND)?];
+        let entry =
+            &image.kernels()[image.find_kernel(&kernel.name.to_string_lossy()).ok_or(NOT_FOUND)?];
         function::describe_parameter(entry, index, offset, size)
     }
 
@@ -183,7 +217,12 @@ api!(
         on_device(kernel, device)?.set_attribute(which, value)
     }
 
-    fn cudaKernelSetAttributeForDevice(kernel: Handle, which: u32, value: i32, device: i32) -> Status {
+    fn cudaKernelSetAttributeForDevice(
+        kernel: Handle,
+        which: u32,
+        value: i32,
+        device: i32,
+    ) -> Status {
         cuKernelSetAttribute(which, value, kernel, device)
     }
 

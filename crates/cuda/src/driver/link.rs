@@ -35,7 +35,8 @@ impl Linker {
                 return Ok(());
             }
             NVVM => {
-                return Err(NOT_SUPPORTED.advise("softwarp links PTX, not NVVM IR; turn link-time optimisation off"));
+                return Err(NOT_SUPPORTED
+                    .advise("softwarp links PTX, not NVVM IR; turn link-time optimisation off"));
             }
             _ => return Err(INVALID_VALUE),
         };
@@ -55,9 +56,15 @@ impl Linker {
         }
         loop {
             let defined: HashSet<_> = chosen.iter().flat_map(|module| module.exports()).collect();
-            let lacking: HashSet<_> =
-                chosen.iter().flat_map(|module| module.imports()).filter(|name| !defined.contains(name)).collect();
-            match members.iter().position(|member| member.exports().any(|name| lacking.contains(name))) {
+            let lacking: HashSet<_> = chosen
+                .iter()
+                .flat_map(|module| module.imports())
+                .filter(|name| !defined.contains(name))
+                .collect();
+            match members
+                .iter()
+                .position(|member| member.exports().any(|name| lacking.contains(name)))
+            {
                 Some(index) => chosen.push(members.remove(index)),
                 None => return Ok(chosen),
             }
@@ -98,12 +105,23 @@ api!(
         values: Out<u64>,
     ) -> Status {
         require(size != 0)?;
-        let name = name.string().ok().filter(|name| !name.is_empty()).unwrap_or_else(|| image::unnamed().into());
+        let name = name
+            .string()
+            .ok()
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| image::unnamed().into());
         add(linker, Log::from_options(count, keys, values)?, kind, &name, data.bytes(size)?)
     }
 
     #[also(cuLinkAddFile)]
-    fn cuLinkAddFile_v2(linker: Handle, kind: u32, path: Text, count: u32, keys: In<u32>, values: Out<u64>) -> Status {
+    fn cuLinkAddFile_v2(
+        linker: Handle,
+        kind: u32,
+        path: Text,
+        count: u32,
+        keys: In<u32>,
+        values: Out<u64>,
+    ) -> Status {
         let (name, bytes) = image::read(path)?;
         add(linker, Log::from_options(count, keys, values)?, kind, &name, &bytes)
     }

@@ -12,8 +12,11 @@ use crate::system::{self, Pages};
 
 const GRANULE: u64 = 2 << 20;
 
-static SPACE: Mutex<Space> =
-    Mutex::new(Space { reserved: BTreeMap::new(), mapped: BTreeMap::new(), handles: BTreeMap::new() });
+static SPACE: Mutex<Space> = Mutex::new(Space {
+    reserved: BTreeMap::new(),
+    mapped: BTreeMap::new(),
+    handles: BTreeMap::new(),
+});
 
 struct Space {
     /// From start to end.
@@ -78,14 +81,24 @@ impl Space {
 }
 
 api!(
-    fn cuMemGetAllocationGranularity(granularity: Out<u64>, properties: In<Properties>, option: u32) -> Status {
+    fn cuMemGetAllocationGranularity(
+        granularity: Out<u64>,
+        properties: In<Properties>,
+        option: u32,
+    ) -> Status {
         properties.get()?.location.device()?;
         require(option <= 1)?;
         granularity.set(GRANULE)
     }
 
     // The hint is not followed, which the API allows.
-    fn cuMemAddressReserve(address: Out<u64>, size: u64, alignment: u64, _hint: u64, flags: u64) -> Status {
+    fn cuMemAddressReserve(
+        address: Out<u64>,
+        size: u64,
+        alignment: u64,
+        _hint: u64,
+        flags: u64,
+    ) -> Status {
         require(flags == 0 && (alignment == 0 || alignment.is_power_of_two()))?;
         granules(0, size)?;
         address.make(|| {
@@ -115,8 +128,11 @@ api!(
             return Err(OUT_OF_MEMORY);
         }
         out.make(|| {
-            let (handle, pages) = (crate::abi::handle::fresh(), Pages::new(size).map_err(|_| OUT_OF_MEMORY)?);
-            lock(&SPACE).handles.insert(handle, (Arc::new(Physical { handle, pages, size, properties }), 1));
+            let (handle, pages) =
+                (crate::abi::handle::fresh(), Pages::new(size).map_err(|_| OUT_OF_MEMORY)?);
+            lock(&SPACE)
+                .handles
+                .insert(handle, (Arc::new(Physical { handle, pages, size, properties }), 1));
             Ok(handle)
         })
     }
@@ -133,13 +149,17 @@ api!(
 
     fn cuMemRetainAllocationHandle(handle: Out<Handle>, address: u64) -> Status {
         let mut space = lock(&SPACE);
-        let memory = space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?.memory.clone();
+        let memory =
+            space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?.memory.clone();
         handle.set(memory.handle)?;
         space.handles.entry(memory.handle).or_insert((memory, 0)).1 += 1;
         Ok(())
     }
 
-    fn cuMemGetAllocationPropertiesFromHandle(properties: Out<Properties>, handle: Handle) -> Status {
+    fn cuMemGetAllocationPropertiesFromHandle(
+        properties: Out<Properties>,
+        handle: Handle,
+    ) -> Status {
         properties.set(lock(&SPACE).handles.get(&handle).ok_or(INVALID_VALUE)?.0.properties)
     }
 
@@ -149,7 +169,8 @@ api!(
         require(offset == 0 && flags == 0 && size <= memory.size)?;
         require(space.is_reserved(range.clone()) && space.within(range.clone()).is_none())?;
         // SAFETY: the range is whole granules of a reservation, and the pages are long enough.
-        unsafe { system::replace(range.clone(), Some(&memory.pages)) }.map_err(|_| OUT_OF_MEMORY)?;
+        unsafe { system::replace(range.clone(), Some(&memory.pages)) }
+            .map_err(|_| OUT_OF_MEMORY)?;
         // Another mapping of these pages may have filled them.
         runtime()?.memory().note_written(address, size);
         space.mapped.insert(address, Mapping { end: range.end, memory, access: BTreeMap::new() });
@@ -174,7 +195,10 @@ api!(
             require(matches!(flags, 0 | 1 | 3))?;
             let device = location.device()?;
             for start in &starts {
-                space.mapped.entry(*start).and_modify(|mapping| _ = mapping.access.insert(device, flags));
+                space
+                    .mapped
+                    .entry(*start)
+                    .and_modify(|mapping| _ = mapping.access.insert(device, flags));
             }
         }
         Ok(())

@@ -43,7 +43,12 @@ impl Owner {
     }
 
     fn new(context: &Context, kind: MemoryKind, flags: u32) -> Self {
-        Self { kind, flags, context: Some((context.handle, context.id())), ..Self::on_device(context.device) }
+        Self {
+            kind,
+            flags,
+            context: Some((context.handle, context.id())),
+            ..Self::on_device(context.device)
+        }
     }
 
     pub fn adopt(self, address: u64) -> u64 {
@@ -82,7 +87,10 @@ pub(crate) fn owner(address: u64) -> Option<Owner> {
 /// Takes the allocation at `address` off the books, if it is of one of the kinds.
 pub(crate) fn disown(address: u64, kinds: &[MemoryKind]) -> Option<Owner> {
     let mut owners = lock(&OWNERS);
-    let owner = owners.get(&address).filter(|owner| kinds.contains(&owner.kind) && owner.is_current(address))?.clone();
+    let owner = owners
+        .get(&address)
+        .filter(|owner| kinds.contains(&owner.kind) && owner.is_current(address))?
+        .clone();
     // A graph's memory comes back under the same address at each launch.
     if owner.graph.strong_count() == 0 {
         owners.remove(&address);
@@ -111,7 +119,8 @@ fn allocate(size: u64, kind: MemoryKind, flags: u32) -> Result<u64> {
     super::capture::forbid()?;
     // The runtime API, and the host's allocations in both, answer a request for nothing with null.
     if size == 0 {
-        return require(crate::abi::call::manners().runtime_api || kind == MemoryKind::Pinned).map(|()| 0);
+        return require(crate::abi::call::manners().runtime_api || kind == MemoryKind::Pinned)
+            .map(|()| 0);
     }
     Ok(Owner::new(&context, kind, flags).adopt(context.inner.alloc(size, kind)?))
 }
@@ -122,7 +131,9 @@ fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
     if address == 0 {
         return Ok(context.map_or(Ok(()), |context| context.inner.check())?);
     }
-    if context.as_ref().is_err_and(|failure| failure.code == CONTEXT_IS_DESTROYED.code) && owner(address).is_none() {
+    if context.as_ref().is_err_and(|failure| failure.code == CONTEXT_IS_DESTROYED.code)
+        && owner(address).is_none()
+    {
         return Err(CONTEXT_IS_DESTROYED);
     }
     super::capture::forbid()?;
@@ -168,7 +179,13 @@ api!(
         address.make(|| allocate(size, MemoryKind::Device, 0))
     }
 
-    fn cuMemAllocPitch_v2(address: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32) -> Status {
+    fn cuMemAllocPitch_v2(
+        address: Out<u64>,
+        pitch: Out<u64>,
+        width: u64,
+        height: u64,
+        element: u32,
+    ) -> Status {
         require(matches!(element, 4 | 8 | 16))?;
         cudaMallocPitch(address, pitch, width, height)
     }

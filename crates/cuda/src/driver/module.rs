@@ -26,8 +26,16 @@ pub(crate) struct Module {
 
 impl Module {
     pub fn load(context: &Context, image: Arc<rt::Image>, in_library: bool) -> Result<Handle> {
-        let (inner, functions, references) = (context.inner.load(image)?, Mutex::default(), Mutex::default());
-        Ok(MODULES.add_with(|handle| Self { handle, context: context.id(), inner, in_library, functions, references }))
+        let (inner, functions, references) =
+            (context.inner.load(image)?, Mutex::default(), Mutex::default());
+        Ok(MODULES.add_with(|handle| Self {
+            handle,
+            context: context.id(),
+            inner,
+            in_library,
+            functions,
+            references,
+        }))
     }
 
     pub fn function(&self, name: &str) -> Result<Handle> {
@@ -38,7 +46,10 @@ impl Module {
     }
 
     fn reference(&self, name: &str, kinds: &[VariableKind]) -> Result<Handle> {
-        let slot = kinds.iter().find_map(|&kind| self.inner.reference(name, kind).ok()).ok_or(NOT_FOUND)?;
+        let slot = kinds
+            .iter()
+            .find_map(|&kind| self.inner.reference(name, kind).ok())
+            .ok_or(NOT_FOUND)?;
         let make = || Reference::create(self.inner.context(), Some(slot));
         Ok(*lock(&self.references).entry(name.to_owned()).or_insert_with(make))
     }
@@ -84,7 +95,13 @@ api!(
         load(module, || image::in_memory(image))
     }
 
-    fn cuModuleLoadDataEx(module: Out<Handle>, image: In<u8>, count: u32, keys: In<u32>, values: Out<u64>) -> Status {
+    fn cuModuleLoadDataEx(
+        module: Out<Handle>,
+        image: In<u8>,
+        count: u32,
+        keys: In<u32>,
+        values: Out<u64>,
+    ) -> Status {
         Log::from_options(count, keys, values)?.report(cuModuleLoadData(module, image))
     }
 
@@ -108,12 +125,21 @@ api!(
         enumerate(functions, room, module.inner.image(), |name| module.function(name))
     }
 
-    fn cuModuleGetGlobal_v2(address: Out<u64>, size: Out<u64>, module: Handle, name: Text) -> Status {
+    fn cuModuleGetGlobal_v2(
+        address: Out<u64>,
+        size: Out<u64>,
+        module: Handle,
+        name: Text,
+    ) -> Status {
         MODULES.get(module)?.variable(address, size, &name.string()?)
     }
 
     fn cuModuleGetTexRef(reference: Out<Handle>, module: Handle, name: Text) -> Status {
-        reference.set(MODULES.get(module)?.reference(&name.string()?, &[VariableKind::Texture, VariableKind::Sampler])?)
+        reference.set(
+            MODULES
+                .get(module)?
+                .reference(&name.string()?, &[VariableKind::Texture, VariableKind::Sampler])?,
+        )
     }
 
     fn cuModuleGetSurfRef(reference: Out<Handle>, module: Handle, name: Text) -> Status {

@@ -4,7 +4,8 @@ use rt::Op;
 
 use super::copy::Copy3d;
 use super::described::{
-    AllocationNode, FillNode, KernelNode, LibraryKernelNode, allocation, any, child, copy, record, wait,
+    AllocationNode, FillNode, KernelNode, LibraryKernelNode, allocation, any, child, copy, record,
+    wait,
 };
 use super::event::EVENTS;
 use super::graph::{GRAPHS, NODES, locate};
@@ -53,7 +54,13 @@ fn set_in(executable: Handle, node: Handle, op: Op) -> Status {
     executable::change(executable, node, |node| replace(node, op))
 }
 
-pub(crate) fn add_copy(node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, described: Copy3d) -> Status {
+pub(crate) fn add_copy(
+    node: Out<Handle>,
+    graph: Handle,
+    after: In<Handle>,
+    count: usize,
+    described: Copy3d,
+) -> Status {
     add(node, graph, after, count, copy(&described)?)?;
     *lock(&NODES.get(node.get()?)?.copy) = Some(described);
     Ok(())
@@ -92,7 +99,11 @@ api!(
     }
 
     #[also(cudaGraphExecKernelNodeSetParams)]
-    fn cuGraphExecKernelNodeSetParams(executable: Handle, node: Handle, parameters: In<KernelNode>) -> Status {
+    fn cuGraphExecKernelNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        parameters: In<KernelNode>,
+    ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
@@ -128,7 +139,11 @@ api!(
     }
 
     #[also(cudaGraphKernelNodeGetAttribute)]
-    fn cuGraphKernelNodeGetAttribute(node: Handle, which: u32, value: Out<AttributeValue>) -> Status {
+    fn cuGraphKernelNodeGetAttribute(
+        node: Handle,
+        which: u32,
+        value: Out<AttributeValue>,
+    ) -> Status {
         let Op::Launch(launch) = op_of(node)? else { return Err(INVALID_VALUE) };
         value.set(AttributeValue::default())?;
         value.cast().set(u32::from(which == COOPERATIVE && launch.shape().cooperative))
@@ -137,9 +152,13 @@ api!(
     // The other attributes are hints.
     #[also(cudaGraphKernelNodeSetAttribute)]
     fn cuGraphKernelNodeSetAttribute(node: Handle, which: u32, value: In<u32>) -> Status {
-        let (Op::Launch(launch), (graph, id)) = (op_of(node)?, locate(node)?) else { return Err(INVALID_VALUE) };
+        let (Op::Launch(launch), (graph, id)) = (op_of(node)?, locate(node)?) else {
+            return Err(INVALID_VALUE);
+        };
         match which {
-            COOPERATIVE => graph.shared.lock().node_mut(id)?.op = cooperative(&launch, value.get()? != 0)?,
+            COOPERATIVE => {
+                graph.shared.lock().node_mut(id)?.op = cooperative(&launch, value.get()? != 0)?
+            }
             1 | 8..=10 | 14 => {}
             _ => return Err(NOT_SUPPORTED),
         }
@@ -161,7 +180,12 @@ api!(
         set_copy(node, copy.get()?)
     }
 
-    fn cuGraphExecMemcpyNodeSetParams(executable: Handle, node: Handle, copy: In<Copy3d>, _context: Handle) -> Status {
+    fn cuGraphExecMemcpyNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        copy: In<Copy3d>,
+        _context: Handle,
+    ) -> Status {
         set_copy_in(executable, node, copy.get()?)
     }
 
@@ -186,7 +210,11 @@ api!(
     }
 
     #[also(cudaGraphExecMemsetNodeSetParams)]
-    fn cuGraphExecMemsetNodeSetParams(executable: Handle, node: Handle, parameters: In<FillNode>) -> Status {
+    fn cuGraphExecMemsetNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        parameters: In<FillNode>,
+    ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
@@ -212,7 +240,11 @@ api!(
     }
 
     #[also(cudaGraphExecHostNodeSetParams)]
-    fn cuGraphExecHostNodeSetParams(executable: Handle, node: Handle, parameters: In<HostCall>) -> Status {
+    fn cuGraphExecHostNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        parameters: In<HostCall>,
+    ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
@@ -239,7 +271,11 @@ api!(
     }
 
     #[also(cudaGraphExecEventRecordNodeSetEvent)]
-    fn cuGraphExecEventRecordNodeSetEvent(executable: Handle, node: Handle, event: Handle) -> Status {
+    fn cuGraphExecEventRecordNodeSetEvent(
+        executable: Handle,
+        node: Handle,
+        event: Handle,
+    ) -> Status {
         set_in(executable, node, record(event)?)
     }
 
@@ -264,7 +300,11 @@ api!(
         set_in(executable, node, wait(event)?)
     }
 
-    #[also(cuGraphEventWaitNodeGetEvent, cudaGraphEventRecordNodeGetEvent, cudaGraphEventWaitNodeGetEvent)]
+    #[also(
+        cuGraphEventWaitNodeGetEvent,
+        cudaGraphEventRecordNodeGetEvent,
+        cudaGraphEventWaitNodeGetEvent
+    )]
     fn cuGraphEventRecordNodeGetEvent(node: Handle, out: Out<Handle>) -> Status {
         let (Op::Record(event) | Op::Wait(event)) = op_of(node)? else { return Err(INVALID_VALUE) };
         out.set(EVENTS.select(|other| other.inner.is(&event)).pop().ok_or(INVALID_VALUE)?)
@@ -282,7 +322,11 @@ api!(
     }
 
     #[also(cudaGraphExecChildGraphNodeSetParams)]
-    fn cuGraphExecChildGraphNodeSetParams(executable: Handle, node: Handle, inner: Handle) -> Status {
+    fn cuGraphExecChildGraphNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        inner: Handle,
+    ) -> Status {
         set_in(executable, node, child(inner)?)
     }
 
@@ -293,7 +337,12 @@ api!(
     }
 
     #[also(cudaGraphAddEmptyNode)]
-    fn cuGraphAddEmptyNode(node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize) -> Status {
+    fn cuGraphAddEmptyNode(
+        node: Out<Handle>,
+        graph: Handle,
+        after: In<Handle>,
+        count: usize,
+    ) -> Status {
         add(node, graph, after, count, Op::Nothing)
     }
 

@@ -30,7 +30,9 @@ impl Log {
             let log = if matches!(key, INFO_LOG | INFO_LOG_SIZE) { &mut info } else { &mut errors };
             match key {
                 INFO_LOG | ERROR_LOG => log.buffer = value.cast().get()?,
-                INFO_LOG_SIZE | ERROR_LOG_SIZE => (log.room, log.length) = (value.get()? as u32 as usize, value),
+                INFO_LOG_SIZE | ERROR_LOG_SIZE => {
+                    (log.room, log.length) = (value.get()? as u32 as usize, value)
+                }
                 WALL_TIME => value.cast().set(0.0_f32)?,
                 _ => {}
             }
@@ -48,12 +50,14 @@ impl Log {
 
     /// Writes the cause of a failure to the log, if there is one. Only what a GPU would have accepted is also printed.
     pub fn report<T>(self, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|failure| match self.buffer.set_text(self.room, failure.cause().unwrap_or_default()) {
-            Ok(length) => {
-                self.length.offer(length as u64 - 1);
-                failure.quiet()
+        outcome.map_err(|failure| {
+            match self.buffer.set_text(self.room, failure.cause().unwrap_or_default()) {
+                Ok(length) => {
+                    self.length.offer(length as u64 - 1);
+                    failure.quiet()
+                }
+                Err(_) => failure,
             }
-            Err(_) => failure,
         })
     }
 }

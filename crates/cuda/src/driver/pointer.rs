@@ -33,7 +33,11 @@ impl Facts {
     pub fn of(address: u64) -> Option<Self> {
         let allocation = runtime().ok()?.memory().find(address)?;
         let owner = memory::owner(allocation.address);
-        let current = || context::current_handle().and_then(|handle| context::find(handle).ok()).map(|c| c.device);
+        let current = || {
+            context::current_handle()
+                .and_then(|handle| context::find(handle).ok())
+                .map(|c| c.device)
+        };
         let device = owner.as_ref().map(|owner| owner.device).or_else(current).unwrap_or(0);
         Some(Self { allocation, owner, kind: allocation.purpose, device })
     }
@@ -46,13 +50,17 @@ impl Facts {
     fn attribute(&self, which: u32, address: u64) -> Option<u64> {
         let (owner, managed) = (self.owner.as_ref(), self.kind == MemoryKind::Managed);
         Some(match which {
-            1 => owner.map_or(context::current_handle(), |owner| owner.context.map(|(handle, _)| handle)).unwrap_or(0),
+            1 => owner
+                .map_or(context::current_handle(), |owner| owner.context.map(|(handle, _)| handle))
+                .unwrap_or(0),
             // The type of memory.
             2 => 2 - u64::from(self.is_host()),
             // Its address for the device, and for the host.
             3 => address,
             4 => (self.is_host() || managed).then_some(address)?,
-            SYNC_MEMOPS => (managed || lock(&SYNCHRONOUS).contains(&self.allocation.address)).into(),
+            SYNC_MEMOPS => {
+                (managed || lock(&SYNCHRONOUS).contains(&self.allocation.address)).into()
+            }
             // The buffer's and the block's id.
             7 | 20 => self.allocation.serial,
             8 => managed.into(),
@@ -81,7 +89,8 @@ fn check_managed(address: u64, size: u64) -> Status {
     let allocation = runtime()?.memory().find(address).ok_or(INVALID_VALUE)?;
     // Managed variables lie among their module's others.
     require(
-        matches!(allocation.purpose, MemoryKind::Managed | MemoryKind::Module) && size <= allocation.end() - address,
+        matches!(allocation.purpose, MemoryKind::Managed | MemoryKind::Module)
+            && size <= allocation.end() - address,
     )
 }
 
@@ -92,10 +101,21 @@ fn check_place(device: i32) -> Status {
 
 api!(
     fn cuPointerGetAttribute(value: Out<u64>, which: u32, address: u64) -> Status {
-        store(value, which, Facts::of(address).and_then(|facts| facts.attribute(which, address)).ok_or(INVALID_VALUE)?)
+        store(
+            value,
+            which,
+            Facts::of(address)
+                .and_then(|facts| facts.attribute(which, address))
+                .ok_or(INVALID_VALUE)?,
+        )
     }
 
-    fn cuPointerGetAttributes(count: u32, attributes: In<u32>, values: In<Out<u64>>, address: u64) -> Status {
+    fn cuPointerGetAttributes(
+        count: u32,
+        attributes: In<u32>,
+        values: In<Out<u64>>,
+        address: u64,
+    ) -> Status {
         let facts = Facts::of(address);
         for (index, which) in attributes.to_vec(count as usize)?.into_iter().enumerate() {
             let unknown = if which == DEVICE_ORDINAL { NO_DEVICE_ID as u64 } else { 0 };
@@ -125,7 +145,13 @@ api!(
 
     #[also(cudaMemPrefetchAsync)]
     #[per_thread(ptsz)]
-    fn cuMemPrefetchAsync_v2(address: u64, size: u64, location: Location, flags: u32, stream: Handle) -> Status {
+    fn cuMemPrefetchAsync_v2(
+        address: u64,
+        size: u64,
+        location: Location,
+        flags: u32,
+        stream: Handle,
+    ) -> Status {
         require(flags == 0)?;
         cuMemPrefetchAsync(address, size, location.device()?.unwrap_or(-1), stream)
     }
@@ -141,7 +167,12 @@ api!(
 
     #[also(cudaMemAdvise)]
     fn cuMemAdvise_v2(address: u64, size: u64, advice: u32, location: Location) -> Status {
-        cuMemAdvise(address, size, advice, location.device().map_or(NO_DEVICE_ID, |device| device.unwrap_or(-1)))
+        cuMemAdvise(
+            address,
+            size,
+            advice,
+            location.device().map_or(NO_DEVICE_ID, |device| device.unwrap_or(-1)),
+        )
     }
 
     #[also(cudaStreamAttachMemAsync)]

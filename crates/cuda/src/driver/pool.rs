@@ -80,7 +80,8 @@ struct State {
 
 impl Pool {
     fn create(device: i32, limit: u64) -> Handle {
-        let state = State { reuse: [1; 3], access: [(device, READ_WRITE)].into(), ..State::default() };
+        let state =
+            State { reuse: [1; 3], access: [(device, READ_WRITE)].into(), ..State::default() };
         POOLS.add_with(|handle| Self { handle, device, limit, state: Mutex::new(state) })
     }
 
@@ -109,8 +110,12 @@ fn pools_of(device: i32) -> Result<(Handle, Handle)> {
 pub(crate) fn allocate_for_graph(size: u64, device: i32) -> Result<(rt::Op, u64)> {
     let memory = rt::GraphMemory::new(runtime()?, size)?;
     let address = memory.address();
-    Owner { graph: Arc::downgrade(&memory), graph_serial: memory::serial_at(address), ..Owner::on_device(device) }
-        .adopt(address);
+    Owner {
+        graph: Arc::downgrade(&memory),
+        graph_serial: memory::serial_at(address),
+        ..Owner::on_device(device)
+    }
+    .adopt(address);
     Ok((rt::Op::Alloc(memory), address))
 }
 
@@ -133,7 +138,12 @@ api!(
 
     #[also(cudaMallocFromPoolAsync)]
     #[per_thread(ptsz)]
-    fn cuMemAllocFromPoolAsync(address: Out<u64>, size: u64, pool: Handle, stream: Handle) -> Status {
+    fn cuMemAllocFromPoolAsync(
+        address: Out<u64>,
+        size: u64,
+        pool: Handle,
+        stream: Handle,
+    ) -> Status {
         let (pool, stream) = (POOLS.get(pool)?, stream::find(stream)?.inner.clone());
         stream.context().check()?;
         address.make(|| match size {
@@ -166,7 +176,9 @@ api!(
         if !stream.has_work() {
             return owner.release(address);
         }
-        Ok(stream.submit(rt::Op::Host(Arc::new(move |_: Option<&rt::Error>| drop(owner.release(address)))))?)
+        Ok(stream.submit(rt::Op::Host(Arc::new(move |_: Option<&rt::Error>| {
+            drop(owner.release(address))
+        })))?)
     }
 
     #[also(cudaDeviceGetDefaultMemPool)]

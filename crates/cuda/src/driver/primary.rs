@@ -36,7 +36,8 @@ pub(crate) fn hold(device: i32) -> Result<Arc<Context>> {
 
 /// The device whose primary context has this handle.
 pub(crate) fn device_of(handle: Handle) -> Option<i32> {
-    let device = driver().ok()?.devices.iter().position(|device| lock(&device.primary).handle == handle)?;
+    let device =
+        driver().ok()?.devices.iter().position(|device| lock(&device.primary).handle == handle)?;
     Some(device as i32)
 }
 

@@ -1,7 +1,9 @@
 //! Texture and surface references: the variables of a module that older programs bind one setting at a time.
 
 use super::array::{ARRAYS, FlatDescriptor, MIPMAPS};
-use super::texture::{OF_ARRAY, OF_LINEAR, OF_MIPMAP, OF_PITCHED, ResourceDescription, SamplerDescription};
+use super::texture::{
+    OF_ARRAY, OF_LINEAR, OF_MIPMAP, OF_PITCHED, ResourceDescription, SamplerDescription,
+};
 use crate::abi::prelude::*;
 
 pub(crate) static REFERENCES: Table<Reference> = Table::new(INVALID_HANDLE);
@@ -22,14 +24,18 @@ struct State {
 
 impl Reference {
     pub fn create(context: &Arc<rt::Context>, slot: Option<u64>) -> Handle {
-        let resource = ResourceDescription { format: 0x20, channels: 1, ..ResourceDescription::default() };
+        let resource =
+            ResourceDescription { format: 0x20, channels: 1, ..ResourceDescription::default() };
         let state = Mutex::new(State { resource, sampler: SamplerDescription::default() });
         REFERENCES.add(Self { context: context.clone(), slot, state })
     }
 }
 
 /// Changes a reference for later launches, unless that would make it invalid.
-fn change(handle: Handle, edit: impl FnOnce(&mut ResourceDescription, &mut SamplerDescription)) -> Status {
+fn change(
+    handle: Handle,
+    edit: impl FnOnce(&mut ResourceDescription, &mut SamplerDescription),
+) -> Status {
     let reference = REFERENCES.get(handle)?;
     let mut state = lock(&reference.state);
     let mut new = *state;
@@ -56,9 +62,16 @@ fn bound(handle: Handle, kinds: &[u32]) -> Result<u64> {
     require(resource.target != 0 && kinds.contains(&resource.kind)).map(|()| resource.target)
 }
 
-fn bind_array(handle: Handle, kind: u32, target: Handle, descriptor: super::array::Descriptor) -> Status {
+fn bind_array(
+    handle: Handle,
+    kind: u32,
+    target: Handle,
+    descriptor: super::array::Descriptor,
+) -> Status {
     let (format, channels) = (descriptor.format, descriptor.channels);
-    change(handle, |resource, _| *resource = ResourceDescription { kind, target, format, channels, ..*resource })
+    change(handle, |resource, _| {
+        *resource = ResourceDescription { kind, target, format, channels, ..*resource }
+    })
 }
 
 api!(
@@ -81,19 +94,39 @@ api!(
     }
 
     // Any address can be bound as it is, so kernels need add no offset.
-    fn cuTexRefSetAddress_v2(offset: Out<u64>, reference: Handle, target: u64, width: u64) -> Status {
+    fn cuTexRefSetAddress_v2(
+        offset: Out<u64>,
+        reference: Handle,
+        target: u64,
+        width: u64,
+    ) -> Status {
         offset.offer(0);
         // Until a format is set, the texels are taken to be floats; a size too great for them is cut, as on a GPU.
         let width = width.min(rt::texture::MAX_LINEAR_WIDTH * 4);
-        change(reference, |resource, _| *resource = ResourceDescription { kind: OF_LINEAR, target, width, ..*resource })
+        change(reference, |resource, _| {
+            *resource = ResourceDescription { kind: OF_LINEAR, target, width, ..*resource }
+        })
     }
 
     #[also(cuTexRefSetAddress2D_v2)]
-    fn cuTexRefSetAddress2D_v3(reference: Handle, descriptor: In<FlatDescriptor>, target: u64, pitch: u64) -> Status {
+    fn cuTexRefSetAddress2D_v3(
+        reference: Handle,
+        descriptor: In<FlatDescriptor>,
+        target: u64,
+        pitch: u64,
+    ) -> Status {
         let FlatDescriptor { width, height, format, channels } = descriptor.get()?;
         change(reference, |resource, _| {
-            *resource =
-                ResourceDescription { kind: OF_PITCHED, target, format, channels, width, height, pitch, ..*resource };
+            *resource = ResourceDescription {
+                kind: OF_PITCHED,
+                target,
+                format,
+                channels,
+                width,
+                height,
+                pitch,
+                ..*resource
+            };
         })
     }
 
@@ -172,7 +205,11 @@ api!(
         bias.set(state(reference)?.sampler.level_bias)
     }
 
-    fn cuTexRefGetMipmapLevelClamp(least: Out<f32>, greatest: Out<f32>, reference: Handle) -> Status {
+    fn cuTexRefGetMipmapLevelClamp(
+        least: Out<f32>,
+        greatest: Out<f32>,
+        reference: Handle,
+    ) -> Status {
         let levels = state(reference)?.sampler.levels;
         least.set(levels[0]).and(greatest.set(levels[1]))
     }

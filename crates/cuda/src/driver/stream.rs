@@ -31,12 +31,26 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn around(inner: Arc<rt::Stream>, context: Handle, device: i32) -> Self {
-        Self { inner, context, device, flags: 0, attributes: Mutex::default(), lent: Mutex::default() }
+        Self {
+            inner,
+            context,
+            device,
+            flags: 0,
+            attributes: Mutex::default(),
+            lent: Mutex::default(),
+        }
     }
 
     fn new(context: &Context, flags: u32) -> Self {
         let blocking = if flags == NON_BLOCKING { rt::Blocking::No } else { rt::Blocking::Yes };
-        Self { flags, ..Self::around(rt::Stream::new(&context.inner, blocking), context.handle, context.device) }
+        Self {
+            flags,
+            ..Self::around(
+                rt::Stream::new(&context.inner, blocking),
+                context.handle,
+                context.device,
+            )
+        }
     }
 
     fn attribute(&self, which: u32) -> AttributeValue {
@@ -55,7 +69,10 @@ pub(crate) fn find(handle: Handle) -> Result<Arc<Stream>> {
     }
     // SAFETY: `pthread_self` has no preconditions.
     let thread = unsafe { libc::pthread_self() } as usize;
-    Ok(lock(&context.thread_streams).entry(thread).or_insert_with(|| Arc::new(Stream::new(&context, 0))).clone())
+    Ok(lock(&context.thread_streams)
+        .entry(thread)
+        .or_insert_with(|| Arc::new(Stream::new(&context, 0)))
+        .clone())
 }
 
 pub(crate) fn submit(stream: Handle, op: rt::Op) -> Status {
@@ -92,7 +109,10 @@ fn word(address: u64, bytes: usize, value: u64) -> Result<rt::Word> {
 
 fn wait_for(word: rt::Word, flags: u32) -> Result<rt::Op> {
     use rt::WordTest::{And, AtLeast, Equal, Nor};
-    Ok(rt::Op::WaitWord(word, *[AtLeast, Equal, And, Nor].get(flags as usize).ok_or(INVALID_VALUE)?))
+    Ok(rt::Op::WaitWord(
+        word,
+        *[AtLeast, Equal, And, Nor].get(flags as usize).ok_or(INVALID_VALUE)?,
+    ))
 }
 
 fn write(word: rt::Word, flags: u32) -> Result<rt::Op> {
@@ -131,7 +151,8 @@ api!(
     fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, priority: i32) -> Status {
         require(flags <= NON_BLOCKING)?;
         let made = Stream::new(&*context::current()?, flags);
-        lock(&made.attributes).entry(PRIORITY_ATTRIBUTE).or_default()[0] = priority.clamp(GREATEST_PRIORITY, 0) as u32;
+        lock(&made.attributes).entry(PRIORITY_ATTRIBUTE).or_default()[0] =
+            priority.clamp(GREATEST_PRIORITY, 0) as u32;
         stream.make(|| Ok(STREAMS.add(made)))
     }
 
@@ -290,9 +311,18 @@ api!(
 
     #[also(cuStreamBatchMemOp)]
     #[per_thread(ptsz)]
-    fn cuStreamBatchMemOp_v2(stream: Handle, count: u32, operations: In<WordOperation>, flags: u32) -> Status {
+    fn cuStreamBatchMemOp_v2(
+        stream: Handle,
+        count: u32,
+        operations: In<WordOperation>,
+        flags: u32,
+    ) -> Status {
         require(flags == 0)?;
-        let ops = operations.to_vec(count as usize)?.into_iter().map(WordOperation::op).collect::<Result<Vec<_>>>()?;
+        let ops = operations
+            .to_vec(count as usize)?
+            .into_iter()
+            .map(WordOperation::op)
+            .collect::<Result<Vec<_>>>()?;
         ops.into_iter().try_for_each(|op| submit(stream, op))
     }
 );

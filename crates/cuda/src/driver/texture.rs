@@ -100,7 +100,9 @@ impl ResourceDescription {
 impl SamplerDescription {
     pub fn sampler(&self) -> Result<Sampler> {
         use AddressMode::{Border, Clamp, Mirror, Wrap};
-        require(self.address.iter().all(|&mode| mode < 4) && self.filter.max(self.mipmap_filter) < 2)?;
+        require(
+            self.address.iter().all(|&mode| mode < 4) && self.filter.max(self.mipmap_filter) < 2,
+        )?;
         let filter = |filter| if filter == 0 { Filter::Point } else { Filter::Linear };
         let has = |flag| self.flags & flag != 0;
         Ok(Sampler {
@@ -122,7 +124,9 @@ impl SamplerDescription {
 impl View {
     /// The part of an array that the view shows, in the view's format.
     fn apply(&self, resource: Resource) -> Result<Resource> {
-        let Resource::Array { mut address, mut layout } = resource else { return Err(INVALID_VALUE) };
+        let Resource::Array { mut address, mut layout } = resource else {
+            return Err(INVALID_VALUE);
+        };
         if self.format != 0 {
             // Formats come in threes, of 1, 2 and 4 channels; the compressed ones follow.
             let (kind, channels) = ((self.format as usize - 1) / 3, 1 << ((self.format - 1) % 3));
@@ -134,10 +138,13 @@ impl View {
         let ([first, last], [first_layer, last_layer]) = (self.levels, self.layers);
         require(first <= last && last < layout.levels && first_layer <= last_layer)?;
         let (offset, level) = layout.level(first).ok_or(INVALID_VALUE)?;
-        (address, layout) = (address + offset, rt::texture::ArrayLayout { levels: last - first + 1, ..level });
-        let layers = if layout.layered { layout.depth / if layout.cube { 6 } else { 1 } } else { 1 };
+        (address, layout) =
+            (address + offset, rt::texture::ArrayLayout { levels: last - first + 1, ..level });
+        let layers =
+            if layout.layered { layout.depth / if layout.cube { 6 } else { 1 } } else { 1 };
         if first_layer != 0 || (last_layer != layers - 1 && last_layer != 0) {
-            return Err(NOT_SUPPORTED.advise("a texture view of only some layers of an array is not supported"));
+            return Err(NOT_SUPPORTED
+                .advise("a texture view of only some layers of an array is not supported"));
         }
         Ok(Resource::Array { address, layout })
     }

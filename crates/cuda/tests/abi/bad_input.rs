@@ -13,13 +13,17 @@ fn null_pointers() {
     assert_eq!(code!(cuModuleGetFunction(&raw mut out, fixture.module, 0)), 1);
     assert_eq!(code!(cuLaunchHostFunc(0, 0, 0)), 1);
     let arguments = [0_u64; 2];
-    assert_eq!(code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 1, 1, 1, 0, 0, arguments.as_ptr(), 0)), 1);
+    assert_eq!(
+        code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 1, 1, 1, 0, 0, arguments.as_ptr(), 0)),
+        1
+    );
 }
 
 #[test]
 fn no_function_minds_zeros() {
     let fixture = Fixture::new();
-    let names = include_str!("../../tables/versions.txt").lines().filter_map(|line| line.split(' ').next());
+    let names =
+        include_str!("../../tables/versions.txt").lines().filter_map(|line| line.split(' ').next());
     // The primary context belongs to other tests too.
     for name in names.filter(|name| !name.contains("PrimaryCtx")) {
         for name in ["", "_v2", "_v3", "_v4"].map(|version| format!("{name}{version}")) {
@@ -35,7 +39,8 @@ fn no_function_minds_zeros() {
 #[test]
 fn stale_and_misplaced_handles() {
     let fixture = Fixture::new();
-    let (data, stream, event) = (upload(&[0; 4]), made!(cuStreamCreate(0)), made!(cuEventCreate(0)));
+    let (data, stream, event) =
+        (upload(&[0; 4]), made!(cuStreamCreate(0)), made!(cuEventCreate(0)));
     assert_eq!(code!(cuStreamSynchronize(event)), 400);
     ok!(cuStreamDestroy_v2(stream));
     ok!(cuEventDestroy_v2(event));
@@ -86,7 +91,8 @@ fn fatbin(kind: u8) -> Vec<u8> {
     let mut entry = [0; 64];
     (entry[0], entry[4], entry[28]) = (kind, 64, 80);
     entry[8..16].copy_from_slice(&text.len().to_le_bytes());
-    [&0x0010_0001_ba55_ed50_u64.to_le_bytes(), &(64 + text.len()).to_le_bytes(), &entry[..], text].concat()
+    [&0x0010_0001_ba55_ed50_u64.to_le_bytes(), &(64 + text.len()).to_le_bytes(), &entry[..], text]
+        .concat()
 }
 
 #[test]
@@ -123,7 +129,16 @@ fn invalid_ptx_fills_the_log() {
     let text = c".version 7.0\n.target sm_80\n.entry k() {\n  frobnicate;\n}";
     let (mut log, mut module) = ([0xff_u8; 200], 0_u64);
     let (keys, mut values) = ([5_u32, 6], [log.as_mut_ptr() as u64, log.len() as u64]);
-    assert_eq!(code!(cuModuleLoadDataEx(&raw mut module, text.as_ptr(), 2, keys.as_ptr(), values.as_mut_ptr())), 218);
+    assert_eq!(
+        code!(cuModuleLoadDataEx(
+            &raw mut module,
+            text.as_ptr(),
+            2,
+            keys.as_ptr(),
+            values.as_mut_ptr()
+        )),
+        218
+    );
     let log = std::ffi::CStr::from_bytes_until_nul(&log).unwrap().to_str().unwrap();
     assert!(log.contains(":4:") && log.contains("frobnicate"), "{log}");
 }

@@ -57,11 +57,17 @@ macro_rules! made {
 pub(crate) use {code, made, ok};
 
 pub fn call(name: &str, arguments: &[u64]) -> u32 {
-    type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
-    let [a, b, c, d, e, f, g, h, i, j, k] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    type Function =
+        unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+    let [a, b, c, d, e, f, g, h, i, j, k] =
+        std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: on Linux each integer argument takes a register or a stack slot of its own, whatever its width, and a
     // function ignores those beyond its last. The tests pass pointers that are valid, or that the library checks.
-    unsafe { std::mem::transmute::<usize, Function>(cuda::address(name).expect(name))(a, b, c, d, e, f, g, h, i, j, k) }
+    unsafe {
+        std::mem::transmute::<usize, Function>(cuda::address(name).expect(name))(
+            a, b, c, d, e, f, g, h, i, j, k,
+        )
+    }
 }
 
 /// A context of the test's own, current on its thread, with the module loaded.

@@ -10,10 +10,20 @@ fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
     let fixture = Fixture::new();
     let (data, graph) = (upload(&[0; 4]), made!(cuGraphCreate(0)));
     let (three, five) = (3_u32, 5_u32);
-    let arguments = [&three, &five].map(|factor| [&raw const data as u64, std::ptr::from_ref(factor) as u64]);
+    let arguments =
+        [&three, &five].map(|factor| [&raw const data as u64, std::ptr::from_ref(factor) as u64]);
     // One block of four threads.
-    let node =
-        |index: usize| [fixture.scale, 1 | 1 << 32, 1 | 4 << 32, 1 | 1 << 32, 0, arguments[index].as_ptr() as u64, 0];
+    let node = |index: usize| {
+        [
+            fixture.scale,
+            1 | 1 << 32,
+            1 | 4 << 32,
+            1 | 1 << 32,
+            0,
+            arguments[index].as_ptr() as u64,
+            0,
+        ]
+    };
     let kernel = made!(cuGraphAddKernelNode(graph, 0, 0, node(0).as_ptr()));
     let fill = made!(cuGraphAddMemsetNode(graph, 0, 0, [data, 0, 2 | 4 << 32, 4, 1].as_ptr(), 0));
     ok!(cuGraphAddDependencies(graph, &raw const fill, &raw const kernel, 1));
@@ -57,7 +67,11 @@ fn a_capture_that_breaks_a_rule_gives_no_graph() {
     ok!(cuEventRecord(event, origin));
     ok!(cuStreamWaitEvent(side, event, 0));
     assert_eq!(launch(fixture.scale, data, 2, side), 0);
-    assert_eq!((code!(cuStreamEndCapture(origin, &raw mut graph)), graph), (904, 0), "never joined");
+    assert_eq!(
+        (code!(cuStreamEndCapture(origin, &raw mut graph)), graph),
+        (904, 0),
+        "never joined"
+    );
 
     ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
     assert_eq!(launch(fixture.scale, data, 2, 0), 906, "the default stream");
@@ -77,7 +91,8 @@ fn a_user_object_lasts_as_long_as_any_copy_of_its_graph() {
         DESTROYED.fetch_add(data, Relaxed);
     }
     let _fixture = Fixture::new();
-    let (object, graph) = (made!(cuUserObjectCreate(7, destroy as *const (), 2, 1)), made!(cuGraphCreate(0)));
+    let (object, graph) =
+        (made!(cuUserObjectCreate(7, destroy as *const (), 2, 1)), made!(cuGraphCreate(0)));
     ok!(cuGraphRetainUserObject(graph, object, 2, 1));
     assert_eq!(code!(cuGraphReleaseUserObject(graph, object, 3)), 1);
     ok!(cuGraphReleaseUserObject(graph, object, 1));

@@ -9,7 +9,10 @@ fn kernels_reach_managed_and_registered_memory() {
     ok!(cuMemsetD32_v2(managed, 7, 4));
     let mut own = Box::new([1_u32, 2, 3, 4]);
     ok!(cuMemHostRegister_v2(own.as_mut_ptr(), 16, 0));
-    assert_eq!(launch(fixture.scale, managed, 2, 0) + launch(fixture.scale, own.as_mut_ptr() as u64, 5, 0), 0);
+    assert_eq!(
+        launch(fixture.scale, managed, 2, 0) + launch(fixture.scale, own.as_mut_ptr() as u64, 5, 0),
+        0
+    );
     ok!(cuMemHostUnregister(own.as_mut_ptr()));
     assert_eq!((download(managed), *own), ([14; 4], [5, 10, 15, 20]));
     assert_eq!(made!(cuPointerGetAttribute(8, managed)), 1);
@@ -20,8 +23,10 @@ fn mapped_memory_may_have_two_addresses_and_outlives_both() {
     const GRANULE: u64 = 2 << 20;
     let fixture = Fixture::new();
     let properties = [1_u32, 0, 1, 0, 0, 0, 0, 0];
-    let (range, memory) =
-        (made!(cuMemAddressReserve(2 * GRANULE, 0, 0, 0)), made!(cuMemCreate(GRANULE, properties.as_ptr(), 0)));
+    let (range, memory) = (
+        made!(cuMemAddressReserve(2 * GRANULE, 0, 0, 0)),
+        made!(cuMemCreate(GRANULE, properties.as_ptr(), 0)),
+    );
     ok!(cuMemMap(range, GRANULE, 0, memory, 0));
     ok!(cuMemMap(range + GRANULE, GRANULE, 0, memory, 0));
     assert_eq!(code!(cuMemMap(range, GRANULE, 0, memory, 0)), 1);

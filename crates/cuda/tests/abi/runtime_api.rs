@@ -11,7 +11,14 @@ unsafe extern "C" {
     fn __cudaRegisterFunction(library: u64, host: u64, symbol: u64, name: *const std::ffi::c_char);
     fn __cudaRegisterVar(library: u64, host: u64, symbol: u64, name: *const std::ffi::c_char);
     fn __cudaUnregisterFatBinary(library: u64);
-    fn cudaLaunchKernel(host: u64, grid: Dim3, block: Dim3, arguments: *const u64, shared: u64, stream: u64) -> u32;
+    fn cudaLaunchKernel(
+        host: u64,
+        grid: Dim3,
+        block: Dim3,
+        arguments: *const u64,
+        shared: u64,
+        stream: u64,
+    ) -> u32;
 }
 
 #[test]
@@ -34,7 +41,14 @@ fn registered_code_runs_in_the_drivers_context_and_streams() {
     let arguments = [&raw const counter as u64, &raw const factor as u64];
     // SAFETY: the arguments are the kernel's.
     let launch = |threads| unsafe {
-        cudaLaunchKernel(function, Dim3([1; 3]), Dim3([threads, 1, 1]), arguments.as_ptr(), 0, stream)
+        cudaLaunchKernel(
+            function,
+            Dim3([1; 3]),
+            Dim3([threads, 1, 1]),
+            arguments.as_ptr(),
+            0,
+            stream,
+        )
     };
     assert_eq!(launch(1), 0);
     assert_eq!(download(counter), [82]);
@@ -52,7 +66,10 @@ fn the_first_call_makes_a_context_and_the_last_error_is_kept_until_read() {
     assert_ne!(made!(cuCtxGetCurrent()), 0);
     assert_eq!(code!(cudaMemcpy(data, data, 16, 9)), 21);
     ok!(cudaFree(data));
-    assert_eq!([code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())], [21, 21, 0]);
+    assert_eq!(
+        [code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())],
+        [21, 21, 0]
+    );
 }
 
 #[test]
@@ -97,7 +114,8 @@ fn the_device_runtimes_grid_barrier_is_linked_in() {
     st.global.u32 [%d + 4], %r;
 }";
     let _fixture = Fixture::new();
-    let count = made!(cuModuleGetFunction(made!(cuModuleLoadData(text.as_ptr())), c"count".as_ptr()));
+    let count =
+        made!(cuModuleGetFunction(made!(cuModuleLoadData(text.as_ptr())), c"count".as_ptr()));
     let data = upload(&[0; 6]);
     ok!(cuLaunchCooperativeKernel(count, 5, 1, 1, 40, 1, 1, 0, 0, [&raw const data].as_ptr()));
     assert_eq!(download(data), [200; 6]);

@@ -11,7 +11,8 @@ fn a_kernel_may_wait_for_work_that_another_stream_is_given_later() {
     let fixture = Fixture::new();
     let await_flag = made!(cuModuleGetFunction(fixture.module, c"await_flag".as_ptr()));
     let (flag, data) = (upload(&[0]), upload(&[1, 2, 3, 4]));
-    let (waiting, other, event) = (made!(cuStreamCreate(1)), made!(cuStreamCreate(1)), made!(cuEventCreate(0)));
+    let (waiting, other, event) =
+        (made!(cuStreamCreate(1)), made!(cuStreamCreate(1)), made!(cuEventCreate(0)));
     assert_eq!(launch(await_flag, flag, 0, waiting) + launch(fixture.scale, data, 2, waiting), 0);
     ok!(cuEventRecord(event, waiting));
     assert_eq!((code!(cuEventQuery(event)), code!(cuStreamQuery(waiting))), (NOT_READY, NOT_READY));

@@ -9,7 +9,9 @@ fn a_forked_child_gets_an_error_from_every_call() {
     // SAFETY: the child only calls the library, which takes no lock there, and leaves without running exit handlers.
     unsafe {
         match libc::fork() {
-            0 => libc::_exit(i32::from([code!(cuInit(0)), code!(cuMemFree_v2(data)), code!(cudaFree(data))] != [3; 3])),
+            0 => libc::_exit(i32::from(
+                [code!(cuInit(0)), code!(cuMemFree_v2(data)), code!(cudaFree(data))] != [3; 3],
+            )),
             child => libc::waitpid(child, &raw mut status, 0),
         }
     };

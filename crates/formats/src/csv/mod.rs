@@ -43,21 +43,32 @@ struct Layout {
 impl Layout {
     /// Refuses a row that would lose values in silence, or add some that are none.
     fn check(&self, cells: &[&str]) -> Result<()> {
-        const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "subtotal", "average", "mean"];
+        const SUMMARIES: [&str; 6] =
+            ["total", "totals", "grand total", "subtotal", "average", "mean"];
         let (found, width, first) = (cells.len(), self.width, self.first_line);
         if found > width {
-            return Err(Error::invalid(format!("this row has {found} cells, but the table has {width} columns")));
+            return Err(Error::invalid(format!(
+                "this row has {found} cells, but the table has {width} columns"
+            )));
         }
         if found < self.columns.end {
             return Err(Error::invalid(format!("this row ends after column {found} of {width}")));
         }
         if let Some(column) = cells[..self.margin].iter().position(|cell| !cell.is_empty()) {
-            return Err(Error::invalid(format!("column {} is empty in line {first}, but not here", column + 1)));
+            return Err(Error::invalid(format!(
+                "column {} is empty in line {first}, but not here",
+                column + 1
+            )));
         }
         if self.columns.start > 0
-            && SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(cells[0].trim_end_matches(':')))
+            && SUMMARIES
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(cells[0].trim_end_matches(':')))
         {
-            let message = format!("the row {} seems to sum up the others; delete it, or rename it", quote(cells[0]));
+            let message = format!(
+                "the row {} seems to sum up the others; delete it, or rename it",
+                quote(cells[0])
+            );
             return Err(Cause::Ambiguous(message).into());
         }
         Ok(())
@@ -74,7 +85,10 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
                 return Ok(true);
             }
             layout.check(cells)?;
-            layout.columns.clone().try_fold(true, |go_on, column| Ok(go_on && visit(column, cells[column])?))
+            layout
+                .columns
+                .clone()
+                .try_fold(true, |go_on, column| Ok(go_on && visit(column, cells[column])?))
         })
     };
 
@@ -87,7 +101,8 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
                 (None, Some(_)) => decimal = Some(Decimal::Comma),
                 // Only files with semicolons come from places where a point groups digits.
                 (Some(_), Some(_))
-                    if cell.contains(',') || cell.contains('.') && separator == Separator::Mark(b';') =>
+                    if cell.contains(',')
+                        || cell.contains('.') && separator == Separator::Mark(b';') =>
                 {
                     doubt.get_or_insert_with(|| cell.to_owned());
                 }
@@ -103,9 +118,14 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
     each_cell(&mut |column, cell| {
         if doubt.as_deref() == Some(cell) {
             let fix = "name the decimal mark, or save the numbers without grouping and with commas between cells";
-            return Err(Cause::Ambiguous(format!("{} may hold a fraction or thousands; {fix}", quote(cell))).into());
+            return Err(Cause::Ambiguous(format!(
+                "{} may hold a fraction or thousands; {fix}",
+                quote(cell)
+            ))
+            .into());
         }
-        let number = number::parse(cell, decimal).ok_or_else(|| not_a_number(cell, column, &layout))?;
+        let number =
+            number::parse(cell, decimal).ok_or_else(|| not_a_number(cell, column, &layout))?;
         limits::reserve(&mut bytes, dtype.size())?;
         dtype.encode(number, &mut bytes).map(|()| true)
     })?;
@@ -137,14 +157,21 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         let margin = cells.iter().take_while(|cell| cell.is_empty()).count();
         let values = cells.iter().filter(|cell| number::is_value(cell)).count();
         // pandas heads its index with nothing, and unnamed columns with 0, 1, 2.
-        let numbered =
-            margin == 1 && cells.len() > 2 && cells[1..].iter().zip(0..).all(|(cell, n)| cell.parse() == Ok(n));
+        let numbered = margin == 1
+            && cells.len() > 2
+            && cells[1..].iter().zip(0..).all(|(cell, n)| cell.parse() == Ok(n));
         // Right under a header, a row of text may be data with a faulty value.
         let is_under = line == header_line + 1 && cells.len() <= header.len();
-        let is_faulty = is_under && cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
-        let is_settled = !wanted.is_empty() && header.iter().any(|name| name.eq_ignore_ascii_case(wanted));
-        let may_head = |width| cells.len() > width || cells.len() == width && wanted.parse::<usize>().is_err();
-        let heads = values == 0 && !is_faulty && !is_settled && start.is_none_or(|(_, width, _)| may_head(width));
+        let is_faulty =
+            is_under && cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
+        let is_settled =
+            !wanted.is_empty() && header.iter().any(|name| name.eq_ignore_ascii_case(wanted));
+        let may_head =
+            |width| cells.len() > width || cells.len() == width && wanted.parse::<usize>().is_err();
+        let heads = values == 0
+            && !is_faulty
+            && !is_settled
+            && start.is_none_or(|(_, width, _)| may_head(width));
         if heads || start.is_none() && numbered {
             (header, header_line) = (cells.iter().map(|&cell| cell.to_owned()).collect(), line);
             // Above a header, a row such as `Exported,2024` was part of the title.
@@ -155,17 +182,21 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         start.get_or_insert((line, cells.len(), margin));
         Ok(!all_values && !is_settled && seen < MAX_TITLE_ROWS && header.len() != cells.len())
     })?;
-    let (first_line, mut width, margin) = start.ok_or_else(|| Error::invalid("the file holds no numbers"))?;
+    let (first_line, mut width, margin) =
+        start.ok_or_else(|| Error::invalid("the file holds no numbers"))?;
 
-    if separator == Separator::Mark(b',') && width == 2 && header.len() == 1 && options.decimal.is_none() {
+    if separator == Separator::Mark(b',')
+        && width == 2
+        && header.len() == 1
+        && options.decimal.is_none()
+    {
         let mut whole = true;
         separator.each_row(text, |line, cells| {
             whole &= line < first_line || !cells.iter().any(|cell| cell.contains('.'));
             Ok(whole)
         })?;
         if whole {
-            let message =
-                "this may be two columns, or one with a decimal comma; name the decimal mark, or both columns";
+            let message = "this may be two columns, or one with a decimal comma; name the decimal mark, or both columns";
             return Err(Error::from(Cause::Ambiguous(message.into())).at_line(first_line));
         }
     }
@@ -185,8 +216,9 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
 }
 
 fn find_column(wanted: &str, header: &[String], width: usize) -> Result<usize> {
-    let named =
-        |same: fn(&str, &str) -> bool| (0..header.len()).filter(|&n| same(&header[n], wanted)).collect::<Vec<_>>();
+    let named = |same: fn(&str, &str) -> bool| {
+        (0..header.len()).filter(|&n| same(&header[n], wanted)).collect::<Vec<_>>()
+    };
     let mut found = named(|a, b| a == b);
     if found.is_empty() {
         found = named(str::eq_ignore_ascii_case);
@@ -195,11 +227,21 @@ fn find_column(wanted: &str, header: &[String], width: usize) -> Result<usize> {
         (&[column], _) => Ok(column),
         ([], Ok(number)) if (1..=width).contains(&number) => Ok(number - 1),
         ([], _) => {
-            let names =
-                if header.is_empty() { String::new() } else { format!(", named {}", quote(&header.join(", "))) };
-            Err(Error::invalid(format!("there is no column {}; the table has {width}{names}", quote(wanted))))
+            let names = if header.is_empty() {
+                String::new()
+            } else {
+                format!(", named {}", quote(&header.join(", ")))
+            };
+            Err(Error::invalid(format!(
+                "there is no column {}; the table has {width}{names}",
+                quote(wanted)
+            )))
         }
-        _ => Err(Cause::Ambiguous(format!("several columns are named {}; give a number", quote(wanted))).into()),
+        _ => Err(Cause::Ambiguous(format!(
+            "several columns are named {}; give a number",
+            quote(wanted)
+        ))
+        .into()),
     }
 }
 

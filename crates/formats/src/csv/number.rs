@@ -30,14 +30,19 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<Number> {
 
 fn plain(cell: &str) -> Option<Number> {
     if let Ok(value) = cell.parse::<i128>() {
-        return Some(if value == 0 && cell.starts_with('-') { Number::Float(-0.0) } else { Number::Int(value) });
+        return Some(if value == 0 && cell.starts_with('-') {
+            Number::Float(-0.0)
+        } else {
+            Number::Int(value)
+        });
     }
     if let Some(digits) = cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")) {
         return u64::from_str_radix(digits, 16).ok().map(|value| Number::Int(value.into()));
     }
     // Digits that overflow are a mistake, unlike a cell that says `inf`.
     let value: f64 = cell.parse().ok()?;
-    (value.is_finite() || !cell.contains(|c: char| c.is_ascii_digit())).then_some(Number::Float(value))
+    (value.is_finite() || !cell.contains(|c: char| c.is_ascii_digit()))
+        .then_some(Number::Float(value))
 }
 
 /// Takes the marks out of `1,234,567`, and refuses groups of any other shape.
@@ -62,5 +67,8 @@ pub(super) fn is_value(cell: &str) -> bool {
     let mistyped = unsigned.starts_with(char::is_numeric)
         && cell.chars().filter(|c| c.is_alphabetic()).count() <= 1
         && !unsigned.contains(['/', ':', '-']);
-    mistyped || is_error || is_number(cell) || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
+    mistyped
+        || is_error
+        || is_number(cell)
+        || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }

@@ -24,7 +24,8 @@ fn is_comment(line: &str) -> bool {
     // A spreadsheet's error values, such as #N/A and #DIV/0!, are cells.
     const ERRORS: [&str; 7] = ["#N/A", "#DIV/0", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
     let line = line.trim_start();
-    line.starts_with("//") || line.starts_with(['#', '%']) && !ERRORS.iter().any(|error| line.starts_with(error))
+    line.starts_with("//")
+        || line.starts_with(['#', '%']) && !ERRORS.iter().any(|error| line.starts_with(error))
 }
 
 impl Separator {
@@ -36,10 +37,15 @@ impl Separator {
         let data = |line: &&str| !is_comment(line) && line.contains(|c: char| c.is_ascii_digit());
         let lines: Vec<&str> = text.lines().rev().filter(data).take(50).collect();
         let common = |mark: u8| {
-            let holds = |line: &str| line.trim().split('"').step_by(2).any(|bare| bare.contains(char::from(mark)));
+            let holds = |line: &str| {
+                line.trim().split('"').step_by(2).any(|bare| bare.contains(char::from(mark)))
+            };
             2 * lines.iter().filter(|line| holds(line)).count() >= lines.len().max(1)
         };
-        let mut marks = b";\t|,".iter().copied().filter(|&mark| mark != b',' || decimal != Some(Decimal::Comma));
+        let mut marks = b";\t|,"
+            .iter()
+            .copied()
+            .filter(|&mark| mark != b',' || decimal != Some(Decimal::Comma));
         match marks.find(|&mark| common(mark)) {
             Some(mark) => Self::Mark(mark),
             None if common(b' ') => Self::Spaces,
@@ -49,7 +55,11 @@ impl Separator {
     }
 
     /// Calls `visit` with the line and cells of each row that has any, until it gives `false`.
-    pub(super) fn each_row(self, text: &str, mut visit: impl FnMut(usize, &[&str]) -> Result<bool>) -> Result<()> {
+    pub(super) fn each_row(
+        self,
+        text: &str,
+        mut visit: impl FnMut(usize, &[&str]) -> Result<bool>,
+    ) -> Result<()> {
         let mut quoted = csv::StringRecord::new();
         let mut lines = (1..).zip(text.split_inclusive('\n'));
         let mut cells = Vec::new();
@@ -59,13 +69,15 @@ impl Separator {
             }
             if line.len() as u64 > MAX_COLUMNS {
                 let count = self.split(line).count();
-                limits::check("the number of columns", count as u128, MAX_COLUMNS).map_err(|e| e.at_line(number))?;
+                limits::check("the number of columns", count as u128, MAX_COLUMNS)
+                    .map_err(|e| e.at_line(number))?;
             }
             let go_on = if line.contains('"') {
                 // A quoted cell may hold line breaks.
                 let (mut record, mut open) = (line.to_owned(), line.matches('"').count() % 2 == 1);
                 while open {
-                    let unclosed = || Error::invalid("a quotation mark is never closed").at_line(number);
+                    let unclosed =
+                        || Error::invalid("a quotation mark is never closed").at_line(number);
                     let (_, more) = lines.next().ok_or_else(unclosed)?;
                     open ^= more.matches('"').count() % 2 == 1;
                     record.push_str(more);
@@ -76,13 +88,18 @@ impl Separator {
                 let read = reader.from_reader(record.as_bytes()).read_record(&mut quoted);
                 read.map_err(|error| Error::invalid(error.to_string()).at_line(number))?;
                 let cells = quoted.iter().map(|cell| cell.trim().trim_matches('"'));
-                let cells: Vec<&str> = cells.filter(|cell| self != Self::Spaces || !cell.is_empty()).collect();
+                let cells: Vec<&str> =
+                    cells.filter(|cell| self != Self::Spaces || !cell.is_empty()).collect();
                 visit_trimmed(number, &cells, &mut visit)
             } else {
                 cells.clear();
-                cells.extend(self.split(
-                    line.split_once(" #").filter(|(_, rest)| rest.starts_with(' ')).map_or(line, |(data, _)| data),
-                ));
+                cells.extend(
+                    self.split(
+                        line.split_once(" #")
+                            .filter(|(_, rest)| rest.starts_with(' '))
+                            .map_or(line, |(data, _)| data),
+                    ),
+                );
                 visit_trimmed(number, &cells, &mut visit)
             };
             if !go_on? {
@@ -97,12 +114,18 @@ impl Separator {
             Self::Mark(mark) => c == char::from(mark),
             Self::Spaces => c.is_ascii_whitespace(),
         };
-        line.split(separates).map(str::trim).filter(move |cell| self != Self::Spaces || !cell.is_empty())
+        line.split(separates)
+            .map(str::trim)
+            .filter(move |cell| self != Self::Spaces || !cell.is_empty())
     }
 }
 
 /// Spreadsheets pad rows with empty cells.
-fn visit_trimmed(line: usize, cells: &[&str], visit: &mut impl FnMut(usize, &[&str]) -> Result<bool>) -> Result<bool> {
+fn visit_trimmed(
+    line: usize,
+    cells: &[&str],
+    visit: &mut impl FnMut(usize, &[&str]) -> Result<bool>,
+) -> Result<bool> {
     match cells.iter().rposition(|cell| !cell.is_empty()) {
         Some(last) => visit(line, &cells[..=last]).map_err(|error| error.at_line(line)),
         None => Ok(true),

@@ -42,7 +42,12 @@ impl Terminal {
 
     /// Short work shows nothing.
     pub fn new(quiet: bool) -> Self {
-        Self { due: Self::after(1.0).filter(|_| !quiet), first: None, has_line: false, interrupted: Arc::default() }
+        Self {
+            due: Self::after(1.0).filter(|_| !quiet),
+            first: None,
+            has_line: false,
+            interrupted: Arc::default(),
+        }
     }
 
     /// From now on a first Ctrl-C only asks the work to stop, so that it can tidy up. A second one ends the program.
@@ -79,8 +84,12 @@ impl Progress for Terminal {
         }
         let line = match total {
             Some(total) if done > first && total >= done => {
-                let left = (now - started).as_secs_f64() * (total - done) as f64 / (done - first) as f64;
-                format!("{done} of {total} {unit} ({}%), about {left:.0} s left", 100 * done / total)
+                let left =
+                    (now - started).as_secs_f64() * (total - done) as f64 / (done - first) as f64;
+                format!(
+                    "{done} of {total} {unit} ({}%), about {left:.0} s left",
+                    100 * done / total
+                )
             }
             _ => format!("{done} {unit}"),
         };

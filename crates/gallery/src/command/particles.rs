@@ -47,36 +47,49 @@ pub struct NeighborsArgs {
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected NAME=VALUE")
 }
 
 fn not_negative(text: &str) -> std::result::Result<f64, &'static str> {
-    text.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0).ok_or("expected a number, 0 or above")
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
+        .ok_or("expected a number, 0 or above")
 }
 
 pub fn forces(args: &ForcesArgs, target: &Target, terminal: &mut Terminal) -> Result<String> {
     let mut system = System::read(&args.input.script, &args.input.variables)?;
     system.g_ewald = args.g_ewald.or(system.g_ewald);
-    let found = forces::evaluate(target, &system, terminal).map_err(|error| error.in_file(&args.input.script))?;
+    let found = forces::evaluate(target, &system, terminal)
+        .map_err(|error| error.in_file(&args.input.script))?;
     if let Some(path) = &args.dump {
         write_whole(path, |out| Ok(found.write_dump(&system, out)?))?;
     }
     let (atoms, e_vdwl, e_coul) = (found.atoms.len(), found.e_vdwl, found.e_coul);
     if args.input.json {
-        return Ok(versioned(json!({ "atoms": atoms, "e_vdwl": e_vdwl, "e_coul": e_coul, "virial": found.virial })));
+        return Ok(versioned(
+            json!({ "atoms": atoms, "e_vdwl": e_vdwl, "e_coul": e_coul, "virial": found.virial }),
+        ));
     }
     let virial = found.virial.map(|part| format!("{:?}", part as f32)).join(" ");
-    Ok(format!("atoms   {atoms}\ne_vdwl  {:?}\ne_coul  {:?}\nvirial  {virial}\n", e_vdwl as f32, e_coul as f32))
+    Ok(format!(
+        "atoms   {atoms}\ne_vdwl  {:?}\ne_coul  {:?}\nvirial  {virial}\n",
+        e_vdwl as f32, e_coul as f32
+    ))
 }
 
 pub fn neighbors(args: &NeighborsArgs, target: &Target, terminal: &mut Terminal) -> Result<String> {
     let system = System::read(&args.input.script, &args.input.variables)?;
-    let pairs =
-        neighbors::find(target, &system, args.skin, terminal).map_err(|error| error.in_file(&args.input.script))?;
+    let pairs = neighbors::find(target, &system, args.skin, terminal)
+        .map_err(|error| error.in_file(&args.input.script))?;
     if let Some(path) = &args.pairs {
         write_whole(path, |out| Ok(neighbors::write_pairs(&pairs, &system, out)?))?;
     }
-    let counts = (0..).zip(FORMS).map(|(form, name)| (name, pairs.iter().filter(|pair| pair.form == form).count()));
+    let counts = (0..)
+        .zip(FORMS)
+        .map(|(form, name)| (name, pairs.iter().filter(|pair| pair.form == form).count()));
     let atoms = system.data.atoms.len();
     if args.input.json {
         let forms: std::collections::BTreeMap<_, _> = counts.collect();

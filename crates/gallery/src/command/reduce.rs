@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use serde_json::json;
 use softwarp_formats::{
-    ByteOrder, DType, Error as FileError, Format, LoadOptions, csv, extension, limits, npy, read_bytes,
+    ByteOrder, DType, Error as FileError, Format, LoadOptions, csv, extension, limits, npy,
+    read_bytes,
 };
 use softwarp_gallery::reduce::{Operation, Source, Values, reduce};
 use softwarp_gallery::{Result, Target};
@@ -56,7 +57,8 @@ enum Decimal {
 
 pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<String> {
     let mut values = load(args).map_err(|error| error.in_file(&args.file))?;
-    let result = reduce(target, &mut values, args.op, terminal).map_err(|error| error.in_file(&args.file))?;
+    let result = reduce(target, &mut values, args.op, terminal)
+        .map_err(|error| error.in_file(&args.file))?;
     if values.were_rounded() {
         terminal.clear();
         note(format_args!("warning: integers above 2^53 were rounded to the nearest f64"));
@@ -81,7 +83,9 @@ fn load(args: &Args) -> Result<Values> {
         _ if args.format.is_some() => args.format,
         Format::Npy => Some(Kind::Npy),
         Format::Csv => Some(Kind::Csv),
-        Format::Picture(_) => return Err(FileError::unsupported("a picture; use .npy, CSV or raw values").into()),
+        Format::Picture(_) => {
+            return Err(FileError::unsupported("a picture; use .npy, CSV or raw values").into());
+        }
         Format::Raw => None,
     };
     let only_for = |wanted: Kind, flags: &str, given: bool| {
@@ -103,8 +107,11 @@ fn table(args: &Args) -> Result<Values> {
         Decimal::Comma => csv::Decimal::Comma,
     });
     let csv = csv::Options { column: args.column.clone(), decimal };
-    Ok(softwarp_formats::load(&args.file, &LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() })?
-        .into())
+    Ok(softwarp_formats::load(
+        &args.file,
+        &LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() },
+    )?
+    .into())
 }
 
 fn binary(args: &Args, kind: Option<Kind>) -> Result<Values> {
@@ -121,7 +128,10 @@ fn binary(args: &Args, kind: Option<Kind>) -> Result<Values> {
     let dtype = args.dtype.or_else(|| extension(&args.file).parse().ok());
     // Any bytes make some doubles, so a table under an unknown name would give a wrong answer in silence.
     if kind.is_none() && dtype.is_none() && is_text_or_archive(&start) {
-        return Err(FileError::invalid("this looks like text or an archive; give --format csv, or --format raw").into());
+        return Err(FileError::invalid(
+            "this looks like text or an archive; give --format csv, or --format raw",
+        )
+        .into());
     }
     Values::new(
         source,
@@ -143,8 +153,10 @@ fn open(path: &Path) -> Result<(Box<dyn Source>, u64)> {
 }
 
 fn is_text_or_archive(start: &[u8]) -> bool {
-    let is_plain =
-        |text: String| text.chars().all(|c| c.is_whitespace() || !c.is_control() && c != char::REPLACEMENT_CHARACTER);
+    let is_plain = |text: String| {
+        text.chars()
+            .all(|c| c.is_whitespace() || !c.is_control() && c != char::REPLACEMENT_CHARACTER)
+    };
     let is_text = !start.is_empty() && softwarp_formats::decode_text(start).is_ok_and(is_plain);
     is_text || start.starts_with(&[0x1f, 0x8b, 8]) || start.starts_with(b"PK\x03\x04")
 }

@@ -62,13 +62,22 @@ fn picture(args: &Args, target: &Target, input: &mut dyn Read, length: Option<u6
     let encoding = match Encoding::of(&args.output) {
         Some(Encoding::Jpeg { .. }) => Encoding::Jpeg { quality: args.quality },
         Some(encoding) => encoding,
-        None => return Err(FileError::invalid("a picture is written as .png or .jpg").in_file(&args.output).into()),
+        None => {
+            return Err(FileError::invalid("a picture is written as .png or .jpg")
+                .in_file(&args.output)
+                .into());
+        }
     };
     let resized = resize::picture(target, picture, args.size, args.filter)?;
     Ok(write_whole(&args.output, |out| resized.write(out, encoding))?)
 }
 
-fn video(args: &Args, target: &Target, input: (&mut dyn BufRead, Option<u64>), terminal: &mut Terminal) -> Result<()> {
+fn video(
+    args: &Args,
+    target: &Target,
+    input: (&mut dyn BufRead, Option<u64>),
+    terminal: &mut Terminal,
+) -> Result<()> {
     if !matches!(&*extension(&args.output), "y4m" | "") {
         return Err(FileError::invalid("video is written as .y4m").in_file(&args.output).into());
     }

@@ -16,7 +16,9 @@ const VERSION: u32 = 1;
 fn fingerprint(scene: &Scene) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     // Rounded, as a turned polygon's last bits depend on the system's sine.
-    let mut add = |numbers: &[f64]| numbers.iter().for_each(|&number| hasher.update(&(number as f32).to_le_bytes()));
+    let mut add = |numbers: &[f64]| {
+        numbers.iter().for_each(|&number| hasher.update(&(number as f32).to_le_bytes()))
+    };
     add(&[
         f64::from(scene.walls as u8),
         f64::from(scene.inlet as u8),
@@ -37,7 +39,12 @@ fn fingerprint(scene: &Scene) -> u32 {
     hasher.finalize()
 }
 
-pub(super) fn write(out: &mut dyn Write, scene: &Scene, solver: &Solver, history: &History) -> crate::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    scene: &Scene,
+    solver: &Solver,
+    history: &History,
+) -> crate::Result<()> {
     let mut hasher = crc32fast::Hasher::new();
     let mut put = |bytes: &[u8]| {
         hasher.update(bytes);
@@ -73,7 +80,9 @@ impl Checkpoint {
     /// Parses a checkpoint, which must belong to `scene`.
     pub fn parse(bytes: &[u8], scene: &Scene) -> softwarp_formats::Result<Self> {
         let damaged = || Error::invalid("the checkpoint is damaged or cut short");
-        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::invalid("this is not a checkpoint of a flow"))?;
+        let rest = bytes
+            .strip_prefix(MAGIC)
+            .ok_or_else(|| Error::invalid("this is not a checkpoint of a flow"))?;
         let (header, rest) = rest.split_first_chunk::<20>().ok_or_else(damaged)?;
         let [version, width, height, stamp, step]: [u32; 5] = bytemuck::cast(*header);
         if version != VERSION {

@@ -127,6 +127,8 @@ pub(super) struct Sensor {
 pub(super) fn point(numbers: &[f64]) -> softwarp_formats::Result<Point> {
     match *numbers {
         [x, y] if x.abs() < 1e9 && y.abs() < 1e9 => Ok([x, y]),
-        _ => Err(softwarp_formats::Error::invalid("a point is two numbers, [x, y], each below 10^9")),
+        _ => {
+            Err(softwarp_formats::Error::invalid("a point is two numbers, [x, y], each below 10^9"))
+        }
     }
 }

@@ -77,14 +77,22 @@ impl History {
         let rows: Vec<&[f64]> = self.rows(scene).filter(|row| row[0] >= f64::from(from)).collect();
         let spread = |column: usize| {
             let values = rows.iter().map(|row| row[column]);
-            let (min, max) =
-                (values.clone().fold(f64::INFINITY, f64::min), values.clone().fold(f64::NEG_INFINITY, f64::max));
+            let (min, max) = (
+                values.clone().fold(f64::INFINITY, f64::min),
+                values.clone().fold(f64::NEG_INFINITY, f64::max),
+            );
             Spread { mean: values.sum::<f64>() / rows.len() as f64, min, max }
         };
         let loads = |(index, body): (usize, &super::Body)| {
             let [drag, lift, torque] = [1, 2, 3].map(|offset| spread(3 * index + offset));
             let period = period(rows.iter().map(|row| (row[0], row[3 * index + 2])), lift);
-            Loads { name: body.name.clone(), drag, lift, torque, strouhal: period.map(|steps| 1.0 / scene.time(steps)) }
+            Loads {
+                name: body.name.clone(),
+                drag,
+                lift,
+                torque,
+                strouhal: period.map(|steps| 1.0 / scene.time(steps)),
+            }
         };
         scene.bodies.iter().enumerate().map(loads).collect()
     }
@@ -104,7 +112,9 @@ fn period(signal: impl Iterator<Item = (f64, f64)> + Clone, spread: Spread) -> O
         }
     }
     match rises[..] {
-        [first, .., last] if spread.max - spread.min > STEADY => Some((last - first) / (rises.len() - 1) as f64),
+        [first, .., last] if spread.max - spread.min > STEADY => {
+            Some((last - first) / (rises.len() - 1) as f64)
+        }
         _ => None,
     }
 }

@@ -6,7 +6,8 @@ use super::shape::{Point, Shape};
 use super::{Inlet, Scene, Walls};
 
 /// The directions of D2Q9: rest, the four axes, and the four diagonals.
-pub const DIRECTIONS: [[isize; 2]; 9] = [[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1], [1, 1], [-1, 1], [-1, -1], [1, -1]];
+pub const DIRECTIONS: [[isize; 2]; 9] =
+    [[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1], [1, 1], [-1, 1], [-1, -1], [1, -1]];
 
 /// Cells count row by row from the lower left.
 pub(super) struct Lattice {
@@ -42,8 +43,10 @@ impl Lattice {
         };
         let mut swept = limits::filled(false, cells)?;
         for (number, body) in (1..).zip(&scene.bodies) {
-            let refuse =
-                |fault: &str| Err(Error::invalid(format!("the body {} {fault}", quote(&body.name))).at_line(body.line));
+            let refuse = |fault: &str| {
+                Err(Error::invalid(format!("the body {} {fault}", quote(&body.name)))
+                    .at_line(body.line))
+            };
             let mut covered = 0;
             body.shape.each_cell(scene.size, |cell| {
                 covered += 1;
@@ -52,16 +55,22 @@ impl Lattice {
                 }
             });
             if covered == 0 {
-                return refuse("covers no cell's centre; lengths are in cells, and a mask's dark parts are solid");
+                return refuse(
+                    "covers no cell's centre; lengths are in cells, and a mask's dark parts are solid",
+                );
             }
             if body.moves() {
                 let radius = body.shape.reach(body.pivot) + 1.5;
                 if (0..2).any(|axis| {
-                    body.pivot[axis] - radius < 1.0 || body.pivot[axis] + radius > scene.size[axis] as f64 - 1.0
+                    body.pivot[axis] - radius < 1.0
+                        || body.pivot[axis] + radius > scene.size[axis] as f64 - 1.0
                 }) {
-                    return refuse("would come within 2.5 cells of the lattice's border as it turns");
+                    return refuse(
+                        "would come within 2.5 cells of the lattice's border as it turns",
+                    );
                 }
-                Shape::Circle { center: body.pivot, radius }.each_cell(scene.size, |cell| swept[cell] = true);
+                Shape::Circle { center: body.pivot, radius }
+                    .each_cell(scene.size, |cell| swept[cell] = true);
             }
         }
         lattice.check_passage(scene)?;
@@ -70,7 +79,8 @@ impl Lattice {
             lattice.list_edges(|_, cell| cell % width == width - 1)?;
         }
         lattice.outlets = lattice.edges.len();
-        let is_bounded = |lattice: &Self, cell| (1..9).any(|k| lattice.fluid_towards(cell, k).is_none());
+        let is_bounded =
+            |lattice: &Self, cell| (1..9).any(|k| lattice.fluid_towards(cell, k).is_none());
         lattice.list_edges(|lattice, cell| !swept[cell] && is_bounded(lattice, cell))?;
         lattice.first_swept = lattice.edges.len();
         lattice.list_edges(|_, cell| swept[cell])?;
@@ -91,15 +101,22 @@ impl Lattice {
     /// Fails if fluid enters where it has no way out, as its pressure would rise without end.
     fn check_passage(&self, scene: &Scene) -> Result<()> {
         let [width, height] = self.size;
-        let column = |x: usize| (0..height).map(move |y| y * width + x).filter(|&cell| self.owner[cell] == 0);
+        let column = |x: usize| {
+            (0..height).map(move |y| y * width + x).filter(|&cell| self.owner[cell] == 0)
+        };
         if scene.inlet == Inlet::Closed {
-            return if self.owner.contains(&0) { Ok(()) } else { Err(Error::invalid("the bodies leave no fluid")) };
+            return if self.owner.contains(&0) {
+                Ok(())
+            } else {
+                Err(Error::invalid("the bodies leave no fluid"))
+            };
         }
         let mut drains = limits::filled(false, self.cells())?;
         let mut queue: std::collections::VecDeque<usize> = column(width - 1).collect();
         queue.iter().for_each(|&cell| drains[cell] = true);
         while let Some(cell) = queue.pop_front() {
-            let wraps = scene.walls == Walls::Periodic && (cell < width || cell + width >= self.cells());
+            let wraps =
+                scene.walls == Walls::Periodic && (cell < width || cell + width >= self.cells());
             let wrapped = wraps
                 .then(|| (height - 1 - cell / width) * width + cell % width)
                 .filter(|&other| self.owner[other] == 0);
@@ -111,9 +128,9 @@ impl Lattice {
                 "the bodies leave no way from the inlet at y = {} to the outlet",
                 cell / width
             ))),
-            None if column(0).next().is_none() => {
-                Err(Error::invalid("the bodies cover the whole inlet; a mask's dark parts are solid"))
-            }
+            None if column(0).next().is_none() => Err(Error::invalid(
+                "the bodies cover the whole inlet; a mask's dark parts are solid",
+            )),
             None => Ok(()),
         }
     }

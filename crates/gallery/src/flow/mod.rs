@@ -57,7 +57,8 @@ pub fn run(
     resume: Option<Checkpoint>,
     progress: &mut dyn Progress,
 ) -> Result<Summary> {
-    let mut run = Run { scene, out, solver: Solver::new(target, scene)?, history: History::default() };
+    let mut run =
+        Run { scene, out, solver: Solver::new(target, scene)?, history: History::default() };
     std::fs::create_dir_all(out).map_err(|error| FileError::from(error).in_file(out))?;
     // Find out now, and not after an hour, that the folder cannot be written.
     drop(WholeFile::create(&out.join(CHECKPOINT))?);
@@ -65,7 +66,10 @@ pub fn run(
         run.solver.restore(step, &populations)?;
         run.history = history;
         // The earlier run's last sample was taken only because it ended there.
-        if step < scene.steps && step % scene.sample_every != 0 && run.history.last_step(scene) == Some(step) {
+        if step < scene.steps
+            && step % scene.sample_every != 0
+            && run.history.last_step(scene) == Some(step)
+        {
             run.history.0.truncate(run.history.0.len() - scene.columns());
         }
     }
@@ -76,8 +80,11 @@ pub fn run(
     let (first, mut stepping, mut saved) = (run.solver.step(), Duration::ZERO, Instant::now());
     while run.solver.step() < scene.steps {
         let (step, started) = (run.solver.step(), Instant::now());
-        let intervals = [Some(scene.sample_every), scene.frame_every, scene.vtk_every].into_iter().flatten();
-        let steps = intervals.map(|every| every - step % every).fold(batch.min(scene.steps - step), u32::min);
+        let intervals =
+            [Some(scene.sample_every), scene.frame_every, scene.vtk_every].into_iter().flatten();
+        let steps = intervals
+            .map(|every| every - step % every)
+            .fold(batch.min(scene.steps - step), u32::min);
         if let Err(error) = run.solver.advance(steps) {
             run.write_tables()?;
             return Err(error);
@@ -104,7 +111,8 @@ pub fn run(
         steps: scene.steps,
         time: scene.time(scene.steps.into()),
         average_from: scene.time(scene.average_from.min(scene.steps).into()),
-        cell_updates_per_second: cells as f64 * f64::from(scene.steps - first) / stepping.as_secs_f64().max(1e-9),
+        cell_updates_per_second: cells as f64 * f64::from(scene.steps - first)
+            / stepping.as_secs_f64().max(1e-9),
         bodies: run.history.loads(scene),
     })
 }
@@ -119,11 +127,13 @@ struct Run<'a> {
 impl Run<'_> {
     /// Whether this step is a multiple of `every`, or the last.
     fn is_due(&self, every: Option<u32>) -> bool {
-        self.solver.step() == self.scene.steps || every.is_some_and(|every| self.solver.step().is_multiple_of(every))
+        self.solver.step() == self.scene.steps
+            || every.is_some_and(|every| self.solver.step().is_multiple_of(every))
     }
 
     fn sample(&mut self) -> Result<()> {
-        if self.is_due(Some(self.scene.sample_every)) && self.history.last_step(self.scene) != Some(self.solver.step())
+        if self.is_due(Some(self.scene.sample_every))
+            && self.history.last_step(self.scene) != Some(self.solver.step())
         {
             let samples = self.solver.sample()?;
             limits::reserve(&mut self.history.0, self.scene.columns())?;
@@ -134,8 +144,11 @@ impl Run<'_> {
     }
 
     fn write_snapshots(&self) -> Result<()> {
-        let (frame, vtk, step) =
-            (self.is_due(self.scene.frame_every), self.is_due(self.scene.vtk_every), self.solver.step());
+        let (frame, vtk, step) = (
+            self.is_due(self.scene.frame_every),
+            self.is_due(self.scene.vtk_every),
+            self.solver.step(),
+        );
         if !frame && !vtk {
             return Ok(());
         }
@@ -154,14 +167,19 @@ impl Run<'_> {
     }
 
     fn write_tables(&self) -> Result<()> {
-        write_whole(&self.out.join("forces.csv"), |out| Ok(self.history.write_forces(self.scene, out)?))?;
-        Ok(write_whole(&self.out.join("sensors.csv"), |out| Ok(self.history.write_sensors(self.scene, out)?))?)
+        write_whole(&self.out.join("forces.csv"), |out| {
+            Ok(self.history.write_forces(self.scene, out)?)
+        })?;
+        Ok(write_whole(&self.out.join("sensors.csv"), |out| {
+            Ok(self.history.write_sensors(self.scene, out)?)
+        })?)
     }
 
     fn save(&self) -> Result<()> {
         let path = self.out.join(CHECKPOINT);
         let mut file = WholeFile::create(&path)?;
-        checkpoint::write(&mut file, self.scene, &self.solver, &self.history).map_err(|error| error.in_file(&path))?;
+        checkpoint::write(&mut file, self.scene, &self.solver, &self.history)
+            .map_err(|error| error.in_file(&path))?;
         file.commit()?;
         self.write_tables()
     }

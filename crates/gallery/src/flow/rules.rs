@@ -92,7 +92,8 @@ impl Boundary {
     /// Makes the rules of the other edge cells, for where the bodies are now.
     pub(super) fn follow_bodies(&mut self, scene: &Scene, lattice: &Lattice) -> Result<()> {
         self.links.truncate(self.fixed_links);
-        (lattice.first_swept..lattice.edges.len()).try_for_each(|edge| self.rule_cell(scene, lattice, edge))
+        (lattice.first_swept..lattice.edges.len())
+            .try_for_each(|edge| self.rule_cell(scene, lattice, edge))
     }
 
     fn rule_cell(&mut self, scene: &Scene, lattice: &Lattice, edge: usize) -> Result<()> {
@@ -104,7 +105,10 @@ impl Boundary {
         };
         self.ruled[edge] = 0;
         for (k, rule) in rules.into_iter().enumerate() {
-            let (Some(rule), packed, lane) = (rule, &mut self.packed[edge / 32][k], edge % 32) else { continue };
+            let (Some(rule), packed, lane) = (rule, &mut self.packed[edge / 32][k], edge % 32)
+            else {
+                continue;
+            };
             self.ruled[edge] |= 1 << k;
             for (n, (source, weight)) in rule.terms.into_iter().enumerate() {
                 (packed.source[n][lane], packed.weight[n][lane]) = (source, weight as f32);
@@ -115,20 +119,31 @@ impl Boundary {
     }
 
     /// The rule for what arrives at a fluid cell in direction `k`, unless its neighbour simply sends it.
-    fn arriving(&mut self, scene: &Scene, lattice: &Lattice, cell: usize, k: usize) -> Option<Rule> {
+    fn arriving(
+        &mut self,
+        scene: &Scene,
+        lattice: &Lattice,
+        cell: usize,
+        k: usize,
+    ) -> Option<Rule> {
         let towards = OPPOSITE[k];
         if lattice.fluid_towards(cell, towards).is_some() {
             return None;
         }
         let [width, height] = lattice.size.map(|side| side as isize);
-        let (x, y) = (cell as isize % width + DIRECTIONS[towards][0], cell as isize / width + DIRECTIONS[towards][1]);
-        let (centre, bounce) = (lattice.centre(cell), Rule::copy(lattice.population(cell, towards)));
+        let (x, y) = (
+            cell as isize % width + DIRECTIONS[towards][0],
+            cell as isize / width + DIRECTIONS[towards][1],
+        );
+        let (centre, bounce) =
+            (lattice.centre(cell), Rule::copy(lattice.population(cell, towards)));
         if !(0..width).contains(&x) && scene.inlet == Inlet::Closed {
             return Some(bounce);
         }
         if x < 0 {
             let level = (centre[1] + direction(towards)[1] / 2.0) / height as f64;
-            let profile = if scene.inlet == Inlet::Parabolic { 6.0 * level * (1.0 - level) } else { 1.0 };
+            let profile =
+                if scene.inlet == Inlet::Parabolic { 6.0 * level * (1.0 - level) } else { 1.0 };
             let driven = 6.0 * weight(k) * scene.speed * profile;
             self.inflow += driven;
             return Some(Rule { driven, ..bounce });
@@ -143,13 +158,20 @@ impl Boundary {
         let Some(body) = lattice.body_at(source) else {
             let copy = Rule::copy(lattice.population(source, sent));
             // Past the outlet lies a copy of the last column, with another density.
-            let open =
-                Rule { terms: [copy.terms[0], (lattice.density(source), -weight(k))], driven: 0.0, open: weight(k) };
+            let open = Rule {
+                terms: [copy.terms[0], (lattice.density(source), -weight(k))],
+                driven: 0.0,
+                open: weight(k),
+            };
             return Some(if x == width { open } else { copy });
         };
 
         let step = direction(towards);
-        let mut q = if x < width && row == y { lattice.shape(scene, body).entry(centre, step) } else { 0.5 };
+        let mut q = if x < width && row == y {
+            lattice.shape(scene, body).entry(centre, step)
+        } else {
+            0.5
+        };
         let behind = lattice.fluid_towards(cell, k);
         if behind.is_none() {
             q = q.max(0.5);
@@ -160,7 +182,8 @@ impl Boundary {
             Some(behind) if q < 0.5 => (2.0 * q, lattice.population(behind, towards), push),
             _ => (0.5 / q, lattice.population(cell, k), push * 0.5 / q),
         };
-        let rule = Rule { terms: [(bounce.terms[0].0, share), (other, 1.0 - share)], driven, open: 0.0 };
+        let rule =
+            Rule { terms: [(bounce.terms[0].0, share), (other, 1.0 - share)], driven, open: 0.0 };
         self.links.push(Link { body, towards, point, rule });
         Some(rule)
     }
@@ -168,7 +191,8 @@ impl Boundary {
 
 /// A cell under a moving body has the body's velocity and the density beside it, ready for when it is uncovered.
 fn covered(scene: &Scene, lattice: &Lattice, cell: usize, body: usize) -> [Rule; 9] {
-    let density = lattice.density((1..9).find_map(|k| lattice.fluid_towards(cell, k)).unwrap_or(cell));
+    let density =
+        lattice.density((1..9).find_map(|k| lattice.fluid_towards(cell, k)).unwrap_or(cell));
     let velocity = scene.bodies[body].velocity(lattice.centre(cell));
     let squared = velocity[0] * velocity[0] + velocity[1] * velocity[1];
     std::array::from_fn(|k| {

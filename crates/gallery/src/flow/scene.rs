@@ -41,7 +41,8 @@ pub struct Body {
 impl Body {
     /// Whether turning changes which cells it covers.
     pub(super) fn moves(&self) -> bool {
-        self.spin != 0.0 && !matches!(self.shape, Shape::Circle { center, .. } if center == self.pivot)
+        self.spin != 0.0
+            && !matches!(self.shape, Shape::Circle { center, .. } if center == self.pivot)
     }
 
     /// Its velocity at `point`, once it has spun up.
@@ -106,14 +107,18 @@ impl Lines {
     }
 
     fn error(&self, error: &toml::de::Error) -> Error {
-        Error { line: error.span().map(|span| self.at(span.start)), ..Error::invalid(error.message().trim_end()) }
+        Error {
+            line: error.span().map(|span| self.at(span.start)),
+            ..Error::invalid(error.message().trim_end())
+        }
     }
 
     fn positive(&self, key: &str, value: &Spanned<f64>) -> Result<f64> {
         let number = *value.get_ref();
         let fits = number > 0.0 && number.is_finite();
-        fits.then_some(number)
-            .ok_or_else(|| Error::invalid(format!("`{key}` must be above 0, not {number}")).at_line(self.of(value)))
+        fits.then_some(number).ok_or_else(|| {
+            Error::invalid(format!("`{key}` must be above 0, not {number}")).at_line(self.of(value))
+        })
     }
 }
 
@@ -129,27 +134,35 @@ impl Scene {
         let lines = Lines(text.match_indices('\n').map(|(at, _)| at).collect());
         let Versioned { version } = toml::from_str(text).map_err(|error| lines.error(&error))?;
         if let Some(version) = version.filter(|version| *version.get_ref() != VERSION) {
-            let message = format!("scenes of version {version}; this program reads version {VERSION}");
+            let message =
+                format!("scenes of version {version}; this program reads version {VERSION}");
             return Err(Error::unsupported(message).at_line(lines.of(&version)));
         }
         let File { lattice, flow, run, output, body, sensor, .. } =
             toml::from_str(text).map_err(|error| lines.error(&error))?;
 
-        if let Some(side) = [&lattice.width, &lattice.height].into_iter().find(|side| *side.get_ref() < 3) {
-            return Err(Error::invalid("a lattice needs at least 3 cells each way").at_line(lines.of(side)));
+        if let Some(side) =
+            [&lattice.width, &lattice.height].into_iter().find(|side| *side.get_ref() < 3)
+        {
+            return Err(
+                Error::invalid("a lattice needs at least 3 cells each way").at_line(lines.of(side))
+            );
         }
         let size = [*lattice.width.get_ref(), *lattice.height.get_ref()];
         limits::check("the number of cells", size[0] as u128 * size[1] as u128, MAX_CELLS)
             .map_err(|error| error.at_line(lines.of(&lattice.width)))?;
-        let (reynolds, length) = (lines.positive("reynolds", &flow.reynolds)?, lines.positive("length", &flow.length)?);
+        let (reynolds, length) =
+            (lines.positive("reynolds", &flow.reynolds)?, lines.positive("length", &flow.length)?);
         let speed = flow.speed.as_ref().map_or(Ok(0.05), |speed| lines.positive("speed", speed))?;
 
         let to_steps = |key: &str, time: &Option<Spanned<f64>>| {
             let convert = |time: &Spanned<f64>| {
                 let steps = (time.get_ref() * length / speed).round();
-                let message = || format!("`{key}` is {steps} steps, and must be from 0 to {}", u32::MAX - 1);
+                let message =
+                    || format!("`{key}` is {steps} steps, and must be from 0 to {}", u32::MAX - 1);
                 let fits = *time.get_ref() >= 0.0 && steps < f64::from(u32::MAX);
-                fits.then_some(steps as u32).ok_or_else(|| Error::invalid(message()).at_line(lines.of(time)))
+                fits.then_some(steps as u32)
+                    .ok_or_else(|| Error::invalid(message()).at_line(lines.of(time)))
             };
             time.as_ref().map(convert).transpose()
         };
@@ -157,12 +170,22 @@ impl Scene {
             time.as_ref().map(|time| lines.positive(key, time)).transpose()?;
             Ok::<_, Error>(to_steps(key, time)?.map(|steps| steps.max(1)))
         };
-        let steps = match (interval("time", &run.get_ref().time)?, run.get_ref().steps.as_ref().map(Spanned::get_ref)) {
+        let steps = match (
+            interval("time", &run.get_ref().time)?,
+            run.get_ref().steps.as_ref().map(Spanned::get_ref),
+        ) {
             (Some(steps), None) | (None, Some(&steps)) if steps > 0 && steps < u32::MAX => steps,
-            _ => return Err(Error::invalid("[run] needs either `time` or `steps`, above 0").at_line(lines.of(&run))),
+            _ => {
+                return Err(Error::invalid("[run] needs either `time` or `steps`, above 0")
+                    .at_line(lines.of(&run)));
+            }
         };
 
-        limits::check("the number of bodies or sensors", body.len().max(sensor.len()) as u128, MAX_ITEMS)?;
+        limits::check(
+            "the number of bodies or sensors",
+            body.len().max(sensor.len()) as u128,
+            MAX_ITEMS,
+        )?;
         let mut scene = Self {
             size,
             walls: lattice.walls,
@@ -176,25 +199,34 @@ impl Scene {
                 .unwrap_or((0.05 * length / speed).round().max(1.0) as u32),
             frame_every: interval("frame_every", &output.frame_every)?,
             vtk_every: interval("vtk_every", &output.vtk_every)?,
-            average_from: to_steps("average_from", &output.average_from)?.unwrap_or(steps - steps / 5),
+            average_from: to_steps("average_from", &output.average_from)?
+                .unwrap_or(steps - steps / 5),
             bodies: Vec::new(),
             sensors: Vec::new(),
         };
         let mut names = HashSet::new();
         for body in body {
             let line = lines.of(&body);
-            let body = scene.body(body.into_inner(), line, &mut names, open).map_err(|error| error.at_line(line))?;
+            let body = scene
+                .body(body.into_inner(), line, &mut names, open)
+                .map_err(|error| error.at_line(line))?;
             scene.bodies.push(body);
         }
         names.clear();
         for sensor in sensor {
             let line = lines.of(&sensor);
-            let sensor = scene.sensor(sensor.into_inner(), line, &mut names).map_err(|error| error.at_line(line))?;
+            let sensor = scene
+                .sensor(sensor.into_inner(), line, &mut names)
+                .map_err(|error| error.at_line(line))?;
             scene.sensors.push(sensor);
         }
         let sampled = u128::from(steps / scene.sample_every) * scene.columns() as u128;
-        limits::check("the number of values that `sample_every` would record", sampled, MAX_SAMPLED)
-            .map_err(|error| error.at_line(lines.of(&run)))?;
+        limits::check(
+            "the number of values that `sample_every` would record",
+            sampled,
+            MAX_SAMPLED,
+        )
+        .map_err(|error| error.at_line(lines.of(&run)))?;
         scene.check_stability(
             flow.speed.as_ref().map_or(lines.of(&flow.reynolds), |speed| lines.of(speed)),
             lines.of(&flow.reynolds),
@@ -213,19 +245,28 @@ impl Scene {
             (Some(circle), None, None) if circle.radius > 0.0 && circle.radius < 1e9 => {
                 Shape::Circle { center: point(&circle.center)?, radius: circle.radius }
             }
-            (Some(_), None, None) => return Err(Error::invalid("a circle's radius must be above 0 and below 10^9")),
+            (Some(_), None, None) => {
+                return Err(Error::invalid("a circle's radius must be above 0 and below 10^9"));
+            }
             (None, Some(corners), None) if corners.len() >= 3 => {
                 limits::check("the number of corners", corners.len() as u128, MAX_CORNERS)?;
                 Shape::Polygon(corners.iter().map(|corner| point(corner)).collect::<Result<_>>()?)
             }
-            (None, Some(_), None) => return Err(Error::invalid("a polygon needs at least 3 corners")),
+            (None, Some(_), None) => {
+                return Err(Error::invalid("a polygon needs at least 3 corners"));
+            }
             (None, None, Some(_)) if body.spin != 0.0 || body.angle != 0.0 => {
                 return Err(Error::unsupported("turning a mask; draw the body as a polygon"));
             }
-            (None, None, Some(path)) => {
-                Shape::Mask(Mask::new(&open(&path).map_err(|error| Error::invalid(error.to_string()))?, self.size)?)
+            (None, None, Some(path)) => Shape::Mask(Mask::new(
+                &open(&path).map_err(|error| Error::invalid(error.to_string()))?,
+                self.size,
+            )?),
+            _ => {
+                return Err(Error::invalid(
+                    "a body needs exactly one of `circle`, `polygon` and `mask`",
+                ));
             }
-            _ => return Err(Error::invalid("a body needs exactly one of `circle`, `polygon` and `mask`")),
         };
         if !body.spin.is_finite() || !body.angle.is_finite() {
             return Err(Error::invalid("`spin` and `angle` must be finite"));
@@ -233,14 +274,23 @@ impl Scene {
         let pivot = body.pivot.as_deref().map_or(Ok(shape.middle()), point)?;
         Ok(Body {
             name: unique_name(body.name, "body", names)?,
-            shape: if body.angle == 0.0 { shape } else { shape.turned(pivot, body.angle.to_radians()) },
+            shape: if body.angle == 0.0 {
+                shape
+            } else {
+                shape.turned(pivot, body.angle.to_radians())
+            },
             pivot,
             spin: body.spin * self.speed / self.length,
             line,
         })
     }
 
-    fn sensor(&self, sensor: file::Sensor, line: usize, names: &mut HashSet<String>) -> Result<Sensor> {
+    fn sensor(
+        &self,
+        sensor: file::Sensor,
+        line: usize,
+        names: &mut HashSet<String>,
+    ) -> Result<Sensor> {
         let at = point(&sensor.at)?;
         if (0..2).any(|axis| !(0.0..=self.size[axis] as f64).contains(&at[axis])) {
             return Err(Error::invalid("this sensor lies outside the lattice"));
@@ -251,20 +301,23 @@ impl Scene {
     /// The lattice's height over the fluid's height in the column that the bodies narrow most.
     fn narrowing(&self) -> Result<f64> {
         let [width, height] = self.size;
-        let (mut solid, mut open) = (limits::filled(false, width * height)?, limits::filled(height, width)?);
+        let (mut solid, mut open) =
+            (limits::filled(false, width * height)?, limits::filled(height, width)?);
         for body in &self.bodies {
             body.shape.each_cell(self.size, |cell| {
                 open[cell % width] -= usize::from(!std::mem::replace(&mut solid[cell], true))
             });
         }
         // A channel that is shut has an error of its own.
-        let narrowest = open.into_iter().min().filter(|&cells| cells > 0 && self.inlet != Inlet::Closed);
+        let narrowest =
+            open.into_iter().min().filter(|&cells| cells > 0 && self.inlet != Inlet::Closed);
         Ok(narrowest.map_or(1.0, |cells| height as f64 / cells as f64))
     }
 
     /// The fastest that a body's surface moves, or the inflow where the channel is `narrowing` times narrower.
     pub(super) fn peak_speed(&self, narrowing: f64) -> f64 {
-        let inflow = narrowing * self.speed * if self.inlet == Inlet::Parabolic { 1.5 } else { 1.0 };
+        let inflow =
+            narrowing * self.speed * if self.inlet == Inlet::Parabolic { 1.5 } else { 1.0 };
         let surfaces = self
             .bodies
             .iter()
@@ -282,7 +335,8 @@ impl Scene {
         let (peak, slack) = (self.peak_speed(self.narrowing()?), 1.0 + 1e-6);
         let cell_reynolds = peak / self.viscosity;
         let (line, message) = if peak > MAX_SPEED * slack {
-            let remedy = format!("set `speed` to {} or less", at_most(self.speed * MAX_SPEED / peak));
+            let remedy =
+                format!("set `speed` to {} or less", at_most(self.speed * MAX_SPEED / peak));
             (
                 speed_line,
                 format!(
@@ -291,10 +345,13 @@ impl Scene {
             )
         } else if cell_reynolds > MAX_CELL_REYNOLDS * slack {
             let excess = cell_reynolds / MAX_CELL_REYNOLDS;
-            let (length, reynolds) =
-                ((self.length * excess).ceil(), at_most(self.speed * self.length / self.viscosity / excess));
-            let remedy =
-                format!("enlarge the scene until `length` is {length} cells, or lower `reynolds` to {reynolds}");
+            let (length, reynolds) = (
+                (self.length * excess).ceil(),
+                at_most(self.speed * self.length / self.viscosity / excess),
+            );
+            let remedy = format!(
+                "enlarge the scene until `length` is {length} cells, or lower `reynolds` to {reynolds}"
+            );
             (
                 reynolds_line,
                 format!(
@@ -302,7 +359,10 @@ impl Scene {
                 ),
             )
         } else if self.viscosity > MAX_VISCOSITY * slack {
-            let remedy = format!("set `speed` to {} or less", at_most(self.speed * MAX_VISCOSITY / self.viscosity));
+            let remedy = format!(
+                "set `speed` to {} or less",
+                at_most(self.speed * MAX_VISCOSITY / self.viscosity)
+            );
             (
                 speed_line,
                 format!(

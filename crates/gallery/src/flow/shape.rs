@@ -35,9 +35,15 @@ impl Mask {
         let (width, height, channels) = picture.size()?;
         let sample = picture.samples.dtype().size();
         let mut darkness = limits::filled(0, width * height)?;
-        for (dark, pixel) in darkness.iter_mut().zip(picture.samples.bytes().chunks_exact(channels * sample)) {
+        for (dark, pixel) in
+            darkness.iter_mut().zip(picture.samples.bytes().chunks_exact(channels * sample))
+        {
             let level = |channel: usize| usize::from(pixel[(channel + 1) * sample - 1]);
-            let (colors, alpha) = if channels % 2 == 0 { (channels - 1, level(channels - 1)) } else { (channels, 255) };
+            let (colors, alpha) = if channels % 2 == 0 {
+                (channels - 1, level(channels - 1))
+            } else {
+                (channels, 255)
+            };
             *dark = ((255 - (0..colors).map(level).sum::<usize>() / colors) * alpha / 255) as u8;
         }
         let pixels_per_cell = [width as f64 / lattice[0] as f64, height as f64 / lattice[1] as f64];
@@ -46,10 +52,13 @@ impl Mask {
 
     fn contains(&self, point: Point) -> bool {
         let [across, up] = [0, 1].map(|axis| {
-            let at = (point[axis] * self.pixels_per_cell[axis] - 0.5).clamp(0.0, (self.size[axis] - 1) as f64);
+            let at = (point[axis] * self.pixels_per_cell[axis] - 0.5)
+                .clamp(0.0, (self.size[axis] - 1) as f64);
             [(at.floor() as usize, 1.0 - at.fract()), (at.ceil() as usize, at.fract())]
         });
-        let dark = |x: usize, y: usize| f64::from(self.darkness[(self.size[1] - 1 - y) * self.size[0] + x]);
+        let dark = |x: usize, y: usize| {
+            f64::from(self.darkness[(self.size[1] - 1 - y) * self.size[0] + x])
+        };
         up.iter().flat_map(|&(y, v)| across.map(|(x, u)| u * v * dark(x, y))).sum::<f64>() > 127.5
     }
 }
@@ -68,7 +77,9 @@ impl Shape {
             Self::Circle { center, radius } => {
                 (point[0] - center[0]).powi(2) + (point[1] - center[1]).powi(2) <= radius * radius
             }
-            Self::Polygon(corners) => crossings(corners, point[1]).filter(|&x| x > point[0]).count() % 2 == 1,
+            Self::Polygon(corners) => {
+                crossings(corners, point[1]).filter(|&x| x > point[0]).count() % 2 == 1
+            }
             Self::Mask(mask) => mask.contains(point),
         }
     }
@@ -76,11 +87,17 @@ impl Shape {
     /// The lower left and upper right corners of a box around the shape.
     fn bounds(&self) -> [Point; 2] {
         match self {
-            Self::Circle { center, radius } => [center.map(|x| x - radius), center.map(|x| x + radius)],
+            Self::Circle { center, radius } => {
+                [center.map(|x| x - radius), center.map(|x| x + radius)]
+            }
             Self::Polygon(corners) => [f64::min, f64::max].map(|pick| {
-                corners.iter().fold(corners[0], |bound, corner| [pick(bound[0], corner[0]), pick(bound[1], corner[1])])
+                corners.iter().fold(corners[0], |bound, corner| {
+                    [pick(bound[0], corner[0]), pick(bound[1], corner[1])]
+                })
             }),
-            Self::Mask(mask) => [[0.0; 2], [0, 1].map(|axis| mask.size[axis] as f64 / mask.pixels_per_cell[axis])],
+            Self::Mask(mask) => {
+                [[0.0; 2], [0, 1].map(|axis| mask.size[axis] as f64 / mask.pixels_per_cell[axis])]
+            }
         }
     }
 
@@ -110,7 +127,9 @@ impl Shape {
             [pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos]
         };
         match self {
-            Self::Circle { center, radius } => Self::Circle { center: turn(center), radius: *radius },
+            Self::Circle { center, radius } => {
+                Self::Circle { center: turn(center), radius: *radius }
+            }
             Self::Polygon(corners) => Self::Polygon(corners.iter().map(turn).collect()),
             Self::Mask(_) => self.clone(),
         }
@@ -119,16 +138,22 @@ impl Shape {
     /// Calls `visit` with the index of each cell whose centre is inside.
     pub(super) fn each_cell(&self, [width, height]: [usize; 2], mut visit: impl FnMut(usize)) {
         let [low, high] = self.bounds();
-        let span = |axis: usize, length: usize| (low[axis] - 1.0) as usize..((high[axis] + 1.0) as usize).min(length);
+        let span = |axis: usize, length: usize| {
+            (low[axis] - 1.0) as usize..((high[axis] + 1.0) as usize).min(length)
+        };
         for y in span(1, height) {
             let middle = y as f64 + 0.5;
             if let Self::Polygon(corners) = self {
                 let mut xs: Vec<f64> = crossings(corners, middle).collect();
                 xs.sort_unstable_by(f64::total_cmp);
                 let column = |x: f64| ((x - 0.5).ceil() as usize).min(width);
-                xs.chunks_exact(2).flat_map(|run| column(run[0])..column(run[1])).for_each(|x| visit(y * width + x));
+                xs.chunks_exact(2)
+                    .flat_map(|run| column(run[0])..column(run[1]))
+                    .for_each(|x| visit(y * width + x));
             } else {
-                span(0, width).filter(|&x| self.contains([x as f64 + 0.5, middle])).for_each(|x| visit(y * width + x));
+                span(0, width)
+                    .filter(|&x| self.contains([x as f64 + 0.5, middle]))
+                    .for_each(|x| visit(y * width + x));
             }
         }
     }
@@ -136,7 +161,8 @@ impl Shape {
     /// What fraction of `step` leads from `outside` to the surface, where the whole of it ends inside.
     pub(super) fn entry(&self, outside: Point, step: Point) -> f64 {
         (2..24).fold(0.5, |fraction, halvings| {
-            let inside = self.contains([outside[0] + fraction * step[0], outside[1] + fraction * step[1]]);
+            let inside =
+                self.contains([outside[0] + fraction * step[0], outside[1] + fraction * step[1]]);
             fraction + 0.5f64.powi(halvings) * if inside { -1.0 } else { 1.0 }
         })
     }

@@ -21,16 +21,30 @@ pub(super) fn pictures(scene: &Scene, fields: &Fields) -> Result<[(&'static str,
     let speed = |cell| fields.velocity(cell).iter().map(|part| part * part).sum::<f32>().sqrt();
     Ok([
         ("speed", paint(Colormap::Viridis, (0.0, fast), &speed)?),
-        ("vorticity", paint(Colormap::Diverging, (-turning, turning), &|cell| fields.vorticity(cell))?),
+        (
+            "vorticity",
+            paint(Colormap::Diverging, (-turning, turning), &|cell| fields.vorticity(cell))?,
+        ),
     ])
 }
 
 /// Writes VTK's legacy binary format. Points are cells' centres, and values are scaled as the sensors' are.
-pub(super) fn write_vtk(out: &mut dyn Write, scene: &Scene, step: u32, fields: &Fields) -> io::Result<()> {
+pub(super) fn write_vtk(
+    out: &mut dyn Write,
+    scene: &Scene,
+    step: u32,
+    fields: &Fields,
+) -> io::Result<()> {
     let ([width, height], cells) = (fields.size, fields.solid.len());
     let (speed, length) = (scene.speed as f32, scene.length as f32);
-    writeln!(out, "# vtk DataFile Version 3.0\nflow at step {step}\nBINARY\nDATASET STRUCTURED_POINTS")?;
-    writeln!(out, "DIMENSIONS {width} {height} 1\nORIGIN 0.5 0.5 0\nSPACING 1 1 1\nPOINT_DATA {cells}")?;
+    writeln!(
+        out,
+        "# vtk DataFile Version 3.0\nflow at step {step}\nBINARY\nDATASET STRUCTURED_POINTS"
+    )?;
+    writeln!(
+        out,
+        "DIMENSIONS {width} {height} 1\nORIGIN 0.5 0.5 0\nSPACING 1 1 1\nPOINT_DATA {cells}"
+    )?;
     let mut array = |header: &str, values: &mut dyn Iterator<Item = f32>| {
         writeln!(out, "{header}")?;
         for value in values {
@@ -40,8 +54,17 @@ pub(super) fn write_vtk(out: &mut dyn Write, scene: &Scene, step: u32, fields: &
     };
     let scalars = |name: &str| format!("SCALARS {name} float\nLOOKUP_TABLE default");
     let velocities = (0..cells).map(|cell| fields.velocity(cell));
-    array("VECTORS velocity float", &mut velocities.flat_map(|[x, y]| [x / speed, y / speed, 0.0]))?;
-    array(&scalars("pressure"), &mut (0..cells).map(|cell| fields.pressure(cell) / (0.5 * speed * speed)))?;
-    array(&scalars("vorticity"), &mut (0..cells).map(|cell| fields.vorticity(cell) * length / speed))?;
+    array(
+        "VECTORS velocity float",
+        &mut velocities.flat_map(|[x, y]| [x / speed, y / speed, 0.0]),
+    )?;
+    array(
+        &scalars("pressure"),
+        &mut (0..cells).map(|cell| fields.pressure(cell) / (0.5 * speed * speed)),
+    )?;
+    array(
+        &scalars("vorticity"),
+        &mut (0..cells).map(|cell| fields.vorticity(cell) * length / speed),
+    )?;
     array(&scalars("solid"), &mut fields.solid.iter().map(|&solid| f32::from(solid)))
 }

@@ -40,7 +40,8 @@ impl Fields {
         let [width, height] = self.size;
         let slope = |component: usize, at: usize, length: usize, stride: usize| {
             let (back, ahead) = (usize::from(at > 0), usize::from(at + 1 < length));
-            (self.velocity(cell + ahead * stride)[component] - self.velocity(cell - back * stride)[component])
+            (self.velocity(cell + ahead * stride)[component]
+                - self.velocity(cell - back * stride)[component])
                 / (back + ahead) as f32
         };
         slope(1, cell % width, width, 1) - slope(0, cell / width, height, width)
@@ -98,8 +99,12 @@ impl<'a> Solver<'a> {
             lattice,
             boundary,
         };
-        if let Some(sensor) = scene.sensors.iter().find(|sensor| solver.cells_around(sensor.at).is_empty()) {
-            return Err(FileError::invalid("this sensor lies inside a body").at_line(sensor.line).into());
+        if let Some(sensor) =
+            scene.sensors.iter().find(|sensor| solver.cells_around(sensor.at).is_empty())
+        {
+            return Err(FileError::invalid("this sensor lies inside a body")
+                .at_line(sensor.line)
+                .into());
         }
         solver.move_bodies()?;
         Ok(solver)
@@ -113,7 +118,10 @@ impl<'a> Solver<'a> {
     /// Makes `steps` steps, and fails if the flow diverged in one of them.
     pub fn advance(&mut self, steps: u32) -> Result<()> {
         let edge_blocks = self.lattice.edges.len().div_ceil(self.threads);
-        let shape = Launch::new((edge_blocks + self.plain.len() / self.threads) as u32, (32, self.threads as u32 / 32));
+        let shape = Launch::new(
+            (edge_blocks + self.plain.len() / self.threads) as u32,
+            (32, self.threads as u32 / 32),
+        );
         let stress_rate = (1.0 / (3.0 * self.scene.viscosity + 0.5)) as f32;
         for _ in 0..steps {
             self.step += 1;
@@ -143,7 +151,11 @@ impl<'a> Solver<'a> {
         }
         let (alarm, width) = (self.alarm.to_vec()?[0], self.lattice.size[0]);
         let (step, cell) = ((alarm >> 32) as u32, alarm as u32 as usize);
-        if alarm == QUIET { Ok(()) } else { Err(Error::Diverged { step, x: cell % width, y: cell / width }) }
+        if alarm == QUIET {
+            Ok(())
+        } else {
+            Err(Error::Diverged { step, x: cell % width, y: cell / width })
+        }
     }
 
     /// Makes the rules for the next step. The host works on them while the device still runs this one.
@@ -164,20 +176,27 @@ impl<'a> Solver<'a> {
             let at = (point[axis] - 0.5).clamp(0.0, (self.lattice.size[axis] - 1) as f64);
             [(at.floor() as usize, 1.0 - at.fract()), (at.ceil() as usize, at.fract())]
         });
-        let cells = up.into_iter().flat_map(|(y, v)| across.map(|(x, u)| (y * self.lattice.size[0] + x, u * v)));
+        let cells = up
+            .into_iter()
+            .flat_map(|(y, v)| across.map(|(x, u)| (y * self.lattice.size[0] + x, u * v)));
         cells.filter(|&(cell, weight)| weight > 0.0 && self.lattice.is_live(cell)).collect()
     }
 
     fn pick(&mut self, sources: &[i32]) -> Result<Vec<f32>> {
         let mut values = vec![0.0; sources.len()];
         if sources.len() > self.picks.0.len() {
-            self.picks = (self.target.device.zeros(2 * sources.len())?, self.target.device.zeros(2 * sources.len())?);
+            self.picks = (
+                self.target.device.zeros(2 * sources.len())?,
+                self.target.device.zeros(2 * sources.len())?,
+            );
         }
         if !sources.is_empty() {
             self.picks.0.write_at(0, sources)?;
             let shape = Launch::covering(sources.len() as u32, self.threads as u32);
-            self.pick_kernel
-                .launch(shape, &[&self.states[0], &self.picks.0, &(sources.len() as i32), &self.picks.1])?;
+            self.pick_kernel.launch(
+                shape,
+                &[&self.states[0], &self.picks.0, &(sources.len() as i32), &self.picks.1],
+            )?;
             self.picks.1.read_at(0, &mut values)?;
         }
         Ok(values)
@@ -188,9 +207,14 @@ impl<'a> Solver<'a> {
     /// Forces are the momentum that the links exchange, in the frame of the surface (Wen and others, 2014).
     pub fn sample(&mut self) -> Result<Vec<[f64; 3]>> {
         let scene = self.scene;
-        let stencils: Vec<_> = scene.sensors.iter().map(|sensor| self.cells_around(sensor.at)).collect();
-        let mut sources: Vec<i32> =
-            self.boundary.links.iter().flat_map(|link| link.rule.terms.map(|term| term.0)).collect();
+        let stencils: Vec<_> =
+            scene.sensors.iter().map(|sensor| self.cells_around(sensor.at)).collect();
+        let mut sources: Vec<i32> = self
+            .boundary
+            .links
+            .iter()
+            .flat_map(|link| link.rule.terms.map(|term| term.0))
+            .collect();
         for &(cell, _) in stencils.iter().flatten() {
             sources.extend((0..9).map(|k| self.lattice.population(cell, k)));
         }
@@ -201,21 +225,27 @@ impl<'a> Solver<'a> {
         let mut samples = vec![[0.0; 3]; scene.bodies.len()];
         for (link, values) in self.boundary.links.iter().zip(at_links.chunks_exact(2)) {
             let (body, rule, sent) = (&scene.bodies[link.body], link.rule, f64::from(values[0]));
-            let returned = rule.terms[0].1 * sent + rule.terms[1].1 * f64::from(values[1]) + rule.driven * ramp;
+            let returned = rule.terms[0].1 * sent
+                + rule.terms[1].1 * f64::from(values[1])
+                + rule.driven * ramp;
             let (towards, surface) = (direction(link.towards), body.velocity(link.point));
             let [drag, lift] = [0, 1].map(|axis| {
                 (towards[axis] * (sent + returned) - ramp * surface[axis] * (sent - returned))
                     / (dynamic * scene.length)
             });
             let [x, y] = [0, 1].map(|axis| (link.point[axis] - body.pivot[axis]) / scene.length);
-            samples[link.body].iter_mut().zip([drag, lift, x * lift - y * drag]).for_each(|(sum, part)| *sum += part);
+            samples[link.body]
+                .iter_mut()
+                .zip([drag, lift, x * lift - y * drag])
+                .for_each(|(sum, part)| *sum += part);
         }
         let mut cells = at_sensors.as_chunks().0.iter();
         for stencil in stencils {
             let total: f64 = stencil.iter().map(|&(_, weight)| weight).sum();
             let mut sample = [0.0; 3];
             for (&(_, weight), populations) in stencil.iter().zip(&mut cells) {
-                let [density, ux, uy] = moments(populations).map(|moment| f64::from(moment) * weight / total);
+                let [density, ux, uy] =
+                    moments(populations).map(|moment| f64::from(moment) * weight / total);
                 sample
                     .iter_mut()
                     .zip([ux / scene.speed, uy / scene.speed, density / 3.0 / dynamic])
@@ -231,13 +261,18 @@ impl<'a> Solver<'a> {
         let cells = self.lattice.cells();
         let buffer = self.target.device.zeros::<f32>(3 * cells)?;
         let shape = Launch::covering(cells as u32, self.threads as u32);
-        self.fields_kernel.launch(shape, &[&self.states[0], &(self.lattice.plane as i32), &(cells as i32), &buffer])?;
+        self.fields_kernel.launch(
+            shape,
+            &[&self.states[0], &(self.lattice.plane as i32), &(cells as i32), &buffer],
+        )?;
         let (mut planes, mut solid) = (buffer.to_vec()?, limits::filled(false, cells)?);
         let ramp = self.scene.start(self.step).0;
-        for (cell, body) in (0..cells).filter_map(|cell| Some((cell, self.lattice.body_at(cell)?))) {
+        for (cell, body) in (0..cells).filter_map(|cell| Some((cell, self.lattice.body_at(cell)?)))
+        {
             solid[cell] = true;
             let velocity = self.scene.bodies[body].velocity(self.lattice.centre(cell));
-            [planes[cells + cell], planes[2 * cells + cell]] = velocity.map(|part| (part * ramp) as f32);
+            [planes[cells + cell], planes[2 * cells + cell]] =
+                velocity.map(|part| (part * ramp) as f32);
         }
         Ok(Fields { size: self.lattice.size, solid, planes })
     }
@@ -256,8 +291,9 @@ impl<'a> Solver<'a> {
             self.states[0].write_at(k * plane, populations)?;
         }
         for moment in 0..2 {
-            let of_cell =
-                |&cell: &i32| moments(&std::array::from_fn(|k| populations[k * cells + cell as usize]))[moment];
+            let of_cell = |&cell: &i32| {
+                moments(&std::array::from_fn(|k| populations[k * cells + cell as usize]))[moment]
+            };
             let values: Vec<f32> = self.lattice.edges.iter().map(of_cell).collect();
             self.states[0].write_at(9 * plane + moment * values.len(), &values)?;
         }
@@ -270,5 +306,9 @@ impl<'a> Solver<'a> {
 fn moments(f: &[f32; 9]) -> [f32; 3] {
     let (rising, falling) = (f[5] - f[7], f[8] - f[6]);
     let (axes, diagonals) = ((f[1] + f[3]) + (f[2] + f[4]), (f[5] + f[7]) + (f[6] + f[8]));
-    [f[0] + axes + diagonals, (f[1] - f[3]) + (rising + falling), (f[2] - f[4]) + (rising - falling)]
+    [
+        f[0] + axes + diagonals,
+        (f[1] - f[3]) + (rising + falling),
+        (f[2] - f[4]) + (rising - falling),
+    ]
 }

@@ -37,7 +37,8 @@ impl AtomStyle {
         };
         match args {
             ["hybrid", parts @ ..] => parts.iter().try_fold(Self::default(), |mut style, part| {
-                let new: Vec<_> = columns(part)?.filter(|column| !style.columns.contains(column)).collect();
+                let new: Vec<_> =
+                    columns(part)?.filter(|column| !style.columns.contains(column)).collect();
                 style.columns.extend(new);
                 Ok(style)
             }),
@@ -73,7 +74,10 @@ impl AtomStyle {
             }
         }
         match words[wanted..].iter().find(|flag| flag.parse::<i64>().is_err()) {
-            Some(flag) => Err(Error::invalid(format!("{} is not an image flag; check the atom_style", quote(flag)))),
+            Some(flag) => Err(Error::invalid(format!(
+                "{} is not an image flag; check the atom_style",
+                quote(flag)
+            ))),
             None => Ok(atom),
         }
     }
@@ -158,7 +162,9 @@ impl Reader<'_> {
             [low, high, name @ ("xlo" | "ylo" | "zlo"), "xhi" | "yhi" | "zhi"] => {
                 let axis = usize::from(name.as_bytes()[0] - b'x');
                 (cell.low[axis], cell.high[axis]) = (real(low)?, real(high)?);
-                if !(cell.high[axis] - cell.low[axis]).is_normal() || cell.high[axis] < cell.low[axis] {
+                if !(cell.high[axis] - cell.low[axis]).is_normal()
+                    || cell.high[axis] < cell.low[axis]
+                {
                     return Err(Error::invalid(format!("the box cannot run from {low} to {high}")));
                 }
             }
@@ -167,7 +173,8 @@ impl Reader<'_> {
                 return Err(Error::unsupported("a general triclinic box; write it with xy xz yz"));
             }
             [count, "atom", "types"] => {
-                self.data.types = limits::check("the number of atom types", whole(count)?.into(), MAX_TYPES)?;
+                self.data.types =
+                    limits::check("the number of atom types", whole(count)?.into(), MAX_TYPES)?;
                 self.counts.insert("atom types".to_owned(), self.data.types as u64);
             }
             [count, "atoms"] => {
@@ -177,7 +184,9 @@ impl Reader<'_> {
             [count, what @ ("bonds" | "angles" | "dihedrals" | "impropers" | "ellipsoids")] => {
                 self.counts.insert(what.to_owned(), whole(count)?);
             }
-            [count, _, "types"] | [count, "extra", _, "per", "atom"] | [count @ "0", _] => whole(count).map(drop)?,
+            [count, _, "types"] | [count, "extra", _, "per", "atom"] | [count @ "0", _] => {
+                whole(count).map(drop)?
+            }
             _ => {
                 return Err(Error::invalid(format!(
                     "{} is not a line of a data file's header",
@@ -191,7 +200,10 @@ impl Reader<'_> {
     fn start_section(&mut self, name: String, comment: &str, line: usize) -> Result<()> {
         let counted = COUNTED.iter().any(|&(known, _)| known == name);
         if !counted && !name.ends_with(" Coeffs") && !name.ends_with(" Type Labels") {
-            return Err(Error::invalid(format!("{} is not a section that can be read", quote(&name))));
+            return Err(Error::invalid(format!(
+                "{} is not a section that can be read",
+                quote(&name)
+            )));
         }
         if self.sections.iter().any(|section| section.0 == name) || self.sections.len() > 64 {
             return Err(Error::invalid(format!("there is a second {name} section")));
@@ -202,9 +214,13 @@ impl Reader<'_> {
             ));
         }
         // Two styles may have as many columns, so a wrong one can go unnoticed.
-        let written =
-            comment.split_whitespace().next().and_then(|style| Some((style, AtomStyle::parse(&[style]).ok()?)));
-        if let Some((written, _)) = written.filter(|(_, style)| name == "Atoms" && style != self.style) {
+        let written = comment
+            .split_whitespace()
+            .next()
+            .and_then(|style| Some((style, AtomStyle::parse(&[style]).ok()?)));
+        if let Some((written, _)) =
+            written.filter(|(_, style)| name == "Atoms" && style != self.style)
+        {
             return Err(Error::invalid(format!(
                 "these atoms are in the style {written}; the script needs `atom_style {written}`"
             )));
@@ -225,9 +241,14 @@ impl Reader<'_> {
             ("Atoms", _) => {
                 let atom = self.style.read(words, data.types)?;
                 limits::reserve(&mut data.atoms, 1)?;
-                self.index_of.try_reserve(1).map_err(|_| softwarp_formats::Cause::Memory(16 * data.atoms.len()))?;
+                self.index_of
+                    .try_reserve(1)
+                    .map_err(|_| softwarp_formats::Cause::Memory(16 * data.atoms.len()))?;
                 if self.index_of.insert(atom.id, data.atoms.len() as u32).is_some() {
-                    return Err(Error::invalid(format!("an earlier atom has the id {} too", atom.id)));
+                    return Err(Error::invalid(format!(
+                        "an earlier atom has the id {} too",
+                        atom.id
+                    )));
                 }
                 data.atoms.push(atom);
             }
@@ -240,11 +261,16 @@ impl Reader<'_> {
                 let diameter = |word| words::positive("an ellipsoid's diameter", word);
                 data.atoms[index(id)? as usize].shape = [diameter(x)?, diameter(y)?, diameter(z)?];
             }
-            ("Ellipsoids", _) => return Err(usage("ID SHAPE_X SHAPE_Y SHAPE_Z QUAT_W QUAT_I QUAT_J QUAT_K")),
-            ("Pair Coeffs", _) => {
-                self.pair.as_mut().map_or(Ok(()), |pair| pair.set(&[&words[..1], words].concat(), data.types))?
+            ("Ellipsoids", _) => {
+                return Err(usage("ID SHAPE_X SHAPE_Y SHAPE_Z QUAT_W QUAT_I QUAT_J QUAT_K"));
             }
-            ("PairIJ Coeffs", _) => self.pair.as_mut().map_or(Ok(()), |pair| pair.set(words, data.types))?,
+            ("Pair Coeffs", _) => self
+                .pair
+                .as_mut()
+                .map_or(Ok(()), |pair| pair.set(&[&words[..1], words].concat(), data.types))?,
+            ("PairIJ Coeffs", _) => {
+                self.pair.as_mut().map_or(Ok(()), |pair| pair.set(words, data.types))?
+            }
             _ => {}
         }
         Ok(())

@@ -74,7 +74,11 @@ impl Cell {
     /// A position moved by whole edges of the box.
     pub fn shifted(&self, position: [f64; 3], [a, b, c]: [f64; 3]) -> [f64; 3] {
         let ([x, y, z], [xy, xz, yz]) = (self.lengths(), self.tilt);
-        [position[0] + (a * x + b * xy + c * xz), position[1] + (b * y + c * yz), position[2] + c * z]
+        [
+            position[0] + (a * x + b * xy + c * xz),
+            position[1] + (b * y + c * yz),
+            position[2] + c * z,
+        ]
     }
 }
 
@@ -129,7 +133,12 @@ impl System {
     }
 
     /// Follows the script `text`, and touches no file but through `open`.
-    pub fn parse(path: &Path, text: &str, variables: &[(String, String)], open: Open) -> Result<Self> {
+    pub fn parse(
+        path: &Path,
+        text: &str,
+        variables: &[(String, String)],
+        open: Open,
+    ) -> Result<Self> {
         let mut script = script::Script::new(open, variables)?;
         script.follow(path, text, 0)?;
         script.finish().map_err(|error| error.in_file(path))
@@ -141,8 +150,12 @@ impl System {
         for atom in &self.data.atoms {
             let other = *first[atom.kind].get_or_insert(atom);
             if other.shape != atom.shape {
-                let message =
-                    format!("atoms {} and {} have type {} but differ in shape", other.id, atom.id, atom.kind + 1);
+                let message = format!(
+                    "atoms {} and {} have type {} but differ in shape",
+                    other.id,
+                    atom.id,
+                    atom.kind + 1
+                );
                 return Err(self.pair_place.blame(Error::invalid(message)));
             }
         }

@@ -62,8 +62,9 @@ impl Pair {
     /// Carries out the arguments of a `pair_style` command, which keeps the coefficients if the style stays.
     pub(super) fn restyle(old: Option<Self>, args: &[&str]) -> Result<Self> {
         let (&name, args) = args.split_first().ok_or_else(|| usage("pair_style STYLE CUTOFF"))?;
-        let accelerated =
-            ["/gpu", "/omp", "/opt", "/intel", "/kk"].into_iter().find_map(|suffix| name.strip_suffix(suffix));
+        let accelerated = ["/gpu", "/omp", "/opt", "/intel", "/kk"]
+            .into_iter()
+            .find_map(|suffix| name.strip_suffix(suffix));
         let style = match accelerated.unwrap_or(name) {
             "lj/spica/coul/long" | "lj/sdk/coul/long" | "cg/cmm/coul/long" => Style::SpicaCoulomb,
             "lj/spica" | "lj/sdk" | "cg/cmm" => Style::Spica,
@@ -72,16 +73,23 @@ impl Pair {
             "resquared" => Style::ReSquared,
             _ => {
                 let known = "lj/spica/coul/long, lj/spica, lj/cut, gayberne and resquared";
-                return Err(Error::unsupported(format!("the pair style {}; the styles are {known}", quote(name))));
+                return Err(Error::unsupported(format!(
+                    "the pair style {}; the styles are {known}",
+                    quote(name)
+                )));
             }
         };
         let cutoff = |word| positive("a cutoff", word);
         let (cutoff, coulomb_cutoff) = match (style, args) {
             (Style::SpicaCoulomb, [both]) => (cutoff(both)?, cutoff(both)?),
             (Style::SpicaCoulomb, [first, second]) => (cutoff(first)?, cutoff(second)?),
-            (Style::SpicaCoulomb, _) => return Err(usage(&format!("pair_style {name} CUTOFF [COULOMB_CUTOFF]"))),
+            (Style::SpicaCoulomb, _) => {
+                return Err(usage(&format!("pair_style {name} CUTOFF [COULOMB_CUTOFF]")));
+            }
             (Style::GayBerne, [_, _, _, last]) => (cutoff(last)?, 0.0),
-            (Style::GayBerne, _) => return Err(usage("pair_style gayberne GAMMA UPSILON MU CUTOFF")),
+            (Style::GayBerne, _) => {
+                return Err(usage("pair_style gayberne GAMMA UPSILON MU CUTOFF"));
+            }
             (_, [only]) => (cutoff(only)?, 0.0),
             _ => return Err(usage(&format!("pair_style {name} CUTOFF"))),
         };
@@ -94,7 +102,11 @@ impl Pair {
             table: Vec::new(),
             directed: Vec::new(),
         };
-        let mut pair = old.filter(|old| old.style == style).map_or(fresh, |old| Self { cutoff, coulomb_cutoff, ..old });
+        let mut pair = old.filter(|old| old.style == style).map_or(fresh, |old| Self {
+            cutoff,
+            coulomb_cutoff,
+            ..old
+        });
         pair.table.iter_mut().flatten().for_each(|coefficients| coefficients.cutoff = cutoff);
         Ok(pair)
     }
@@ -104,12 +116,15 @@ impl Pair {
         let (form, count) = match self.style {
             Style::SpicaCoulomb | Style::Spica => ("pair_coeff I J FORM EPSILON SIGMA [CUTOFF]", 5),
             Style::LennardJones => ("pair_coeff I J EPSILON SIGMA [CUTOFF]", 4),
-            Style::GayBerne | Style::ReSquared => ("pair_coeff I J EPSILON SIGMA EIA EIB EIC EJA EJB EJC [CUTOFF]", 10),
+            Style::GayBerne | Style::ReSquared => {
+                ("pair_coeff I J EPSILON SIGMA EIA EIB EIC EJA EJB EJC [CUTOFF]", 10)
+            }
         };
         if args.len() != count && args.len() != count + 1 {
             return Err(usage(form));
         }
-        let (mut rows, mut columns) = (words::atom_types(args[0], types)?, words::atom_types(args[1], types)?);
+        let (mut rows, mut columns) =
+            (words::atom_types(args[0], types)?, words::atom_types(args[1], types)?);
         if !args[0].contains('*') && !args[1].contains('*') && rows.start() > columns.start() {
             (rows, columns) = (columns, rows);
         }
@@ -145,10 +160,12 @@ impl Pair {
 
     /// The coefficients of every pair of types, row by row, with unlike pairs mixed where the style allows.
     pub(super) fn complete(&self, types: usize) -> Result<Vec<Coefficients>> {
-        let given = |i: usize, j: usize| self.table.get(i.min(j) * types + i.max(j)).copied().flatten();
+        let given =
+            |i: usize, j: usize| self.table.get(i.min(j) * types + i.max(j)).copied().flatten();
         let mixed = |i: usize, j: usize| {
-            let (a, b) =
-                given(i, i).zip(given(j, j)).filter(|_| !matches!(self.style, Style::SpicaCoulomb | Style::Spica))?;
+            let (a, b) = given(i, i)
+                .zip(given(j, j))
+                .filter(|_| !matches!(self.style, Style::SpicaCoulomb | Style::Spica))?;
             let distance = |a: f64, b: f64| match self.mixing {
                 Mixing::Geometric => (a * b).sqrt(),
                 Mixing::Arithmetic => 0.5 * (a + b),
@@ -161,13 +178,18 @@ impl Pair {
                 1.0
             };
             let epsilon = (a.epsilon * b.epsilon).sqrt() * narrowing;
-            Some(Coefficients { epsilon, sigma, powers: a.powers, cutoff: distance(a.cutoff, b.cutoff) })
+            Some(Coefficients {
+                epsilon,
+                sigma,
+                powers: a.powers,
+                cutoff: distance(a.cutoff, b.cutoff),
+            })
         };
         let pair = |index: usize| {
             let (i, j) = (index / types, index % types);
-            given(i, j)
-                .or_else(|| mixed(i, j))
-                .ok_or_else(|| Error::invalid(format!("no pair_coeff is given for types {} and {}", i + 1, j + 1)))
+            given(i, j).or_else(|| mixed(i, j)).ok_or_else(|| {
+                Error::invalid(format!("no pair_coeff is given for types {} and {}", i + 1, j + 1))
+            })
         };
         (0..types * types).map(pair).collect()
     }
@@ -177,7 +199,11 @@ impl Pair {
         match self.style {
             // Only point particles are its spheres.
             Style::ReSquared => shape != [0.0; 3],
-            _ => shape[0] != shape[1] || shape[0] != shape[2] || self.directed.get(kind) == Some(&true),
+            _ => {
+                shape[0] != shape[1]
+                    || shape[0] != shape[2]
+                    || self.directed.get(kind) == Some(&true)
+            }
         }
     }
 }

@@ -120,8 +120,9 @@ impl<'a> Script<'a> {
     }
 
     fn carry_out(&mut self, name: &str, args: &[&str]) -> Result<()> {
-        let unsupported =
-            |what: &str| Err(Error::unsupported(format!("{}, which could change the result", quote(what))));
+        let unsupported = |what: &str| {
+            Err(Error::unsupported(format!("{}, which could change the result", quote(what))))
+        };
         match (name, args) {
             ("units" | "dimension" | "boundary" | "atom_style", _) if self.data.is_some() => {
                 return Err(Error::invalid(format!("{name} must come before read_data")));
@@ -132,7 +133,9 @@ impl<'a> Script<'a> {
             ("dimension", ["3"]) => self.dimension = 3,
             ("boundary", [x, y, z]) => self.boundary([x, y, z])?,
             ("atom_style", _) => self.atom_style = AtomStyle::parse(args)?,
-            ("dielectric", [value]) => self.dielectric = positive("the dielectric constant", value)?,
+            ("dielectric", [value]) => {
+                self.dielectric = positive("the dielectric constant", value)?
+            }
             ("units" | "dimension" | "boundary" | "dielectric", _) => {
                 return Err(Error::invalid(format!("{name} has wrong arguments")));
             }
@@ -145,7 +148,11 @@ impl<'a> Script<'a> {
             }
             ("pair_coeff", _) => match (&mut self.pair, &self.data) {
                 (Some(pair), Some(data)) => pair.set(args, data.types)?,
-                _ => return Err(Error::invalid("pair_coeff must come after pair_style and read_data")),
+                _ => {
+                    return Err(Error::invalid(
+                        "pair_coeff must come after pair_style and read_data",
+                    ));
+                }
             },
             ("pair_modify", _) => self.pair_modify(args)?,
             // A new solver forgets the old one's settings.
@@ -156,12 +163,14 @@ impl<'a> Script<'a> {
             }
             ("kspace_modify", _) => {
                 if let Some(at) = args.iter().rposition(|&word| word == "gewald") {
-                    let value = real(args.get(at + 1).ok_or_else(|| usage("kspace_modify gewald VALUE"))?)?;
+                    let value =
+                        real(args.get(at + 1).ok_or_else(|| usage("kspace_modify gewald VALUE"))?)?;
                     // Zero asks LAMMPS to choose.
                     self.g_ewald = Some(value).filter(|&value| value > 0.0);
                 }
             }
-            ("neigh_modify", _) if !args.iter().any(|&word| word == "include" || word == "exclude") => {}
+            ("neigh_modify", _)
+                if !args.iter().any(|&word| word == "include" || word == "exclude") => {}
             // This one takes the pair term out of its bonds again.
             ("bond_style", _) if !args.iter().any(|style| style.starts_with("quartic")) => {}
             ("fix", [_, _, style, ..]) if is_harmless_fix(style) => {}
@@ -220,24 +229,37 @@ impl<'a> Script<'a> {
                     rest
                 }
                 ["group", _, rest @ ..] => rest,
-                [key, _, rest @ ..] if key.starts_with("extra/") && *key != "extra/atom/types" => rest,
-                _ => return Err(Error::unsupported(format!("the read_data option {}", quote(options[0])))),
+                [key, _, rest @ ..] if key.starts_with("extra/") && *key != "extra/atom/types" => {
+                    rest
+                }
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "the read_data option {}",
+                        quote(options[0])
+                    )));
+                }
             };
         }
         let (path, text) = self.open(file)?;
         let pair = self.pair.as_mut().filter(|_| coefficients);
-        let data = data::parse(&text, &self.atom_style, pair).map_err(|error| error.in_file(&path))?;
+        let data =
+            data::parse(&text, &self.atom_style, pair).map_err(|error| error.in_file(&path))?;
         if coefficients && data.has_coefficients && self.pair.is_none() {
             return Err(Error::invalid(
                 "the data file has pair coefficients, so pair_style must come before read_data",
             ));
         }
         for axis in (0..3).filter(|&axis| self.boundary[axis] == "ff") {
-            if let Some(atom) =
-                data.atoms.iter().find(|atom| !(0.0..=1.0).contains(&data.cell.fractions(atom.position)[axis]))
+            if let Some(atom) = data
+                .atoms
+                .iter()
+                .find(|atom| !(0.0..=1.0).contains(&data.cell.fractions(atom.position)[axis]))
             {
-                return Err(Error::invalid(format!("atom {} lies outside the box, past a fixed boundary", atom.id))
-                    .in_file(&path));
+                return Err(Error::invalid(format!(
+                    "atom {} lies outside the box, past a fixed boundary",
+                    atom.id
+                ))
+                .in_file(&path));
             }
         }
         self.data = Some(data);
@@ -245,8 +267,11 @@ impl<'a> Script<'a> {
     }
 
     fn set(&mut self, args: &[&str]) -> Result<()> {
-        let data = self.data.as_mut().ok_or_else(|| Error::invalid("set must come after read_data"))?;
-        let [selector, which, ref settings @ ..] = *args else { return Err(usage("set STYLE ID KEYWORD VALUE")) };
+        let data =
+            self.data.as_mut().ok_or_else(|| Error::invalid("set must come after read_data"))?;
+        let [selector, which, ref settings @ ..] = *args else {
+            return Err(usage("set STYLE ID KEYWORD VALUE"));
+        };
         let (mut settings, mut charge, mut shape) = (settings, None, None);
         while !settings.is_empty() {
             settings = match settings {
@@ -260,7 +285,9 @@ impl<'a> Script<'a> {
                 }
                 ["mass" | "density" | "quat/random" | "mol" | "vx" | "vy" | "vz", _, rest @ ..]
                 | ["quat", _, _, _, _, rest @ ..] => rest,
-                _ => return Err(Error::unsupported(format!("set with {} here", quote(settings[0])))),
+                _ => {
+                    return Err(Error::unsupported(format!("set with {} here", quote(settings[0]))));
+                }
             };
         }
         let (mut kinds, mut id) = (0..=data.types, None);
@@ -269,9 +296,16 @@ impl<'a> Script<'a> {
             ("type", _) => kinds = words::atom_types(which, data.types)?,
             ("group", "all") | ("atom", "*") => {}
             ("atom", _) if !which.contains('*') => id = Some(words::whole(which)?),
-            _ => return Err(Error::unsupported("this set; choose atoms by type, by one id, or with `group all`")),
+            _ => {
+                return Err(Error::unsupported(
+                    "this set; choose atoms by type, by one id, or with `group all`",
+                ));
+            }
         }
-        for atom in data.atoms.iter_mut().filter(|atom| kinds.contains(&atom.kind) && id.is_none_or(|id| id == atom.id))
+        for atom in data
+            .atoms
+            .iter_mut()
+            .filter(|atom| kinds.contains(&atom.kind) && id.is_none_or(|id| id == atom.id))
         {
             atom.charge = charge.unwrap_or(atom.charge);
             atom.shape = shape.unwrap_or(atom.shape);
@@ -280,7 +314,10 @@ impl<'a> Script<'a> {
     }
 
     fn pair_modify(&mut self, args: &[&str]) -> Result<()> {
-        let pair = self.pair.as_mut().ok_or_else(|| Error::invalid("pair_modify must come after pair_style"))?;
+        let pair = self
+            .pair
+            .as_mut()
+            .ok_or_else(|| Error::invalid("pair_modify must come after pair_style"))?;
         for setting in args.chunks(2) {
             match *setting {
                 ["shift", value] => pair.shift = yes_or_no(value)?,
@@ -291,22 +328,37 @@ impl<'a> Script<'a> {
                 ["table" | "tabinner" | "table/disp" | "tabinner/disp", _] => {}
                 ["tail", value] if !yes_or_no(value)? => {}
                 ["compute", value] if yes_or_no(value)? => {}
-                _ => return Err(Error::unsupported(format!("pair_modify {}", quote(&setting.join(" "))))),
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "pair_modify {}",
+                        quote(&setting.join(" "))
+                    )));
+                }
             }
         }
         Ok(())
     }
 
     pub(super) fn finish(self) -> Result<System> {
-        let data = self.data.ok_or_else(|| Error::invalid("the script has no read_data before its first run"))?;
-        let pair = self.pair.ok_or_else(|| Error::invalid("the script has no pair_style before its first run"))?;
+        let data = self
+            .data
+            .ok_or_else(|| Error::invalid("the script has no read_data before its first run"))?;
+        let pair = self
+            .pair
+            .ok_or_else(|| Error::invalid("the script has no pair_style before its first run"))?;
         if pair.coulomb_cutoff > 0.0 && !self.atom_style.has_charge() {
-            return Err(self.pair_place.blame(Error::invalid("this pair style needs an atom_style with charges")));
+            return Err(self
+                .pair_place
+                .blame(Error::invalid("this pair style needs an atom_style with charges")));
         }
         Ok(System {
-            coefficients: pair.complete(data.types).map_err(|error| self.pair_place.blame(error))?,
+            coefficients: pair
+                .complete(data.types)
+                .map_err(|error| self.pair_place.blame(error))?,
             data,
-            periodic: std::array::from_fn(|axis| self.boundary[axis] == "pp" && axis < self.dimension),
+            periodic: std::array::from_fn(|axis| {
+                self.boundary[axis] == "pp" && axis < self.dimension
+            }),
             boundary: self.boundary,
             pair,
             pair_place: self.pair_place,
@@ -318,9 +370,9 @@ impl<'a> Script<'a> {
 }
 
 fn is_harmless_fix(style: &str) -> bool {
-    HARMLESS_FIXES
-        .iter()
-        .any(|family| style.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+    HARMLESS_FIXES.iter().any(|family| {
+        style.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    })
 }
 
 /// The energy of two unit charges a unit apart, as LAMMPS rounds it.
@@ -352,9 +404,15 @@ fn special_bonds(mut args: &[&str]) -> Result<[[f64; 3]; 2]> {
             ("lj/coul", [a, b, c, rest @ ..]) => ([three([a, b, c])?; 2], rest),
             ("lj", [a, b, c, rest @ ..]) => ([three([a, b, c])?, weights[1]], rest),
             ("coul", [a, b, c, rest @ ..]) => ([weights[0], three([a, b, c])?], rest),
-            ("angle" | "dihedral" | "one/five", [value, rest @ ..]) if !yes_or_no(value)? => (weights, rest),
-            ("lj/coul" | "lj" | "coul", _) => return Err(usage(&format!("special_bonds {key} W12 W13 W14"))),
-            _ => return Err(Error::unsupported(format!("special_bonds {}", quote(&args.join(" "))))),
+            ("angle" | "dihedral" | "one/five", [value, rest @ ..]) if !yes_or_no(value)? => {
+                (weights, rest)
+            }
+            ("lj/coul" | "lj" | "coul", _) => {
+                return Err(usage(&format!("special_bonds {key} W12 W13 W14")));
+            }
+            _ => {
+                return Err(Error::unsupported(format!("special_bonds {}", quote(&args.join(" ")))));
+            }
         };
     }
     Ok(weights)

@@ -38,8 +38,14 @@ impl Variables {
                 return Ok(());
             }
             // The first definition of these stands, which lets the command line override a script's.
-            [name, "index" | "loop" | "world" | "universe", _, ..] if self.known.contains_key(name) => return Ok(()),
-            [name, "index", value, ..] | [name, "string", value] => (name, Variable::Text(value.to_owned())),
+            [name, "index" | "loop" | "world" | "universe", _, ..]
+                if self.known.contains_key(name) =>
+            {
+                return Ok(());
+            }
+            [name, "index", value, ..] | [name, "string", value] => {
+                (name, Variable::Text(value.to_owned()))
+            }
             [name, "equal", formula] => (name, Variable::Formula(formula.to_owned())),
             [name, style, _, ..] => (name, Variable::Other(style.to_owned())),
             _ => return Err(words::usage("variable NAME STYLE VALUE")),
@@ -50,7 +56,8 @@ impl Variables {
 
     /// Marks a variable whose definition could not be worked out.
     pub(super) fn define_unknown(&mut self, name: &str) {
-        self.known.insert(name.to_owned(), Variable::Other("a value that only LAMMPS knows".to_owned()));
+        self.known
+            .insert(name.to_owned(), Variable::Other("a value that only LAMMPS knows".to_owned()));
     }
 
     /// A command's words, with `$x`, `${name}` and `$(formula)` replaced outside quotation marks.
@@ -58,7 +65,9 @@ impl Variables {
         let mut words = Vec::new();
         for piece in words::pieces(command)? {
             match piece {
-                Piece::Bare(text) => words.extend(self.substitute(text)?.split_whitespace().map(str::to_owned)),
+                Piece::Bare(text) => {
+                    words.extend(self.substitute(text)?.split_whitespace().map(str::to_owned))
+                }
                 Piece::Quoted(text) => words.push(text.to_owned()),
             }
         }
@@ -69,7 +78,8 @@ impl Variables {
         let mut done = String::new();
         while let Some((before, after)) = text.split_once('$') {
             done.push_str(before);
-            let unclosed = move || Error::invalid(format!("the variable in {} is not complete", quote(text)));
+            let unclosed =
+                move || Error::invalid(format!("the variable in {} is not complete", quote(text)));
             if after.starts_with('(') {
                 let mut formula = Formula { variables: self, rest: after, depth: 0 };
                 done.push_str(&formula.term()?.to_string());
@@ -99,14 +109,22 @@ impl Variables {
                 let value = formula.binary(0)?;
                 if formula.rest.trim().is_empty() { Ok(value) } else { Err(unknown(formula.rest)) }
             }
-            Some(Variable::Other(style)) => Err(Error::unsupported(format!("the variable {} ({style})", quote(name)))),
-            None => Err(Error::invalid(format!("the variable {} is not defined; give it with --var", quote(name)))),
+            Some(Variable::Other(style)) => {
+                Err(Error::unsupported(format!("the variable {} ({style})", quote(name))))
+            }
+            None => Err(Error::invalid(format!(
+                "the variable {} is not defined; give it with --var",
+                quote(name)
+            ))),
         }
     }
 }
 
 fn unknown(rest: &str) -> Error {
-    Error::unsupported(format!("the formula at {}; use numbers, v_name, PI, + - * / ^, sqrt, exp and ln", quote(rest)))
+    Error::unsupported(format!(
+        "the formula at {}; use numbers, v_name, PI, + - * / ^, sqrt, exp and ln",
+        quote(rest)
+    ))
 }
 
 /// What is left of a formula that is being worked out.
@@ -144,7 +162,9 @@ impl Formula<'_, '_> {
         terms.set(terms.get() + 1);
         limits::check("the number of terms worked out", terms.get().into(), MAX_TERMS)?;
         if self.depth >= MAX_DEPTH {
-            return Err(Error::invalid(format!("a formula nests more than {MAX_DEPTH} deep, or refers to itself")));
+            return Err(Error::invalid(format!(
+                "a formula nests more than {MAX_DEPTH} deep, or refers to itself"
+            )));
         }
         self.depth += 1;
         let value = if self.eat('-') {
@@ -167,10 +187,12 @@ impl Formula<'_, '_> {
         let text = self.rest.trim_start();
         let is_number = text.starts_with(|c: char| c.is_ascii_digit() || c == '.');
         let ends = |&(at, c): &(usize, char)| {
-            let exponent_sign = is_number && matches!(c, '+' | '-') && text[..at].ends_with(['e', 'E']);
+            let exponent_sign =
+                is_number && matches!(c, '+' | '-') && text[..at].ends_with(['e', 'E']);
             !(c.is_ascii_alphanumeric() || c == '_' || c == '.' || exponent_sign)
         };
-        let (word, rest) = text.split_at(text.char_indices().find(ends).map_or(text.len(), |(at, _)| at));
+        let (word, rest) =
+            text.split_at(text.char_indices().find(ends).map_or(text.len(), |(at, _)| at));
         let before = std::mem::replace(&mut self.rest, rest);
         match word {
             _ if is_number => words::real(word),
@@ -178,7 +200,9 @@ impl Formula<'_, '_> {
             "sqrt" => self.term().map(f64::sqrt),
             "exp" => self.term().map(f64::exp),
             "ln" => self.term().map(f64::ln),
-            _ => self.variables.number(word.strip_prefix("v_").ok_or_else(|| unknown(before))?, self.depth),
+            _ => self
+                .variables
+                .number(word.strip_prefix("v_").ok_or_else(|| unknown(before))?, self.depth),
         }
     }
 }

@@ -33,13 +33,16 @@ pub(super) enum Piece<'a> {
 pub(super) fn pieces(mut command: &str) -> Result<Vec<Piece<'_>>> {
     let mut pieces = Vec::new();
     loop {
-        let (bare, rest) = command.split_at(command.find(['#', '"', '\'']).unwrap_or(command.len()));
+        let (bare, rest) =
+            command.split_at(command.find(['#', '"', '\'']).unwrap_or(command.len()));
         pieces.push(Piece::Bare(bare));
-        let Some(mark) = [r#"""""#, "\"", "'"].into_iter().find(|mark| rest.starts_with(mark)) else {
+        let Some(mark) = [r#"""""#, "\"", "'"].into_iter().find(|mark| rest.starts_with(mark))
+        else {
             return Ok(pieces);
         };
-        let (quoted, rest) =
-            rest[mark.len()..].split_once(mark).ok_or_else(|| Error::invalid("a quotation mark is never closed"))?;
+        let (quoted, rest) = rest[mark.len()..]
+            .split_once(mark)
+            .ok_or_else(|| Error::invalid("a quotation mark is never closed"))?;
         pieces.push(Piece::Quoted(quoted));
         command = rest;
     }
@@ -74,15 +77,16 @@ pub(super) fn yes_or_no(word: &str) -> Result<bool> {
 /// An atom type, counted from 0 in the result.
 pub(super) fn atom_type(word: &str, types: usize) -> Result<usize> {
     let known = word.parse().ok().filter(|number| (1..=types).contains(number));
-    known
-        .map(|number| number - 1)
-        .ok_or_else(|| Error::invalid(format!("{} is not an atom type from 1 to {types}", quote(word))))
+    known.map(|number| number - 1).ok_or_else(|| {
+        Error::invalid(format!("{} is not an atom type from 1 to {types}", quote(word)))
+    })
 }
 
 /// The atom types that `3`, `*`, `2*`, `*4` or `2*4` name, counted from 0.
 pub(super) fn atom_types(word: &str, types: usize) -> Result<RangeInclusive<usize>> {
     let (low, high) = word.split_once('*').unwrap_or((word, word));
-    let bound = |word: &str, open: usize| if word.is_empty() { Ok(open) } else { atom_type(word, types) };
+    let bound =
+        |word: &str, open: usize| if word.is_empty() { Ok(open) } else { atom_type(word, types) };
     Ok(bound(low, 0)?..=bound(high, types - 1)?)
 }
 

@@ -34,16 +34,28 @@ pub(super) fn partners(system: &System, sites: &Sites) -> Result<(Vec<i32>, Vec<
         let mut next = 0;
         while let Some(&(atom, bonds @ 0..3)) = queue.get(next) {
             next += 1;
-            for &(_, other) in ends[first_end[atom as usize]..].iter().take_while(|end| end.0 == atom) {
+            for &(_, other) in
+                ends[first_end[atom as usize]..].iter().take_while(|end| end.0 == atom)
+            {
                 if std::mem::replace(&mut seen_by[other as usize], origin) != origin {
                     queue.push((other, bonds + 1));
                 }
             }
-            limits::check("the number of atoms within three bonds of one", queue.len() as u128 - 1, MAX_PARTNERS)?;
+            limits::check(
+                "the number of atoms within three bonds of one",
+                queue.len() as u128 - 1,
+                MAX_PARTNERS,
+            )?;
         }
         limits::reserve(&mut partners, queue.len())?;
-        partners.extend(queue[1..].iter().map(|&(atom, bonds): &(u32, u32)| atom | bonds << BONDS_SHIFT));
-        starts.push(limits::check("the number of bonded pairs", partners.len() as u128, super::MAX_ENTRIES)? as i32);
+        partners.extend(
+            queue[1..].iter().map(|&(atom, bonds): &(u32, u32)| atom | bonds << BONDS_SHIFT),
+        );
+        starts.push(limits::check(
+            "the number of bonded pairs",
+            partners.len() as u128,
+            super::MAX_ENTRIES,
+        )? as i32);
     }
     Ok((starts, partners))
 }

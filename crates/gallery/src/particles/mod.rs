@@ -52,32 +52,47 @@ impl Lists {
         };
         let coordinates = [coordinate(0)?, coordinate(1)?, coordinate(2)?];
         let [x, y, z] = &coordinates;
-        let (own, cells, ranges) =
-            (device.upload(&sites.own)?, device.upload(&sites.own_cell)?, device.upload(&sites.ranges)?);
+        let (own, cells, ranges) = (
+            device.upload(&sites.own)?,
+            device.upload(&sites.own_cell)?,
+            device.upload(&sites.ranges)?,
+        );
         let (atoms, shape) = (sites.own.len() as i32, row_for_each(target, sites.own.len(), 32));
         let starts = device.zeros::<i32>(sites.own.len() + 1)?;
 
         let search = module.kernel("neighbors_search")?;
-        search.launch(shape, &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &0u64])?;
+        search.launch(
+            shape,
+            &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &0u64],
+        )?;
         let mut counts = starts.to_vec()?;
         let total = counts.iter().map(|&count| count as u128).sum();
-        let total = limits::check("the number of neighbours within this cutoff", total, MAX_ENTRIES).map_err(blame)?;
+        let total =
+            limits::check("the number of neighbours within this cutoff", total, MAX_ENTRIES)
+                .map_err(blame)?;
         counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         starts.write(&counts)?;
         let entries = device.zeros::<u32>(total.max(1))?;
-        search.launch(shape, &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &entries])?;
+        search.launch(
+            shape,
+            &[x, y, z, &own, &cells, &ranges, &atoms, &(reach * reach), &starts, &entries],
+        )?;
 
         if !system.data.bonds.is_empty() {
             let (first, partners) = bonded::partners(system, &sites).map_err(blame)?;
             let (first, partners) = (device.upload(&first)?, device.upload(&partners)?);
             let site_atom = device.upload(&sites.map(|site| site.atom)?)?;
             let lengths = system.data.cell.lengths();
-            let [half_x, half_y, half_z] =
-                &[0, 1, 2].map(|axis| if system.periodic[axis] { lengths[axis] / 2.0 } else { f64::INFINITY });
+            let [half_x, half_y, half_z] = &[0, 1, 2].map(|axis| {
+                if system.periodic[axis] { lengths[axis] / 2.0 } else { f64::INFINITY }
+            });
             let mark = module.kernel("neighbors_mark")?;
             mark.launch(
                 shape,
-                &[x, y, z, &own, &site_atom, &first, &partners, &atoms, half_x, half_y, half_z, &starts, &entries],
+                &[
+                    x, y, z, &own, &site_atom, &first, &partners, &atoms, half_x, half_y, half_z,
+                    &starts, &entries,
+                ],
             )?;
         }
         Ok(Self { sites, module, coordinates, own, atoms, starts, entries, shape })

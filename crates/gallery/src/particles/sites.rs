@@ -48,14 +48,17 @@ impl Sites {
                 let cell = (site.position[axis] - low) / width;
                 if !(0.0..1e9).contains(&cell) {
                     let id = system.data.atoms[site.atom as usize].id;
-                    return Err(Error::invalid(format!("atom {id} is more than 10^8 cutoffs away from another")));
+                    return Err(Error::invalid(format!(
+                        "atom {id} is more than 10^8 cutoffs away from another"
+                    )));
                 }
                 site.cell[2 - axis] = cell as i32;
             }
         }
         all.sort_unstable_by_key(|site| (site.cell, site.atom));
 
-        let (mut own, mut own_cell, mut ranges) = (Vec::new(), Vec::new(), Vec::<[[i32; 2]; 9]>::new());
+        let (mut own, mut own_cell, mut ranges) =
+            (Vec::new(), Vec::new(), Vec::<[[i32; 2]; 9]>::new());
         limits::reserve(&mut own, system.data.atoms.len())?;
         limits::reserve(&mut own_cell, system.data.atoms.len())?;
         // Cells come in order, so each bound only ever moves forward.
@@ -66,7 +69,10 @@ impl Sites {
                 for (row, range) in (0..).zip(&mut bounds) {
                     for (bound, x) in range.iter_mut().zip([x - SLICES, x + SLICES + 1]) {
                         let cell = [z + row / 3 - 1, y + row % 3 - 1, x];
-                        *bound += all[*bound as usize..].iter().take_while(|site| site.cell < cell).count() as i32;
+                        *bound += all[*bound as usize..]
+                            .iter()
+                            .take_while(|site| site.cell < cell)
+                            .count() as i32;
                     }
                 }
                 limits::reserve(&mut ranges, 1)?;
@@ -88,7 +94,10 @@ fn with_images(system: &System, reach: f64) -> Result<Vec<Site>> {
     // The atom's place in the box, and the least and greatest shift of its images along each edge.
     let place = |position: [f64; 3]| {
         let fractions = cell.fractions(position);
-        let inward = std::array::from_fn(|axis| if system.periodic[axis] { -fractions[axis].floor() } else { 0.0 });
+        let inward =
+            std::array::from_fn(
+                |axis| if system.periodic[axis] { -fractions[axis].floor() } else { 0.0 },
+            );
         let shifts: [[f64; 2]; 3] = std::array::from_fn(|axis| {
             let inside = fractions[axis] + inward[axis];
             if system.periodic[axis] {
@@ -109,7 +118,10 @@ fn with_images(system: &System, reach: f64) -> Result<Vec<Site>> {
     }
     let count = if count.is_nan() { u128::MAX } else { count as u128 };
     let mut sites = Vec::new();
-    limits::reserve(&mut sites, limits::check("the number of atoms and images within this cutoff", count, MAX_SITES)?)?;
+    limits::reserve(
+        &mut sites,
+        limits::check("the number of atoms and images within this cutoff", count, MAX_SITES)?,
+    )?;
     for (index, atom) in (0..).zip(&system.data.atoms) {
         let (position, shifts) = place(atom.position);
         let [along_a, along_b, along_c] = shifts.map(|[low, high]| low as i32..=high as i32);

@@ -38,20 +38,28 @@ impl Operation {
 const PER_THREAD: usize = 256;
 
 /// Reduces all of `values`. Any NaN among them makes the result NaN.
-pub fn reduce(target: &Target, values: &mut Values, operation: Operation, progress: &mut dyn Progress) -> Result<Wide> {
+pub fn reduce(
+    target: &Target,
+    values: &mut Values,
+    operation: Operation,
+    progress: &mut dyn Progress,
+) -> Result<Wide> {
     if values.is_empty() {
         return Err(FileError::invalid("there are no values").into());
     }
     let partials = partial_results(target, values, operation, progress)?;
     let firsts = partials.iter().map(|partial| partial[0]);
     let extreme = |pick: fn(f64, f64) -> f64| {
-        let nan_wins = |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { pick(a, b) };
+        let nan_wins =
+            |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { pick(a, b) };
         Wide::new(firsts.clone().fold(partials[0][0], nan_wins), 0)
     };
     Ok(match operation {
-        Operation::Product => partials.iter().fold(Wide::new(1.0, 0), |product, &[mantissa, exponent, _]| {
-            product.times(Wide::new(mantissa, exponent as i64))
-        }),
+        Operation::Product => {
+            partials.iter().fold(Wide::new(1.0, 0), |product, &[mantissa, exponent, _]| {
+                product.times(Wide::new(mantissa, exponent as i64))
+            })
+        }
         Operation::Sum => sum(values, &partials)?,
         Operation::Min => extreme(f64::min),
         Operation::Max => extreme(f64::max),
@@ -65,7 +73,10 @@ fn sum(values: &mut Values, partials: &[[f64; 3]]) -> Result<Wide> {
     let total = merged.total();
     let magnitude: f64 = partials.iter().map(|partial| partial[2]).sum();
     let error_bound = magnitude * (PER_THREAD as f64 * f64::EPSILON).powi(2);
-    if total.to_f64().is_some_and(|value| value.is_finite() && error_bound <= value.abs() * f64::EPSILON) {
+    if total
+        .to_f64()
+        .is_some_and(|value| value.is_finite() && error_bound <= value.abs() * f64::EPSILON)
+    {
         return Ok(total);
     }
     let mut exact = ExactSum::new();
@@ -83,7 +94,8 @@ fn partial_results(
     operation: Operation,
     progress: &mut dyn Progress,
 ) -> Result<Vec<[f64; 3]>> {
-    let kernel = target.load(ptx!("reduce.ptx"))?.kernel(&format!("reduce_{}", operation.name()))?;
+    let kernel =
+        target.load(ptx!("reduce.ptx"))?.kernel(&format!("reduce_{}", operation.name()))?;
     // On the CPU a block is one warp, which then reads straight through its span, and a piece stays in the cache.
     let (threads, piece) = target.choose((32, 1 << 18), (256, 1 << 24));
     let (span, total) = (threads * PER_THREAD, values.len());

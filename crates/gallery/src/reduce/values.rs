@@ -36,10 +36,18 @@ impl From<Array> for Values {
 
 impl Values {
     /// The values that fill these `bytes` of `source`.
-    pub fn new(source: Box<dyn Source>, bytes: Range<u64>, dtype: DType, order: ByteOrder) -> Result<Self> {
+    pub fn new(
+        source: Box<dyn Source>,
+        bytes: Range<u64>,
+        dtype: DType,
+        order: ByteOrder,
+    ) -> Result<Self> {
         let length = bytes.end - bytes.start;
         if !length.is_multiple_of(dtype.size() as u64) {
-            return Err(FileError::invalid(format!("{length} bytes are not a whole number of {dtype} values")).into());
+            return Err(FileError::invalid(format!(
+                "{length} bytes are not a whole number of {dtype} values"
+            ))
+            .into());
         }
         Ok(Self { source, bytes, dtype, order, rounded: false })
     }
@@ -60,8 +68,13 @@ impl Values {
     }
 
     /// Calls `visit` with all values in order, at most `piece` at a time.
-    pub(super) fn each_piece(&mut self, piece: usize, mut visit: impl FnMut(&[f64]) -> Result<()>) -> Result<()> {
-        let (size, is_native) = (self.dtype.size(), self.dtype == DType::F64 && self.order == ByteOrder::Little);
+    pub(super) fn each_piece(
+        &mut self,
+        piece: usize,
+        mut visit: impl FnMut(&[f64]) -> Result<()>,
+    ) -> Result<()> {
+        let (size, is_native) =
+            (self.dtype.size(), self.dtype == DType::F64 && self.order == ByteOrder::Little);
         let mut doubles = limits::filled(0.0, piece)?;
         let mut bytes = limits::filled(0, if is_native { 0 } else { piece * size })?;
         self.source.seek(SeekFrom::Start(self.bytes.start))?;
@@ -92,8 +105,8 @@ impl Values {
         for (double, element) in doubles.iter_mut().zip(bytes.chunks_exact(self.dtype.size())) {
             let number = self.dtype.decode(element);
             *double = number.to_f64();
-            self.rounded |=
-                double.abs() >= (1u64 << 53) as f64 && matches!(number, Number::Int(exact) if *double as i128 != exact);
+            self.rounded |= double.abs() >= (1u64 << 53) as f64
+                && matches!(number, Number::Int(exact) if *double as i128 != exact);
         }
     }
 }

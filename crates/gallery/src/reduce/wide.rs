@@ -27,7 +27,8 @@ impl Wide {
             _ if value == 0.0 || !value.is_finite() => Self { mantissa: value, exponent: 0 },
             0 => Self::new(value * power_of_two(64), exponent - 64),
             biased => Self {
-                mantissa: f64::from_bits(value.to_bits() & FRACTION | 1f64.to_bits()).copysign(value),
+                mantissa: f64::from_bits(value.to_bits() & FRACTION | 1f64.to_bits())
+                    .copysign(value),
                 exponent: exponent + biased as i64 - 1023,
             },
         }
@@ -42,7 +43,9 @@ impl Wide {
     /// The same value as an `f64`, if one holds it exactly.
     pub fn to_f64(self) -> Option<f64> {
         let half = self.exponent.clamp(-2000, 2000) / 2;
-        let value = self.mantissa * power_of_two(half) * power_of_two(self.exponent.clamp(-2000, 2000) - half);
+        let value = self.mantissa
+            * power_of_two(half)
+            * power_of_two(self.exponent.clamp(-2000, 2000) - half);
         (value.is_nan() || Self::new(value, 0) == self).then_some(value)
     }
 
@@ -57,7 +60,9 @@ impl Wide {
             (self.mantissa * 10f64.powf(fraction), tens as i64)
         });
         let text = format!("{near:e}");
-        let parts = text.split_once('e').and_then(|(digits, power)| digits.parse().ok().zip(power.parse::<i64>().ok()));
+        let parts = text
+            .split_once('e')
+            .and_then(|(digits, power)| digits.parse().ok().zip(power.parse::<i64>().ok()));
         parts.map_or((near, 0), |(mantissa, power)| (mantissa, tens + power))
     }
 }

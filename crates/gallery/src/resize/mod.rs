@@ -32,7 +32,11 @@ impl FromStr for Size {
     type Err = FileError;
 
     fn from_str(text: &str) -> std::result::Result<Self, FileError> {
-        let bad = || FileError::invalid("write a size as 1920x1080, or as 1920x or x1080 to keep the proportions");
+        let bad = || {
+            FileError::invalid(
+                "write a size as 1920x1080, or as 1920x or x1080 to keep the proportions",
+            )
+        };
         let side = |digits: &str| match digits.trim() {
             "" => Ok(None),
             digits => digits.parse().ok().filter(|&length| length > 0).map(Some).ok_or_else(bad),
@@ -51,9 +55,17 @@ impl Size {
         };
         let new_width = self.width.unwrap_or_else(|| scaled(width, self.height, height));
         let new_height = self.height.unwrap_or_else(|| scaled(height, self.width, width));
-        limits::check("a side's length in pixels", width.max(height).max(new_width).max(new_height) as u128, MAX_SIDE)?;
+        limits::check(
+            "a side's length in pixels",
+            width.max(height).max(new_width).max(new_height) as u128,
+            MAX_SIDE,
+        )?;
         limits::check("the number of pixels", width as u128 * height as u128, MAX_PIXELS)?;
-        limits::check("the number of pixels asked for", new_width as u128 * new_height as u128, MAX_PIXELS)?;
+        limits::check(
+            "the number of pixels asked for",
+            new_width as u128 * new_height as u128,
+            MAX_PIXELS,
+        )?;
         Ok((Axis::new(width, new_width), Axis::new(height, new_height)))
     }
 }
@@ -67,13 +79,17 @@ pub fn picture(target: &Target, picture: Picture, size: Size, filter: Filter) ->
     }
     let (dtype, mut shape) = (picture.samples.dtype(), picture.samples.shape().to_vec());
     let pixel = Pixel { channels, bits: 8 * dtype.size() as u32 };
-    let resampler = Resampler::new(target, &target.load(ptx!("resize.ptx"))?, filter, pixel, across, down)?;
-    let (mut input, mut output) = (picture.samples.into_bytes(), limits::filled(0, resampler.sizes()[1])?);
+    let resampler =
+        Resampler::new(target, &target.load(ptx!("resize.ptx"))?, filter, pixel, across, down)?;
+    let (mut input, mut output) =
+        (picture.samples.into_bytes(), limits::filled(0, resampler.sizes()[1])?);
 
     let brightest = (1 << pixel.bits) - 1;
     let has_alpha = channels % 2 == 0;
     if has_alpha {
-        map_colors(&mut input, dtype, pixel, |color, alpha| (color * alpha + brightest / 2) / brightest);
+        map_colors(&mut input, dtype, pixel, |color, alpha| {
+            (color * alpha + brightest / 2) / brightest
+        });
     }
     resampler.run(&input, &mut output)?;
     if has_alpha {
@@ -88,7 +104,8 @@ pub fn picture(target: &Target, picture: Picture, size: Size, filter: Filter) ->
 /// Replaces each colour sample with a function of it and its pixel's alpha.
 fn map_colors(bytes: &mut [u8], dtype: DType, pixel: Pixel, map: impl Fn(u32, u32) -> u32) {
     let size = dtype.size();
-    let level = |sample: &[u8]| sample.iter().rev().fold(0, |level, &byte| level << 8 | u32::from(byte));
+    let level =
+        |sample: &[u8]| sample.iter().rev().fold(0, |level, &byte| level << 8 | u32::from(byte));
     for samples in bytes.chunks_exact_mut(pixel.bytes()) {
         let (colors, alpha) = samples.split_at_mut(pixel.bytes() - size);
         for color in colors.chunks_exact_mut(size) {
@@ -111,19 +128,30 @@ pub fn video(
     let header = y4m::Header::read(input)?;
     let (across, down) = size.axes(header.width, header.height)?;
     if header.interlaced && !down.is_identity() {
-        return Err(FileError::unsupported("changing the height of interlaced video; deinterlace it first").into());
+        return Err(FileError::unsupported(
+            "changing the height of interlaced video; deinterlace it first",
+        )
+        .into());
     }
     let module = target.load(ptx!("resize.ptx"))?;
     let resampler = |plane: &y4m::Sampling| {
         let across = across.subsampled(plane.factor[0], plane.centred[0]);
         let down = down.subsampled(plane.factor[1], plane.centred[1]);
-        Resampler::new(target, &module, filter, Pixel { channels: 1, bits: header.bits }, across, down)
+        Resampler::new(
+            target,
+            &module,
+            filter,
+            Pixel { channels: 1, bits: header.bits },
+            across,
+            down,
+        )
     };
     let planes = header.planes.iter().map(resampler).collect::<Result<Vec<_>>>()?;
     let frame_bytes: usize = planes.iter().map(|plane| plane.sizes()[0]).sum();
     let total = input_bytes.map(|bytes| bytes / (frame_bytes + "FRAME\n".len()) as u64);
     // The first plane is the largest.
-    let (mut before, mut after) = (limits::filled(0, planes[0].sizes()[0])?, limits::filled(0, planes[0].sizes()[1])?);
+    let (mut before, mut after) =
+        (limits::filled(0, planes[0].sizes()[0])?, limits::filled(0, planes[0].sizes()[1])?);
 
     write(format!("{}\n", header.resized(across.to, down.to)).as_bytes())?;
     let mut frames = 0;
@@ -133,7 +161,9 @@ pub fn video(
         for plane in &planes {
             let (before, after) = (&mut before[..plane.sizes()[0]], &mut after[..plane.sizes()[1]]);
             input.read_exact(before).map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => FileError::invalid(format!("the video is cut short in frame {frames}")),
+                ErrorKind::UnexpectedEof => {
+                    FileError::invalid(format!("the video is cut short in frame {frames}"))
+                }
                 _ => error.into(),
             })?;
             plane.run(before, after)?;

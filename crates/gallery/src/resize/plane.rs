@@ -68,7 +68,8 @@ impl Resampler {
             let words = columns.div_ceil(per_word);
             let bytes = 4 * words as u128 * rows.next_multiple_of(per_word) as u128;
             // The kernels count words in an `int`.
-            let bytes = limits::check("the size in bytes of a picture between two passes", bytes, 4 << 30)?;
+            let bytes =
+                limits::check("the size in bytes of a picture between two passes", bytes, 4 << 30)?;
             Ok(Grid { buffer: target.device.zeros(bytes)?, columns, rows, words })
         };
         let filter_pass = |axis: Axis, channels: usize| -> Result<Pass> {
@@ -113,7 +114,8 @@ impl Resampler {
 
     /// The sizes in bytes of a plane before and after.
     pub(super) fn sizes(&self) -> [usize; 2] {
-        [&self.input, self.output()].map(|grid| grid.columns * grid.rows * self.pixel.sample_bytes())
+        [&self.input, self.output()]
+            .map(|grid| grid.columns * grid.rows * self.pixel.sample_bytes())
     }
 
     /// Resamples `input` into `output`. Both are little-endian, with no padding.
@@ -130,18 +132,24 @@ impl Resampler {
         }
         for (pass, to) in &self.passes {
             let shape = |runs: usize| {
-                Launch::new((runs.div_ceil(RUN) as u32, (to.words as u32).div_ceil(self.threads)), self.threads)
+                Launch::new(
+                    (runs.div_ceil(RUN) as u32, (to.words as u32).div_ceil(self.threads)),
+                    self.threads,
+                )
             };
             let (source, result, words) = (&from.buffer, &to.buffer, to.words as i32);
             match pass {
-                Pass::Transpose => {
-                    self.transpose.launch(shape(from.words), &[source, result, &(from.words as i32), &words])?
-                }
+                Pass::Transpose => self
+                    .transpose
+                    .launch(shape(from.words), &[source, result, &(from.words as i32), &words])?,
                 Pass::Filter { windows, weights, taps, channels } => {
                     let (rows, brightest) = (to.rows as i32, (1i32 << self.pixel.bits) - 1);
                     self.filter.launch(
                         shape(to.rows),
-                        &[source, result, &words, &rows, channels, windows, weights, taps, &brightest],
+                        &[
+                            source, result, &words, &rows, channels, windows, weights, taps,
+                            &brightest,
+                        ],
                     )?;
                 }
             }

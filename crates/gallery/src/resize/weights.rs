@@ -26,7 +26,11 @@ impl Filter {
         let x = offset.abs();
         let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
         let keys = |a: f64| {
-            if x < 1.0 { ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0 } else { (((x - 5.0) * x + 8.0) * x - 4.0) * a }
+            if x < 1.0 {
+                ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
+            } else {
+                (((x - 5.0) * x + 8.0) * x - 4.0) * a
+            }
         };
         match self {
             _ if x >= self.radius() => 0.0,
@@ -83,7 +87,8 @@ impl Weights {
         let mut values = vec![0.0; axis.to * taps];
         for (output, weights) in values.chunks_exact_mut(taps).enumerate() {
             // The last chroma sample of a picture of odd size may lie past the input's edge.
-            let centre = ((output as f64 + axis.site) * axis.scale + (0.5 - axis.site)).min(axis.from as f64);
+            let centre = ((output as f64 + axis.site) * axis.scale + (0.5 - axis.site))
+                .min(axis.from as f64);
             let first = (centre - reach + 0.5) as usize;
             let count = ((centre + reach + 0.5) as usize).min(axis.from) - first;
             for (input, weight) in (first..).zip(&mut weights[..count]) {

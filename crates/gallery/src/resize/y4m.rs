@@ -35,7 +35,9 @@ fn read_line(input: &mut dyn BufRead) -> Result<Option<String>> {
     match line.last() {
         None => Ok(None),
         Some(b'\n') => Ok(Some(String::from_utf8_lossy(&line).trim_end().to_owned())),
-        Some(_) => Err(Error::invalid("a header line does not end; the video is cut short or damaged")),
+        Some(_) => {
+            Err(Error::invalid("a header line does not end; the video is cut short or damaged"))
+        }
     }
 }
 
@@ -53,25 +55,33 @@ impl Header {
     /// Reads the first line of a stream.
     pub fn read(input: &mut dyn BufRead) -> Result<Self> {
         let line = read_line(input)?.unwrap_or_default();
-        let fields = line
-            .strip_prefix(MAGIC)
-            .ok_or_else(|| Error::invalid(format!("this is not Y4M video, which starts with {MAGIC}")))?;
-        let field = |tag: char| fields.split_whitespace().rev().find_map(|field| field.strip_prefix(tag));
+        let fields = line.strip_prefix(MAGIC).ok_or_else(|| {
+            Error::invalid(format!("this is not Y4M video, which starts with {MAGIC}"))
+        })?;
+        let field =
+            |tag: char| fields.split_whitespace().rev().find_map(|field| field.strip_prefix(tag));
         let length = |tag: char| {
-            let value = field(tag).ok_or_else(|| Error::invalid(format!("the header has no {tag} field")))?;
+            let value = field(tag)
+                .ok_or_else(|| Error::invalid(format!("the header has no {tag} field")))?;
             let positive = value.parse().ok().filter(|&length: &usize| length > 0);
-            positive.ok_or_else(|| Error::invalid(format!("the header's {tag} is {}, not a length", quote(value))))
+            positive.ok_or_else(|| {
+                Error::invalid(format!("the header's {tag} is {}, not a length", quote(value)))
+            })
         };
         let space = field('C').unwrap_or("420jpeg");
-        let (planes, bits) =
-            color_space(space).ok_or_else(|| Error::unsupported(format!("the colour space {}", quote(space))))?;
+        let (planes, bits) = color_space(space)
+            .ok_or_else(|| Error::unsupported(format!("the colour space {}", quote(space))))?;
         Ok(Self {
             width: length('W')?,
             height: length('H')?,
             bits,
             planes,
             interlaced: matches!(field('I'), Some("t" | "b" | "m")),
-            rest: fields.split_whitespace().filter(|field| !field.starts_with(['W', 'H'])).map(str::to_owned).collect(),
+            rest: fields
+                .split_whitespace()
+                .filter(|field| !field.starts_with(['W', 'H']))
+                .map(str::to_owned)
+                .collect(),
         })
     }
 

@@ -40,12 +40,18 @@ fn the_examples_run() {
     assert_eq!(factorial["exponent"], 374);
     assert_eq!(run(&folder, "reduce @factors.csv --op sum --column n"), (0, "20100.0\n".into()));
 
-    assert_eq!(json(&folder, "forces @brine.in --dump dump")["virial"].as_array().unwrap().len(), 6);
+    assert_eq!(
+        json(&folder, "forces @brine.in --dump dump")["virial"].as_array().unwrap().len(),
+        6
+    );
     assert_eq!(lines("dump"), 9 + 343);
     assert_eq!(json(&folder, "neighbors @rods.in --pairs pairs")["pairs"], lines("pairs"));
 
     assert_eq!(run(&folder, "resize @rings.png small.jpg --size 95x").0, 0);
-    assert_eq!(Picture::read(&folder.path().join("small.jpg")).unwrap().size().unwrap(), (95, 95, 1));
+    assert_eq!(
+        Picture::read(&folder.path().join("small.jpg")).unwrap().size().unwrap(),
+        (95, 95, 1)
+    );
 
     for name in ["cylinder-re20.toml", "cylinder-re100.toml", "mixer.toml"] {
         Scene::read(&example(name)).unwrap();
@@ -70,7 +76,8 @@ fn raw_values_in_either_byte_order() {
 #[test]
 fn a_failure_names_the_file_and_leaves_no_output() {
     let folder = tempdir().unwrap();
-    fs::write(folder.path().join("short.y4m"), b"YUV4MPEG2 W2 H2 Cmono\nFRAME\n1234FRAME\n1").unwrap();
+    fs::write(folder.path().join("short.y4m"), b"YUV4MPEG2 W2 H2 Cmono\nFRAME\n1234FRAME\n1")
+        .unwrap();
     fs::write(folder.path().join("table.dat"), b"1.5\n2.5\n").unwrap();
     for (line, status, expected) in [
         ("resize short.y4m out.y4m --size 4x4", 1, "short.y4m: the video is cut short"),

@@ -49,11 +49,22 @@ fn collide(f: [f64; 9], viscosity: f64) -> [f64; 9] {
     });
     let m: [f64; 9] = std::array::from_fn(|n| (0..9).map(|k| basis[k][n] * f[k]).sum());
     let (rho, u, v, stress) = (m[0], m[3], m[5], 1.0 / (3.0 * viscosity + 0.5));
-    let at_rest =
-        [rho, 3.0 * (u * u + v * v) - 2.0 * rho, rho - 3.0 * (u * u + v * v), u, -u, v, -v, u * u - v * v, u * v];
+    let at_rest = [
+        rho,
+        3.0 * (u * u + v * v) - 2.0 * rho,
+        rho - 3.0 * (u * u + v * v),
+        u,
+        -u,
+        v,
+        -v,
+        u * u - v * v,
+        u * v,
+    ];
     let rates = [0.0, 1.2, 1.2, 0.0, 1.2, 0.0, 1.2, stress, stress];
     let norm = |n: usize| basis.iter().map(|row| row[n] * row[n]).sum::<f64>();
-    std::array::from_fn(|k| f[k] + (0..9).map(|n| basis[k][n] * rates[n] * (at_rest[n] - m[n]) / norm(n)).sum::<f64>())
+    std::array::from_fn(|k| {
+        f[k] + (0..9).map(|n| basis[k][n] * rates[n] * (at_rest[n] - m[n]) / norm(n)).sum::<f64>()
+    })
 }
 
 /// One step of `CHANNEL`, a cell and a direction at a time.
@@ -64,14 +75,18 @@ fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
     let at = |x: isize, y: isize| old[(y * width + x) as usize];
     let inflow = |y: f64| 0.06 * 6.0 * y / 17.0 * (1.0 - y / 17.0);
     let entering = |y: isize| {
-        (0..3).map(|n| inflow(y as f64 + f64::from(n) / 2.0) * [1.0, 4.0, 1.0][n as usize] / 6.0).sum::<f64>()
+        (0..3)
+            .map(|n| inflow(y as f64 + f64::from(n) / 2.0) * [1.0, 4.0, 1.0][n as usize] / 6.0)
+            .sum::<f64>()
     };
     let leaving = |y| (0..9).map(|k| at(width - 1, y)[k] * DIRECTIONS[k][0] as f64).sum::<f64>();
-    let outlet_density = (0..height).map(|y| leaving(y) - entering(y)).sum::<f64>() * 3f64.sqrt() / 17.0;
+    let outlet_density =
+        (0..height).map(|y| leaving(y) - entering(y)).sum::<f64>() * 3f64.sqrt() / 17.0;
 
     let arriving = |x: isize, y: isize, k: usize| {
         let [ex, ey] = DIRECTIONS[k];
-        let (back, sx, sy) = (DIRECTIONS.iter().position(|&e| e == [-ex, -ey]).unwrap(), x - ex, y - ey);
+        let (back, sx, sy) =
+            (DIRECTIONS.iter().position(|&e| e == [-ex, -ey]).unwrap(), x - ex, y - ey);
         if sx < 0 {
             at(x, y)[back] + 6.0 * weight(k) * inflow(y as f64 + 0.5 - ey as f64 / 2.0)
         } else if !(0..height).contains(&sy) {
@@ -92,7 +107,13 @@ fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
             at(sx, sy)[k]
         }
     };
-    let cell = |x, y| if solid(x, y) { [0.0; 9] } else { collide(std::array::from_fn(|k| arriving(x, y, k)), 0.03) };
+    let cell = |x, y| {
+        if solid(x, y) {
+            [0.0; 9]
+        } else {
+            collide(std::array::from_fn(|k| arriving(x, y, k)), 0.03)
+        }
+    };
     (0..width * height).map(|index| cell(index % width, index / width)).collect()
 }
 
@@ -151,7 +172,10 @@ fn a_turning_body_feels_the_torque_of_couette_flow() {
     };
     // 4 pi nu omega a^2 b^2 / (b^2 - a^2), over half the square of speed times length.
     let exact = 4.0 * PI * 0.1 * 0.005 * (49.0 * 196.0 / (196.0 - 49.0)) / (0.5 * 0.25);
-    for rotor in ["circle = { center = [16, 16], radius = 7 }".to_owned(), format!("polygon = [{}]", ring(7.01, 48))] {
+    for rotor in [
+        "circle = { center = [16, 16], radius = 7 }".to_owned(),
+        format!("polygon = [{}]", ring(7.01, 48)),
+    ] {
         let text = format!(
             "lattice = {{ width = 32, height = 32 }}
             flow = {{ reynolds = 5, length = 10, inlet = 'closed', ramp = 0.5 }}
@@ -171,9 +195,22 @@ fn a_stored_checkpoint_goes_on_as_an_unbroken_run_does() {
     let (whole, resumed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let stored = fs::read(fixture("checkpoint-v1.bin")).unwrap();
     flow::run(&cpu(), &scene, whole.path(), None, &mut ()).unwrap();
-    flow::run(&cpu(), &scene, resumed.path(), Some(Checkpoint::parse(&stored, &scene).unwrap()), &mut ()).unwrap();
-    for name in ["forces.csv", "sensors.csv", "flow_00000050.vtk", "vorticity_00000090.png", CHECKPOINT] {
-        assert!(fs::read(whole.path().join(name)).unwrap() == fs::read(resumed.path().join(name)).unwrap(), "{name}");
+    flow::run(
+        &cpu(),
+        &scene,
+        resumed.path(),
+        Some(Checkpoint::parse(&stored, &scene).unwrap()),
+        &mut (),
+    )
+    .unwrap();
+    for name in
+        ["forces.csv", "sensors.csv", "flow_00000050.vtk", "vorticity_00000090.png", CHECKPOINT]
+    {
+        assert!(
+            fs::read(whole.path().join(name)).unwrap()
+                == fs::read(resumed.path().join(name)).unwrap(),
+            "{name}"
+        );
     }
 
     let changed = |at: usize| [&stored[..at], &[stored[at] ^ 2], &stored[at + 1..]].concat();
@@ -199,11 +236,19 @@ fn bad_scenes_are_refused_at_their_line() {
     for (old, new, expected) in [
         ("speed = 0.06", "speed = 0.3", "line 7: this scene would be unstable"),
         ("speed = 0.06", "speed = 0.3", "set `speed` to 0.1 or less"),
-        ("reynolds = 12", "reynolds = 1e4", "line 5: this scene would be unstable: one cell's Reynolds number is 3864"),
+        (
+            "reynolds = 12",
+            "reynolds = 1e4",
+            "line 5: this scene would be unstable: one cell's Reynolds number is 3864",
+        ),
         ("reynolds = 12", "reynolds = 0.1", "the viscosity is 3.600"),
         ("reynolds = 12", "reynolds = nan", "line 5: `reynolds` must be above 0"),
         ("reynolds = 12", "renolds = 12", "line 5: unknown field `renolds`"),
-        ("[lattice]", "version = 2\nnew = 1\n[lattice]", "line 1: not supported: scenes of version 2"),
+        (
+            "[lattice]",
+            "version = 2\nnew = 1\n[lattice]",
+            "line 1: not supported: scenes of version 2",
+        ),
         ("width = 40", "width = 4000000000", "line 2: the number of cells"),
         ("steps = 60", "time = 1e30", "line 10: `time` is"),
         ("7.6]", "7,6]", "line 11: a point is two numbers"),

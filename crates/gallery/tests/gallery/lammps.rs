@@ -41,10 +41,13 @@ pub fn system(script: &str, data: &str) -> Result<System> {
 
 #[test]
 fn other_spellings_give_the_same_system() {
-    let summary =
-        |system: System| format!("{:?}", (system.data.atoms, system.coefficients, system.g_ewald, system.data.bonds));
+    let summary = |system: System| {
+        format!("{:?}", (system.data.atoms, system.coefficients, system.g_ewald, system.data.bonds))
+    };
     let wanted = summary(system(SCRIPT, DATA).unwrap());
-    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', " # it's a comment\r\n").replace(' ', "\t"));
+    let windows = |text: &str| {
+        format!("\u{feff}{}", text.replace('\n', " # it's a comment\r\n").replace(' ', "\t"))
+    };
     let coefficients = "\nPairIJ Coeffs\n\n1 1 lj9_6 0.5 4\n1 2 lj9_6 0.5 4 12\n2 2 lj9_6 0.5 4\n";
     let formulas = "variable s index 2\nvariable s index 9\nvariable e equal (1+v_s^2)/1e+1\nvariable t equal temp\n";
     for (script, data) in [
@@ -52,12 +55,23 @@ fn other_spellings_give_the_same_system() {
         (SCRIPT.replace("lj/spica/coul/long", "cg/cmm/coul/long"), DATA.into()),
         (SCRIPT.replace("lj/spica/coul/long 12", "lj/sdk/coul/long/gpu &\n 12 12"), DATA.into()),
         (
-            SCRIPT.replace("pair_coeff * * lj9_6 0.5 4", "pair_coeff 2 1 lj9_6 9 9\npair_coeff *2 1* LJ9_6 .5 4."),
+            SCRIPT.replace(
+                "pair_coeff * * lj9_6 0.5 4",
+                "pair_coeff 2 1 lj9_6 9 9\npair_coeff *2 1* LJ9_6 .5 4.",
+            ),
             DATA.into(),
         ),
         (SCRIPT.replace("pair_coeff", "#"), DATA.to_owned() + coefficients),
-        (formulas.to_owned() + &SCRIPT.replace("0.5 4", "${e} $(sqrt(4) * 2)").replace("12", "1$s"), DATA.into()),
-        (SCRIPT.to_owned() + "fix 1 all nvt temp $t $t 9\nprint \"\"\"a\nb\"\"\"\nrun 9\nreplicate 2 2 2", DATA.into()),
+        (
+            formulas.to_owned()
+                + &SCRIPT.replace("0.5 4", "${e} $(sqrt(4) * 2)").replace("12", "1$s"),
+            DATA.into(),
+        ),
+        (
+            SCRIPT.to_owned()
+                + "fix 1 all nvt temp $t $t 9\nprint \"\"\"a\nb\"\"\"\nrun 9\nreplicate 2 2 2",
+            DATA.into(),
+        ),
         (SCRIPT.to_owned() + "set type 2 charge 0.5", DATA.replace(" 0.5 ", " 0 ")),
     ] {
         assert_eq!(
@@ -84,7 +98,10 @@ fn a_command_that_could_change_the_answer_is_an_error_at_its_line() {
         "kspace_style msm 1e-4",
         "pair_cofef 1 1 lj9_6 1 1",
     ] {
-        assert_refused(system(&format!("{SCRIPT}{command}\nrun 0"), DATA), "script:7: not supported");
+        assert_refused(
+            system(&format!("{SCRIPT}{command}\nrun 0"), DATA),
+            "script:7: not supported",
+        );
     }
 }
 
@@ -101,7 +118,11 @@ fn mistakes_name_their_file_and_line() {
         ("1 2 3\n", "1 2\n", "data:11: this line has 6 columns"),
         ("1 2 3\n", "1 2 nan\n", "data:11: `nan` is not a number"),
         ("2 atoms", "3 atoms", "data:9: Atoms has 2 lines, but the header counts 3"),
-        ("2 atoms", "99999999999 atoms", "data:2: the number of atoms is 99999999999, over the limit"),
+        (
+            "2 atoms",
+            "99999999999 atoms",
+            "data:2: the number of atoms is 99999999999, over the limit",
+        ),
         ("1 1 3 7", "1 1 3 8", "data:16: no Atoms line above has the id 8"),
         ("0 30 ylo", "30 0 ylo", "data:6: the box cannot run from 30 to 0"),
         ("\nBonds\n\n1 1 3 7\n", "", "data: there is no Bonds section"),
@@ -114,8 +135,12 @@ fn mistakes_name_their_file_and_line() {
 fn scripts_that_never_end_are_stopped() {
     assert_refused(system("include data", "include data"), "nest more than 16 deep");
     assert_refused(system("variable a equal v_a\ndielectric $a", ""), "refers to itself");
-    let doubling: String = (1..45).map(|n| format!("variable v{n} equal v_v{0}+v_v{0}\n", n - 1)).collect();
-    assert_refused(system(&format!("variable v0 equal 1\n{doubling}dielectric ${{v44}}"), ""), "over the limit");
+    let doubling: String =
+        (1..45).map(|n| format!("variable v{n} equal v_v{0}+v_v{0}\n", n - 1)).collect();
+    assert_refused(
+        system(&format!("variable v0 equal 1\n{doubling}dielectric ${{v44}}"), ""),
+        "over the limit",
+    );
 }
 
 #[test]

@@ -25,8 +25,12 @@ fn fixture(name: &str) -> PathBuf {
 
 /// Numbers from 0 to 1, the same on every run.
 fn random(count: usize) -> impl Iterator<Item = f64> {
-    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
-    std::iter::successors(next(&1), next).map(|state| (state >> 11) as f64 / (1u64 << 53) as f64).take(count)
+    let next = |state: &u64| {
+        Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407))
+    };
+    std::iter::successors(next(&1), next)
+        .map(|state| (state >> 11) as f64 / (1u64 << 53) as f64)
+        .take(count)
 }
 
 #[track_caller]
@@ -36,6 +40,7 @@ fn assert_near(found: f64, wanted: f64, tolerance: f64) {
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T, impl std::fmt::Display>, expected: &str) {
-    let message = result.err().unwrap_or_else(|| panic!("accepted, but expected: {expected}")).to_string();
+    let message =
+        result.err().unwrap_or_else(|| panic!("accepted, but expected: {expected}")).to_string();
     assert!(message.contains(expected), "`{message}` lacks `{expected}`");
 }

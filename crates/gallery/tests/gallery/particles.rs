@@ -10,7 +10,8 @@ use crate::{assert_near, assert_refused, cpu, example};
 
 /// An example with one piece of its script or data replaced.
 fn variant(name: &str, old: &str, new: &str) -> System {
-    let [script, data] = ["in", "data"].map(|kind| read_to_string(example(&format!("{name}.{kind}"))).unwrap());
+    let [script, data] =
+        ["in", "data"].map(|kind| read_to_string(example(&format!("{name}.{kind}"))).unwrap());
     assert!(script.contains(old) || data.contains(old));
     system(&script.replacen(old, new, 1), &data.replacen(old, new, 1)).unwrap()
 }
@@ -18,8 +19,11 @@ fn variant(name: &str, old: &str, new: &str) -> System {
 /// Each ordered pair within `reach`, with the first atom's offset from the second.
 fn all_pairs(system: &System, reach: f64) -> Vec<(usize, usize, [f64; 3], f64)> {
     let (atoms, cell) = (&system.data.atoms, &system.data.cell);
-    let [a, b, c] = [0, 1, 2].map(|axis| i32::from(system.periodic[axis]) * (reach / cell.widths()[axis] + 1.5) as i32);
-    let shifts: Vec<_> = (-a..=a).flat_map(|a| (-b..=b).flat_map(move |b| (-c..=c).map(move |c| [a, b, c]))).collect();
+    let [a, b, c] = [0, 1, 2]
+        .map(|axis| i32::from(system.periodic[axis]) * (reach / cell.widths()[axis] + 1.5) as i32);
+    let shifts: Vec<_> = (-a..=a)
+        .flat_map(|a| (-b..=b).flat_map(move |b| (-c..=c).map(move |c| [a, b, c])))
+        .collect();
     let mut pairs = Vec::new();
     for (i, j) in (0..atoms.len()).flat_map(|i| (0..atoms.len()).map(move |j| (i, j))) {
         for shift in &shifts {
@@ -50,19 +54,27 @@ fn bonds_apart(system: &System) -> Vec<Vec<usize>> {
 
 fn erfc(x: f64) -> f64 {
     let t = 1.0 / (1.0 + 0.3275911 * x);
-    [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592].iter().fold(0.0, |sum, c| (sum + c) * t)
+    [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592]
+        .iter()
+        .fold(0.0, |sum, c| (sum + c) * t)
         * (-x * x).exp()
 }
 
 fn check_forces(system: &System) {
     let (atoms, apart, g) = (&system.data.atoms, bonds_apart(system), system.g_ewald.unwrap());
     let (mut force, mut totals) = (vec![[0.0; 3]; atoms.len()], [0.0; 8]);
-    let reach = system.coefficients.iter().map(|pair| pair.cutoff).fold(system.pair.coulomb_cutoff, f64::max);
+    let reach = system
+        .coefficients
+        .iter()
+        .map(|pair| pair.cutoff)
+        .fold(system.pair.coulomb_cutoff, f64::max);
     for (i, j, d, r) in all_pairs(system, reach) {
-        let is_nearest =
-            (0..3).all(|axis| !system.periodic[axis] || d[axis].abs() <= system.data.cell.lengths()[axis] / 2.0);
-        let [w, u] =
-            system.special.map(|weights| if is_nearest && apart[i][j] <= 3 { weights[apart[i][j] - 1] } else { 1.0 });
+        let is_nearest = (0..3).all(|axis| {
+            !system.periodic[axis] || d[axis].abs() <= system.data.cell.lengths()[axis] / 2.0
+        });
+        let [w, u] = system.special.map(|weights| {
+            if is_nearest && apart[i][j] <= 3 { weights[apart[i][j] - 1] } else { 1.0 }
+        });
         let pair = system.coefficients[atoms[i].kind * system.data.types + atoms[j].kind];
         let (m, n) = pair.powers;
         let depth = w
@@ -75,21 +87,35 @@ fn check_forces(system: &System) {
                 _ => 4.0,
             };
         let well = |r: f64| depth * ((pair.sigma / r).powi(m) - (pair.sigma / r).powi(n));
-        let bare =
-            f64::from(r < system.pair.coulomb_cutoff) * system.coulomb_constant * atoms[i].charge * atoms[j].charge / r;
+        let bare = f64::from(r < system.pair.coulomb_cutoff)
+            * system.coulomb_constant
+            * atoms[i].charge
+            * atoms[j].charge
+            / r;
         let coulomb = bare * (erfc(g * r) - (1.0 - u));
-        let push = depth * (f64::from(m) * (pair.sigma / r).powi(m) - f64::from(n) * (pair.sigma / r).powi(n))
+        let push = depth
+            * (f64::from(m) * (pair.sigma / r).powi(m) - f64::from(n) * (pair.sigma / r).powi(n))
             + coulomb
             + bare * std::f64::consts::FRAC_2_SQRT_PI * g * r * (-(g * r).powi(2)).exp();
         let f = d.map(|d| push * d / (r * r));
         (0..3).for_each(|axis| force[i][axis] += f[axis]);
         let energy = well(r) - if system.pair.shift { well(pair.cutoff) } else { 0.0 };
-        let parts = [energy, coulomb, f[0] * d[0], f[1] * d[1], f[2] * d[2], f[0] * d[1], f[0] * d[2], f[1] * d[2]];
+        let parts = [
+            energy,
+            coulomb,
+            f[0] * d[0],
+            f[1] * d[1],
+            f[2] * d[2],
+            f[0] * d[1],
+            f[0] * d[2],
+            f[1] * d[2],
+        ];
         totals.iter_mut().zip(parts).for_each(|(total, part)| *total += part / 2.0);
     }
 
     let found = forces::evaluate(&cpu(), system, &mut ()).unwrap();
-    let largest = |values: &[f64]| values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    let largest =
+        |values: &[f64]| values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
     let tolerance = 1e-5 * largest(force.as_flattened());
     assert_eq!(found.atoms.len(), atoms.len());
     for ((_, found), wanted) in found.atoms.iter().zip(&force) {
@@ -125,7 +151,8 @@ fn forces_keep_their_precision_far_from_the_origin_and_in_si_units() {
         (atom.position, atom.charge) = (atom.position.map(|x| x * 1e-10), atom.charge * 1.6e-19);
     }
     for pair in &mut si.coefficients {
-        (pair.epsilon, pair.sigma, pair.cutoff) = (pair.epsilon * 7e-21, pair.sigma * 1e-10, pair.cutoff * 1e-10);
+        (pair.epsilon, pair.sigma, pair.cutoff) =
+            (pair.epsilon * 7e-21, pair.sigma * 1e-10, pair.cutoff * 1e-10);
     }
     (si.data.cell.high, si.pair.coulomb_cutoff, si.g_ewald) = ([33.6e-10; 3], 12e-10, Some(0.2e10));
     check_forces(&si);
@@ -135,7 +162,10 @@ fn forces_keep_their_precision_far_from_the_origin_and_in_si_units() {
 fn forces_refuse_what_has_no_answer() {
     let evaluate = |system: &System| forces::evaluate(&cpu(), system, &mut ());
     assert_refused(evaluate(&variant("brine", "kspace_modify", "#")), "G vector");
-    assert_refused(evaluate(&variant("brine", "long 12.0", "long 1e6")), "script:7: the number of atoms and images");
+    assert_refused(
+        evaluate(&variant("brine", "long 12.0", "long 1e6")),
+        "script:7: the number of atoms and images",
+    );
     let mut overlapping = variant("brine", "", "");
     overlapping.data.atoms[20].position = overlapping.data.atoms[40].position;
     assert_refused(evaluate(&overlapping), "lies on top of it");
@@ -155,13 +185,17 @@ fn neighbors_match_the_reference() {
         let kind = |atom: usize| system.data.atoms[atom].kind;
         let mut wanted = all_pairs(&system, 12.0);
         wanted.retain(|&(i, j, d, r)| {
-            (i < j || i == j && d > [0.0; 3]) && r <= system.coefficients[2 * kind(i) + kind(j)].cutoff + skin
+            (i < j || i == j && d > [0.0; 3])
+                && r <= system.coefficients[2 * kind(i) + kind(j)].cutoff + skin
         });
         wanted.sort_by_key(|&(i, j, _, r)| (i, j, r.to_bits()));
         let found = neighbors::find(&cpu(), &system, skin, &mut ()).unwrap();
         assert!(found.len() == wanted.len() && found.len() > 400);
         for (found, (i, j, _, r)) in found.iter().zip(wanted) {
-            assert_eq!((found.atoms, usize::from(found.form)), ([i as u32, j as u32], kind(i) + kind(j)));
+            assert_eq!(
+                (found.atoms, usize::from(found.form)),
+                ([i as u32, j as u32], kind(i) + kind(j))
+            );
             assert_near(found.distance, r, 1e-12);
         }
     }
@@ -169,9 +203,14 @@ fn neighbors_match_the_reference() {
 
 #[test]
 fn a_missing_cutoff_is_mixed() {
-    assert_near(variant("rods", "pair_coeff      1 2", "#").coefficients[1].cutoff, 10f64.sqrt(), 1e-15);
     assert_near(
-        variant("rods", "pair_coeff      1 2", "pair_modify mix arithmetic #").coefficients[2].cutoff,
+        variant("rods", "pair_coeff      1 2", "#").coefficients[1].cutoff,
+        10f64.sqrt(),
+        1e-15,
+    );
+    assert_near(
+        variant("rods", "pair_coeff      1 2", "pair_modify mix arithmetic #").coefficients[2]
+            .cutoff,
         3.25,
         0.0,
     );

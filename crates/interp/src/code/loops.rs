@@ -3,7 +3,9 @@
 //! Each turn round a loop costs the lanes some of their patience, and when that is gone they yield. A loop that cannot
 //! be waiting costs nothing, so its warp stays in lockstep however long it runs.
 
-use softwarp_ir::{Block, EntityRef, Function, Op, RoutineKind, SecondaryMap, Space, Special, Terminator, Value};
+use softwarp_ir::{
+    Block, EntityRef, Function, Op, RoutineKind, SecondaryMap, Space, Special, Terminator, Value,
+};
 
 /// What lanes can spend before they yield.
 pub(crate) const PATIENCE: u32 = 1 << 22;
@@ -34,8 +36,9 @@ fn source(op: Op) -> Source {
 
 /// The loops of a function, as (header, latch), in the order of their latches.
 pub(super) fn find(body: &Function) -> Vec<(Block, Block)> {
-    let back =
-        |(latch, data): (Block, &softwarp_ir::BlockData)| Some((data.successors().find(|&to| to <= latch)?, latch));
+    let back = |(latch, data): (Block, &softwarp_ir::BlockData)| {
+        Some((data.successors().find(|&to| to <= latch)?, latch))
+    };
     body.blocks.iter().filter_map(back).collect()
 }
 
@@ -65,7 +68,9 @@ pub(super) fn costs(body: &Function, loops: &[(Block, Block)]) -> SecondaryMap<B
     let mut costs = SecondaryMap::new();
     for &(header, latch) in loops {
         let [steered, steered_by_poll, reads, polls, pauses, synchronises] =
-            std::array::from_fn(|fact| before[latch.index() + 1][fact] > before[header.index()][fact]);
+            std::array::from_fn(|fact| {
+                before[latch.index() + 1][fact] > before[header.index()][fact]
+            });
         costs[latch] = match () {
             () if pauses || (steered_by_poll && polls) => POLLING,
             () if steered && (polls || (reads && synchronises)) => SYNCHRONISING,
@@ -85,7 +90,10 @@ fn sources(body: &Function) -> SecondaryMap<Value, Source> {
             raised.extend(inst.results.iter().map(|&result| (result, source(inst.op))));
         }
         for edge in block.terminator.edges() {
-            edge.args.iter().zip(&body.blocks[edge.to].params).for_each(|(&arg, &param)| users[arg].push(param));
+            edge.args
+                .iter()
+                .zip(&body.blocks[edge.to].params)
+                .for_each(|(&arg, &param)| users[arg].push(param));
         }
     }
     let mut sources = SecondaryMap::new();

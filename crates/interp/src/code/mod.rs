@@ -6,7 +6,9 @@ mod slots;
 
 use std::ops::Range;
 
-use softwarp_ir::{self as ir, Block, EntityRef, Kernel, Op, SecondaryMap, Terminator, Type, Value};
+use softwarp_ir::{
+    self as ir, Block, EntityRef, Kernel, Op, SecondaryMap, Terminator, Type, Value,
+};
 
 pub(crate) use self::loops::PATIENCE;
 use self::sharing::Sharing;
@@ -63,7 +65,8 @@ pub(crate) struct Code {
 impl Code {
     pub(crate) fn new(kernel: &Kernel, level: Level, interest: &dyn Fn(Op) -> Interest) -> Self {
         let body = &kernel.body;
-        let (sharing, loops, mut layout) = (sharing::analyse(kernel), loops::find(body), Layout::default());
+        let (sharing, loops, mut layout) =
+            (sharing::analyse(kernel), loops::find(body), Layout::default());
         let mut code = Self {
             kernel: kernel.clone(),
             insts: Vec::new(),
@@ -79,7 +82,9 @@ impl Code {
         };
         code.place_constants(body);
         let spare = [Type::Pred, Type::B32, Type::B64].map(|ty| code.layout.in_frame(ty));
-        let shared_by = |inst: &ir::Inst| inst.results.first().map_or(Sharing::Thread, |&result| sharing[result]);
+        let shared_by = |inst: &ir::Inst| {
+            inst.results.first().map_or(Sharing::Thread, |&result| sharing[result])
+        };
         let insts = |block: Block, wanted: Sharing| {
             let numbered = body.blocks[block].insts.iter().enumerate();
             numbered
@@ -96,11 +101,19 @@ impl Code {
         let costs = loops::costs(body, &loops);
         for (block, data) in body.blocks.iter() {
             code.starts[block] = code.insts.len();
-            insts(block, Sharing::Thread).for_each(|(site, inst)| code.decode(site, inst, level, interest(inst.op)));
+            insts(block, Sharing::Thread)
+                .for_each(|(site, inst)| code.decode(site, inst, level, interest(inst.op)));
             code.terminate(body, block, level);
             for edge in data.terminator.edges() {
-                let copy = |(&from, &to)| Move { to: code.slots[to], from: code.slots[from], ty: body.values.ty(to) };
-                let (first, moves) = (code.moves.len(), edge.args.iter().zip(&body.blocks[edge.to].params).map(copy));
+                let copy = |(&from, &to)| Move {
+                    to: code.slots[to],
+                    from: code.slots[from],
+                    ty: body.values.ty(to),
+                };
+                let (first, moves) = (
+                    code.moves.len(),
+                    edge.args.iter().zip(&body.blocks[edge.to].params).map(copy),
+                );
                 slots::order(moves.collect(), spare, &mut code.moves);
                 let cost = (edge.to <= block).then_some(costs[block]);
                 code.edges.push(Edge { to: edge.to.index(), moves: first..code.moves.len(), cost });
@@ -112,7 +125,9 @@ impl Code {
 
     fn place_constants(&mut self, body: &ir::Function) {
         for value in body.blocks.values().flat_map(|block| block.uses()) {
-            if let Some(bits) = body.values.constant(value).filter(|_| !self.slots[value].is_common()) {
+            if let Some(bits) =
+                body.values.constant(value).filter(|_| !self.slots[value].is_common())
+            {
                 self.slots[value] = self.layout.in_common(body.values.ty(value));
                 self.constants.push((self.slots[value], body.values.ty(value), bits));
             }
@@ -122,7 +137,15 @@ impl Code {
     fn push(&mut self, site: Site, handler: Handler) -> &mut Inst {
         let (result, args, interest) = (Slot::default(), [Slot::default(); 3], Interest::None);
         self.sites.push(site);
-        self.insts.push(Inst { handler, result, args, number: 0, count: 0, strong: false, interest });
+        self.insts.push(Inst {
+            handler,
+            result,
+            args,
+            number: 0,
+            count: 0,
+            strong: false,
+            interest,
+        });
         let last = self.insts.len() - 1;
         &mut self.insts[last]
     }
@@ -131,12 +154,16 @@ impl Code {
         if matches!(source.op, Op::Note(_) | Op::Pause) && interest == Interest::None {
             return;
         }
-        let slot = |values: &[Value], index: usize| values.get(index).map_or_else(Slot::default, |&v| self.slots[v]);
-        let (result, args) = (slot(&source.results, 0), std::array::from_fn(|index| slot(&source.args, index)));
+        let slot = |values: &[Value], index: usize| {
+            values.get(index).map_or_else(Slot::default, |&v| self.slots[v])
+        };
+        let (result, args) =
+            (slot(&source.results, 0), std::array::from_fn(|index| slot(&source.args, index)));
         let inst = self.push(site, step::choose(source, &self.kernel.body.values, level));
         (inst.result, inst.args, inst.interest) = (result, args, interest);
         if let Some(access) = source.op.access() {
-            (inst.number, inst.count, inst.strong) = (access.offset as u32, access.count, access.order.is_strong());
+            (inst.number, inst.count, inst.strong) =
+                (access.offset as u32, access.count, access.order.is_strong());
         }
     }
 
@@ -146,7 +173,10 @@ impl Code {
             Terminator::Branch(condition, _) => self.slots[condition],
             _ => Slot::default(),
         };
-        let inst = self.push(Site { block, index: data.insts.len() }, step::terminator(&data.terminator, level));
+        let inst = self.push(
+            Site { block, index: data.insts.len() },
+            step::terminator(&data.terminator, level),
+        );
         (inst.args[0], inst.number) = (condition, number);
     }
 

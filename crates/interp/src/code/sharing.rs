@@ -13,11 +13,17 @@ pub(super) enum Sharing {
 
 pub(super) fn analyse(kernel: &Kernel) -> SecondaryMap<Value, Sharing> {
     let mut sharing = SecondaryMap::new();
-    for constant in kernel.body.values.all().filter(|&value| kernel.body.values.constant(value).is_some()) {
+    for constant in
+        kernel.body.values.all().filter(|&value| kernel.body.values.constant(value).is_some())
+    {
         sharing[constant] = Sharing::Launch;
     }
     for inst in kernel.body.blocks.values().flat_map(|block| &block.insts) {
-        let least = inst.args.iter().map(|&arg| sharing[arg]).fold(of_operation(kernel, inst), Sharing::max);
+        let least = inst
+            .args
+            .iter()
+            .map(|&arg| sharing[arg])
+            .fold(of_operation(kernel, inst), Sharing::max);
         inst.results.iter().for_each(|&result| sharing[result] = least);
     }
     sharing
@@ -26,13 +32,17 @@ pub(super) fn analyse(kernel: &Kernel) -> SecondaryMap<Value, Sharing> {
 /// Only what cannot fault is shared, as it runs even if no thread reaches it.
 fn of_operation(kernel: &Kernel, inst: &Inst) -> Sharing {
     match inst.op {
-        Op::Special(Special::Thread(_) | Special::Lane | Special::Warp | Special::Clock) => Sharing::Thread,
+        Op::Special(Special::Thread(_) | Special::Lane | Special::Warp | Special::Clock) => {
+            Sharing::Thread
+        }
         Op::Special(Special::Block(_)) => Sharing::Block,
         Op::Load(access) if access.space == Space::Param => {
             let address = kernel.body.values.constant(inst.args[0]);
-            let address = address.map(|base| u64::from((base as u32).wrapping_add_signed(access.offset)));
+            let address =
+                address.map(|base| u64::from((base as u32).wrapping_add_signed(access.offset)));
             let bytes = u64::from(access.bytes());
-            let valid = address.is_some_and(|at| at % bytes == 0 && at + bytes <= kernel.info.param_size.into());
+            let valid = address
+                .is_some_and(|at| at % bytes == 0 && at + bytes <= kernel.info.param_size.into());
             if valid { Sharing::Launch } else { Sharing::Thread }
         }
         Op::Routine(_) => Sharing::Thread,

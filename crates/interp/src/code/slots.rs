@@ -27,7 +27,9 @@ impl Free {
 
     fn take(&mut self, ty: Type, wish: Option<Slot>) -> Option<Slot> {
         let stack = &mut self.stacks[ty as usize];
-        wish.into_iter().chain(std::iter::from_fn(|| stack.pop())).find(|slot| self.slots.remove(slot))
+        wish.into_iter()
+            .chain(std::iter::from_fn(|| stack.pop()))
+            .find(|slot| self.slots.remove(slot))
     }
 }
 
@@ -38,15 +40,20 @@ pub(super) fn assign(
     layout: &mut Layout,
 ) -> SecondaryMap<Value, Slot> {
     let ends = ends(body, loops);
-    let mut dying: Vec<_> = body.blocks.values().flat_map(|block| block.definitions()).map(|v| (ends[v], v)).collect();
+    let mut dying: Vec<_> =
+        body.blocks.values().flat_map(|block| block.definitions()).map(|v| (ends[v], v)).collect();
     dying.retain(|&(_, value)| sharing[value] == Sharing::Thread);
     dying.sort_unstable_by(|a, b| b.cmp(a));
     // A value that an edge carries to a parameter would like the parameter's slot, or that of another such value.
     let mut carried_to = SecondaryMap::<Value, Option<Value>>::new();
     for edge in body.blocks.values().flat_map(|block| block.terminator.edges()) {
-        edge.args.iter().zip(&body.blocks[edge.to].params).for_each(|(&arg, &param)| carried_to[arg] = Some(param));
+        edge.args
+            .iter()
+            .zip(&body.blocks[edge.to].params)
+            .for_each(|(&arg, &param)| carried_to[arg] = Some(param));
     }
-    let (mut slots, mut wishes, mut free) = (SecondaryMap::<Value, Slot>::new(), HashMap::new(), Free::default());
+    let (mut slots, mut wishes, mut free) =
+        (SecondaryMap::<Value, Slot>::new(), HashMap::new(), Free::default());
     let mut position = 0;
     for block in body.blocks.values() {
         let results = block.insts.iter().map(|inst| &inst.results[..]);
@@ -78,21 +85,31 @@ pub(super) fn assign(
 /// instruction and one for its terminator.
 fn ends(body: &Function, loops: &[(Block, Block)]) -> SecondaryMap<Value, u32> {
     let mut starts = vec![0];
-    body.blocks.values().for_each(|block| starts.push(starts[starts.len() - 1] + block.insts.len() as u32 + 2));
+    body.blocks
+        .values()
+        .for_each(|block| starts.push(starts[starts.len() - 1] + block.insts.len() as u32 + 2));
     let latches: HashMap<Block, Block> = loops.iter().copied().collect();
-    let (mut defined, mut ends) = (SecondaryMap::<Value, u32>::new(), SecondaryMap::<Value, u32>::new());
+    let (mut defined, mut ends) =
+        (SecondaryMap::<Value, u32>::new(), SecondaryMap::<Value, u32>::new());
     // The first and last positions of the loops around the current block, outermost first.
     let mut around: Vec<(u32, u32)> = Vec::new();
     for (block, data) in body.blocks.iter() {
         let start = starts[block.index()];
         while around.pop_if(|(_, last)| *last < start).is_some() {}
         around.extend(latches.get(&block).map(|latch| (start, starts[latch.index() + 1] - 1)));
-        let results =
-            data.insts.iter().zip(start + 1..).flat_map(|(inst, at)| inst.results.iter().map(move |v| (v, at)));
+        let results = data
+            .insts
+            .iter()
+            .zip(start + 1..)
+            .flat_map(|(inst, at)| inst.results.iter().map(move |v| (v, at)));
         for (&value, position) in data.params.iter().map(|param| (param, start)).chain(results) {
             (defined[value], ends[value]) = (position, position + 1);
         }
-        let args = data.insts.iter().zip(start + 1..).flat_map(|(inst, at)| inst.args.iter().map(move |&v| (v, at)));
+        let args = data
+            .insts
+            .iter()
+            .zip(start + 1..)
+            .flat_map(|(inst, at)| inst.args.iter().map(move |&v| (v, at)));
         let last = starts[block.index() + 1] - 1;
         for (value, position) in args.chain(data.terminator.uses().map(|value| (value, last))) {
             let entered = around.get(around.partition_point(|&(first, _)| first <= defined[value]));
@@ -131,7 +148,10 @@ pub(super) fn order(mut moves: Vec<Move>, spare: [Slot; 3], ordered: &mut Vec<Mo
             ordered.push(Move { to: spare, from: first.to, ty: first.ty });
             let mut next = first.to;
             while let Some(copy) = pending.remove(&next) {
-                ordered.push(Move { from: if copy.from == first.to { spare } else { copy.from }, ..copy });
+                ordered.push(Move {
+                    from: if copy.from == first.to { spare } else { copy.from },
+                    ..copy
+                });
                 next = copy.from;
             }
         }
@@ -148,7 +168,9 @@ mod tests {
         let slots = [(); 5].map(|()| layout.in_frame(Type::B32));
         for case in 0..256 {
             let source = |to: usize| case >> (2 * to) & 3;
-            let moves = (0..4).map(|to| Move { to: slots[to], from: slots[source(to)], ty: Type::B32 }).collect();
+            let moves = (0..4)
+                .map(|to| Move { to: slots[to], from: slots[source(to)], ty: Type::B32 })
+                .collect();
             let mut ordered = Vec::new();
             order(moves, [slots[4]; 3], &mut ordered);
             let mut held: HashMap<Slot, usize> = slots.into_iter().zip(0..).collect();

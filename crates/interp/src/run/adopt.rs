@@ -40,11 +40,18 @@ pub(crate) fn adopt(
             core.switch_to(number);
             for &(mask, block, index) in warp.at.iter().filter(|at| at.0 != 0) {
                 // What the block shares has just been computed again.
-                for value in
-                    liveness.before(body, block, index).into_iter().filter(|&value| !code.slots[value].is_common())
+                for value in liveness
+                    .before(body, block, index)
+                    .into_iter()
+                    .filter(|&value| !code.slots[value].is_common())
                 {
                     fill(number, value, &mut lanes);
-                    core.registers.set_lanes(code.slots[value], body.values.ty(value), mask, &lanes);
+                    core.registers.set_lanes(
+                        code.slots[value],
+                        body.values.ty(value),
+                        mask,
+                        &lanes,
+                    );
                 }
                 core.paths_mut().add(Path { pc: code.pc_of(Site { block, index }), mask });
             }

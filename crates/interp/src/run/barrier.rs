@@ -23,7 +23,11 @@ impl Core<'_> {
     /// The kind of the barrier instruction that `path` is at, its barrier and its count of threads.
     fn barrier_at(&self, path: Path) -> (Barrier, u32, u32) {
         let (args, lane) = (self.code.insts[path.pc].args, path.mask.trailing_zeros() as usize);
-        let kind = if let Op::Barrier { kind, .. } = self.code.source(path.pc).op { kind } else { Barrier::Sync };
+        let kind = if let Op::Barrier { kind, .. } = self.code.source(path.pc).op {
+            kind
+        } else {
+            Barrier::Sync
+        };
         (kind, self.registers.get::<u32>(args[0])[lane], self.registers.get::<u32>(args[1])[lane])
     }
 
@@ -32,15 +36,16 @@ impl Core<'_> {
         let paths = self.paths();
         let Some(first) = paths.waiting_for(Wait::Barrier).next() else { return };
         let (_, id, threads) = self.barrier_at(first);
-        let elsewhere = paths
-            .waiting
-            .iter()
-            .any(|&(path, wait)| wait != Wait::Barrier || (path != first && self.barrier_at(path).1 != id));
+        let elsewhere = paths.waiting.iter().any(|&(path, wait)| {
+            wait != Wait::Barrier || (path != first && self.barrier_at(path).1 != id)
+        });
         if elsewhere {
             return;
         }
         if id as usize >= BARRIERS {
-            let kind = FaultKind::IllegalInstruction(format!("there is no barrier {id}: a block has barriers 0 to 15"));
+            let kind = FaultKind::IllegalInstruction(format!(
+                "there is no barrier {id}: a block has barriers 0 to 15"
+            ));
             self.fail(first.pc, LaneFault { lane: first.mask.trailing_zeros() as usize, kind });
             return;
         }
@@ -51,12 +56,17 @@ impl Core<'_> {
                 Barrier::Sync => {}
                 Barrier::Arrive => going_on |= path.mask,
                 Barrier::Count => {
-                    count.votes += (self.registers.pred(self.code.insts[path.pc].args[2]) & path.mask).count_ones()
+                    count.votes += (self.registers.pred(self.code.insts[path.pc].args[2])
+                        & path.mask)
+                        .count_ones()
                 }
             }
             let code = self.code;
             self.tell(|observer, warp| {
-                observer.arrived(warp, Arrival { site: code.sites[path.pc], mask: path.mask, barrier: id, threads })
+                observer.arrived(
+                    warp,
+                    Arrival { site: code.sites[path.pc], mask: path.mask, barrier: id, threads },
+                )
             });
         }
         (count.expected, count.arrived) = (threads.div_ceil(WARP as u32), count.arrived + 1);
@@ -73,7 +83,8 @@ impl Core<'_> {
     /// Lets the warps at a barrier go on, if no more are needed.
     pub(super) fn complete(&mut self, id: usize) {
         let count = self.state.barriers[id];
-        let needed = if count.expected == 0 { self.state.live.count_ones() } else { count.expected };
+        let needed =
+            if count.expected == 0 { self.state.live.count_ones() } else { count.expected };
         if count.arrived == 0 || count.arrived < needed {
             return;
         }
@@ -87,7 +98,12 @@ impl Core<'_> {
                 if !self.code.source(path.pc).results.is_empty() {
                     self.switch_to(warp);
                     let votes = Lanes::from_b32(|_| count.votes);
-                    self.registers.set_lanes(self.code.insts[path.pc].result, Type::B32, path.mask, &votes);
+                    self.registers.set_lanes(
+                        self.code.insts[path.pc].result,
+                        Type::B32,
+                        path.mask,
+                        &votes,
+                    );
                 }
             }
             self.state.warps[warp].release(Mask::MAX, 1);
@@ -104,20 +120,29 @@ impl Core<'_> {
         let stuck = self.state.live & !self.state.at_barriers;
         self.switch_to(if stuck == 0 { self.state.live } else { stuck }.trailing_zeros() as usize);
         let waiting = self.paths().waiting.iter();
-        let Some(&(path, wait)) = waiting.min_by_key(|(path, wait)| (*wait == Wait::Barrier, path.pc)) else { return };
+        let Some(&(path, wait)) =
+            waiting.min_by_key(|(path, wait)| (*wait == Wait::Barrier, path.pc))
+        else {
+            return;
+        };
         let (lane, others) = (path.mask.trailing_zeros() as usize, self.live() & !path.mask);
         let why = match wait {
             Wait::Barrier if stuck == 0 => {
                 let id = self.barrier_at(path).1;
                 let count = self.state.barriers[id as usize];
-                let needed = if count.expected == 0 { self.state.live.count_ones() } else { count.expected };
+                let needed =
+                    if count.expected == 0 { self.state.live.count_ones() } else { count.expected };
                 format!("barrier {id} needs {needed} warps, but only {} can arrive", count.arrived)
             }
             Wait::Collective => {
                 let members = self.registers.get::<u32>(self.code.insts[path.pc].args[0])[lane];
-                format!("not all lanes of the member mask {members:#010x} come to this instruction with that mask")
+                format!(
+                    "not all lanes of the member mask {members:#010x} come to this instruction with that mask"
+                )
             }
-            _ => format!("this instruction needs the whole warp, but lanes {others:#010x} wait elsewhere"),
+            _ => format!(
+                "this instruction needs the whole warp, but lanes {others:#010x} wait elsewhere"
+            ),
         };
         self.fail(path.pc, LaneFault { lane, kind: FaultKind::Deadlock(why) });
     }

@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use softwarp_ir as ir;
 use softwarp_machine::{
-    Block, FULL, Fault, FaultKind, LaneFault, Lanes, Launch, Mask, Outcome, Parked, Stop, WARP, Warp, lanes_of,
+    Block, FULL, Fault, FaultKind, LaneFault, Lanes, Launch, Mask, Outcome, Parked, Stop, WARP,
+    Warp, lanes_of,
 };
 
 pub use self::adopt::WarpState;
@@ -98,7 +99,12 @@ impl Parked for Resume {
     }
 }
 
-fn turn(code: &Arc<Code>, launch: &Launch, block: &mut Block, prepare: impl FnOnce(&mut Core<'_>)) -> Outcome {
+fn turn(
+    code: &Arc<Code>,
+    launch: &Launch,
+    block: &mut Block,
+    prepare: impl FnOnce(&mut Core<'_>),
+) -> Outcome {
     let mut state = block.scratch::<Option<Box<State>>>().take().unwrap_or_default();
     state.file.prepare(code.layout);
     let mut core = Core {
@@ -116,7 +122,8 @@ fn turn(code: &Arc<Code>, launch: &Launch, block: &mut Block, prepare: impl FnOn
         end: None,
     };
     prepare(&mut core);
-    let outcome = core.run_warps().unwrap_or_else(|| Outcome::Parked(Box::new(Resume(Arc::clone(code)))));
+    let outcome =
+        core.run_warps().unwrap_or_else(|| Outcome::Parked(Box::new(Resume(Arc::clone(code)))));
     if let Some(observer) = state.observer.take_if(|_| !matches!(outcome, Outcome::Parked(_))) {
         observer.ended(&outcome);
     }
@@ -129,17 +136,26 @@ impl Core<'_> {
     fn begin(&mut self, code: &Arc<Code>) {
         let Warp { launch, block, .. } = self.warp;
         self.state.warps.resize_with(launch.warps(), Paths::default);
-        self.state.warps.iter_mut().enumerate().for_each(|(warp, paths)| paths.reset(launch.lanes(warp)));
+        self.state
+            .warps
+            .iter_mut()
+            .enumerate()
+            .for_each(|(warp, paths)| paths.reset(launch.lanes(warp)));
         let state = &mut *self.state;
         state.live = u32::MAX.checked_shr((WARP - launch.warps()) as u32).unwrap_or(0);
-        (state.frames, state.at_barriers, state.barriers, state.idle) = (0, 0, Default::default(), (0, 0));
+        (state.frames, state.at_barriers, state.barriers, state.idle) =
+            (0, 0, Default::default(), (0, 0));
         state.observer = None;
-        if !state.filled_for.as_ref().is_some_and(|(held, epoch)| Arc::ptr_eq(held, code) && *epoch == block.epoch()) {
+        if !state
+            .filled_for
+            .as_ref()
+            .is_some_and(|(held, epoch)| Arc::ptr_eq(held, code) && *epoch == block.epoch())
+        {
             state.filled_for = Some((Arc::clone(code), block.epoch()));
             number_threads(&mut state.threads, launch);
-            code.constants
-                .iter()
-                .for_each(|&(slot, ty, bits)| self.registers.set_lanes(slot, ty, FULL, &splat(ty, bits)));
+            code.constants.iter().for_each(|&(slot, ty, bits)| {
+                self.registers.set_lanes(slot, ty, FULL, &splat(ty, bits))
+            });
             self.execute(0);
         }
         self.execute(code.block_prologue);
@@ -159,7 +175,11 @@ impl Core<'_> {
                 self.deadlock();
             }
             rounds += u32::from(std::mem::take(&mut self.yielded));
-            if rounds >= ROUNDS_BEFORE_PARKING && self.end.is_none() && self.state.live != 0 && !self.spins_in_vain() {
+            if rounds >= ROUNDS_BEFORE_PARKING
+                && self.end.is_none()
+                && self.state.live != 0
+                && !self.spins_in_vain()
+            {
                 return None;
             }
         }
@@ -237,10 +257,13 @@ impl Core<'_> {
         if count == 0 || digest != earlier {
             return false;
         }
-        let spinning = |warp: usize| Some((warp, self.state.warps[warp].waiting_for(Wait::Turn).next()?));
+        let spinning =
+            |warp: usize| Some((warp, self.state.warps[warp].waiting_for(Wait::Turn).next()?));
         let Some((warp, path)) = lanes_of(self.state.live).find_map(spinning) else { return false };
         self.switch_to(warp);
-        let kind = FaultKind::Deadlock("this loop waits for a change that no thread of its block can make".to_owned());
+        let kind = FaultKind::Deadlock(
+            "this loop waits for a change that no thread of its block can make".to_owned(),
+        );
         self.fail(path.pc, LaneFault { lane: path.mask.trailing_zeros() as usize, kind });
         true
     }
@@ -251,7 +274,9 @@ impl Core<'_> {
         let frames = (u32::BITS - self.state.frames.leading_zeros()) as usize;
         self.state.file.frames(frames).iter().for_each(|lanes| lanes.b64().hash(&mut hasher));
         let local = block.local_size() as usize * WARP * launch.warps();
-        for (start, size) in [(block.shared(), block.shared_size() as usize), (block.local(0), local)] {
+        for (start, size) in
+            [(block.shared(), block.shared_size() as usize), (block.local(0), local)]
+        {
             // SAFETY: these are the block's own bytes, which no other thread touches.
             hasher.write(unsafe { std::slice::from_raw_parts(start, size) });
         }

@@ -45,7 +45,8 @@ impl Paths {
     pub(crate) fn reset(&mut self, live: Mask) {
         self.ready.clear();
         self.waiting.clear();
-        (self.live, self.frame, self.patience, self.held_together, self.traced) = (live, None, PATIENCE, 0, false);
+        (self.live, self.frame, self.patience, self.held_together, self.traced) =
+            (live, None, PATIENCE, 0, false);
     }
 
     /// Makes lanes ready, joining any that are ready at the same instruction.

@@ -29,7 +29,14 @@ impl Core<'_> {
     fn show(&mut self, pc: Pc, done: bool) -> bool {
         let (site, live) = (self.code.sites[pc], self.live());
         let Some(observer) = &mut self.state.observer else { return false };
-        let step = Step { warp: self.warp, mask: self.mask, live, site, code: self.code, registers: &self.registers };
+        let step = Step {
+            warp: self.warp,
+            mask: self.mask,
+            live,
+            site,
+            code: self.code,
+            registers: &self.registers,
+        };
         let block = &self.code.kernel.body.blocks[site.block];
         match (block.insts.get(site.index), &block.terminator) {
             (Some(inst), _) if done => observer.after(&step, inst),

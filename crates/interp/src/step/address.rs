@@ -23,13 +23,20 @@ pub(super) struct Offsets {
 
 impl Offsets {
     #[inline(always)]
-    pub(super) fn new<V: Vectors>(core: &Core<'_>, inst: &Inst, pc: Pc, space: Space, size: u32) -> Option<Self> {
+    pub(super) fn new<V: Vectors>(
+        core: &Core<'_>,
+        inst: &Inst,
+        pc: Pc,
+        space: Space,
+        size: u32,
+    ) -> Option<Self> {
         let (mut space, mut page) = (space, 0);
         let lanes = if space == Space::Generic {
             let operand = core.registers.get::<u64>(inst.args[0]);
             let address = each(|lane| operand[lane].wrapping_add(inst.number as i32 as u64));
             let high = each(|lane| (address[lane] >> 32) as u32);
-            let first = (operand[core.mask.trailing_zeros() as usize % WARP].wrapping_add(inst.number as i32 as u64)
+            let first = (operand[core.mask.trailing_zeros() as usize % WARP]
+                .wrapping_add(inst.number as i32 as u64)
                 >> 32) as u32;
             if !holds::<V>(core.mask, |lane| high[lane] ^ first) {
                 return None;
@@ -46,9 +53,11 @@ impl Offsets {
         let (block, params) = (core.warp.block, &core.warp.launch.params);
         let (base, start, end) = match space {
             Space::Shared => (block.shared(), 0, block.shared_size().into()),
-            Space::Local => {
-                (block.local(core.warp.number), 0, u64::from(block.local_size()).min((u32::MAX / ROW).into()))
-            }
+            Space::Local => (
+                block.local(core.warp.number),
+                0,
+                u64::from(block.local_size()).min((u32::MAX / ROW).into()),
+            ),
             Space::Param => (params.as_ptr().cast_mut(), 0, params.len() as u64),
             _ => (
                 page as *mut u8,
@@ -79,9 +88,17 @@ impl Offsets {
         let lanes = if mask == FULL {
             self.lanes
         } else {
-            V::select32(mask, &self.lanes, &[self.lanes[mask.trailing_zeros() as usize % WARP]; WARP])
+            V::select32(
+                mask,
+                &self.lanes,
+                &[self.lanes[mask.trailing_zeros() as usize % WARP]; WARP],
+            )
         };
-        if self.space == Space::Local { each(|lane| in_rows(lanes[lane]) + 4 * lane as u32) } else { lanes }
+        if self.space == Space::Local {
+            each(|lane| in_rows(lanes[lane]) + 4 * lane as u32)
+        } else {
+            lanes
+        }
     }
 
     /// How far an access's byte is from its first.
@@ -103,7 +120,9 @@ impl Offsets {
     #[inline(always)]
     pub(super) unsafe fn write<T>(&self, offset: u32, further: usize, value: T) {
         // SAFETY: the caller's promise. No Rust reference points into a device's memory.
-        unsafe { self.base.wrapping_add(offset as usize + further).cast::<T>().write_unaligned(value) }
+        unsafe {
+            self.base.wrapping_add(offset as usize + further).cast::<T>().write_unaligned(value)
+        }
     }
 }
 
@@ -129,8 +148,15 @@ pub(super) struct Halves {
 
 impl Halves {
     #[inline(always)]
-    pub(super) fn new<V: Vectors>(core: &Core<'_>, inst: &Inst, pc: Pc, space: Space, size: u32) -> Option<Self> {
-        let (mask, operand, wide) = (core.mask, core.registers.lanes(inst.args[0]), space == Space::Generic);
+    pub(super) fn new<V: Vectors>(
+        core: &Core<'_>,
+        inst: &Inst,
+        pc: Pc,
+        space: Space,
+        size: u32,
+    ) -> Option<Self> {
+        let (mask, operand, wide) =
+            (core.mask, core.registers.lanes(inst.args[0]), space == Space::Generic);
         // SAFETY: both come from references. Being volatile keeps the compiler from picking them out of vectors.
         let address = |lane: u32| unsafe {
             let lane = lane as usize % WARP;
@@ -142,14 +168,20 @@ impl Halves {
         };
         // A half with no active lane borrows the other's start.
         let (low, high) = (mask.trailing_zeros(), 31_u32.wrapping_sub(mask.leading_zeros()));
-        let (first, last, second) = (address(low), address(high), (mask & mask.wrapping_sub(1)).trailing_zeros());
+        let (first, last, second) =
+            (address(low), address(high), (mask & mask.wrapping_sub(1)).trailing_zeros());
         let uniform = low == high || address(second) == first;
-        let back = |address: u64, lane: u32| address.wrapping_sub(u64::from(size * (lane % HALF as u32)));
+        let back =
+            |address: u64, lane: u32| address.wrapping_sub(u64::from(size * (lane % HALF as u32)));
         let (starts, bytes) = match () {
-            () if uniform => (following::<V>(operand, wide, mask, [first, last], 0)?, size * u32::from(inst.count)),
-            () if inst.count == 1 && space != Space::Local => {
-                (following::<V>(operand, wide, mask, [back(first, low), back(last, high)], size)?, size)
-            }
+            () if uniform => (
+                following::<V>(operand, wide, mask, [first, last], 0)?,
+                size * u32::from(inst.count),
+            ),
+            () if inst.count == 1 && space != Space::Local => (
+                following::<V>(operand, wide, mask, [back(first, low), back(last, high)], size)?,
+                size,
+            ),
             () => return None,
         };
         let starts = starts.map(|start| {
@@ -159,22 +191,40 @@ impl Halves {
                 (start as u32).wrapping_add(inst.number).into()
             }
         });
-        let (block, extent) = (core.warp.block, u64::from(if uniform { bytes } else { bytes * HALF as u32 }));
+        let (block, extent) =
+            (core.warp.block, u64::from(if uniform { bytes } else { bytes * HALF as u32 }));
         let within = |start: u64, end: u64| {
-            let fits = |at: u64| start <= at && at.saturating_add(extent) <= end && at & u64::from(bytes - 1) == 0;
+            let fits = |at: u64| {
+                start <= at && at.saturating_add(extent) <= end && at & u64::from(bytes - 1) == 0
+            };
             fits(starts[0]) && fits(starts[1])
         };
         let in_window = |named: Space, size: u32| {
             let window = if wide { named.window() } else { 0 };
-            let generic = || core.code.source(pc).op.access().is_some_and(|access| access.space == Space::Generic);
-            (wide || space == named) && within(window, window + u64::from(size)) && (!wide || generic())
+            let generic = || {
+                core.code
+                    .source(pc)
+                    .op
+                    .access()
+                    .is_some_and(|access| access.space == Space::Generic)
+            };
+            (wide || space == named)
+                && within(window, window + u64::from(size))
+                && (!wide || generic())
         };
         let (space, starts) = if wide && within(core.global.start, core.global.end) {
             (Space::Global, starts.map(|start| start as *mut u8))
         } else if in_window(Space::Shared, block.shared_size()) {
             (Space::Shared, starts.map(|start| block.shared().wrapping_add(start as u32 as usize)))
-        } else if size == 4 && starts[0] == starts[1] && uniform && in_window(Space::Local, block.local_size()) {
-            (Space::Local, [block.local(core.warp.number).wrapping_add(starts[0] as u32 as usize * WARP); 2])
+        } else if size == 4
+            && starts[0] == starts[1]
+            && uniform
+            && in_window(Space::Local, block.local_size())
+        {
+            (
+                Space::Local,
+                [block.local(core.warp.number).wrapping_add(starts[0] as u32 as usize * WARP); 2],
+            )
         } else {
             return None;
         };
@@ -184,9 +234,18 @@ impl Halves {
 
 /// `starts`, if the lanes of `mask` in each half go on from them by `stride`.
 #[inline(always)]
-fn following<V: Vectors>(address: &Lanes, wide: bool, mask: Mask, starts: [u64; 2], stride: u32) -> Option<[u64; 2]> {
+fn following<V: Vectors>(
+    address: &Lanes,
+    wide: bool,
+    mask: Mask,
+    starts: [u64; 2],
+    stride: u32,
+) -> Option<[u64; 2]> {
     let narrow = [starts[0] as u32, starts[1] as u32];
-    let lanes =
-        if wide { V::follow64(address.b64(), starts, stride) } else { V::follow32(address.b32(), narrow, stride) };
+    let lanes = if wide {
+        V::follow64(address.b64(), starts, stride)
+    } else {
+        V::follow32(address.b32(), narrow, stride)
+    };
     (lanes & mask == mask).then_some(starts)
 }

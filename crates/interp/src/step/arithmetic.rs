@@ -82,14 +82,22 @@ fn conversion(op: Unary, ty: Type, level: Level) -> Handler {
         (Unary::Canonical, _) => only!(Canonical, u32, u32),
         (Unary::Widen, _) => only!(Widen, u32, u64),
         (Unary::Narrow, _) => only!(Narrow, u64, u32),
-        (Unary::FromHalf, _) => lanewise!(level, |a @ 0: u32| -> u32 { from_half(a as u32).into() }),
+        (Unary::FromHalf, _) => {
+            lanewise!(level, |a @ 0: u32| -> u32 { from_half(a as u32).into() })
+        }
         (Unary::ToHalf, _) => only!(ToHalf, u32, u32),
         (Unary::ToInt { signed: true, .. }, B64) => {
             lanewise!(level, |a @ 0: u64| -> u32 { to_signed(f64::from_bits(a)) })
         }
-        (Unary::ToInt { signed: true, .. }, _) => lanewise!(level, |a @ 0: u32| -> u32 { to_signed(widened(a)) }),
-        (Unary::ToInt { .. }, B64) => lanewise!(level, |a @ 0: u64| -> u32 { to_unsigned(f64::from_bits(a)) }),
-        (Unary::ToInt { .. }, _) => lanewise!(level, |a @ 0: u32| -> u32 { to_unsigned(widened(a)) }),
+        (Unary::ToInt { signed: true, .. }, _) => {
+            lanewise!(level, |a @ 0: u32| -> u32 { to_signed(widened(a)) })
+        }
+        (Unary::ToInt { .. }, B64) => {
+            lanewise!(level, |a @ 0: u64| -> u32 { to_unsigned(f64::from_bits(a)) })
+        }
+        (Unary::ToInt { .. }, _) => {
+            lanewise!(level, |a @ 0: u32| -> u32 { to_unsigned(widened(a)) })
+        }
         _ => Handler::plain(super::general),
     }
 }
@@ -131,7 +139,8 @@ fn from_half(half: u32) -> u32 {
 fn divide(signed: bool, remainder: bool, a: u64, b: u64) -> u64 {
     let real = |x: u64| if signed { f64::from(x as i32) } else { f64::from(x as u32) };
     let quotient = whole(real(a) / real(b)) as u32;
-    let result = if remainder { (a as u32).wrapping_sub(quotient.wrapping_mul(b as u32)) } else { quotient };
+    let result =
+        if remainder { (a as u32).wrapping_sub(quotient.wrapping_mul(b as u32)) } else { quotient };
     u64::from(if b == 0 { u32::MAX } else { result })
 }
 
@@ -143,11 +152,15 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
                 handler!(level, |core, inst| {
                     let count = core.registers.get::<u32>(inst.args[1])[0] % <$word>::BITS;
                     let a = core.registers.get::<$word>(inst.args[0]);
-                    let shifted = |lane: usize| eval::binary(Binary::$op, <$word>::TYPE, a[lane].into(), count.into());
+                    let shifted = |lane: usize| {
+                        eval::binary(Binary::$op, <$word>::TYPE, a[lane].into(), count.into())
+                    };
                     core.set::<V, $word>(inst, each(|lane| <$word>::cut(shifted(lane))))
                 })
             } else {
-                lanewise!(level, |a @ 0: $word, b @ 1: u32| -> $word { eval::binary(Binary::$op, <$word>::TYPE, a, b) })
+                lanewise!(level, |a @ 0: $word, b @ 1: u32| -> $word {
+                    eval::binary(Binary::$op, <$word>::TYPE, a, b)
+                })
             }
         };
     }
@@ -156,14 +169,18 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
     {
         // Every index is scaled so, and only AVX-512 multiplies 64-bit lanes.
         return handler!(level, |core, inst| {
-            let (a, count) =
-                (core.registers.get::<u64>(inst.args[0]), core.registers.get::<u64>(inst.args[1])[0].trailing_zeros());
+            let (a, count) = (
+                core.registers.get::<u64>(inst.args[0]),
+                core.registers.get::<u64>(inst.args[1])[0].trailing_zeros(),
+            );
             core.set::<V, u64>(inst, each(|lane| a[lane].wrapping_shl(count)))
         });
     }
     macro_rules! both {
         ($op:ident, $word:ty) => {
-            lanewise!(level, |a @ 0: $word, b @ 1: $word| -> $word { eval::binary(Binary::$op, <$word>::TYPE, a, b) })
+            lanewise!(level, |a @ 0: $word, b @ 1: $word| -> $word {
+                eval::binary(Binary::$op, <$word>::TYPE, a, b)
+            })
         };
     }
     macro_rules! table {
@@ -210,8 +227,13 @@ pub(super) fn compare(op: Compare, ty: Type, level: Level) -> Handler {
     macro_rules! form {
         ($op:ident, $word:ty) => {
             handler!(level, |core, inst| {
-                let (a, b) = (core.registers.get::<$word>(inst.args[0]), core.registers.get::<$word>(inst.args[1]));
-                let holds = V::mask(|lane| eval::compare(Compare::$op, <$word>::TYPE, a[lane].into(), b[lane].into()));
+                let (a, b) = (
+                    core.registers.get::<$word>(inst.args[0]),
+                    core.registers.get::<$word>(inst.args[1]),
+                );
+                let holds = V::mask(|lane| {
+                    eval::compare(Compare::$op, <$word>::TYPE, a[lane].into(), b[lane].into())
+                });
                 core.registers.set_pred(inst.result, core.mask, holds)
             })
         };
@@ -234,7 +256,10 @@ pub(super) fn select(ty: Type, level: Level) -> Handler {
         ($word:ty) => {
             handler!(level, |core, inst| {
                 let (a, b) = (core.registers.get(inst.args[1]), core.registers.get(inst.args[2]));
-                core.set::<V, $word>(inst, <$word>::select::<V>(core.registers.pred(inst.args[0]), a, b))
+                core.set::<V, $word>(
+                    inst,
+                    <$word>::select::<V>(core.registers.pred(inst.args[0]), a, b),
+                )
             })
         };
     }
@@ -250,8 +275,17 @@ mod tests {
     use super::*;
 
     fn samples() -> impl Iterator<Item = u64> + Clone {
-        let powers = (0..32).flat_map(|bit| [1_u32 << bit, (1 << bit) - 1, (1_u32 << bit).wrapping_neg()]);
-        let floats = [0.5, -0.99, 2_147_483_648.0, -2_147_483_904.0, 4_294_967_296.0, f32::INFINITY, f32::NAN];
+        let powers =
+            (0..32).flat_map(|bit| [1_u32 << bit, (1 << bit) - 1, (1_u32 << bit).wrapping_neg()]);
+        let floats = [
+            0.5,
+            -0.99,
+            2_147_483_648.0,
+            -2_147_483_904.0,
+            4_294_967_296.0,
+            f32::INFINITY,
+            f32::NAN,
+        ];
         powers
             .chain(floats.map(f32::to_bits))
             .chain((1..300_u32).map(|n| n.wrapping_mul(0x9E37_79B9) >> (n % 29)))
@@ -268,7 +302,11 @@ mod tests {
         ];
         for (a, b) in samples().flat_map(|a| samples().map(move |b| (a, b))) {
             for (op, signed, remainder) in forms {
-                assert_eq!(divide(signed, remainder, a, b), eval::binary(op, B32, a, b), "{op:?} {a:#x} {b:#x}");
+                assert_eq!(
+                    divide(signed, remainder, a, b),
+                    eval::binary(op, B32, a, b),
+                    "{op:?} {a:#x} {b:#x}"
+                );
             }
         }
     }
@@ -276,11 +314,22 @@ mod tests {
     #[test]
     fn conversions_give_the_reference_bits() {
         for a in samples() {
-            assert_eq!(to_signed(widened(a)), eval::unary(Unary::ToInt { signed: true, to: B32 }, B32, a), "{a:#x}");
-            assert_eq!(to_unsigned(widened(a)), eval::unary(Unary::ToInt { signed: false, to: B32 }, B32, a), "{a:#x}");
+            assert_eq!(
+                to_signed(widened(a)),
+                eval::unary(Unary::ToInt { signed: true, to: B32 }, B32, a),
+                "{a:#x}"
+            );
+            assert_eq!(
+                to_unsigned(widened(a)),
+                eval::unary(Unary::ToInt { signed: false, to: B32 }, B32, a),
+                "{a:#x}"
+            );
         }
         for half in 0..=0xFFFF {
-            assert_eq!(u64::from(from_half(half | 0xABCD_0000)), eval::unary(Unary::FromHalf, B32, half.into()));
+            assert_eq!(
+                u64::from(from_half(half | 0xABCD_0000)),
+                eval::unary(Unary::FromHalf, B32, half.into())
+            );
         }
     }
 }

@@ -8,7 +8,11 @@ use crate::run::{Core, Path, Wait};
 use crate::vector::{Action, Handler, Level, Vectors, compile, each};
 
 pub(super) fn choose(op: Collective, level: Level) -> Handler {
-    if op == Collective::Shuffle { compile::<Together<true>>(level) } else { compile::<Together<false>>(level) }
+    if op == Collective::Shuffle {
+        compile::<Together<true>>(level)
+    } else {
+        compile::<Together<false>>(level)
+    }
 }
 
 struct Together<const SHUFFLE: bool>;
@@ -32,13 +36,15 @@ impl<const SHUFFLE: bool> Action for Together<SHUFFLE> {
             if one_group {
                 combine(op, ty, mask, first & mask, [a, b], &mut result);
             } else {
-                groups(members, mask)
-                    .for_each(|(group, named)| combine(op, ty, group, named & mask, [a, b], &mut result));
+                groups(members, mask).for_each(|(group, named)| {
+                    combine(op, ty, group, named & mask, [a, b], &mut result)
+                });
             }
             if op == Collective::Sync {
                 let members = *members;
-                groups(&members, mask)
-                    .for_each(|(group, _)| core.tell(|observer, warp| observer.synchronised(warp, group)));
+                groups(&members, mask).for_each(|(group, _)| {
+                    core.tell(|observer, warp| observer.synchronised(warp, group))
+                });
                 return pc + 1;
             }
             result
@@ -59,19 +65,28 @@ fn form(core: &Core<'_>, pc: Pc) -> (Collective, Type) {
 fn groups(members: &[u32; WARP], mut mask: Mask) -> impl Iterator<Item = (Mask, Mask)> {
     std::iter::from_fn(move || {
         let named = *members.get(mask.trailing_zeros() as usize)?;
-        let group = mask & (0..WARP).fold(0, |group, lane| group | u32::from(members[lane] == named) << lane);
+        let group = mask
+            & (0..WARP).fold(0, |group, lane| group | u32::from(members[lane] == named) << lane);
         mask &= !group;
         Some((group, named))
     })
 }
 
 /// Computes the results of the lanes in `group` from the operands of those in `present`.
-fn combine(op: Collective, ty: Type, group: Mask, present: Mask, [a, b]: [&Lanes; 2], result: &mut [u32; WARP]) {
+fn combine(
+    op: Collective,
+    ty: Type,
+    group: Mask,
+    present: Mask,
+    [a, b]: [&Lanes; 2],
+    result: &mut [u32; WARP],
+) {
     let value = |lane: usize| if ty == Type::B64 { a.b64()[lane] } else { a.b32()[lane].into() };
     let for_all = match op {
         Collective::Ballot => a.pred() & present,
         Collective::Reduce(op) => {
-            lanes_of(present).map(value).reduce(|x, y| eval::binary(op, ty, x, y)).unwrap_or(0) as u32
+            lanes_of(present).map(value).reduce(|x, y| eval::binary(op, ty, x, y)).unwrap_or(0)
+                as u32
         }
         _ => 0,
     };
@@ -79,9 +94,10 @@ fn combine(op: Collective, ty: Type, group: Mask, present: Mask, [a, b]: [&Lanes
         let source = b.b32()[lane] as usize % WARP;
         result[lane] = match op {
             Collective::Shuffle if present >> source & 1 != 0 => a.b32()[source],
-            Collective::Match => {
-                lanes_of(present).filter(|&other| value(other) == value(lane)).map(|other| 1 << other).sum()
-            }
+            Collective::Match => lanes_of(present)
+                .filter(|&other| value(other) == value(lane))
+                .map(|other| 1 << other)
+                .sum(),
             _ => for_all,
         };
     }
@@ -95,11 +111,14 @@ pub(crate) fn meet(core: &mut Core<'_>) {
         if waiting[..index].iter().any(|earlier| form(core, earlier.pc) == (op, ty)) {
             continue;
         }
-        let alike: Vec<Path> = waiting.iter().copied().filter(|path| form(core, path.pc) == (op, ty)).collect();
+        let alike: Vec<Path> =
+            waiting.iter().copied().filter(|path| form(core, path.pc) == (op, ty)).collect();
         let mut operands = [Lanes::ZERO; 3];
         for path in &alike {
             let (slots, types) = (core.code.insts[path.pc].args, [Type::B32, ty, Type::B32]);
-            (0..3).for_each(|arg| blend(&mut operands[arg], core.registers.lanes(slots[arg]), types[arg], path.mask));
+            (0..3).for_each(|arg| {
+                blend(&mut operands[arg], core.registers.lanes(slots[arg]), types[arg], path.mask)
+            });
         }
         let ([members, a, b], live) = (&operands, core.live());
         let (mut result, mut met) = (Lanes::ZERO, 0);
@@ -113,7 +132,12 @@ pub(crate) fn meet(core: &mut Core<'_>) {
             }
         }
         for path in alike.iter().filter(|_| op != Collective::Sync) {
-            core.registers.set_lanes(core.code.insts[path.pc].result, Type::B32, path.mask & met, &result);
+            core.registers.set_lanes(
+                core.code.insts[path.pc].result,
+                Type::B32,
+                path.mask & met,
+                &result,
+            );
         }
         core.paths_mut().release(met, 1);
     }

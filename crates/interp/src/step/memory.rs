@@ -71,7 +71,8 @@ pub(super) fn store(access: Access, level: Level) -> Handler {
 }
 
 pub(super) fn atomic(op: Atomic, access: Access, level: Level) -> Handler {
-    let counts = op == Atomic::Integer(Binary::Add) && access.space == Space::Shared && access.size == 4;
+    let counts =
+        op == Atomic::Integer(Binary::Add) && access.space == Space::Shared && access.size == 4;
     if counts { compile::<SharedAdd>(level) } else { Handler::plain(general) }
 }
 
@@ -126,11 +127,17 @@ impl<E: Element, const SPACE: usize> Action for Load<E, SPACE> {
                 if at.space == Space::Local {
                     at.starts[0].add((element * ROW) as usize).cast::<[E::Word; WARP]>().read()
                 } else {
-                    let halves = at.starts.map(|start| widen(start.cast::<E>().add(element as usize).read()));
+                    let halves = at
+                        .starts
+                        .map(|start| widen(start.cast::<E>().add(element as usize).read()));
                     each(|lane| halves[lane / HALF])
                 }
             };
-            core.registers.set::<V, E::Word>(slot(core, inst, pc, false, element), core.mask, lanes);
+            core.registers.set::<V, E::Word>(
+                slot(core, inst, pc, false, element),
+                core.mask,
+                lanes,
+            );
         }
         loaded(core, inst, pc, at.space)
     }
@@ -152,7 +159,9 @@ impl<E: Element, const SPACE: usize> Action for Gather<E, SPACE> {
             // SAFETY: `all_valid` covers the lanes of the mask, and the others have the place of one of those.
             let lanes = unsafe {
                 if at.space == Space::Local && E::SIZE == 8 {
-                    let word = |lane: usize, row: u32| u64::from(at.read::<u32>(places[lane] + row, further));
+                    let word = |lane: usize, row: u32| {
+                        u64::from(at.read::<u32>(places[lane] + row, further))
+                    };
                     each(|lane| E::Word::cut(word(lane, 0) | word(lane, ROW) << 32))
                 } else {
                     each(|lane| E::Word::cut(at.read::<E>(places[lane], further).into()))
@@ -180,15 +189,28 @@ impl<E: Element, const SPACE: usize> Action for Store<E, SPACE> {
                 for (half, start) in starts.into_iter().enumerate() {
                     let (start, lanes) = (start.cast::<E>(), (mask >> (half * HALF)) as u16);
                     // SAFETY: all 16 places after each start are valid, and no Rust reference points to them.
-                    let put = |lane: usize| unsafe { start.add(lane).write(E::cut(words[half * HALF + lane % HALF])) };
-                    if lanes == u16::MAX { (0..HALF).for_each(put) } else { lanes_of(lanes.into()).for_each(put) }
+                    let put = |lane: usize| unsafe {
+                        start.add(lane).write(E::cut(words[half * HALF + lane % HALF]))
+                    };
+                    if lanes == u16::MAX {
+                        (0..HALF).for_each(put)
+                    } else {
+                        lanes_of(lanes.into()).for_each(put)
+                    }
                 }
             }
             Some(Halves { space: Space::Local, starts: [start, _], .. }) => {
                 for element in 0..u32::from(inst.count) {
-                    let row = start.wrapping_add((element * ROW) as usize).cast::<[E::Word; WARP]>();
+                    let row =
+                        start.wrapping_add((element * ROW) as usize).cast::<[E::Word; WARP]>();
                     // SAFETY: the whole row is valid, and only this thread touches the idle lanes' words.
-                    unsafe { row.write(E::Word::select::<V>(mask, values(element), &*std::hint::black_box(row))) };
+                    unsafe {
+                        row.write(E::Word::select::<V>(
+                            mask,
+                            values(element),
+                            &*std::hint::black_box(row),
+                        ))
+                    };
                 }
             }
             _ => return V::hand_over::<Scatter<E, SPACE>>(core, inst, pc),

@@ -45,7 +45,9 @@ fn read_special(special: Special, level: Level) -> Handler {
         Special::Thread(0) => thread!(0),
         Special::Thread(1) => thread!(1),
         Special::Thread(_) => thread!(2),
-        Special::Lane => handler!(level, |core, inst| core.set::<V, u32>(inst, each(|lane| lane as u32))),
+        Special::Lane => {
+            handler!(level, |core, inst| core.set::<V, u32>(inst, each(|lane| lane as u32)))
+        }
         _ => Handler::plain(|core, inst, pc| {
             if let Op::Special(special) = core.code.source(pc).op {
                 core.looked_outside |= special == Special::Clock;
@@ -61,14 +63,18 @@ fn read_special(special: Special, level: Level) -> Handler {
 fn general(core: &mut Core<'_>, _: &Inst, pc: Pc) -> Pc {
     let (code, warp, mask) = (core.code, core.warp, core.mask);
     let source = code.source(pc);
-    if matches!(source.op, Op::Routine(routine) if routine.kind() == RoutineKind::Collective) && mask != core.live() {
+    if matches!(source.op, Op::Routine(routine) if routine.kind() == RoutineKind::Collective)
+        && mask != core.live()
+    {
         return core.wait(pc, Wait::WholeWarp);
     }
     let mut operands = std::mem::take(&mut core.state.operands);
     let count = source.args.len() + source.results.len();
     operands.resize(count.max(operands.len()), Lanes::ZERO);
     let (args, results) = operands[..count].split_at_mut(source.args.len());
-    args.iter_mut().zip(&source.args).for_each(|(lanes, &arg)| *lanes = *core.registers.lanes(code.slots[arg]));
+    args.iter_mut()
+        .zip(&source.args)
+        .for_each(|(lanes, &arg)| *lanes = *core.registers.lanes(code.slots[arg]));
     core.looked_outside |= memory::may_read_global(source.op, args, mask);
     let fault = |kind| Err(LaneFault { lane: mask.trailing_zeros() as usize, kind });
     let outcome = match source.op {
@@ -92,7 +98,12 @@ fn general(core: &mut Core<'_>, _: &Inst, pc: Pc) -> Pc {
         op => fault(FaultKind::Internal(format!("{op:?} was left in the kernel"))),
     };
     for (lanes, &result) in results.iter().zip(&source.results) {
-        core.registers.set_lanes(code.slots[result], code.kernel.body.values.ty(result), mask, lanes);
+        core.registers.set_lanes(
+            code.slots[result],
+            code.kernel.body.values.ty(result),
+            mask,
+            lanes,
+        );
     }
     core.state.operands = operands;
     outcome.map_or_else(|fault| core.fail(pc, fault), |()| pc + 1)

@@ -1,6 +1,8 @@
 //! What is known of an integer in every lane: an interval, and how many low bits are zero.
 
-use crate::{Binary, Compare, Function, Inst, Op, SecondaryMap, Special, Type, Unary, Value, ValueTable};
+use crate::{
+    Binary, Compare, Function, Inst, Op, SecondaryMap, Special, Type, Unary, Value, ValueTable,
+};
 
 /// The launches that a kernel is specialised for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,7 +64,9 @@ impl Bound {
     /// The exact ends of a result, which say nothing if it may have wrapped.
     fn wrapping(ty: Type, ends: &[i128], zeros: u32) -> Bound {
         let any = Bound { zeros: zeros.min(64), ..Bound::any(ty) };
-        let (low, high) = ends.iter().fold((i128::MAX, i128::MIN), |(low, high), &end| (low.min(end), high.max(end)));
+        let (low, high) = ends
+            .iter()
+            .fold((i128::MAX, i128::MIN), |(low, high), &end| (low.min(end), high.max(end)));
         if low < any.low.into() || high > any.high.into() {
             any
         } else {
@@ -71,7 +75,11 @@ impl Bound {
     }
 
     fn union(self, other: Bound) -> Bound {
-        Bound { low: self.low.min(other.low), high: self.high.max(other.high), zeros: self.zeros.min(other.zeros) }
+        Bound {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            zeros: self.zeros.min(other.zeros),
+        }
     }
 
     /// Whether it is never negative.
@@ -81,7 +89,11 @@ impl Bound {
 
     /// The bits that may be set.
     pub fn possible_bits(self) -> u64 {
-        let top = if self.natural() { u64::MAX.checked_shr(self.high.leading_zeros()).unwrap_or(0) } else { u64::MAX };
+        let top = if self.natural() {
+            u64::MAX.checked_shr(self.high.leading_zeros()).unwrap_or(0)
+        } else {
+            u64::MAX
+        };
         top & u64::MAX.checked_shl(self.zeros).unwrap_or(0)
     }
 }
@@ -96,7 +108,8 @@ pub struct Bounds {
 impl Bounds {
     /// Analyses a function that is in order. A loop's parameter loses its interval as soon as that grows.
     pub fn new(function: &Function, geometry: Option<Geometry>) -> Bounds {
-        let (values, mut bounds) = (&function.values, Bounds { known: SecondaryMap::new(), geometry });
+        let (values, mut bounds) =
+            (&function.values, Bounds { known: SecondaryMap::new(), geometry });
         loop {
             let mut again = false;
             for (block, data) in &function.blocks {
@@ -111,7 +124,8 @@ impl Bounds {
                                 new.low = if new.natural() { 0 } else { any.low };
                             }
                             new.high = if new.high > old.high { any.high } else { new.high };
-                            new.zeros = if new.zeros < old.zeros && new.zeros > 5 { 5 } else { new.zeros };
+                            new.zeros =
+                                if new.zeros < old.zeros && new.zeros > 5 { 5 } else { new.zeros };
                             again = true;
                         }
                         bounds.known[param] = Some(new);
@@ -140,18 +154,26 @@ impl Bounds {
                 Op::Special(special) => self.special(special),
                 Op::Unary(op) => unary(op, ty, arg(0)),
                 Op::Binary(op) => binary(op, ty, arg(0), arg(1)),
-                Op::Compare(op) => compare(op, arg(0), arg(1)).map(|holds| Bound::exactly(ty, holds.into())),
+                Op::Compare(op) => {
+                    compare(op, arg(0), arg(1)).map(|holds| Bound::exactly(ty, holds.into()))
+                }
                 Op::Select => Some(arg(1).union(arg(2))),
-                Op::Load(access) if access.size < 4 => Some(Bound::between(0, (1 << (8 * access.size)) - 1)),
+                Op::Load(access) if access.size < 4 => {
+                    Some(Bound::between(0, (1 << (8 * access.size)) - 1))
+                }
                 _ => None,
             };
         }
     }
 
     fn special(&self, special: Special) -> Option<Bound> {
-        let block = self.geometry.map_or([1024, 1024, 64], |geometry| geometry.block).map(i64::from);
-        let widest =
-            if self.geometry.is_some_and(|geometry| geometry.narrow) { (1 << 30) / block[0] } else { i32::MAX.into() };
+        let block =
+            self.geometry.map_or([1024, 1024, 64], |geometry| geometry.block).map(i64::from);
+        let widest = if self.geometry.is_some_and(|geometry| geometry.narrow) {
+            (1 << 30) / block[0]
+        } else {
+            i32::MAX.into()
+        };
         let grid = [widest, 65535, 65535];
         let (low, high) = match special {
             Special::Thread(axis) => (0, block[usize::from(axis)] - 1),
@@ -161,7 +183,9 @@ impl Bounds {
             Special::Block(axis) => (0, grid[usize::from(axis)] - 1),
             Special::GridSize(axis) => (1, grid[usize::from(axis)]),
             Special::Lane => (0, 31),
-            Special::Warp => (0, self.geometry.map_or(31, |geometry| (geometry.threads() - 1) / 32).into()),
+            Special::Warp => {
+                (0, self.geometry.map_or(31, |geometry| (geometry.threads() - 1) / 32).into())
+            }
             _ => return None,
         };
         Some(Bound::between(low, high))
@@ -194,11 +218,17 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
         (Binary::Shl, Some(count)) => ends(&[al << count, ah << count], a.zeros + count),
         (Binary::Shl, None) => Bound { zeros: a.zeros, ..Bound::any(ty) },
         (Binary::ShrU, Some(count)) if !a.natural() => ends(&[0, (ty.ones() >> count).into()], 0),
-        (Binary::ShrU | Binary::ShrS, Some(count)) => ends(&[al >> count, ah >> count], a.zeros.saturating_sub(count)),
+        (Binary::ShrU | Binary::ShrS, Some(count)) => {
+            ends(&[al >> count, ah >> count], a.zeros.saturating_sub(count))
+        }
         (Binary::ShrU | Binary::ShrS, None) if a.natural() => ends(&[0, ah], 0),
         (Binary::And, _) => {
-            let least = [a, b].into_iter().filter(|side| side.natural()).map(|side| side.high).min();
-            Bound { zeros: a.zeros.max(b.zeros), ..least.map_or(Bound::any(ty), |high| Bound::between(0, high)) }
+            let least =
+                [a, b].into_iter().filter(|side| side.natural()).map(|side| side.high).min();
+            Bound {
+                zeros: a.zeros.max(b.zeros),
+                ..least.map_or(Bound::any(ty), |high| Bound::between(0, high))
+            }
         }
         (Binary::Or | Binary::Xor, _) if both_natural => {
             ends(&[0, (a.possible_bits() | b.possible_bits()).into()], common)

@@ -49,14 +49,19 @@ impl Divergence {
             for to in function.blocks[block].successors().filter(|&to| !only_exits(function, to)) {
                 let label = label.unwrap_or_else(&mut fresh);
                 if to <= block {
-                    repeats = flow.headed_by(to).filter(|around| around.contains(origin)).map(|around| (around, label));
+                    repeats = flow
+                        .headed_by(to)
+                        .filter(|around| around.contains(origin))
+                        .map(|around| (around, label));
                 } else if *pending.entry(to).or_insert(label) != label {
                     self.joins[to] = true;
                     pending.insert(to, fresh());
                 }
             }
             // Some lanes go round a loop that others have left, so any exit may be taken again, later.
-            if let Some((around, _)) = repeats.filter(|&(_, label)| pending.values().any(|&other| other != label)) {
+            if let Some((around, _)) =
+                repeats.filter(|&(_, label)| pending.values().any(|&other| other != label))
+            {
                 for to in around.blocks().flat_map(|inside| function.blocks[inside].successors()) {
                     if !around.contains(to) && !only_exits(function, to) {
                         self.joins[to] = true;
@@ -64,7 +69,9 @@ impl Divergence {
                     }
                 }
                 let ends = [pending.keys().next().copied(), pending.keys().next_back().copied()];
-                around.blocks().for_each(|inside| self.note_others(inside, ends.into_iter().flatten()));
+                around
+                    .blocks()
+                    .for_each(|inside| self.note_others(inside, ends.into_iter().flatten()));
             }
             let Some((next, own)) = pending.pop_first() else { return };
             let foreign = || pending.iter().filter(|&(_, &other)| other != own).map(|(&at, _)| at);

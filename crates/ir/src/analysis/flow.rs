@@ -72,15 +72,20 @@ impl Flow {
                 open.push(Loop { header: block, latch });
             }
             flow.innermost.push(open.last().copied());
-            let forward = flow.predecessors[block].iter().rev().copied().filter(|&from| from < block);
+            let forward =
+                flow.predecessors[block].iter().rev().copied().filter(|&from| from < block);
             if block != Block::ENTRY {
-                let common = forward.reduce(|a, b| flow.dominators.common_ancestor(a, b)).unwrap_or(Block::ENTRY);
-                flow.dominators.push(flow.outermost_left(common, block).map_or(common, |left| left.header));
+                let common = forward
+                    .reduce(|a, b| flow.dominators.common_ancestor(a, b))
+                    .unwrap_or(Block::ENTRY);
+                flow.dominators
+                    .push(flow.outermost_left(common, block).map_or(common, |left| left.header));
             }
         }
         for block in (1..count).rev() {
             let parent = flow.parent(Block::new(block)).index();
-            flow.last_dominated[parent] = flow.last_dominated[parent].max(flow.last_dominated[block]);
+            flow.last_dominated[parent] =
+                flow.last_dominated[parent].max(flow.last_dominated[block]);
         }
         flow
     }
@@ -117,7 +122,9 @@ impl Flow {
 
     /// The loops around a block, from the innermost.
     pub fn loops_around(&self, block: Block) -> impl Iterator<Item = Loop> + '_ {
-        std::iter::successors(self.innermost(block), |inner| self.innermost(self.parent(inner.header)))
+        std::iter::successors(self.innermost(block), |inner| {
+            self.innermost(self.parent(inner.header))
+        })
     }
 
     /// The outermost loop that holds `from` but not `to`.

@@ -47,7 +47,9 @@ pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var
     let mut written = FxHashSet::default();
     for (block, data) in &function.blocks {
         written.extend(
-            data.insts.iter().filter_map(|inst| if let Op::Set(var) = inst.op { Some((var, block)) } else { None }),
+            data.insts.iter().filter_map(|inst| {
+                if let Op::Set(var) = inst.op { Some((var, block)) } else { None }
+            }),
         );
     }
     live_in(function, exposed_reads(function), |var, block| written.contains(&(var, block)))
@@ -74,7 +76,8 @@ impl Liveness {
         let homes = homes(function);
         let mut exposed = Vec::new();
         for (block, data) in &function.blocks {
-            let foreign = data.uses().filter(|&value| homes[value].is_some_and(|home| home != block));
+            let foreign =
+                data.uses().filter(|&value| homes[value].is_some_and(|home| home != block));
             exposed.extend(foreign.map(|value| (value, block)));
         }
         Liveness { live_in: live_in(function, exposed, |value, block| homes[value] == Some(block)) }

@@ -6,8 +6,8 @@
 
 use super::{Bounds, Divergence, Flow, Geometry};
 use crate::{
-    Barrier, Binary, Collective, Function, Inst, Kernel, Op, SecondaryMap, Space, Special, Terminator, Type, Unary,
-    Value, ValueTable,
+    Barrier, Binary, Collective, Function, Inst, Kernel, Op, SecondaryMap, Space, Special,
+    Terminator, Type, Unary, Value, ValueTable,
 };
 
 /// `base + stride × (the lane's place in its row)`
@@ -66,14 +66,19 @@ impl Shape {
 
     /// Whether rows have bases of their own.
     pub fn has_rows(self) -> bool {
-        matches!(self, Shape::Linear(Linear { rows: true, .. }) | Shape::Indexed(Indexed { rows: true, .. }))
+        matches!(
+            self,
+            Shape::Linear(Linear { rows: true, .. }) | Shape::Indexed(Indexed { rows: true, .. })
+        )
     }
 
     fn with_rows(self, more: bool) -> Shape {
         match self {
             Shape::Linear(linear) => Shape::Linear(Linear { rows: linear.rows | more, ..linear }),
 
-            Shape::Indexed(indexed) => Shape::Indexed(Indexed { rows: indexed.rows | more, ..indexed }),
+            Shape::Indexed(indexed) => {
+                Shape::Indexed(Indexed { rows: indexed.rows | more, ..indexed })
+            }
             Shape::Varying => self,
         }
     }
@@ -92,7 +97,11 @@ impl Shape {
 impl Geometry {
     /// The lanes in a row of a warp.
     pub fn row(self) -> u32 {
-        if matches!(self.block[0], 8 | 16) && self.threads() > self.block[0] { self.block[0] } else { 32 }
+        if matches!(self.block[0], 8 | 16) && self.threads() > self.block[0] {
+            self.block[0]
+        } else {
+            32
+        }
     }
 
     /// Whether `%tid.x` counts up along each row, and the other axes stay the same.
@@ -161,9 +170,11 @@ impl Shapes {
     /// A value's shape.
     pub fn of(&self, values: &ValueTable, value: Value) -> Shape {
         match self.known[value].unwrap_or(Shape::UNIFORM) {
-            Shape::Linear(Linear { rows, stride: 0, .. }) => {
-                Shape::Linear(Linear { rows, stride: 0, zeros: self.bounds.of(values, value).zeros })
-            }
+            Shape::Linear(Linear { rows, stride: 0, .. }) => Shape::Linear(Linear {
+                rows,
+                stride: 0,
+                zeros: self.bounds.of(values, value).zeros,
+            }),
             shape => shape,
         }
     }
@@ -178,10 +189,13 @@ impl Shapes {
 
     /// Whether a 32-bit value, read as signed or as unsigned, steps along each row without wrapping.
     pub fn never_wraps(&self, values: &ValueTable, value: Value, signed: bool) -> bool {
-        let (Shape::Linear(linear), bound) = (self.of(values, value), self.bounds.of(values, value)) else {
+        let (Shape::Linear(linear), bound) =
+            (self.of(values, value), self.bounds.of(values, value))
+        else {
             return false;
         };
-        let bounded = (signed || bound.natural()) && bound.high - bound.low + linear.stride.abs() < 1 << 32;
+        let bounded =
+            (signed || bound.natural()) && bound.high - bound.low + linear.stride.abs() < 1 << 32;
         bounded || self.lane_bits(linear).is_some()
     }
 
@@ -194,27 +208,41 @@ impl Shapes {
             Op::Special(special) => self.special(special),
             op if op.is_pure() && level => Shape::level(rows),
             Op::Unary(op) => self.unary(values, op, inst.args[0]),
-            Op::Binary(op) => self.binary(op, values.ty(inst.args[0]), arg(0), arg(1), values.constant(inst.args[1])),
+            Op::Binary(op) => self.binary(
+                op,
+                values.ty(inst.args[0]),
+                arg(0),
+                arg(1),
+                values.constant(inst.args[1]),
+            ),
             Op::Select if arg(0).is_level() => arg(1).join(arg(2)).with_rows(rows),
             Op::Load(access)
-                if access.space == Space::Local || access.space == Space::Generic && self.has_local_memory =>
+                if access.space == Space::Local
+                    || access.space == Space::Generic && self.has_local_memory =>
             {
                 Shape::Varying
             }
             Op::Load(_) if level => Shape::level(rows),
             Op::ActiveMask => Shape::UNIFORM,
             Op::Barrier { kind: Barrier::Count, .. } => uniform_if(arg(0).is_uniform()),
-            Op::Collective(Collective::Ballot | Collective::Reduce(_)) => uniform_if(arg(0).is_uniform()),
-            Op::Collective(Collective::Shuffle) => uniform_if(arg(0).is_uniform() && arg(2).is_uniform()),
+            Op::Collective(Collective::Ballot | Collective::Reduce(_)) => {
+                uniform_if(arg(0).is_uniform())
+            }
+            Op::Collective(Collective::Shuffle) => {
+                uniform_if(arg(0).is_uniform() && arg(2).is_uniform())
+            }
             _ => Shape::Varying,
         }
     }
 
     fn special(&self, special: Special) -> Shape {
-        let (regular, zeros) = (self.geometry.is_some_and(Geometry::regular), self.row.trailing_zeros());
+        let (regular, zeros) =
+            (self.geometry.is_some_and(Geometry::regular), self.row.trailing_zeros());
         match special {
             Special::Lane => Shape::Linear(Linear { rows: self.row < 32, stride: 1, zeros }),
-            Special::Thread(0) if regular => Shape::Linear(Linear { rows: false, stride: 1, zeros }),
+            Special::Thread(0) if regular => {
+                Shape::Linear(Linear { rows: false, stride: 1, zeros })
+            }
             Special::Thread(_) if regular => Shape::level(self.row < 32),
             Special::Thread(_) => Shape::Varying,
             _ => Shape::UNIFORM,
@@ -227,9 +255,14 @@ impl Shapes {
             (Unary::Truncate, Shape::Linear(linear)) => {
                 Shape::Linear(Linear { stride: (linear.stride as i32).into(), ..linear })
             }
-            (Unary::Truncate, Shape::Indexed(Indexed { rows, stride: Some(stride), scale, .. })) => {
-                Shape::Linear(Linear { rows, stride: (stride.wrapping_mul(scale) as i32).into(), zeros: 0 })
-            }
+            (
+                Unary::Truncate,
+                Shape::Indexed(Indexed { rows, stride: Some(stride), scale, .. }),
+            ) => Shape::Linear(Linear {
+                rows,
+                stride: (stride.wrapping_mul(scale) as i32).into(),
+                zeros: 0,
+            }),
             (Unary::SignExtend | Unary::ZeroExtend, shape) => match shape {
                 Shape::Linear(_) if self.never_wraps(values, operand, signed) => shape,
                 Shape::Linear(Linear { rows, stride, .. }) => {
@@ -245,20 +278,35 @@ impl Shapes {
         let wrapped = |stride: i64| ty.signed(stride as u64);
         let factor = match op {
             Binary::Mul => constant,
-            Binary::Shl => constant.filter(|&count| count < ty.bits().into()).map(|count| 1 << count),
+            Binary::Shl => {
+                constant.filter(|&count| count < ty.bits().into()).map(|count| 1 << count)
+            }
             _ => None,
         };
         match (op, a, b, factor) {
             (Binary::Add | Binary::Sub, Shape::Linear(x), Shape::Linear(y), _) => {
-                let stride =
-                    if op == Binary::Add { x.stride.wrapping_add(y.stride) } else { x.stride.wrapping_sub(y.stride) };
-                Shape::Linear(Linear { rows: x.rows | y.rows, stride: wrapped(stride), zeros: x.zeros.min(y.zeros) })
+                let stride = if op == Binary::Add {
+                    x.stride.wrapping_add(y.stride)
+                } else {
+                    x.stride.wrapping_sub(y.stride)
+                };
+                Shape::Linear(Linear {
+                    rows: x.rows | y.rows,
+                    stride: wrapped(stride),
+                    zeros: x.zeros.min(y.zeros),
+                })
             }
-            (Binary::Add | Binary::Sub, Shape::Indexed(_), _, _) if b.is_level() => a.with_rows(b.has_rows()),
+            (Binary::Add | Binary::Sub, Shape::Indexed(_), _, _) if b.is_level() => {
+                a.with_rows(b.has_rows())
+            }
             (Binary::Add, _, Shape::Indexed(_), _) if a.is_level() => b.with_rows(a.has_rows()),
             (_, Shape::Linear(x), _, Some(factor)) => {
                 let zeros = (x.zeros + factor.trailing_zeros()).min(64);
-                Shape::Linear(Linear { stride: wrapped(x.stride.wrapping_mul(factor as i64)), zeros, ..x })
+                Shape::Linear(Linear {
+                    stride: wrapped(x.stride.wrapping_mul(factor as i64)),
+                    zeros,
+                    ..x
+                })
             }
             (_, Shape::Indexed(x), _, Some(factor)) => {
                 Shape::Indexed(Indexed { scale: x.scale.wrapping_mul(factor as i64), ..x })
@@ -267,8 +315,12 @@ impl Shapes {
             (Binary::And | Binary::ShrU | Binary::ShrS, Shape::Linear(x), ..) => {
                 match (op, self.lane_bits(x), constant) {
                     (Binary::And, Some(bits), Some(mask)) if mask & bits == bits => a,
-                    (Binary::And, Some(bits), Some(mask)) if mask & bits == 0 => Shape::level(x.rows),
-                    (Binary::ShrU | Binary::ShrS, Some(bits), Some(count)) if bits >> count.min(63) == 0 => {
+                    (Binary::And, Some(bits), Some(mask)) if mask & bits == 0 => {
+                        Shape::level(x.rows)
+                    }
+                    (Binary::ShrU | Binary::ShrS, Some(bits), Some(count))
+                        if bits >> count.min(63) == 0 =>
+                    {
                         Shape::level(x.rows)
                     }
                     _ => Shape::Varying,

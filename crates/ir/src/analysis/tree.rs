@@ -26,7 +26,11 @@ impl Tree {
         let near = self.0[parent];
         let far = self.0[near.jump];
         let doubles = near.depth - far.depth == far.depth - self.0[far.jump].depth;
-        self.0.push(Node { parent, jump: if doubles { far.jump } else { parent }, depth: near.depth + 1 });
+        self.0.push(Node {
+            parent,
+            jump: if doubles { far.jump } else { parent },
+            depth: near.depth + 1,
+        });
     }
 
     /// The root's is itself.
@@ -46,7 +50,8 @@ impl Tree {
     /// The lowest block that is above or equal to both.
     pub fn common_ancestor(&self, a: Block, b: Block) -> Block {
         let depth = self.0[a].depth.min(self.0[b].depth);
-        let [mut a, mut b] = [a, b].map(|block| self.climb(block, |above| self.0[above].depth >= depth));
+        let [mut a, mut b] =
+            [a, b].map(|block| self.climb(block, |above| self.0[above].depth >= depth));
         while a != b {
             let (x, y) = (self.0[a], self.0[b]);
             (a, b) = if x.jump == y.jump { (x.parent, y.parent) } else { (x.jump, y.jump) };
@@ -63,13 +68,25 @@ mod tests {
     #[test]
     fn jumps_find_what_parents_alone_do() {
         let (mut tree, count) = (Tree::new(), 200);
-        (1..count).for_each(|index: usize| tree.push(Block::new(index.saturating_sub(1 + index * index % 7 / 3))));
+        (1..count).for_each(|index: usize| {
+            tree.push(Block::new(index.saturating_sub(1 + index * index % 7 / 3)))
+        });
         let line = |block: Block| {
-            std::iter::successors(Some(block), |&below| (below != Block::ENTRY).then(|| tree.parent(below)))
+            std::iter::successors(Some(block), |&below| {
+                (below != Block::ENTRY).then(|| tree.parent(below))
+            })
         };
-        for (a, b) in (0..count * count).map(|pair| (Block::new(pair / count), Block::new(pair % count))) {
-            assert_eq!(Some(tree.common_ancestor(a, b)), line(a).find(|&above| line(b).any(|other| other == above)));
-            assert_eq!(tree.climb(a, |above| above >= b), line(a).take_while(|&above| above >= b).last().unwrap_or(a));
+        for (a, b) in
+            (0..count * count).map(|pair| (Block::new(pair / count), Block::new(pair % count)))
+        {
+            assert_eq!(
+                Some(tree.common_ancestor(a, b)),
+                line(a).find(|&above| line(b).any(|other| other == above))
+            );
+            assert_eq!(
+                tree.climb(a, |above| above >= b),
+                line(a).take_while(|&above| above >= b).last().unwrap_or(a)
+            );
         }
     }
 }

@@ -5,18 +5,27 @@
 //! can tell NaNs apart gets a `Canonical` of its own. So a sum in a loop is fixed once, where it is stored.
 
 use super::prune::{Aliases, incoming};
-use crate::{Binary, Function, Inst, Op, Routine, SecondaryMap, Terminator, Type, Unary, Value, eval};
+use crate::{
+    Binary, Function, Inst, Op, Routine, SecondaryMap, Terminator, Type, Unary, Value, eval,
+};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 /// Whether the operation does the same for every NaN, given that lowering makes its own result canonical.
 fn blind(op: Op) -> bool {
     match op {
-        Op::Float { .. } | Op::Binary(Binary::FMin | Binary::FMax) | Op::Routine(Routine::Directed(_)) => true,
+        Op::Float { .. }
+        | Op::Binary(Binary::FMin | Binary::FMax)
+        | Op::Routine(Routine::Directed(_)) => true,
         Op::Compare(op) => op.is_float(),
         Op::Unary(op) => matches!(
             op,
-            Unary::FSqrt | Unary::FRound(_) | Unary::FSaturate | Unary::Canonical | Unary::ToHalf | Unary::ToInt { .. }
+            Unary::FSqrt
+                | Unary::FRound(_)
+                | Unary::FSaturate
+                | Unary::Canonical
+                | Unary::ToHalf
+                | Unary::ToInt { .. }
         ),
         _ => false,
     }
@@ -24,10 +33,15 @@ fn blind(op: Op) -> bool {
 
 /// Whether the operation's result is a NaN just when the operand at `index` is, and shows its bits.
 fn carries(op: Op, index: usize) -> bool {
-    matches!(op, Op::Unary(Unary::FNeg | Unary::FAbs | Unary::Flush)) || op == Op::Select && index > 0
+    matches!(op, Op::Unary(Unary::FNeg | Unary::FAbs | Unary::Flush))
+        || op == Op::Select && index > 0
 }
 
-fn spread(marks: &mut SecondaryMap<Value, bool>, mut work: Vec<Value>, next: &SecondaryMap<Value, Vec<Value>>) {
+fn spread(
+    marks: &mut SecondaryMap<Value, bool>,
+    mut work: Vec<Value>,
+    next: &SecondaryMap<Value, Vec<Value>>,
+) {
     while let Some(value) = work.pop() {
         if !std::mem::replace(&mut marks[value], true) {
             work.extend(&next[value]);
@@ -47,14 +61,25 @@ pub(super) fn defer_nans(function: &mut Function) {
         }
     }
     let mut chosen_by: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
-    choices.iter().for_each(|(choice, among)| among.iter().for_each(|&value| chosen_by[value].push(choice)));
+    choices
+        .iter()
+        .for_each(|(choice, among)| among.iter().for_each(|&value| chosen_by[value].push(choice)));
     let values = &function.values;
-    let harmless =
-        |value| values.constant(value).is_some_and(|bits| eval::unary(Unary::Canonical, Type::B32, bits) == bits);
+    let harmless = |value| {
+        values
+            .constant(value)
+            .is_some_and(|bits| eval::unary(Unary::Canonical, Type::B32, bits) == bits)
+    };
     let (mut foreign, mut tainted) = (SecondaryMap::new(), SecondaryMap::new());
-    let sources = values.all().filter(|&value| fixed[value].is_none() && choices[value].is_empty() && !harmless(value));
+    let sources = values
+        .all()
+        .filter(|&value| fixed[value].is_none() && choices[value].is_empty() && !harmless(value));
     spread(&mut foreign, sources.collect(), &chosen_by);
-    spread(&mut tainted, values.all().filter(|&value| fixed[value].is_some()).collect(), &chosen_by);
+    spread(
+        &mut tainted,
+        values.all().filter(|&value| fixed[value].is_some()).collect(),
+        &chosen_by,
+    );
     let deferred = |value: Value| tainted[value] && !foreign[value];
 
     // The values whose bits matter: those that a use shows, and what they are chosen from.
@@ -71,8 +96,11 @@ pub(super) fn defer_nans(function: &mut Function) {
     spread(&mut seen, shown, &made_from);
 
     let mut raw = Aliases::default();
-    fixed.iter().for_each(|(value, source)| source.iter().for_each(|&source| raw.set(value, source)));
-    let params: Vec<Vec<Value>> = function.blocks.values().map(|data| data.params.clone()).collect();
+    fixed
+        .iter()
+        .for_each(|(value, source)| source.iter().for_each(|&source| raw.set(value, source)));
+    let params: Vec<Vec<Value>> =
+        function.blocks.values().map(|data| data.params.clone()).collect();
     let Function { values, blocks, .. } = function;
     for data in blocks.values_mut() {
         let (mut out, mut made) = (Vec::with_capacity(data.insts.len()), FxHashMap::default());
@@ -92,11 +120,16 @@ pub(super) fn defer_nans(function: &mut Function) {
             })
         };
         let needs_bits = |result: Value| seen[result] && !deferred(result);
-        for mut inst in
-            std::mem::take(&mut data.insts).into_iter().filter(|inst| inst.op != Op::Unary(Unary::Canonical))
+        for mut inst in std::mem::take(&mut data.insts)
+            .into_iter()
+            .filter(|inst| inst.op != Op::Unary(Unary::Canonical))
         {
             for (index, arg) in inst.args.iter_mut().enumerate() {
-                let exact = if carries(inst.op, index) { needs_bits(inst.results[0]) } else { !blind(inst.op) };
+                let exact = if carries(inst.op, index) {
+                    needs_bits(inst.results[0])
+                } else {
+                    !blind(inst.op)
+                };
                 *arg = operand(&mut out, *arg, exact, inst.loc);
             }
             out.push(inst);

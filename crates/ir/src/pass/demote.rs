@@ -19,7 +19,12 @@ pub(super) fn demote(function: &mut Function, crosses: impl Fn(Block, Block) -> 
                 let var = *var_of[value].get_or_insert_with(|| vars.push(values.ty(value)));
                 let copy = values.fresh(values.ty(value));
                 copy_of[value] = Some((block, copy));
-                reads.push(Inst { op: Op::Get(var), args: smallvec![], results: smallvec![copy], loc });
+                reads.push(Inst {
+                    op: Op::Get(var),
+                    args: smallvec![],
+                    results: smallvec![copy],
+                    loc,
+                });
                 copy
             }
             _ => value,
@@ -29,7 +34,12 @@ pub(super) fn demote(function: &mut Function, crosses: impl Fn(Block, Block) -> 
     }
     for data in blocks.values_mut() {
         let write = |value| {
-            Some(Inst { op: Op::Set(var_of[value]?), args: smallvec![value], results: smallvec![], loc: data.loc })
+            Some(Inst {
+                op: Op::Set(var_of[value]?),
+                args: smallvec![value],
+                results: smallvec![],
+                loc: data.loc,
+            })
         };
         let writes: Vec<Inst> = data.definitions().filter_map(write).collect();
         data.insts.extend(writes);

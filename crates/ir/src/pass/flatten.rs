@@ -9,8 +9,8 @@ use super::demote::demote;
 use super::{Options, TooLarge};
 use crate::analysis::{exposed_reads, live_variables};
 use crate::{
-    Access, Binary, Block, BlockData, Builder, Compare, EntityRef, FuncId, Function, Inst, Note, Op, PrimaryMap,
-    SecondaryMap, Space, Special, Terminator, Trap, Type, Value, Values, Var,
+    Access, Binary, Block, BlockData, Builder, Compare, EntityRef, FuncId, Function, Inst, Note,
+    Op, PrimaryMap, SecondaryMap, Space, Special, Terminator, Trap, Type, Value, Values, Var,
 };
 
 /// Inlining stops short of making a kernel larger than this, or than a few times its program.
@@ -36,17 +36,28 @@ fn callees(function: &Function) -> impl Iterator<Item = FuncId> + '_ {
 }
 
 fn allocates(function: &Function) -> bool {
-    function.blocks.values().flat_map(|block| &block.insts).any(|inst| matches!(inst.op, Op::Alloca(_)))
+    function
+        .blocks
+        .values()
+        .flat_map(|block| &block.insts)
+        .any(|inst| matches!(inst.op, Op::Alloca(_)))
 }
 
 /// Gives each call a block that it starts, and leaves only variables live between blocks.
 fn split_at_calls(function: &mut Function) {
     for block in function.blocks.keys() {
-        while let Some(at) = function.blocks[block].insts.iter().rposition(|inst| matches!(inst.op, Op::Call(_))) {
+        while let Some(at) =
+            function.blocks[block].insts.iter().rposition(|inst| matches!(inst.op, Op::Call(_)))
+        {
             let next = function.blocks.next_key();
             let data = &mut function.blocks[block];
             let terminator = std::mem::replace(&mut data.terminator, Terminator::Jump(next.into()));
-            let rest = BlockData { params: Vec::new(), insts: data.insts.split_off(at), terminator, loc: data.loc };
+            let rest = BlockData {
+                params: Vec::new(),
+                insts: data.insts.split_off(at),
+                terminator,
+                loc: data.loc,
+            };
             function.blocks.push(rest);
         }
     }
@@ -63,10 +74,12 @@ struct Plan {
 
 /// Decides which functions are shared, and finds the local memory of the deepest chain of calls that does not recurse.
 fn plan(functions: &Functions, entry: FuncId) -> (SecondaryMap<FuncId, Plan>, u64, bool) {
-    let groups =
-        components(functions.len(), [entry.index()], |id| callees(&functions[FuncId::new(id)]).map(FuncId::index));
+    let groups = components(functions.len(), [entry.index()], |id| {
+        callees(&functions[FuncId::new(id)]).map(FuncId::index)
+    });
     let mut plans: SecondaryMap<FuncId, Plan> = SecondaryMap::new();
-    let (mut depth, mut sites) = (SecondaryMap::<FuncId, u64>::new(), SecondaryMap::<FuncId, u32>::new());
+    let (mut depth, mut sites) =
+        (SecondaryMap::<FuncId, u64>::new(), SecondaryMap::<FuncId, u32>::new());
     let (mut own_size, mut uses_stack) = (0, false);
     let ids = || groups.iter().flatten().map(|&id| FuncId::new(id));
     for (number, group) in groups.iter().enumerate() {
@@ -77,19 +90,27 @@ fn plan(functions: &Functions, entry: FuncId) -> (SecondaryMap<FuncId, Plan>, u6
             uses_stack |= recursive || allocates(function);
             own_size += function.size() as u64;
             callees(function).for_each(|callee| sites[callee] += 1);
-            let padding = if id == entry || function.frame.size == 0 { 0 } else { function.frame.align.max(8) };
+            let padding = if id == entry || function.frame.size == 0 {
+                0
+            } else {
+                function.frame.align.max(8)
+            };
             let deepest = callees(function).map(|callee| depth[callee]).max().unwrap_or(0);
-            depth[id] = u64::from(function.frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
+            depth[id] =
+                u64::from(function.frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
         }
     }
     let mut most_inlined = INLINED_SIZE;
     loop {
         let (mut size, mut total) = (SecondaryMap::<FuncId, u64>::new(), 0u64);
         for id in ids() {
-            let inlined = callees(&functions[id]).filter(|&callee| !plans[callee].shared).map(|callee| size[callee]);
+            let inlined = callees(&functions[id])
+                .filter(|&callee| !plans[callee].shared)
+                .map(|callee| size[callee]);
             size[id] = inlined.fold(functions[id].size() as u64, u64::saturating_add);
             plans[id].shared |= sites[id] > 1 && size[id] > most_inlined;
-            total = total.saturating_add(if plans[id].shared || id == entry { size[id] } else { 0 });
+            total =
+                total.saturating_add(if plans[id].shared || id == entry { size[id] } else { 0 });
         }
         if total <= INLINED_SIZE.max(4 * own_size) || most_inlined == 0 {
             return (plans, depth[entry], uses_stack);
@@ -132,11 +153,19 @@ struct Flattener<'a> {
     kept: u64,
 }
 
-pub(super) fn flatten(mut functions: Functions, entry: FuncId, options: Options) -> Result<Flattened, TooLarge> {
+pub(super) fn flatten(
+    mut functions: Functions,
+    entry: FuncId,
+    options: Options,
+) -> Result<Flattened, TooLarge> {
     functions.values_mut().for_each(split_at_calls);
     let (plans, local_size, uses_stack) = plan(&functions, entry);
     if local_size > MOST_LOCAL_BYTES && !options.observed || local_size > u64::from(u32::MAX / 4) {
-        return Err(TooLarge { what: "bytes of local memory in a thread", needs: local_size, limit: MOST_LOCAL_BYTES });
+        return Err(TooLarge {
+            what: "bytes of local memory in a thread",
+            needs: local_size,
+            limit: MOST_LOCAL_BYTES,
+        });
     }
     let mut out = Builder::new(functions[entry].blocks[Block::ENTRY].loc);
     let stack_top = out.var(Type::B32);
@@ -228,21 +257,26 @@ impl Flattener<'_> {
     fn copy(&mut self, instance: &Instance) -> Result<(), TooLarge> {
         let function = &self.functions[instance.function];
         let vars = function.vars.values().map(|&ty| self.out.var(ty)).collect();
-        let scope = Scope { vars, frame: self.out.var(Type::B32), stack_at_entry: self.out.var(Type::B32) };
+        let scope =
+            Scope { vars, frame: self.out.var(Type::B32), stack_at_entry: self.out.var(Type::B32) };
         let blocks: Vec<Block> = function.blocks.keys().map(|_| self.out.new_block()).collect();
         let cycle = self.plans[instance.function].cycle;
         let live = if cycle.is_some() { live_variables(function) } else { SecondaryMap::new() };
         let mut copies: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-        let copy_of = |copies: &SecondaryMap<Value, Option<Value>>, out: &mut Builder, value: Value| {
-            let bits = function.values.constant(value).unwrap_or(0);
-            copies[value].unwrap_or_else(|| out.constant(function.values.ty(value), bits))
-        };
+        let copy_of =
+            |copies: &SecondaryMap<Value, Option<Value>>, out: &mut Builder, value: Value| {
+                let bits = function.values.constant(value).unwrap_or(0);
+                copies[value].unwrap_or_else(|| out.constant(function.values.ty(value), bits))
+            };
 
         self.out.switch_to(instance.entry);
-        self.out.loc =
-            function.blocks[Block::ENTRY].insts.first().map_or(function.blocks[Block::ENTRY].loc, |inst| inst.loc);
+        self.out.loc = function.blocks[Block::ENTRY]
+            .insts
+            .first()
+            .map_or(function.blocks[Block::ENTRY].loc, |inst| inst.loc);
         // Each call starts with registers of zero, whatever the last one left there.
-        let mut carried: Vec<Var> = exposed_reads(function).into_iter().map(|(var, _)| var).collect();
+        let mut carried: Vec<Var> =
+            exposed_reads(function).into_iter().map(|(var, _)| var).collect();
         carried.sort_unstable();
         carried.dedup();
         for var in carried {
@@ -267,17 +301,27 @@ impl Flattener<'_> {
             self.out.switch_to(blocks[block.index()]);
             for inst in &data.insts {
                 self.out.loc = inst.loc;
-                let args: Values = inst.args.iter().map(|&arg| copy_of(&copies, &mut self.out, arg)).collect();
-                let types: Vec<Type> = inst.results.iter().map(|&result| function.values.ty(result)).collect();
+                let args: Values =
+                    inst.args.iter().map(|&arg| copy_of(&copies, &mut self.out, arg)).collect();
+                let types: Vec<Type> =
+                    inst.results.iter().map(|&result| function.values.ty(result)).collect();
                 let results = match inst.op {
                     Op::Call(callee) => {
                         let mut kept = Vec::new();
                         if cycle.is_some() && cycle == self.plans[callee].cycle {
                             kept.extend(live[block].iter().map(|var| scope.vars[var.index()]));
-                            kept.extend([scope.frame, scope.stack_at_entry].into_iter().chain(instance.return_site));
+                            kept.extend(
+                                [scope.frame, scope.stack_at_entry]
+                                    .into_iter()
+                                    .chain(instance.return_site),
+                            );
                         }
                         self.kept += kept.len() as u64;
-                        TooLarge::check("registers kept across recursive calls", self.kept, MOST_KEPT)?;
+                        TooLarge::check(
+                            "registers kept across recursive calls",
+                            self.kept,
+                            MOST_KEPT,
+                        )?;
                         self.call(callee, &args, &types, &kept)
                     }
                     _ => self.instruction(inst, &args, &types, &scope),
@@ -289,7 +333,11 @@ impl Flattener<'_> {
             terminator.map_uses(|value| copy_of(&copies, &mut self.out, value));
             terminator.edges_mut().iter_mut().for_each(|edge| edge.to = blocks[edge.to.index()]);
             if let Terminator::Return(values) = &terminator {
-                instance.results.iter().zip(values).for_each(|(&var, &value)| self.out.set(var, value));
+                instance
+                    .results
+                    .iter()
+                    .zip(values)
+                    .for_each(|(&var, &value)| self.out.set(var, value));
                 if moves_stack {
                     let top = self.out.get(scope.stack_at_entry);
                     self.release(top);
@@ -301,7 +349,13 @@ impl Flattener<'_> {
         Ok(())
     }
 
-    fn instruction(&mut self, inst: &Inst, args: &[Value], types: &[Type], scope: &Scope) -> Values {
+    fn instruction(
+        &mut self,
+        inst: &Inst,
+        args: &[Value],
+        types: &[Type],
+        scope: &Scope,
+    ) -> Values {
         let op = match inst.op {
             Op::Get(var) => Op::Get(scope.vars[var.index()]),
             Op::Set(var) => Op::Set(scope.vars[var.index()]),

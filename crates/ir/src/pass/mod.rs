@@ -43,7 +43,8 @@ impl TooLarge {
 impl Kernel {
     /// Makes a program into one function in SSA form.
     pub fn new(program: Program, options: Options) -> Result<Kernel, TooLarge> {
-        let frames = Arc::new(program.functions.values().map(|function| function.frame.clone()).collect());
+        let frames =
+            Arc::new(program.functions.values().map(|function| function.frame.clone()).collect());
         let flat = flatten::flatten(program.functions, program.entry, options)?;
         let mut body = reduce::make_reducible(flat.body)?;
         order::order(&mut body);

@@ -14,7 +14,8 @@ pub(super) fn order(function: &mut Function) {
     if normalise_loops(function, &rank) {
         rank = ranks(function);
     }
-    let mut sorted: Vec<Block> = function.blocks.keys().filter(|&block| rank[block].is_some()).collect();
+    let mut sorted: Vec<Block> =
+        function.blocks.keys().filter(|&block| rank[block].is_some()).collect();
     sorted.sort_unstable_by_key(|&block| rank[block]);
     renumber(function, &sorted);
     let nested = nest(function);
@@ -56,7 +57,8 @@ fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
 
 fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u32>>) -> bool {
     let (from, before) = (predecessors(function), function.blocks.len());
-    let original: Vec<Vec<Block>> = function.blocks.values().map(|data| data.successors().collect()).collect();
+    let original: Vec<Vec<Block>> =
+        function.blocks.values().map(|data| data.successors().collect()).collect();
     for header in function.blocks.keys() {
         let (back, forward): (Vec<Block>, Vec<Block>) = from[header]
             .iter()
@@ -65,10 +67,13 @@ fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u3
         if back.is_empty() {
             continue;
         }
-        if back.len() > 1 || lies_in_inner_loop(&from, &original[back[0].index()], back[0], header) {
+        if back.len() > 1 || lies_in_inner_loop(&from, &original[back[0].index()], back[0], header)
+        {
             gather_edges(function, &back, header);
         }
-        if forward.len() > 1 || !matches!(function.blocks[forward[0]].terminator, Terminator::Jump(_)) {
+        if forward.len() > 1
+            || !matches!(function.blocks[forward[0]].terminator, Terminator::Jump(_))
+        {
             gather_edges(function, &forward, header);
         }
     }
@@ -76,7 +81,12 @@ fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u3
 }
 
 /// Whether lanes can get from a latch back to it without passing the header, so that it cannot be the loop's last block.
-fn lies_in_inner_loop(from: &Predecessors, successors: &[Block], latch: Block, header: Block) -> bool {
+fn lies_in_inner_loop(
+    from: &Predecessors,
+    successors: &[Block],
+    latch: Block,
+    header: Block,
+) -> bool {
     let Some(&other) = successors.iter().find(|&&to| to != header) else { return false };
     let (mut seen, mut work) = (FxHashSet::from_iter([header]), vec![latch]);
     while let Some(block) = work.pop() {
@@ -90,9 +100,15 @@ fn lies_in_inner_loop(from: &Predecessors, successors: &[Block], latch: Block, h
 /// Leads the edges from `sources` to `target` through one new block.
 fn gather_edges(function: &mut Function, sources: &[Block], target: Block) {
     let Function { values, blocks, .. } = function;
-    let params: Vec<_> = blocks[target].params.iter().map(|&param| values.fresh(values.ty(param))).collect();
+    let params: Vec<_> =
+        blocks[target].params.iter().map(|&param| values.fresh(values.ty(param))).collect();
     let terminator = Terminator::Jump(Edge { to: target, args: params.clone() });
-    let new = blocks.push(BlockData { params, insts: Vec::new(), terminator, loc: blocks[sources[0]].loc });
+    let new = blocks.push(BlockData {
+        params,
+        insts: Vec::new(),
+        terminator,
+        loc: blocks[sources[0]].loc,
+    });
     for &source in sources {
         blocks[source]
             .terminator
@@ -121,11 +137,14 @@ fn nest(function: &Function) -> Vec<Block> {
     let (from, count) = (predecessors(function), function.blocks.len());
     // The header of the innermost loop around each block; for a header, of the loop around its own.
     let mut around: Vec<Option<usize>> = vec![None; count];
-    let is_header = |block: usize| from[Block::new(block)].last().is_some_and(|latch| latch.index() >= block);
+    let is_header =
+        |block: usize| from[Block::new(block)].last().is_some_and(|latch| latch.index() >= block);
     for header in (0..count).rev().filter(|&block| is_header(block)) {
         let mut work: Vec<Block> = from[Block::new(header)].last().copied().into_iter().collect();
         while let Some(block) = work.pop() {
-            let outermost = std::iter::successors(Some(block.index()), |&inner| around[inner]).last().unwrap_or(header);
+            let outermost = std::iter::successors(Some(block.index()), |&inner| around[inner])
+                .last()
+                .unwrap_or(header);
             if outermost != header {
                 around[outermost] = Some(header);
                 work.extend(&from[Block::new(outermost)]);
@@ -133,14 +152,19 @@ fn nest(function: &Function) -> Vec<Block> {
         }
     }
     let loops = |block: usize| {
-        std::iter::successors(if is_header(block) { Some(block) } else { around[block] }, |&inner| around[inner])
+        std::iter::successors(
+            if is_header(block) { Some(block) } else { around[block] },
+            |&inner| around[inner],
+        )
     };
 
     let mut dominators = Tree::new();
     let mut children: Vec<Vec<(bool, usize)>> = vec![Vec::new(); count];
     for block in 1..count {
-        let forward = from[Block::new(block)].iter().copied().filter(|source| source.index() < block);
-        let common = forward.reduce(|a, b| dominators.common_ancestor(a, b)).map_or(0, Block::index);
+        let forward =
+            from[Block::new(block)].iter().copied().filter(|source| source.index() < block);
+        let common =
+            forward.reduce(|a, b| dominators.common_ancestor(a, b)).map_or(0, Block::index);
         let left = loops(common).take_while(|&header| Some(header) != around[block]).last();
         let parent = left.unwrap_or(common);
         dominators.push(Block::new(parent));

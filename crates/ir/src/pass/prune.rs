@@ -28,14 +28,21 @@ impl Aliases {
 pub(super) fn incoming(function: &Function) -> SecondaryMap<Value, Vec<Value>> {
     let mut incoming: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
     for edge in function.blocks.values().flat_map(|data| data.terminator.edges()) {
-        function.blocks[edge.to].params.iter().zip(&edge.args).for_each(|(&param, &arg)| incoming[param].push(arg));
+        function.blocks[edge.to]
+            .params
+            .iter()
+            .zip(&edge.args)
+            .for_each(|(&param, &arg)| incoming[param].push(arg));
     }
     incoming
 }
 
 fn retain_params(function: &mut Function, keep: impl Fn(Value) -> bool) {
-    let kept: Vec<Vec<bool>> =
-        function.blocks.values().map(|data| data.params.iter().map(|&param| keep(param)).collect()).collect();
+    let kept: Vec<Vec<bool>> = function
+        .blocks
+        .values()
+        .map(|data| data.params.iter().map(|&param| keep(param)).collect())
+        .collect();
     for data in function.blocks.values_mut() {
         data.params.retain(|&param| keep(param));
         for edge in data.terminator.edges_mut() {
@@ -52,7 +59,8 @@ pub(super) fn remove_trivial_params(function: &mut Function) -> bool {
     loop {
         let mut changed = false;
         for &param in function.blocks.values().flat_map(|data| &data.params) {
-            let mut others = incoming[param].iter().map(|&arg| aliases.resolve(arg)).filter(|&arg| arg != param);
+            let mut others =
+                incoming[param].iter().map(|&arg| aliases.resolve(arg)).filter(|&arg| arg != param);
             if aliases.resolve(param) == param
                 && let Some(first) = others.next()
                 && others.all(|arg| arg == first)
@@ -79,7 +87,9 @@ pub(super) fn remove_dead_values(function: &mut Function, keep_instructions: boo
     let mut work = Vec::new();
     let optional = |op: Op| {
         !keep_instructions
-            && (op.is_pure() || op == Op::ActiveMask || matches!(op, Op::Load(access) if access.space == Space::Param))
+            && (op.is_pure()
+                || op == Op::ActiveMask
+                || matches!(op, Op::Load(access) if access.space == Space::Param))
     };
     for data in function.blocks.values() {
         for inst in &data.insts {
@@ -100,7 +110,8 @@ pub(super) fn remove_dead_values(function: &mut Function, keep_instructions: boo
     }
     retain_params(function, |param| used[param]);
     for data in function.blocks.values_mut() {
-        data.insts.retain(|inst| !optional(inst.op) || inst.results.iter().any(|&result| used[result]));
+        data.insts
+            .retain(|inst| !optional(inst.op) || inst.results.iter().any(|&result| used[result]));
     }
 }
 
@@ -109,7 +120,8 @@ pub(super) fn straighten(function: &mut Function) {
     for block in function.blocks.keys().rev() {
         for index in 0..function.blocks[block].terminator.edges().len() {
             let to = function.blocks[block].terminator.edges()[index].to;
-            if let BlockData { params, insts, terminator: Terminator::Jump(onward), .. } = &function.blocks[to]
+            if let BlockData { params, insts, terminator: Terminator::Jump(onward), .. } =
+                &function.blocks[to]
                 && params.is_empty()
                 && insts.is_empty()
                 && block < to

@@ -20,12 +20,21 @@ pub(super) fn make_reducible(mut function: Function) -> Result<Function, TooLarg
     while let Some((region, depth)) = regions.pop() {
         TooLarge::check("loops within each other", depth, DEEPEST_LOOP)?;
         let number: FxHashMap<Block, usize> = region.iter().copied().zip(0..).collect();
-        let within = |node: usize| function.blocks[region[node]].successors().filter_map(|to| number.get(&to).copied());
-        for mut cycle in components(region.len(), 0..region.len(), within).into_iter().filter(|found| found.len() > 1) {
+        let within = |node: usize| {
+            function.blocks[region[node]].successors().filter_map(|to| number.get(&to).copied())
+        };
+        for mut cycle in components(region.len(), 0..region.len(), within)
+            .into_iter()
+            .filter(|found| found.len() > 1)
+        {
             cycle.sort_unstable();
-            let inside = |block: &Block| number.get(block).is_some_and(|node| cycle.binary_search(node).is_ok());
-            let (entries, rest): (Vec<Block>, Vec<Block>) =
-                cycle.iter().map(|&node| region[node]).partition(|&block| !from[block].iter().all(inside));
+            let inside = |block: &Block| {
+                number.get(block).is_some_and(|node| cycle.binary_search(node).is_ok())
+            };
+            let (entries, rest): (Vec<Block>, Vec<Block>) = cycle
+                .iter()
+                .map(|&node| region[node])
+                .partition(|&block| !from[block].iter().all(inside));
             if entries.len() > 1 {
                 tangles.push(entries);
             }

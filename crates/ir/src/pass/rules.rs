@@ -1,7 +1,9 @@
 //! Rewrites of one instruction that keep every bit of its result.
 
 use super::simplify::Simplifier;
-use crate::{Arithmetic, Binary, Compare, Directed, Direction, Float, Op, Routine, Type, Unary, Value, eval};
+use crate::{
+    Arithmetic, Binary, Compare, Directed, Direction, Float, Op, Routine, Type, Unary, Value, eval,
+};
 
 pub(super) fn rewrite(s: &mut Simplifier, op: Op, args: &[Value], ty: Type) -> Option<Value> {
     match (op, args) {
@@ -21,29 +23,42 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
     use Unary::*;
     let natural = s.bound(a).natural();
     match (op, s.definition(a)) {
-        (Not, Some((Op::Unary(Not), &[x]))) | (Truncate, Some((Op::Unary(ZeroExtend | SignExtend), &[x]))) => Some(x),
+        (Not, Some((Op::Unary(Not), &[x])))
+        | (Truncate, Some((Op::Unary(ZeroExtend | SignExtend), &[x]))) => Some(x),
         (Canonical, Some((Op::Unary(Canonical | FSaturate | ToFloat { .. }), _))) => Some(a),
-        (Flush, Some((Op::Unary(Flush | ToFloat { .. } | FromHalf) | Op::Float { flush: true, .. }, _))) => Some(a),
+        (
+            Flush,
+            Some((Op::Unary(Flush | ToFloat { .. } | FromHalf) | Op::Float { flush: true, .. }, _)),
+        ) => Some(a),
         (Flush, Some((Op::Unary(Canonical), &[x]))) => {
             let flushed = s.unary(Flush, x);
             Some(s.unary(Canonical, flushed))
         }
         (ZeroExtend, _) if natural => Some(s.unary(SignExtend, a)),
         // Vector units convert signed numbers best.
-        (ToFloat { signed: false, to }, _) if natural => Some(s.unary(ToFloat { signed: true, to }, a)),
+        (ToFloat { signed: false, to }, _) if natural => {
+            Some(s.unary(ToFloat { signed: true, to }, a))
+        }
         (ToFloat { signed: true, to }, Some((Op::Unary(SignExtend), &[x]))) => {
             Some(s.unary(ToFloat { signed: true, to }, x))
         }
         (Truncate, _) if halves(s, a).is_some() => halves(s, a).map(|(low, _)| low),
         // Narrow arithmetic is cheaper, and keeps the strides that extending hides.
-        (Truncate, Some((Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl)), &[x, y]))) => {
+        (
+            Truncate,
+            Some((
+                Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl)),
+                &[x, y],
+            )),
+        ) => {
             let simple = |value| {
                 s.ty(value) == Type::B32
                     || s.constant(value).is_some()
                     || matches!(s.definition(value), Some((Op::Unary(ZeroExtend | SignExtend), _)))
             };
             (simple(x) && simple(y) || op == Binary::Add && s.constant(y).is_some()).then(|| {
-                let (x, y) = (s.unary(Truncate, x), if op.is_shift() { y } else { s.unary(Truncate, y) });
+                let (x, y) =
+                    (s.unary(Truncate, x), if op.is_shift() { y } else { s.unary(Truncate, y) });
                 s.binary(op, x, y)
             })
         }
@@ -74,7 +89,9 @@ fn repacked(s: &Simplifier, a: Value, b: Value) -> Option<Value> {
         (Op::Unary(Unary::Truncate), &[whole]) => Some(whole),
         _ => None,
     };
-    source(low).filter(|&whole| source(high).and_then(|high| s.with_constant(Binary::ShrU, high)) == Some((whole, 32)))
+    source(low).filter(|&whole| {
+        source(high).and_then(|high| s.with_constant(Binary::ShrU, high)) == Some((whole, 32))
+    })
 }
 
 fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> Option<Value> {
@@ -136,13 +153,17 @@ fn binary(s: &mut Simplifier, op: Binary, a: Value, b: Value, ty: Type) -> Optio
         And | Or if a == b => Some(a),
         Sub | Xor if a == b => Some(s.intern(ty, 0)),
         // A sum keeps a stride, where `or` does not.
-        Or if ty != Type::Pred && s.bound(a).possible_bits() & s.bound(b).possible_bits() & ty.ones() == 0 => {
+        Or if ty != Type::Pred
+            && s.bound(a).possible_bits() & s.bound(b).possible_bits() & ty.ones() == 0 =>
+        {
             Some(s.binary(Add, a, b))
         }
         // Constants move outward, where an access can take them as its offset.
         Add => {
-            let ((x, c), y) =
-                s.with_constant(Add, a).map(|sum| (sum, b)).or(s.with_constant(Add, b).map(|sum| (sum, a)))?;
+            let ((x, c), y) = s
+                .with_constant(Add, a)
+                .map(|sum| (sum, b))
+                .or(s.with_constant(Add, b).map(|sum| (sum, a)))?;
             let sum = s.binary(Add, x, y);
             Some(s.binary_imm(Add, sum, c))
         }
@@ -158,11 +179,16 @@ fn compare(s: &mut Simplifier, op: Compare, a: Value, b: Value) -> Option<Value>
     if a == b {
         return Some(s.intern(Type::Pred, matches!(op, Eq | LeS | LeU).into()));
     }
-    if let (Eq | Ne, Some((Op::Select, &[condition, x, y])), Some(c)) = (op, s.definition(a), s.constant(b))
+    if let (Eq | Ne, Some((Op::Select, &[condition, x, y])), Some(c)) =
+        (op, s.definition(a), s.constant(b))
         && let (Some(x), Some(y)) = (s.constant(x), s.constant(y))
         && (x == c) != (y == c)
     {
-        return Some(if (x == c) == (op == Eq) { condition } else { s.unary(Unary::Not, condition) });
+        return Some(if (x == c) == (op == Eq) {
+            condition
+        } else {
+            s.unary(Unary::Not, condition)
+        });
     }
     // Vector units compare signed numbers best.
     if matches!(op, LtU | LeU) && s.bound(a).natural() && s.bound(b).natural() {
@@ -199,14 +225,27 @@ fn select(s: &mut Simplifier, condition: Value, a: Value, b: Value, ty: Type) ->
 ///
 /// The nearest result `r` is within a factor of two of `c`, so `c - r` is exact, and `a·b + (c - r)` is a multiple of
 /// the least subnormal: its sign survives rounding, and says whether `r` is too high.
-fn scaled_fraction(s: &mut Simplifier, form: Directed, a: Value, b: Value, c: Value) -> Option<Value> {
+fn scaled_fraction(
+    s: &mut Simplifier,
+    form: Directed,
+    a: Value,
+    b: Value,
+    c: Value,
+) -> Option<Value> {
     let single = |value| s.constant(value).map(|bits| f32::from_bits(bits as u32));
     let (scale, offset) = (single(b)?, single(c)?);
     let mut fraction = a;
-    while let Some((Op::Unary(Unary::Canonical | Unary::Flush), &[inner])) = s.definition(fraction) {
+    while let Some((Op::Unary(Unary::Canonical | Unary::Flush), &[inner])) = s.definition(fraction)
+    {
         fraction = inner;
     }
-    if form != (Directed { operation: Arithmetic::Fma, double: false, direction: Direction::Down, ..form })
+    if form
+        != (Directed {
+            operation: Arithmetic::Fma,
+            double: false,
+            direction: Direction::Down,
+            ..form
+        })
         || !matches!(s.definition(fraction), Some((Op::Unary(Unary::FSaturate), _)))
         || !(scale >= 1.0 && scale.fract() == 0.0 && offset >= 2.0 * scale && offset < 1e30)
     {

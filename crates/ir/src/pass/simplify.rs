@@ -3,8 +3,8 @@
 use super::prune::Aliases;
 use crate::analysis::{Bound, Bounds, Flow, Geometry};
 use crate::{
-    Binary, Block, Function, Inst, Loc, Op, SecondaryMap, Space, Terminator, Type, Unary, Value, ValueTable, Values,
-    eval,
+    Binary, Block, Function, Inst, Loc, Op, SecondaryMap, Space, Terminator, Type, Unary, Value,
+    ValueTable, Values, eval,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -25,11 +25,21 @@ pub(super) struct Simplifier<'a> {
 
 /// Returns whether a branch was folded, which may let another sweep do more.
 pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> bool {
-    let (bounds, flow, loc) = (Bounds::new(function, geometry), Flow::new(function), function.blocks[Block::ENTRY].loc);
+    let (bounds, flow, loc) =
+        (Bounds::new(function, geometry), Flow::new(function), function.blocks[Block::ENTRY].loc);
     let (definitions, available, insts) = Default::default();
     let values = &mut function.values;
-    let mut this =
-        Simplifier { values, bounds, flow, definitions, available, block: Block::ENTRY, loc, insts, depth: 0 };
+    let mut this = Simplifier {
+        values,
+        bounds,
+        flow,
+        definitions,
+        available,
+        block: Block::ENTRY,
+        loc,
+        insts,
+        depth: 0,
+    };
     let (mut aliases, mut folded) = (Aliases::default(), false);
     for (block, data) in function.blocks.iter_mut() {
         this.block = block;
@@ -38,7 +48,10 @@ pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> b
             inst.args.iter_mut().for_each(|arg| *arg = aliases.resolve(*arg));
             let old = inst.results.clone();
             let new = this.add(inst);
-            old.into_iter().zip(new).filter(|(old, new)| old != new).for_each(|(old, new)| aliases.set(old, new));
+            old.into_iter()
+                .zip(new)
+                .filter(|(old, new)| old != new)
+                .for_each(|(old, new)| aliases.set(old, new));
         }
         data.insts = std::mem::take(&mut this.insts);
         data.terminator.map_uses(|value| aliases.resolve(value));
@@ -111,14 +124,17 @@ impl Simplifier<'_> {
         self.fold_offset(&mut inst);
         let reads_param = matches!(inst.op, Op::Load(access) if access.space == Space::Param);
         if inst.op.is_pure() || reads_param {
-            if matches!(inst.op, Op::Binary(op) if op.commutes()) && self.constant(inst.args[0]).is_some() {
+            if matches!(inst.op, Op::Binary(op) if op.commutes())
+                && self.constant(inst.args[0]).is_some()
+            {
                 inst.args.swap(0, 1);
             }
             if let Some(value) = self.replacement(&inst) {
                 return smallvec![value];
             }
             let key = (inst.op, inst.args.clone());
-            if let Some((_, results)) = self.available.get(&key).filter(|(at, _)| self.flow.dominates(*at, self.block))
+            if let Some((_, results)) =
+                self.available.get(&key).filter(|(at, _)| self.flow.dominates(*at, self.block))
             {
                 return results.clone();
             }
@@ -136,7 +152,8 @@ impl Simplifier<'_> {
         const DEEPEST: u32 = 8;
         let &[result] = &inst.results[..] else { return None };
         let ty = self.ty(result);
-        let constants: Option<smallvec::SmallVec<[u64; 3]>> = inst.args.iter().map(|&arg| self.constant(arg)).collect();
+        let constants: Option<smallvec::SmallVec<[u64; 3]>> =
+            inst.args.iter().map(|&arg| self.constant(arg)).collect();
         if let (Some(constants), Some(&first)) = (constants, inst.args.first())
             && let Some(bits) = eval::arithmetic(inst.op, self.ty(first), &constants)
         {
@@ -148,7 +165,11 @@ impl Simplifier<'_> {
             return Some(self.intern(ty, bound.low as u64));
         }
         self.depth += 1;
-        let value = if self.depth <= DEEPEST { super::rules::rewrite(self, inst.op, &inst.args, ty) } else { None };
+        let value = if self.depth <= DEEPEST {
+            super::rules::rewrite(self, inst.op, &inst.args, ty)
+        } else {
+            None
+        };
         self.depth -= 1;
         value
     }
@@ -156,7 +177,9 @@ impl Simplifier<'_> {
     /// Makes a generic access one to shared or local memory, if its address is an offset in that window.
     fn name_space(&mut self, inst: &mut Inst) {
         const NEAR: i64 = 1 << 40;
-        let (Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) = &mut inst.op else { return };
+        let (Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) = &mut inst.op else {
+            return;
+        };
         let address = inst.args[0];
         let start = self.constant(address).or_else(|| {
             let (offset, start) = self.with_constant(Binary::Add, address)?;

@@ -50,7 +50,8 @@ impl Search {
     /// The last block before this one that writes the variable, and the first from it on.
     fn writers_around(&self, var: Var, block: Block) -> (Option<Block>, Option<Block>) {
         let writers = &self.writers[var];
-        let (earlier, later) = writers.split_at(writers.partition_point(|&(writer, _)| writer < block));
+        let (earlier, later) =
+            writers.split_at(writers.partition_point(|&(writer, _)| writer < block));
         (earlier.last().map(|writer| writer.0), later.first().map(|writer| writer.0))
     }
 
@@ -104,7 +105,10 @@ impl Search {
             for source in sources {
                 let value = self.read(function, var, source);
                 let edges = function.blocks[source].terminator.edges_mut();
-                edges.iter_mut().filter(|edge| edge.to == block).for_each(|edge| edge.args.push(value));
+                edges
+                    .iter_mut()
+                    .filter(|edge| edge.to == block)
+                    .for_each(|edge| edge.args.push(value));
             }
         }
         Ok(())
@@ -120,7 +124,10 @@ pub(super) fn build_ssa(function: &mut Function) -> Result<(), TooLarge> {
             inst.args.iter_mut().for_each(|arg| *arg = alias[*arg].unwrap_or(*arg));
             match inst.op {
                 Op::Get(var) => alias[inst.results[0]] = Some(search.read(function, var, block)),
-                Op::Set(var) => search.written(var, block).into_iter().for_each(|place| *place = Some(inst.args[0])),
+                Op::Set(var) => search
+                    .written(var, block)
+                    .into_iter()
+                    .for_each(|place| *place = Some(inst.args[0])),
                 _ => return true,
             }
             false
@@ -136,7 +143,9 @@ pub(super) fn build_ssa(function: &mut Function) -> Result<(), TooLarge> {
 /// Restores the parameters at loops' exits, which simplifying removes.
 pub(super) fn close_loops(function: &mut Function) -> Result<(), TooLarge> {
     let flow = Flow::new(function);
-    if demote(function, |home, user| flow.innermost(home).is_some_and(|inner| !inner.contains(user))) {
+    if demote(function, |home, user| {
+        flow.innermost(home).is_some_and(|inner| !inner.contains(user))
+    }) {
         build_ssa(function)?;
     }
     Ok(())

@@ -12,7 +12,10 @@ const SIGN: u64 = 0x8000_0000;
 /// A float constant of the value's type.
 fn like(value: &V, number: f64) -> V {
     let bits = value.ty.bits();
-    V::int(value.ty.as_int(bits), if bits == 64 { number.to_bits() } else { (number as f32).to_bits().into() })
+    V::int(
+        value.ty.as_int(bits),
+        if bits == 64 { number.to_bits() } else { (number as f32).to_bits().into() },
+    )
 }
 
 fn same_type(value: &V, bits: u64) -> V {
@@ -27,7 +30,8 @@ impl Emitter<'_> {
             Op::Binary(DivS | DivU | RemS | RemU | MulHighS | MulHighU) => {
                 !vector || self.form(inst.args[0]).ty == Type::B32
             }
-            Op::Float { op: Float::Fma, .. } | Op::Unary(Unary::FRound(_) | Unary::FromHalf | Unary::ToHalf) => {
+            Op::Float { op: Float::Fma, .. }
+            | Op::Unary(Unary::FRound(_) | Unary::FromHalf | Unary::ToHalf) => {
                 self.simd > Simd::Baseline
             }
             _ => true,
@@ -39,7 +43,13 @@ impl Emitter<'_> {
             Op::Unary(op) => unary(&mut self.t, op, &args[0]),
             Op::Binary(op) => {
                 let bound = self.plan.shapes.bounds.of(&self.plan.function.values, inst.args[1]);
-                binary(&mut self.t, op, &args[0], &args[1], bound.natural() && bound.high < args[0].ty.bits().into())
+                binary(
+                    &mut self.t,
+                    op,
+                    &args[0],
+                    &args[1],
+                    bound.natural() && bound.high < args[0].ty.bits().into(),
+                )
             }
             Op::Float { op, flush: false } => float(&mut self.t, op, args),
             Op::Float { op, flush: true } => {
@@ -61,7 +71,13 @@ impl Emitter<'_> {
         }
         self.plan.definitions[value].is_some_and(|inst| match inst.op {
             Op::Float { flush, .. } => flush,
-            Op::Unary(Unary::Flush | Unary::ToFloat { .. } | Unary::FromHalf | Unary::FSqrt | Unary::FRound(_)) => true,
+            Op::Unary(
+                Unary::Flush
+                | Unary::ToFloat { .. }
+                | Unary::FromHalf
+                | Unary::FSqrt
+                | Unary::FRound(_),
+            ) => true,
             Op::Unary(Unary::FNeg | Unary::FAbs | Unary::Canonical | Unary::FSaturate)
             | Op::Binary(Binary::FMin | Binary::FMax)
             | Op::Select => {
@@ -150,8 +166,11 @@ fn unary(t: &mut Text, op: Unary, a: &V) -> V {
         Unary::Widen | Unary::Narrow => {
             // LLVM drops a widening that is narrowed again, which would leave a signalling NaN as it was.
             let (a, widens) = (t.float(a), op == Unary::Widen);
-            let result =
-                t.cast(if widens { "fpext" } else { "fptrunc" }, &a, a.ty.as_float(if widens { 64 } else { 32 }));
+            let result = t.cast(
+                if widens { "fpext" } else { "fptrunc" },
+                &a,
+                a.ty.as_float(if widens { 64 } else { 32 }),
+            );
             if widens { t.intrinsic("arithmetic.fence", result.ty, &[&result]) } else { result }
         }
         Unary::FromHalf => {
@@ -168,9 +187,11 @@ fn unary(t: &mut Text, op: Unary, a: &V) -> V {
         Unary::ToInt { signed, to } => {
             let range = 2f64.powi((to.bits() - u32::from(signed)) as i32);
             let raised = pick(t, "fcmp ogt", a, &like(a, if signed { -range } else { 0.0 }));
-            let whole = t.cast(if signed { "fptosi" } else { "fptoui" }, &raised, a.ty.as_int(to.bits()));
+            let whole =
+                t.cast(if signed { "fptosi" } else { "fptoui" }, &raised, a.ty.as_int(to.bits()));
             let over = t.test("fcmp oge", a, &like(a, range));
-            let result = t.select(&over, &same_type(&whole, to.ones() >> u32::from(signed)), &whole);
+            let result =
+                t.select(&over, &same_type(&whole, to.ones() >> u32::from(signed)), &whole);
             if signed { unless_nan(t, a, &result, 0) } else { result }
         }
         Unary::ToFloat { signed, to } => {
@@ -196,15 +217,19 @@ pub(super) fn binary(t: &mut Text, op: Binary, a: &V, b: &V, small: bool) -> V {
         MaxS => on_integers(t, "smax", &[a, b]),
         MaxU => on_integers(t, "umax", &[a, b]),
         MulHighS | MulHighU => {
-            let (a, b) = (t.resize(a, 2 * bits, op == MulHighS), t.resize(b, 2 * bits, op == MulHighS));
+            let (a, b) =
+                (t.resize(a, 2 * bits, op == MulHighS), t.resize(b, 2 * bits, op == MulHighS));
             let product = t.op("mul", &a, &b);
             let high = t.op_imm("lshr", &product, bits.into());
             t.resize(&high, bits, false)
         }
         DivS | DivU | RemS | RemU => divide(t, op, a, b),
         Shl | ShrU | ShrS => {
-            let limited =
-                if small { b.clone() } else { on_integers(t, "umin", &[b, &same_type(b, (bits - 1).into())]) };
+            let limited = if small {
+                b.clone()
+            } else {
+                on_integers(t, "umin", &[b, &same_type(b, (bits - 1).into())])
+            };
             let count = t.resize(&limited, bits, false);
             let shifted = t.op(
                 if op == Shl {
@@ -243,7 +268,8 @@ pub(super) fn binary(t: &mut Text, op: Binary, a: &V, b: &V, small: bool) -> V {
 }
 
 fn divide(t: &mut Text, op: Binary, a: &V, b: &V) -> V {
-    let (signed, remainder) = (matches!(op, Binary::DivS | Binary::RemS), matches!(op, Binary::RemS | Binary::RemU));
+    let (signed, remainder) =
+        (matches!(op, Binary::DivS | Binary::RemS), matches!(op, Binary::RemS | Binary::RemU));
     let name = [["udiv", "urem"], ["sdiv", "srem"]][usize::from(signed)][usize::from(remainder)];
     let ones = same_type(a, u64::MAX);
     if b.constant.is_some_and(|divisor| divisor != 0 && Some(divisor) != ones.constant) {
@@ -263,7 +289,8 @@ fn divide(t: &mut Text, op: Binary, a: &V, b: &V) -> V {
         let widen = Unary::ToFloat { signed, to: Type::B64 };
         let (x, y) = (unary(t, widen, a), unary(t, widen, &divisor));
         let ratio = t.op("fdiv", &x, &y);
-        let quotient = t.cast(if signed { "fptosi" } else { "fptoui" }, &ratio, Ty::int(32).times(a.ty.lanes));
+        let quotient =
+            t.cast(if signed { "fptosi" } else { "fptoui" }, &ratio, Ty::int(32).times(a.ty.lanes));
         if remainder {
             let product = t.op("mul", &quotient, &divisor);
             t.op("sub", a, &product)

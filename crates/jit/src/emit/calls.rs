@@ -35,13 +35,22 @@ impl Emitter<'_> {
     }
 
     /// Has Rust do a task, and gives parts in the shapes of `results`.
-    pub(super) fn call(&mut self, task: Task, args: &[Value], results: &[Value], rare: bool) -> Vec<Parts> {
+    pub(super) fn call(
+        &mut self,
+        task: Task,
+        args: &[Value],
+        results: &[Value],
+        rare: bool,
+    ) -> Vec<Parts> {
         self.call_with(task, args, results, rare, None)
     }
 
     /// Has Rust run an instruction, and gives the parts of all results.
     pub(super) fn call_flat(&mut self, inst: &Inst, rare: bool) -> Vec<V> {
-        self.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, rare).into_iter().flatten().collect()
+        self.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, rare)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// `located` stands for the first argument: a vector of offsets, and their start.
@@ -56,8 +65,9 @@ impl Emitter<'_> {
         let forms = |values: &[Value]| values.iter().map(|&value| self.form(value)).collect();
         let used = results.iter().any(|&result| self.plan.used[result]);
         let site = self.add_site(Site::new(task, forms(args), forms(results), used, self.simd));
-        let operand =
-            |e: &mut Self, index: usize| e.t.at(&V::named(PTR, "%operands"), (index * size_of::<Lanes>()) as i64);
+        let operand = |e: &mut Self, index: usize| {
+            e.t.at(&V::named(PTR, "%operands"), (index * size_of::<Lanes>()) as i64)
+        };
         for (index, &arg) in args.iter().enumerate() {
             let (form, parts) = match &located {
                 Some(parts) if index == 0 => (LOCATED, parts.iter().cloned().collect()),
@@ -67,10 +77,12 @@ impl Emitter<'_> {
             self.write_memory(form, &pointer, &parts);
         }
         let sites = self.fixed(PTR, field!(sites));
-        let (site, mask) = (self.t.at(&sites, (site * size_of::<Site>()) as i64), self.mask.clone());
+        let (site, mask) =
+            (self.t.at(&sites, (site * size_of::<Site>()) as i64), self.mask.clone());
         if rare {
             self.t.declarations.insert(RARE_CALL.to_owned());
-            self.t.line(format_args!("call preserve_allcc void @rare(ptr %context, {site}, {mask})"));
+            self.t
+                .line(format_args!("call preserve_allcc void @rare(ptr %context, {site}, {mask})"));
         } else {
             let handler = self.t.load_fixed(PTR, &site);
             self.t.line(format_args!("call void {}(ptr %context, {site}, {mask})", handler.name));

@@ -26,7 +26,8 @@ impl Emitter<'_> {
             Some(members) => {
                 // Each active lane must name itself, and no lane that is elsewhere.
                 let (members, elsewhere) = (self.vector(members), self.t.op("xor", &live, &mask));
-                let (elsewhere, own) = (self.t.splat(&elsewhere, 32), V::table(I32.times(32), |lane| 1 << lane));
+                let (elsewhere, own) =
+                    (self.t.splat(&elsewhere, 32), V::table(I32.times(32), |lane| 1 << lane));
                 let telling = self.t.op("or", &elsewhere, &own);
                 let named = self.t.op("and", &members, &telling);
                 let wrong = self.t.test("icmp ne", &named, &own);
@@ -61,7 +62,8 @@ impl Emitter<'_> {
                 self.t.intrinsic(&format!("vector.reduce.{name}"), I32, &[&values])
             }),
             Collective::Shuffle if self.shape(inst.results[0]) != Shape::Varying => {
-                let (values, lane) = (self.where_active(inst.args[1], 0), self.base(inst.args[2], 0));
+                let (values, lane) =
+                    (self.where_active(inst.args[1], 0), self.base(inst.args[2], 0));
                 let lane = self.t.op_imm("and", &lane, 31);
                 Some(self.t.extract(&values, &lane))
             }

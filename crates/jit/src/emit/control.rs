@@ -25,7 +25,8 @@ impl Emitter<'_> {
             self.t.start(test);
             let lanes = self.t.load(I32, &waiting, false);
             let any = self.t.test_imm("icmp ne", &lanes, 0);
-            let next = self.first_test(Some(Block::new(plan.flow.last_dominated(block).index() + 1)));
+            let next =
+                self.first_test(Some(Block::new(plan.flow.last_dominated(block).index() + 1)));
             self.t.branch(&any, body, next);
         }
         self.t.start(body);
@@ -56,7 +57,8 @@ impl Emitter<'_> {
                 self.split(*condition, edges)
             }
             Terminator::Branch(condition, edges) => {
-                let (condition, sides) = (self.base(*condition, 0), [self.t.label(), self.t.label()]);
+                let (condition, sides) =
+                    (self.base(*condition, 0), [self.t.label(), self.t.label()]);
                 self.t.branch(&condition, sides[0], sides[1]);
                 for (side, edge) in sides.into_iter().zip(edges) {
                     self.t.start(side);
@@ -77,7 +79,8 @@ impl Emitter<'_> {
 
     pub(super) fn inbox(&mut self, param: Value) -> Vec<V> {
         if self.inboxes[param].is_empty() {
-            let blended = self.plan.homes[param].is_some_and(|block| self.plan.shapes.divergence.joins(block));
+            let blended = self.plan.homes[param]
+                .is_some_and(|block| self.plan.shapes.divergence.joins(block));
             self.inboxes[param] = self.variables(self.form(param), blended);
         }
         self.inboxes[param].clone()
@@ -85,7 +88,11 @@ impl Emitter<'_> {
 
     /// The lanes that have not exited.
     pub(super) fn live(&mut self) -> V {
-        if self.plan.all_alive(self.place.0) { V::i32(u32::MAX) } else { self.t.load(I32, &self.warp.live, false) }
+        if self.plan.all_alive(self.place.0) {
+            V::i32(u32::MAX)
+        } else {
+            self.t.load(I32, &self.warp.live, false)
+        }
     }
 
     fn retire(&mut self, lanes: &V) {
@@ -103,7 +110,10 @@ impl Emitter<'_> {
     /// Goes on with the earliest waiting lanes, some of which have just taken `edges`.
     fn run_next(&mut self, edges: &[Edge]) {
         let (plan, block) = (self.plan, self.place.0);
-        let targets = edges.iter().map(|edge| edge.to).filter(|&to| to > block && !only_exits(plan.function, to));
+        let targets = edges
+            .iter()
+            .map(|edge| edge.to)
+            .filter(|&to| to > block && !only_exits(plan.function, to));
         let others = plan.shapes.divergence.others(block).map(|(first, _)| first);
         self.t.jump(self.first_test(targets.chain(others).min()));
     }
@@ -112,7 +122,9 @@ impl Emitter<'_> {
     fn take(&mut self, edge: &Edge) {
         let (block, mask) = (self.place.0, self.mask.clone());
         self.deliver(edge, &mask);
-        if !only_exits(self.plan.function, edge.to) && (edge.to <= block || self.plan.goes_straight(block, edge.to)) {
+        if !only_exits(self.plan.function, edge.to)
+            && (edge.to <= block || self.plan.goes_straight(block, edge.to))
+        {
             if edge.to > block
                 && let Some(counter) = self.spin_counter(edge.to)
             {
@@ -142,7 +154,8 @@ impl Emitter<'_> {
             }
         }
         if let Some((edge, lanes)) = edges.iter().zip(&lanes).find(|(edge, _)| edge.to <= block) {
-            let (any, again, done) = (self.t.test_imm("icmp ne", lanes, 0), self.t.label(), self.t.label());
+            let (any, again, done) =
+                (self.t.test_imm("icmp ne", lanes, 0), self.t.label(), self.t.label());
             self.t.branch(&any, again, done);
             self.t.start(again);
             self.aside(|e| e.deliver(edge, lanes));
@@ -159,8 +172,9 @@ impl Emitter<'_> {
             return self.retire(lanes);
         }
         let from = &plan.flow.predecessors[edge.to];
-        let first =
-            from[0] == block && from.get(1) != Some(&block) && plan.flow.outermost_left(block, edge.to).is_none();
+        let first = from[0] == block
+            && from.get(1) != Some(&block)
+            && plan.flow.outermost_left(block, edge.to).is_none();
         let blends = plan.shapes.divergence.joins(edge.to) && !first;
         let mut flags = None;
         for (&param, &arg) in plan.function.blocks[edge.to].params.iter().zip(&edge.args) {
@@ -170,7 +184,8 @@ impl Emitter<'_> {
                 let old = self.read_variables(form, &inbox);
                 parts[0] = if form.ty == Type::Pred {
                     let others = self.t.not(lanes);
-                    let (kept, new) = (self.t.op("and", &old[0], &others), self.t.op("and", &parts[0], lanes));
+                    let (kept, new) =
+                        (self.t.op("and", &old[0], &others), self.t.op("and", &parts[0], lanes));
                     self.t.op("or", &kept, &new)
                 } else {
                     let flags = flags.get_or_insert_with(|| self.flags(lanes));
@@ -189,8 +204,10 @@ impl Emitter<'_> {
 
     fn spin_counter(&mut self, header: Block) -> Option<V> {
         let around = self.plan.flow.headed_by(header)?;
-        let offset =
-            *self.counters.entry(header).or_insert_with(|| self.plan.may_spin(around).then(|| self.map.reserve(4)));
+        let offset = *self
+            .counters
+            .entry(header)
+            .or_insert_with(|| self.plan.may_spin(around).then(|| self.map.reserve(4)));
         Some(self.in_frame(offset?))
     }
 
@@ -198,7 +215,8 @@ impl Emitter<'_> {
     fn start_iteration(&mut self, header: Block) {
         let pointer = self.fixed(PTR, field!(stop));
         let stop = self.t.load(I32, &pointer, true);
-        let (go_on, next, stopped) = (self.t.test_imm("icmp eq", &stop, 0), self.t.label(), self.t.label());
+        let (go_on, next, stopped) =
+            (self.t.test_imm("icmp eq", &stop, 0), self.t.label(), self.t.label());
         self.t.expect(&go_on, next, stopped);
         self.t.start(stopped);
         self.t.line(format_args!("ret i32 {STOPPED}"));

@@ -26,8 +26,11 @@ impl Emitter<'_> {
     /// Gives the parts of the results.
     pub(super) fn irregular(&mut self, access: Access, inst: &Inst) -> Vec<V> {
         let address = inst.args[0];
-        let suits_nearby = matches!(inst.op, Op::Load(_)) && access.size <= 4 && access.space != Space::Shared;
-        if let Some(shape) = self.likely_shape(address, !suits_nearby).filter(|_| !matches!(inst.op, Op::Atomic(..))) {
+        let suits_nearby =
+            matches!(inst.op, Op::Load(_)) && access.size <= 4 && access.space != Space::Shared;
+        if let Some(shape) =
+            self.likely_shape(address, !suits_nearby).filter(|_| !matches!(inst.op, Op::Atomic(..)))
+        {
             self.assumed = Some((address, shape, Parts::new()));
             let compiled = self.is_compiled(access, inst);
             self.assumed = None;
@@ -55,24 +58,43 @@ impl Emitter<'_> {
         *budget = budget.checked_sub(1)?;
         let Some(inst) = self.plan.definitions[value] else {
             // The value may be a loop's own, and is taken to change by the same amount in each lane.
-            let steps: Vec<Option<i64>> =
-                self.plan.sources(value).map(|source| self.likely_step(source, edges, budget)).collect();
+            let steps: Vec<Option<i64>> = self
+                .plan
+                .sources(value)
+                .map(|source| self.likely_step(source, edges, budget))
+                .collect();
             let constants = self.plan.sources(value).all(|source| self.constant(source).is_some());
-            return steps.first().copied()?.filter(|_| !constants && steps.iter().all(|&step| step == steps[0]));
+            return steps
+                .first()
+                .copied()?
+                .filter(|_| !constants && steps.iter().all(|&step| step == steps[0]));
         };
         let mut arg = |index: usize| self.likely_step(inst.args[index], edges, budget);
         match (inst.op, inst.args.get(1).and_then(|&second| self.constant(second))) {
             (Op::Unary(Unary::Truncate | Unary::SignExtend | Unary::ZeroExtend), _) => arg(0),
             (Op::Binary(Binary::Add), _) => arg(0)?.checked_add(arg(1)?),
             (Op::Binary(Binary::Sub), _) => arg(0)?.checked_sub(arg(1)?),
-            (Op::Binary(Binary::Mul), Some(factor)) => arg(0)?.checked_mul(self.form(value).ty.signed(factor)),
+            (Op::Binary(Binary::Mul), Some(factor)) => {
+                arg(0)?.checked_mul(self.form(value).ty.signed(factor))
+            }
             (Op::Binary(Binary::Shl), Some(count @ 0..32)) => arg(0)?.checked_mul(1 << count),
-            (Op::Select | Op::Binary(Binary::MinS | Binary::MinU | Binary::MaxS | Binary::MaxU), _) if edges => {
+            (
+                Op::Select | Op::Binary(Binary::MinS | Binary::MinU | Binary::MaxS | Binary::MaxU),
+                _,
+            ) if edges => {
                 let (a, b) = (arg(inst.args.len() - 2)?, arg(inst.args.len() - 1)?);
                 Some(if a == 0 { b } else { a }).filter(|&step| step != 0 && (b == 0 || b == step))
             }
-            (Op::Binary(Binary::RemS | Binary::RemU), None | Some(128..)) if edges && arg(1) == Some(0) => arg(0),
-            (Op::Binary(Binary::And), Some(low @ 127..)) if edges && low & low.wrapping_add(1) == 0 => arg(0),
+            (Op::Binary(Binary::RemS | Binary::RemU), None | Some(128..))
+                if edges && arg(1) == Some(0) =>
+            {
+                arg(0)
+            }
+            (Op::Binary(Binary::And), Some(low @ 127..))
+                if edges && low & low.wrapping_add(1) == 0 =>
+            {
+                arg(0)
+            }
             (Op::Binary(_), _) => (arg(0)? == 0 && arg(1)? == 0).then_some(0),
             _ => None,
         }
@@ -93,14 +115,18 @@ impl Emitter<'_> {
     /// Whether the active lanes of a value have a shape, and its parts if so.
     fn test_shape(&mut self, value: Value, shape: Shape) -> (V, Parts) {
         let (vector, stride) = match (self.shape(value), shape) {
-            (_, Shape::Indexed(Indexed { stride, .. })) => (self.index(value, 0), stride.unwrap_or(0)),
+            (_, Shape::Indexed(Indexed { stride, .. })) => {
+                (self.index(value, 0), stride.unwrap_or(0))
+            }
             (Shape::Indexed(_), _) => (self.index(value, 0), 0),
             (_, Shape::Linear(Linear { stride, .. })) => (self.vector(value), stride),
             (_, Shape::Varying) => return (V::int(I1, 1), self.parts(value)),
         };
         let key = (vector.name.clone(), stride);
         let (holds, first) = self.segment.strided.get(&key).cloned().unwrap_or_else(|| {
-            let ramp = V::table(vector.ty.as_int(vector.ty.bits()), |lane| (stride as u64).wrapping_mul(lane.into()));
+            let ramp = V::table(vector.ty.as_int(vector.ty.bits()), |lane| {
+                (stride as u64).wrapping_mul(lane.into())
+            });
             let bases = self.t.op("sub", &vector, &ramp);
             let lane = if self.all_active() {
                 V::i32(0)
@@ -133,26 +159,43 @@ impl Emitter<'_> {
     pub(super) fn scattered(&mut self, access: Access, inst: &Inst) -> Vec<V> {
         let result = inst.results.first().map(|&result| self.shape(result));
         // The machine makes one of the host's atomic operations serve all lanes with the same address.
-        let contended =
-            matches!(inst.op, Op::Atomic(..)) && access.space != Space::Shared && self.shape(inst.args[0]).is_level();
-        let located =
-            if has_mover(inst.op, result, self.simd) && !contended { self.locate(access, inst.args[0]) } else { None };
-        let Some(Located { start, mut offsets, checks }) = located else { return self.call_flat(inst, false) };
+        let contended = matches!(inst.op, Op::Atomic(..))
+            && access.space != Space::Shared
+            && self.shape(inst.args[0]).is_level();
+        let located = if has_mover(inst.op, result, self.simd) && !contended {
+            self.locate(access, inst.args[0])
+        } else {
+            None
+        };
+        let Some(Located { start, mut offsets, checks }) = located else {
+            return self.call_flat(inst, false);
+        };
         self.checked(checks, inst, |e| {
-            if matches!(inst.op, Op::Load(_)) && access.size <= 4 && access.count == 1 && !access.order.is_strong() {
+            if matches!(inst.op, Op::Load(_))
+                && access.size <= 4
+                && access.count == 1
+                && !access.order.is_strong()
+            {
                 return vec![e.gather(access, &start, &offsets)];
             }
             if matches!(inst.op, Op::Load(_)) && !e.all_active() {
-                let (active, lane) = (e.active(), e.t.intrinsic("cttz", I32, &[&e.mask, &V::int(I1, 1)]));
+                let (active, lane) =
+                    (e.active(), e.t.intrinsic("cttz", I32, &[&e.mask, &V::int(I1, 1)]));
                 let valid = e.t.extract(&offsets, &lane);
                 let valid = e.t.splat(&valid, 32);
                 offsets = e.t.select(&active, &offsets, &valid);
             }
             let start = e.t.cast("ptrtoint", &start, I64);
-            e.call_with(Task::Located(inst.op), &inst.args, &inst.results, false, Some([offsets, start]))
-                .into_iter()
-                .flatten()
-                .collect()
+            e.call_with(
+                Task::Located(inst.op),
+                &inst.args,
+                &inst.results,
+                false,
+                Some([offsets, start]),
+            )
+            .into_iter()
+            .flatten()
+            .collect()
         })
     }
 
@@ -160,16 +203,21 @@ impl Emitter<'_> {
     fn gather(&mut self, access: Access, start: &V, offsets: &V) -> V {
         let active = (!self.all_active()).then(|| self.active());
         let words = self.gather_words(start, offsets, active.as_ref());
-        if access.size == 4 { words } else { self.t.op_imm("and", &words, (1 << (8 * access.size)) - 1) }
+        if access.size == 4 {
+            words
+        } else {
+            self.t.op_imm("and", &words, (1 << (8 * access.size)) - 1)
+        }
     }
 
     /// A word for each lane, or for those `wanted` and 0 for the rest.
     pub(super) fn gather_words(&mut self, start: &V, offsets: &V, wanted: Option<&V>) -> V {
         let eight = I32.times(8);
-        let wanted = wanted.map_or(V::int(offsets.ty, u64::MAX), |wanted| self.t.cast("sext", wanted, offsets.ty));
+        let wanted = wanted
+            .map_or(V::int(offsets.ty, u64::MAX), |wanted| self.t.cast("sext", wanted, offsets.ty));
         let mut group = |first: u32| {
-            let [offsets, wanted] =
-                [offsets, &wanted].map(|whole| self.t.shuffle(whole, whole, 8, |lane| first + lane));
+            let [offsets, wanted] = [offsets, &wanted]
+                .map(|whole| self.t.shuffle(whole, whole, 8, |lane| first + lane));
             self.t.named_intrinsic(
                 "x86.avx2.gather.d.d.256",
                 eight,
@@ -191,16 +239,20 @@ impl Emitter<'_> {
         let bytes = i64::from(access.bytes());
         match (form.shape, form.step()) {
             (_, Some(step @ 0..0x100_0000)) if step % bytes == 0 => {
-                let (starts, mut checks) =
-                    self.global_rows(access, address, (step * i64::from(form.row - 1) + bytes) as u32);
+                let (starts, mut checks) = self.global_rows(
+                    access,
+                    address,
+                    (step * i64::from(form.row - 1) + bytes) as u32,
+                );
                 let offsets = self.row_offsets(&starts, step, &mut checks);
                 Some(Located { start: self.t.cast("inttoptr", &starts[0], PTR), offsets, checks })
             }
-            (Shape::Indexed(Indexed { stride: None, signed, scale: scale @ 1..0x1_0000, .. }), _)
-                if scale % bytes == 0 =>
-            {
-                Some(self.locate_indexed(access, address, signed, scale))
-            }
+            (
+                Shape::Indexed(Indexed {
+                    stride: None, signed, scale: scale @ 1..0x1_0000, ..
+                }),
+                _,
+            ) if scale % bytes == 0 => Some(self.locate_indexed(access, address, signed, scale)),
             _ => None,
         }
     }
@@ -223,8 +275,10 @@ impl Emitter<'_> {
         let offsets = self.t.op_imm("add", &vector, i64::from(access.offset) as u64);
         if !self.is_in_bounds(access, address) {
             // Rotating the low bits to the top makes a misaligned address a large one.
-            let (size, power) = (self.fixed(I32, field!(shared_size)), u64::from(access.bytes().trailing_zeros()));
-            let (limit, mut element) = (self.t.op_imm("lshr", &size, power), self.t.op_imm("lshr", &offsets, power));
+            let (size, power) =
+                (self.fixed(I32, field!(shared_size)), u64::from(access.bytes().trailing_zeros()));
+            let (limit, mut element) =
+                (self.t.op_imm("lshr", &size, power), self.t.op_imm("lshr", &offsets, power));
             if !self.is_aligned(address, access.offset, access.bytes()) {
                 let low = self.t.op_imm("shl", &offsets, 32 - power);
                 element = self.t.op("or", &element, &low);
@@ -237,33 +291,51 @@ impl Emitter<'_> {
     }
 
     /// The range of valid indices is found once for a base, and LLVM hoists that out of loops.
-    fn locate_indexed(&mut self, access: Access, address: Value, signed: bool, scale: i64) -> Located {
-        let (start, size) = (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
+    fn locate_indexed(
+        &mut self,
+        access: Access,
+        address: Value,
+        signed: bool,
+        scale: i64,
+    ) -> Located {
+        let (start, size) =
+            (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
         let rows = self.form(address).bases();
         let reach = (if rows == 1 { i64::from(i32::MAX) } else { 1 << 29 }) / scale;
-        let (mut checks, mut bases, mut lows, mut highs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut checks, mut bases, mut lows, mut highs) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for row in 0..rows {
             let base = self.base(address, row);
             let base = self.t.op_imm("add", &base, i64::from(access.offset) as u64);
             checks.extend(self.alignment_check(address, &base, access.offset, access.bytes()));
-            let (below, last) = (self.t.op("sub", &base, &start), self.t.op_imm("sub", &size, access.bytes().into()));
+            let (below, last) = (
+                self.t.op("sub", &base, &start),
+                self.t.op_imm("sub", &size, access.bytes().into()),
+            );
             checks.push(self.t.test("icmp ule", &below, &last));
             let above = self.t.op("sub", &last, &below);
             let [below, above] = [below, above].map(|bytes| {
                 let elements = self.t.op_imm("udiv", &bytes, scale as u64);
-                let elements = self.t.intrinsic("umin", I64, &[&elements, &V::int(I64, reach as u64)]);
+                let elements =
+                    self.t.intrinsic("umin", I64, &[&elements, &V::int(I64, reach as u64)]);
                 self.t.resize(&elements, 32, false)
             });
             lows.push(if signed { self.t.op("sub", &V::i32(0), &below) } else { V::i32(0) });
             highs.push(above);
             bases.push(base);
         }
-        let (index, low, high) = (self.index(address, 0), self.ramp(&lows, 0), self.ramp(&highs, 0));
-        let (under, over) = (self.t.test("icmp slt", &index, &low), self.t.test("icmp sgt", &index, &high));
+        let (index, low, high) =
+            (self.index(address, 0), self.ramp(&lows, 0), self.ramp(&highs, 0));
+        let (under, over) =
+            (self.t.test("icmp slt", &index, &low), self.t.test("icmp sgt", &index, &high));
         let outside = self.t.op("or", &under, &over);
         checks.push(self.in_no_active_lane(&outside));
         let (index, gaps) = (self.t.integer(&index), self.row_offsets(&bases, 0, &mut checks));
         let scaled = self.t.op_imm("mul", &index, scale as u64);
-        Located { start: self.t.cast("inttoptr", &bases[0], PTR), offsets: self.t.op("add", &scaled, &gaps), checks }
+        Located {
+            start: self.t.cast("inttoptr", &bases[0], PTR),
+            offsets: self.t.op("add", &scaled, &gaps),
+            checks,
+        }
     }
 }

@@ -186,7 +186,12 @@ impl Emitter<'_> {
     }
 
     /// One side of a branch: its results, and the block that it ends in.
-    fn side(&mut self, start: Label, body: impl FnOnce(&mut Self) -> Vec<V>, after: Label) -> (Vec<V>, Label) {
+    fn side(
+        &mut self,
+        start: Label,
+        body: impl FnOnce(&mut Self) -> Vec<V>,
+        after: Label,
+    ) -> (Vec<V>, Label) {
         self.t.start(start);
         let results = self.aside(body).iter().map(|result| self.t.integer(result)).collect();
         self.t.jump(after);
@@ -195,12 +200,18 @@ impl Emitter<'_> {
 
     fn instruction(&mut self, inst: &Inst) {
         match inst.op {
-            Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => self.pure(inst),
+            Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => {
+                self.pure(inst)
+            }
             Op::Special(special) => self.special(special, inst),
-            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => self.transfer(access, inst),
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
+                self.transfer(access, inst)
+            }
             Op::Barrier { .. } => self.barrier(inst),
             Op::Collective(collective) => self.collective(collective, inst),
-            Op::ActiveMask => self.define(inst.results[0], [self.mask.clone()].into_iter().collect()),
+            Op::ActiveMask => {
+                self.define(inst.results[0], [self.mask.clone()].into_iter().collect())
+            }
             Op::Fence(Order::Sequential, scope) if scope != softwarp_ir::Scope::Block => {
                 self.t.line(format_args!("fence seq_cst"))
             }

@@ -27,7 +27,10 @@ impl Emitter<'_> {
     /// Loads this way, if it is likely to work.
     pub(super) fn nearby(&mut self, access: Access, inst: &Inst) -> Option<Vec<V>> {
         let address = inst.args[0];
-        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = self.shape(address) else { return None };
+        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = self.shape(address)
+        else {
+            return None;
+        };
         let plain = matches!(inst.op, Op::Load(_))
             && self.is_global(access, address)
             && !access.order.is_strong()
@@ -41,20 +44,26 @@ impl Emitter<'_> {
             return None;
         }
         let windows = self.windows(address, signed);
-        let (start, size) = (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
+        let (start, size) =
+            (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
         let last = self.t.op_imm("sub", &size, (GROUP * u32::from(access.size)).into());
         let (mut fine, mut pointers, mut farthest) = (windows.near.clone(), Vec::new(), None);
         for (first, group) in windows.firsts.iter().zip(0..) {
-            let (base, scaled) =
-                (self.base(address, group * GROUP / self.row()), self.t.op_imm("mul", first, scale as u64));
+            let (base, scaled) = (
+                self.base(address, group * GROUP / self.row()),
+                self.t.op_imm("mul", first, scale as u64),
+            );
             let base = self.t.op_imm("add", &base, i64::from(access.offset) as u64);
-            if let Some(aligned) = self.alignment_check(address, &base, access.offset, access.bytes()) {
+            if let Some(aligned) =
+                self.alignment_check(address, &base, access.offset, access.bytes())
+            {
                 fine = self.t.op("and", &fine, &aligned);
             }
             let at = self.t.op("add", &base, &scaled);
             let distance = self.t.op("sub", &at, &start);
-            farthest =
-                Some(farthest.map_or(distance.clone(), |other| self.t.intrinsic("umax", I64, &[&other, &distance])));
+            farthest = Some(farthest.map_or(distance.clone(), |other| {
+                self.t.intrinsic("umax", I64, &[&other, &distance])
+            }));
             pointers.push(self.t.cast("inttoptr", &at, PTR));
         }
         if let Some(farthest) = farthest {
@@ -63,7 +72,8 @@ impl Emitter<'_> {
         }
         let permuted = |e: &mut Self| {
             let mut group = |(pointer, places): (&V, &V)| {
-                let window = e.t.load(Ty::int(8 * u32::from(access.size)).times(GROUP), pointer, false);
+                let window =
+                    e.t.load(Ty::int(8 * u32::from(access.size)).times(GROUP), pointer, false);
                 let window = e.t.resize(&window, 32, false);
                 e.t.named_intrinsic("x86.avx2.permd", window.ty, &[&window, places])
             };
@@ -87,7 +97,9 @@ impl Emitter<'_> {
         let stretches = matches!(inst.op, Op::Binary(Binary::Mul | Binary::Shl | Binary::Xor))
             && self.shape(value) == Shape::Varying;
         let sources = &inst.args[usize::from(inst.op == Op::Select)..];
-        inst.op.is_pure() && !stretches && sources.iter().all(|&source| self.is_smooth(source, budget))
+        inst.op.is_pure()
+            && !stretches
+            && sources.iter().all(|&source| self.is_smooth(source, budget))
     }
 
     fn windows(&mut self, address: Value, signed: bool) -> Windows {
@@ -96,7 +108,8 @@ impl Emitter<'_> {
         if let Some(windows) = self.segment.windows.get(&key) {
             return windows.clone();
         }
-        let (index, mut firsts, mut places, mut beyond) = (self.t.integer(&index), Vec::new(), Vec::new(), None);
+        let (index, mut firsts, mut places, mut beyond) =
+            (self.t.integer(&index), Vec::new(), Vec::new(), None);
         for first in (0..32).step_by(GROUP as usize) {
             let own = self.t.shuffle(&index, &index, GROUP, |lane| first + lane);
             let origin = self.t.shuffle(&own, &own, GROUP, |_| 0);
@@ -107,13 +120,18 @@ impl Emitter<'_> {
             );
             let below = self.t.cast("sext", &below, place.ty);
             let outside = self.t.op("or", &place, &below);
-            beyond = Some(beyond.map_or(outside.clone(), |others| self.t.op("or", &others, &outside)));
+            beyond =
+                Some(beyond.map_or(outside.clone(), |others| self.t.op("or", &others, &outside)));
             let origin = self.t.extract(&own, &V::int(I32, 0));
             firsts.push(self.t.resize(&origin, 64, signed));
             places.push(place);
         }
         let beyond = self.t.bitcast(&beyond.unwrap_or(index), I64.times(4));
-        let apart = self.t.named_intrinsic("x86.avx.ptestz.256", I32, &[&beyond, &V::int(beyond.ty, !0x7_0000_0007)]);
+        let apart = self.t.named_intrinsic(
+            "x86.avx.ptestz.256",
+            I32,
+            &[&beyond, &V::int(beyond.ty, !0x7_0000_0007)],
+        );
         let windows = Windows { near: self.t.test_imm("icmp ne", &apart, 0), firsts, places };
         self.segment.windows.insert(key, windows.clone());
         windows

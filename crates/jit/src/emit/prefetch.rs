@@ -40,11 +40,14 @@ impl Emitter<'_> {
 
     /// Whether `%ctaid.x` reaches the value through a factor that is not known, such as a pitch.
     fn leaps_with_block(&self, value: Value, scaled: bool, budget: &mut u32) -> bool {
-        let Some(inst) = self.plan.definitions[value].filter(|inst| inst.op.is_pure() && *budget > 0) else {
+        let Some(inst) =
+            self.plan.definitions[value].filter(|inst| inst.op.is_pure() && *budget > 0)
+        else {
             return false;
         };
         *budget -= 1;
-        let scaled = scaled || inst.op == Op::Binary(Binary::Mul) && self.constant(inst.args[1]).is_none();
+        let scaled =
+            scaled || inst.op == Op::Binary(Binary::Mul) && self.constant(inst.args[1]).is_none();
         scaled && inst.op == Op::Special(Special::Block(0))
             || inst.args.iter().any(|&arg| self.leaps_with_block(arg, scaled, budget))
     }

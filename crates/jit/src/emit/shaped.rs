@@ -21,7 +21,9 @@ impl Emitter<'_> {
                 Some(part) => smallvec![part],
                 None => {
                     let operand = |(index, &arg): (usize, &Value)| match inst.op {
-                        Op::Select if index == 0 && self.shape(arg).is_uniform() => self.base(arg, 0),
+                        Op::Select if index == 0 && self.shape(arg).is_uniform() => {
+                            self.base(arg, 0)
+                        }
                         _ => self.vector(arg),
                     };
                     let args: Vec<V> = inst.args.iter().enumerate().map(operand).collect();
@@ -34,7 +36,9 @@ impl Emitter<'_> {
     }
 
     fn on_bases(&mut self, inst: &Inst, row: u32) -> V {
-        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) = (inst.op, self.shape(inst.args[0])) {
+        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) =
+            (inst.op, self.shape(inst.args[0]))
+        {
             return self.truncated(inst.args[0], indexed, row);
         }
         let args: Vec<V> = inst.args.iter().map(|&arg| self.base(arg, row)).collect();
@@ -45,7 +49,8 @@ impl Emitter<'_> {
         let (base, index) = (self.base(value, row), self.index(value, row));
         let mut low = self.t.resize(&base, 32, false);
         if index.ty.lanes > 0 {
-            let bases: Vec<V> = self.parts(value)[1..].iter().map(|base| self.t.resize(base, 32, false)).collect();
+            let bases: Vec<V> =
+                self.parts(value)[1..].iter().map(|base| self.t.resize(base, 32, false)).collect();
             low = self.ramp(&bases, 0);
         }
         let scaled = self.t.op_imm("mul", &index, indexed.scale as u64);
@@ -76,7 +81,8 @@ impl Emitter<'_> {
             }
             _ => {
                 let source = inst.args[usize::from(self.shape(inst.args[0]).is_level())];
-                let mut parts: Parts = (0..form.indices()).map(|row| self.index(source, row)).collect();
+                let mut parts: Parts =
+                    (0..form.indices()).map(|row| self.index(source, row)).collect();
                 parts.extend((0..form.bases()).map(|row| self.on_bases(inst, row)));
                 parts
             }
@@ -86,7 +92,8 @@ impl Emitter<'_> {
     /// The varying results that need no work on whole vectors of the operands.
     fn varying_shortcut(&mut self, inst: &Inst) -> Option<V> {
         let first = inst.args[0];
-        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) = (inst.op, self.shape(first)) {
+        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) = (inst.op, self.shape(first))
+        {
             return Some(self.truncated(first, indexed, 0));
         }
         if let Op::Compare(op) = inst.op {
@@ -108,14 +115,20 @@ impl Emitter<'_> {
     /// Compares a value that counts along the row with one that does not: the answer is a run of bits.
     fn threshold(&mut self, op: Compare, a: Value, b: Value) -> Option<V> {
         let counts = |value| matches!(self.shape(value), Shape::Linear(Linear { stride: 1, .. }));
-        let (counter, limit) = [(a, b), (b, a)].into_iter().find(|&(x, y)| counts(x) && self.shape(y).is_level())?;
-        let (signed, equality) = (matches!(op, Compare::LtS | Compare::LeS), matches!(op, Compare::Eq | Compare::Ne));
+        let (counter, limit) =
+            [(a, b), (b, a)].into_iter().find(|&(x, y)| counts(x) && self.shape(y).is_level())?;
+        let (signed, equality) =
+            (matches!(op, Compare::LtS | Compare::LeS), matches!(op, Compare::Eq | Compare::Ne));
         let (values, wide) = (&self.plan.function.values, self.form(a).ty == Type::B64);
         let modest = |value| {
             let bound = self.plan.shapes.bounds.of(values, value);
             bound.low >= if signed { -(1 << 61) } else { 0 } && bound.high <= 1 << 61
         };
-        let exact = if wide { modest(counter) } else { self.plan.shapes.never_wraps(values, counter, signed) };
+        let exact = if wide {
+            modest(counter)
+        } else {
+            self.plan.shapes.never_wraps(values, counter, signed)
+        };
         if op.is_float() || !(equality || exact) {
             return None;
         }
@@ -125,17 +138,26 @@ impl Emitter<'_> {
             let (first, limit) = (self.base(counter, number), self.base(limit, number));
             let run = if equality {
                 let gap = self.t.op("sub", &limit, &first);
-                let (gap, within) = (self.t.resize(&gap, 32, false), self.t.test_imm("icmp ult", &gap, row.into()));
+                let (gap, within) =
+                    (self.t.resize(&gap, 32, false), self.t.test_imm("icmp ult", &gap, row.into()));
                 let bit = self.t.op("shl", &V::i32(1), &gap);
                 self.t.select(&within, &bit, &V::i32(0))
             } else {
                 // The lanes in which the counter is below the limit, or at most the limit.
                 let inclusive = matches!(op, Compare::LeS | Compare::LeU) == (counter == a);
-                let (first, mut limit) = (self.t.resize(&first, 64, signed), self.t.resize(&limit, 64, signed));
+                let (first, mut limit) =
+                    (self.t.resize(&first, 64, signed), self.t.resize(&limit, 64, signed));
                 if wide {
-                    limit =
-                        self.t.intrinsic(if signed { "smin" } else { "umin" }, I64, &[&limit, &V::int(I64, 1 << 62)]);
-                    limit = self.t.intrinsic("smax", I64, &[&limit, &V::int(I64, (-1i64 << 62) as u64)]);
+                    limit = self.t.intrinsic(
+                        if signed { "smin" } else { "umin" },
+                        I64,
+                        &[&limit, &V::int(I64, 1 << 62)],
+                    );
+                    limit = self.t.intrinsic(
+                        "smax",
+                        I64,
+                        &[&limit, &V::int(I64, (-1i64 << 62) as u64)],
+                    );
                 }
                 let gap = self.t.op("sub", &limit, &first);
                 let gap = self.t.op_imm("add", &gap, inclusive.into());
@@ -157,7 +179,10 @@ impl Emitter<'_> {
         let (ty, warp) = (Ty::of(special.ty()), self.warp.number.clone());
         let scalar = match special {
             Special::Thread(axis) => return self.thread_index(usize::from(axis), result),
-            Special::Lane => return self.define(result, (0..32).step_by(self.row() as usize).map(V::i32).collect()),
+            Special::Lane => {
+                return self
+                    .define(result, (0..32).step_by(self.row() as usize).map(V::i32).collect());
+            }
             Special::Clock => return self.delegate(inst),
             Special::Warp => warp,
             Special::BlockSize(axis) => V::i32(geometry.block[usize::from(axis)]),
@@ -179,7 +204,9 @@ impl Emitter<'_> {
             let all = self.t.splat(&first, 32);
             vec![self.t.op("add", &all, &V::table(I32.times(32), u64::from))]
         } else {
-            (0..form.bases()).map(|row| self.t.op_imm("add", &first, (row * form.row).into())).collect()
+            (0..form.bases())
+                .map(|row| self.t.op_imm("add", &first, (row * form.row).into()))
+                .collect()
         };
         let mut along_axis = |mut number: V| {
             if !geometry.threads().is_multiple_of(32) {
@@ -189,9 +216,17 @@ impl Emitter<'_> {
                     &[&number, &V::int(number.ty, (geometry.threads() - 1).into())],
                 );
             }
-            let number = self.t.op_imm("udiv", &number, geometry.block[..axis].iter().product::<u32>().into());
+            let number = self.t.op_imm(
+                "udiv",
+                &number,
+                geometry.block[..axis].iter().product::<u32>().into(),
+            );
             let outermost = geometry.block[axis + 1..].iter().all(|&size| size == 1);
-            if outermost { number } else { self.t.op_imm("urem", &number, geometry.block[axis].into()) }
+            if outermost {
+                number
+            } else {
+                self.t.op_imm("urem", &number, geometry.block[axis].into())
+            }
         };
         let parts = numbers.into_iter().map(&mut along_axis).collect();
         self.define(result, parts);
@@ -204,20 +239,30 @@ impl Emitter<'_> {
         }
         *budget = budget.checked_sub(1)?;
         let inst = self.plan.definitions[value]?;
-        let is_thread =
-            |value| self.plan.definitions[value].is_some_and(|inst| inst.op == Op::Special(Special::Thread(0)));
+        let is_thread = |value| {
+            self.plan.definitions[value]
+                .is_some_and(|inst| inst.op == Op::Special(Special::Thread(0)))
+        };
         match (inst.op, &inst.args[..]) {
             (Op::Special(Special::Lane), _) => Some(std::array::from_fn(|lane| lane as u64)),
-            (Op::Binary(Binary::And), &[thread, mask]) if is_thread(thread) && self.plan.geometry.regular() => {
+            (Op::Binary(Binary::And), &[thread, mask])
+                if is_thread(thread) && self.plan.geometry.regular() =>
+            {
                 let mask = self.constant(mask).filter(|&mask| mask < self.row().into())?;
                 Some(std::array::from_fn(|lane| lane as u64 & mask))
             }
             (op, args) => {
                 let ty = self.form(*args.first()?).ty;
-                let args: Vec<[u64; 32]> =
-                    args.iter().map(|&arg| self.lane_constant(arg, budget)).collect::<Option<_>>()?;
+                let args: Vec<[u64; 32]> = args
+                    .iter()
+                    .map(|&arg| self.lane_constant(arg, budget))
+                    .collect::<Option<_>>()?;
                 let lane = |lane: usize| {
-                    softwarp_ir::eval::arithmetic(op, ty, &args.iter().map(|arg| arg[lane]).collect::<Vec<_>>())
+                    softwarp_ir::eval::arithmetic(
+                        op,
+                        ty,
+                        &args.iter().map(|arg| arg[lane]).collect::<Vec<_>>(),
+                    )
                 };
                 (0..32).map(lane).collect::<Option<Vec<u64>>>()?.try_into().ok()
             }

@@ -202,7 +202,11 @@ impl Text {
 
     /// The same bits as another type.
     pub fn bitcast(&mut self, value: &V, to: Ty) -> V {
-        if value.ty == to { value.clone() } else { self.def(to, format_args!("bitcast {value} to {to}")) }
+        if value.ty == to {
+            value.clone()
+        } else {
+            self.def(to, format_args!("bitcast {value} to {to}"))
+        }
     }
 
     pub fn integer(&mut self, value: &V) -> V {
@@ -224,12 +228,18 @@ impl Text {
         match value.ty.bits().cmp(&bits) {
             std::cmp::Ordering::Equal => value,
             std::cmp::Ordering::Greater => self.cast("trunc", &value, value.ty.as_int(bits)),
-            std::cmp::Ordering::Less => self.cast(if signed { "sext" } else { "zext" }, &value, value.ty.as_int(bits)),
+            std::cmp::Ordering::Less => {
+                self.cast(if signed { "sext" } else { "zext" }, &value, value.ty.as_int(bits))
+            }
         }
     }
 
     fn operands(&mut self, op: &str, a: &V, b: &V) -> (V, V) {
-        if op.starts_with('f') { (self.float(a), self.float(b)) } else { (self.integer(a), self.integer(b)) }
+        if op.starts_with('f') {
+            (self.float(a), self.float(b))
+        } else {
+            (self.integer(a), self.integer(b))
+        }
     }
 
     /// A binary operator such as `add` or `fmul`, on the operands read as it needs.
@@ -291,7 +301,8 @@ impl Text {
 
     /// Picks lanes from `a`, followed by `b`.
     pub fn shuffle(&mut self, a: &V, b: &V, lanes: u32, source: impl Fn(u32) -> u32) -> V {
-        let (b, pattern) = (self.bitcast(b, a.ty), V::table(I32.times(lanes), |lane| source(lane).into()));
+        let (b, pattern) =
+            (self.bitcast(b, a.ty), V::table(I32.times(lanes), |lane| source(lane).into()));
         self.def(a.ty.times(lanes), format_args!("shufflevector {a}, {b}, {pattern}"))
     }
 
@@ -301,7 +312,10 @@ impl Text {
             return V::int(ty, bits);
         }
         let one = self.def(ty, format_args!("insertelement {ty} undef, {value}, i32 0"));
-        self.def(ty, format_args!("shufflevector {one}, {ty} undef, <{lanes} x i32> zeroinitializer"))
+        self.def(
+            ty,
+            format_args!("shufflevector {one}, {ty} undef, <{lanes} x i32> zeroinitializer"),
+        )
     }
 
     /// Joins one, two or four vectors of one length.
@@ -332,7 +346,13 @@ impl Text {
     }
 
     pub fn load(&mut self, ty: Ty, pointer: &V, volatile: bool) -> V {
-        self.def(ty, format_args!("load {}{ty}, {pointer}, align 1", if volatile { "volatile " } else { "" }))
+        self.def(
+            ty,
+            format_args!(
+                "load {}{ty}, {pointer}, align 1",
+                if volatile { "volatile " } else { "" }
+            ),
+        )
     }
 
     /// Loads what does not change while the function runs.
@@ -342,6 +362,9 @@ impl Text {
 
     pub fn store(&mut self, value: &V, pointer: &V, volatile: bool) {
         let value = self.integer(value);
-        self.line(format_args!("store {}{value}, {pointer}, align 1", if volatile { "volatile " } else { "" }));
+        self.line(format_args!(
+            "store {}{value}, {pointer}, align 1",
+            if volatile { "volatile " } else { "" }
+        ));
     }
 }

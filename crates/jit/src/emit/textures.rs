@@ -10,8 +10,14 @@ use softwarp_ir::{Access, Inst, Op, Order, Scope, Space, TextureRead, Value};
 use softwarp_machine::texture::Plain;
 use std::mem::offset_of;
 
-const FOUR_WORDS: Access =
-    Access { space: Space::Global, size: 4, count: 4, offset: 0, order: Order::Weak, scope: Scope::System };
+const FOUR_WORDS: Access = Access {
+    space: Space::Global,
+    size: 4,
+    count: 4,
+    offset: 0,
+    order: Order::Weak,
+    scope: Scope::System,
+};
 
 /// A binding's fields, loaded.
 #[derive(Clone)]
@@ -43,7 +49,8 @@ impl Emitter<'_> {
         let whole = form.integer && used.iter().filter(|&&used| used).count() > 2;
         let mut fine = bound.plain.clone();
         if let Some(inside) = inside.as_ref().filter(|_| whole) {
-            let (outside, sixteen) = (self.t.not(inside), self.t.test_imm("icmp eq", &bound.texel_power, 4));
+            let (outside, sixteen) =
+                (self.t.not(inside), self.t.test_imm("icmp eq", &bound.texel_power, 4));
             let within = self.in_no_active_lane(&outside);
             fine = [within, sixteen].iter().fold(fine, |all, check| self.t.op("and", &all, check));
         }
@@ -63,12 +70,19 @@ impl Emitter<'_> {
                     .collect();
             }
             let channel = |(index, &used): (usize, &bool)| {
-                if used { e.channel(&bound, &offsets, inside.as_ref(), index as u64) } else { V::int(I32.times(32), 0) }
+                if used {
+                    e.channel(&bound, &offsets, inside.as_ref(), index as u64)
+                } else {
+                    V::int(I32.times(32), 0)
+                }
             };
             used.iter().enumerate().map(channel).collect()
         };
         let results = self.either(&fine, inline, |e| e.call_flat(inst, false));
-        inst.results.iter().zip(results).for_each(|(&result, vector)| self.define_vector(result, vector));
+        inst.results
+            .iter()
+            .zip(results)
+            .for_each(|(&result, vector)| self.define_vector(result, vector));
     }
 
     fn bind(&mut self, handle: Value, by_index: bool) -> Bound {
@@ -86,18 +100,29 @@ impl Emitter<'_> {
         self.either(
             &current,
             |_| Vec::new(),
-            |e| e.call(Task::Bind { offset, by_index }, &[handle], &[], true).into_iter().flatten().collect(),
+            |e| {
+                e.call(Task::Bind { offset, by_index }, &[handle], &[], true)
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            },
         );
         let mut word = |offset: usize| field(self, I32, offset_of!(Binding, texture) + offset);
-        let (last, pitch) =
-            ([word(offset_of!(Plain, last)), word(offset_of!(Plain, last) + 4)], word(offset_of!(Plain, pitch)));
+        let (last, pitch) = (
+            [word(offset_of!(Plain, last)), word(offset_of!(Plain, last) + 4)],
+            word(offset_of!(Plain, pitch)),
+        );
         let (texel_power, channel_bytes) =
             (word(offset_of!(Plain, texel_power)), word(offset_of!(Plain, channel_bytes)));
-        let (channels, kept, unit) =
-            (word(offset_of!(Plain, channels)), word(offset_of!(Plain, kept)), word(offset_of!(Plain, unit)));
+        let (channels, kept, unit) = (
+            word(offset_of!(Plain, channels)),
+            word(offset_of!(Plain, kept)),
+            word(offset_of!(Plain, unit)),
+        );
         let address = field(self, PTR, offset_of!(Binding, texture) + offset_of!(Plain, address));
         let plain = self.t.test_imm("icmp ne", &channels, 0);
-        let bound = Bound { plain, address, last, pitch, texel_power, channel_bytes, channels, kept, unit };
+        let bound =
+            Bound { plain, address, last, pitch, texel_power, channel_bytes, channels, kept, unit };
         self.segment.textures.insert((handle, by_index), bound.clone());
         bound
     }
@@ -113,12 +138,21 @@ impl Emitter<'_> {
         let [x, y] = [0, 1].map(|axis| {
             let key = (inst.args[0], inst.args[1 + axis], axis);
             let part = self.segment.texels.get(&key).cloned().unwrap_or_else(|| {
-                let (at, last) = (self.frozen(key.1), self.t.cast("sitofp", &bound.last[axis], I32.as_float(32)));
+                let (at, last) = (
+                    self.frozen(key.1),
+                    self.t.cast("sitofp", &bound.last[axis], I32.as_float(32)),
+                );
                 let last = self.t.splat(&last, 32);
-                let raised = super::arithmetic::pick(&mut self.t, "fcmp ogt", &at, &V::int(at.ty, 0));
+                let raised =
+                    super::arithmetic::pick(&mut self.t, "fcmp ogt", &at, &V::int(at.ty, 0));
                 let held = super::arithmetic::pick(&mut self.t, "fcmp olt", &raised, &last);
-                let (index, pitch) = (self.t.cast("fptosi", &held, at.ty), self.t.splat(&bound.pitch, 32));
-                if axis == 0 { self.t.op("shl", &index, &power) } else { self.t.op("mul", &index, &pitch) }
+                let (index, pitch) =
+                    (self.t.cast("fptosi", &held, at.ty), self.t.splat(&bound.pitch, 32));
+                if axis == 0 {
+                    self.t.op("shl", &index, &power)
+                } else {
+                    self.t.op("mul", &index, &pitch)
+                }
             });
             self.segment.texels.insert(key, part.clone());
             part
@@ -134,10 +168,14 @@ impl Emitter<'_> {
     }
 
     fn channel(&mut self, bound: &Bound, offsets: &V, inside: Option<&V>, index: u64) -> V {
-        let (exists, skipped) =
-            (self.t.test_imm("icmp ugt", &bound.channels, index), self.t.op_imm("mul", &bound.channel_bytes, index));
-        let (skipped, kept) =
-            (self.t.select(&exists, &skipped, &V::i32(0)), self.t.select(&exists, &bound.kept, &V::i32(0)));
+        let (exists, skipped) = (
+            self.t.test_imm("icmp ugt", &bound.channels, index),
+            self.t.op_imm("mul", &bound.channel_bytes, index),
+        );
+        let (skipped, kept) = (
+            self.t.select(&exists, &skipped, &V::i32(0)),
+            self.t.select(&exists, &bound.kept, &V::i32(0)),
+        );
         let start = self.t.offset(&bound.address, &skipped);
         let words = self.gather_words(&start, offsets, inside);
         let bits = self.t.op_imm("mul", &bound.channel_bytes, 8);
@@ -146,14 +184,22 @@ impl Emitter<'_> {
         let top = self.t.op("shl", &words, &spare);
         let signed = self.t.op("ashr", &top, &spare);
         let number = self.t.op("and", &signed, &kept);
-        let (as_is, [fraction, after], from) =
-            (self.t.test_imm("icmp eq", &bound.unit, 0), [(); 2].map(|()| self.t.label()), self.t.here());
+        let (as_is, [fraction, after], from) = (
+            self.t.test_imm("icmp eq", &bound.unit, 0),
+            [(); 2].map(|()| self.t.label()),
+            self.t.here(),
+        );
         self.t.branch(&as_is, after, fraction);
         self.t.start(fraction);
-        let (real, unit) = (self.t.cast("sitofp", &number, number.ty.as_float(32)), self.t.splat(&bound.unit, 32));
+        let (real, unit) =
+            (self.t.cast("sitofp", &number, number.ty.as_float(32)), self.t.splat(&bound.unit, 32));
         let ratio = self.t.op("fdiv", &real, &unit);
-        let ratio =
-            super::arithmetic::pick(&mut self.t, "fcmp ogt", &ratio, &V::int(number.ty, (-1f32).to_bits().into()));
+        let ratio = super::arithmetic::pick(
+            &mut self.t,
+            "fcmp ogt",
+            &ratio,
+            &V::int(number.ty, (-1f32).to_bits().into()),
+        );
         let ratio = self.t.integer(&ratio);
         self.t.jump(after);
         self.t.start(after);

@@ -36,18 +36,24 @@ impl Emitter<'_> {
     }
 
     pub(super) fn read_variables(&mut self, form: Form, slots: &[V]) -> Parts {
-        form.parts().zip(slots).map(|(part, slot)| self.t.load(part_type(part), slot, false)).collect()
+        form.parts()
+            .zip(slots)
+            .map(|(part, slot)| self.t.load(part_type(part), slot, false))
+            .collect()
     }
 
     /// Ends the life of what the variables hold, so that it is not carried round a loop.
     pub(super) fn clear_variables(&mut self, form: Form, slots: &[V], blended: bool) {
-        form.parts().zip(slots).for_each(|(part, slot)| self.t.store(&blank(part, blended), slot, false));
+        form.parts()
+            .zip(slots)
+            .for_each(|(part, slot)| self.t.store(&blank(part, blended), slot, false));
     }
 
     pub(super) fn read_memory(&mut self, form: Form, pointer: &V) -> Parts {
         let mut read = |part: Part| {
             let at = self.t.at(pointer, part.offset.into());
-            let stored = self.t.load(if part.ty == Type::Pred { I32 } else { part_type(part) }, &at, false);
+            let stored =
+                self.t.load(if part.ty == Type::Pred { I32 } else { part_type(part) }, &at, false);
             self.t.resize(&stored, part.ty.bits(), false)
         };
         form.parts().map(&mut read).collect()
@@ -55,8 +61,10 @@ impl Emitter<'_> {
 
     pub(super) fn write_memory(&mut self, form: Form, pointer: &V, parts: &[V]) {
         for (part, value) in form.parts().zip(parts) {
-            let (at, value) =
-                (self.t.at(pointer, part.offset.into()), self.t.resize(value, part.ty.bits().max(32), false));
+            let (at, value) = (
+                self.t.at(pointer, part.offset.into()),
+                self.t.resize(value, part.ty.bits().max(32), false),
+            );
             self.t.store(&value, &at, false);
         }
     }
@@ -78,14 +86,18 @@ impl Emitter<'_> {
             self.write_memory(form, &slot, &parts);
         } else if self.plan.exported[value] {
             self.homes[value] = self.variables(form, false);
-            parts.iter().zip(&self.homes[value]).for_each(|(part, home)| self.t.store(part, home, false));
+            parts
+                .iter()
+                .zip(&self.homes[value])
+                .for_each(|(part, home)| self.t.store(part, home, false));
         }
         self.segment.parts.insert(value, parts);
     }
 
     /// Defines a varying value.
     pub(super) fn define_vector(&mut self, value: Value, vector: V) {
-        let part = if vector.ty.bits() == 1 { self.t.bitcast(&vector, I32) } else { vector.clone() };
+        let part =
+            if vector.ty.bits() == 1 { self.t.bitcast(&vector, I32) } else { vector.clone() };
         self.segment.vectors.insert(value, vector);
         self.define(value, smallvec![part]);
     }
@@ -95,7 +107,8 @@ impl Emitter<'_> {
         if let Some(bits) = self.constant(value) {
             return smallvec![V::int(Ty::of(form.ty), bits)];
         }
-        let assumed = self.assumed.as_ref().filter(|(tested, ..)| *tested == value).map(|(.., parts)| parts);
+        let assumed =
+            self.assumed.as_ref().filter(|(tested, ..)| *tested == value).map(|(.., parts)| parts);
         if let Some(parts) = assumed.or(self.segment.parts.get(&value)) {
             return parts.clone();
         }
@@ -151,7 +164,8 @@ impl Emitter<'_> {
             Shape::Linear(Linear { stride, .. }) => self.ramp(parts, stride),
             Shape::Indexed(Indexed { stride, signed, scale, .. }) => {
                 let (indices, bases) = parts.split_at(parts.len() - form.bases() as usize);
-                let index = stride.map_or_else(|| indices[0].clone(), |stride| self.ramp(indices, stride));
+                let index =
+                    stride.map_or_else(|| indices[0].clone(), |stride| self.ramp(indices, stride));
                 let (wide, base) = (self.t.resize(&index, 64, signed), self.ramp(bases, 0));
                 let scaled = self.t.op_imm("mul", &wide, scale as u64);
                 self.t.op("add", &base, &scaled)
@@ -160,13 +174,15 @@ impl Emitter<'_> {
     }
 
     pub(super) fn ramp(&mut self, bases: &[V], stride: i64) -> V {
-        let rows: Vec<V> = bases.iter().map(|base| self.t.splat(base, 32 / bases.len() as u32)).collect();
+        let rows: Vec<V> =
+            bases.iter().map(|base| self.t.splat(base, 32 / bases.len() as u32)).collect();
         let (level, row) = (self.t.concat(&rows), self.row());
         if stride == 0 {
             return level;
         }
-        let steps =
-            V::table(level.ty.as_int(level.ty.bits()), |lane| (stride as u64).wrapping_mul((lane % row).into()));
+        let steps = V::table(level.ty.as_int(level.ty.bits()), |lane| {
+            (stride as u64).wrapping_mul((lane % row).into())
+        });
         self.t.op("add", &level, &steps)
     }
 
@@ -212,7 +228,8 @@ impl Emitter<'_> {
             Shape::Varying => smallvec![self.vector(value)],
             Shape::Linear(_) => rows.map(|row| self.base(value, row)).collect(),
             Shape::Indexed(_) => {
-                let mut parts: Parts = (0..to.indices()).map(|row| self.index(value, row)).collect();
+                let mut parts: Parts =
+                    (0..to.indices()).map(|row| self.index(value, row)).collect();
                 parts.extend(rows.map(|row| self.base(value, row)));
                 parts
             }

@@ -58,11 +58,18 @@ impl Emitter<'_> {
     /// Emits the function's start, once the code of a warp is known.
     pub(super) fn loop_over_warps(&mut self) {
         let threads = self.plan.geometry.threads();
-        let (counter, turn, start, round_ends) = (self.t.alloca(I32), self.t.label(), self.t.label(), self.t.label());
-        let (number, frame, live) = (self.warp.number.clone(), self.warp.frame.clone(), self.warp.live.clone());
-        let (round, votes, resumes) =
-            (self.warp.round.clone(), self.warp.votes.clone(), std::mem::take(&mut self.warp.resumes));
-        [&counter, &round, &votes].into_iter().for_each(|variable| self.t.store(&V::i32(0), variable, false));
+        let (counter, turn, start, round_ends) =
+            (self.t.alloca(I32), self.t.label(), self.t.label(), self.t.label());
+        let (number, frame, live) =
+            (self.warp.number.clone(), self.warp.frame.clone(), self.warp.live.clone());
+        let (round, votes, resumes) = (
+            self.warp.round.clone(),
+            self.warp.votes.clone(),
+            std::mem::take(&mut self.warp.resumes),
+        );
+        [&counter, &round, &votes]
+            .into_iter()
+            .for_each(|variable| self.t.store(&V::i32(0), variable, false));
         self.t.jump(turn);
 
         self.t.start(turn);
@@ -78,8 +85,12 @@ impl Emitter<'_> {
         } else {
             let place = self.in_frame(PLACE);
             let place = self.t.load(I32, &place, false);
-            let cases: String =
-                [start].iter().chain(&resumes).zip(0..).map(|(to, case)| format!(" i32 {case}, label {to}")).collect();
+            let cases: String = [start]
+                .iter()
+                .chain(&resumes)
+                .zip(0..)
+                .map(|(to, case)| format!(" i32 {case}, label {to}"))
+                .collect();
             self.t.line(format_args!("switch {place}, label {} [{cases} ]", self.warp.next));
         }
 
@@ -137,7 +148,9 @@ impl Emitter<'_> {
         let (sum, result) = (self.t.load(I32, &votes, false), self.context(field!(votes)));
         self.t.store(&sum, &result, false);
         self.update(&round, "and", &V::i32(SOME_EXITED));
-        [counter, &votes].into_iter().for_each(|variable| self.t.store(&V::i32(0), variable, false));
+        [counter, &votes]
+            .into_iter()
+            .for_each(|variable| self.t.store(&V::i32(0), variable, false));
         self.t.jump(turn);
         self.t.start(done);
     }
@@ -148,7 +161,8 @@ impl Emitter<'_> {
             return inst.results.iter().for_each(|&result| self.define_undefined(result));
         };
         self.await_members(None);
-        let (round, votes, mask) = (self.warp.round.clone(), self.warp.votes.clone(), self.mask.clone());
+        let (round, votes, mask) =
+            (self.warp.round.clone(), self.warp.votes.clone(), self.mask.clone());
         let counts = matches!(inst.op, Op::Barrier { kind: Barrier::Count, .. });
         if counts {
             let bits = self.bits(inst.args[2]);
@@ -166,7 +180,11 @@ impl Emitter<'_> {
         self.t.start(resume);
         self.segment = Segment { present: vec![None], ..Segment::default() };
         let live = self.in_frame(LIVE);
-        self.mask = if self.plan.all_alive(self.place.0) { V::i32(u32::MAX) } else { self.t.load(I32, &live, false) };
+        self.mask = if self.plan.all_alive(self.place.0) {
+            V::i32(u32::MAX)
+        } else {
+            self.t.load(I32, &live, false)
+        };
         self.t.store(&self.mask, &self.warp.live, false);
         if counts {
             let result = self.context(field!(votes));
@@ -187,10 +205,14 @@ impl Emitter<'_> {
         self.t.expect(holds, next, leave);
         self.t.start(leave);
         let waiting: Vec<Block> = match plan.shapes.divergence.others(block) {
-            Some((_, last)) => plan.waiting_from(Block::new(block.index() + 1)).take_while(|&at| at <= last).collect(),
+            Some((_, last)) => plan
+                .waiting_from(Block::new(block.index() + 1))
+                .take_while(|&at| at <= last)
+                .collect(),
             None => Vec::new(),
         };
-        let mut handover = Handover { place: self.place, mask: self.map.reserve(4), waiting: Vec::new() };
+        let mut handover =
+            Handover { place: self.place, mask: self.map.reserve(4), waiting: Vec::new() };
         let (mask, live) = (self.mask.clone(), self.live());
         self.store_in_frame(handover.mask, &mask);
         self.store_in_frame(LIVE, &live);
@@ -202,7 +224,8 @@ impl Emitter<'_> {
             handover.waiting.push((at, offset));
             values.extend(plan.liveness.live_in(at));
             for &param in &plan.function.blocks[at].params {
-                let (form, inbox, slot) = (self.form(param), self.inbox(param), self.frame_slot(param));
+                let (form, inbox, slot) =
+                    (self.form(param), self.inbox(param), self.frame_slot(param));
                 let parts = self.read_variables(form, &inbox);
                 self.write_memory(form, &slot, &parts);
             }
@@ -221,7 +244,8 @@ impl Emitter<'_> {
     /// The start of this warp's local memory.
     pub(super) fn local_memory(&mut self) -> V {
         let (start, size) = (self.fixed(PTR, field!(local)), self.fixed(I32, field!(local_size)));
-        let (size, number) = (self.t.resize(&size, 64, false), self.t.cast("zext", &self.warp.number, I64));
+        let (size, number) =
+            (self.t.resize(&size, 64, false), self.t.cast("zext", &self.warp.number, I64));
         let rows = self.t.op("mul", &size, &number);
         let bytes = self.t.op_imm("mul", &rows, 32);
         self.t.offset(&start, &bytes)

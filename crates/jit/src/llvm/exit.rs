@@ -17,7 +17,11 @@ pub struct Busy(#[expect(dead_code)] RwLockReadGuard<'static, bool>);
 impl Busy {
     pub fn begin() -> Result<Busy, Error> {
         let exiting = EXITING.read().unwrap_or_else(PoisonError::into_inner);
-        if *exiting { Err(Error::Internal("the process is exiting".into())) } else { Ok(Busy(exiting)) }
+        if *exiting {
+            Err(Error::Internal("the process is exiting".into()))
+        } else {
+            Ok(Busy(exiting))
+        }
     }
 }
 

@@ -75,7 +75,10 @@ api! {
 fn target(simd: Simd) -> (&'static CStr, &'static CStr) {
     match simd {
         Simd::Baseline => (c"x86-64", c""),
-        Simd::Avx2 => (c"x86-64-v3", c"-movbe,+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle"),
+        Simd::Avx2 => (
+            c"x86-64-v3",
+            c"-movbe,+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle",
+        ),
         Simd::Avx512 => (c"x86-64-v4", c"-movbe,-prefer-256-bit"),
     }
 }
@@ -98,12 +101,16 @@ impl Drop for Owned {
 impl Llvm {
     /// Loads the library privately, since the process may have another LLVM of its own.
     pub fn load(path: &Path) -> Result<Llvm, Error> {
-        let failed = |error: libloading::Error| Error::Unloadable { path: path.to_owned(), reason: error.to_string() };
+        let failed = |error: libloading::Error| Error::Unloadable {
+            path: path.to_owned(),
+            reason: error.to_string(),
+        };
         let _busy = exit::Busy::begin()?;
         // SAFETY: the user or the system has named this file as a libLLVM; it is never unloaded.
         unsafe {
-            let library =
-                std::mem::ManuallyDrop::new(Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL).map_err(failed)?);
+            let library = std::mem::ManuallyDrop::new(
+                Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL).map_err(failed)?,
+            );
             let llvm = Llvm::bind(&library).map_err(failed)?;
             let _ = llvm.LLVMPointerTypeInContext;
             for initialise in [
@@ -131,7 +138,11 @@ impl Llvm {
                 (self.LLVMDisposeMessage)(message);
             }
         }
-        if failed { Err(Error::Internal(text.to_string_lossy().chars().take(1000).collect())) } else { Ok(()) }
+        if failed {
+            Err(Error::Internal(text.to_string_lossy().chars().take(1000).collect()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Compiles a module's text to an ELF object. Threads may do so at once, as each has a context of its own.
@@ -143,12 +154,19 @@ impl Llvm {
         // SAFETY: the calls follow LLVM's documentation. The parser takes the buffer, and the context owns the module.
         unsafe {
             let context = Owned((self.LLVMContextCreate)(), self.LLVMContextDispose);
-            let buffer =
-                (self.LLVMCreateMemoryBufferWithMemoryRangeCopy)(text.as_ptr().cast(), text.len(), c"kernel".as_ptr());
-            self.attempt(|message| (self.LLVMParseIRInContext)(context.0, buffer, &raw mut module, message))?;
+            let buffer = (self.LLVMCreateMemoryBufferWithMemoryRangeCopy)(
+                text.as_ptr().cast(),
+                text.len(),
+                c"kernel".as_ptr(),
+            );
+            self.attempt(|message| {
+                (self.LLVMParseIRInContext)(context.0, buffer, &raw mut module, message)
+            })?;
             // The back end would abort the process over a malformed module.
             self.attempt(|message| (self.LLVMVerifyModule)(module, RETURN_STATUS, message))?;
-            self.attempt(|message| (self.LLVMGetTargetFromTriple)(TRIPLE.as_ptr(), &raw mut backend, message))?;
+            self.attempt(|message| {
+                (self.LLVMGetTargetFromTriple)(TRIPLE.as_ptr(), &raw mut backend, message)
+            })?;
             let machine = (self.LLVMCreateTargetMachine)(
                 backend,
                 TRIPLE.as_ptr(),
@@ -159,22 +177,33 @@ impl Llvm {
                 SMALL_CODE_MODEL,
             );
             let machine = Owned(machine, self.LLVMDisposeTargetMachine);
-            let layout = Owned((self.LLVMCreateTargetDataLayout)(machine.0), self.LLVMDisposeTargetData);
+            let layout =
+                Owned((self.LLVMCreateTargetDataLayout)(machine.0), self.LLVMDisposeTargetData);
             (self.LLVMSetModuleDataLayout)(module, layout.0);
             (self.LLVMSetTarget)(module, TRIPLE.as_ptr());
 
-            let options = Owned((self.LLVMCreatePassBuilderOptions)(), self.LLVMDisposePassBuilderOptions);
+            let options =
+                Owned((self.LLVMCreatePassBuilderOptions)(), self.LLVMDisposePassBuilderOptions);
             let error = (self.LLVMRunPasses)(module, PASSES.as_ptr(), machine.0, options.0);
             if !error.is_null() {
                 (self.LLVMConsumeError)(error);
                 return Err(Error::Internal("this LLVM does not know the passes".into()));
             }
             self.attempt(|message| {
-                (self.LLVMTargetMachineEmitToMemoryBuffer)(machine.0, module, OBJECT_FILE, message, &raw mut object)
+                (self.LLVMTargetMachineEmitToMemoryBuffer)(
+                    machine.0,
+                    module,
+                    OBJECT_FILE,
+                    message,
+                    &raw mut object,
+                )
             })?;
             let object = Owned(object, self.LLVMDisposeMemoryBuffer);
-            Ok(std::slice::from_raw_parts((self.LLVMGetBufferStart)(object.0), (self.LLVMGetBufferSize)(object.0))
-                .to_vec())
+            Ok(std::slice::from_raw_parts(
+                (self.LLVMGetBufferStart)(object.0),
+                (self.LLVMGetBufferSize)(object.0),
+            )
+            .to_vec())
         }
     }
 }

@@ -23,12 +23,15 @@ pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
             }
         };
     }
-    let access = op.access().filter(|access| access.space != Space::Param && !access.is_indivisible())?;
+    let access =
+        op.access().filter(|access| access.space != Space::Param && !access.is_indivisible())?;
     match (op, access.size) {
         (Op::Load(_), _) if result == Some(Shape::Varying) => {
             sized!(load, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2)
         }
-        (Op::Store(_), _) => sized!(store, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2),
+        (Op::Store(_), _) => {
+            sized!(store, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2)
+        }
         (Op::Atomic(..), 4) => Some(atomic::<4>),
         (Op::Atomic(..), 8) if access.count == 1 => Some(atomic::<8>),
         _ => None,
@@ -37,14 +40,25 @@ pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
 
 /// The checked form of a site's address, or else `None` once the site has been served the general way.
 #[inline(always)]
-unsafe fn spread(context: &mut Context, site: &Site, mask: Mask, address: *mut Lanes) -> Option<Spread> {
+unsafe fn spread(
+    context: &mut Context,
+    site: &Site,
+    mask: Mask,
+    address: *mut Lanes,
+) -> Option<Spread> {
     // SAFETY: passed on from a handler's caller.
     unsafe {
         match site.task {
-            Task::Located(Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) => Some(Spread {
-                start: (*address).b64()[WARP / 2] as *mut u8,
-                space: if access.space == Space::Shared { Space::Shared } else { Space::Global },
-            }),
+            Task::Located(Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) => {
+                Some(Spread {
+                    start: (*address).b64()[WARP / 2] as *mut u8,
+                    space: if access.space == Space::Shared {
+                        Space::Shared
+                    } else {
+                        Space::Global
+                    },
+                })
+            }
             _ => locate(context, site, mask, &mut *address).or_else(|| {
                 fall_back(context, site, mask);
                 None
@@ -114,7 +128,11 @@ fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
 }
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(context: &mut Context, site: &Site, mask: Mask) {
+unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(
+    context: &mut Context,
+    site: &Site,
+    mask: Mask,
+) {
     // SAFETY: this is a `Handler`. Every lane's offset, idle or not, is checked, and the slack after memory allows
     // reading a whole word for a byte.
     unsafe {
@@ -129,7 +147,9 @@ unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(context: &mut C
                         spread.start.offset(offset(address, first + lane)).cast(),
                     )
                 };
-                for (result, column) in results.iter_mut().zip(transpose([pair(0), pair(1), pair(2), pair(3)])) {
+                for (result, column) in
+                    results.iter_mut().zip(transpose([pair(0), pair(1), pair(2), pair(3)]))
+                {
                     _mm256_storeu_si256(result.b32_mut().as_mut_ptr().add(first).cast(), column);
                 }
             }
@@ -140,13 +160,25 @@ unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(context: &mut C
             if SIZE < 8 {
                 for first in [0, 8, 16, 24] {
                     let word = |lane| at(first + lane).cast::<i32>().read_unaligned();
-                    let eight =
-                        _mm256_setr_epi32(word(0), word(1), word(2), word(3), word(4), word(5), word(6), word(7));
+                    let eight = _mm256_setr_epi32(
+                        word(0),
+                        word(1),
+                        word(2),
+                        word(3),
+                        word(4),
+                        word(5),
+                        word(6),
+                        word(7),
+                    );
                     let kept = _mm256_set1_epi32((u32::MAX >> (32 - 8 * SIZE.min(4))) as i32);
-                    _mm256_storeu_si256(result.b32_mut().as_mut_ptr().add(first).cast(), _mm256_and_si256(eight, kept));
+                    _mm256_storeu_si256(
+                        result.b32_mut().as_mut_ptr().add(first).cast(),
+                        _mm256_and_si256(eight, kept),
+                    );
                 }
             } else if spread.space == Space::Local {
-                let half = |lane: usize, row: usize| u64::from(at(lane).add(row).cast::<u32>().read());
+                let half =
+                    |lane: usize, row: usize| u64::from(at(lane).add(row).cast::<u32>().read());
                 *result = Lanes::from_b64(|lane| half(lane, 0) | half(lane, 128) << 32);
             } else {
                 for first in (0..WARP).step_by(4) {
@@ -162,16 +194,22 @@ unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(context: &mut C
 }
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(context: &mut Context, site: &Site, mask: Mask) {
+unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(
+    context: &mut Context,
+    site: &Site,
+    mask: Mask,
+) {
     // SAFETY: this is a `Handler`, and writes only at the active lanes' offsets, which are checked.
     unsafe {
         let Some(spread) = spread(context, site, mask, context.operands) else { return };
-        let (address, values) = (&*context.operands, &mut *context.operands.add(1).cast::<[Lanes; COUNT]>());
+        let (address, values) =
+            (&*context.operands, &mut *context.operands.add(1).cast::<[Lanes; COUNT]>());
         expand(site, values);
         if (SIZE, COUNT) == (4, 4) && mask == FULL && spread.space != Space::Local {
             for first in [0, 8, 16, 24] {
-                let eight =
-                    |element: usize| _mm256_loadu_si256(values[element % COUNT].b32().as_ptr().add(first).cast());
+                let eight = |element: usize| {
+                    _mm256_loadu_si256(values[element % COUNT].b32().as_ptr().add(first).cast())
+                };
                 let pairs = transpose([eight(0), eight(1), eight(2), eight(3)]);
                 for lane in 0..8 {
                     let half = if lane < 4 {
@@ -179,7 +217,10 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(context: &mut 
                     } else {
                         _mm256_extracti128_si256::<1>(pairs[lane - 4])
                     };
-                    _mm_storeu_si128(spread.start.offset(offset(address, first + lane)).cast(), half);
+                    _mm_storeu_si128(
+                        spread.start.offset(offset(address, first + lane)).cast(),
+                        half,
+                    );
                 }
             }
             return;
@@ -208,10 +249,16 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(context: &mut 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Site, mask: Mask) {
     const ADD: Atomic = Atomic::Integer(Binary::Add);
-    let (Task::Run(Op::Atomic(op, access), _) | Task::Located(Op::Atomic(op, access))) = site.task else { return };
+    let (Task::Run(Op::Atomic(op, access), _) | Task::Located(Op::Atomic(op, access))) = site.task
+    else {
+        return;
+    };
     // SAFETY: this is a `Handler`, and touches only the active lanes' offsets, which are checked and aligned.
     unsafe {
-        let Some(Spread { start, space }) = spread(context, site, mask, context.operands.add(1)) else { return };
+        let Some(Spread { start, space }) = spread(context, site, mask, context.operands.add(1))
+        else {
+            return;
+        };
         let ([old], [address, values @ ..]) = context.operands(site) else { return };
         if SIZE == 4
             && op == ADD
@@ -230,7 +277,9 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
             (if SIZE == 8 { Type::B64 } else { Type::B32 }, &values[0], &values[values.len() - 1]);
         if space == Space::Global && op == ADD {
             // An atomic instruction waits for its line before the next can ask for its own.
-            lanes_of(mask).for_each(|lane| _mm_prefetch::<_MM_HINT_ET0>(start.offset(offset(address, lane)).cast()));
+            lanes_of(mask).for_each(|lane| {
+                _mm_prefetch::<_MM_HINT_ET0>(start.offset(offset(address, lane)).cast())
+            });
         }
         macro_rules! apply {
             ($op:expr) => {

@@ -58,7 +58,15 @@ pub struct Map {
 impl Map {
     pub fn new(barriers: &[(ir::Block, usize)]) -> Map {
         let (sites, handovers, slots, bindings) = Default::default();
-        Map { sites, handovers, operands: 0, barriers: barriers.to_vec(), slots, bindings, frame_end: LIVE + 4 }
+        Map {
+            sites,
+            handovers,
+            operands: 0,
+            barriers: barriers.to_vec(),
+            slots,
+            bindings,
+            frame_end: LIVE + 4,
+        }
     }
 
     /// Makes room in each warp's frame.
@@ -143,7 +151,13 @@ pub struct Compiled {
 
 impl Compiled {
     /// `code` and `map` must be what the emitter made of `kernel`, `geometry` and `simd`.
-    pub(crate) fn new(code: Code, map: Map, kernel: Kernel, geometry: Geometry, simd: Simd) -> Compiled {
+    pub(crate) fn new(
+        code: Code,
+        map: Map,
+        kernel: Kernel,
+        geometry: Geometry,
+        simd: Simd,
+    ) -> Compiled {
         Compiled { code, map, kernel, geometry, simd, interpreter: OnceLock::new() }
     }
 
@@ -154,13 +168,16 @@ impl Compiled {
             suits && launch.params.len() >= self.kernel.info.param_size as usize,
             "the launch does not suit the code"
         );
-        let (mut frames, mut operands) = old.map(|old| (old.frames, old.operands)).unwrap_or_default();
+        let (mut frames, mut operands) =
+            old.map(|old| (old.frames, old.operands)).unwrap_or_default();
         if !self.map.bindings.is_empty() {
             // Zeros are the binding of handle 0, which is no texture.
             frames.clear();
         }
         frames.resize(
-            frames.len().max((launch.warps() * self.map.frame_size() as usize).div_ceil(size_of::<Lanes>())),
+            frames.len().max(
+                (launch.warps() * self.map.frame_size() as usize).div_ceil(size_of::<Lanes>()),
+            ),
             Lanes::ZERO,
         );
         operands.resize(operands.len().max(self.map.operands), Lanes::ZERO);
@@ -204,7 +221,10 @@ impl Engine for Compiled {
 
     fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
         let mut worker = match block.scratch::<Option<Box<Worker>>>().take() {
-            Some(worker) if worker.epoch == block.epoch() && std::ptr::eq(worker.context.kernel, &self.kernel) => {
+            Some(worker)
+                if worker.epoch == block.epoch()
+                    && std::ptr::eq(worker.context.kernel, &self.kernel) =>
+            {
                 worker
             }
             old => self.worker(old, launch, block),
@@ -216,8 +236,9 @@ impl Engine for Compiled {
         // geometry, and touches only the context, the frames, the operands, and memory that it has checked.
         let status = unsafe {
             if !self.map.barriers.is_empty() {
-                (0..launch.warps())
-                    .for_each(|warp| frames.add(warp * frame_size + PLACE as usize).cast::<u32>().write(0));
+                (0..launch.warps()).for_each(|warp| {
+                    frames.add(warp * frame_size + PLACE as usize).cast::<u32>().write(0)
+                });
             }
             let entry = std::mem::transmute::<*const u8, Entry>(self.code.entry());
             entry(context, launch.params.as_ptr(), frames, context.shared, context.operands)
@@ -228,7 +249,8 @@ impl Engine for Compiled {
             (None, STOPPED) => Outcome::Stopped,
             (None, _) => {
                 // SAFETY: these are the frames' bytes, which nothing else refers to now.
-                let frames = unsafe { std::slice::from_raw_parts(frames, launch.warps() * frame_size) };
+                let frames =
+                    unsafe { std::slice::from_raw_parts(frames, launch.warps() * frame_size) };
                 self.hand_over(status, context, frames, launch, block)
             }
         };

@@ -5,7 +5,9 @@ use crate::layout::{Form, lane_of};
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
 use softwarp_machine::texture::Plain;
-use softwarp_machine::{FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine};
+use softwarp_machine::{
+    FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine,
+};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// What a site asks for.
@@ -37,11 +39,23 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(task: Task, args: Vec<Form>, results: Vec<Form>, results_used: bool, simd: Simd) -> Site {
+    pub fn new(
+        task: Task,
+        args: Vec<Form>,
+        results: Vec<Form>,
+        results_used: bool,
+        simd: Simd,
+    ) -> Site {
         let special = match task {
             // The machine does better than lane by lane when all lanes update one address.
-            Task::Run(Op::Atomic(_, access), _) if access.space != Space::Shared && args[0].shape.is_level() => None,
-            Task::Run(op, _) | Task::Located(op) => mover(op, results.first().map(|form| form.shape), simd),
+            Task::Run(Op::Atomic(_, access), _)
+                if access.space != Space::Shared && args[0].shape.is_level() =>
+            {
+                None
+            }
+            Task::Run(op, _) | Task::Located(op) => {
+                mover(op, results.first().map(|form| form.shape), simd)
+            }
             Task::Bind { .. } => Some(bind as Handler),
             Task::Verify { .. } => None,
         };
@@ -73,7 +87,9 @@ impl Context {
     #[inline(always)]
     pub(super) unsafe fn operands<'a>(&self, site: &Site) -> (&'a mut [Lanes], &'a mut [Lanes]) {
         // SAFETY: there is room for the operands of the largest site.
-        let all = unsafe { std::slice::from_raw_parts_mut(self.operands, site.results.len() + site.args.len()) };
+        let all = unsafe {
+            std::slice::from_raw_parts_mut(self.operands, site.results.len() + site.args.len())
+        };
         all.split_at_mut(site.results.len())
     }
 }
@@ -83,7 +99,10 @@ unsafe extern "C" fn bind(context: &mut Context, site: &Site, _: Mask) {
     // SAFETY: this is a `Handler`, and the emitter has made room for the binding in each frame.
     unsafe {
         let handle = (*context.operands).b64()[0];
-        let binding = Binding { handle, texture: Plain::of(&*context.launch, handle, by_index).unwrap_or_default() };
+        let binding = Binding {
+            handle,
+            texture: Plain::of(&*context.launch, handle, by_index).unwrap_or_default(),
+        };
         context
             .frames
             .add(context.warp as usize * context.frame_size + offset as usize)
@@ -123,11 +142,13 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
     }
     if context.fault.is_none() {
         let work = AssertUnwindSafe(|| match &site.task {
-            &Task::Run(op, loc) => run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc)),
+            &Task::Run(op, loc) => {
+                run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc))
+            }
             Task::Located(_) | Task::Bind { .. } => unreachable!("it has a handler of its own"),
-            Task::Verify { accesses, .. } => accesses
-                .iter()
-                .try_for_each(|&(op, loc)| verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))),
+            Task::Verify { accesses, .. } => accesses.iter().try_for_each(|&(op, loc)| {
+                verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))
+            }),
         });
         context.fault = match catch_unwind(work) {
             Ok(done) => done.err().map(|(fault, loc)| warp.locate(fault, &kernel.info, loc)),
@@ -143,13 +164,17 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
     let served = if context.fault.is_some() { 0 } else { mask };
     match site.task {
         Task::Verify { harmless, .. } => {
-            for base in (0..site.args[0].bases()).filter(|&base| served & site.args[0].lanes_of_base(base) == 0) {
+            for base in (0..site.args[0].bases())
+                .filter(|&base| served & site.args[0].lanes_of_base(base) == 0)
+            {
                 results[0].b64_mut()[base as usize] = harmless.into();
             }
         }
         // Zero is within the bounds that the code assumes of any result.
         _ if served == 0 => results.fill(Lanes::ZERO),
-        _ => site.results.iter().zip(results).for_each(|(form, result)| form.compress(result, mask)),
+        _ => {
+            site.results.iter().zip(results).for_each(|(form, result)| form.compress(result, mask))
+        }
     }
 }
 
@@ -161,7 +186,9 @@ fn verify(op: Op, warp: Warp, mask: Mask, address: &Lanes) -> Result<(), LaneFau
         !at.is_multiple_of(access.bytes()) || u64::from(at) + u64::from(access.bytes()) > size
     };
     // The machine has the words for it.
-    let (Some(lane), mut values) = (lanes_of(mask).find(bad), [Lanes::ZERO; 8]) else { return Ok(()) };
+    let (Some(lane), mut values) = (lanes_of(mask).find(bad), [Lanes::ZERO; 8]) else {
+        return Ok(());
+    };
     match op {
         Op::Load(_) => warp.load(access, 1 << lane, address, &mut values),
         _ => warp.store(access, 1 << lane, address, &values),
@@ -169,27 +196,45 @@ fn verify(op: Op, warp: Warp, mask: Mask, address: &Lanes) -> Result<(), LaneFau
 }
 
 #[inline(always)]
-fn run(op: Op, site: &Site, warp: Warp, mask: Mask, args: &[Lanes], results: &mut [Lanes]) -> Result<(), LaneFault> {
+fn run(
+    op: Op,
+    site: &Site,
+    warp: Warp,
+    mask: Mask,
+    args: &[Lanes],
+    results: &mut [Lanes],
+) -> Result<(), LaneFault> {
     let fail = |kind| Err(LaneFault { lane: mask.trailing_zeros() as usize, kind });
     match op {
         Op::Load(access) => return warp.load(access, mask, &args[0], results),
         Op::Store(access) => return warp.store(access, mask, &args[0], &args[1..]),
-        Op::Atomic(op, access) => return warp.atomic(op, access, mask, &args[0], &args[1..], results),
+        Op::Atomic(op, access) => {
+            return warp.atomic(op, access, mask, &args[0], &args[1..], results);
+        }
         Op::Routine(routine) => return routine::run(routine, warp, mask, args, results),
         Op::Trap(trap) => return fail(FaultKind::Trap(trap)),
         Op::Special(special) => results[0] = Lanes::from_b64(|_| warp.special(special, 0)),
-        Op::Collective(collective) => results[0] = together(collective, site.args[1].ty, mask, args),
-        Op::Binary(Binary::MulHighU) if site.args[0].ty == Type::B64 => results[0] = wide(Binary::MulHighU, mask, args),
+        Op::Collective(collective) => {
+            results[0] = together(collective, site.args[1].ty, mask, args)
+        }
+        Op::Binary(Binary::MulHighU) if site.args[0].ty == Type::B64 => {
+            results[0] = wide(Binary::MulHighU, mask, args)
+        }
         Op::Binary(op) if site.args[0].ty == Type::B64 => results[0] = wide(op, mask, args),
         _ => {
             for lane in lanes_of(mask) {
                 let operands: [u64; 3] = std::array::from_fn(|index| {
                     site.args.get(index).map_or(0, |form| lane_of(&args[index], form.ty, lane))
                 });
-                match (eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]), site.results[0].ty) {
+                match (
+                    eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]),
+                    site.results[0].ty,
+                ) {
                     (Some(bits), Type::B32) => results[0].b32_mut()[lane] = bits as u32,
                     (Some(bits), Type::B64) => results[0].b64_mut()[lane] = bits,
-                    _ => return fail(FaultKind::Internal(format!("compiled code asked for {op:?}"))),
+                    _ => {
+                        return fail(FaultKind::Internal(format!("compiled code asked for {op:?}")));
+                    }
                 }
             }
         }
@@ -202,7 +247,8 @@ fn run(op: Op, site: &Site, warp: Warp, mask: Mask, args: &[Lanes], results: &mu
 fn wide(op: Binary, mask: Mask, args: &[Lanes]) -> Lanes {
     let mut result = Lanes::ZERO;
     lanes_of(mask).for_each(|lane| {
-        result.b64_mut()[lane] = eval::binary(op, Type::B64, args[0].b64()[lane], args[1].b64()[lane])
+        result.b64_mut()[lane] =
+            eval::binary(op, Type::B64, args[0].b64()[lane], args[1].b64()[lane])
     });
     result
 }
@@ -222,7 +268,9 @@ fn together(collective: Collective, ty: Type, mask: Mask, args: &[Lanes]) -> Lan
             let keys = Lanes::from_b64(|lane| lane_of(values, ty, lane));
             let keys = keys.b64();
             Lanes::from_b32(|lane| {
-                members(lane) & (0..WARP).fold(0, |same, other| same | u32::from(keys[other] == keys[lane]) << other)
+                members(lane)
+                    & (0..WARP)
+                        .fold(0, |same, other| same | u32::from(keys[other] == keys[lane]) << other)
             })
         }
         Collective::Reduce(op) => Lanes::from_b32(|lane| {

@@ -37,7 +37,8 @@ pub(crate) struct Memory {
 }
 
 /// The top byte of a 32-bit generic pointer into each window. Lower pointers are offsets into device memory.
-const NARROW_WINDOWS: [(Space, u64); 3] = [(Space::Shared, 0xff), (Space::Local, 0xfe), (Space::Param, 0xfd)];
+const NARROW_WINDOWS: [(Space, u64); 3] =
+    [(Space::Shared, 0xff), (Space::Local, 0xfe), (Space::Param, 0xfd)];
 const NARROW_WINDOW_BITS: u64 = 24;
 
 impl<'a> Cx<'a> {
@@ -48,7 +49,9 @@ impl<'a> Cx<'a> {
             Some(StateSpace::Shared) => Space::Shared,
             Some(StateSpace::Local) => Space::Local,
             // The address of a device function's own parameter is that of a copy in its frame.
-            Some(StateSpace::Param) if self.owner.facts.points_at_parameter && !self.owner.syntax.is_kernel => {
+            Some(StateSpace::Param)
+                if self.owner.facts.points_at_parameter && !self.owner.syntax.is_kernel =>
+            {
                 Space::Local
             }
             Some(StateSpace::Param) => Space::Param,
@@ -60,31 +63,43 @@ impl<'a> Cx<'a> {
     pub fn address(&mut self, operand: &Operand, space: Option<StateSpace>) -> Result<Address> {
         let (memory, offset) = match operand.kind {
             OperandKind::Address(None, _) if space != Some(StateSpace::Local) => {
-                return Err(self.misfit(operand, "is a bare number, which only local memory takes as an address"));
+                return Err(self.misfit(
+                    operand,
+                    "is a bare number, which only local memory takes as an address",
+                ));
             }
             OperandKind::Address(None, offset) => {
                 let base = self.b64(offset as u64);
                 return Ok(self.pointer(base, 0, space));
             }
-            OperandKind::Address(Some(reference), offset) => match self.memory(reference.name, operand.span)? {
-                Some(memory) if reference.selector.is_none() => (memory, offset),
-                _ => {
-                    let base = self.pointer_register(reference, operand)?;
-                    return Ok(self.pointer(base, offset, space));
+            OperandKind::Address(Some(reference), offset) => {
+                match self.memory(reference.name, operand.span)? {
+                    Some(memory) if reference.selector.is_none() => (memory, offset),
+                    _ => {
+                        let base = self.pointer_register(reference, operand)?;
+                        return Ok(self.pointer(base, offset, space));
+                    }
                 }
-            },
+            }
             OperandKind::Element(..) => (self.element(operand)?, 0),
             _ => return Err(self.misfit(operand, "must be an address in brackets here")),
         };
         let reachable = !matches!(memory.declared, StateSpace::Const | StateSpace::Param);
         if space.map_or(!reachable, |space| space != memory.declared) {
-            return Err(self.misfit(operand, &format!("is in `{}` memory, not the instruction's", memory.declared)));
+            return Err(self.misfit(
+                operand,
+                &format!("is in `{}` memory, not the instruction's", memory.declared),
+            ));
         }
         Ok(self.displaced(memory.space, memory.address, offset))
     }
 
     /// As [`address`](Self::address), for an instruction that only works on shared memory, even by a generic address.
-    pub fn shared_address(&mut self, operand: &Operand, space: Option<StateSpace>) -> Result<Address> {
+    pub fn shared_address(
+        &mut self,
+        operand: &Operand,
+        space: Option<StateSpace>,
+    ) -> Result<Address> {
         let address = self.address(operand, space)?;
         match address.space {
             Space::Shared | Space::Generic => Ok(address),
@@ -144,7 +159,8 @@ impl<'a> Cx<'a> {
             let top = self.binary_imm(Binary::ShrU, pointer, NARROW_WINDOW_BITS);
             for (space, byte) in NARROW_WINDOWS {
                 let within = self.compare_imm(Compare::Eq, top, byte);
-                let windowed = self.plus(wide, (space.window() - (byte << NARROW_WINDOW_BITS)) as i64);
+                let windowed =
+                    self.plus(wide, (space.window() - (byte << NARROW_WINDOW_BITS)) as i64);
                 address = self.select(within, windowed, address);
             }
         }
@@ -154,7 +170,11 @@ impl<'a> Cx<'a> {
     /// What turns a pointer of type `ty` into `space` into a generic one.
     pub fn window(&self, space: Space, ty: ir::Type) -> u64 {
         let narrow = NARROW_WINDOWS.iter().find(|(windowed, _)| *windowed == space);
-        if ty == ir::Type::B64 { space.window() } else { narrow.map_or(0, |(_, byte)| byte << NARROW_WINDOW_BITS) }
+        if ty == ir::Type::B64 {
+            space.window()
+        } else {
+            narrow.map_or(0, |(_, byte)| byte << NARROW_WINDOW_BITS)
+        }
     }
 
     /// The place of the variable `name`, or `None` if that is no variable in memory.
@@ -167,9 +187,12 @@ impl<'a> Cx<'a> {
             Some(Binding::KernelParam(offset, variable)) => {
                 (StateSpace::Param, Space::Param, self.b32(offset), stride(variable)?)
             }
-            Some(Binding::Param(param)) => {
-                (StateSpace::Param, Space::Local, self.param_address(param), stride(param.variable)?)
-            }
+            Some(Binding::Param(param)) => (
+                StateSpace::Param,
+                Space::Local,
+                self.param_address(param),
+                stride(param.variable)?,
+            ),
             Some(Binding::Static(index)) => {
                 let variable = &self.module.variables[index];
                 let declared = variable.declaration.space;
@@ -195,7 +218,9 @@ impl<'a> Cx<'a> {
             return Err(self.misfit(operand, "must be an array's element"));
         };
         self.lookup(array, operand.span)?;
-        let memory = self.memory(array, operand.span)?.ok_or_else(|| self.misfit(operand, "is not in an array"))?;
+        let memory = self
+            .memory(array, operand.span)?
+            .ok_or_else(|| self.misfit(operand, "is not in an array"))?;
         let mut address = self.plus(memory.address, offset.wrapping_mul(memory.stride.into()));
         if let Some(name) = index {
             let index = self.pointer_register(Reference { name, selector: None }, operand)?;
@@ -222,24 +247,31 @@ impl<'a> Cx<'a> {
     pub fn pointer_to(&mut self, memory: Memory, ty: ir::Type) -> Value {
         let offset = memory.space == Space::Global && ty == ir::Type::B32;
         let short = memory.declared == StateSpace::Const && self.module.address_bits() == 64;
-        let address =
-            self.plus(memory.address, if offset && !short { self.memory_base().wrapping_neg() as i64 } else { 0 });
+        let address = self.plus(
+            memory.address,
+            if offset && !short { self.memory_base().wrapping_neg() as i64 } else { 0 },
+        );
         self.resize(address, ty, false)
     }
 
     /// The address of the function that `operand` names, if it names one.
     pub fn function_address(&mut self, operand: &Operand) -> Option<Value> {
-        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else { return None };
+        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else {
+            return None;
+        };
         let Binding::Function(index) = self.find(name, operand.span)? else { return None };
         self.note_address(Symbol::Function(index));
-        let address =
-            self.planned(index).map_or(0, |(plan, id)| plan.image.function_address(plan.image.resolve_function(id)));
+        let address = self
+            .planned(index)
+            .map_or(0, |(plan, id)| plan.image.function_address(plan.image.resolve_function(id)));
         Some(self.b64(address))
     }
 
     /// The handle of the texture, sampler or surface reference that `operand` names, if it names one.
     pub fn reference(&mut self, operand: &Operand) -> Option<Value> {
-        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else { return None };
+        let OperandKind::Name(Reference { name, selector: None }) = operand.kind else {
+            return None;
+        };
         match self.find(name, operand.span)? {
             Binding::Static(index) if is_reference(&self.module.variables[index].declaration) => {
                 let handle = self.static_address(index);

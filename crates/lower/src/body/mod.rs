@@ -12,7 +12,9 @@ mod scope;
 use std::ops::{Deref, DerefMut};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use softwarp_ir::{self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Op, Terminator, Value, Var};
+use softwarp_ir::{
+    self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Op, Terminator, Value, Var,
+};
 use softwarp_ptx::ast::{self, Instruction, Statement};
 use softwarp_ptx::limits::REPORTED_ERRORS;
 use softwarp_ptx::{ErrorKind, Name, Problem};
@@ -96,8 +98,11 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
     let owner = &module.functions[index];
     let Some(body) = &owner.syntax.body else { return Facts::default() };
     let mut cx = Cx::new(module, owner, None, Arena::default(), Loc::new(0));
-    let cluster =
-        owner.syntax.tuning.iter().find(|tuning| matches!(tuning.name, "reqnctapercluster" | "explicitcluster"));
+    let cluster = owner
+        .syntax
+        .tuning
+        .iter()
+        .find(|tuning| matches!(tuning.name, "reqnctapercluster" | "explicitcluster"));
     cx.facts.unsupported = cluster.map(|tuning| {
         let message = format!("`.{}` is not supported: softwarp has no clusters", tuning.name);
         (Problem::new(ErrorKind::Unsupported, tuning.span, message), owner.syntax.line)
@@ -130,12 +135,18 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
 }
 
 /// Lowers a function that has been checked. Its frame starts with `frame`.
-pub(crate) fn lower(plan: &Plan<'_>, id: Id, frame: Arena, places: &mut Places) -> Result<ir::Function> {
+pub(crate) fn lower(
+    plan: &Plan<'_>,
+    id: Id,
+    frame: Arena,
+    places: &mut Places,
+) -> Result<ir::Function> {
     let module = &*plan.image.modules()[id.module];
     let owner = &module.functions[id.index];
     let body = owner.syntax.body.as_deref().unwrap_or_default();
     places.enter(module);
-    let mut cx = Cx::new(module, owner, Some((plan, id.module)), frame, places.at(owner.syntax.line));
+    let mut cx =
+        Cx::new(module, owner, Some((plan, id.module)), frame, places.at(owner.syntax.line));
     cx.enter(body)?;
     for statement in body {
         match statement {
@@ -219,10 +230,16 @@ impl<'a> Cx<'a> {
         let syntax = &self.module.syntax;
         let form = &self.module.forms[instruction.mnemonic.index()];
         let mut inst = Inst::new(form, instruction, syntax.operands(instruction.operands));
-        let guard = syntax.operands(instruction.guard).first().map(|guard| self.predicate(guard)).transpose()?;
+        let guard = syntax
+            .operands(instruction.guard)
+            .first()
+            .map(|guard| self.predicate(guard))
+            .transpose()?;
         let mut run = |cx: &mut Self| (form.handler)(cx, &mut inst).and_then(|()| inst.finish());
         match guard {
-            Some(guard) if self.plan.is_some() && !family::applies_guard(form) => self.guarded(guard, run)?,
+            Some(guard) if self.plan.is_some() && !family::applies_guard(form) => {
+                self.guarded(guard, run)?
+            }
             _ => {
                 self.guard = guard;
                 run(self).map_err(|problem| family::excuse(self.module, &inst, problem))?;
@@ -230,10 +247,13 @@ impl<'a> Cx<'a> {
                 self.guard = None;
             }
         }
-        if self.function.values.count() > limits::OPERATIONS || self.registers.len() > limits::REGISTERS {
+        if self.function.values.count() > limits::OPERATIONS
+            || self.registers.len() > limits::REGISTERS
+        {
             let (operations, registers) = (limits::OPERATIONS, limits::REGISTERS);
-            let message =
-                format!("this function is past the limit of {operations} operations or {registers} registers");
+            let message = format!(
+                "this function is past the limit of {operations} operations or {registers} registers"
+            );
             return Err(Problem::limit(instruction.span, message));
         }
         Ok(())
@@ -245,9 +265,12 @@ impl<'a> Cx<'a> {
         let inside = self.spare.take().unwrap_or_else(|| self.new_block());
         self.switch_to(inside);
         body(self)?;
-        let harmless =
-            |op: Op| matches!(op, Op::Get(_) | Op::Set(_)) || (op.is_pure() && !matches!(op, Op::Routine(_)));
-        if self.current() == inside && self.function.blocks[inside].insts.iter().all(|inst| harmless(inst.op)) {
+        let harmless = |op: Op| {
+            matches!(op, Op::Get(_) | Op::Set(_)) || (op.is_pure() && !matches!(op, Op::Routine(_)))
+        };
+        if self.current() == inside
+            && self.function.blocks[inside].insts.iter().all(|inst| harmless(inst.op))
+        {
             self.switch_to(before);
             for mut inst in std::mem::take(&mut self.function.blocks[inside].insts) {
                 if let Op::Set(var) = inst.op {
@@ -305,7 +328,10 @@ impl<'a> Cx<'a> {
         let offset = self.frame.place(self.module.name(variable.name), size, align, padding);
         let limit = if self.plan.is_some() { i32::MAX as u64 } else { limits::FRAME_BYTES };
         if self.frame.end > limit {
-            let message = format!("the function's local memory is past the limit of {} bytes", limits::FRAME_BYTES);
+            let message = format!(
+                "the function's local memory is past the limit of {} bytes",
+                limits::FRAME_BYTES
+            );
             return Err(Problem::limit(variable.span, message));
         }
         Ok(offset as u32)

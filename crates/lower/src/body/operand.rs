@@ -36,7 +36,8 @@ impl Fit {
         if register == Type::Pred || wanted == Type::Pred {
             return register == wanted;
         }
-        let sized = register.bits() == wanted.bits() || (self == Fit::OrWider && register.bits() > wanted.bits());
+        let sized = register.bits() == wanted.bits()
+            || (self == Fit::OrWider && register.bits() > wanted.bits());
         let untyped = register.class() == Class::Bits || wanted.class() == Class::Bits;
         let integral = register.is_integer() || register == Type::F16x2;
         sized && (untyped || register == wanted || (integral && wanted.is_integer()))
@@ -50,7 +51,11 @@ impl<'a> Cx<'a> {
     }
 
     /// Reads several operands of one type.
-    pub fn read_all<const N: usize>(&mut self, operands: [&Operand; N], ty: Type) -> Result<[Value; N]> {
+    pub fn read_all<const N: usize>(
+        &mut self,
+        operands: [&Operand; N],
+        ty: Type,
+    ) -> Result<[Value; N]> {
         let mut values = [ir::EntityRef::new(0); N];
         for (value, operand) in values.iter_mut().zip(operands) {
             *value = self.read(operand, ty)?;
@@ -76,7 +81,9 @@ impl<'a> Cx<'a> {
             OperandKind::Name(reference) => match self.register(reference, operand.span) {
                 Ok(register) => self.read_register(register, ty, fit, operand.span),
                 Err(problem) => {
-                    let address = self.function_address(operand).filter(|_| !ty.is_float() && ty != Type::Pred);
+                    let address = self
+                        .function_address(operand)
+                        .filter(|_| !ty.is_float() && ty != Type::Pred);
                     address.map(|address| self.cut(address, ty)).ok_or(problem)
                 }
             },
@@ -85,7 +92,8 @@ impl<'a> Cx<'a> {
                 None => Err(self.misfit(operand, &format!("is not a literal of type `{ty}`"))),
             },
             OperandKind::Not(reference) if ty == Type::Pred => {
-                let value = self.read(&Operand { kind: OperandKind::Name(reference), ..*operand }, ty)?;
+                let value =
+                    self.read(&Operand { kind: OperandKind::Name(reference), ..*operand }, ty)?;
                 Ok(self.unary(Unary::Not, value))
             }
             OperandKind::Offset(reference, addend) if !ty.is_float() && ty != Type::Pred => {
@@ -101,7 +109,13 @@ impl<'a> Cx<'a> {
         }
     }
 
-    fn read_register(&mut self, register: Register, ty: Type, fit: Fit, span: Span) -> Result<Value> {
+    fn read_register(
+        &mut self,
+        register: Register,
+        ty: Type,
+        fit: Fit,
+        span: Span,
+    ) -> Result<Value> {
         self.check_fit(register, ty, fit, span)?;
         let var = self.part(register, 0);
         let value = self.get(var);
@@ -122,7 +136,11 @@ impl<'a> Cx<'a> {
 
     /// As [`write`](Self::write), where the operand may be `_`.
     pub fn write_or_sink(&mut self, operand: &Operand, ty: Type, value: Value) -> Result<()> {
-        if matches!(operand.kind, OperandKind::Sink) { Ok(()) } else { self.write(operand, ty, value) }
+        if matches!(operand.kind, OperandKind::Sink) {
+            Ok(())
+        } else {
+            self.write(operand, ty, value)
+        }
     }
 
     /// Writes the destination of a `cvt`: a wider register gets the value extended by the sign of `ty`.
@@ -138,7 +156,14 @@ impl<'a> Cx<'a> {
         }
     }
 
-    fn write_register(&mut self, register: Register, ty: Type, mut value: Value, fit: Fit, span: Span) -> Result<()> {
+    fn write_register(
+        &mut self,
+        register: Register,
+        ty: Type,
+        mut value: Value,
+        fit: Fit,
+        span: Span,
+    ) -> Result<()> {
         self.check_fit(register, ty, fit, span)?;
         if register.ty.bits() > ty.bits() {
             value = self.extend(value, ty);
@@ -158,7 +183,9 @@ impl<'a> Cx<'a> {
     }
 
     fn check_fit(&self, register: Register, ty: Type, fit: Fit, span: Span) -> Result<()> {
-        let problem = |predicate: String| Err(Problem::invalid(span, format!("`{:.60}` {predicate}", self.text(span))));
+        let problem = |predicate: String| {
+            Err(Problem::invalid(span, format!("`{:.60}` {predicate}", self.text(span))))
+        };
         if register.lanes > 1 {
             problem(format!("is a vector, where one `{ty}` is needed"))
         } else if !fit.allows(register.ty, ty) || ty == Type::B128 {
@@ -174,7 +201,12 @@ impl<'a> Cx<'a> {
     }
 
     /// As [`read_vector`](Self::read_vector), for a store: the registers may be wider than `ty`.
-    pub fn read_vector_wide(&mut self, operand: &Operand, ty: Type, count: usize) -> Result<Values> {
+    pub fn read_vector_wide(
+        &mut self,
+        operand: &Operand,
+        ty: Type,
+        count: usize,
+    ) -> Result<Values> {
         self.read_elements(operand, ty, count, Fit::OrWider)
     }
 
@@ -184,22 +216,35 @@ impl<'a> Cx<'a> {
     }
 
     /// As [`write_vector`](Self::write_vector), for a load: wider registers get the values extended by the sign of `ty`.
-    pub fn write_vector_wide(&mut self, operand: &Operand, ty: Type, values: &[Value]) -> Result<()> {
+    pub fn write_vector_wide(
+        &mut self,
+        operand: &Operand,
+        ty: Type,
+        values: &[Value],
+    ) -> Result<()> {
         self.write_elements(operand, ty, values, Fit::OrWider)
     }
 
-    fn read_elements(&mut self, operand: &Operand, ty: Type, count: usize, fit: Fit) -> Result<Values> {
+    fn read_elements(
+        &mut self,
+        operand: &Operand,
+        ty: Type,
+        count: usize,
+        fit: Fit,
+    ) -> Result<Values> {
         match self.vector_register(operand, count)? {
-            Some(whole) => {
-                (0..whole.lanes).map(|lane| self.read_register(whole.element(lane), ty, fit, operand.span)).collect()
-            }
-            None if count == 1 => {
-                self.read_fitting(&self.elements(operand)[0], ty, fit).map(|value| Values::from_slice(&[value]))
-            }
+            Some(whole) => (0..whole.lanes)
+                .map(|lane| self.read_register(whole.element(lane), ty, fit, operand.span))
+                .collect(),
+            None if count == 1 => self
+                .read_fitting(&self.elements(operand)[0], ty, fit)
+                .map(|value| Values::from_slice(&[value])),
             None => {
                 let (common, elements) = (self.common_type(operand, ty)?, self.elements(operand));
                 let read = |element: &Operand| match element.kind {
-                    OperandKind::Constant(constant) if constant_bits(constant, ty).is_some() => self.read(element, ty),
+                    OperandKind::Constant(constant) if constant_bits(constant, ty).is_some() => {
+                        self.read(element, ty)
+                    }
                     _ => family::special::read(self, element, common)?
                         .map_or_else(|| self.read_fitting(element, common, fit), Ok),
                 };
@@ -208,11 +253,18 @@ impl<'a> Cx<'a> {
         }
     }
 
-    fn write_elements(&mut self, operand: &Operand, ty: Type, values: &[Value], fit: Fit) -> Result<()> {
+    fn write_elements(
+        &mut self,
+        operand: &Operand,
+        ty: Type,
+        values: &[Value],
+        fit: Fit,
+    ) -> Result<()> {
         if let Some(whole) = self.vector_register(operand, values.len())? {
             let mut lanes = (0..).zip(values);
-            return lanes
-                .try_for_each(|(lane, &value)| self.write_register(whole.element(lane), ty, value, fit, operand.span));
+            return lanes.try_for_each(|(lane, &value)| {
+                self.write_register(whole.element(lane), ty, value, fit, operand.span)
+            });
         }
         let elements = self.elements(operand);
         let is_sink = |element: &Operand| matches!(element.kind, OperandKind::Sink);
@@ -220,7 +272,9 @@ impl<'a> Cx<'a> {
             return Err(self.misfit(operand, "must name at least one register"));
         }
         let ty = if elements.len() == 1 { ty } else { self.common_type(operand, ty)? };
-        for (element, &value) in elements.iter().zip(values).filter(|(element, _)| !is_sink(element)) {
+        for (element, &value) in
+            elements.iter().zip(values).filter(|(element, _)| !is_sink(element))
+        {
             let register = self.destination(element)?;
             self.write_register(register, ty, value, fit, element.span)?;
         }
@@ -230,35 +284,46 @@ impl<'a> Cx<'a> {
     /// The type that a list's registers are checked against. The list is typed as a whole: its registers must be of one
     /// width and not mix floats with integers, and it is untyped unless all are floats.
     fn common_type(&self, list: &Operand, ty: Type) -> Result<Type> {
-        let mut types = self.elements(list).iter().filter_map(|element| Some(self.as_register(element)?.ty));
+        let mut types =
+            self.elements(list).iter().filter_map(|element| Some(self.as_register(element)?.ty));
         let Some(first) = types.next() else { return Ok(ty) };
-        let (mut floats, mut integers, mut untyped) = (first.is_float(), first.is_integer(), !first.is_float());
+        let (mut floats, mut integers, mut untyped) =
+            (first.is_float(), first.is_integer(), !first.is_float());
         for other in types {
-            (floats, integers, untyped) =
-                (floats || other.is_float(), integers || other.is_integer(), untyped || !other.is_float());
+            (floats, integers, untyped) = (
+                floats || other.is_float(),
+                integers || other.is_integer(),
+                untyped || !other.is_float(),
+            );
             if other.bits() != first.bits() || (floats && integers) {
                 return Err(self.misfit(list, &format!("mixes `{first}` and `{other}` registers")));
             }
         }
-        let bits = [Type::B16, Type::B32, Type::B64].into_iter().find(|bits| bits.bits() == ty.bits());
+        let bits =
+            [Type::B16, Type::B32, Type::B64].into_iter().find(|bits| bits.bits() == ty.bits());
         Ok(bits.filter(|_| untyped && first.bits() == ty.bits()).unwrap_or(ty))
     }
 
     /// Checks that `operand` has `count` elements, and gives the register if it is one vector register.
     fn vector_register(&self, operand: &Operand, count: usize) -> Result<Option<Register>> {
         let register = match operand.kind {
-            OperandKind::Name(reference) if count > 1 => Some(self.register(reference, operand.span)?),
+            OperandKind::Name(reference) if count > 1 => {
+                Some(self.register(reference, operand.span)?)
+            }
             _ => None,
         };
         match register.map_or(self.elements(operand).len(), |register| register.lanes.into()) {
             length if length == count => Ok(register),
-            length => Err(self.misfit(operand, &format!("must have {count} elements here, not {length}"))),
+            length => {
+                Err(self.misfit(operand, &format!("must have {count} elements here, not {length}")))
+            }
         }
     }
 
     /// How many elements an operand has: those in its braces, or a vector register's, or 1.
     pub fn length(&self, operand: &Operand) -> usize {
-        self.as_register(operand).map_or(self.elements(operand).len(), |register| register.lanes.into())
+        self.as_register(operand)
+            .map_or(self.elements(operand).len(), |register| register.lanes.into())
     }
 
     /// The operands in braces, or the operand alone if it has none.
@@ -287,8 +352,12 @@ impl<'a> Cx<'a> {
         let (OperandKind::Name(reference) | OperandKind::Negated(reference)) = operand.kind else {
             return (false, *operand, None);
         };
-        let selector = reference.selector.map(|name| self.module.name(name)).filter(|selector| selector.len() > 1);
-        let plain = Reference { selector: reference.selector.filter(|_| selector.is_none()), ..reference };
+        let selector = reference
+            .selector
+            .map(|name| self.module.name(name))
+            .filter(|selector| selector.len() > 1);
+        let plain =
+            Reference { selector: reference.selector.filter(|_| selector.is_none()), ..reference };
         (
             matches!(operand.kind, OperandKind::Negated(_)),
             Operand { kind: OperandKind::Name(plain), ..*operand },
@@ -297,10 +366,17 @@ impl<'a> Cx<'a> {
     }
 
     /// An operand that must be an integer literal within `range`.
-    pub fn immediate(&self, operand: &Operand, range: std::ops::RangeInclusive<i64>) -> Result<i64> {
+    pub fn immediate(
+        &self,
+        operand: &Operand,
+        range: std::ops::RangeInclusive<i64>,
+    ) -> Result<i64> {
         match operand.kind {
             OperandKind::Constant(Constant::Int(value)) if range.contains(&value) => Ok(value),
-            _ => Err(self.misfit(operand, &format!("must be a number from {} to {}", range.start(), range.end()))),
+            _ => Err(self.misfit(
+                operand,
+                &format!("must be a number from {} to {}", range.start(), range.end()),
+            )),
         }
     }
 
@@ -311,13 +387,18 @@ impl<'a> Cx<'a> {
 
     /// Writes a `.b128` register, low half first.
     pub fn write_b128(&mut self, operand: &Operand, values: &[Value]) -> Result<()> {
-        self.halves(operand)?.into_iter().zip(values).for_each(|(var, &value)| self.set(var, value));
+        self.halves(operand)?
+            .into_iter()
+            .zip(values)
+            .for_each(|(var, &value)| self.set(var, value));
         Ok(())
     }
 
     fn halves(&mut self, operand: &Operand) -> Result<[Var; 2]> {
         match self.destination(operand)? {
-            register @ Register { ty: Type::B128, lanes: 1, .. } => Ok([0, 1].map(|half| self.part(register, half))),
+            register @ Register { ty: Type::B128, lanes: 1, .. } => {
+                Ok([0, 1].map(|half| self.part(register, half)))
+            }
             _ => Err(self.misfit(operand, "must be a `.b128` register here")),
         }
     }
@@ -325,30 +406,54 @@ impl<'a> Cx<'a> {
     /// The register that an operand names, if it names one.
     pub fn as_register(&self, operand: &Operand) -> Option<Register> {
         let OperandKind::Name(reference) = operand.kind else { return None };
-        let Some(Binding::Register(register)) = self.find(reference.name, operand.span) else { return None };
+        let Some(Binding::Register(register)) = self.find(reference.name, operand.span) else {
+            return None;
+        };
         self.select_lane(register, reference, operand.span).ok()
     }
 
     pub(super) fn register(&self, reference: Reference, span: Span) -> Result<Register> {
         match self.lookup(reference.name, span) {
             Ok(Binding::Register(register)) => self.select_lane(register, reference, span),
-            Ok(Binding::Static(index)) if self.module.variables[index].declaration.space == StateSpace::Reg => {
-                Err(Problem::new(ErrorKind::Unsupported, span, "a register at module scope is not supported"))
+            Ok(Binding::Static(index))
+                if self.module.variables[index].declaration.space == StateSpace::Reg =>
+            {
+                Err(Problem::new(
+                    ErrorKind::Unsupported,
+                    span,
+                    "a register at module scope is not supported",
+                ))
             }
             Ok(_) => Err(self.module.invalid(reference.name, span, "is not a register")),
             Err(_) if family::special::exists(self.module.name(reference.name)) => {
-                Err(self.module.invalid(reference.name, span, "is a special register, which only `mov` and `cvt` read"))
+                Err(self.module.invalid(
+                    reference.name,
+                    span,
+                    "is a special register, which only `mov` and `cvt` read",
+                ))
             }
             Err(problem) => Err(problem),
         }
     }
 
-    fn select_lane(&self, register: Register, reference: Reference, span: Span) -> Result<Register> {
-        let Some(selector) = reference.selector.map(|name| self.module.name(name)) else { return Ok(register) };
-        let lane = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&name| name == selector);
+    fn select_lane(
+        &self,
+        register: Register,
+        reference: Reference,
+        span: Span,
+    ) -> Result<Register> {
+        let Some(selector) = reference.selector.map(|name| self.module.name(name)) else {
+            return Ok(register);
+        };
+        let lane =
+            ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&name| name == selector);
         match lane.map(|lane| lane as u8 % 4) {
             Some(lane) if register.lanes > 1 && lane < register.lanes => Ok(register.element(lane)),
-            _ => Err(self.module.invalid(reference.name, span, &format!("has no element `.{selector:.60}`"))),
+            _ => Err(self.module.invalid(
+                reference.name,
+                span,
+                &format!("has no element `.{selector:.60}`"),
+            )),
         }
     }
 
@@ -364,7 +469,10 @@ impl<'a> Cx<'a> {
     }
 
     fn text(&self, span: Span) -> &'a str {
-        self.module.source.text[span.start as usize..span.end as usize].lines().next().unwrap_or_default()
+        self.module.source.text[span.start as usize..span.end as usize]
+            .lines()
+            .next()
+            .unwrap_or_default()
     }
 
     /// The low bits of `value` that `ty` has, held as `ty` is.
@@ -373,7 +481,11 @@ impl<'a> Cx<'a> {
             return value;
         }
         let value = self.resize(value, held_as(ty), false);
-        if ty.bits() < 32 { self.binary_imm(Binary::And, value, low_bits(ty.bits())) } else { value }
+        if ty.bits() < 32 {
+            self.binary_imm(Binary::And, value, low_bits(ty.bits()))
+        } else {
+            value
+        }
     }
 
     /// A value of a signed type narrower than 32 bits, with its sign filling the `B32`. Any other is unchanged.
@@ -390,7 +502,9 @@ impl<'a> Cx<'a> {
     pub fn resize(&mut self, value: Value, to: ir::Type, signed: bool) -> Value {
         match (self.ty(value), self.as_constant(value)) {
             (from, _) if from == to => value,
-            (from, Some(bits)) => self.constant(to, if signed { from.signed(bits) as u64 } else { bits }),
+            (from, Some(bits)) => {
+                self.constant(to, if signed { from.signed(bits) as u64 } else { bits })
+            }
             (ir::Type::B64, _) => self.unary(Unary::Truncate, value),
             _ => self.unary(if signed { Unary::SignExtend } else { Unary::ZeroExtend }, value),
         }

@@ -53,11 +53,18 @@ impl<'a> Cx<'a> {
         if let Some(kernel) = &self.owner.kernel {
             let mut parameters = signature.parameters.iter().zip(&kernel.parameters);
             return parameters.try_for_each(|(variable, parameter)| {
-                self.bind(variable.name, variable.span, None, Binding::KernelParam(parameter.offset, variable))
+                self.bind(
+                    variable.name,
+                    variable.span,
+                    None,
+                    Binding::KernelParam(parameter.offset, variable),
+                )
             });
         }
         let results = signature.results.iter().map(|variable| (variable, false));
-        for (variable, is_input) in signature.parameters.iter().map(|variable| (variable, true)).chain(results) {
+        for (variable, is_input) in
+            signature.parameters.iter().map(|variable| (variable, true)).chain(results)
+        {
             let slot = Slot::of(variable)?;
             let passed = is_input || slot == Slot::Reference;
             let values: Values = slot.types().filter(|_| passed).map(|ty| self.param(ty)).collect();
@@ -67,7 +74,12 @@ impl<'a> Cx<'a> {
                     Binding::Param(self.stored(variable, Storage::Borrowed(values[0]))?)
                 }
                 StateSpace::Param => Binding::Param(self.new_param(variable)?),
-                _ => return Err(Problem::invalid(variable.span, "a parameter must be `.param` or `.reg`")),
+                _ => {
+                    return Err(Problem::invalid(
+                        variable.span,
+                        "a parameter must be `.param` or `.reg`",
+                    ));
+                }
             };
             if is_input && slot != Slot::Reference {
                 self.fill(binding, &values);
@@ -80,8 +92,12 @@ impl<'a> Cx<'a> {
     /// The values that the function returns.
     pub(super) fn results(&mut self) -> Vec<Value> {
         let mut values = Vec::new();
-        for (variable, &slot) in self.owner.syntax.signature.results.iter().zip(&self.owner.shape.results) {
-            if let Some(binding) = self.find(variable.name, variable.span).filter(|_| slot != Slot::Reference) {
+        for (variable, &slot) in
+            self.owner.syntax.signature.results.iter().zip(&self.owner.shape.results)
+        {
+            if let Some(binding) =
+                self.find(variable.name, variable.span).filter(|_| slot != Slot::Reference)
+            {
                 values.extend(self.contents(binding, slot));
             }
         }
@@ -95,7 +111,11 @@ impl<'a> Cx<'a> {
         {
             // Whole values are copied in and out.
             let unit = slot.unit();
-            Storage::Frame(self.reserve(variable, layout.size.next_multiple_of(unit.into()), layout.align.max(unit))?)
+            Storage::Frame(self.reserve(
+                variable,
+                layout.size.next_multiple_of(unit.into()),
+                layout.align.max(unit),
+            )?)
         } else {
             Storage::Vars(slot.types().map(|ty| self.var(ty)).collect())
         };
@@ -132,14 +152,23 @@ impl<'a> Cx<'a> {
         else {
             return false;
         };
-        let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else { return false };
+        let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else {
+            return false;
+        };
         (first.span.start..=last.span.start).contains(&param.variable.span.start)
     }
 
     /// The variables behind `[param+offset]` and the offset, if `bytes` there can be reached without memory.
-    pub fn param_in_vars(&self, operand: &Operand, size: u32, count: usize) -> Option<(Vec<Var>, u32)> {
+    pub fn param_in_vars(
+        &self,
+        operand: &Operand,
+        size: u32,
+        count: usize,
+    ) -> Option<(Vec<Var>, u32)> {
         let OperandKind::Address(Some(reference), offset) = operand.kind else { return None };
-        let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else { return None };
+        let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else {
+            return None;
+        };
         let Storage::Vars(vars) = &self.params[param.storage] else { return None };
         let offset = u32::try_from(offset).ok().filter(|offset| offset.is_multiple_of(size))?;
         let end = u64::from(offset) + u64::from(size) * count as u64;
@@ -188,7 +217,10 @@ impl<'a> Cx<'a> {
         let halves = if register.ty == Type::B128 { 2 } else { 1 };
         let lanes = register.lane..register.lane + register.lanes;
         let parts = lanes.flat_map(|lane| (0..halves).map(move |half| (lane, half)));
-        (parts.map(|(lane, half)| self.part(register.element(lane), half)).collect(), register.ty.bytes().min(8))
+        (
+            parts.map(|(lane, half)| self.part(register.element(lane), half)).collect(),
+            register.ty.bytes().min(8),
+        )
     }
 
     /// The values of `slot` that a register or a parameter of that size holds.
@@ -209,12 +241,16 @@ impl<'a> Cx<'a> {
                 Storage::Vars(vars) => vars,
                 _ => {
                     let address = self.param_address(param);
-                    return word_accesses(slot, Space::Local).map(|access| self.load(access, address)[0]).collect();
+                    return word_accesses(slot, Space::Local)
+                        .map(|access| self.load(access, address)[0])
+                        .collect();
                 }
             },
             Binding::KernelParam(offset, _) => {
                 let address = self.b32(offset);
-                return word_accesses(slot, Space::Param).map(|access| self.load(access, address)[0]).collect();
+                return word_accesses(slot, Space::Param)
+                    .map(|access| self.load(access, address)[0])
+                    .collect();
             }
             _ => Vec::new(),
         };
@@ -238,7 +274,9 @@ impl<'a> Cx<'a> {
                 }
             },
             Binding::Param(param) => match self.params[param.storage].clone() {
-                Storage::Vars(vars) => vars.into_iter().zip(values).for_each(|(var, &value)| self.set(var, value)),
+                Storage::Vars(vars) => {
+                    vars.into_iter().zip(values).for_each(|(var, &value)| self.set(var, value))
+                }
                 _ => {
                     let address = self.param_address(param);
                     for (access, &value) in word_accesses(param.slot, Space::Local).zip(values) {
@@ -265,7 +303,9 @@ impl<'a> Cx<'a> {
         };
         let (binding, size, is_pred) = match self.lookup(reference.name, operand.span)? {
             binding @ Binding::Param(param) => (binding, param.size, false),
-            binding @ Binding::KernelParam(_, variable) => (binding, Layout::of(variable)?.size, false),
+            binding @ Binding::KernelParam(_, variable) => {
+                (binding, Layout::of(variable)?.size, false)
+            }
             _ => {
                 let register = self.register(reference, operand.span)?;
                 (
@@ -278,7 +318,10 @@ impl<'a> Cx<'a> {
         let (wanted, slot) = (Layout::of(formal)?.size, Slot::of(formal)?);
         let in_memory = slot != Slot::Reference || matches!(binding, Binding::Param(_));
         if (size != wanted && wanted != 0) || is_pred != (slot == Slot::Pred) || !in_memory {
-            return Err(self.misfit(operand, &format!("does not match the function's parameter of {wanted} bytes")));
+            return Err(self.misfit(
+                operand,
+                &format!("does not match the function's parameter of {wanted} bytes"),
+            ));
         }
         Ok(binding)
     }
@@ -293,13 +336,20 @@ impl<'a> Cx<'a> {
             return Ok(Values::from_slice(&[self.read(operand, ty)?]));
         }
         Ok(match self.actual(operand, formal)? {
-            Binding::Param(param) if slot == Slot::Reference => Values::from_slice(&[self.param_address(param)]),
+            Binding::Param(param) if slot == Slot::Reference => {
+                Values::from_slice(&[self.param_address(param)])
+            }
             binding => self.contents(binding, slot),
         })
     }
 
     /// Puts what a call returned for `formal` where the call wants it.
-    pub fn receive(&mut self, operand: &Operand, formal: &ast::Variable, values: &[Value]) -> Result<()> {
+    pub fn receive(
+        &mut self,
+        operand: &Operand,
+        formal: &ast::Variable,
+        values: &[Value],
+    ) -> Result<()> {
         match operand.kind {
             OperandKind::Sink => {}
             _ => match self.actual(operand, formal)? {

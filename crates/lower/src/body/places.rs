@@ -25,7 +25,8 @@ impl Places {
     /// Starts a function of `module`.
     pub(super) fn enter(&mut self, module: &Module) {
         self.latest = FxHashMap::default();
-        self.current = Location { ptx_file: self.file(&module.source.name), ptx_line: 0, source: None };
+        self.current =
+            Location { ptx_file: self.file(&module.source.name), ptx_line: 0, source: None };
     }
 
     /// The place of an instruction on `ptx_line`.
@@ -34,15 +35,21 @@ impl Places {
     }
 
     pub(super) fn follow(&mut self, module: &Module, loc: &ast::Loc) {
-        let call = loc
-            .inlined
-            .and_then(|(_, call)| self.latest.get(&call).copied().or_else(|| self.source(module, call, None)));
+        let call = loc.inlined.and_then(|(_, call)| {
+            self.latest.get(&call).copied().or_else(|| self.source(module, call, None))
+        });
         // Line 0 marks code that the compiler made up.
-        self.current.source = if loc.position.line == 0 { call } else { self.source(module, loc.position, call) };
+        self.current.source =
+            if loc.position.line == 0 { call } else { self.source(module, loc.position, call) };
         self.latest.extend(self.current.source.map(|source| (loc.position, source)));
     }
 
-    fn source(&mut self, module: &Module, position: Position, inlined_at: Option<u32>) -> Option<u32> {
+    fn source(
+        &mut self,
+        module: &Module,
+        position: Position,
+        inlined_at: Option<u32>,
+    ) -> Option<u32> {
         let file = self.file(module.files.get(&position.file)?);
         let place = SourcePlace { file, line: position.line, column: position.column, inlined_at };
         Some(*self.sources.entry(place).or_insert_with(|| {

@@ -107,7 +107,11 @@ impl<'a> Scopes<'a> {
     fn find(&self, name: Name, numbered: Option<(Name, u32)>) -> Option<Declared<'a>> {
         let exact = self.names.get(&(name, false)).and_then(|stack| stack.last()).copied();
         let ranged = numbered.and_then(|(prefix, number)| {
-            let mut found = *self.names.get(&(prefix, true))?.iter().rfind(|declared| number < declared.count)?;
+            let mut found = *self
+                .names
+                .get(&(prefix, true))?
+                .iter()
+                .rfind(|declared| number < declared.count)?;
             if let Binding::Register(register) = &mut found.binding {
                 register.number = number;
             }
@@ -135,7 +139,13 @@ impl<'a> Cx<'a> {
         outcome
     }
 
-    pub(super) fn bind(&mut self, name: Name, span: Span, count: Option<u32>, binding: Binding<'a>) -> Result<()> {
+    pub(super) fn bind(
+        &mut self,
+        name: Name,
+        span: Span,
+        count: Option<u32>,
+        binding: Binding<'a>,
+    ) -> Result<()> {
         let (key, depth) = ((name, count.is_some()), self.scopes.depth());
         let earlier = match count {
             Some(_) => self.scopes.names.get(&key).and_then(|stack| stack.last()).copied(),
@@ -144,7 +154,11 @@ impl<'a> Cx<'a> {
         if earlier.is_some_and(|earlier| earlier.depth == depth) {
             return Err(self.module.invalid(name, span, "is declared twice in this scope"));
         }
-        self.scopes.names.entry(key).or_default().push(Declared { depth, count: count.unwrap_or(0), binding });
+        self.scopes.names.entry(key).or_default().push(Declared {
+            depth,
+            count: count.unwrap_or(0),
+            binding,
+        });
         self.scopes.order.push(key);
         Ok(())
     }
@@ -155,9 +169,13 @@ impl<'a> Cx<'a> {
             Some(&index) => Binding::Static(index),
             None => match (variable.space, Layout::of(variable)?) {
                 (StateSpace::Reg, _) => Binding::Register(self.new_register(variable)?),
-                (_, Layout { size: 0, .. }) => return Err(self.module.invalid(name, span, "needs a length")),
+                (_, Layout { size: 0, .. }) => {
+                    return Err(self.module.invalid(name, span, "needs a length"));
+                }
                 (StateSpace::Param, _) => Binding::Param(self.new_param(variable)?),
-                (_, Layout { size, align, stride }) => Binding::Local(self.reserve(variable, size, align)?, stride),
+                (_, Layout { size, align, stride }) => {
+                    Binding::Local(self.reserve(variable, size, align)?, stride)
+                }
             },
         };
         self.bind(name, span, variable.count, binding)
@@ -171,7 +189,13 @@ impl<'a> Cx<'a> {
                 "is a reference, which cannot be a register",
             ));
         };
-        Ok(Register { ty, lanes: variable.lanes as u8, lane: 0, declaration: variable.span.start, number: 0 })
+        Ok(Register {
+            ty,
+            lanes: variable.lanes as u8,
+            lane: 0,
+            declaration: variable.span.start,
+            number: 0,
+        })
     }
 
     /// What `name` means at `span`, if anything.
@@ -179,7 +203,8 @@ impl<'a> Cx<'a> {
         if let Some(declared) = self.scopes.find(name, self.module.numbered[name.index()]) {
             return Some(declared.binding);
         }
-        let &(symbol, _) = self.module.symbols.get(&name).filter(|(_, declared)| declared.start <= span.start)?;
+        let &(symbol, _) =
+            self.module.symbols.get(&name).filter(|(_, declared)| declared.start <= span.start)?;
         Some(match symbol {
             Symbol::Variable(index) => Binding::Static(index),
             Symbol::Function(index) => Binding::Function(index),
@@ -190,7 +215,11 @@ impl<'a> Cx<'a> {
     pub fn lookup(&self, name: Name, span: Span) -> Result<Binding<'a>> {
         self.find(name, span).ok_or_else(|| {
             let later = self.module.symbols.contains_key(&name);
-            self.module.invalid(name, span, if later { "is used before it is declared" } else { "is not declared" })
+            self.module.invalid(
+                name,
+                span,
+                if later { "is used before it is declared" } else { "is not declared" },
+            )
         })
     }
 }

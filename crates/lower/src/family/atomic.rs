@@ -87,7 +87,9 @@ fn atomic(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     }
     let (d, a, sources) = match (returns, operation) {
         (false, _) => inst.args::<2>().map(|all| (None, &all[0], &all[1..]))?,
-        (true, Atomic::CompareSwap) => inst.args::<4>().map(|all| (Some(&all[0]), &all[1], &all[2..]))?,
+        (true, Atomic::CompareSwap) => {
+            inst.args::<4>().map(|all| (Some(&all[0]), &all[1], &all[2..]))?
+        }
         (true, _) => inst.args::<3>().map(|all| (Some(&all[0]), &all[1], &all[2..]))?,
     };
     let d = d.filter(|d| !matches!(d.kind, OperandKind::Sink));
@@ -101,12 +103,16 @@ fn atomic(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let old = cx.emit(Op::Atomic(operation, access), &arguments, &[access.element(); 2]);
         return d.map_or(Ok(()), |d| cx.write_b128(d, &old));
     }
-    let sources = sources.iter().map(|source| cx.read_vector(source, ty, count)).collect::<Result<Vec<_>>>()?;
+    let sources = sources
+        .iter()
+        .map(|source| cx.read_vector(source, ty, count))
+        .collect::<Result<Vec<_>>>()?;
     // A vector is atomic only element by element.
     let each = |index: usize| {
         let access = Access { order, scope, ..address.access(ty.bytes(), 1) };
         let base = cx.plus(address.base, index as i64 * i64::from(ty.bytes()));
-        let arguments: Values = std::iter::once(base).chain(sources.iter().map(|values| values[index])).collect();
+        let arguments: Values =
+            std::iter::once(base).chain(sources.iter().map(|values| values[index])).collect();
         cx.value(Op::Atomic(operation, access), &arguments, access.element())
     };
     let old: Values = (0..count).map(each).collect();

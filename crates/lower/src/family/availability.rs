@@ -29,7 +29,10 @@ const INTRODUCED: &[(Since, &[&str])] = &[
     ((70, (6, 2)), &["nanosleep"]),
     ((70, (6, 3)), &["atom|red b16|f16"]),
     ((70, (6, 4)), &["mma"]),
-    ((70, (7, 4)), &["* L1::evict_first|L1::evict_last|L1::evict_normal|L1::evict_unchanged|L1::no_allocate"]),
+    (
+        (70, (7, 4)),
+        &["* L1::evict_first|L1::evict_last|L1::evict_normal|L1::evict_unchanged|L1::no_allocate"],
+    ),
     ((70, (7, 6)), &["bmsk|szext"]),
     ((70, (7, 7)), &["cvta|isspacep param"]),
     ((70, (8, 2)), &["* mmio", "lop3 and|or"]),
@@ -67,7 +70,16 @@ const INTRODUCED: &[(Since, &[&str])] = &[
             "mbarrier try_wait",
         ],
     ),
-    ((90, (8, 0)), &["elect", "* s16x2|u16x2", "min|max relu", "fence async", "mbarrier expect_tx|complete_tx"]),
+    (
+        (90, (8, 0)),
+        &[
+            "elect",
+            "* s16x2|u16x2",
+            "min|max relu",
+            "fence async",
+            "mbarrier expect_tx|complete_tx",
+        ],
+    ),
     ((90, (8, 1)), &["atom|red v2|v4|v8"]),
     ((90, (8, 3)), &["atom b128"]),
 ];
@@ -76,13 +88,19 @@ fn matches(pattern: &str, form: &Form) -> bool {
     let mut parts = pattern.split(' ');
     let opcodes = parts.next().unwrap_or_default();
     (opcodes == "*" || opcodes.split('|').any(|opcode| opcode == &*form.opcode))
-        && parts.all(|part| part.split('|').any(|wanted| form.modifiers().any(|word| word == wanted)))
+        && parts
+            .all(|part| part.split('|').any(|wanted| form.modifiers().any(|word| word == wanted)))
 }
 
 /// What `form` needs of a module of `architecture` and `version`, if they are too old for it.
 pub(crate) fn unmet(form: &Form, (architecture, version): Since) -> Option<Since> {
-    let mut newer = INTRODUCED.iter().rev().filter(|((since, first), _)| *since > architecture || *first > version);
-    newer.find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, form))).map(|&(since, _)| since)
+    let mut newer = INTRODUCED
+        .iter()
+        .rev()
+        .filter(|((since, first), _)| *since > architecture || *first > version);
+    newer
+        .find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, form)))
+        .map(|&(since, _)| since)
 }
 
 pub(crate) fn check(module: &Module, inst: &Inst<'_>) -> Result<()> {
@@ -91,6 +109,8 @@ pub(crate) fn check(module: &Module, inst: &Inst<'_>) -> Result<()> {
         Some((since, _)) if since > module.syntax.architecture() => {
             Err(inst.invalid(format!("needs `.target sm_{since}` or later")))
         }
-        Some((_, (major, minor))) => Err(inst.invalid(format!("needs `.version {major}.{minor}` or later"))),
+        Some((_, (major, minor))) => {
+            Err(inst.invalid(format!("needs `.version {major}.{minor}` or later")))
+        }
     }
 }

@@ -18,7 +18,8 @@ const BITS: [Type; 3] = [B16, B32, B64];
 const LOGICAL: [Type; 4] = [Pred, B16, B32, B64];
 const FIELDS: [Type; 4] = [U32, S32, U64, S64];
 /// The modifiers that combine two predicates.
-pub(super) const COMBINATIONS: [(&str, Binary); 3] = [("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)];
+pub(super) const COMBINATIONS: [(&str, Binary); 3] =
+    [("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)];
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -86,7 +87,9 @@ fn look_up(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return cx.write(d, B32, result);
     };
     let [both, a, b, c, table, q] = inst.args()?;
-    let (d, Some(p)) = cx.pair(both) else { return Err(cx.misfit(both, "needs a predicate after `|`")) };
+    let (d, Some(p)) = cx.pair(both) else {
+        return Err(cx.misfit(both, "needs a predicate after `|`"));
+    };
     let (result, q) = (truth_table_of(cx, [a, b, c], table)?, cx.predicate(q)?);
     let nonzero = cx.compare_imm(Compare::Ne, result, 0);
     let combined = cx.binary(combination, nonzero, q);
@@ -101,7 +104,9 @@ fn truth_table_of(cx: &mut Cx<'_>, sources: [&Operand; 3], table: &Operand) -> R
 
 /// Splits on the first source, whose two cases are the halves of the table.
 fn truth_table(cx: &mut Cx<'_>, sources: &[Value], table: u64) -> Value {
-    let Some((&first, rest)) = sources.split_first() else { return cx.b32(if table == 0 { 0 } else { u32::MAX }) };
+    let Some((&first, rest)) = sources.split_first() else {
+        return cx.b32(if table == 0 { 0 } else { u32::MAX });
+    };
     let rows = 1 << rest.len();
     let all = low_bits(rows);
     let (clear, set) = (table & all, table >> rows);
@@ -129,7 +134,11 @@ fn shift(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [d, a, count] = inst.args()?;
     let (a, count) = (cx.read(a, ty)?, cx.read(count, U32)?);
     let a = cx.extend(a, ty);
-    let result = cx.binary(if left { Binary::Shl } else { by_sign(ty, Binary::ShrS, Binary::ShrU) }, a, count);
+    let result = cx.binary(
+        if left { Binary::Shl } else { by_sign(ty, Binary::ShrS, Binary::ShrU) },
+        a,
+        count,
+    );
     cx.write(d, ty, result)
 }
 
@@ -185,7 +194,8 @@ fn find_nth_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.ty(&[B32])?;
     let [d, mask, base, offset] = inst.args()?;
     let (mask, base, offset) = (cx.read(mask, B32)?, cx.read(base, U32)?, cx.read(offset, S32)?);
-    let (down, stay) = (cx.compare_imm(Compare::LtS, offset, 0), cx.compare_imm(Compare::Eq, offset, 0));
+    let (down, stay) =
+        (cx.compare_imm(Compare::LtS, offset, 0), cx.compare_imm(Compare::Eq, offset, 0));
     let mirrored = |cx: &mut Cx<'_>, position| {
         let mirror = remainder(cx, 31, position);
         cx.select(down, mirror, position)
@@ -244,8 +254,10 @@ fn extract(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&FIELDS)?;
     let [d, a, position, length] = inst.args()?;
     // Against the manual, NVIDIA's assembler makes all ones of a literal field that starts past the top of an `s32`.
-    let past_the_top =
-        ty == S32 && cx.as_register(a).is_some() && is_literal_in(position, 32..=255) && is_literal_in(length, 1..=255);
+    let past_the_top = ty == S32
+        && cx.as_register(a).is_some()
+        && is_literal_in(position, 32..=255)
+        && is_literal_in(length, 1..=255);
     let (a, position, length) =
         (cx.read(a, ty)?, read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
     let shifted = cx.binary(by_sign(ty, Binary::ShrS, Binary::ShrU), a, position);
@@ -257,11 +269,13 @@ fn insert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&[B32, B64])?;
     let [d, field, whole, position, length] = inst.args()?;
     let [field, whole] = cx.read_all([field, whole], ty)?;
-    let (position, length) = (read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
+    let (position, length) =
+        (read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
     let mask = ones(cx, held_as(ty), length);
     let [field, mask] = [field, mask].map(|value| cx.binary(Binary::Shl, value, position));
     let outside = cx.unary(Unary::Not, mask);
-    let (field, kept) = (cx.binary(Binary::And, field, mask), cx.binary(Binary::And, whole, outside));
+    let (field, kept) =
+        (cx.binary(Binary::And, field, mask), cx.binary(Binary::And, whole, outside));
     let result = cx.binary(Binary::Or, kept, field);
     cx.write(d, ty, result)
 }
@@ -307,8 +321,10 @@ fn permute(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let mut result = cx.b32(0);
     for index in 0..4 {
         let nibble = cx.binary_imm(Binary::ShrU, selector, 4 * index);
-        let [within, from_b, sign_only] = [3, 4, 8].map(|bits| cx.binary_imm(Binary::And, nibble, bits));
-        let [from_b, sign_only] = [from_b, sign_only].map(|bit| cx.compare_imm(Compare::Ne, bit, 0));
+        let [within, from_b, sign_only] =
+            [3, 4, 8].map(|bits| cx.binary_imm(Binary::And, nibble, bits));
+        let [from_b, sign_only] =
+            [from_b, sign_only].map(|bit| cx.compare_imm(Compare::Ne, bit, 0));
         let (word, position) = (cx.select(from_b, b, a), cx.binary_imm(Binary::Shl, within, 3));
         let byte = cx.binary(Binary::ShrU, word, position);
         let top = cx.binary_imm(Binary::Shl, byte, 24);

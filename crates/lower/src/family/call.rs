@@ -43,8 +43,11 @@ impl Builtin {
         let (parameters, results) = routine.signature();
         // The last parameter of `__assertfail` is the size of a character, which is always 1.
         let count = parameters.len() + usize::from(routine == Routine::AssertFail);
-        let scalars =
-            shape.parameters.iter().chain(&shape.results).all(|slot| matches!(slot, Slot::Double | Slot::Words(1)));
+        let scalars = shape
+            .parameters
+            .iter()
+            .chain(&shape.results)
+            .all(|slot| matches!(slot, Slot::Double | Slot::Words(1)));
         scalars && shape.parameters.len() == count && shape.results.len() <= results.len()
     }
 }
@@ -85,7 +88,12 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
             (Some(index), &cx.module.functions[index].syntax.signature)
         }
         (Binding::Register(_), Some(description)) => (None, described(cx, description)?),
-        _ => return Err(cx.misfit(site.target, "must be a device function, or a register with a prototype to follow")),
+        _ => {
+            return Err(cx.misfit(
+                site.target,
+                "must be a device function, or a register with a prototype to follow",
+            ));
+        }
     };
     // An array of unstated length, which ends a variadic function's parameters, may be left out.
     let variadic = signature.parameters.last().is_some_and(|last| last.dimensions == [0]);
@@ -94,7 +102,10 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         || site.results.len() != signature.results.len()
     {
         let (parameters, results) = (signature.parameters.len(), signature.results.len());
-        return Err(cx.misfit(site.target, &format!("takes {parameters} arguments and gives {results} results")));
+        return Err(cx.misfit(
+            site.target,
+            &format!("takes {parameters} arguments and gives {results} results"),
+        ));
     }
     let shape = Shape::of(signature)?;
     let mut arguments = Vec::new();
@@ -113,7 +124,9 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let values = match direct {
         Some(index) => {
             cx.facts.callees.push(index);
-            let callee = cx.planned(index).and_then(|(plan, id)| plan.callee(plan.image.resolve_function(id)));
+            let callee = cx
+                .planned(index)
+                .and_then(|(plan, id)| plan.callee(plan.image.resolve_function(id)));
             invoke(cx, callee, &arguments, &types)
         }
         None => indirect(cx, site.target, &shape, &arguments, &types)?,
@@ -130,7 +143,9 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// What an operand that must be a plain name stands for.
 pub(super) fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Result<Binding<'a>> {
     match operand.kind {
-        OperandKind::Name(reference) if reference.selector.is_none() => cx.lookup(reference.name, operand.span),
+        OperandKind::Name(reference) if reference.selector.is_none() => {
+            cx.lookup(reference.name, operand.span)
+        }
         _ => Err(cx.misfit(operand, "must be a name here")),
     }
 }
@@ -139,7 +154,9 @@ pub(super) fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Result<Binding<'a>> {
 fn described<'a>(cx: &mut Cx<'a>, description: &Operand) -> Result<&'a Signature> {
     let module = cx.module;
     let first = match named(cx, description)? {
-        Binding::Table(Table { kind: TableKind::Prototype(signature), .. }) => return Ok(signature),
+        Binding::Table(Table { kind: TableKind::Prototype(signature), .. }) => {
+            return Ok(signature);
+        }
         Binding::Table(table @ Table { kind: TableKind::Calls(names), .. }) => {
             // Many calls may share a long list, which is gone through only once.
             let count = if cx.listed.insert(table.span.start) { names.len() } else { 1 };
@@ -156,7 +173,8 @@ fn described<'a>(cx: &mut Cx<'a>, description: &Operand) -> Result<&'a Signature
         Binding::Static(index) => module.variables[index].first_function,
         _ => None,
     };
-    let first = first.ok_or_else(|| cx.misfit(description, "is neither a prototype nor a list of functions"))?;
+    let first = first
+        .ok_or_else(|| cx.misfit(description, "is neither a prototype nor a list of functions"))?;
     Ok(&module.functions[first].syntax.signature)
 }
 
@@ -193,7 +211,12 @@ fn indirect(
 }
 
 /// While checking there is no callee, and the results are zeros.
-fn invoke(cx: &mut Cx<'_>, callee: Option<Callee>, arguments: &[Value], types: &[ir::Type]) -> Values {
+fn invoke(
+    cx: &mut Cx<'_>,
+    callee: Option<Callee>,
+    arguments: &[Value],
+    types: &[ir::Type],
+) -> Values {
     match callee {
         Some(Callee::Defined(function)) => cx.emit(Op::Call(function), arguments, types),
         Some(Callee::Builtin(Builtin::Routine(routine))) => provided(cx, routine, arguments, types),

@@ -25,9 +25,9 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
             cx.immediate(event, 0..=largest).map(drop)
         },
         // A launch starts only when those before it have ended, which is all that these ask.
-        "griddepcontrol" => {
-            |_, inst| inst.one_of(&[("launch_dependents", ()), ("wait", ())]).and(inst.args::<0>().map(drop))
-        }
+        "griddepcontrol" => |_, inst| {
+            inst.one_of(&[("launch_dependents", ()), ("wait", ())]).and(inst.args::<0>().map(drop))
+        },
         _ => return None,
     })
 }
@@ -55,7 +55,9 @@ fn go(cx: &mut Cx<'_>, target: Block) {
 fn branch(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.flag("uni");
     let [label] = inst.args()?;
-    let Binding::Label(target) = named(cx, label)? else { return Err(cx.misfit(label, "is not a label")) };
+    let Binding::Label(target) = named(cx, label)? else {
+        return Err(cx.misfit(label, "is not a label"));
+    };
     go(cx, target);
     Ok(())
 }
@@ -75,7 +77,8 @@ fn indexed_branch(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.require("idx")?;
     inst.flag("uni");
     let [index, list] = inst.args()?;
-    let Binding::Table(table @ Table { kind: TableKind::Branches(labels), .. }) = named(cx, list)? else {
+    let Binding::Table(table @ Table { kind: TableKind::Branches(labels), .. }) = named(cx, list)?
+    else {
         return Err(cx.misfit(list, "is not a list of `.branchtargets`"));
     };
     let index = cx.read(index, U32)?;

@@ -12,8 +12,12 @@ use crate::math::rounding::{self, Format, ROUNDINGS, Round};
 use crate::math::{Term, compute};
 
 const TYPES: &[Type] = &[U8, U16, U32, U64, S8, S16, S32, S64, F16, BF16, F32, F64];
-const TO_WHOLE: [(&str, Rounding); 4] =
-    [("rni", Rounding::NearestEven), ("rzi", Rounding::Zero), ("rmi", Rounding::Down), ("rpi", Rounding::Up)];
+const TO_WHOLE: [(&str, Rounding); 4] = [
+    ("rni", Rounding::NearestEven),
+    ("rzi", Rounding::Zero),
+    ("rmi", Rounding::Down),
+    ("rpi", Rounding::Up),
+];
 
 pub(crate) fn handler(form: &Form) -> Option<Handler> {
     (&*form.opcode == "cvt").then(|| super::pack::handler(form).unwrap_or(convert))
@@ -96,8 +100,13 @@ impl Conversion {
             let low = low.unary(Unary::ToFloat { signed: false, to: double });
             (high.unary(Unary::ToFloat { signed, to: double }).fmul(4294967296.0), low)
         };
-        let exact_or_odd =
-            || if self.from.bits() == 64 { rounding::odd_sum(halves().0, halves().1) } else { nearest(double) };
+        let exact_or_odd = || {
+            if self.from.bits() == 64 {
+                rounding::odd_sum(halves().0, halves().1)
+            } else {
+                nearest(double)
+            }
+        };
         let value = match (to, self.round) {
             (Format::F64, Some(direction)) if self.from.bits() == 64 => {
                 let (high, low) = halves();
@@ -117,13 +126,18 @@ impl Conversion {
         let (to, signed) = (self.to, self.to.is_signed());
         // Toward zero, a subnormal needs no flushing and nothing needs rounding first.
         let rounding = self.whole.filter(|&rounding| rounding != Rounding::Zero);
-        let x = from.decode(x, self.flush && matches!(rounding, Some(Rounding::Down | Rounding::Up)));
+        let x =
+            from.decode(x, self.flush && matches!(rounding, Some(Rounding::Down | Rounding::Up)));
         let whole = rounding.map_or(x, |rounding| x.unary(Unary::FRound(rounding)));
         let value = match to.bits() {
-            ..32 => whole.unary(Unary::ToInt { signed: true, to: ir::Type::B32 }).saturated(to.bits(), signed),
+            ..32 => whole
+                .unary(Unary::ToInt { signed: true, to: ir::Type::B32 })
+                .saturated(to.bits(), signed),
             _ => whole.unary(Unary::ToInt { signed, to: held_as(to) }),
         };
-        value.when(from == Format::F64 || to.bits() == 64, |value| value.unless(x.is_nan(), 1 << (to.bits() - 1)))
+        value.when(from == Format::F64 || to.bits() == 64, |value| {
+            value.unless(x.is_nan(), 1 << (to.bits() - 1))
+        })
     }
 
     fn between_floats(self, to: Format, from: Format, bits: Term) -> Term {
@@ -136,17 +150,26 @@ impl Conversion {
             (F32, F32 | Bf16) if only_moves => x,
             (F64, F64) => x,
             // To and from f64, a NaN keeps its sign and the head of its payload.
-            (F64, F16) => {
-                x.unless(x.is_nan(), (bits << 16).sign() | (bits & 0x3FF) << 13 | f64::INFINITY).unary(Unary::Widen)
-            }
+            (F64, F16) => x
+                .unless(x.is_nan(), (bits << 16).sign() | (bits & 0x3FF) << 13 | f64::INFINITY)
+                .unary(Unary::Widen),
             (F64, _) => x.when(flush, |x| x.unary(Unary::Canonical)).unary(Unary::Widen),
             (F32, F64) => {
-                let tiny = || rounding::narrow(x.fmul(4.0), round).fabs().flt(4.0 * f64::from(f32::MIN_POSITIVE));
-                rounding::narrow(x, round).when(flush, |result| result.unless(tiny(), result.sign()))
+                let tiny = || {
+                    rounding::narrow(x.fmul(4.0), round)
+                        .fabs()
+                        .flt(4.0 * f64::from(f32::MIN_POSITIVE))
+                };
+                rounding::narrow(x, round)
+                    .when(flush, |result| result.unless(tiny(), result.sign()))
             }
             (_, F64) => {
                 let single = rounding::narrow_to_odd(x);
-                let nan = if to == F16 { single >> 16 & 0x8000 | single >> 13 & 0x7FFF } else { single >> 16 };
+                let nan = if to == F16 {
+                    single >> 16 & 0x8000 | single >> 13 & 0x7FFF
+                } else {
+                    single >> 16
+                };
                 to.encode(single, round).unless(single.is_nan(), nan)
             }
             _ => to.encode(x, round),

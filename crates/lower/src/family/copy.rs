@@ -25,7 +25,8 @@ fn asynchronous(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }),
         Some("wait_group") => {
             let [pending] = inst.args()?;
-            cx.immediate(pending, 0..=u32::MAX.into()).map(|pending| cx.note(Note::AsyncWait(pending as u32)))
+            cx.immediate(pending, 0..=u32::MAX.into())
+                .map(|pending| cx.note(Note::AsyncWait(pending as u32)))
         }
         Some(_) => mbarrier::arrive_after_copies(cx, inst),
         None => copy(cx, inst),
@@ -67,7 +68,9 @@ fn copy(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     let zero = cx.b32(0);
     let vars: Vec<_> = (0..words).map(|_| cx.holding(zero)).collect();
-    cx.only_if(complete, |cx| vars.iter().zip(whole(cx)).for_each(|(&var, value)| cx.set(var, value)));
+    cx.only_if(complete, |cx| {
+        vars.iter().zip(whole(cx)).for_each(|(&var, value)| cx.set(var, value))
+    });
     let values: Values = vars.iter().map(|&var| cx.get(var)).collect();
     cx.store(access(to, 4, words), to.base, &values);
     if let Some(length) = length {
@@ -85,7 +88,8 @@ fn copy_bytes(cx: &mut Cx<'_>, to: Address, from: Address, length: Value) {
     cx.fall_into(again);
     let index = cx.get(counter);
     let wide = cx.resize(index, ir::Type::B64, false);
-    let (source, destination) = (cx.binary(Binary::Add, from.base, wide), cx.binary(Binary::Add, to.base, index));
+    let (source, destination) =
+        (cx.binary(Binary::Add, from.base, wide), cx.binary(Binary::Add, to.base, index));
     let byte = cx.load(access(from, 1, 1), source);
     cx.store(access(to, 1, 1), destination, &byte);
     let next = cx.plus(index, 1);

@@ -18,7 +18,9 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
     let on_floats = form.types().any(Type::is_float);
     Some(match &*form.opcode {
         // Mixed precision came with sm_100, and `.oob` belongs to tensor copies.
-        "add" | "sub" | "fma" if matches!(form.types().collect::<Vec<_>>()[..], [F32, F16 | BF16]) => {
+        "add" | "sub" | "fma"
+            if matches!(form.types().collect::<Vec<_>>()[..], [F32, F16 | BF16]) =>
+        {
             super::unsupported
         }
         "fma" if form.modifiers().any(|word| word == "oob") => super::unsupported,
@@ -72,15 +74,21 @@ fn apply<const N: usize>(
     formula: impl for<'a> Fn([Term<'a>; N]) -> Term<'a>,
 ) -> Result<()> {
     inst.finish()?;
-    let split = inst.operands.split_first().and_then(|(d, sources)| Some((d, <&[_; N]>::try_from(sources).ok()?)));
-    let (d, sources) =
-        split.ok_or_else(|| inst.invalid(format!("takes {} operands, not {}", N + 1, inst.operands.len())))?;
+    let split = inst
+        .operands
+        .split_first()
+        .and_then(|(d, sources)| Some((d, <&[_; N]>::try_from(sources).ok()?)));
+    let (d, sources) = split.ok_or_else(|| {
+        inst.invalid(format!("takes {} operands, not {}", N + 1, inst.operands.len()))
+    })?;
     let sources = cx.read_all(sources.each_ref(), ty)?;
     let result = compute(cx, sources, |sources| match ty {
         F16x2 | BF16x2 => formula(sources) | formula(sources.map(|pair| pair >> 16)) << 16,
         F32x2 => {
-            let half =
-                |at: u64| formula(sources.map(|pair| (pair >> at).unary(Unary::Truncate))).unary(Unary::ZeroExtend);
+            let half = |at: u64| {
+                formula(sources.map(|pair| (pair >> at).unary(Unary::Truncate)))
+                    .unary(Unary::ZeroExtend)
+            };
             half(0) | half(32) << 32
         }
         _ => formula(sources),
@@ -136,7 +144,8 @@ fn fused(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let is_mad = inst.opcode == "mad";
     let (ty, format) = float_type(inst, if is_mad { WIDE } else { ALL_AND_PAIRS })?;
     let roundings = if format == Format::F16 { &ROUNDINGS[..1] } else { &ROUNDINGS };
-    let optional = is_mad && (is_terse(cx) || ty == F32 && (always_flushes(cx) || cx.module.version() < (3, 2)));
+    let optional = is_mad
+        && (is_terse(cx) || ty == F32 && (always_flushes(cx) || cx.module.version() < (3, 2)));
     let round = if optional { inst.choice(roundings).flatten() } else { inst.one_of(roundings)? };
     // ptxas lets these pass, though the manual does not, and what it makes of them is no fused operation.
     if format == Format::Bf16 && round.is_some() {
@@ -187,7 +196,8 @@ fn reciprocal_or_root(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let result = match is_root {
             true => rounding::root(x, round),
             // No reciprocal is so near the least normal that it matters when tininess is judged.
-            false => format.decode(rounding::arithmetic(Float::Div, round, false, x.like(1.0), &[x]), flush),
+            false => format
+                .decode(rounding::arithmetic(Float::Div, round, false, x.like(1.0), &[x]), flush),
         };
         format.encode(result, None)
     })
@@ -195,7 +205,8 @@ fn reciprocal_or_root(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn change_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, ALL)?;
-    let (flush, op) = (flushes(cx, inst, format), if inst.opcode == "abs" { Unary::FAbs } else { Unary::FNeg });
+    let (flush, op) =
+        (flushes(cx, inst, format), if inst.opcode == "abs" { Unary::FAbs } else { Unary::FNeg });
     apply(cx, inst, ty, |[x]| format.store(format.decode(x, flush).unary(op)))
 }
 
@@ -209,7 +220,8 @@ fn extreme(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if ty == F32 && inst.operands.len() == 4 && cx.module.syntax.architecture() >= 100 {
         return Err(inst.unsupported());
     }
-    let (flush, op) = (flushes(cx, inst, format), if inst.opcode == "min" { Binary::FMin } else { Binary::FMax });
+    let (flush, op) =
+        (flushes(cx, inst, format), if inst.opcode == "min" { Binary::FMin } else { Binary::FMax });
     let (keeps_nan, by_size) = (ty != F64 && inst.flag("NaN"), ty != F64 && inst.flag("xorsign"));
     if by_size {
         inst.require("abs")?;
@@ -222,7 +234,9 @@ fn extreme(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         } else {
             a.binary(op, b)
         };
-        format.store(result.when(keeps_nan, |result| result.unless(!a.compare(ir::Compare::FOrdered, b), f64::NAN)))
+        format.store(result.when(keeps_nan, |result| {
+            result.unless(!a.compare(ir::Compare::FOrdered, b), f64::NAN)
+        }))
     })
 }
 

@@ -46,8 +46,12 @@ fn test(inst: &mut Inst<'_>, ty: Type) -> Result<Test> {
         Class::Signed => (Eq, Ne, LtS, LeS),
         _ => (Eq, Ne, LtU, LeU),
     };
-    let orders =
-        [Test(lt, Straight, Holds), Test(le, Straight, Holds), Test(lt, Swapped, Holds), Test(le, Swapped, Holds)];
+    let orders = [
+        Test(lt, Straight, Holds),
+        Test(le, Straight, Holds),
+        Test(lt, Swapped, Holds),
+        Test(le, Swapped, Holds),
+    ];
     let mut table = vec![("eq", Test(eq, Straight, Holds)), ("ne", Test(ne, Straight, Holds))];
     if ty.class() != Class::Bits {
         table.extend(["lt", "le", "gt", "ge"].into_iter().zip(orders));
@@ -58,10 +62,15 @@ fn test(inst: &mut Inst<'_>, ty: Type) -> Result<Test> {
     if ty.is_float() {
         // What also holds for NaN is the failure of its opposite.
         table.extend(
-            ["geu", "gtu", "leu", "ltu"].into_iter().zip(orders.map(|Test(op, order, _)| Test(op, order, Fails))),
+            ["geu", "gtu", "leu", "ltu"]
+                .into_iter()
+                .zip(orders.map(|Test(op, order, _)| Test(op, order, Fails))),
         );
         table.extend([("equ", Test(ne, Straight, Fails)), ("neu", Test(eq, Straight, Fails))]);
-        table.extend([("num", Test(FOrdered, Straight, Holds)), ("nan", Test(FOrdered, Straight, Fails))]);
+        table.extend([
+            ("num", Test(FOrdered, Straight, Holds)),
+            ("nan", Test(FOrdered, Straight, Fails)),
+        ]);
     }
     inst.one_of(&table)
 }
@@ -73,17 +82,22 @@ fn predicates(cx: &mut Cx<'_>, inst: &mut Inst<'_>, ty: Type, flush: bool) -> Re
     let combine = inst.choice(&[("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)]);
     inst.finish()?;
     let operands: &[_] = if combine.is_some() { inst.args::<4>()? } else { inst.args::<3>()? };
-    let sources = cx.read_all([&operands[1], &operands[2]], ty)?.map(|source| cx.extend(source, ty));
+    let sources =
+        cx.read_all([&operands[1], &operands[2]], ty)?.map(|source| cx.extend(source, ty));
     let compare = |cx: &mut Cx<'_>, high: bool| {
         compute(cx, sources, |sources| {
             let sources = sources.map(|source| source.when(high, |pair| pair >> 16));
-            let [a, b] = sources.map(|source| Format::of(ty).map_or(source, |format| format.decode(source, flush)));
+            let [a, b] = sources
+                .map(|source| Format::of(ty).map_or(source, |format| format.decode(source, flush)));
             if order == Order::Swapped { b.compare(op, a) } else { a.compare(op, b) }
                 .when(sense == Sense::Fails, |p| !p)
         })
     };
     let first = compare(cx, false);
-    let both = [first, if matches!(ty, F16x2 | BF16x2) { compare(cx, true) } else { cx.unary(Unary::Not, first) }];
+    let both = [
+        first,
+        if matches!(ty, F16x2 | BF16x2) { compare(cx, true) } else { cx.unary(Unary::Not, first) },
+    ];
     let Some(combine) = combine else { return Ok(both) };
     let other = cx.predicate(&operands[3])?;
     Ok(both.map(|result| cx.binary(combine, result, other)))
@@ -123,7 +137,9 @@ fn set(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     let results = predicates(cx, inst, ty, flush)?;
     let value = compute(cx, results, |[first, second]| {
-        first.as_number(ir::Type::B32, truth).when(is_pair, |low| low | second.as_number(ir::Type::B32, truth << 16))
+        first
+            .as_number(ir::Type::B32, truth)
+            .when(is_pair, |low| low | second.as_number(ir::Type::B32, truth << 16))
     });
     cx.write_clean(&inst.operands[0], to, value)
 }

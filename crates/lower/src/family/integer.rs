@@ -151,7 +151,11 @@ fn accumulate(
     if let Some(c) = c {
         let c = cx.read(c, result)?;
         let clamps = part == Part::High && result == S32 && inst.flag("sat");
-        value = if clamps { saturating(cx, Binary::Add, value, c) } else { cx.binary(Binary::Add, value, c) };
+        value = if clamps {
+            saturating(cx, Binary::Add, value, c)
+        } else {
+            cx.binary(Binary::Add, value, c)
+        };
     }
     cx.write(d, result, value)
 }
@@ -249,7 +253,8 @@ fn sum_of_differences(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn dot_product(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (terms, first_byte) = if inst.opcode == "dp4a" { (4, 0) } else { (2, inst.one_of(&[("lo", 0), ("hi", 2)])?) };
+    let (terms, first_byte) =
+        if inst.opcode == "dp4a" { (4, 0) } else { (2, inst.one_of(&[("lo", 0), ("hi", 2)])?) };
     let (left, right) = (inst.ty(&WORDS)?, inst.ty(&WORDS)?);
     let [d, a, b, c] = inst.args()?;
     let [a, b, mut sum] = cx.read_all([a, b, c], U32)?;

@@ -1,6 +1,8 @@
 //! `mma`, and the instructions that move its fragments: `ldmatrix`, `stmatrix` and `movmatrix`.
 
-use softwarp_ir::{self as ir, Compare, Element, MatrixProduct, Routine, Special, Tiles, Value, Values, Variant};
+use softwarp_ir::{
+    self as ir, Compare, Element, MatrixProduct, Routine, Special, Tiles, Value, Values, Variant,
+};
 use softwarp_ptx::StateSpace;
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
@@ -13,8 +15,9 @@ use crate::math::rounding::ROUNDINGS;
 
 pub(crate) fn handler(form: &Form) -> Option<Handler> {
     // Block scaling, the 4- and 6-bit floats, and tiles of bytes came after sm_90.
-    let is_later =
-        |word: &str| word.starts_with("kind::") || matches!(word, "block_scale" | "m16n16" | "m8n16" | "m16n8");
+    let is_later = |word: &str| {
+        word.starts_with("kind::") || matches!(word, "block_scale" | "m16n16" | "m8n16" | "m16n8")
+    };
     Some(match &*form.opcode {
         "mma" | "ldmatrix" | "stmatrix" if form.modifiers().any(is_later) => super::unsupported,
         "mma" => multiply,
@@ -46,7 +49,9 @@ const ELEMENTS: [(Type, Element); 13] = [
 pub(super) fn element(inst: &mut Inst<'_>, allowed: &[Type]) -> Result<Element> {
     let ty = inst.ty(allowed)?;
     let found = ELEMENTS.iter().find(|(known, _)| *known == ty);
-    found.map(|&(_, element)| element).ok_or_else(|| inst.invalid(format!("has no matrices of `{ty}`")))
+    found
+        .map(|&(_, element)| element)
+        .ok_or_else(|| inst.invalid(format!("has no matrices of `{ty}`")))
 }
 
 /// Takes a shape such as `.m16n8k16`.
@@ -67,7 +72,11 @@ pub(super) fn is_by_row(inst: &mut Inst<'_>) -> Result<bool> {
 /// Takes `.sync.aligned`. Before PTX 6.3, the second went without saying.
 pub(super) fn aligned(cx: &Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.require("sync")?;
-    if inst.flag("aligned") || cx.module.version() < (6, 3) { Ok(()) } else { inst.require("aligned") }
+    if inst.flag("aligned") || cx.module.version() < (6, 3) {
+        Ok(())
+    } else {
+        inst.require("aligned")
+    }
 }
 
 /// Takes the types of D, A, B and C, and gives those of A, B, C and D.
@@ -98,8 +107,12 @@ pub(super) fn elements(inst: &mut Inst<'_>) -> Result<[Element; 4]> {
 pub(super) fn variant(inst: &mut Inst<'_>, a: Element) -> Result<Variant> {
     Ok(match a {
         Element::F64 => inst.choice(&ROUNDINGS).flatten().map_or(Variant::Plain, Variant::Rounded),
-        Element::B1 => inst.require("popc").and(inst.one_of(&[("and", Variant::Plain), ("xor", Variant::Xor)]))?,
-        Element::S8 | Element::U8 | Element::S4 | Element::U4 if inst.flag("satfinite") => Variant::Saturating,
+        Element::B1 => inst
+            .require("popc")
+            .and(inst.one_of(&[("and", Variant::Plain), ("xor", Variant::Xor)]))?,
+        Element::S8 | Element::U8 | Element::S4 | Element::U4 if inst.flag("satfinite") => {
+            Variant::Saturating
+        }
         _ => Variant::Plain,
     })
 }
@@ -127,7 +140,9 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         (16, 8, Element::E4m3 | Element::E5m2) if is_sparse => tiles == 4 && d == Element::F32,
         (16, 8, _) if is_sparse => matches!(tiles, 2 | 4),
         (16, 8, _) => matches!(tiles, 1 | 2) || tiles == 4 && a == Element::F64,
-        (8, 8, _) => in_quads || !is_sparse && tiles == 1 && matches!(d, Element::F64 | Element::S32),
+        (8, 8, _) => {
+            in_quads || !is_sparse && tiles == 1 && matches!(d, Element::F64 | Element::S32)
+        }
         _ => false,
     };
     if !exists {
@@ -137,15 +152,28 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     } else if c != d && !(in_quads && d == Element::F32) {
         return Err(inst.invalid("needs the same type for C and D"));
     }
-    let variant = if in_quads { Variant::Quads { a_by_column: !a_by_row, b_by_row } } else { variant(inst, a)? };
+    let variant = if in_quads {
+        Variant::Quads { a_by_column: !a_by_row, b_by_row }
+    } else {
+        variant(inst, a)?
+    };
     inst.finish()?;
 
     let operands: &[_] = if is_sparse { inst.args::<6>()? } else { inst.args::<4>()? };
     // The metadata fills one, two or all four of the lanes of a row, and the selector says which.
     let holders = tiles as i64 / if a.bits() >= 16 { 2 } else { 1 };
-    let sparse = operands.get(5).map(|selector| cx.immediate(selector, 0..=4 / holders - 1)).transpose()?;
-    let form =
-        MatrixProduct { m: m as u8, k: k as u16, a, b, c, d, variant, sparse: sparse.map(|selector| selector as u8) };
+    let sparse =
+        operands.get(5).map(|selector| cx.immediate(selector, 0..=4 / holders - 1)).transpose()?;
+    let form = MatrixProduct {
+        m: m as u8,
+        k: k as u16,
+        a,
+        b,
+        c,
+        d,
+        variant,
+        sparse: sparse.map(|selector| selector as u8),
+    };
     let mut args = Values::new();
     for ((operand, element), count) in operands[1..].iter().zip([a, b, c]).zip(form.registers()) {
         args.extend(read_fragment(cx, operand, element, count)?);
@@ -156,7 +184,12 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 /// Reads the `count` registers of a fragment.
-pub(super) fn read_fragment(cx: &mut Cx<'_>, operand: &Operand, element: Element, count: usize) -> Result<Values> {
+pub(super) fn read_fragment(
+    cx: &mut Cx<'_>,
+    operand: &Operand,
+    element: Element,
+    count: usize,
+) -> Result<Values> {
     cx.read_vector(operand, register_type(element), count)
 }
 
@@ -164,7 +197,10 @@ pub(super) fn read_fragment(cx: &mut Cx<'_>, operand: &Operand, element: Element
 fn tiles_at(cx: &mut Cx<'_>, inst: &mut Inst<'_>, address: &Operand) -> Result<(Tiles, Address)> {
     aligned(cx, inst)?;
     inst.require("m8n8")?;
-    let tiles = Tiles { count: inst.one_of(&[("x1", 1), ("x2", 2), ("x4", 4)])?, transposed: inst.flag("trans") };
+    let tiles = Tiles {
+        count: inst.one_of(&[("x1", 1), ("x2", 2), ("x4", 4)])?,
+        transposed: inst.flag("trans"),
+    };
     let space = inst.space(&[StateSpace::Shared]);
     inst.ty(&[B16])?;
     Ok((tiles, cx.shared_address(address, space)?))
@@ -181,7 +217,8 @@ pub(super) fn load_tiles(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Val
     let words = if tiles.count == 4 {
         cx.load(address.access(4, 4), address.base)
     } else {
-        let (vars, zero, wanted) = ([(); 4].map(|()| cx.var(ir::Type::B32)), cx.b32(0), names_a_row(cx, tiles));
+        let (vars, zero, wanted) =
+            ([(); 4].map(|()| cx.var(ir::Type::B32)), cx.b32(0), names_a_row(cx, tiles));
         vars.iter().for_each(|&var| cx.set(var, zero));
         cx.only_if(wanted, |cx| {
             let words = cx.load(address.access(4, 4), address.base);
@@ -203,7 +240,8 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [address, fragments] = inst.args()?;
     let (tiles, address) = tiles_at(cx, inst, address)?;
     let fragments = cx.read_vector(fragments, B32, tiles.count.into())?;
-    let (words, wanted) = (cx.routine(Routine::FragmentsToRows(tiles), &fragments), names_a_row(cx, tiles));
+    let (words, wanted) =
+        (cx.routine(Routine::FragmentsToRows(tiles), &fragments), names_a_row(cx, tiles));
     cx.only_if(wanted, |cx| cx.store(address.access(4, 4), address.base, &words));
     Ok(())
 }

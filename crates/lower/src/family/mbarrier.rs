@@ -43,7 +43,12 @@ impl Object {
     }
 
     /// As [`at`](Self::at), for an instruction that may say `.relaxed` in place of its `usual` order, and a scope.
-    fn ordered(cx: &mut Cx<'_>, inst: &mut Inst<'_>, operand: &Operand, usual: (&str, Order)) -> Result<Self> {
+    fn ordered(
+        cx: &mut Cx<'_>,
+        inst: &mut Inst<'_>,
+        operand: &Operand,
+        usual: (&str, Order),
+    ) -> Result<Self> {
         let order = inst.choice(&[usual, ("relaxed", Order::Relaxed)]);
         if order.is_some() {
             inst.one_of(&SCOPES[..2])?;
@@ -65,7 +70,8 @@ fn in_fields(cx: &mut Cx<'_>, amount: Value, positions: &[u32]) -> Value {
 
 fn initialize(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [a, count] = inst.args()?;
-    let (Object(access, address), count) = (Object::at(cx, inst, a, Order::Weak)?, cx.read(count, U32)?);
+    let (Object(access, address), count) =
+        (Object::at(cx, inst, a, Order::Weak)?, cx.read(count, U32)?);
     let fresh = in_fields(cx, count, &[PENDING, EXPECTED]);
     cx.store(access, address, &[fresh]);
     Ok(())
@@ -108,7 +114,8 @@ pub(super) fn arrive_after_copies(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Resul
 
 fn transact(cx: &mut Cx<'_>, inst: &mut Inst<'_>, completes: bool) -> Result<()> {
     let [a, bytes] = inst.args()?;
-    let (object, bytes) = (Object::ordered(cx, inst, a, ("relaxed", Order::Relaxed))?, cx.read(bytes, U32)?);
+    let (object, bytes) =
+        (Object::ordered(cx, inst, a, ("relaxed", Order::Relaxed))?, cx.read(bytes, U32)?);
     let bytes = if completes { negate(cx, bytes) } else { bytes };
     let change = in_fields(cx, bytes, &[TRANSACTIONS]);
     object.update(cx, change);

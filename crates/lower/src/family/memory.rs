@@ -10,14 +10,25 @@ use crate::Result;
 use crate::body::Cx;
 use crate::instruction::{Form, Inst};
 
-const STORABLE: [Type; 15] = [B8, B16, B32, B64, B128, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
+const STORABLE: [Type; 15] =
+    [B8, B16, B32, B64, B128, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
 /// With no clusters, each block is one; the wider scope is right for code that expects more.
-pub(super) const SCOPES: [(&str, Scope); 4] =
-    [("cta", Scope::Block), ("cluster", Scope::Device), ("gpu", Scope::Device), ("sys", Scope::System)];
+pub(super) const SCOPES: [(&str, Scope); 4] = [
+    ("cta", Scope::Block),
+    ("cluster", Scope::Device),
+    ("gpu", Scope::Device),
+    ("sys", Scope::System),
+];
 pub(super) const PREFETCH_SIZES: [&str; 3] = ["L2::64B", "L2::128B", "L2::256B"];
-const L1_PRIORITIES: [&str; 5] =
-    ["L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate"];
-const L2_PRIORITIES: [&str; 4] = ["L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"];
+const L1_PRIORITIES: [&str; 5] = [
+    "L1::evict_normal",
+    "L1::evict_unchanged",
+    "L1::evict_first",
+    "L1::evict_last",
+    "L1::no_allocate",
+];
+const L2_PRIORITIES: [&str; 4] =
+    ["L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"];
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -33,7 +44,11 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
 }
 
 /// Takes `.L2::cache_hint` and the last operand, the policy, that goes with it.
-pub(super) fn cache_hint(cx: &mut Cx<'_>, inst: &mut Inst<'_>, space: Option<StateSpace>) -> Result<()> {
+pub(super) fn cache_hint(
+    cx: &mut Cx<'_>,
+    inst: &mut Inst<'_>,
+    space: Option<StateSpace>,
+) -> Result<()> {
     if matches!(space, None | Some(Global))
         && inst.flag("L2::cache_hint")
         && let Some((policy, rest)) = inst.operands.split_last()
@@ -62,7 +77,10 @@ impl Transfer {
         });
         let (count, ty) = (inst.vector(), inst.ty(&STORABLE)?);
         let bytes = ty.bytes() as usize * count;
-        if (ty == B128 && count > 1) || bytes > 32 || (bytes == 32 && !matches!(space, None | Some(Global))) {
+        if (ty == B128 && count > 1)
+            || bytes > 32
+            || (bytes == 32 && !matches!(space, None | Some(Global)))
+        {
             return Err(inst.invalid("moves too wide a vector"));
         }
         let mut transfer = Self { space, ty, count, order: Order::Weak, scope: Scope::System };
@@ -75,11 +93,18 @@ impl Transfer {
     /// Takes the ordering, and the hints that may go with it.
     fn qualify(&mut self, cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let loads = inst.opcode == "ld";
-        let (cached, shareable) =
-            (matches!(self.space, None | Some(Global)), matches!(self.space, None | Some(Global | Shared)));
+        let (cached, shareable) = (
+            matches!(self.space, None | Some(Global)),
+            matches!(self.space, None | Some(Global | Shared)),
+        );
         let non_coherent = loads && self.space == Some(Global) && inst.flag("nc");
         let one_way = if loads { ("acquire", Order::Acquire) } else { ("release", Order::Release) };
-        let orders = [("weak", Order::Weak), ("volatile", Order::Volatile), ("relaxed", Order::Relaxed), one_way];
+        let orders = [
+            ("weak", Order::Weak),
+            ("volatile", Order::Volatile),
+            ("relaxed", Order::Relaxed),
+            one_way,
+        ];
         // PTX 9.1 lets local accesses be volatile.
         let allowed = if non_coherent {
             0
@@ -92,7 +117,10 @@ impl Transfer {
         if !matches!(self.order, Order::Weak | Order::Volatile) {
             self.scope = inst.one_of(&SCOPES)?;
         }
-        if cached && (self.order, self.scope) == (Order::Relaxed, Scope::System) && inst.flag("mmio") {
+        if cached
+            && (self.order, self.scope) == (Order::Relaxed, Scope::System)
+            && inst.flag("mmio")
+        {
             return Ok(());
         }
         if cached && loads {
@@ -138,10 +166,17 @@ impl Transfer {
 
     fn locate(&self, cx: &mut Cx<'_>, operand: &Operand) -> Result<(Access, softwarp_ir::Value)> {
         let (address, (size, count)) = (cx.address(operand, self.space)?, self.elements());
-        Ok((Access { order: self.order, scope: self.scope, ..address.access(size, count) }, address.base))
+        Ok((
+            Access { order: self.order, scope: self.scope, ..address.access(size, count) },
+            address.base,
+        ))
     }
 
-    fn param_in_vars(&self, cx: &Cx<'_>, operand: &Operand) -> Option<(Vec<softwarp_ir::Var>, u32)> {
+    fn param_in_vars(
+        &self,
+        cx: &Cx<'_>,
+        operand: &Operand,
+    ) -> Option<(Vec<softwarp_ir::Var>, u32)> {
         let (size, count) = self.elements();
         (self.space == Some(Param)).then(|| cx.param_in_vars(operand, size, count)).flatten()
     }
@@ -154,15 +189,19 @@ fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(a, "is the function's result, which cannot be read"));
     }
     let values = match transfer.param_in_vars(cx, a) {
-        Some((vars, offset)) => {
-            (0..count as u32).map(|index| cx.read_bytes(&vars, offset + index * size, size)).collect()
-        }
+        Some((vars, offset)) => (0..count as u32)
+            .map(|index| cx.read_bytes(&vars, offset + index * size, size))
+            .collect(),
         None => {
             let (access, address) = transfer.locate(cx, a)?;
             cx.load(access, address)
         }
     };
-    if transfer.ty == B128 { cx.write_b128(d, &values) } else { cx.write_vector_wide(d, transfer.ty, &values) }
+    if transfer.ty == B128 {
+        cx.write_b128(d, &values)
+    } else {
+        cx.write_vector_wide(d, transfer.ty, &values)
+    }
 }
 
 fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
@@ -176,7 +215,9 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(a, "is an input parameter, which cannot be written"));
     }
     if let Some((vars, offset)) = transfer.param_in_vars(cx, a) {
-        (0..).zip(values).for_each(|(index, value)| cx.write_bytes(&vars, offset + index * size, size, value));
+        (0..)
+            .zip(values)
+            .for_each(|(index, value)| cx.write_bytes(&vars, offset + index * size, size, value));
         return Ok(());
     }
     let (access, address) = transfer.locate(cx, a)?;
@@ -188,7 +229,11 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn fence(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    if inst.form.modifiers().any(|word| word.starts_with("sync_restrict") || word == "mbarrier_init") {
+    if inst
+        .form
+        .modifiers()
+        .any(|word| word.starts_with("sync_restrict") || word == "mbarrier_init")
+    {
         return Err(inst.unsupported());
     }
     inst.args::<0>()?;
@@ -199,7 +244,10 @@ fn fence(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }
         return Ok(());
     } else if inst.opcode == "membar" {
-        (Order::Sequential, inst.one_of(&[("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)])?)
+        (
+            Order::Sequential,
+            inst.one_of(&[("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)])?,
+        )
     } else {
         let orders = [
             ("sc", Order::Sequential),

@@ -35,8 +35,16 @@ pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 const NEWEST_KNOWN_VERSION: (u32, u32) = (9, 0);
 
 /// Instructions that softwarp does not run.
-const LATER_OPCODES: [&str; 8] =
-    ["wgmma", "tcgen05", "multimem", "tensormap", "clusterlaunchcontrol", "mapa", "getctarank", "setmaxnreg"];
+const LATER_OPCODES: [&str; 8] = [
+    "wgmma",
+    "tcgen05",
+    "multimem",
+    "tensormap",
+    "clusterlaunchcontrol",
+    "mapa",
+    "getctarank",
+    "setmaxnreg",
+];
 
 /// Modifiers that make any instruction one that softwarp does not run.
 const LATER_MODIFIERS: [&str; 3] = ["bulk", "tensor", "tensormap::generic"];
@@ -64,7 +72,9 @@ const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
 
 /// The handler for a mnemonic.
 pub(crate) fn handler(form: &Form) -> Handler {
-    if LATER_OPCODES.contains(&&*form.opcode) || form.modifiers().any(|word| LATER_MODIFIERS.contains(&word)) {
+    if LATER_OPCODES.contains(&&*form.opcode)
+        || form.modifiers().any(|word| LATER_MODIFIERS.contains(&word))
+    {
         return unsupported;
     }
     FAMILIES.iter().find_map(|family| family(form)).unwrap_or(unknown)

@@ -11,9 +11,15 @@ use crate::body::{Cx, held_as};
 use crate::instruction::{Form, Inst};
 
 const MOVABLE: [Type; 13] = [Pred, B16, B32, B64, B128, U16, U32, U64, S16, S32, S64, F32, F64];
-const MOVABLE_IN_VECTORS: [Type; 14] = [B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
-const WINDOWS: [StateSpace; 5] =
-    [StateSpace::Global, StateSpace::Shared, StateSpace::Local, StateSpace::Const, StateSpace::Param];
+const MOVABLE_IN_VECTORS: [Type; 14] =
+    [B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
+const WINDOWS: [StateSpace; 5] = [
+    StateSpace::Global,
+    StateSpace::Shared,
+    StateSpace::Local,
+    StateSpace::Const,
+    StateSpace::Param,
+];
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -43,8 +49,9 @@ fn mov(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }
         (1, 1) => {
             // A list of one packs into, or unpacks from, the untyped value of its own width.
-            let [d, a] =
-                [d, a].map(|operand| if ty.class() == Class::Bits { &cx.elements(operand)[0] } else { operand });
+            let [d, a] = [d, a].map(|operand| {
+                if ty.class() == Class::Bits { &cx.elements(operand)[0] } else { operand }
+            });
             let value = source(cx, a, ty)?;
             cx.write_clean(d, ty, value)
         }
@@ -66,7 +73,9 @@ fn source(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Value> {
         None => cx.reference(operand).or_else(|| cx.function_address(operand)),
     };
     match address {
-        Some(_) if ty.is_float() || ty == Pred => Err(cx.misfit(operand, &format!("is an address, not a `{ty}`"))),
+        Some(_) if ty.is_float() || ty == Pred => {
+            Err(cx.misfit(operand, &format!("is an address, not a `{ty}`")))
+        }
         Some(address) => Ok(cx.cut(address, ty)),
         None => cx.read(operand, ty),
     }
@@ -99,7 +108,8 @@ fn unpack(cx: &mut Cx<'_>, d: &Operand, a: &Operand, ty: Type, piece: Type) -> R
     let words = if ty == B128 { cx.read_b128(a)? } else { [source(cx, a, ty)?; 2] };
     let extract = |position: u32| {
         let (word, shift) = (words[position as usize / 64], position % 64);
-        let shifted = if shift == 0 { word } else { cx.binary_imm(Binary::ShrU, word, shift.into()) };
+        let shifted =
+            if shift == 0 { word } else { cx.binary_imm(Binary::ShrU, word, shift.into()) };
         cx.cut(shifted, piece)
     };
     let pieces: Values = (0..ty.bits()).step_by(piece.bits() as usize).map(extract).collect();
@@ -114,11 +124,19 @@ fn convert_address(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (to_space, declared, ty) = (inst.flag("to"), window_space(inst)?, inst.ty(&[U32, U64])?);
     let [d, a] = inst.args()?;
     let (space, pointer) = match cx.named_memory(a)? {
-        Some(memory) if memory.declared == declared && !to_space => (memory.space, cx.pointer_to(memory, held_as(ty))),
-        Some(memory) if memory.declared == StateSpace::Param && declared == StateSpace::Local && !to_space => {
+        Some(memory) if memory.declared == declared && !to_space => {
             (memory.space, cx.pointer_to(memory, held_as(ty)))
         }
-        Some(memory) => return Err(cx.misfit(a, &format!("is a variable in `{}` memory", memory.declared))),
+        Some(memory)
+            if memory.declared == StateSpace::Param
+                && declared == StateSpace::Local
+                && !to_space =>
+        {
+            (memory.space, cx.pointer_to(memory, held_as(ty)))
+        }
+        Some(memory) => {
+            return Err(cx.misfit(a, &format!("is a variable in `{}` memory", memory.declared)));
+        }
         None => (cx.space(Some(declared)), cx.read(a, ty)?),
     };
     let window = cx.window(space, held_as(ty)) as i64;
@@ -132,7 +150,8 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let pointer = cx.read_pointer(a)?;
     let address = cx.pointer(pointer, 0, None).base;
     let top = cx.binary_imm(Binary::ShrU, address, 32);
-    let in_window = |cx: &mut Cx<'_>, space: Space| cx.compare_imm(Compare::Eq, top, space.window() >> 32);
+    let in_window =
+        |cx: &mut Cx<'_>, space: Space| cx.compare_imm(Compare::Eq, top, space.window() >> 32);
     let result = match declared {
         StateSpace::Shared => in_window(cx, Space::Shared),
         StateSpace::Local => in_window(cx, Space::Local),
@@ -141,7 +160,8 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         // The parameters' window lies within the global one.
         _ => {
             let (shared, local) = (in_window(cx, Space::Shared), in_window(cx, Space::Local));
-            let (private, constant) = (cx.binary(Binary::Or, shared, local), is_constant(cx, address));
+            let (private, constant) =
+                (cx.binary(Binary::Or, shared, local), is_constant(cx, address));
             let elsewhere = cx.binary(Binary::Or, private, constant);
             cx.unary(ir::Unary::Not, elsewhere)
         }
@@ -152,7 +172,9 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// Constant memory has no window of its own: it is wherever the constant variables are.
 fn is_constant(cx: &mut Cx<'_>, address: Value) -> Value {
     let mut result = cx.pred(false);
-    for (start, size) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(crate::VariableKind::Const)) {
+    for (start, size) in
+        cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(crate::VariableKind::Const))
+    {
         let offset = cx.binary_imm(Binary::Sub, address, start);
         let within = cx.compare_imm(Compare::LtU, offset, size);
         result = cx.binary(Binary::Or, result, within);
@@ -162,7 +184,8 @@ fn is_constant(cx: &mut Cx<'_>, address: Value) -> Value {
 
 fn is_of_type(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     use crate::VariableKind::{Sampler, Surface, Texture};
-    let kind = inst.one_of(&[("texref", Texture), ("samplerref", Sampler), ("surfref", Surface)])?;
+    let kind =
+        inst.one_of(&[("texref", Texture), ("samplerref", Sampler), ("surfref", Surface)])?;
     let [d, a] = inst.args()?;
     let (handle, mut result) = (cx.handle(a)?, cx.pred(false));
     for (known, _) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(kind)) {

@@ -36,7 +36,8 @@ struct Outcome<'a> {
 impl<'a> Outcome<'a> {
     fn of(cx: &mut Cx<'_>, inst: &mut Inst<'a>) -> Result<Self> {
         let ty = inst.ty(&COMPARABLE)?;
-        let (less, at_most) = by_sign(ty, (Compare::LtS, Compare::LeS), (Compare::LtU, Compare::LeU));
+        let (less, at_most) =
+            by_sign(ty, (Compare::LtS, Compare::LeS), (Compare::LtU, Compare::LeU));
         // Each test, and whether its operands change places.
         let tests = [
             ("eq", (Compare::Eq, false)),
@@ -62,7 +63,9 @@ impl<'a> Outcome<'a> {
             }
             None => (inst.args()?.each_ref(), None),
         };
-        let [a, b] = cx.read_all(if swapped { [b, a] } else { [a, b] }, ty)?.map(|source| cx.extend(source, ty));
+        let [a, b] = cx
+            .read_all(if swapped { [b, a] } else { [a, b] }, ty)?
+            .map(|source| cx.extend(source, ty));
         Ok(Self { destination, holds: cx.compare(test, a, b), combination })
     }
 

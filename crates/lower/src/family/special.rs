@@ -67,7 +67,9 @@ fn register(name: &str) -> Option<Register> {
         "cluster_ctarank" => Fixed(ir::Type::B32, 0),
         "cluster_nctarank" => Fixed(ir::Type::B32, 1),
         other if other.starts_with("reserved_smem_offset_") => Unsupported,
-        other if numbered(other, "envreg", 32) || numbered(other, "pm", 8) => Fixed(ir::Type::B32, 0),
+        other if numbered(other, "envreg", 32) || numbered(other, "pm", 8) => {
+            Fixed(ir::Type::B32, 0)
+        }
         other if numbered(other.strip_suffix("_64")?, "pm", 8) => Fixed(ir::Type::B64, 0),
         _ => return None,
     })
@@ -87,7 +89,10 @@ fn named<'a>(cx: &Cx<'a>, operand: &Operand) -> Option<(Register, Option<&'a str
 
 /// Reads all four elements of a register such as `%tid`, if that is what `operand` names.
 pub(super) fn read_vector(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Option<[Value; 4]> {
-    let Some((register @ (Register::Axes(_) | Register::FixedAxes(_)), None)) = named(cx, operand) else { return None };
+    let Some((register @ (Register::Axes(_) | Register::FixedAxes(_)), None)) = named(cx, operand)
+    else {
+        return None;
+    };
     (matches!(ty.bits(), 16 | 32) && !ty.is_float()).then(|| {
         [0, 1, 2, 3].map(|index| {
             let value = axis(cx, register, index);
@@ -137,7 +142,10 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
             cx.plus(dynamic, fixed as i64)
         }
     };
-    if ty.is_float() || (ty == Type::Pred) != (cx.ty(value) == ir::Type::Pred) || ty.bits() > cx.ty(value).bits() {
+    if ty.is_float()
+        || (ty == Type::Pred) != (cx.ty(value) == ir::Type::Pred)
+        || ty.bits() > cx.ty(value).bits()
+    {
         return Err(cx.misfit(operand, &format!("cannot be read as `{ty}`")));
     }
     Ok(Some(cx.cut(value, ty)))

@@ -1,7 +1,8 @@
 //! Texture and surface instructions. Their work is done by routines; this file sorts out their operands.
 
 use softwarp_ir::{
-    Boundary, Detail, Geometry, Property, Reduction, Routine, SurfaceAccess, TextureRead, Unary, Value, Values,
+    Boundary, Detail, Geometry, Property, Reduction, Routine, SurfaceAccess, TextureRead, Unary,
+    Value, Values,
 };
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::{Constant, Operand, OperandKind};
@@ -41,12 +42,16 @@ const GEOMETRIES: [(&str, (Geometry, bool)); 7] = [
 fn words(cx: &mut Cx<'_>, operand: &Operand, count: usize, ty: Type) -> Result<Values> {
     let length = cx.length(operand);
     if length < count || !matches!(length, 1 | 2 | 4) {
-        return Err(cx.misfit(operand, &format!("must have {} elements here, not {length}", count.next_power_of_two())));
+        return Err(cx.misfit(
+            operand,
+            &format!("must have {} elements here, not {length}", count.next_power_of_two()),
+        ));
     }
     let mut values = match operand.kind {
         OperandKind::Name(_) => cx.read_vector(operand, B32, length)?,
         _ => {
-            let is_decimal = |element: &Operand| matches!(element.kind, OperandKind::Constant(Constant::F64(_)));
+            let is_decimal =
+                |element: &Operand| matches!(element.kind, OperandKind::Constant(Constant::F64(_)));
             let elements = cx.elements(operand).iter();
             elements
                 .map(|element| cx.read(element, if is_decimal(element) { ty } else { B32 }))
@@ -60,19 +65,36 @@ fn words(cx: &mut Cx<'_>, operand: &Operand, count: usize, ty: Type) -> Result<V
 fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (gather, detail) = match inst.opcode {
         "tld4" => (Some(inst.one_of(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)])?), None),
-        _ => (None, inst.choice(&[("base", Detail::Base), ("level", Detail::Level), ("grad", Detail::Gradients)])),
+        _ => (
+            None,
+            inst.choice(&[
+                ("base", Detail::Base),
+                ("level", Detail::Level),
+                ("grad", Detail::Gradients),
+            ]),
+        ),
     };
     let (geometry, layered) = inst.one_of(&GEOMETRIES[if gather.is_some() { 3 } else { 0 }..])?;
-    let ty = inst.ty(if gather.is_some() { &[U32, S32, F32] } else { &[U32, S32, F32, F16, F16x2] })?;
+    let ty =
+        inst.ty(if gather.is_some() { &[U32, S32, F32] } else { &[U32, S32, F32, F16, F16x2] })?;
     inst.require(if ty == F16x2 { "v2" } else { "v4" })?;
-    let by = inst.ty(if gather.is_some() || geometry == Geometry::Cube { &[F32] } else { &[F32, S32] })?;
+    let by =
+        inst.ty(if gather.is_some() || geometry == Geometry::Cube { &[F32] } else { &[F32, S32] })?;
     inst.finish()?;
 
     let (detail, axes) = (detail.unwrap_or(Detail::Base), geometry.coordinates());
-    let details =
-        [Detail::Level, Detail::Gradients].iter().position(|&kind| kind == detail).map_or(0, |index| index + 1);
-    let Some(([d, place], rest)) = inst.operands.split_first_chunk().filter(|(_, rest)| rest.len() >= details) else {
-        return Err(inst.invalid(format!("takes at least {} operands, not {}", 2 + details, inst.operands.len())));
+    let details = [Detail::Level, Detail::Gradients]
+        .iter()
+        .position(|&kind| kind == detail)
+        .map_or(0, |index| index + 1);
+    let Some(([d, place], rest)) =
+        inst.operands.split_first_chunk().filter(|(_, rest)| rest.len() >= details)
+    else {
+        return Err(inst.invalid(format!(
+            "takes at least {} operands, not {}",
+            2 + details,
+            inst.operands.len()
+        )));
     };
     let inside = cx.bracketed(place)?;
     let Some((coordinates, handles @ ([_] | [_, _]))) = inside.split_last() else {
@@ -83,9 +105,13 @@ fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     for operand in &rest[..details] {
         args.extend(words(cx, operand, if detail == Detail::Level { 1 } else { axes }, F32)?);
     }
-    let is_vector = |operand: &Operand| matches!(operand.kind, OperandKind::Vector(_)) || cx.length(operand) > 1;
+    let is_vector = |operand: &Operand| {
+        matches!(operand.kind, OperandKind::Vector(_)) || cx.length(operand) > 1
+    };
     let (offsets, depth) = match &rest[details..] {
-        [offsets, depth @ ..] if is_vector(offsets) && geometry != Geometry::Cube => (Some(offsets), depth),
+        [offsets, depth @ ..] if is_vector(offsets) && geometry != Geometry::Cube => {
+            (Some(offsets), depth)
+        }
         depth => (None, depth),
     };
     if let Some(offsets) = offsets {
@@ -108,7 +134,8 @@ fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn write_channels(cx: &mut Cx<'_>, operand: &Operand, ty: Type, channels: &[Value]) -> Result<()> {
     let (d, resident) = cx.pair(operand);
     if ty == F16 || ty == F16x2 {
-        let halves: Values = channels.iter().map(|&channel| cx.unary(Unary::ToHalf, channel)).collect();
+        let halves: Values =
+            channels.iter().map(|&channel| cx.unary(Unary::ToHalf, channel)).collect();
         let pair = |pair: &[Value]| compute(cx, [pair[0], pair[1]], |[low, high]| high << 16 | low);
         let values = if ty == F16 { halves } else { halves.chunks(2).map(pair).collect() };
         cx.write_vector(d, ty, &values)?;
@@ -155,7 +182,8 @@ fn query(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(&operands[1], "must hold one texture, sampler or surface"));
     };
     let handle = cx.handle(&handle)?;
-    let level = operands.get(2).map(|level| cx.read(level, S32)).transpose()?.unwrap_or_else(|| cx.b32(0));
+    let level =
+        operands.get(2).map(|level| cx.read(level, S32)).transpose()?.unwrap_or_else(|| cx.b32(0));
     let answer = cx.routine(Routine::Query(property), &[handle, level])[0];
     cx.write(&operands[0], B32, answer)
 }
@@ -169,7 +197,11 @@ fn locate(
     (ty, count): (Type, usize),
 ) -> Result<(SurfaceAccess, Values)> {
     let (geometry, layered) = inst.one_of(&GEOMETRIES[..5])?;
-    let boundary = inst.choice(&[("trap", Boundary::Trap), ("clamp", Boundary::Clamp), ("zero", Boundary::Zero)]);
+    let boundary = inst.choice(&[
+        ("trap", Boundary::Trap),
+        ("clamp", Boundary::Clamp),
+        ("zero", Boundary::Zero),
+    ]);
     inst.finish()?;
     if count > 4 || count as u32 * ty.bits() > 128 {
         return Err(inst.invalid("cannot move more than four elements or 128 bits"));
@@ -179,7 +211,8 @@ fn locate(
     };
     let mut args = Values::from_slice(&[cx.handle(&handle)?]);
     args.extend(words(cx, &coordinates, usize::from(layered) + geometry.coordinates(), S32)?);
-    let (bytes, count, boundary) = (ty.bytes() as u8, count as u8, boundary.unwrap_or(Boundary::Trap));
+    let (bytes, count, boundary) =
+        (ty.bytes() as u8, count as u8, boundary.unwrap_or(Boundary::Trap));
     Ok((SurfaceAccess { geometry, layered, formatted, bytes, count, boundary }, args))
 }
 
@@ -201,7 +234,8 @@ fn load_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn store_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let formatted = is_formatted(inst)?;
     inst.any(&["wb", "cg", "cs", "wt"]);
-    let (ty, count) = (inst.ty(if formatted { &[B32] } else { &[B8, B16, B32, B64] })?, inst.vector());
+    let (ty, count) =
+        (inst.ty(if formatted { &[B32] } else { &[B8, B16, B32, B64] })?, inst.vector());
     let [place, values] = inst.args()?;
     let (access, mut args) = locate(cx, inst, place, formatted, (ty, count))?;
     args.extend(cx.read_vector_wide(values, ty, count)?);
@@ -212,8 +246,13 @@ fn store_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn reduce_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     use Reduction::*;
     let (formatted, signed) = (is_formatted(inst)?, inst.peek_type().is_some_and(Type::is_signed));
-    let reduction =
-        inst.one_of(&[("add", Add), ("min", Min { signed }), ("max", Max { signed }), ("and", And), ("or", Or)])?;
+    let reduction = inst.one_of(&[
+        ("add", Add),
+        ("min", Min { signed }),
+        ("max", Max { signed }),
+        ("and", And),
+        ("or", Or),
+    ])?;
     let ty = inst.ty(match (formatted, reduction) {
         (true, Min { .. } | Max { .. }) => &[B32, B64],
         (true, _) | (false, And | Or) => &[B32],

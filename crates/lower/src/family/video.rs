@@ -16,7 +16,9 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
     let packed = form.opcode.strip_suffix(['2', '4']);
     match (packed.unwrap_or(&form.opcode), packed.is_some()) {
         ("vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vset" | "vavrg", true) => Some(on_parts),
-        ("vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vset" | "vshl" | "vshr", false) => Some(on_field),
+        ("vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vset" | "vshl" | "vshr", false) => {
+            Some(on_field)
+        }
         ("vmad", false) => Some(multiply_add),
         _ => None,
     }
@@ -55,7 +57,10 @@ impl Operation {
                 ])?;
                 Self::Set { op, swapped }
             }
-            name => Self::Shift { left: name == "vshl", wraps: inst.one_of(&[("clamp", false), ("wrap", true)])? },
+            name => Self::Shift {
+                left: name == "vshl",
+                wraps: inst.one_of(&[("clamp", false), ("wrap", true)])?,
+            },
         })
     }
 
@@ -63,7 +68,11 @@ impl Operation {
     fn signs(self, inst: &mut Inst<'_>) -> Result<[bool; 3]> {
         let result = !matches!(self, Self::Set { .. }) && is_signed(inst)?;
         let first = is_signed(inst)?;
-        let second = if matches!(self, Self::Shift { .. }) { inst.ty(&[U32])?.is_signed() } else { is_signed(inst)? };
+        let second = if matches!(self, Self::Shift { .. }) {
+            inst.ty(&[U32])?.is_signed()
+        } else {
+            is_signed(inst)?
+        };
         Ok([result, first, second])
     }
 
@@ -83,9 +92,15 @@ impl Operation {
             Self::Shift { left, wraps } => {
                 let count = if wraps { b & 31 } else { b.min_u(32) }.resized(ir::Type::B32, false);
                 // Only an unsigned word shifted by 32 would reach the sign. Less is as far out of range.
-                if left { a.unless(count.eq(32), a.min_s(i32::MAX as u64)) << count } else { a.sar(count) }
+                if left {
+                    a.unless(count.eq(32), a.min_s(i32::MAX as u64)) << count
+                } else {
+                    a.sar(count)
+                }
             }
-            Self::Set { op, swapped } => if swapped { b.compare(op, a) } else { a.compare(op, b) }.as_number(a.ty(), 1),
+            Self::Set { op, swapped } => {
+                if swapped { b.compare(op, a) } else { a.compare(op, b) }.as_number(a.ty(), 1)
+            }
         }
     }
 }
@@ -111,7 +126,9 @@ impl Field {
             _ if negated && !may_negate => return Err(cx.misfit(operand, "cannot be negated here")),
             None => Self::WORD,
             Some(&[b'b', index @ b'0'..=b'3']) => Self { at: 8 * u32::from(index - b'0'), bits: 8 },
-            Some(&[b'h', index @ b'0'..=b'1']) => Self { at: 16 * u32::from(index - b'0'), bits: 16 },
+            Some(&[b'h', index @ b'0'..=b'1']) => {
+                Self { at: 16 * u32::from(index - b'0'), bits: 16 }
+            }
             _ => return Err(cx.misfit(operand, "must select `.b0` to `.b3`, `.h0` or `.h1`")),
         };
         Ok((negated, plain, field))
@@ -125,16 +142,26 @@ impl Field {
 }
 
 /// Reads a field as a 64-bit number, and says whether it is negated.
-fn read_field(cx: &mut Cx<'_>, operand: &Operand, signed: bool, may_negate: bool) -> Result<(Value, bool)> {
+fn read_field(
+    cx: &mut Cx<'_>,
+    operand: &Operand,
+    signed: bool,
+    may_negate: bool,
+) -> Result<(Value, bool)> {
     let (negated, plain, Field { at, bits }) = Field::of(cx, operand, may_negate)?;
     let word = cx.read(&plain, U32)?;
-    Ok((compute(cx, [word], |[word]| word.field(at, bits, signed).resized(ir::Type::B64, signed)), negated))
+    Ok((
+        compute(cx, [word], |[word]| word.field(at, bits, signed).resized(ir::Type::B64, signed)),
+        negated,
+    ))
 }
 
 fn on_field(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let operation = Operation::take(inst)?;
-    let ([signed, a_signed, b_signed], saturate) = (operation.signs(inst)?, operation.saturates(inst));
-    let second = inst.choice(&[("add", Operation::Add), ("min", Operation::Min), ("max", Operation::Max)]);
+    let ([signed, a_signed, b_signed], saturate) =
+        (operation.signs(inst)?, operation.saturates(inst));
+    let second =
+        inst.choice(&[("add", Operation::Add), ("min", Operation::Min), ("max", Operation::Max)]);
     let ([d, a, b], c) = inst.args_and_optional()?;
     let (_, plain, field) = Field::of(cx, d, false)?;
     if second.is_some() && field.bits < 32 {
@@ -147,7 +174,8 @@ fn on_field(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let c = c.map(|c| cx.read(c, U32)).transpose()?.unwrap_or_else(|| cx.b32(0));
     let result = compute(cx, [a, b, c], |[a, b, c]| {
         let value = operation.run(a, b).when(saturate, |value| value.saturated(field.bits, signed));
-        let value = second.map_or(value, |second| second.run(value, c.resized(ir::Type::B64, signed)));
+        let value =
+            second.map_or(value, |second| second.run(value, c.resized(ir::Type::B64, signed)));
         field.merge(c, value.resized(ir::Type::B32, false))
     });
     cx.write(&plain, U32, result)
@@ -168,7 +196,8 @@ fn multiply_add(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let c = cx.read(&plain, U32)?;
     let result = compute(cx, [a, b, c], |[a, b, c]| {
         // Of unsigned words, the product may reach the sign bit. Where it is clamped anyway, less will do.
-        let product = (a * b).when(saturate && !a_signed && !b_signed, |product| product.min_u(1 << 62));
+        let product =
+            (a * b).when(saturate && !a_signed && !b_signed, |product| product.min_u(1 << 62));
         let product = product.when(minus_a != minus_b, |product| product.like(0) - product);
         let c = c.resized(ir::Type::B64, signed);
         let sum = if minus_c { product - c } else { product + c } + u64::from(plus_one);
@@ -178,21 +207,31 @@ fn multiply_add(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 /// The numbers in a selector such as `.b3210`, last first. Each is below `end`.
-fn selection(cx: &Cx<'_>, operand: &Operand, parts: u32, end: u32) -> Result<(Operand, Option<Vec<u32>>)> {
+fn selection(
+    cx: &Cx<'_>,
+    operand: &Operand,
+    parts: u32,
+    end: u32,
+) -> Result<(Operand, Option<Vec<u32>>)> {
     let (negated, plain, selector) = cx.selected(operand);
     let letter = if parts == 2 { 'h' } else { 'b' };
-    let digits =
-        |selector: &str| selector.strip_prefix(letter)?.chars().rev().map(|digit| digit.to_digit(end)).collect();
+    let digits = |selector: &str| {
+        selector.strip_prefix(letter)?.chars().rev().map(|digit| digit.to_digit(end)).collect()
+    };
     match selector.map(digits) {
         _ if negated => Err(cx.misfit(operand, "cannot be negated here")),
-        Some(None) => Err(cx.misfit(operand, &format!("must select with `.{letter}` and digits below {end}"))),
+        Some(None) => {
+            Err(cx.misfit(operand, &format!("must select with `.{letter}` and digits below {end}")))
+        }
         selection => Ok((plain, selection.flatten())),
     }
 }
 
 fn on_parts(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (operation, parts) = (Operation::take(inst)?, if inst.opcode.ends_with('2') { 2 } else { 4 });
-    let ([signed, a_signed, b_signed], saturate) = (operation.signs(inst)?, operation.saturates(inst));
+    let (operation, parts) =
+        (Operation::take(inst)?, if inst.opcode.ends_with('2') { 2 } else { 4 });
+    let ([signed, a_signed, b_signed], saturate) =
+        (operation.signs(inst)?, operation.saturates(inst));
     let (accumulates, bits) = (!saturate && inst.flag("add"), 32 / parts);
     let [d, a, b, c] = inst.args()?;
     let (plain, written) = selection(cx, d, parts, parts)?;
@@ -201,20 +240,32 @@ fn on_parts(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(d, "must list its parts from the highest down"));
     }
     // The parts of both sources are numbered in one row, and either selector may pick from all of them.
-    let mut source = |operand: &Operand, first: u32| match selection(cx, operand, parts, 2 * parts)? {
+    let mut source = |operand: &Operand, first: u32| match selection(cx, operand, parts, 2 * parts)?
+    {
         (_, Some(picks)) if picks.len() != parts as usize => {
             Err(cx.misfit(operand, &format!("must select {parts} parts")))
         }
-        (plain, picks) => Ok((cx.read(&plain, U32)?, picks.unwrap_or_else(|| (first..first + parts).collect()))),
+        (plain, picks) => {
+            Ok((cx.read(&plain, U32)?, picks.unwrap_or_else(|| (first..first + parts).collect())))
+        }
     };
     let ((a, a_picks), (b, b_picks)) = (source(a, 0)?, source(b, parts)?);
     let c = cx.read(c, B32)?;
     let result = compute(cx, [a, b, c], |[a, b, c]| {
-        let pick = |index: u32, signed| if index < parts { a } else { b }.field(index % parts * bits, bits, signed);
+        let pick = |index: u32, signed| {
+            if index < parts { a } else { b }.field(index % parts * bits, bits, signed)
+        };
         written.iter().fold(c, |word, &part| {
-            let value = operation.run(pick(a_picks[part as usize], a_signed), pick(b_picks[part as usize], b_signed));
+            let value = operation.run(
+                pick(a_picks[part as usize], a_signed),
+                pick(b_picks[part as usize], b_signed),
+            );
             let value = value.when(saturate, |value| value.saturated(bits, signed));
-            if accumulates { word + value } else { Field { at: part * bits, bits }.merge(word, value) }
+            if accumulates {
+                word + value
+            } else {
+                Field { at: part * bits, bits }.merge(word, value)
+            }
         })
     });
     cx.write(&plain, U32, result)

@@ -33,7 +33,11 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
 }
 
 /// Reads a barrier's number, and its count of threads, which is 0 if none is given.
-fn barrier_operands(cx: &mut Cx<'_>, id: &Operand, threads: Option<&Operand>) -> Result<[Value; 2]> {
+fn barrier_operands(
+    cx: &mut Cx<'_>,
+    id: &Operand,
+    threads: Option<&Operand>,
+) -> Result<[Value; 2]> {
     let number = cx.read(id, U32)?;
     if cx.as_constant(number).is_some() {
         cx.immediate(id, 0..=15)?;
@@ -49,7 +53,11 @@ fn barrier_operands(cx: &mut Cx<'_>, id: &Operand, threads: Option<&Operand>) ->
 fn barrier(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.flag("cta");
     let aligned = inst.opcode == "bar" || inst.flag("aligned");
-    let kind = inst.one_of(&[("sync", Barrier::Sync), ("arrive", Barrier::Arrive), ("red", Barrier::Count)])?;
+    let kind = inst.one_of(&[
+        ("sync", Barrier::Sync),
+        ("arrive", Barrier::Arrive),
+        ("red", Barrier::Count),
+    ])?;
     let op = Op::Barrier { kind, aligned };
     if kind != Barrier::Count {
         let ([id], threads) = inst.args_and_optional()?;
@@ -61,7 +69,8 @@ fn barrier(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Ok(());
     }
     // `and` counts the threads whose predicate is false.
-    let test = inst.one_of(&[("popc", None), ("and", Some(Compare::Eq)), ("or", Some(Compare::Ne))])?;
+    let test =
+        inst.one_of(&[("popc", None), ("and", Some(Compare::Eq)), ("or", Some(Compare::Ne))])?;
     let ty = inst.ty(if test.is_some() { &[Pred] } else { &[U32] })?;
     let ([d, id, third], fourth) = inst.args_and_optional()?;
     let [id, threads] = barrier_operands(cx, id, fourth.and(Some(third)))?;
@@ -77,14 +86,16 @@ fn barrier(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// Takes `.sync` and the last operand, the mask of the members.
 fn members(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<Value> {
     inst.require("sync")?;
-    let (mask, rest) = inst.operands.split_last().ok_or_else(|| inst.invalid("needs a mask of lanes"))?;
+    let (mask, rest) =
+        inst.operands.split_last().ok_or_else(|| inst.invalid("needs a mask of lanes"))?;
     inst.set_aside(rest);
     cx.read(mask, U32)
 }
 
 /// As [`members`], for an instruction whose form from before Volta acts on the lanes that run it.
 fn members_or_active(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<Value> {
-    if inst.has("sync") || (cx.module.syntax.architecture() >= 70 && cx.module.version() >= (6, 4)) {
+    if inst.has("sync") || (cx.module.syntax.architecture() >= 70 && cx.module.version() >= (6, 4))
+    {
         return members(cx, inst);
     }
     Ok(cx.value(Op::ActiveMask, &[], ir::Type::B32))
@@ -120,7 +131,8 @@ fn shuffle(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [results, value, distance, bounds] = inst.args()?;
     let [value, distance, bounds] = cx.read_all([value, distance, bounds], B32)?;
     let segment = cx.binary_imm(Binary::ShrU, bounds, 8);
-    let [distance, clamp, segment] = [distance, bounds, segment].map(|field| cx.binary_imm(Binary::And, field, 31));
+    let [distance, clamp, segment] =
+        [distance, bounds, segment].map(|field| cx.binary_imm(Binary::And, field, 31));
     let (lane, within_segment) = (cx.special(Special::Lane), cx.unary(Unary::Not, segment));
     let first = cx.binary(Binary::And, lane, segment);
     let in_segment = |cx: &mut Cx<'_>, index| {
@@ -155,7 +167,8 @@ fn vote(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         "all" => cx.compare_imm(Compare::Eq, ballot, 0),
         _ => {
             let everyone = present(cx, mask);
-            let (none, all) = (cx.compare_imm(Compare::Eq, ballot, 0), cx.compare(Compare::Eq, ballot, everyone));
+            let (none, all) =
+                (cx.compare_imm(Compare::Eq, ballot, 0), cx.compare(Compare::Eq, ballot, everyone));
             cx.binary(Binary::Or, none, all)
         }
     };
@@ -198,7 +211,9 @@ fn reduce(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn elect(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let mask = members(cx, inst)?;
     let [results] = inst.args()?;
-    let (d, Some(p)) = cx.pair(results) else { return Err(cx.misfit(results, "needs a predicate after `|`")) };
+    let (d, Some(p)) = cx.pair(results) else {
+        return Err(cx.misfit(results, "needs a predicate after `|`"));
+    };
     let candidates = present(cx, mask);
     let negated = negate(cx, candidates);
     let lowest = cx.binary(Binary::And, candidates, negated);

@@ -3,7 +3,9 @@
 //! The manual leaves open which lane holds what, but kernels count on it, so fragments are laid out as an H100 does:
 //! in the tiles of `mma`. A product with 8 rows and 32 columns is computed as its transpose.
 
-use softwarp_ir::{self as ir, Element, MatrixProduct, Routine, Space, Special, Tiles, Value, Values};
+use softwarp_ir::{
+    self as ir, Element, MatrixProduct, Routine, Space, Special, Tiles, Value, Values,
+};
 use softwarp_ptx::StateSpace;
 use softwarp_ptx::Type::*;
 use softwarp_ptx::ast::Operand;
@@ -22,7 +24,8 @@ enum Role {
 }
 
 pub(super) fn lower(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let lower = inst.one_of::<super::Handler>(&[("load", load), ("store", store), ("mma", multiply)])?;
+    let lower =
+        inst.one_of::<super::Handler>(&[("load", load), ("store", store), ("mma", multiply)])?;
     aligned(cx, inst)?;
     lower(cx, inst)
 }
@@ -139,13 +142,13 @@ impl Stored {
             return Err(inst.invalid("needs `.row` for A and `.col` for B"));
         }
         let packed = if along { length } else { lines } as u32;
-        let stride = stride.map(|stride| cx.read(stride, U32)).transpose()?.unwrap_or_else(|| cx.b32(packed));
-        let pitch =
-            compute(
-                cx,
-                [stride],
-                |[stride]| if bits < 8 { stride >> u64::from((8 / bits).ilog2()) } else { stride * (bits / 8) },
-            );
+        let stride = stride
+            .map(|stride| cx.read(stride, U32))
+            .transpose()?
+            .unwrap_or_else(|| cx.b32(packed));
+        let pitch = compute(cx, [stride], |[stride]| {
+            if bits < 8 { stride >> u64::from((8 / bits).ilog2()) } else { stride * (bits / 8) }
+        });
         Ok(Self { fragment, address: cx.address(address, space)?, pitch, along })
     }
 
@@ -156,8 +159,15 @@ impl Stored {
     /// Each lane's address for an element of a tile, which is `step` past the first of the lane's run.
     ///
     /// With `turned`, a tile whose lines cross memory is addressed as its transpose, whose lines do not.
-    fn element(&self, cx: &mut Cx<'_>, (line, along): (usize, usize), step: usize, turned: bool) -> Address {
-        let (lane, run, ty) = (cx.special(Special::Lane), self.fragment.run(), self.address.space.address_type());
+    fn element(
+        &self,
+        cx: &mut Cx<'_>,
+        (line, along): (usize, usize),
+        step: usize,
+        turned: bool,
+    ) -> Address {
+        let (lane, run, ty) =
+            (cx.special(Special::Lane), self.fragment.run(), self.address.space.address_type());
         let (slow, fast) = if self.along { (line, along + step) } else { (along + step, line) };
         let base = compute(cx, [self.address.base, self.pitch, lane], |[base, pitch, lane]| {
             let own = match self.along || turned {
@@ -195,9 +205,9 @@ impl Stored {
         };
         let elements: Values = (0..self.fragment.run()).map(load).collect();
         match elements[..] {
-            [a, b, c, d] => {
-                Values::from_slice(&[compute(cx, [a, b, c, d], |[a, b, c, d]| a | b << 8 | c << 16 | d << 24)])
-            }
+            [a, b, c, d] => Values::from_slice(&[compute(cx, [a, b, c, d], |[a, b, c, d]| {
+                a | b << 8 | c << 16 | d << 24
+            })]),
             _ => elements,
         }
     }
@@ -225,7 +235,8 @@ impl Stored {
     fn store_tile(&self, cx: &mut Cx<'_>, tile: (usize, usize), words: &[Value]) {
         if self.moves_runs() {
             let (at, (size, count)) = (self.element(cx, tile, 0, true), self.words());
-            let words = if self.along { words.into() } else { cx.routine(Routine::Transpose, words) };
+            let words =
+                if self.along { words.into() } else { cx.routine(Routine::Transpose, words) };
             return cx.store(at.access(size, count), at.base, &words);
         }
         for (step, &word) in words.iter().enumerate() {
@@ -240,7 +251,9 @@ fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ([d, address], stride) = inst.args_and_optional()?;
     let stored = Stored::take(cx, inst, role, address, stride)?;
     let (fragment, tiles) = (stored.fragment, stored.fragment.tiles());
-    let values: Values = if stored.address.space == Space::Shared && role != Role::Sum && fragment.element.bits() == 16
+    let values: Values = if stored.address.space == Space::Shared
+        && role != Role::Sum
+        && fragment.element.bits() == 16
     {
         tiles.chunks(4).flat_map(|tiles| stored.load_by_rows(cx, tiles)).collect()
     } else {
@@ -272,7 +285,9 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         [Element::F16, Element::F16, c, d]
     } else {
         match matrix::elements(inst)? {
-            [Element::F16, ..] => return Err(inst.invalid("names only the types of D and C where A and B are `.f16`")),
+            [Element::F16, ..] => {
+                return Err(inst.invalid("names only the types of D and C where A and B are `.f16`"));
+            }
             [a, b, ..] if a != b => return Err(inst.invalid("needs the same type for A and B")),
             elements => elements,
         }
@@ -282,11 +297,18 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     }
     let variant = matrix::variant(inst, a)?;
     let operands = inst.args::<4>()?;
-    let mut read = |role, element, operand| Fragment::new(inst, role, element, shape)?.read(cx, operand);
-    let (left, right, sums) =
-        (read(Role::A, a, &operands[1])?, read(Role::B, b, &operands[2])?, read(Role::Sum, c, &operands[3])?);
-    let (left, right) =
-        if Fragment::new(inst, Role::Sum, d, shape)?.is_transposed() { (right, left) } else { (left, right) };
+    let mut read =
+        |role, element, operand| Fragment::new(inst, role, element, shape)?.read(cx, operand);
+    let (left, right, sums) = (
+        read(Role::A, a, &operands[1])?,
+        read(Role::B, b, &operands[2])?,
+        read(Role::Sum, c, &operands[3])?,
+    );
+    let (left, right) = if Fragment::new(inst, Role::Sum, d, shape)?.is_transposed() {
+        (right, left)
+    } else {
+        (left, right)
+    };
 
     let form = MatrixProduct {
         m: shape[0].max(shape[1]).min(16) as u8,
@@ -300,9 +322,15 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     let [left_count, right_count, sum_count, _] = form.registers();
     // One side has a part for each product, and the other is shared by both.
-    let parts = left.chunks(left_count).cycle().zip(right.chunks(right_count).cycle()).zip(sums.chunks(sum_count));
+    let parts = left
+        .chunks(left_count)
+        .cycle()
+        .zip(right.chunks(right_count).cycle())
+        .zip(sums.chunks(sum_count));
     let results: Values = parts
-        .flat_map(|((left, right), sums)| cx.routine(Routine::MatrixProduct(form), &[left, right, sums].concat()))
+        .flat_map(|((left, right), sums)| {
+            cx.routine(Routine::MatrixProduct(form), &[left, right, sums].concat())
+        })
         .collect();
     cx.write_vector(&operands[0], register_type(d), &results)
 }

@@ -22,7 +22,8 @@ fn polynomial<'a>(x: Term<'a>, coefficients: &[f64]) -> Term<'a> {
 
 /// 2^x, as a whole power of two times a polynomial on [0, 1].
 pub(crate) fn ex2(x: Term, flush: bool) -> Term {
-    const FIT: [f64; 7] = [1.0, 0.69314706, 0.24022909, 0.055486184, 0.009673775, 0.001248229, 0.00021565972];
+    const FIT: [f64; 7] =
+        [1.0, 0.69314706, 0.24022909, 0.055486184, 0.009673775, 0.001248229, 0.00021565972];
     let least = if flush { -127.0 } else { -152.0 };
     let x = x.unless(x.flt(least), least);
     let x = x.unless(x.fgt(128.0), 128.0);
@@ -40,15 +41,25 @@ pub(crate) fn ex2(x: Term, flush: bool) -> Term {
 
 /// The logarithm to base 2, as an exponent plus a polynomial around 1.
 pub(crate) fn lg2(x: Term, flush: bool) -> Term {
-    const FIT: [f64; 9] =
-        [1.4426949, -0.7213473, 0.48091933, -0.36069664, 0.28770363, -0.23905298, 0.21765634, -0.20686267, 0.12009541];
+    const FIT: [f64; 9] = [
+        1.4426949,
+        -0.7213473,
+        0.48091933,
+        -0.36069664,
+        0.28770363,
+        -0.23905298,
+        0.21765634,
+        -0.20686267,
+        0.12009541,
+    ];
     const ROOT_HALF: u64 = 0x3F35_04F3;
     let small = x.flt(LEAST_NORMAL);
     let normal = x.when(!flush, |x| x.fmul(x.like(1.0).unless(small, 16777216.0)));
     let exponent = (normal - ROOT_HALF).sar(23);
     let rest = (normal - (exponent << 23)).fsub(1.0);
     let exponent = exponent.when(!flush, |exponent| exponent - small.as_number(Type::B32, 24));
-    let result = polynomial(rest, &FIT).fma(rest, exponent.unary(Unary::ToFloat { signed: true, to: Type::B32 }));
+    let result = polynomial(rest, &FIT)
+        .fma(rest, exponent.unary(Unary::ToFloat { signed: true, to: Type::B32 }));
     let is_zero = if flush { x.fabs().flt(LEAST_NORMAL) } else { x.feq(0.0) };
     let special = x.unless(small, f64::NAN).unless(is_zero, f64::NEG_INFINITY);
     special.unless((normal - 0x0080_0000).lt_u(0x7F00_0000), result)
@@ -61,8 +72,14 @@ pub(crate) fn sine(x: Term, cosine: bool, flush: bool) -> Term {
     let turns = x.fabs().fmul(1.0 / TAU).flushed(flush && !cosine);
     let part = turns.fsub(turns.unary(Unary::FRound(Rounding::NearestEven)));
     let size = part.fabs();
-    let quarter = if cosine { x.like(0.25).fsub(size) } else { size.unless(size.fgt(0.25), x.like(0.5).fsub(size)) };
-    quarter.fmul(polynomial(quarter.fmul(quarter), &FIT)).when(!cosine, |value| value | (part ^ x).sign())
+    let quarter = if cosine {
+        x.like(0.25).fsub(size)
+    } else {
+        size.unless(size.fgt(0.25), x.like(0.5).fsub(size))
+    };
+    quarter
+        .fmul(polynomial(quarter.fmul(quarter), &FIT))
+        .when(!cosine, |value| value | (part ^ x).sign())
 }
 
 /// The hyperbolic tangent, as a ratio of polynomials. The relative error is below 2^-17.
@@ -107,8 +124,11 @@ mod tests {
         let x = builder.param(Type::B32);
         let y = compute(&mut builder, [x], |[x]| formula(x));
         let function = builder.function;
-        let mut bits: Vec<u64> =
-            function.values.all().map(|value| function.values.constant(value).unwrap_or(0)).collect();
+        let mut bits: Vec<u64> = function
+            .values
+            .all()
+            .map(|value| function.values.constant(value).unwrap_or(0))
+            .collect();
         let at = |step: u32| {
             let point = (low + (high - low) * f64::from(step) / 20_011.0) as f32;
             bits[x.index()] = point.to_bits().into();

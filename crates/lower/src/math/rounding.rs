@@ -13,8 +13,12 @@ use super::term::Term;
 pub(crate) type Round = Option<Direction>;
 
 /// The modifiers that name a rounding.
-pub(crate) const ROUNDINGS: [(&str, Round); 4] =
-    [("rn", None), ("rz", Some(Direction::Zero)), ("rm", Some(Direction::Down)), ("rp", Some(Direction::Up))];
+pub(crate) const ROUNDINGS: [(&str, Round); 4] = [
+    ("rn", None),
+    ("rz", Some(Direction::Zero)),
+    ("rm", Some(Direction::Down)),
+    ("rp", Some(Direction::Up)),
+];
 
 /// A float of 16 bits or more. The 16-bit ones are computed as `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +101,12 @@ pub(crate) fn drop_bits(x: Term, count: u64, round: Round) -> Term {
 }
 
 /// Steps the `bits` of a nearest result, whose value is `nearest`, to the side of `exact` that `direction` asks for.
-fn redirect<'a>(bits: Term<'a>, nearest: Term<'a>, exact: Term<'a>, direction: Direction) -> Term<'a> {
+fn redirect<'a>(
+    bits: Term<'a>,
+    nearest: Term<'a>,
+    exact: Term<'a>,
+    direction: Direction,
+) -> Term<'a> {
     let wrong = match direction {
         Direction::Zero => return bits.unless(nearest.fabs().fgt(exact.fabs()), bits - 1),
         Direction::Down => nearest.fgt(exact),
@@ -138,7 +147,8 @@ pub(crate) fn half_fma<'a>(format: Format, [a, b, c]: [Term<'a>; 3]) -> Term<'a>
     }
     // A product of bf16 may be out of range, so it stays fused. Taking the sum from the larger term is exact.
     let sum = a.fma(b, c);
-    let error = a.fma(b, sum.fneg()).fadd(c).unless(c.fabs().fgt(a.fmul(b).fabs()), a.fma(b, c.fsub(sum)));
+    let error =
+        a.fma(b, sum.fneg()).fadd(c).unless(c.fabs().fgt(a.fmul(b).fabs()), a.fma(b, c.fsub(sum)));
     sum.unless(sum.fabs().flt(f64::INFINITY), to_odd(sum, error))
 }
 
@@ -151,7 +161,11 @@ pub(crate) fn directed_sum<'a>(a: Term<'a>, b: Term<'a>, direction: Direction) -
         Direction::Down => a.like(1 << top),
         Direction::Zero => (!a.fadd(b)).sign(),
     };
-    let sum = if direction == Direction::Zero { a.fadd(b) ^ mirror } else { (a ^ mirror).fadd(b ^ mirror) };
+    let sum = if direction == Direction::Zero {
+        a.fadd(b) ^ mirror
+    } else {
+        (a ^ mirror).fadd(b ^ mirror)
+    };
     let (a, b) = (a ^ mirror, b ^ mirror);
     // Taking the larger term from the sum is exact, and the other test never holds by mistake.
     let low = sum.fsub(a).flt(b) | sum.fsub(b).flt(a);
@@ -159,7 +173,13 @@ pub(crate) fn directed_sum<'a>(a: Term<'a>, b: Term<'a>, direction: Direction) -
 }
 
 /// One IEEE operation on `f32` or `f64`. A NaN result is any NaN.
-pub(crate) fn arithmetic<'a>(op: Float, round: Round, flush: bool, a: Term<'a>, rest: &[Term<'a>]) -> Term<'a> {
+pub(crate) fn arithmetic<'a>(
+    op: Float,
+    round: Round,
+    flush: bool,
+    a: Term<'a>,
+    rest: &[Term<'a>],
+) -> Term<'a> {
     let Some(direction) = round else { return a.float(op, flush, rest) };
     let operation = match op {
         Float::Add | Float::Sub => {
@@ -171,12 +191,20 @@ pub(crate) fn arithmetic<'a>(op: Float, round: Round, flush: bool, a: Term<'a>, 
         Float::Div => Arithmetic::Div,
         Float::Fma => Arithmetic::Fma,
     };
-    a.routine(Routine::Directed(Directed { operation, double: a.ty() == Type::B64, flush, direction }), rest)
+    a.routine(
+        Routine::Directed(Directed { operation, double: a.ty() == Type::B64, flush, direction }),
+        rest,
+    )
 }
 
 /// The square root of an `f32` or `f64`.
 pub(crate) fn root(x: Term, round: Round) -> Term {
     let Some(direction) = round else { return x.unary(Unary::FSqrt) };
-    let form = Directed { operation: Arithmetic::Sqrt, double: x.ty() == Type::B64, flush: false, direction };
+    let form = Directed {
+        operation: Arithmetic::Sqrt,
+        double: x.ty() == Type::B64,
+        flush: false,
+        direction,
+    };
     x.routine(Routine::Directed(form), &[])
 }

@@ -41,7 +41,11 @@ impl<'a> Operand<'a> for u64 {
 
 impl<'a> Operand<'a> for f64 {
     fn beside(self, first: Term<'a>) -> Term<'a> {
-        first.like(if first.ty() == Type::B64 { self.to_bits() } else { (self as f32).to_bits().into() })
+        first.like(if first.ty() == Type::B64 {
+            self.to_bits()
+        } else {
+            (self as f32).to_bits().into()
+        })
     }
 }
 
@@ -190,7 +194,9 @@ impl<'a> Term<'a> {
     pub fn resized(self, ty: Type, signed: bool) -> Self {
         match (self.ty(), ty) {
             (Type::B64, Type::B32) => self.unary(Unary::Truncate),
-            (Type::B32, Type::B64) => self.unary(if signed { Unary::SignExtend } else { Unary::ZeroExtend }),
+            (Type::B32, Type::B64) => {
+                self.unary(if signed { Unary::SignExtend } else { Unary::ZeroExtend })
+            }
             _ => self,
         }
     }

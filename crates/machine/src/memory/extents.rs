@@ -37,7 +37,8 @@ impl Extents {
         let &(_, start) = self.by_size.range((size, 0)..).next()?;
         let extent = self.remove(start)?;
         if extent.size > size {
-            let rest = Extent { size: extent.size - size, resident: extent.resident.saturating_sub(size) };
+            let rest =
+                Extent { size: extent.size - size, resident: extent.resident.saturating_sub(size) };
             self.insert(start + size, rest);
         }
         Some(start)
@@ -46,12 +47,20 @@ impl Extents {
     /// Frees a range that was taken.
     pub(super) fn give(&mut self, range: Range<u64>) {
         let (mut start, size) = (range.start, range.end - range.start);
-        let before = self.by_address.range(..start).next_back().filter(|(at, e)| **at + e.size == start).map(|e| *e.0);
+        let before = self
+            .by_address
+            .range(..start)
+            .next_back()
+            .filter(|(at, e)| **at + e.size == start)
+            .map(|e| *e.0);
         let mut merged = Extent { size, resident: size };
         for at in before.into_iter().chain([range.end]) {
             if let Some(neighbour) = self.remove(at) {
                 start = start.min(at);
-                merged = Extent { size: merged.size + neighbour.size, resident: merged.resident + neighbour.resident };
+                merged = Extent {
+                    size: merged.size + neighbour.size,
+                    resident: merged.resident + neighbour.resident,
+                };
             }
         }
         self.insert(start, merged);

@@ -227,7 +227,9 @@ impl Memory {
     fn is_registered(&self, mut address: u64, end: u64) -> bool {
         let table = self.table();
         // Ranges that were registered one by one may adjoin.
-        while let Some((_, range)) = table.registered.range(..=address).next_back().filter(|r| address < r.1.end()) {
+        while let Some((_, range)) =
+            table.registered.range(..=address).next_back().filter(|r| address < r.1.end())
+        {
             if end <= range.end() {
                 return true;
             }
@@ -252,7 +254,12 @@ impl Memory {
     }
 
     /// Allocates `size` bytes at a multiple of `alignment`, rounded up to a power of two and to [`ALIGNMENT`].
-    pub fn allocate_aligned(&self, size: u64, alignment: u64, purpose: Purpose) -> Result<u64, MemoryError> {
+    pub fn allocate_aligned(
+        &self,
+        size: u64,
+        alignment: u64,
+        purpose: Purpose,
+    ) -> Result<u64, MemoryError> {
         self.place(size, alignment, purpose, size)
     }
 
@@ -261,10 +268,19 @@ impl Memory {
         self.place(size, alignment, Purpose::Device, 0)
     }
 
-    fn place(&self, size: u64, alignment: u64, purpose: Purpose, charge: u64) -> Result<u64, MemoryError> {
+    fn place(
+        &self,
+        size: u64,
+        alignment: u64,
+        purpose: Purpose,
+        charge: u64,
+    ) -> Result<u64, MemoryError> {
         let mut table = self.table_mut();
         let full = MemoryError::OutOfMemory { requested: size, free: self.capacity - table.used };
-        if charge > self.capacity - table.used || size > self.mapping.size() || alignment > self.capacity {
+        if charge > self.capacity - table.used
+            || size > self.mapping.size()
+            || alignment > self.capacity
+        {
             return Err(full);
         }
         let (mut period, mut offset) = (alignment.next_power_of_two().max(ALIGNMENT), 0);
@@ -294,7 +310,8 @@ impl Memory {
         let allocation = Allocation { address, size, purpose, serial: table.serial };
         table.live.insert(address, (allocation, start..start + needed));
         // Kernels that work on a GPU often read a little past a buffer's end.
-        self.high_water.fetch_max((start + needed + SLACK).next_multiple_of(MARGIN), Ordering::Release);
+        self.high_water
+            .fetch_max((start + needed + SLACK).next_multiple_of(MARGIN), Ordering::Release);
         self.tell(|watcher| watcher.allocated(&allocation));
         Ok(address)
     }
@@ -302,7 +319,8 @@ impl Memory {
     /// Frees the allocation that starts at `address`.
     pub fn free(&self, address: u64) -> Result<Allocation, MemoryError> {
         let mut table = self.table_mut();
-        let (allocation, extent) = table.live.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
+        let (allocation, extent) =
+            table.live.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
         if !table.reservations.remove(&address) {
             table.used -= allocation.size;
         }
@@ -334,14 +352,24 @@ impl Memory {
     /// # Safety
     /// The range must stay readable and writable until it is unregistered and no kernel that began before then runs.
     pub unsafe fn register(&self, address: u64, size: u64) -> Result<(), MemoryError> {
-        let end = address.checked_add(size).filter(|_| size > 0).ok_or(MemoryError::OutOfRange { address, size })?;
+        let end = address
+            .checked_add(size)
+            .filter(|_| size > 0)
+            .ok_or(MemoryError::OutOfRange { address, size })?;
         let mut table = self.table_mut();
         let ours = address < self.origin() + self.mapping.size() && self.origin() < end;
-        if ours || table.registered.range(..end).next_back().is_some_and(|(_, range)| address < range.end()) {
+        if ours
+            || table
+                .registered
+                .range(..end)
+                .next_back()
+                .is_some_and(|(_, range)| address < range.end())
+        {
             return Err(MemoryError::AlreadyRegistered(address));
         }
         table.serial += 1;
-        let allocation = Allocation { address, size, purpose: Purpose::Registered, serial: table.serial };
+        let allocation =
+            Allocation { address, size, purpose: Purpose::Registered, serial: table.serial };
         table.registered.insert(address, allocation);
         self.tell(|watcher| watcher.allocated(&allocation));
         Ok(())
@@ -350,7 +378,8 @@ impl Memory {
     /// Forgets the registered range that starts at `address`.
     pub fn unregister(&self, address: u64) -> Result<Allocation, MemoryError> {
         let mut table = self.table_mut();
-        let allocation = table.registered.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
+        let allocation =
+            table.registered.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
         self.tell(|watcher| watcher.freed(&allocation));
         Ok(allocation)
     }
@@ -359,8 +388,11 @@ impl Memory {
     pub fn find(&self, address: u64) -> Option<Allocation> {
         let table = self.table();
         let holds = |allocation: &Allocation| address - allocation.address < allocation.size.max(1);
-        let allocated = table.live.range(..=address).next_back().map(|(_, entry)| entry.0).filter(holds);
-        allocated.or_else(|| table.registered.range(..=address).next_back().map(|(_, range)| *range).filter(holds))
+        let allocated =
+            table.live.range(..=address).next_back().map(|(_, entry)| entry.0).filter(holds);
+        allocated.or_else(|| {
+            table.registered.range(..=address).next_back().map(|(_, range)| *range).filter(holds)
+        })
     }
 
     /// All allocations, then all registered ranges.

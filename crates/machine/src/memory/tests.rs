@@ -20,7 +20,8 @@ fn only_device_memory_is_accessible() {
     let address = memory.allocate(100, Purpose::Device).unwrap();
     assert!(memory.is_accessible(address, 100));
     let host = [0_u8; 8];
-    for outside in [0, memory.origin(), memory.valid().end - 3, u64::MAX - 1, host.as_ptr() as u64] {
+    for outside in [0, memory.origin(), memory.valid().end - 3, u64::MAX - 1, host.as_ptr() as u64]
+    {
         assert!(!memory.is_accessible(outside, 4), "{outside:#x}");
     }
     assert_eq!(memory.find(address + 99).map(|a| a.address), Some(address));
@@ -43,19 +44,25 @@ fn registered_ranges_are_accessible_until_unregistered() {
 #[test]
 fn allocating_and_freeing_for_ever_takes_no_more_room() {
     let memory = memory();
-    let round = || [1, 700, 5 << 20, 40 << 20].map(|size| memory.allocate(size, Purpose::Device).unwrap());
-    let free = |all: [u64; 4]| all.into_iter().for_each(|address| assert!(memory.free(address).is_ok()));
+    let round =
+        || [1, 700, 5 << 20, 40 << 20].map(|size| memory.allocate(size, Purpose::Device).unwrap());
+    let free =
+        |all: [u64; 4]| all.into_iter().for_each(|address| assert!(memory.free(address).is_ok()));
     free(round());
     let valid = memory.valid();
     (0..1000).for_each(|_| free(round()));
     assert_eq!((memory.valid(), memory.available()), (valid, memory.capacity()));
-    assert!(matches!(memory.allocate(u64::MAX, Purpose::Device), Err(MemoryError::OutOfMemory { .. })));
+    assert!(matches!(
+        memory.allocate(u64::MAX, Purpose::Device),
+        Err(MemoryError::OutOfMemory { .. })
+    ));
 }
 
 #[test]
 fn large_buffers_start_in_different_cache_sets() {
     let memory = memory();
-    let offsets: Vec<_> = (0..7).map(|_| memory.allocate(4 << 20, Purpose::Device).unwrap() % 4096).collect();
+    let offsets: Vec<_> =
+        (0..7).map(|_| memory.allocate(4 << 20, Purpose::Device).unwrap() % 4096).collect();
     assert_eq!(offsets[0], 0, "the first of its size starts at a page");
     assert_eq!(offsets.iter().collect::<std::collections::BTreeSet<_>>().len(), 7);
 }

@@ -39,7 +39,13 @@ impl Memory {
     }
 
     /// Writes `count` copies of `pattern` from `address`.
-    pub fn fill(&self, pool: &Pool, address: u64, pattern: &[u8], count: u64) -> Result<(), MemoryError> {
+    pub fn fill(
+        &self,
+        pool: &Pool,
+        address: u64,
+        pattern: &[u8],
+        count: u64,
+    ) -> Result<(), MemoryError> {
         let size = count.saturating_mul(pattern.len() as u64);
         let to = self.checked(address, size)?;
         // SAFETY: the destination is accessible for `size` bytes.
@@ -75,7 +81,9 @@ impl Memory {
 pub unsafe fn copy_bytes(pool: &Pool, to: *mut u8, from: *const u8, size: usize) {
     let (to, from) = (to as usize, from as usize);
     // SAFETY: each piece lies within the caller's ranges, and pieces run at once only if the ranges are apart.
-    let piece = |at: usize, size| unsafe { ptr::copy((from + at) as *const u8, (to + at) as *mut u8, size) };
+    let piece = |at: usize, size| unsafe {
+        ptr::copy((from + at) as *const u8, (to + at) as *mut u8, size)
+    };
     if to.abs_diff(from) < size { piece(0, size) } else { in_pieces(pool, to, size, piece) }
 }
 
@@ -88,7 +96,9 @@ pub unsafe fn fill_bytes(pool: &Pool, to: *mut u8, pattern: &[u8], count: usize)
     let Some(&first) = pattern.first() else { return };
     if pattern.iter().all(|&byte| byte == first) {
         // SAFETY: each piece lies within the caller's range.
-        return in_pieces(pool, to, size, |at, size| unsafe { ptr::write_bytes((to + at) as *mut u8, first, size) });
+        return in_pieces(pool, to, size, |at, size| unsafe {
+            ptr::write_bytes((to + at) as *mut u8, first, size)
+        });
     }
     // One more copy than a run needs lets a piece begin in the middle of the pattern.
     let copies = count.min(4096_usize.div_ceil(pattern.len()));
@@ -97,7 +107,9 @@ pub unsafe fn fill_bytes(pool: &Pool, to: *mut u8, pattern: &[u8], count: usize)
         let from = source[start % pattern.len()..].as_ptr();
         for at in (0..size).step_by(run.max(1)) {
             // SAFETY: `run` bytes follow `from`, and the destination lies within the caller's range.
-            unsafe { ptr::copy_nonoverlapping(from, (to + start + at) as *mut u8, run.min(size - at)) };
+            unsafe {
+                ptr::copy_nonoverlapping(from, (to + start + at) as *mut u8, run.min(size - at))
+            };
         }
     });
 }
@@ -110,7 +122,8 @@ fn in_pieces(pool: &Pool, address: usize, size: usize, piece: impl Fn(usize, usi
     let step = if size >= 2 * PIECE * pool.threads() { PIECE } else { PIECE / 8 };
     let skew = address % step;
     pool.for_each((skew + size).div_ceil(step), |index| {
-        let (start, end) = ((index * step).saturating_sub(skew), ((index + 1) * step - skew).min(size));
+        let (start, end) =
+            ((index * step).saturating_sub(skew), ((index + 1) * step - skew).min(size));
         piece(start, end - start);
     });
 }

@@ -19,7 +19,8 @@ impl Simd {
             use std::arch::is_x86_feature_detected as has;
             let bits = has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt");
             if bits && has!("avx2") && has!("fma") && has!("f16c") {
-                let wide = has!("avx512f") && has!("avx512bw") && has!("avx512cd") && has!("avx512dq");
+                let wide =
+                    has!("avx512f") && has!("avx512bw") && has!("avx512cd") && has!("avx512dq");
                 return if wide && has!("avx512vl") { Self::Avx512 } else { Self::Avx2 };
             }
         }

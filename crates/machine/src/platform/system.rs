@@ -12,10 +12,14 @@ pub(crate) struct Mapping {
 impl Mapping {
     /// Maps `size` bytes, at `hint` if that place is free. Zero is no hint.
     pub(crate) fn new(hint: u64, size: u64) -> Option<Self> {
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+        let (protection, flags) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+        );
         // SAFETY: without `MAP_FIXED` an anonymous mapping replaces nothing.
-        let address = unsafe { libc::mmap(hint as *mut _, usize::try_from(size).ok()?, protection, flags, -1, 0) };
+        let address = unsafe {
+            libc::mmap(hint as *mut _, usize::try_from(size).ok()?, protection, flags, -1, 0)
+        };
         (address != libc::MAP_FAILED).then(|| Self { address: address as u64, size })
     }
 
@@ -42,9 +46,14 @@ impl Mapping {
     }
 
     fn advise(&self, range: Range<u64>, advice: libc::c_int) {
-        if self.address <= range.start && range.start < range.end && range.end <= self.address + self.size {
+        if self.address <= range.start
+            && range.start < range.end
+            && range.end <= self.address + self.size
+        {
             // SAFETY: the range is ours and stays mapped, and no Rust reference points into it. Refusal does no harm.
-            unsafe { libc::madvise(range.start as *mut _, (range.end - range.start) as usize, advice) };
+            unsafe {
+                libc::madvise(range.start as *mut _, (range.end - range.start) as usize, advice)
+            };
         }
     }
 }
@@ -59,7 +68,8 @@ impl Drop for Mapping {
 /// The bytes of memory that the machine has.
 pub fn physical_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
-    let (pages, page) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let (pages, page) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     if pages > 0 && page > 0 { pages as u64 * page as u64 } else { 4 << 30 }
 }
 

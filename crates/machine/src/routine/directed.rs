@@ -30,11 +30,14 @@ pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], resul
             Arithmetic::Mul => each(|lane| wide(a, lane) * wide(b, lane)),
             Arithmetic::Div => each(|lane| wide(a, lane) / wide(b, lane)),
             Arithmetic::Sqrt => each(|lane| wide(a, lane).sqrt()),
-            Arithmetic::Fma => each(|lane| odd_sum(wide(a, lane) * wide(b, lane), wide(c, lane), form.direction)),
+            Arithmetic::Fma => {
+                each(|lane| odd_sum(wide(a, lane) * wide(b, lane), wide(c, lane), form.direction))
+            }
         };
         *result.b32_mut() = each(|lane| {
             // Scaled up, the result shows whether it would be below the least normal if exponents had no floor.
-            let tiny = form.flush && narrow(close[lane] * 4.0, form.direction).abs() < 4.0 * f32::MIN_POSITIVE;
+            let tiny = form.flush
+                && narrow(close[lane] * 4.0, form.direction).abs() < 4.0 * f32::MIN_POSITIVE;
             narrow(close[lane], form.direction).to_bits() & if tiny { 1 << 31 } else { u32::MAX }
         });
     })
@@ -61,7 +64,12 @@ fn step(direction: Direction, negative: bool, low: bool, high: bool) -> i32 {
 #[inline(always)]
 fn narrow(value: f64, direction: Direction) -> f32 {
     let nearest = value as f32;
-    let step = step(direction, nearest.is_sign_negative(), f64::from(nearest) < value, f64::from(nearest) > value);
+    let step = step(
+        direction,
+        nearest.is_sign_negative(),
+        f64::from(nearest) < value,
+        f64::from(nearest) > value,
+    );
     f32::from_bits(nearest.to_bits().wrapping_add_signed(step))
 }
 
@@ -72,7 +80,9 @@ pub(super) fn double(operation: Arithmetic, direction: Direction, [a, b, c]: [f6
     let ordinary = |value: f64| (1e-140..1e140).contains(&value.abs());
     let (nearest, excess) = match operation {
         Arithmetic::Mul if ordinary(a) && ordinary(b) => (a * b, (-a).mul_add(b, a * b)),
-        Arithmetic::Div if ordinary(a) && ordinary(b) => (a / b, (a / b).mul_add(b, -a) * b.signum()),
+        Arithmetic::Div if ordinary(a) && ordinary(b) => {
+            (a / b, (a / b).mul_add(b, -a) * b.signum())
+        }
         Arithmetic::Sqrt => {
             let scale = if a < 1e-140 { f64::from_bits((1023 + 256) << 52) } else { 1.0 };
             (a.sqrt(), (a.sqrt() * scale).mul_add(a.sqrt() * scale, -a * scale * scale))
@@ -121,11 +131,14 @@ mod tests {
     fn singles_agree_with_software_at_every_level() {
         let mut state = 1;
         for (direction, round) in DIRECTIONS.into_iter().cycle().take(600) {
-            let args = [(); 3].map(|()| Lanes::from_b32(|lane| (noise(&mut state) >> 20) as u32 >> lane << lane));
+            let args = [(); 3]
+                .map(|()| Lanes::from_b32(|lane| (noise(&mut state) >> 20) as u32 >> lane << lane));
             for operation in [Arithmetic::Mul, Arithmetic::Div, Arithmetic::Fma] {
                 for simd in [Simd::Baseline, Simd::Avx2, Simd::Avx512] {
-                    let (form, mut result) =
-                        (Directed { operation, double: false, flush: false, direction }, Lanes::ZERO);
+                    let (form, mut result) = (
+                        Directed { operation, double: false, flush: false, direction },
+                        Lanes::ZERO,
+                    );
                     run(Level::at_most(simd), form, FULL, &args, &mut result);
                     for (lane, &got) in result.b32().iter().enumerate() {
                         let [a, b, c] = args.map(|arg| Single::from_bits(arg.b32()[lane].into()));
@@ -134,8 +147,11 @@ mod tests {
                             Arithmetic::Div => a.div_r(b, round).value,
                             _ => a.mul_add_r(b, c, round).value,
                         };
-                        let same =
-                            if want.is_nan() { f32::from_bits(got).is_nan() } else { want.to_bits() == got.into() };
+                        let same = if want.is_nan() {
+                            f32::from_bits(got).is_nan()
+                        } else {
+                            want.to_bits() == got.into()
+                        };
                         assert!(same, "{form:?} of {a} {b} {c}");
                     }
                 }
@@ -147,10 +163,18 @@ mod tests {
     fn the_short_way_for_doubles_agrees_with_software() {
         let mut state = 2;
         for (direction, _) in DIRECTIONS.into_iter().cycle().take(30_000) {
-            let operands = [(); 3].map(|()| f64::from_bits(noise(&mut state) & !1 << (state >> 58)));
+            let operands =
+                [(); 3].map(|()| f64::from_bits(noise(&mut state) & !1 << (state >> 58)));
             for operation in [Arithmetic::Mul, Arithmetic::Div] {
-                let (got, want) = (double(operation, direction, operands), in_software(operation, direction, operands));
-                assert_eq!(got.to_bits(), want.to_bits(), "{operation:?} {direction:?} {operands:?}");
+                let (got, want) = (
+                    double(operation, direction, operands),
+                    in_software(operation, direction, operands),
+                );
+                assert_eq!(
+                    got.to_bits(),
+                    want.to_bits(),
+                    "{operation:?} {direction:?} {operands:?}"
+                );
             }
         }
     }
@@ -161,6 +185,9 @@ mod tests {
         for value in [2.0, 1e-323, f64::MAX] {
             assert_eq!(root(Direction::Down, value).next_up(), root(Direction::Up, value));
         }
-        assert_eq!((root(Direction::Up, 9.0), root(Direction::Zero, f64::INFINITY)), (3.0, f64::INFINITY));
+        assert_eq!(
+            (root(Direction::Up, 9.0), root(Direction::Zero, f64::INFINITY)),
+            (3.0, f64::INFINITY)
+        );
     }
 }

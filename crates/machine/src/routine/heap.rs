@@ -53,7 +53,9 @@ impl Heap {
         if start == end {
             return;
         }
-        if let Some((&before, _)) = self.free.range(..start).next_back().filter(|before| *before.1 == start) {
+        if let Some((&before, _)) =
+            self.free.range(..start).next_back().filter(|before| *before.1 == start)
+        {
             self.claim(before);
             start = before;
         }

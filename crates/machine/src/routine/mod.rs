@@ -17,7 +17,13 @@ use crate::{LaneFault, Lanes, Mask, Warp};
 /// Runs a routine in the lanes of `mask`, with the values that [`Routine::signature`] lists.
 ///
 /// The idle lanes of `args` may hold anything, and those of `results` are left with anything.
-pub fn run(routine: Routine, warp: Warp, mask: Mask, args: &[Lanes], results: &mut [Lanes]) -> Result<(), LaneFault> {
+pub fn run(
+    routine: Routine,
+    warp: Warp,
+    mask: Mask,
+    args: &[Lanes],
+    results: &mut [Lanes],
+) -> Result<(), LaneFault> {
     let (launch, services) = (warp.launch, &*warp.launch.services);
     let simd = services.simd;
     match routine {
@@ -26,7 +32,9 @@ pub fn run(routine: Routine, warp: Warp, mask: Mask, args: &[Lanes], results: &m
         Routine::Query(property) => query::run(property, launch, mask, args, &mut results[0])?,
         Routine::SurfaceLoad(access) => surface::load(access, launch, mask, args, results)?,
         Routine::SurfaceStore(access) => surface::store(access, launch, mask, args)?,
-        Routine::SurfaceReduce(access, reduction) => surface::reduce(access, reduction, launch, mask, args)?,
+        Routine::SurfaceReduce(access, reduction) => {
+            surface::reduce(access, reduction, launch, mask, args)?
+        }
         Routine::MatrixProduct(form) => product::run(simd, form, args, results),
         Routine::RowsToFragments(form) => tiles::rows_to_fragments(simd, form, args, results),
         Routine::FragmentsToRows(form) => tiles::fragments_to_rows(simd, form, args, results),

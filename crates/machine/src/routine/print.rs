@@ -21,8 +21,9 @@ impl Thread<'_> {
         if address == 0 {
             return Ok(b"(null)".iter().copied().take(limit).collect());
         }
-        let bytes =
-            (0..limit as u64).map(|at| self.warp.read(self.lane, address.wrapping_add(at), 1).map(|byte| byte as u8));
+        let bytes = (0..limit as u64).map(|at| {
+            self.warp.read(self.lane, address.wrapping_add(at), 1).map(|byte| byte as u8)
+        });
         bytes.take_while(|byte| *byte != Ok(0)).collect()
     }
 }
@@ -57,7 +58,9 @@ fn number(text: &mut &[u8], arguments: &mut Arguments) -> Result<i32, LaneFault>
         *text = rest;
         return Ok((arguments.next(4)? as i32).clamp(-LIMIT, LIMIT));
     }
-    Ok(take(text, b"0123456789").iter().fold(0, |value, digit| (value * 10 + i32::from(digit - b'0')).min(LIMIT)))
+    Ok(take(text, b"0123456789")
+        .iter()
+        .fold(0, |value, digit| (value * 10 + i32::from(digit - b'0')).min(LIMIT)))
 }
 
 /// Formats a call into `write`, piece by piece, and counts the arguments that it read.
@@ -74,7 +77,8 @@ pub(super) fn format(
         text = &start[1..];
         let flags = take(&mut text, b"-+ #0");
         let width = number(&mut text, &mut arguments)?;
-        let precision = if take(&mut text, b".").is_empty() { -1 } else { number(&mut text, &mut arguments)? };
+        let precision =
+            if take(&mut text, b".").is_empty() { -1 } else { number(&mut text, &mut arguments)? };
         let (size, bits) = match take(&mut text, b"hlLqjzt") {
             b"" => (4, 32),
             b"h" => (4, 16),
@@ -83,9 +87,15 @@ pub(super) fn format(
         };
         let conversion = text.split_off_first().copied().unwrap_or(0);
         let value = match conversion {
-            b'd' | b'i' => Value::Integer((arguments.next(size)? as i64) << (64 - bits) >> (64 - bits)),
-            b'o' | b'u' | b'x' | b'X' => Value::Integer((arguments.next(size)? << (64 - bits) >> (64 - bits)) as i64),
-            b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => Value::Real(f64::from_bits(arguments.next(8)?)),
+            b'd' | b'i' => {
+                Value::Integer((arguments.next(size)? as i64) << (64 - bits) >> (64 - bits))
+            }
+            b'o' | b'u' | b'x' | b'X' => {
+                Value::Integer((arguments.next(size)? << (64 - bits) >> (64 - bits)) as i64)
+            }
+            b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => {
+                Value::Real(f64::from_bits(arguments.next(8)?))
+            }
             b'c' => Value::Text(vec![arguments.next(4)? as u8]),
             b's' => Value::Text(thread.string(arguments.next(8)?, precision.try_into().ok())?),
             b'p' => Value::Text(match arguments.next(8)? {
@@ -121,8 +131,9 @@ struct Field<'a> {
 impl Field<'_> {
     fn spell(&self, value: Value) -> Vec<u8> {
         let Self { flags, width, precision, conversion } = *self;
-        let pattern =
-            |length: &[u8]| CString::new([b"%", flags, b"*.*", length, &[conversion]].concat()).unwrap_or_default();
+        let pattern = |length: &[u8]| {
+            CString::new([b"%", flags, b"*.*", length, &[conversion]].concat()).unwrap_or_default()
+        };
         // The digits of the largest double, its sign and its point fit in the slack.
         let mut bytes = vec![0; (width.abs() + precision.max(0)) as usize + 330];
         let (buffer, room) = (bytes.as_mut_ptr().cast(), bytes.len());
@@ -136,8 +147,14 @@ impl Field<'_> {
                 libc::snprintf(buffer, room, pattern(b"").as_ptr(), width, precision, value)
             },
             Value::Text(text) => {
-                let padding = vec![b' '; (width.unsigned_abs() as usize).saturating_sub(text.len())];
-                return if width < 0 || flags.contains(&b'-') { [text, padding] } else { [padding, text] }.concat();
+                let padding =
+                    vec![b' '; (width.unsigned_abs() as usize).saturating_sub(text.len())];
+                return if width < 0 || flags.contains(&b'-') {
+                    [text, padding]
+                } else {
+                    [padding, text]
+                }
+                .concat();
             }
         };
         bytes.truncate(length.max(0) as usize);

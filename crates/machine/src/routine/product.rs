@@ -25,14 +25,26 @@ struct Operands<'a> {
 /// Runs [`softwarp_ir::Routine::MatrixProduct`].
 pub(super) fn run(simd: Level, form: MatrixProduct, args: &[Lanes], d: &mut [Lanes]) {
     // As `MatrixProduct::registers`, but without its divisions.
-    let (halves, tiles) = (usize::from(form.m / 8), usize::from(form.k) * form.a.bits().min(32) / 128);
+    let (halves, tiles) =
+        (usize::from(form.m / 8), usize::from(form.k) * form.a.bits().min(32) / 128);
     let [a, b, c] = match form.variant {
         Variant::Quads { .. } => [2, 2, form.c.bits() / 4],
-        _ => [(halves * tiles) >> usize::from(form.sparse.is_some()), tiles, halves * form.c.bits().min(32) / 16],
+        _ => [
+            (halves * tiles) >> usize::from(form.sparse.is_some()),
+            tiles,
+            halves * form.c.bits().min(32) / 16,
+        ],
     };
-    let operands = Operands { a: &args[..a], b: &args[a..a + b], c: &args[a + b..][..c], metadata: &args[a + b + c..] };
+    let operands = Operands {
+        a: &args[..a],
+        b: &args[a..a + b],
+        c: &args[a + b..][..c],
+        metadata: &args[a + b + c..],
+    };
     match (form.variant, form.a) {
-        (Variant::Quads { a_by_column, b_by_row }, _) => quads(form, a_by_column, b_by_row, operands, d),
+        (Variant::Quads { a_by_column, b_by_row }, _) => {
+            quads(form, a_by_column, b_by_row, operands, d)
+        }
         (_, Element::F64) => vectorised!(simd, doubles(form, operands, d)),
         (_, Element::B1) => vectorised!(simd, bits(form, operands, d)),
         _ => {
@@ -61,7 +73,9 @@ fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unpacke
     // Gives each element, moved to the top of a word, to an expression.
     macro_rules! decode {
         (|$top:ident| $value:expr) => {
-            for (index, values) in values.iter_mut().enumerate().take_while(|(index, _)| index * bits < 32) {
+            for (index, values) in
+                values.iter_mut().enumerate().take_while(|(index, _)| index * bits < 32)
+            {
                 *values = each(|lane| {
                     let $top = words[lane] >> (bits * index) << (32 - bits);
                     $value
@@ -77,7 +91,8 @@ fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unpacke
                 simd.widen_halves(words, [low, high]);
             }
             Element::Tf32 | Element::Bf16 => decode!(|top| f32::from_bits(top & !0x1FFF)),
-            Element::E4m3 => decode!(|top| if top << 1 == 0xFE << 24 { f32::NAN } else { rebiased(top, 4) }),
+            Element::E4m3 =>
+                decode!(|top| if top << 1 == 0xFE << 24 { f32::NAN } else { rebiased(top, 4) }),
             Element::E5m2 => decode!(|top| if top << 1 < 0xF8 << 24 {
                 rebiased(top, 5)
             } else {
@@ -124,14 +139,27 @@ fn dense(simd: Level, form: MatrixProduct, operands: Operands, sums: &mut [[Row;
     });
 }
 
-fn sparse(simd: Level, form: MatrixProduct, operands: Operands, selector: u8, sums: &mut [[Row; 8]; 2]) {
+fn sparse(
+    simd: Level,
+    form: MatrixProduct,
+    operands: Operands,
+    selector: u8,
+    sums: &mut [[Row; 8]; 2],
+) {
     let packed = form.a.packed();
-    let places = Sparsity { metadata: operands.metadata[0].b32(), selector, tiles: operands.a.len() / 2, packed };
+    let places = Sparsity {
+        metadata: operands.metadata[0].b32(),
+        selector,
+        tiles: operands.a.len() / 2,
+        packed,
+    };
     let (mut values, mut b) = ([[0.0; WARP]; 8], [[0.0; 8]; 128]);
     for (register, rows) in operands.b.iter().zip(b.chunks_mut(4 * packed)) {
         unpack(simd, form.b, &by_rows(register), &mut values);
         for (place, rows) in rows.chunks_mut(packed).enumerate() {
-            rows.iter_mut().zip(&values).for_each(|(row, values)| *row = values.as_chunks().0[place]);
+            rows.iter_mut()
+                .zip(&values)
+                .for_each(|(row, values)| *row = values.as_chunks().0[place]);
         }
     }
     for (number, register) in operands.a.iter().enumerate() {
@@ -140,7 +168,12 @@ fn sparse(simd: Level, form: MatrixProduct, operands: Operands, selector: u8, su
             simd,
             for (element, factors) in values.iter().enumerate().take(packed) {
                 for lane in lanes_of(FULL) {
-                    let k = places.column(lane / 4, number % 2, number / 2, lane % 4 * packed + element);
+                    let k = places.column(
+                        lane / 4,
+                        number % 2,
+                        number / 2,
+                        lane % 4 * packed + element,
+                    );
                     add_scaled(&mut sums[number % 2][lane / 4], factors[lane], &b[k]);
                 }
             }
@@ -168,7 +201,8 @@ fn accumulate(simd: Level, form: MatrixProduct, sums: &[[Row; 8]], c: &[Lanes], 
                     let (start, clamps) = (c[register].b32(), form.variant == Variant::Saturating);
                     *d[register].b32_mut() = each(|lane| {
                         let (start, sum) = (start[lane] as i32, floor_to_i32(sums[lane]));
-                        (if clamps { start.saturating_add(sum) } else { start.wrapping_add(sum) }) as u32
+                        (if clamps { start.saturating_add(sum) } else { start.wrapping_add(sum) })
+                            as u32
                     });
                     continue;
                 } else if form.c == Element::F32 {
@@ -228,7 +262,11 @@ fn doubles(form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
             let b = |lane: usize| f64::from_bits(b[(lane % 4 * 2 + register % 2) * 4 + k % 4]);
             if let Variant::Rounded(direction) = form.variant {
                 for lane in lanes_of(FULL) {
-                    sums[lane] = directed::double(Arithmetic::Fma, direction, [a(lane), b(lane), sums[lane]]);
+                    sums[lane] = directed::double(
+                        Arithmetic::Fma,
+                        direction,
+                        [a(lane), b(lane), sums[lane]],
+                    );
                 }
             } else {
                 sums = each(|lane| a(lane).mul_add(b(lane), sums[lane]));
@@ -244,17 +282,27 @@ fn bits(form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
     for (register, result) in d.iter_mut().enumerate() {
         *result = operands.c[register];
         for word in 0..operands.b.len() * 4 {
-            let (a, b) = (operands.a[word / 4 * halves + register / 2].b32(), operands.b[word / 4].b32());
+            let (a, b) =
+                (operands.a[word / 4 * halves + register / 2].b32(), operands.b[word / 4].b32());
             for (lane, sum) in result.b32_mut().iter_mut().enumerate() {
-                let (a, b) = (a[lane & !3 | word & 3], b[(lane % 4 * 2 + register % 2) * 4 + word % 4]);
-                *sum = sum.wrapping_add(if form.variant == Variant::Xor { a ^ b } else { a & b }.count_ones());
+                let (a, b) =
+                    (a[lane & !3 | word & 3], b[(lane % 4 * 2 + register % 2) * 4 + word % 4]);
+                *sum = sum.wrapping_add(
+                    if form.variant == Variant::Xor { a ^ b } else { a & b }.count_ones(),
+                );
             }
         }
     }
 }
 
 /// Volta's shape: lanes `4q..4q + 4` and the four that are 16 higher compute product `q`.
-fn quads(form: MatrixProduct, a_by_column: bool, b_by_row: bool, operands: Operands, d: &mut [Lanes]) {
+fn quads(
+    form: MatrixProduct,
+    a_by_column: bool,
+    b_by_row: bool,
+    operands: Operands,
+    d: &mut [Lanes],
+) {
     let half = |registers: &[Lanes], lane: usize, index: usize| {
         f16::from_bits((registers[index / 2].b32()[lane] >> (index % 2 * 16)) as u16).to_f32()
     };
@@ -266,12 +314,15 @@ fn quads(form: MatrixProduct, a_by_column: bool, b_by_row: bool, operands: Opera
             false => half(registers, lane(outer, outer), k),
         };
         for (row, column) in (0..64).map(|at| (at / 8, at % 8)) {
-            let (single_lane, single_index) = (lane(row, row & 1 | column & 2), column & 5 | row & 2);
+            let (single_lane, single_index) =
+                (lane(row, row & 1 | column & 2), column & 5 | row & 2);
             let start = match form.c {
                 Element::F16 => half(operands.c, lane(row, row), column),
                 _ => f32::from_bits(operands.c[single_index].b32()[single_lane]),
             };
-            let term = |k| factor(operands.a, a_by_column, row, k) * factor(operands.b, b_by_row, column, k);
+            let term = |k| {
+                factor(operands.a, a_by_column, row, k) * factor(operands.b, b_by_row, column, k)
+            };
             let total = canonical(start + (0..4).fold(0.0, |sum, k| sum + term(k)));
             if form.d == Element::F16 {
                 let bits = u32::from(f16::from_f32(f32::from_bits(total)).to_bits());

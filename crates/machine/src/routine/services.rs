@@ -44,7 +44,12 @@ impl Services {
     /// A fresh state, whose routines use vector instructions up to `simd`.
     pub fn new(simd: Simd) -> Self {
         let heap = Mutex::new(LazyHeap { size: DEFAULT_HEAP_SIZE, made: None });
-        Self { simd: Level::at_most(simd), heap, output: Mutex::default(), printed: AtomicBool::new(false) }
+        Self {
+            simd: Level::at_most(simd),
+            heap,
+            output: Mutex::default(),
+            printed: AtomicBool::new(false),
+        }
     }
 
     /// The size of the heap in bytes.
@@ -83,7 +88,10 @@ impl Services {
     pub(super) fn malloc(&self, memory: &Memory, mask: Mask, sizes: &Lanes, addresses: &mut Lanes) {
         let LazyHeap { size, made } = &mut *lock(&self.heap);
         if made.is_none() {
-            *made = memory.allocate(*size, Purpose::Heap).ok().map(|start| (start, Heap::new(start..start + *size)));
+            *made = memory
+                .allocate(*size, Purpose::Heap)
+                .ok()
+                .map(|start| (start, Heap::new(start..start + *size)));
         }
         for lane in lanes_of(mask) {
             addresses.b64_mut()[lane] =
@@ -96,14 +104,22 @@ impl Services {
         for lane in lanes_of(mask) {
             let address = addresses.b64()[lane];
             if address != 0 && !made.as_mut().is_some_and(|(_, heap)| heap.free(address)) {
-                let message = format!("`free` of {address:#x}, which `malloc` did not give or which is already freed");
+                let message = format!(
+                    "`free` of {address:#x}, which `malloc` did not give or which is already freed"
+                );
                 return Err(LaneFault { lane, kind: FaultKind::BadOperand(message) });
             }
         }
         Ok(())
     }
 
-    pub(super) fn printf(&self, warp: Warp, mask: Mask, args: &[Lanes], counts: &mut Lanes) -> Result<(), LaneFault> {
+    pub(super) fn printf(
+        &self,
+        warp: Warp,
+        mask: Mask,
+        args: &[Lanes],
+        counts: &mut Lanes,
+    ) -> Result<(), LaneFault> {
         // One lock for the warp keeps its lines together and in order, as a GPU does.
         let mut output = lock(&self.output);
         self.printed.store(true, Ordering::Release);
@@ -116,7 +132,12 @@ impl Services {
             let thread = Thread { warp, lane };
             counts.b32_mut()[lane] = match args[0].b64()[lane] {
                 0 => u32::MAX,
-                text => print::format(thread, &thread.string(text, None)?, args[1].b64()[lane], &mut write)?,
+                text => print::format(
+                    thread,
+                    &thread.string(text, None)?,
+                    args[1].b64()[lane],
+                    &mut write,
+                )?,
             };
         }
         Ok(())
@@ -131,6 +152,12 @@ pub(super) fn fail_assertion(warp: Warp, mask: Mask, args: &[Lanes]) -> Result<(
             .string(args[index].b64()[lane], None)
             .map(|text| String::from_utf8_lossy(&text).into_owned())
     };
-    let message = format!("{}:{}: {}: Assertion `{}` failed.", text(1)?, args[2].b32()[lane], text(3)?, text(0)?);
+    let message = format!(
+        "{}:{}: {}: Assertion `{}` failed.",
+        text(1)?,
+        args[2].b32()[lane],
+        text(3)?,
+        text(0)?
+    );
     Err(LaneFault { lane, kind: FaultKind::Assertion(message) })
 }

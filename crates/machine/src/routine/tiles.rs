@@ -10,7 +10,9 @@ use crate::Lanes;
 #[inline(always)]
 fn transposed(tile: &Each<u32>) -> Each<u32> {
     // A lane takes the same half from the words of two rows.
-    let word = |lane: usize, second: usize| tile[(lane % 4 * 2 + second) * 4 + lane / 8] >> (lane / 4 % 2 * 16);
+    let word = |lane: usize, second: usize| {
+        tile[(lane % 4 * 2 + second) * 4 + lane / 8] >> (lane / 4 % 2 * 16)
+    };
     let (low, high) = (each(|lane| word(lane, 0)), each(|lane| word(lane, 1)));
     each(|lane| low[lane] & 0xFFFF | high[lane] << 16)
 }
@@ -23,11 +25,21 @@ pub(super) fn transpose(simd: Level, tile: &Lanes, result: &mut Lanes) {
 }
 
 /// Runs [`softwarp_ir::Routine::RowsToFragments`].
-pub(super) fn rows_to_fragments(simd: Level, tiles: Tiles, words: &[Lanes], fragments: &mut [Lanes]) {
+pub(super) fn rows_to_fragments(
+    simd: Level,
+    tiles: Tiles,
+    words: &[Lanes],
+    fragments: &mut [Lanes],
+) {
     vectorised!(simd, {
         let mut rows = [[0; 4]; 32];
         for (lane, row) in rows.iter_mut().enumerate() {
-            *row = [words[0].b32()[lane], words[1].b32()[lane], words[2].b32()[lane], words[3].b32()[lane]];
+            *row = [
+                words[0].b32()[lane],
+                words[1].b32()[lane],
+                words[2].b32()[lane],
+                words[3].b32()[lane],
+            ];
         }
         for (fragment, tile) in fragments.iter_mut().zip(rows.as_flattened().as_chunks().0) {
             *fragment.b32_mut() = if tiles.transposed { transposed(tile) } else { *tile };
@@ -36,7 +48,12 @@ pub(super) fn rows_to_fragments(simd: Level, tiles: Tiles, words: &[Lanes], frag
 }
 
 /// Runs [`softwarp_ir::Routine::FragmentsToRows`].
-pub(super) fn fragments_to_rows(simd: Level, tiles: Tiles, fragments: &[Lanes], words: &mut [Lanes]) {
+pub(super) fn fragments_to_rows(
+    simd: Level,
+    tiles: Tiles,
+    fragments: &[Lanes],
+    words: &mut [Lanes],
+) {
     vectorised!(simd, {
         let mut rows = [[0; 32]; 4];
         for (tile, fragment) in rows.iter_mut().zip(fragments) {

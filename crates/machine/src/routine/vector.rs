@@ -27,7 +27,9 @@ where
 {
     #[cold]
     fn one_by_one<T: Copy + PartialEq>(values: &Each<T>, wanted: T, mask: Mask) -> Mask {
-        lanes_of(mask).filter(|&lane| values[lane] == wanted).fold(0, |found, lane| found | 1 << lane)
+        lanes_of(mask)
+            .filter(|&lane| values[lane] == wanted)
+            .fold(0, |found, lane| found | 1 << lane)
     }
     let mut differences = T::default();
     for &value in values {
@@ -123,14 +125,23 @@ mod f16c {
     #[inline]
     #[target_feature(enable = "avx2,f16c")]
     pub fn widen(words: &Each<u32>, low: &mut Each<f32>, high: &mut Each<f32>) {
-        let apart = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+        let apart = _mm256_broadcastsi128_si256(_mm_setr_epi8(
+            0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15,
+        ));
         for at in [0, 8, 16, 24] {
             // SAFETY: each array has eight elements from `at`.
             unsafe {
                 let pairs = _mm256_loadu_si256(words.as_ptr().add(at).cast());
-                let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(pairs, apart));
-                _mm256_storeu_ps(low.as_mut_ptr().add(at), _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
-                _mm256_storeu_ps(high.as_mut_ptr().add(at), _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)));
+                let sorted =
+                    _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(pairs, apart));
+                _mm256_storeu_ps(
+                    low.as_mut_ptr().add(at),
+                    _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)),
+                );
+                _mm256_storeu_ps(
+                    high.as_mut_ptr().add(at),
+                    _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)),
+                );
             }
         }
     }

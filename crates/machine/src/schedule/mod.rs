@@ -113,8 +113,12 @@ impl Run<'_> {
         let _mode = FloatMode::ieee();
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| self.do_tasks())) {
             let text = payload.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-            self.fail(u64::MAX, Fault::of_launch(self.engine.name(), FaultKind::Internal(text.to_owned())));
+            let text =
+                text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            self.fail(
+                u64::MAX,
+                Fault::of_launch(self.engine.name(), FaultKind::Internal(text.to_owned())),
+            );
         }
     }
 
@@ -127,7 +131,9 @@ impl Run<'_> {
             }
             match task {
                 Task::Start(numbers) => {
-                    spare = spare.or_else(|| self.fresh_block()).and_then(|block| self.start(block, numbers));
+                    spare = spare
+                        .or_else(|| self.fresh_block())
+                        .and_then(|block| self.start(block, numbers));
                 }
                 Task::Resume(mut block, parked) => {
                     let (number, outcome) = (block.number, parked.resume(self.launch, &mut block));
@@ -164,7 +170,8 @@ impl Run<'_> {
         loop {
             let outcome = self.engine.run_block(self.launch, &mut block);
             let rest = block.number + 1..numbers.end;
-            let plain = matches!(outcome, Outcome::Done) && !self.any_parked.load(Ordering::Relaxed);
+            let plain =
+                matches!(outcome, Outcome::Done) && !self.any_parked.load(Ordering::Relaxed);
             if plain && !rest.is_empty() && !self.launch.stop.is_raised() {
                 block.advance(self.launch.grid);
                 continue;
@@ -208,13 +215,16 @@ impl Run<'_> {
         }
         let mut waiting = lock(&self.waiting);
         if std::mem::take(&mut waiting.draining)
-            && let Some(lowest) = (0..waiting.parked.len()).min_by_key(|&index| waiting.parked[index].0.number)
+            && let Some(lowest) =
+                (0..waiting.parked.len()).min_by_key(|&index| waiting.parked[index].0.number)
         {
             return waiting.parked.remove(lowest).map(|(block, state)| Task::Resume(block, state));
         }
         waiting.start_next = !waiting.start_next || waiting.parked.is_empty();
         let started = if waiting.start_next { self.take_lowest(&mut waiting) } else { None };
-        started.map(Task::Start).or_else(|| waiting.parked.pop_front().map(|(block, state)| Task::Resume(block, state)))
+        started
+            .map(Task::Start)
+            .or_else(|| waiting.parked.pop_front().map(|(block, state)| Task::Resume(block, state)))
     }
 
     fn take(&self, length: impl Fn(u64) -> u64) -> Option<Range<u64>> {
@@ -226,8 +236,10 @@ impl Run<'_> {
     /// Takes the lowest block that has not begun, unless a GPU would be full with the blocks that wait below it.
     fn take_lowest(&self, waiting: &mut Waiting) -> Option<Range<u64>> {
         let lowest = waiting.returned.first_key_value().map_or(u64::MAX, |(start, _)| *start);
-        let room = RESIDENT_BLOCKS.min(RESIDENT_THREADS / u64::from(self.launch.threads().max(1))) as usize;
-        let full = waiting.resident.len() >= room && waiting.resident.range(..lowest).count() >= room;
+        let room = RESIDENT_BLOCKS.min(RESIDENT_THREADS / u64::from(self.launch.threads().max(1)))
+            as usize;
+        let full =
+            waiting.resident.len() >= room && waiting.resident.range(..lowest).count() >= room;
         if full && !self.launch.cooperative {
             return None;
         }

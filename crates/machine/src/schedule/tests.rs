@@ -19,8 +19,8 @@ impl<R: Fn(u64) -> bool + Send + Sync + 'static> Parked for Until<R> {
     }
 }
 
-impl<B: Fn(&Launch, &Block) -> Option<Outcome> + Sync, R: Fn(u64) -> bool + Send + Sync + 'static> Engine
-    for Toy<B, R>
+impl<B: Fn(&Launch, &Block) -> Option<Outcome> + Sync, R: Fn(u64) -> bool + Send + Sync + 'static>
+    Engine for Toy<B, R>
 {
     fn name(&self) -> &str {
         "toy"
@@ -31,7 +31,8 @@ impl<B: Fn(&Launch, &Block) -> Option<Outcome> + Sync, R: Fn(u64) -> bool + Send
     }
 
     fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
-        (self.begin)(launch, block).unwrap_or_else(|| Box::new(Until(Arc::clone(&self.ready))).resume(launch, block))
+        (self.begin)(launch, block)
+            .unwrap_or_else(|| Box::new(Until(Arc::clone(&self.ready))).resume(launch, block))
     }
 }
 
@@ -41,8 +42,11 @@ fn run(
     begin: impl Fn(&Launch, &Block) -> Option<Outcome> + Sync,
     ready: impl Fn(u64) -> bool + Send + Sync + 'static,
 ) -> Result<(), FaultKind> {
-    let launch = Launch::new(Arc::new(Memory::with_size(0).unwrap()), grid, [1024, 1, 1], Vec::new());
-    Pool::new(threads).run(&Toy { begin, ready: Arc::new(ready) }, &launch).map_err(|fault| fault.kind)
+    let launch =
+        Launch::new(Arc::new(Memory::with_size(0).unwrap()), grid, [1024, 1, 1], Vec::new());
+    Pool::new(threads)
+        .run(&Toy { begin, ready: Arc::new(ready) }, &launch)
+        .map_err(|fault| fault.kind)
 }
 
 #[test]
@@ -55,7 +59,10 @@ fn every_block_runs_once_with_its_index() {
     assert_eq!(run(3, [7, 5, 3], note, |_| true), Ok(()));
     let mut seen = seen.into_inner().unwrap();
     seen.sort_unstable();
-    assert_eq!(seen, (0..105).map(|n| (u64::from(n), [n % 7, n / 7 % 5, n / 35])).collect::<Vec<_>>());
+    assert_eq!(
+        seen,
+        (0..105).map(|n| (u64::from(n), [n % 7, n / 7 % 5, n / 35])).collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -67,20 +74,25 @@ fn a_grid_barrier_completes() {
             counter.fetch_add(1, Ordering::SeqCst);
             None
         };
-        assert_eq!(run(threads, [200, 1, 1], arrive, move |_| arrived.load(Ordering::SeqCst) == 200), Ok(()));
+        assert_eq!(
+            run(threads, [200, 1, 1], arrive, move |_| arrived.load(Ordering::SeqCst) == 200),
+            Ok(())
+        );
     }
 }
 
 #[test]
 fn a_chain_longer_than_a_gpu_holds_completes() {
     let turn = AtomicU64::new(0);
-    let my_turn = move |n| turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
+    let my_turn =
+        move |n| turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
     assert_eq!(run(3, [3000, 1, 1], |_, _| None, my_turn), Ok(()));
 }
 
 #[test]
 fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
-    let (turn, started, late_waits) = (AtomicU64::new(0), Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
+    let (turn, started, late_waits) =
+        (AtomicU64::new(0), Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
     let (counter, waits) = (Arc::clone(&started), Arc::clone(&late_waits));
     let start = |_: &Launch, _: &Block| {
         counter.fetch_add(1, Ordering::SeqCst);
@@ -88,7 +100,8 @@ fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
     };
     let my_turn = move |n| {
         let held_up = started.load(Ordering::SeqCst) < 50;
-        let ready = !held_up && turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
+        let ready =
+            !held_up && turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
         waits.fetch_add(u64::from(!ready && n >= 200), Ordering::SeqCst);
         ready
     };
@@ -99,11 +112,16 @@ fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
 #[test]
 fn a_fault_or_the_flag_ends_blocks_that_wait_for_ever() {
     let trap = FaultKind::Trap(Trap::Instruction);
-    let fault = |_: &Launch, b: &Block| (b.number == 9).then(|| Outcome::Fault(Fault::of_launch("toy", trap.clone())));
+    let fault = |_: &Launch, b: &Block| {
+        (b.number == 9).then(|| Outcome::Fault(Fault::of_launch("toy", trap.clone())))
+    };
     assert_eq!(run(2, [50, 1, 1], fault, |_| false), Err(trap));
     let time_out = |launch: &Launch, _: &Block| {
         launch.stop.raise(StopReason::Timeout);
         None
     };
-    assert_eq!(run(2, [50, 1, 1], time_out, |_| false), Err(FaultKind::Stopped(StopReason::Timeout)));
+    assert_eq!(
+        run(2, [50, 1, 1], time_out, |_| false),
+        Err(FaultKind::Stopped(StopReason::Timeout))
+    );
 }

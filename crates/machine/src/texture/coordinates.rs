@@ -19,7 +19,8 @@ pub(super) struct Axis {
 impl Axis {
     #[inline(always)]
     pub fn new(simd: Level, size: u32, mode: AddressMode, normalized: bool) -> Self {
-        let mode = if normalized || mode == AddressMode::Border { mode } else { AddressMode::Clamp };
+        let mode =
+            if normalized || mode == AddressMode::Border { mode } else { AddressMode::Clamp };
         Self { simd, size: size as i32, mode, normalized }
     }
 
@@ -38,12 +39,18 @@ impl Axis {
         };
         let positions = if self.normalized {
             let bits = 21 + u32::from(self.size > 8192) + u32::from(self.size > 65536);
-            let (unit, scale) = ((1 << bits) as f32, f64::from(self.size) * 512.0 / f64::from(1 << bits));
+            let (unit, scale) =
+                ((1 << bits) as f32, f64::from(self.size) * 512.0 / f64::from(1 << bits));
             // Floats of 2^24 and more are all even, and infinity acts as they do. No offset reaches from 64 to the texture.
-            let (limit, period) = if periods == 0 { (64.0, -1) } else { (16777216.0, (periods << bits) - 1) };
+            let (limit, period) =
+                if periods == 0 { (64.0, -1) } else { (16777216.0, (periods << bits) - 1) };
             let even = if periods == 0 { 0.0 } else { 2.0 };
             let fixed = each(|lane| {
-                let x = if value(lane).abs() < limit { value(lane) } else { f32::copysign(limit, value(lane)) };
+                let x = if value(lane).abs() < limit {
+                    value(lane)
+                } else {
+                    f32::copysign(limit, value(lane))
+                };
                 floor_to_i32((x - (x * 0.5).trunc() * even) * unit) & period
             });
             each(|lane| floor_wide_to_i32(f64::from(fixed[lane]) * scale))
@@ -60,26 +67,47 @@ impl Axis {
     fn shifted(self, mut positions: Each<i32>, offsets: &Each<i32>, periods: i32) -> Each<i32> {
         for lane in lanes_of(FULL) {
             let position = positions[lane] + offsets[lane] * 512;
-            positions[lane] = position.checked_rem_euclid(periods * self.size * 512).unwrap_or(position);
+            positions[lane] =
+                position.checked_rem_euclid(periods * self.size * 512).unwrap_or(position);
         }
         positions
     }
 
     /// The texel that holds each point.
     #[inline(always)]
-    pub fn nearest(self, coordinates: &Each<u32>, offsets: Option<&Each<i32>>, indices: &mut Each<i32>) {
+    pub fn nearest(
+        self,
+        coordinates: &Each<u32>,
+        offsets: Option<&Each<i32>>,
+        indices: &mut Each<i32>,
+    ) {
         let positions = self.positions(coordinates, offsets);
         *indices = self.resolve(each(|lane| positions[lane] >> 9));
     }
 
     /// The texels on either side of each point, and the weight of the second.
-    pub fn neighbours(self, coordinates: &Each<u32>, offsets: Option<&Each<i32>>) -> ([Each<i32>; 2], Each<i32>) {
+    pub fn neighbours(
+        self,
+        coordinates: &Each<u32>,
+        offsets: Option<&Each<i32>>,
+    ) -> ([Each<i32>; 2], Each<i32>) {
         vectorised!(self.simd, {
             let positions = self.positions(coordinates, offsets);
             let steps = each(|lane| ((positions[lane] + 1) >> 1) - WHOLE / 2);
-            let last = if self.mode == AddressMode::Clamp { ((self.size - 1) * WHOLE) as u32 } else { u32::MAX };
-            let weights = each(|lane| if steps[lane] as u32 > last { 0 } else { steps[lane] & (WHOLE - 1) });
-            ([self.resolve(each(|lane| steps[lane] >> 8)), self.resolve(each(|lane| (steps[lane] >> 8) + 1))], weights)
+            let last = if self.mode == AddressMode::Clamp {
+                ((self.size - 1) * WHOLE) as u32
+            } else {
+                u32::MAX
+            };
+            let weights =
+                each(|lane| if steps[lane] as u32 > last { 0 } else { steps[lane] & (WHOLE - 1) });
+            (
+                [
+                    self.resolve(each(|lane| steps[lane] >> 8)),
+                    self.resolve(each(|lane| (steps[lane] >> 8) + 1)),
+                ],
+                weights,
+            )
         })
     }
 
@@ -87,7 +115,9 @@ impl Axis {
     #[inline(always)]
     fn resolve(self, indices: Each<i32>) -> Each<i32> {
         let size = self.size;
-        let wrapped = |index: i32, period: i32| index + (index >> 31 & period) - ((period - 1 - index) >> 31 & period);
+        let wrapped = |index: i32, period: i32| {
+            index + (index >> 31 & period) - ((period - 1 - index) >> 31 & period)
+        };
         match self.mode {
             AddressMode::Clamp => each(|lane| indices[lane].max(0).min(size - 1)),
             AddressMode::Wrap => each(|lane| wrapped(indices[lane], size)),
@@ -103,7 +133,8 @@ impl Axis {
 /// Splits a weight in two, the second taking `fraction` of it. A tie goes to the second if `ties_up`.
 #[inline(always)]
 pub(super) fn split(weights: &Each<i32>, fractions: &Each<i32>, ties_up: bool) -> [Each<i32>; 2] {
-    let second = each(|lane| (weights[lane] * fractions[lane] + WHOLE / 2 - i32::from(!ties_up)) >> 8);
+    let second =
+        each(|lane| (weights[lane] * fractions[lane] + WHOLE / 2 - i32::from(!ties_up)) >> 8);
     [each(|lane| weights[lane] - second[lane]), second]
 }
 
@@ -116,7 +147,8 @@ pub(super) fn level_of_gradients(dx: [f32; 3], dy: [f32; 3]) -> f32 {
         sides.sort_by(f32::total_cmp);
         sides[2] + sides[1] * (11.0 / 32.0) + sides[0] / 4.0
     };
-    let diagonal = |sign: f32| length([0, 1, 2].map(|axis| dx[axis] + sign * dy[axis])) * (11.0 / 16.0);
+    let diagonal =
+        |sign: f32| length([0, 1, 2].map(|axis| dx[axis] + sign * dy[axis])) * (11.0 / 16.0);
     log2(length(dx).max(length(dy)).max(diagonal(1.0)).max(diagonal(-1.0))) + 0.5 / WHOLE as f32
 }
 
@@ -136,7 +168,9 @@ fn log2(value: f32) -> f32 {
 /// The level that is read for the one asked for, in 256ths.
 pub(super) fn biased_level(asked: f32, sampler: &Sampler, levels: usize) -> i32 {
     let fixed = |level: f32| (level.clamp(-64.0, 64.0) * WHOLE as f32).floor() as i32;
-    let level = (fixed(asked) + fixed(sampler.level_bias)).max(fixed(sampler.min_level)).min(fixed(sampler.max_level));
+    let level = (fixed(asked) + fixed(sampler.level_bias))
+        .max(fixed(sampler.min_level))
+        .min(fixed(sampler.max_level));
     let level = level.clamp(0, (levels as i32 - 1) * WHOLE);
     if sampler.mipmap_filter == Filter::Point { (level + WHOLE / 2) & -WHOLE } else { level }
 }

@@ -20,7 +20,8 @@ impl Face {
 
     /// A vector's components across the face, down it, and out of it.
     pub fn project(self, [x, y, z]: [f32; 3]) -> [f32; 3] {
-        [[-z, -y, x], [z, -y, -x], [x, z, y], [x, -z, -y], [x, -y, z], [-x, -y, -z]][self.0 as usize]
+        [[-z, -y, x], [z, -y, -x], [x, z, y], [x, -z, -y], [x, -y, z], [-x, -y, -z]]
+            [self.0 as usize]
     }
 
     /// Where on the face, from 0 to 1, a direction points.
@@ -33,8 +34,14 @@ impl Face {
     fn beyond(self, texel: [i32; 2], size: i32) -> (Self, [i32; 2]) {
         let [s, t] = texel.map(|index| (2 * index + 1 - size) as f32);
         let out = size as f32;
-        let direction =
-            [[out, -t, -s], [-out, -t, s], [s, out, t], [s, -out, -t], [s, -t, out], [-s, -t, -out]][self.0 as usize];
+        let direction = [
+            [out, -t, -s],
+            [-out, -t, s],
+            [s, out, t],
+            [s, -out, -t],
+            [s, -t, out],
+            [-s, -t, -out],
+        ][self.0 as usize];
         let face = Self::facing(direction);
         let [s, t, _] = face.project(direction);
         (face, [s, t].map(|side| ((side as i32 + size) / 2).clamp(0, size - 1)))
@@ -46,7 +53,8 @@ impl Face {
 pub(super) fn across_seams([x, y, faces]: [&Each<i32>; 3], size: i32) -> [Each<i32>; 3] {
     let mut moved = [*x, *y, *faces];
     for lane in (0..WARP).filter(|&lane| x[lane].min(y[lane]) < 0 || x[lane].max(y[lane]) >= size) {
-        let (face, [x, y]) = Face(faces[lane] % 6).beyond([x[lane], y[lane]].map(|index| index.clamp(-1, size)), size);
+        let (face, [x, y]) = Face(faces[lane] % 6)
+            .beyond([x[lane], y[lane]].map(|index| index.clamp(-1, size)), size);
         (moved[0][lane], moved[1][lane], moved[2][lane]) = (x, y, faces[lane] / 6 * 6 + face.0);
     }
     moved
@@ -61,7 +69,9 @@ pub(super) fn share_cube_corners(
     weights: &mut [[Each<i32>; 2]; 2],
 ) {
     for lane in 0..WARP {
-        let outside = |indices: &[Each<i32>; 2]| indices.iter().position(|indices| indices[lane] as u32 >= size);
+        let outside = |indices: &[Each<i32>; 2]| {
+            indices.iter().position(|indices| indices[lane] as u32 >= size)
+        };
         if let (Some(x), Some(y)) = (outside(xs), outside(ys)) {
             let missing = std::mem::take(&mut weights[x][y][lane]);
             let third = (missing + 1) / 3;

@@ -73,7 +73,9 @@ impl Format {
                 let index = code - 0xc0;
                 let format = Self::new([U8, U16, S8, S16][index as usize / 3], 1 << (index % 3))?;
                 let agrees = format.channels() == channels;
-                return agrees.then_some(Self { fractions: true, ..format }).ok_or(TextureError::Channels(channels));
+                return agrees
+                    .then_some(Self { fractions: true, ..format })
+                    .ok_or(TextureError::Channels(channels));
             }
             _ => return Err(TextureError::Format(code)),
         };
@@ -117,7 +119,9 @@ mod tests {
 
     #[test]
     fn driver_codes_come_back() {
-        for (code, channels) in [(1, 4), (3, 1), (9, 2), (0x10, 4), (0x20, 1), (0xc0, 1), (0xc5, 4), (0xca, 2)] {
+        for (code, channels) in
+            [(1, 4), (3, 1), (9, 2), (0x10, 4), (0x20, 1), (0xc0, 1), (0xc5, 4), (0xca, 2)]
+        {
             assert_eq!(Format::from_driver(code, channels).unwrap().driver_code(), code);
         }
     }

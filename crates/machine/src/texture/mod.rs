@@ -16,7 +16,9 @@ mod texels;
 
 pub use format::{Channel, Format};
 pub use plain::Plain;
-pub use resource::{ArrayLayout, MAX_HEIGHT, MAX_LAYERS, MAX_LINEAR_WIDTH, MAX_VOLUME_SIDE, MAX_WIDTH, Resource};
+pub use resource::{
+    ArrayLayout, MAX_HEIGHT, MAX_LAYERS, MAX_LINEAR_WIDTH, MAX_VOLUME_SIDE, MAX_WIDTH, Resource,
+};
 pub use table::{AddressMode, Filter, Sampler, TextureTable};
 
 /// Why a texture or a surface cannot be made or found.

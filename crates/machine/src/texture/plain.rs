@@ -32,26 +32,31 @@ pub struct Plain {
 impl Plain {
     /// Whether a read of this form is plain, given a plain texture.
     pub fn suits(form: TextureRead) -> bool {
-        let simple =
-            !(form.layered || form.sampler || form.offsets) && form.gather.is_none() && form.detail == Detail::Base;
+        let simple = !(form.layered || form.sampler || form.offsets)
+            && form.gather.is_none()
+            && form.detail == Detail::Base;
         simple && form.geometry == if form.integer { Geometry::D1 } else { Geometry::D2 }
     }
 
     /// The texture with this handle, if reads of a form that [`Plain::suits`] are plain on it.
     pub fn of(launch: &Launch, handle: u64, by_index: bool) -> Option<Self> {
         let entry = launch.textures.get(handle).ok()?;
-        let (image, sampler, memory) = (entry.image.as_ref()?, &entry.sampler, launch.memory.valid());
+        let (image, sampler, memory) =
+            (entry.image.as_ref()?, &entry.sampler, launch.memory.valid());
         let (&[level], channel) = (&image.levels[..], image.format.channel) else { return None };
         let nearest = sampler.filter == Filter::Point
             && !sampler.normalized_coordinates
             && !sampler.address.contains(&AddressMode::Border);
         let addressed = image.linear == by_index
-            && (by_index || nearest && image.axes < 3 && level.size.iter().all(|&size| size <= 1 << 24));
+            && (by_index
+                || nearest && image.axes < 3 && level.size.iter().all(|&size| size <= 1 << 24));
         let placed = (1..1 << 31).contains(&image.bytes)
             && memory.contains(&image.address)
             && image.bytes <= memory.end - image.address;
-        let (bytes, unit) =
-            (channel.bytes() as u32, channel.unit().filter(|_| image.format.fractions || !sampler.read_as_integer));
+        let (bytes, unit) = (
+            channel.bytes() as u32,
+            channel.unit().filter(|_| image.format.fractions || !sampler.read_as_integer),
+        );
         (addressed && placed && channel != Channel::F16 && !sampler.srgb).then(|| Self {
             address: image.address + level.offset,
             last: [level.size[0] - 1, level.size[1] - 1],

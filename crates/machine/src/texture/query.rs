@@ -28,7 +28,9 @@ fn answer(property: Property, Entry { image, sampler }: &Entry, level: usize) ->
     Some(match property {
         Property::Width => size(0)?,
         // The layers of a line count as its height, and those of a plane as its depth.
-        Property::Height | Property::SurfaceHeight if image?.axes == 1 && image?.layers != 0 => size(2)?,
+        Property::Height | Property::SurfaceHeight if image?.axes == 1 && image?.layers != 0 => {
+            size(2)?
+        }
         Property::Height => size(1).filter(|_| image.is_some_and(|image| !image.linear))?,
         Property::SurfaceHeight if image?.axes > 1 => size(1)?,
         Property::Depth | Property::SurfaceDepth if image?.axes == 3 => size(2)?,

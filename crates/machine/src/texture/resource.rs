@@ -45,7 +45,9 @@ impl ArrayLayout {
             "it has no layers"
         } else if !layered && height == 0 && depth != 0 {
             "it has a depth but no height"
-        } else if cube && (width != height || depth == 0 || depth % 6 != 0 || !layered && depth != 6) {
+        } else if cube
+            && (width != height || depth == 0 || depth % 6 != 0 || !layered && depth != 6)
+        {
             "a cube has six square faces"
         } else if width > MAX_WIDTH || height > MAX_HEIGHT {
             "it is too wide or too high"
@@ -63,7 +65,12 @@ impl ArrayLayout {
 
     /// The number of levels down to one texel. The driver API clamps a request to it.
     pub fn most_levels(&self) -> u32 {
-        self.width.max(self.height).max(if self.is_volume() { self.depth } else { 1 }).max(1).ilog2() + 1
+        self.width
+            .max(self.height)
+            .max(if self.is_volume() { self.depth } else { 1 })
+            .max(1)
+            .ilog2()
+            + 1
     }
 
     fn is_volume(&self) -> bool {
@@ -86,7 +93,9 @@ impl ArrayLayout {
     }
 
     fn offset(&self, level: u32) -> u64 {
-        let bytes = |array: Self| array.pitch() * u64::from(array.height.max(1)) * u64::from(array.depth.max(1));
+        let bytes = |array: Self| {
+            array.pitch() * u64::from(array.height.max(1)) * u64::from(array.depth.max(1))
+        };
         (0..level).map(|level| bytes(self.shrunk(level))).sum()
     }
 
@@ -153,7 +162,9 @@ impl Image {
             Resource::Pitched { address, format, width, height, pitch } => {
                 if !(1..=MAX_WIDTH).contains(&width) || !(1..=MAX_HEIGHT).contains(&height) {
                     Err(TextureError::Shape("its width or height is 0 or too large"))
-                } else if pitch < u64::from(width) * format.bytes() as u64 || pitch > u32::MAX.into() {
+                } else if pitch < u64::from(width) * format.bytes() as u64
+                    || pitch > u32::MAX.into()
+                {
                     Err(TextureError::Shape("its pitch is less than a row, or too large"))
                 } else {
                     Ok(flat(address, format, width, height, pitch, 2))
@@ -161,11 +172,13 @@ impl Image {
             }
             Resource::Array { address, layout } => {
                 layout.validate()?;
-                let levels = (0..layout.levels).filter_map(|level| layout.level(level)).map(|(offset, array)| Level {
-                    offset,
-                    size: [array.width, array.height.max(1), array.depth.max(1)],
-                    pitch: array.pitch(),
-                });
+                let levels = (0..layout.levels).filter_map(|level| layout.level(level)).map(
+                    |(offset, array)| Level {
+                        offset,
+                        size: [array.width, array.height.max(1), array.depth.max(1)],
+                        pitch: array.pitch(),
+                    },
+                );
                 Ok(Self {
                     address,
                     bytes: layout.bytes(),
@@ -173,7 +186,11 @@ impl Image {
                     levels: levels.collect(),
                     linear: false,
                     axes: 1 + usize::from(layout.height != 0) + usize::from(layout.is_volume()),
-                    layers: if layout.layered { layout.depth / if layout.cube { 6 } else { 1 } } else { 0 },
+                    layers: if layout.layered {
+                        layout.depth / if layout.cube { 6 } else { 1 }
+                    } else {
+                        0
+                    },
                 })
             }
         }
@@ -192,15 +209,23 @@ mod tests {
 
     #[test]
     fn mipmaps_halve_slices_but_not_layers() {
-        assert_eq!(layout(8, 2, 4, false, 4).level(2), Some((4 * (64 + 8), layout(2, 1, 1, false, 1))));
-        assert_eq!(layout(8, 0, 4, true, 4).level(2), Some((4 * (32 + 16), layout(2, 0, 4, true, 1))));
+        assert_eq!(
+            layout(8, 2, 4, false, 4).level(2),
+            Some((4 * (64 + 8), layout(2, 1, 1, false, 1)))
+        );
+        assert_eq!(
+            layout(8, 0, 4, true, 4).level(2),
+            Some((4 * (32 + 16), layout(2, 0, 4, true, 1)))
+        );
         assert_eq!(layout(8, 0, 0, false, 4).bytes(), 4 * 15);
     }
 
     #[test]
     fn impossible_shapes_are_refused() {
         let cube = ArrayLayout { cube: true, ..layout(4, 3, 6, false, 1) };
-        for bad in [layout(0, 1, 0, false, 1), layout(4, 0, 2, false, 1), layout(4, 4, 0, false, 4), cube] {
+        for bad in
+            [layout(0, 1, 0, false, 1), layout(4, 0, 2, false, 1), layout(4, 4, 0, false, 4), cube]
+        {
             assert!(bad.validate().is_err(), "{bad:?}");
         }
     }

@@ -24,17 +24,24 @@ pub(crate) fn run(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    let (handles, Some(lane)) = (&args[..form.handles()], lanes_of(mask).next()) else { return Ok(()) };
+    let (handles, Some(lane)) = (&args[..form.handles()], lanes_of(mask).next()) else {
+        return Ok(());
+    };
     vectorised!(simd, {
         if lanes_like(lane, handles, mask) != mask {
             return run_apart(simd, form, launch, mask, args, results);
         }
         let texture = entry(launch, handles[0].b64()[lane], lane)?;
-        let sampler = &if form.sampler { entry(launch, handles[1].b64()[lane], lane)? } else { texture }.sampler;
+        let sampler =
+            &if form.sampler { entry(launch, handles[1].b64()[lane], lane)? } else { texture }
+                .sampler;
         let mut filled = 0;
-        if let Some(texels) = Texels::of(texture, launch, lane)?.filter(|&texels| suits(form, texels)) {
+        if let Some(texels) =
+            Texels::of(texture, launch, lane)?.filter(|&texels| suits(form, texels))
+        {
             let decoder = Decoder::new(simd, texels.image().format, &texture.sampler);
-            Read { simd, form, args: &args[form.handles()..], mask, texels, sampler, decoder }.run(results);
+            Read { simd, form, args: &args[form.handles()..], mask, texels, sampler, decoder }
+                .run(results);
             filled = if form.gather.is_some() { 4 } else { decoder.channels() };
         }
         for result in &mut results[filled..4] {
@@ -81,8 +88,12 @@ fn merge(mask: Mask, part: &[Lanes], results: &mut [Lanes]) {
 /// A texture of another kind than the instruction expects reads as zeros.
 #[inline(always)]
 fn suits(form: TextureRead, texels: Texels) -> bool {
-    let by_index = form.geometry == Geometry::D1 && form.integer && !form.layered && form.detail == Detail::Base;
-    texels.image().linear == by_index && (texels.image().axes == 3) == (form.geometry == Geometry::D3)
+    let by_index = form.geometry == Geometry::D1
+        && form.integer
+        && !form.layered
+        && form.detail == Detail::Base;
+    texels.image().linear == by_index
+        && (texels.image().axes == 3) == (form.geometry == Geometry::D3)
 }
 
 /// A read by lanes that share a texture and a sampler.
@@ -115,8 +126,10 @@ impl<'a> Read<'a> {
     fn run(&self, results: &mut [Lanes]) {
         let (form, image) = (self.form, self.texels.image());
         let (layers, on_faces, faces);
-        let mut place =
-            Place { coordinates: [self.coordinate(0), self.coordinate(1), self.coordinate(2)], slices: &ORIGIN };
+        let mut place = Place {
+            coordinates: [self.coordinate(0), self.coordinate(1), self.coordinate(2)],
+            slices: &ORIGIN,
+        };
         if form.layered {
             // Whole coordinates pass by the sampler, and what lies outside is zero.
             let last = if form.integer { u32::MAX } else { image.layers.saturating_sub(1) };
@@ -143,14 +156,17 @@ impl<'a> Read<'a> {
             self.border()
         };
         self.texels.gather(0, self.with_slices(place, &indices), border, &mut stored);
-        for (index, (result, stored)) in results.iter_mut().zip(&stored).enumerate().take(self.decoder.channels()) {
+        for (index, (result, stored)) in
+            results.iter_mut().zip(&stored).enumerate().take(self.decoder.channels())
+        {
             self.decoder.decode(index, stored, result.b32_mut());
         }
     }
 
     fn by_levels(&self, place: Place, results: &mut [Lanes]) {
         let levels = self.levels();
-        let (whole, fractions) = (each(|lane| levels[lane] >> 8), each(|lane| levels[lane] & (WHOLE - 1)));
+        let (whole, fractions) =
+            (each(|lane| levels[lane] >> 8), each(|lane| levels[lane] & (WHOLE - 1)));
         let (mut rest, mut part) = (self.mask, [Lanes::ZERO; 4]);
         while let Some(lane) = lanes_of(rest).next() {
             let group = lanes_with(&whole, whole[lane], rest);
@@ -204,7 +220,8 @@ impl<'a> Read<'a> {
     /// The indices that whole coordinates name.
     #[inline(always)]
     fn whole(&self, place: Place, indices: &mut [Each<i32>; 3]) {
-        for (axis, indices) in indices.iter_mut().enumerate().take(self.form.geometry.coordinates()) {
+        for (axis, indices) in indices.iter_mut().enumerate().take(self.form.geometry.coordinates())
+        {
             *indices = each(|lane| place.coordinates[axis][lane] as i32);
             if let Some(offsets) = self.offsets(axis) {
                 *indices = each(|lane| indices[lane].wrapping_add(offsets[lane]));
@@ -213,18 +230,25 @@ impl<'a> Read<'a> {
     }
 
     #[inline(always)]
-    fn with_slices<'i>(&self, place: Place<'i>, [x, y, z]: &'i [Each<i32>; 3]) -> [&'i Each<i32>; 3] {
+    fn with_slices<'i>(
+        &self,
+        place: Place<'i>,
+        [x, y, z]: &'i [Each<i32>; 3],
+    ) -> [&'i Each<i32>; 3] {
         [x, y, if self.form.geometry == Geometry::D3 { z } else { place.slices }]
     }
 
     /// In a mipmap, whole coordinates are clamped, but a level that does not exist is zero.
     #[cold]
     fn by_index_and_level(&self, indices: [&Each<i32>; 3], results: &mut [Lanes]) {
-        let (indices, mut stored) = (indices.map(|indices| each(|lane| indices[lane].max(0))), [[0; WARP]; 4]);
+        let (indices, mut stored) =
+            (indices.map(|indices| each(|lane| indices[lane].max(0))), [[0; WARP]; 4]);
         for level in 0..self.texels.image().levels.len() {
             let mut part = [[0; WARP]; 4];
             self.fetch(level, indices.each_ref(), None, &mut part);
-            for lane in lanes_of(lanes_with(self.after_coordinates()[0].b32(), level as u32, self.mask)) {
+            for lane in
+                lanes_of(lanes_with(self.after_coordinates()[0].b32(), level as u32, self.mask))
+            {
                 (0..4).for_each(|channel| stored[channel][lane] = part[channel][lane]);
             }
         }
@@ -232,21 +256,33 @@ impl<'a> Read<'a> {
     }
 
     /// Reads one texel in each lane. Where it lies outside, `border` stands in.
-    fn fetch(&self, level: usize, indices: [&Each<i32>; 3], border: Option<[u32; 4]>, stored: &mut [Each<u32>; 4]) {
+    fn fetch(
+        &self,
+        level: usize,
+        indices: [&Each<i32>; 3],
+        border: Option<[u32; 4]>,
+        stored: &mut [Each<u32>; 4],
+    ) {
         vectorised!(self.simd, self.texels.gather(level, indices, border, stored));
     }
 
     #[inline(always)]
     fn border(&self) -> Option<[u32; 4]> {
         let [u, v, w] = self.sampler.address.map(|mode| mode == AddressMode::Border);
-        if u | v | w { Some(self.sampler.border.map(|value| self.decoder.border(value))) } else { None }
+        if u | v | w {
+            Some(self.sampler.border.map(|value| self.decoder.border(value)))
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
     fn along(&self, level: usize, axis: usize) -> Axis {
         let (image, cube) = (self.texels.image(), self.form.geometry == Geometry::Cube);
         let mode = match self.sampler.address[axis] {
-            _ if cube && self.sampler.filter == Filter::Point && self.form.gather.is_none() => AddressMode::Clamp,
+            _ if cube && self.sampler.filter == Filter::Point && self.form.gather.is_none() => {
+                AddressMode::Clamp
+            }
             // Indices that stay outside are then moved to the next face.
             _ if cube && self.sampler.seamless_cube => AddressMode::Border,
             mode => mode,
@@ -258,9 +294,14 @@ impl<'a> Read<'a> {
     /// The indices of the texel that holds each point.
     #[inline(always)]
     fn nearest(&self, place: Place, level: usize, indices: &mut [Each<i32>; 3]) {
-        for (axis, indices) in indices.iter_mut().enumerate().take(2 + usize::from(self.form.geometry == Geometry::D3))
+        for (axis, indices) in
+            indices.iter_mut().enumerate().take(2 + usize::from(self.form.geometry == Geometry::D3))
         {
-            self.along(level, axis).nearest(place.coordinates[axis], self.offsets(axis).as_ref(), indices);
+            self.along(level, axis).nearest(
+                place.coordinates[axis],
+                self.offsets(axis).as_ref(),
+                indices,
+            );
         }
     }
 
@@ -272,7 +313,8 @@ impl<'a> Read<'a> {
 
     /// Reads `level`, blended with `fractions` of the next.
     fn at_level(&self, place: Place, level: usize, fractions: &Each<i32>, results: &mut [Lanes]) {
-        let (linear, levels) = (self.sampler.filter == Filter::Linear, self.texels.image().levels.len());
+        let (linear, levels) =
+            (self.sampler.filter == Filter::Linear, self.texels.image().levels.len());
         let blends_levels = self.sampler.mipmap_filter == Filter::Linear && levels > 1;
         vectorised!(self.simd, {
             let (mut stored, mut sums) = ([[0; WARP]; 4], [[-0.0; WARP]; 4]);
@@ -283,7 +325,9 @@ impl<'a> Read<'a> {
                 return self.decode(0, &stored[..self.decoder.channels()], results);
             }
             let weights = [each(|lane| WHOLE - fractions[lane]), *fractions];
-            for (level, weights) in (level..levels).zip(&weights).take(1 + usize::from(blends_levels)) {
+            for (level, weights) in
+                (level..levels).zip(&weights).take(1 + usize::from(blends_levels))
+            {
                 if linear {
                     self.filter(place, level, weights, &mut stored, &mut sums);
                 } else {
@@ -291,7 +335,9 @@ impl<'a> Read<'a> {
                     self.weigh(&mut stored, weights, &mut sums);
                 }
             }
-            for (index, (result, sums)) in results.iter_mut().zip(&sums).enumerate().take(self.decoder.channels()) {
+            for (index, (result, sums)) in
+                results.iter_mut().zip(&sums).enumerate().take(self.decoder.channels())
+            {
                 self.decoder.blend(index, sums, result.b32_mut());
             }
         });
@@ -299,7 +345,9 @@ impl<'a> Read<'a> {
 
     #[inline(always)]
     fn weigh(&self, stored: &mut [Each<u32>; 4], weights: &Each<i32>, sums: &mut Sums) {
-        for (index, (sums, stored)) in sums.iter_mut().zip(stored).enumerate().take(self.decoder.channels()) {
+        for (index, (sums, stored)) in
+            sums.iter_mut().zip(stored).enumerate().take(self.decoder.channels())
+        {
             self.decoder.weigh(index, stored, weights, sums);
         }
     }
@@ -311,8 +359,16 @@ impl<'a> Read<'a> {
 
     /// Adds the texels around each point, with weights that sum to `weights`.
     #[inline(always)]
-    fn filter(&self, place: Place, level: usize, weights: &Each<i32>, stored: &mut [Each<u32>; 4], sums: &mut Sums) {
-        let ((xs, across), (ys, down)) = (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
+    fn filter(
+        &self,
+        place: Place,
+        level: usize,
+        weights: &Each<i32>,
+        stored: &mut [Each<u32>; 4],
+        sums: &mut Sums,
+    ) {
+        let ((xs, across), (ys, down)) =
+            (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
         let (zs, planes) = if self.form.geometry == Geometry::D3 {
             let (zs, deep) = self.neighbours(place, level, 2);
             (zs, split(weights, &deep, true))
@@ -320,11 +376,18 @@ impl<'a> Read<'a> {
             ([*place.slices, ORIGIN], [*weights, ORIGIN])
         };
         let border = self.border();
-        for (z, plane) in zs.iter().zip(&planes).take(1 + usize::from(self.form.geometry == Geometry::D3)) {
+        for (z, plane) in
+            zs.iter().zip(&planes).take(1 + usize::from(self.form.geometry == Geometry::D3))
+        {
             let [left, right] = split(plane, &across, true);
             let mut corners = [split(&left, &down, false), split(&right, &down, true)];
             if self.is_seamless() {
-                share_cube_corners(&xs, &ys, self.texels.image().levels[level].size[0], &mut corners);
+                share_cube_corners(
+                    &xs,
+                    &ys,
+                    self.texels.image().levels[level].size[0],
+                    &mut corners,
+                );
             }
             for (x, column) in xs.iter().zip(&corners) {
                 for (y, weights) in ys.iter().zip(column) {
@@ -344,7 +407,8 @@ impl<'a> Read<'a> {
 
     /// One channel of the four texels around each point, anticlockwise from the first of the second row.
     fn gather(&self, place: Place, level: usize, channel: usize, results: &mut [Lanes]) {
-        let ((xs, _), (ys, _)) = (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
+        let ((xs, _), (ys, _)) =
+            (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
         let (mut stored, border) = ([[0; WARP]; 4], self.border());
         for (result, (x, y)) in results.iter_mut().zip([(0, 1), (1, 1), (1, 0), (0, 0)]) {
             self.corner(level, [&xs[x], &ys[y], place.slices], border, &mut stored);
@@ -353,7 +417,13 @@ impl<'a> Read<'a> {
     }
 
     #[inline(always)]
-    fn corner(&self, level: usize, indices: [&Each<i32>; 3], border: Option<[u32; 4]>, stored: &mut [Each<u32>; 4]) {
+    fn corner(
+        &self,
+        level: usize,
+        indices: [&Each<i32>; 3],
+        border: Option<[u32; 4]>,
+        stored: &mut [Each<u32>; 4],
+    ) {
         let moved;
         let indices = if self.is_seamless() {
             moved = across_seams(indices, self.texels.image().levels[level].size[0] as i32);
@@ -366,7 +436,8 @@ impl<'a> Read<'a> {
 
     fn vector(&self, first: &[Lanes], lane: usize) -> [f32; 3] {
         let axes = self.form.geometry.coordinates();
-        [0, 1, 2].map(|axis| if axis < axes { f32::from_bits(first[axis].b32()[lane]) } else { 0.0 })
+        [0, 1, 2]
+            .map(|axis| if axis < axes { f32::from_bits(first[axis].b32()[lane]) } else { 0.0 })
     }
 
     fn direction(&self, lane: usize) -> [f32; 3] {
@@ -393,8 +464,10 @@ impl<'a> Read<'a> {
             let (mut gradient, size) = (self.vector(first, lane), image.levels[0].size);
             if self.form.geometry == Geometry::Cube {
                 let face = Face::facing(self.direction(lane));
-                let ([s, t, out], [ds, dt, dout]) = (face.project(self.direction(lane)), face.project(gradient));
-                gradient = [ds - s * dout / out, dt - t * dout / out, 0.0].map(|change| change / (2.0 * out));
+                let ([s, t, out], [ds, dt, dout]) =
+                    (face.project(self.direction(lane)), face.project(gradient));
+                gradient = [ds - s * dout / out, dt - t * dout / out, 0.0]
+                    .map(|change| change / (2.0 * out));
             }
             [0, 1, 2].map(|axis| gradient[axis] * size[axis] as f32)
         };

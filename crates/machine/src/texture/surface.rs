@@ -34,18 +34,22 @@ fn for_each_spot<'a>(
     args: &[Lanes],
     mut visit: impl FnMut(usize, Option<Spot<'a>>),
 ) -> Result<(), LaneFault> {
-    let (coordinates, mut last) = (&args[1 + usize::from(access.layered)..][..access.geometry.coordinates()], None);
+    let (coordinates, mut last) =
+        (&args[1 + usize::from(access.layered)..][..access.geometry.coordinates()], None);
     for lane in lanes_of(mask) {
         let handle = args[0].b64()[lane];
         let texels = match last {
             Some((known, texels)) if known == handle => texels,
-            _ => Texels::of(entry(launch, handle, lane)?, launch, lane)?
-                .ok_or_else(|| bad_operand(lane, &"the surface reference is not bound to an array"))?,
+            _ => Texels::of(entry(launch, handle, lane)?, launch, lane)?.ok_or_else(|| {
+                bad_operand(lane, &"the surface reference is not bound to an array")
+            })?,
         };
         last = Some((handle, texels));
 
         let (image, Level { size, pitch, .. }) = (texels.image(), texels.image().levels[0]);
-        let mut at = [0, 1, 2].map(|axis| coordinates.get(axis).map_or(0, |lanes| i64::from(lanes.b32()[lane] as i32)));
+        let mut at = [0, 1, 2].map(|axis| {
+            coordinates.get(axis).map_or(0, |lanes| i64::from(lanes.b32()[lane] as i32))
+        });
         if access.layered {
             at[2] = args[1].b32()[lane].into();
         }
@@ -56,10 +60,19 @@ fn for_each_spot<'a>(
             let (address, size) = (image.address.wrapping_add_signed(at[0]), bytes as u32);
             return Err(LaneFault {
                 lane,
-                kind: FaultKind::Misaligned(BadAccess { kind, space: Space::Global, address, size }),
+                kind: FaultKind::Misaligned(BadAccess {
+                    kind,
+                    space: Space::Global,
+                    address,
+                    size,
+                }),
             });
         }
-        let ends = [(i64::from(size[0]) * texel - bytes) & -bytes, i64::from(size[1]) - 1, i64::from(size[2]) - 1];
+        let ends = [
+            (i64::from(size[0]) * texel - bytes) & -bytes,
+            i64::from(size[1]) - 1,
+            i64::from(size[2]) - 1,
+        ];
         let held = [0, 1, 2].map(|axis| at[axis].min(ends[axis]).max(0));
         let (inside, fits) = (held == at, ends[0] >= 0);
         if !(inside && fits) && access.boundary == Boundary::Trap {
@@ -70,8 +83,13 @@ fn for_each_spot<'a>(
             );
             return Err(bad_operand(lane, &message));
         }
-        let offset = (held[2] as u64 * u64::from(size[1]) + held[1] as u64) * pitch + held[0] as u64;
-        visit(lane, (fits && (inside || access.boundary == Boundary::Clamp)).then_some(Spot { texels, offset }));
+        let offset =
+            (held[2] as u64 * u64::from(size[1]) + held[1] as u64) * pitch + held[0] as u64;
+        visit(
+            lane,
+            (fits && (inside || access.boundary == Boundary::Clamp))
+                .then_some(Spot { texels, offset }),
+        );
     }
     Ok(())
 }
@@ -92,14 +110,20 @@ pub(crate) fn load(
     for_each_spot((access, AccessKind::Read), launch, mask, args, |lane, spot| {
         for (index, result) in results.iter_mut().enumerate() {
             let value = spot.map_or(0, |spot| read(spot, index, access.bytes));
-            if access.bytes == 8 { result.b64_mut()[lane] = value } else { result.b32_mut()[lane] = value as u32 }
+            if access.bytes == 8 {
+                result.b64_mut()[lane] = value
+            } else {
+                result.b32_mut()[lane] = value as u32
+            }
         }
     })
 }
 
 /// Rows are packed tight, so an element that is aligned in its row may not be in memory.
 fn read(spot: Spot, index: usize, size: u8) -> u64 {
-    let byte = |at: usize| spot.element(index * usize::from(size) + at, 1).map_or(0, Element::load) << (8 * at);
+    let byte = |at: usize| {
+        spot.element(index * usize::from(size) + at, 1).map_or(0, Element::load) << (8 * at)
+    };
     spot.element(index, size).map_or_else(|| (0..size.into()).map(byte).sum(), Element::load)
 }
 
@@ -108,22 +132,31 @@ fn write(spot: Spot, index: usize, size: u8, value: u64) {
         return element.store(value);
     }
     for at in 0..usize::from(size) {
-        spot.element(index * usize::from(size) + at, 1).inspect(|byte| byte.store(value >> (8 * at)));
+        spot.element(index * usize::from(size) + at, 1)
+            .inspect(|byte| byte.store(value >> (8 * at)));
     }
 }
 
 /// Runs [`softwarp_ir::Routine::SurfaceStore`].
-pub(crate) fn store(access: SurfaceAccess, launch: &Launch, mask: Mask, args: &[Lanes]) -> Result<(), LaneFault> {
+pub(crate) fn store(
+    access: SurfaceAccess,
+    launch: &Launch,
+    mask: Mask,
+    args: &[Lanes],
+) -> Result<(), LaneFault> {
     for_each_spot((access, AccessKind::Write), launch, mask, args, |lane, spot| {
         let Some(spot) = spot else { return };
         let (format, count) = (spot.format(), usize::from(access.count));
         if access.formatted {
             for index in 0..format.channels.into() {
-                let value = if index < count { operand(access, args, index, lane) as u32 } else { 0 };
+                let value =
+                    if index < count { operand(access, args, index, lane) as u32 } else { 0 };
                 write(spot, index, format.channel.bytes() as u8, encode(format, value).into());
             }
         } else {
-            (0..count).for_each(|index| write(spot, index, access.bytes, operand(access, args, index, lane)));
+            (0..count).for_each(|index| {
+                write(spot, index, access.bytes, operand(access, args, index, lane))
+            });
         }
     })
 }
@@ -133,11 +166,14 @@ fn encode(format: Format, value: u32) -> u32 {
     let (channel, spare) = (format.channel, 32 - 8 * format.channel.bytes());
     match channel.unit().filter(|_| format.fractions) {
         Some(unit) => {
-            let fraction = f32::from_bits(value).clamp(if channel.is_signed() { -1.0 } else { 0.0 }, 1.0);
+            let fraction =
+                f32::from_bits(value).clamp(if channel.is_signed() { -1.0 } else { 0.0 }, 1.0);
             (fraction * unit).round_ties_even() as i32 as u32
         }
         None if channel == Channel::F16 => half_toward_zero(f32::from_bits(value)).into(),
-        None if channel.is_signed() => (value as i32).clamp(i32::MIN >> spare, i32::MAX >> spare) as u32,
+        None if channel.is_signed() => {
+            (value as i32).clamp(i32::MIN >> spare, i32::MAX >> spare) as u32
+        }
         None => value.min(u32::MAX >> spare),
     }
 }
@@ -153,18 +189,26 @@ pub(crate) fn reduce(
     let (ty, mut unfit) = (if access.bytes == 8 { Type::B64 } else { Type::B32 }, None);
     for_each_spot((access, AccessKind::Atomic), launch, mask, args, |lane, spot| {
         let Some(spot) = spot else { return };
-        let is_signed = |said: bool| if access.formatted { spot.format().channel.is_signed() } else { said };
+        let is_signed =
+            |said: bool| if access.formatted { spot.format().channel.is_signed() } else { said };
         let operation = match reduction {
             Reduction::Add => Binary::Add,
-            Reduction::Min { signed } => [Binary::MinU, Binary::MinS][usize::from(is_signed(signed))],
-            Reduction::Max { signed } => [Binary::MaxU, Binary::MaxS][usize::from(is_signed(signed))],
+            Reduction::Min { signed } => {
+                [Binary::MinU, Binary::MinS][usize::from(is_signed(signed))]
+            }
+            Reduction::Max { signed } => {
+                [Binary::MaxU, Binary::MaxS][usize::from(is_signed(signed))]
+            }
             Reduction::And => Binary::And,
             Reduction::Or => Binary::Or,
         };
         match spot.element(0, access.bytes) {
-            Some(element) => element.update(|old| eval::binary(operation, ty, old, operand(access, args, 0, lane))),
+            Some(element) => element
+                .update(|old| eval::binary(operation, ty, old, operand(access, args, 0, lane))),
             None => unfit = unfit.or(Some(lane)),
         }
     })?;
-    unfit.map_or(Ok(()), |lane| Err(bad_operand(lane, &"`sured` is wider than the texels of its surface")))
+    unfit.map_or(Ok(()), |lane| {
+        Err(bad_operand(lane, &"`sured` is wider than the texels of its surface"))
+    })
 }

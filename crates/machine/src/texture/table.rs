@@ -83,7 +83,11 @@ struct Slots {
 
 impl TextureTable {
     /// Makes a texture object.
-    pub fn create_texture(&mut self, resource: Resource, sampler: Sampler) -> Result<u64, TextureError> {
+    pub fn create_texture(
+        &mut self,
+        resource: Resource,
+        sampler: Sampler,
+    ) -> Result<u64, TextureError> {
         Ok(self.insert(Entry { image: Some(Image::new(resource)?), sampler }))
     }
 
@@ -98,9 +102,17 @@ impl TextureTable {
     }
 
     /// Replaces what a handle stands for. With no resource it is unbound, or a lone sampler.
-    pub fn bind(&mut self, handle: u64, resource: Option<Resource>, sampler: Sampler) -> Result<(), TextureError> {
+    pub fn bind(
+        &mut self,
+        handle: u64,
+        resource: Option<Resource>,
+        sampler: Sampler,
+    ) -> Result<(), TextureError> {
         self.get(handle)?;
-        self.set(handle as usize - 1, Some(Entry { image: resource.map(Image::new).transpose()?, sampler }));
+        self.set(
+            handle as usize - 1,
+            Some(Entry { image: resource.map(Image::new).transpose()?, sampler }),
+        );
         Ok(())
     }
 
@@ -114,7 +126,8 @@ impl TextureTable {
 
     pub(super) fn get(&self, handle: u64) -> Result<&Entry, TextureError> {
         let index = handle.wrapping_sub(1) as usize;
-        let entry = self.slots.pages.get(index / PAGE).and_then(|page| page[index % PAGE].as_deref());
+        let entry =
+            self.slots.pages.get(index / PAGE).and_then(|page| page[index % PAGE].as_deref());
         entry.ok_or(TextureError::Handle(handle))
     }
 
@@ -128,7 +141,8 @@ impl TextureTable {
     }
 
     fn set(&mut self, index: usize, entry: Option<Entry>) {
-        Arc::make_mut(&mut Arc::make_mut(&mut self.slots).pages[index / PAGE])[index % PAGE] = entry.map(Arc::new);
+        Arc::make_mut(&mut Arc::make_mut(&mut self.slots).pages[index / PAGE])[index % PAGE] =
+            entry.map(Arc::new);
     }
 }
 

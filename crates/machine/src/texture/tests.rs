@@ -24,7 +24,8 @@ fn scene(levels: u32) -> (Launch, Resource) {
     let address = memory.allocate(10, Purpose::Array).unwrap();
     memory.write(address, &[0, 10, 20, 30, 100, 110, 120, 130, 200, 250]).unwrap();
     let format = Format::new(Channel::U8, 1).unwrap();
-    let layout = ArrayLayout { format, width: 4, height: 2, depth: 0, layered: false, cube: false, levels };
+    let layout =
+        ArrayLayout { format, width: 4, height: 2, depth: 0, layered: false, cube: false, levels };
     (Launch::new(memory, [1; 3], [32, 1, 1], Vec::new()), Resource::Array { address, layout })
 }
 
@@ -34,7 +35,12 @@ fn floats(values: &[f32]) -> Lanes {
 }
 
 /// The first result of the first `count` lanes.
-fn read(launch: &Launch, form: TextureRead, count: usize, args: &[Lanes]) -> Result<Vec<u32>, LaneFault> {
+fn read(
+    launch: &Launch,
+    form: TextureRead,
+    count: usize,
+    args: &[Lanes],
+) -> Result<Vec<u32>, LaneFault> {
     let [first, others @ ..] = [Simd::Baseline, Simd::Avx2, Simd::Avx512].map(|simd| {
         let mut results = [Lanes::ZERO; 4];
         sample::run(Level::at_most(simd), form, launch, FULL >> (32 - count), args, &mut results)?;
@@ -60,7 +66,11 @@ fn each_address_mode_continues_the_texture() {
     ] {
         let sampler = Sampler { address: [mode; 3], normalized_coordinates: true, ..integers() };
         let handle = launch.textures.create_texture(resource, sampler).unwrap();
-        assert_eq!(read(&launch, PLANE, 4, &[Lanes::from_b64(|_| handle), at[0], at[1]]).unwrap(), wanted, "{mode:?}");
+        assert_eq!(
+            read(&launch, PLANE, 4, &[Lanes::from_b64(|_| handle), at[0], at[1]]).unwrap(),
+            wanted,
+            "{mode:?}"
+        );
     }
 }
 
@@ -68,14 +78,20 @@ fn each_address_mode_continues_the_texture() {
 fn lanes_may_name_different_textures_and_samplers() {
     let (mut launch, resource) = scene(1);
     let smooth = Sampler { filter: Filter::Linear, ..integers() };
-    let [point, linear] =
-        [integers(), smooth].map(|sampler| launch.textures.create_texture(resource, sampler).unwrap());
+    let [point, linear] = [integers(), smooth]
+        .map(|sampler| launch.textures.create_texture(resource, sampler).unwrap());
     let handles = [point, linear, launch.textures.create_reference(), 99];
     let args = [Lanes::from_b64(|lane| handles[lane % 4]), floats(&[2.0; 4]), floats(&[0.75; 4])];
     assert_eq!(read(&launch, PLANE, 3, &args).unwrap(), [20, 40, 0]);
-    assert!(matches!(read(&launch, PLANE, 4, &args), Err(LaneFault { lane: 3, kind: FaultKind::BadOperand(_) })));
+    assert!(matches!(
+        read(&launch, PLANE, 4, &args),
+        Err(LaneFault { lane: 3, kind: FaultKind::BadOperand(_) })
+    ));
     let independent = [Lanes::from_b64(|_| point), args[0], args[1], args[2]];
-    assert_eq!(read(&launch, TextureRead { sampler: true, ..PLANE }, 2, &independent).unwrap(), [20, 40]);
+    assert_eq!(
+        read(&launch, TextureRead { sampler: true, ..PLANE }, 2, &independent).unwrap(),
+        [20, 40]
+    );
 }
 
 #[test]
@@ -83,8 +99,16 @@ fn levels_are_chosen_and_blended_lane_by_lane() {
     let (mut launch, resource) = scene(2);
     let sampler = Sampler { mipmap_filter: Filter::Linear, max_level: 5.0, ..integers() };
     let handle = launch.textures.create_texture(resource, sampler).unwrap();
-    let args = [Lanes::from_b64(|_| handle), floats(&[0.9; 4]), floats(&[0.1; 4]), floats(&[-1.0, 0.5, 1.0, 9.0])];
-    assert_eq!(read(&launch, TextureRead { detail: Detail::Level, ..PLANE }, 4, &args).unwrap(), [30, 140, 250, 250]);
+    let args = [
+        Lanes::from_b64(|_| handle),
+        floats(&[0.9; 4]),
+        floats(&[0.1; 4]),
+        floats(&[-1.0, 0.5, 1.0, 9.0]),
+    ];
+    assert_eq!(
+        read(&launch, TextureRead { detail: Detail::Level, ..PLANE }, 4, &args).unwrap(),
+        [30, 140, 250, 250]
+    );
 }
 
 #[test]
@@ -118,8 +142,12 @@ fn a_surface_clamps_drops_or_faults_outside() {
     surface::store(access(Boundary::Zero), &launch, 0b111, &args).unwrap();
     let load = |boundary| {
         let mut result = [Lanes::ZERO];
-        surface::load(access(boundary), &launch, 0b111, &args[..3], &mut result).map(|()| result[0].b32()[..3].to_vec())
+        surface::load(access(boundary), &launch, 0b111, &args[..3], &mut result)
+            .map(|()| result[0].b32()[..3].to_vec())
     };
-    assert_eq!((load(Boundary::Zero), load(Boundary::Clamp)), (Ok(vec![7, 8, 0]), Ok(vec![7, 8, 8])));
+    assert_eq!(
+        (load(Boundary::Zero), load(Boundary::Clamp)),
+        (Ok(vec![7, 8, 0]), Ok(vec![7, 8, 8]))
+    );
     assert_eq!(load(Boundary::Trap).unwrap_err().lane, 2);
 }

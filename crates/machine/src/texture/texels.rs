@@ -30,8 +30,13 @@ impl<'a> Texels<'a> {
     pub fn of(entry: &'a Entry, launch: &Launch, lane: usize) -> Result<Option<Self>, LaneFault> {
         match &entry.image {
             Some(image) if image.bytes == 0 => Ok(None),
-            Some(image) if launch.memory.is_accessible(image.address, image.bytes) => Ok(Some(Self { image })),
-            Some(_) => Err(bad_operand(lane, &"the texels of the texture or surface lie outside device memory")),
+            Some(image) if launch.memory.is_accessible(image.address, image.bytes) => {
+                Ok(Some(Self { image }))
+            }
+            Some(_) => Err(bad_operand(
+                lane,
+                &"the texels of the texture or surface lie outside device memory",
+            )),
             None => Ok(None),
         }
     }
@@ -66,7 +71,9 @@ impl<'a> Texels<'a> {
                 let mut texels = [[0u32; $count]; WARP];
                 for (texel, &offset) in texels.iter_mut().zip(&offsets) {
                     // SAFETY: the indices are held within the level, which `of` found accessible.
-                    let words = unsafe { base.add(offset as usize).cast::<[$word; $count]>().read_unaligned() };
+                    let words = unsafe {
+                        base.add(offset as usize).cast::<[$word; $count]>().read_unaligned()
+                    };
                     *texel = words.map(u32::from);
                 }
                 for index in 0..$count {
@@ -86,12 +93,16 @@ impl<'a> Texels<'a> {
         if bits < 32 && count > 1 {
             for index in (0..count).rev() {
                 let words = channels[index * bits / 32];
-                channels[index] = each(|lane| words[lane] >> (index * bits % 32) & ((1 << bits) - 1));
+                channels[index] =
+                    each(|lane| words[lane] >> (index * bits % 32) & ((1 << bits) - 1));
             }
         }
         if let Some(border) = border {
-            let outside = |indices: &Each<i32>, axis: usize, lane: usize| indices[lane] as u32 >= size[axis];
-            let beyond = each(|lane| u32::from(outside(x, 0, lane) | outside(y, 1, lane) | outside(z, 2, lane)));
+            let outside =
+                |indices: &Each<i32>, axis: usize, lane: usize| indices[lane] as u32 >= size[axis];
+            let beyond = each(|lane| {
+                u32::from(outside(x, 0, lane) | outside(y, 1, lane) | outside(z, 2, lane))
+            });
             for (channel, border) in channels.iter_mut().zip(border).take(count) {
                 *channel = each(|lane| if beyond[lane] == 0 { channel[lane] } else { border });
             }
@@ -145,6 +156,7 @@ impl Element {
     }
 
     pub fn update(self, change: impl Fn(u64) -> u64) {
-        atomically!(self, |cell| _ = cell.fetch_update(Relaxed, Relaxed, |old| Some(change(old.into()) as _)));
+        atomically!(self, |cell| _ =
+            cell.fetch_update(Relaxed, Relaxed, |old| Some(change(old.into()) as _)));
     }
 }

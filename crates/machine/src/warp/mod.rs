@@ -8,7 +8,9 @@ use softwarp_ir::{Access, Atomic, Binary, Info, Loc, Order, Space, Special, eval
 
 use crate::platform::monotonic_nanoseconds;
 use crate::pool::lock;
-use crate::{AccessKind, BadAccess, Block, Fault, FaultKind, LaneFault, Lanes, Launch, Mask, WARP, lanes_of};
+use crate::{
+    AccessKind, BadAccess, Block, Fault, FaultKind, LaneFault, Lanes, Launch, Mask, WARP, lanes_of,
+};
 
 /// One warp of a running block.
 #[derive(Clone, Copy)]
@@ -53,7 +55,11 @@ impl Place {
     #[inline]
     fn byte(self, at: usize) -> *mut u8 {
         let at = self.offset + at;
-        self.base.wrapping_add(if self.space == Space::Local { at / 4 * 4 * WARP + at % 4 } else { at })
+        self.base.wrapping_add(if self.space == Space::Local {
+            at / 4 * 4 * WARP + at % 4
+        } else {
+            at
+        })
     }
 
     #[inline]
@@ -86,7 +92,9 @@ impl Place {
             return self.write(0, size, change(self.read(0, size)));
         }
         with_cell!(self.base, size, |cell| {
-            let _ = cell.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |old| Some(change(old.into()) as _));
+            let _ = cell.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |old| {
+                Some(change(old.into()) as _)
+            });
         });
     }
 
@@ -123,8 +131,12 @@ fn is_one_word(access: Access) -> bool {
 #[inline]
 pub fn resolve(access: Access, address: &Lanes, lane: usize) -> (Space, u64) {
     match access.space {
-        Space::Generic => Space::resolve(address.b64()[lane].wrapping_add_signed(access.offset.into())),
-        Space::Global => (Space::Global, address.b64()[lane].wrapping_add_signed(access.offset.into())),
+        Space::Generic => {
+            Space::resolve(address.b64()[lane].wrapping_add_signed(access.offset.into()))
+        }
+        Space::Global => {
+            (Space::Global, address.b64()[lane].wrapping_add_signed(access.offset.into()))
+        }
         space => (space, address.b32()[lane].wrapping_add_signed(access.offset).into()),
     }
 }
@@ -132,7 +144,11 @@ pub fn resolve(access: Access, address: &Lanes, lane: usize) -> (Space, u64) {
 /// What `fence` with this order does on the host.
 #[inline]
 pub fn fence(order: Order) {
-    std::sync::atomic::fence(if order == Order::Sequential { Ordering::SeqCst } else { Ordering::AcqRel });
+    std::sync::atomic::fence(if order == Order::Sequential {
+        Ordering::SeqCst
+    } else {
+        Ordering::AcqRel
+    });
 }
 
 impl Warp<'_> {
@@ -141,7 +157,9 @@ impl Warp<'_> {
     pub fn special(&self, special: Special, lane: usize) -> u64 {
         let Self { launch, block, number } = *self;
         match special {
-            Special::Thread(axis) => launch.thread_index(number * WARP + lane)[usize::from(axis)].into(),
+            Special::Thread(axis) => {
+                launch.thread_index(number * WARP + lane)[usize::from(axis)].into()
+            }
             Special::BlockSize(axis) => launch.block[usize::from(axis)].into(),
             Special::Block(axis) => block.index[usize::from(axis)].into(),
             Special::GridSize(axis) => launch.grid[usize::from(axis)].into(),
@@ -159,13 +177,19 @@ impl Warp<'_> {
     #[cold]
     pub fn locate(&self, fault: LaneFault, info: &Info, loc: Loc) -> Box<Fault> {
         let places = &info.locations;
-        let source = places.places.get(loc).and_then(|place| places.sources.get(place.source? as usize));
+        let source =
+            places.places.get(loc).and_then(|place| places.sources.get(place.source? as usize));
         Box::new(Fault {
             kind: fault.kind,
             kernel: info.name.clone(),
             ptx_line: places.ptx_line(loc),
-            source: source.and_then(|source| Some((places.files.get(source.file as usize)?.clone(), source.line))),
-            thread: Some((self.block.index, self.launch.thread_index(self.number * WARP + fault.lane))),
+            source: source.and_then(|source| {
+                Some((places.files.get(source.file as usize)?.clone(), source.line))
+            }),
+            thread: Some((
+                self.block.index,
+                self.launch.thread_index(self.number * WARP + fault.lane),
+            )),
         })
     }
 
@@ -179,13 +203,16 @@ impl Warp<'_> {
         lane: usize,
     ) -> Result<Place, LaneFault> {
         let within = |limit: u64| address + u64::from(size) <= limit;
-        let at = |start: *mut u8| Place { space, base: start.wrapping_add(address as usize), offset: 0 };
+        let at =
+            |start: *mut u8| Place { space, base: start.wrapping_add(address as usize), offset: 0 };
         let (inside, allowed, place) = match space {
             Space::Generic | Space::Global => {
                 let place = Place { space, base: address as *mut u8, offset: 0 };
                 (self.launch.memory.is_accessible(address, size.into()), true, place)
             }
-            Space::Shared => (within(self.block.shared_size().into()), true, at(self.block.shared())),
+            Space::Shared => {
+                (within(self.block.shared_size().into()), true, at(self.block.shared()))
+            }
             Space::Local => {
                 let base = self.block.local(self.number).wrapping_add(4 * lane);
                 let place = Place { space, base, offset: address as usize };
@@ -193,7 +220,11 @@ impl Warp<'_> {
             }
             Space::Param => {
                 let params = &self.launch.params;
-                (within(params.len() as u64), kind == AccessKind::Read, at(params.as_ptr().cast_mut()))
+                (
+                    within(params.len() as u64),
+                    kind == AccessKind::Read,
+                    at(params.as_ptr().cast_mut()),
+                )
             }
         };
         let aligned = address & u64::from(size - 1) == 0;
@@ -214,19 +245,29 @@ impl Warp<'_> {
     /// A guard that makes a strong access of 128 bits one step. The host's atomics end at 64.
     #[inline]
     fn exclusive(&self, access: Access) -> Option<impl Drop> {
-        (access.order.is_strong() && access.bytes() == 16).then(|| lock(&self.launch.memory.wide_access))
+        (access.order.is_strong() && access.bytes() == 16)
+            .then(|| lock(&self.launch.memory.wide_access))
     }
 
     /// [`softwarp_ir::Op::Load`]: fills the active lanes of one result for each element.
-    pub fn load(&self, access: Access, mask: Mask, address: &Lanes, results: &mut [Lanes]) -> Result<(), LaneFault> {
+    pub fn load(
+        &self,
+        access: Access,
+        mask: Mask,
+        address: &Lanes,
+        results: &mut [Lanes],
+    ) -> Result<(), LaneFault> {
         let _guard = self.exclusive(access);
         for lane in lanes_of(mask) {
-            let place = self.place(AccessKind::Read, resolve(access, address, lane), access.bytes(), lane)?;
+            let place =
+                self.place(AccessKind::Read, resolve(access, address, lane), access.bytes(), lane)?;
             let whole = is_one_word(access).then(|| place.read(0, access.bytes() as u8));
             for (index, result) in results[..access.count.into()].iter_mut().enumerate() {
                 let at = index * usize::from(access.size);
-                let bits =
-                    whole.map_or_else(|| place.read(at, access.size), |word| word >> (8 * at) & ones(access.size));
+                let bits = whole.map_or_else(
+                    || place.read(at, access.size),
+                    |word| word >> (8 * at) & ones(access.size),
+                );
                 set_element(result, access.size, lane, bits);
             }
         }
@@ -235,15 +276,28 @@ impl Warp<'_> {
     }
 
     /// [`softwarp_ir::Op::Store`], with one value for each element. Where lanes collide, the highest wins.
-    pub fn store(&self, access: Access, mask: Mask, address: &Lanes, values: &[Lanes]) -> Result<(), LaneFault> {
+    pub fn store(
+        &self,
+        access: Access,
+        mask: Mask,
+        address: &Lanes,
+        values: &[Lanes],
+    ) -> Result<(), LaneFault> {
         let _guard = self.exclusive(access);
         std::sync::atomic::fence(Ordering::Release);
         for lane in lanes_of(mask) {
-            let place = self.place(AccessKind::Write, resolve(access, address, lane), access.bytes(), lane)?;
-            let elements = values[..access.count.into()].iter().map(|value| element(value, access.size, lane));
+            let place = self.place(
+                AccessKind::Write,
+                resolve(access, address, lane),
+                access.bytes(),
+                lane,
+            )?;
+            let elements =
+                values[..access.count.into()].iter().map(|value| element(value, access.size, lane));
             let placed = (0..).step_by(access.size.into()).zip(elements);
             if is_one_word(access) {
-                let word = placed.fold(0, |word, (at, bits)| word | (bits & ones(access.size)) << (8 * at));
+                let word = placed
+                    .fold(0, |word, (at, bits)| word | (bits & ones(access.size)) << (8 * at));
                 place.write(0, access.bytes() as u8, word);
             } else {
                 placed.for_each(|(at, bits)| place.write(at, access.size, bits));
@@ -265,7 +319,8 @@ impl Warp<'_> {
         if access.count > 1 {
             return self.wide_atomic(access, mask, address, operands, old);
         }
-        let (size, expected, value, old) = (access.size, &operands[0], &operands[operands.len() - 1], &mut old[0]);
+        let (size, expected, value, old) =
+            (access.size, &operands[0], &operands[operands.len() - 1], &mut old[0]);
         let mut left = mask;
         while left != 0 {
             // Neighbouring lanes with one address share one of the host's atomic operations.
@@ -284,7 +339,8 @@ impl Warp<'_> {
                 })
             };
             if in_global && op == Atomic::Integer(Binary::Add) {
-                let sum = lanes_of(group).fold(0_u64, |sum, lane| sum.wrapping_add(element(value, size, lane)));
+                let sum = lanes_of(group)
+                    .fold(0_u64, |sum, lane| sum.wrapping_add(element(value, size, lane)));
                 turns(place.add(size, sum));
             } else {
                 place.update(size, turns);

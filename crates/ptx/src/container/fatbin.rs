@@ -24,7 +24,9 @@ pub(super) enum Fault {
     Damaged,
     #[error("the fatbin's compressed PTX is damaged")]
     Compression,
-    #[error("the fatbin is compressed in a way that is not supported: build it with `-Xfatbin -compress=false`")]
+    #[error(
+        "the fatbin is compressed in a way that is not supported: build it with `-Xfatbin -compress=false`"
+    )]
     UnknownCompression,
     #[error("the fatbin's PTX is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20)]
     TooLong,
@@ -62,7 +64,10 @@ fn number(bytes: &[u8], offset: usize, size: usize) -> Result<u64, Fault> {
 }
 
 fn split(bytes: &[u8], length: u64) -> Result<(&[u8], &[u8]), Fault> {
-    usize::try_from(length).ok().and_then(|length| bytes.split_at_checked(length)).ok_or(Fault::Damaged)
+    usize::try_from(length)
+        .ok()
+        .and_then(|length| bytes.split_at_checked(length))
+        .ok_or(Fault::Damaged)
 }
 
 struct Entry<'a> {
@@ -88,7 +93,9 @@ pub(super) fn ptx(bytes: &[u8], architecture: u32) -> Result<Cow<'_, [u8]>, Faul
         }
     }
     let wanted = u64::from(architecture);
-    let best = candidates.iter().min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)));
+    let best = candidates
+        .iter()
+        .min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)));
     best.ok_or(Fault::NoPtx)?.text()
 }
 
@@ -109,11 +116,13 @@ impl<'a> Entry<'a> {
         }
         let mut text = Vec::new();
         if flags & FLAG_ZSTD != 0 {
-            let decoder = ruzstd::decoding::StreamingDecoder::new(packed).map_err(|_| Fault::Compression)?;
+            let decoder =
+                ruzstd::decoding::StreamingDecoder::new(packed).map_err(|_| Fault::Compression)?;
             decoder.take(length + 1).read_to_end(&mut text).map_err(|_| Fault::Compression)?;
         } else {
             text.resize((length as usize).min(packed.len().saturating_mul(BEST_LZ4_RATIO)), 0);
-            let written = lz4_flex::block::decompress_into(packed, &mut text).map_err(|_| Fault::Compression)?;
+            let written = lz4_flex::block::decompress_into(packed, &mut text)
+                .map_err(|_| Fault::Compression)?;
             text.truncate(written);
         }
         if text.len() as u64 > length { Err(Fault::Compression) } else { Ok(text.into()) }

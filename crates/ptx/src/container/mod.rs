@@ -37,8 +37,7 @@ pub fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source, Err
     let bytes = if fatbin::starts(bytes) {
         fatbin::ptx(bytes, architecture).map_err(|fault| fail(fault.kind(), &fault.to_string()))?
     } else if bytes.starts_with(b"\x7fELF") {
-        let message =
-            "this is machine code (a cubin or an executable), and softwarp runs only PTX: make some with `nvcc -ptx`";
+        let message = "this is machine code (a cubin or an executable), and softwarp runs only PTX: make some with `nvcc -ptx`";
         return Err(fail(ErrorKind::Unsupported, message));
     } else {
         Cow::Borrowed(bytes)
@@ -58,8 +57,9 @@ pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
     let (mut assumed, bytes) = (Vec::new(), without_utf16(bytes));
     let mut text = unpack(name, &bytes, PREFERRED_ARCHITECTURE)?.text;
     let mut after_nul = bytes.iter().skip_while(|&&byte| byte != 0);
-    let cut = (!fatbin::starts(&bytes) && after_nul.any(|&byte| byte != 0 && !byte.is_ascii_whitespace()))
-        .then(|| format!("the NUL byte on line {}", text.matches('\n').count() + 1));
+    let cut = (!fatbin::starts(&bytes)
+        && after_nul.any(|&byte| byte != 0 && !byte.is_ascii_whitespace()))
+    .then(|| format!("the NUL byte on line {}", text.matches('\n').count() + 1));
     assumed.extend(cut.iter().map(|cut| format!("ignored all after {cut}")));
     if !has_header(&text)
         && let Some(bytes) = quoted::byte_array(&text)
@@ -75,7 +75,9 @@ pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
         }
         let no_ptx = || {
             let before = cut.as_ref().map_or(String::new(), |cut| format!(" before {cut}"));
-            let message = format!("there is no PTX here: no line{before} starts with `.version`, `.entry` or the like");
+            let message = format!(
+                "there is no PTX here: no line{before} starts with `.version`, `.entry` or the like"
+            );
             Error::in_file(ErrorKind::Invalid, name, message)
         };
         text = page::isolate(&text, &mut assumed).ok_or_else(no_ptx)?;
@@ -98,6 +100,7 @@ fn has_header(text: &str) -> bool {
 /// Windows' shell writes UTF-16 when it redirects output.
 fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
     let Some(units) = bytes.strip_prefix(b"\xff\xfe") else { return Cow::Borrowed(bytes) };
-    let units: Vec<_> = units.chunks_exact(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])).collect();
+    let units: Vec<_> =
+        units.chunks_exact(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])).collect();
     Cow::Owned(String::from_utf16_lossy(&units).into_bytes())
 }

@@ -2,8 +2,10 @@
 
 use crate::lex::{Kind, Lexer};
 
-const ITEM_DIRECTIVES: [&str; 10] =
-    [".target", ".visible", ".extern", ".weak", ".entry", ".func", ".global", ".const", ".shared", ".file"];
+const ITEM_DIRECTIVES: [&str; 10] = [
+    ".target", ".visible", ".extern", ".weak", ".entry", ".func", ".global", ".const", ".shared",
+    ".file",
+];
 
 /// How many stretches of PTX the warning names.
 const LISTED_RANGES: usize = 8;
@@ -12,7 +14,8 @@ const LISTED_RANGES: usize = 8;
 pub(super) fn starts_module(line: &str) -> bool {
     let mut words = line.split_whitespace();
     let (Some(first), Some(second)) = (words.next(), words.next()) else { return false };
-    ITEM_DIRECTIVES.contains(&first) || (first == ".version" && second.starts_with(|c: char| c.is_ascii_digit()))
+    ITEM_DIRECTIVES.contains(&first)
+        || (first == ".version" && second.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// `text` without HTML's markup and the odd spaces that browsers copy, and with all its line breaks.
@@ -24,7 +27,9 @@ pub(super) fn plain_text(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece.split_once('>').filter(|_| piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!".contains(c)))
+        match piece
+            .split_once('>')
+            .filter(|_| piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!".contains(c)))
         {
             Some((tag, after)) => {
                 plain.extend(tag.matches('\n'));
@@ -33,7 +38,14 @@ pub(super) fn plain_text(text: &str) -> String {
             None => plain.extend(["<", piece]),
         }
     }
-    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#34;", "\""), ("&nbsp;", " "), ("&amp;", "&")];
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#34;", "\""),
+        ("&nbsp;", " "),
+        ("&amp;", "&"),
+    ];
     entities.iter().fold(plain, |text, (entity, meaning)| text.replace(entity, meaning))
 }
 
@@ -64,7 +76,10 @@ pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
     if has_prose {
         let more = if ranges.len() > LISTED_RANGES { " and more" } else { "" };
         ranges.truncate(LISTED_RANGES);
-        assumed.push(format!("took lines {}{more} for PTX and ignored the text around them", ranges.join(", ")));
+        assumed.push(format!(
+            "took lines {}{more} for PTX and ignored the text around them",
+            ranges.join(", ")
+        ));
     }
     Some(ptx)
 }
@@ -94,11 +109,13 @@ fn end(text: &str) -> usize {
     let (mut depth, mut last, mut file_line) = (0usize, lexer.next(), 0);
     loop {
         let token = lexer.next();
-        let item_ended =
-            matches!(last.kind, Kind::Mark(b'}' | b';')) || (last.line == file_line && token.line > file_line);
+        let item_ended = matches!(last.kind, Kind::Mark(b'}' | b';'))
+            || (last.line == file_line && token.line > file_line);
         match token.kind {
             Kind::End => return text.len(),
-            Kind::Dotted if &text[token.span.start as usize..token.span.end as usize] == ".file" => {
+            Kind::Dotted
+                if &text[token.span.start as usize..token.span.end as usize] == ".file" =>
+            {
                 file_line = token.line
             }
             Kind::Dotted | Kind::Mark(b';' | b',') => {}

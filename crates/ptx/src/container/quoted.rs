@@ -4,7 +4,10 @@ use super::{fatbin, has_header};
 
 /// The bytes of the first `{0x2f, 0x2f, …}` or list of 64-bit words, if they are PTX or a fatbin.
 pub(super) fn byte_array(text: &str) -> Option<Vec<u8>> {
-    let list = text.split('{').skip(1).find(|rest| rest.trim_start().starts_with(|c: char| c.is_ascii_digit()))?;
+    let list = text
+        .split('{')
+        .skip(1)
+        .find(|rest| rest.trim_start().starts_with(|c: char| c.is_ascii_digit()))?;
     let mut bytes = Vec::new();
     for item in list.split('}').next()?.split(',').map(str::trim).filter(|item| !item.is_empty()) {
         match item.trim_end_matches(['u', 'U', 'l', 'L']).strip_prefix("0x") {
@@ -26,7 +29,10 @@ pub(super) fn string(text: &str) -> Option<String> {
         let lines = reader.literals();
         let starts_module = |(_, line): &(usize, String)| super::page::starts_module(line);
         if lines.len() > 1
-            && lines.iter().find(|(_, line)| !super::first_word(line).is_empty()).is_some_and(starts_module)
+            && lines
+                .iter()
+                .find(|(_, line)| !super::first_word(line).is_empty())
+                .is_some_and(starts_module)
         {
             return Some(arrange(&lines));
         }
@@ -68,7 +74,10 @@ impl Reader<'_> {
     /// Skips what may stand between two literals that C joins: spaces, comments and a macro's backslashes.
     fn skip_gap(&mut self) {
         loop {
-            self.skip(self.rest.len() - self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\\').len());
+            self.skip(
+                self.rest.len()
+                    - self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\\').len(),
+            );
             let end = match self.rest.as_bytes() {
                 [b'/', b'/', ..] => "\n",
                 [b'/', b'*', ..] => "*/",
@@ -107,8 +116,13 @@ impl Reader<'_> {
 
     /// What follows a backslash, if it stands for anything.
     fn escape(&mut self) -> Option<char> {
-        let (radix, skipped, most) = if self.rest.starts_with('x') { (16, 1, 2) } else { (8, 0, 3) };
-        let digits = self.rest[skipped..].chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
+        let (radix, skipped, most) =
+            if self.rest.starts_with('x') { (16, 1, 2) } else { (8, 0, 3) };
+        let digits = self.rest[skipped..]
+            .chars()
+            .take(most)
+            .take_while(|digit| digit.is_digit(radix))
+            .count();
         if let Ok(code) = u32::from_str_radix(&self.rest[skipped..skipped + digits], radix) {
             self.skip(skipped + digits);
             return char::from_u32(code).filter(|&character| character != '\0');

@@ -24,11 +24,15 @@ pub(super) fn add_header(text: &mut String, assumed: &mut Vec<String>) {
 
 pub(super) fn add_tables(text: &mut String, assumed: &mut Vec<String>) {
     for (name, words) in TABLES {
-        let Some(first) = text.contains(name).then(|| undeclared_use(text, name)).flatten() else { continue };
+        let Some(first) = text.contains(name).then(|| undeclared_use(text, name)).flatten() else {
+            continue;
+        };
         let distance = |space| text[first..].find(space).unwrap_or(usize::MAX);
         let space = if distance(".const") < distance(".global") { "const" } else { "global" };
-        let values: Vec<_> = two_over_pi::words(words).iter().rev().map(|word| format!("{word:#x}")).collect();
-        let definition = format!(" .{space} .align 8 .b32 {name}[{words}] = {{{}}};", values.join(", "));
+        let values: Vec<_> =
+            two_over_pi::words(words).iter().rev().map(|word| format!("{word:#x}")).collect();
+        let definition =
+            format!(" .{space} .align 8 .b32 {name}[{words}] = {{{}}};", values.join(", "));
         text.insert_str(header_end(text), &definition);
         assumed.push(format!("supplied the missing table `{name}` (the bits of 2/π)"));
     }
@@ -55,7 +59,8 @@ fn header_end(text: &str) -> usize {
         let token = lexer.next();
         let spelling = &text[token.span.start as usize..token.span.end as usize];
         if token.kind == Kind::End
-            || (token.kind == Kind::Dotted && ![".version", ".target", ".address_size"].contains(&spelling))
+            || (token.kind == Kind::Dotted
+                && ![".version", ".target", ".address_size"].contains(&spelling))
         {
             return end;
         }

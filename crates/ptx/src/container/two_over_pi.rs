@@ -41,7 +41,10 @@ fn divide(number: &mut [u32], divisor: u64) {
 mod tests {
     #[test]
     fn matches_the_known_digits() {
-        assert_eq!(super::words(6), [0xa2f9_836e, 0x4e44_1529, 0xfc27_57d1, 0xf534_ddc0, 0xdb62_9599, 0x3c43_9041]);
+        assert_eq!(
+            super::words(6),
+            [0xa2f9_836e, 0x4e44_1529, 0xfc27_57d1, 0xf534_ddc0, 0xdb62_9599, 0x3c43_9041]
+        );
         assert_eq!(super::words(36)[34..], [0x6bfb_5fb1, 0x1f8d_5d08]);
     }
 }

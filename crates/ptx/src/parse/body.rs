@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use super::{Parser, Result};
-use crate::ast::{Instruction, Linkage, Loc, OperandList, Position, Signature, Statement, Table, TableKind};
+use crate::ast::{
+    Instruction, Linkage, Loc, OperandList, Position, Signature, Statement, Table, TableKind,
+};
 use crate::lex::Kind;
 use crate::{Name, Problem, Span, limits};
 
@@ -26,7 +28,10 @@ impl Parser<'_> {
                     body.push(Statement::Close);
                 }
                 Kind::Mark(b'{') if depth == limits::SCOPE_DEPTH => {
-                    let message = format!("scopes are nested deeper than the limit of {}", limits::SCOPE_DEPTH);
+                    let message = format!(
+                        "scopes are nested deeper than the limit of {}",
+                        limits::SCOPE_DEPTH
+                    );
                     return Err(Problem::limit(self.token.span, message));
                 }
                 Kind::Mark(b'{') => {
@@ -36,7 +41,10 @@ impl Parser<'_> {
                 }
                 Kind::End => return Err(Problem::invalid(opening, "this `{` is never closed")),
                 Kind::Dotted if self.spelling() == ".entry" => {
-                    return Err(Problem::invalid(opening, "this `{` is not closed before the next kernel"));
+                    return Err(Problem::invalid(
+                        opening,
+                        "this `{` is not closed before the next kernel",
+                    ));
                 }
                 _ => {
                     let start = self.token.span;
@@ -67,7 +75,8 @@ impl Parser<'_> {
             Kind::Dotted if self.eat_word(".file") => self.file()?,
             Kind::Dotted if self.eat_word(".target") => self.target()?,
             _ => {
-                let linkage = if self.eat_word(".extern") { Linkage::Extern } else { Linkage::Internal };
+                let linkage =
+                    if self.eat_word(".extern") { Linkage::Extern } else { Linkage::Internal };
                 if linkage == Linkage::Extern && self.spelling() == ".func" {
                     return self.function(linkage, false);
                 }
@@ -75,7 +84,9 @@ impl Parser<'_> {
                     return Err(self.expected("an instruction, a label or a declaration"));
                 }
                 body.extend(
-                    self.declaration(linkage)?.into_iter().map(|variable| Statement::Variable(variable.into())),
+                    self.declaration(linkage)?
+                        .into_iter()
+                        .map(|variable| Statement::Variable(variable.into())),
                 );
             }
         }
@@ -156,7 +167,11 @@ impl Parser<'_> {
             return Ok(Loc { position, inlined: None });
         }
         self.expect_word("function_name")?;
-        let label = if self.eat_word(".debug_str") { self.module.names.intern("$debug_str") } else { self.name()? };
+        let label = if self.eat_word(".debug_str") {
+            self.module.names.intern("$debug_str")
+        } else {
+            self.name()?
+        };
         self.offset()?;
         self.expect(b',')?;
         self.expect_word("inlined_at")?;

@@ -44,15 +44,22 @@ impl Parser<'_> {
     /// An expression with an integer value.
     pub(super) fn integer(&mut self) -> Result<i64> {
         let start = self.token.span;
-        self.conditional()?.integer().ok_or_else(|| Problem::invalid(start.to(self.previous), "expected an integer"))
+        self.conditional()?
+            .integer()
+            .ok_or_else(|| Problem::invalid(start.to(self.previous), "expected an integer"))
     }
 
     /// An integer literal, with no operators, that fits `T`.
     pub(super) fn literal<T: TryFrom<u64>>(&mut self) -> Result<T> {
         let text = self.take(Kind::Number, "a number")?;
-        let value = literal(text).and_then(Number::integer).and_then(|value| T::try_from(value as u64).ok());
+        let value = literal(text)
+            .and_then(Number::integer)
+            .and_then(|value| T::try_from(value as u64).ok());
         value.ok_or_else(|| {
-            Problem::invalid(self.previous, format!("expected an integer of {} bits", 8 * size_of::<T>()))
+            Problem::invalid(
+                self.previous,
+                format!("expected an integer of {} bits", 8 * size_of::<T>()),
+            )
         })
     }
 
@@ -72,7 +79,10 @@ impl Parser<'_> {
         let no = self.nested(Self::conditional)?;
         match (condition.integer(), yes.integer().is_some() == no.integer().is_some()) {
             (Some(condition), true) => Ok(if condition != 0 { yes } else { no }),
-            _ => Err(Problem::invalid(start.to(self.previous), "`?:` takes an integer and two values of one kind")),
+            _ => Err(Problem::invalid(
+                start.to(self.previous),
+                "`?:` takes an integer and two values of one kind",
+            )),
         }
     }
 
@@ -93,7 +103,9 @@ impl Parser<'_> {
         match next {
             Kind::Number => {
                 let text = self.advance();
-                literal(text).ok_or_else(|| Problem::invalid(span, format!("`{text:.60}` is not a number of 64 bits")))
+                literal(text).ok_or_else(|| {
+                    Problem::invalid(span, format!("`{text:.60}` is not a number of 64 bits"))
+                })
             }
             Kind::Word if self.eat_word(WARP_SIZE) => Ok(Number::Signed(32)),
             Kind::Mark(b'(') if self.second() == Kind::Dotted => self.cast(),
@@ -129,7 +141,8 @@ impl Parser<'_> {
         }
         self.expect(b')')?;
         let value = self.nested(Self::unary)?.integer();
-        let value = value.ok_or_else(|| Problem::invalid(self.previous, "only an integer can be cast"))?;
+        let value =
+            value.ok_or_else(|| Problem::invalid(self.previous, "only an integer can be cast"))?;
         Ok(if signed { Number::Signed(value) } else { Number::Unsigned(value as u64) })
     }
 }
@@ -197,7 +210,8 @@ fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Num
         ("^", _) => usual(a ^ b),
         ("&&", _) => Number::truth(a != 0 && b != 0),
         ("||", _) => Number::truth(a != 0 || b != 0),
-        _ => if signed { compare(operator, a, b) } else { compare(operator, x, y) }.ok_or("unknown operator")?,
+        _ => if signed { compare(operator, a, b) } else { compare(operator, x, y) }
+            .ok_or("unknown operator")?,
     })
 }
 
@@ -208,7 +222,9 @@ fn literal(text: &str) -> Option<Number> {
             return u32::from_str_radix(&text[2..], 16).ok().map(Number::Single);
         }
         [b'0', b'd' | b'D', digits @ ..] if digits.len() == 16 => {
-            return u64::from_str_radix(&text[2..], 16).ok().map(|bits| Number::Double(f64::from_bits(bits)));
+            return u64::from_str_radix(&text[2..], 16)
+                .ok()
+                .map(|bits| Number::Double(f64::from_bits(bits)));
         }
         [b'0', b'x' | b'X', ..] => (&unsuffixed[2..], 16),
         [b'0', b'b' | b'B', ..] => (&unsuffixed[2..], 2),

@@ -22,7 +22,8 @@ const TUNING: [(&str, usize); 13] = [
     ("blocksareclusters", 0),
 ];
 
-const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
+const TARGET_OPTIONS: [&str; 4] =
+    ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
 
 impl Parser<'_> {
     pub(super) fn module(&mut self) {
@@ -48,7 +49,14 @@ impl Parser<'_> {
         while self.token.kind != Kind::End {
             let starts_item = matches!(
                 self.spelling(),
-                ".visible" | ".extern" | ".weak" | ".entry" | ".func" | ".global" | ".const" | ".shared"
+                ".visible"
+                    | ".extern"
+                    | ".weak"
+                    | ".entry"
+                    | ".func"
+                    | ".global"
+                    | ".const"
+                    | ".shared"
             );
             if depth == 0 && starts_item && self.at_line_start() {
                 return;
@@ -66,12 +74,17 @@ impl Parser<'_> {
             return Err(self.expected("`.version`, which starts a PTX module"));
         }
         let text = self.take(Kind::Number, "a version such as 8.0")?;
-        let version = text.split_once('.').and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
+        let version = text
+            .split_once('.')
+            .and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
         let version = version.filter(|&(major, _)| major > 0);
-        self.module.version =
-            version.ok_or_else(|| Problem::invalid(self.previous, "expected a version such as 8.0"))?;
+        self.module.version = version
+            .ok_or_else(|| Problem::invalid(self.previous, "expected a version such as 8.0"))?;
         if self.module.version.0 > limits::NEWEST_MAJOR_VERSION {
-            let message = format!("PTX {text} is too new: softwarp reads up to {}.x", limits::NEWEST_MAJOR_VERSION);
+            let message = format!(
+                "PTX {text} is too new: softwarp reads up to {}.x",
+                limits::NEWEST_MAJOR_VERSION
+            );
             return Err(Problem::new(ErrorKind::Version, self.previous, message));
         }
         let span = self.token.span;
@@ -94,7 +107,10 @@ impl Parser<'_> {
         let words = self.separated(|parser| {
             let word = parser.take(Kind::Word, "a target such as sm_80")?;
             if architecture_of(word).is_none() && !TARGET_OPTIONS.contains(&word) {
-                return Err(Problem::invalid(parser.previous, format!("`{word:.60}` is not a target")));
+                return Err(Problem::invalid(
+                    parser.previous,
+                    format!("`{word:.60}` is not a target"),
+                ));
             }
             Ok(word.to_owned())
         })?;
@@ -112,7 +128,10 @@ impl Parser<'_> {
             ".loc" => |parser| parser.loc().map(drop),
             ".alias" => Self::alias,
             ".version" | ".address_size" => {
-                return Err(Problem::invalid(span, format!("`{}` belongs once, in the header", self.spelling())));
+                return Err(Problem::invalid(
+                    span,
+                    format!("`{}` belongs once, in the header", self.spelling()),
+                ));
             }
             _ => return self.symbol(),
         };
@@ -153,7 +172,11 @@ impl Parser<'_> {
         let name = self.name()?;
         let signature = Signature { results, parameters: self.parameters()? };
         let tuning = self.tuning()?;
-        let body = if may_define && !self.at(b';') { Some(self.body()?) } else { self.expect(b';').map(|()| None)? };
+        let body = if may_define && !self.at(b';') {
+            Some(self.body()?)
+        } else {
+            self.expect(b';').map(|()| None)?
+        };
         self.module.items.push(Item::Function(Function {
             name,
             span,
@@ -175,7 +198,9 @@ impl Parser<'_> {
                 continue;
             }
             let (span, word) = (self.token.span, self.spelling().strip_prefix('.'));
-            let Some(&(name, most)) = TUNING.iter().find(|(name, _)| word == Some(name)) else { return Ok(directives) };
+            let Some(&(name, most)) = TUNING.iter().find(|(name, _)| word == Some(name)) else {
+                return Ok(directives);
+            };
             self.advance();
             let values = if most == 0 { Vec::new() } else { self.separated(Self::literal)? };
             if values.len() > most {
@@ -216,7 +241,10 @@ impl Parser<'_> {
 
     /// A section of DWARF data, which is for debuggers.
     fn section(&mut self) -> Result<()> {
-        self.take(if self.token.kind == Kind::Word { Kind::Word } else { Kind::Dotted }, "the section's name")?;
+        self.take(
+            if self.token.kind == Kind::Word { Kind::Word } else { Kind::Dotted },
+            "the section's name",
+        )?;
         self.expect(b'{')?;
         while matches!(
             self.token.kind,

@@ -23,8 +23,9 @@ pub fn parse(source: &Source) -> std::result::Result<Module, Error> {
     if source.text.len() > limits::TEXT_BYTES {
         return Err(Error::too_long(&source.name));
     }
-    limits::ensure_memory(source.text.len() * limits::BYTES_PER_BYTE)
-        .map_err(|need| Error::in_file(crate::ErrorKind::Limit, &source.name, format!("loading the PTX {need}")))?;
+    limits::ensure_memory(source.text.len() * limits::BYTES_PER_BYTE).map_err(|need| {
+        Error::in_file(crate::ErrorKind::Limit, &source.name, format!("loading the PTX {need}"))
+    })?;
     let mut lexer = Lexer::new(&source.text);
     let mut parser = Parser {
         text: &source.text,
@@ -121,8 +122,10 @@ impl<'a> Parser<'a> {
 
     /// The names that `prefix<count>` stands for.
     fn numbered(&mut self, prefix: &str, count: u32, span: Span) -> Result<Vec<Name>> {
-        let left = self.expansion_budget.checked_sub((count as usize).saturating_mul(prefix.len() + 2));
-        self.expansion_budget = left.ok_or_else(|| Problem::limit(span, "this stands for too many names"))?;
+        let left =
+            self.expansion_budget.checked_sub((count as usize).saturating_mul(prefix.len() + 2));
+        self.expansion_budget =
+            left.ok_or_else(|| Problem::limit(span, "this stands for too many names"))?;
         Ok((0..count).map(|index| self.module.names.intern(&format!("{prefix}{index}"))).collect())
     }
 
@@ -142,7 +145,8 @@ impl<'a> Parser<'a> {
     /// Runs `inner` one level deeper, so that no input can exhaust the stack.
     fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == limits::EXPRESSION_DEPTH {
-            let message = format!("this is nested deeper than the limit of {}", limits::EXPRESSION_DEPTH);
+            let message =
+                format!("this is nested deeper than the limit of {}", limits::EXPRESSION_DEPTH);
             return Err(Problem::limit(self.token.span, message));
         }
         self.depth += 1;
@@ -160,7 +164,10 @@ impl<'a> Parser<'a> {
     fn missing(&self, mark: u8) -> Problem {
         if mark == b';' && self.at_line_start() {
             let end = self.previous.end;
-            return Problem::invalid(Span { start: end, end }, "expected `;` at the end of the statement");
+            return Problem::invalid(
+                Span { start: end, end },
+                "expected `;` at the end of the statement",
+            );
         }
         self.expected(&format!("`{}`", char::from(mark)))
     }
@@ -168,10 +175,20 @@ impl<'a> Parser<'a> {
     #[cold]
     fn expected(&self, what: &str) -> Problem {
         let message = match self.token.kind {
-            Kind::End => return Problem::invalid(self.previous, format!("expected {what}, but the text ends here")),
-            Kind::Unclosed if self.spelling().starts_with('"') => "this string has no closing quote".to_owned(),
+            Kind::End => {
+                return Problem::invalid(
+                    self.previous,
+                    format!("expected {what}, but the text ends here"),
+                );
+            }
+            Kind::Unclosed if self.spelling().starts_with('"') => {
+                "this string has no closing quote".to_owned()
+            }
             Kind::Unclosed => "this comment has no closing `*/`".to_owned(),
-            Kind::Stray => format!("expected {what}, found the character `{}`", self.spelling().escape_default()),
+            Kind::Stray => format!(
+                "expected {what}, found the character `{}`",
+                self.spelling().escape_default()
+            ),
             _ => format!("expected {what}, found `{:.60}`", self.spelling()),
         };
         Problem::invalid(self.token.span, message)

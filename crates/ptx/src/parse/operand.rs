@@ -10,7 +10,8 @@ impl Parser<'_> {
     pub(super) fn instruction_operands(&mut self, is_call: bool) -> Result<OperandList> {
         self.pending.clear();
         self.operand_list(0, b';', |parser| {
-            let first = if is_call && parser.at(b'(') { parser.arguments()? } else { parser.operand()? };
+            let first =
+                if is_call && parser.at(b'(') { parser.arguments()? } else { parser.operand()? };
             if !parser.eat(b'|') {
                 return Ok(first);
             }
@@ -65,9 +66,9 @@ impl Parser<'_> {
             Kind::Mark(b'[') => self.bracketed()?,
             Kind::Mark(b'{') => {
                 self.advance();
-                OperandKind::Vector(
-                    self.nested(|parser| parser.operand_list(parser.pending.len(), b'}', Self::operand))?,
-                )
+                OperandKind::Vector(self.nested(|parser| {
+                    parser.operand_list(parser.pending.len(), b'}', Self::operand)
+                })?)
             }
             Kind::Mark(sign @ (b'!' | b'-')) if self.sign_precedes_name() => {
                 self.advance();
@@ -102,8 +103,11 @@ impl Parser<'_> {
             Kind::Mark(b'+' | b'-') => OperandKind::Offset(reference, self.offset()?),
             Kind::Mark(b'[') if reference.selector.is_none() => {
                 self.advance();
-                let (index, offset) =
-                    if self.at_reference() { (Some(self.name()?), self.offset()?) } else { (None, self.integer()?) };
+                let (index, offset) = if self.at_reference() {
+                    (Some(self.name()?), self.offset()?)
+                } else {
+                    (None, self.integer()?)
+                };
                 self.expect(b']')?;
                 OperandKind::Element(reference.name, index, offset)
             }
@@ -118,7 +122,8 @@ impl Parser<'_> {
             let base = self.reference()?;
             if self.at(b',') {
                 let first = self.pending.len();
-                self.pending.push(Operand { kind: OperandKind::Name(base), span: start.to(self.previous) });
+                self.pending
+                    .push(Operand { kind: OperandKind::Name(base), span: start.to(self.previous) });
                 self.advance();
                 return self
                     .nested(|parser| parser.operand_list(first, b']', Self::operand))

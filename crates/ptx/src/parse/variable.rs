@@ -21,7 +21,9 @@ impl Parser<'_> {
     /// Whether a declaration starts at the next token.
     pub(super) fn at_declaration(&self) -> bool {
         let word = self.spelling().strip_prefix('.');
-        word.is_some_and(|word| matches!(word, "align" | "attribute") || StateSpace::from_name(word).is_some())
+        word.is_some_and(|word| {
+            matches!(word, "align" | "attribute") || StateSpace::from_name(word).is_some()
+        })
     }
 
     /// A declaration of one or more variables, with its `;`.
@@ -42,7 +44,11 @@ impl Parser<'_> {
                 Some(count) if variable.space != StateSpace::Reg => {
                     let prefix = self.slice(variable.span);
                     let names = self.numbered(prefix, count, variable.span)?;
-                    all.extend(names.into_iter().map(|name| Variable { name, count: None, ..variable.clone() }));
+                    all.extend(names.into_iter().map(|name| Variable {
+                        name,
+                        count: None,
+                        ..variable.clone()
+                    }));
                 }
                 _ => all.push(variable),
             }
@@ -59,7 +65,10 @@ impl Parser<'_> {
             let qualifiers = parser.qualifiers()?;
             let parameter = parser.declarator(&qualifiers, Linkage::Internal)?;
             if parameter.count.is_some() {
-                return Err(Problem::invalid(parameter.span, "each parameter needs a name of its own"));
+                return Err(Problem::invalid(
+                    parameter.span,
+                    "each parameter needs a name of its own",
+                ));
             }
             Ok(parameter)
         })?;
@@ -75,7 +84,11 @@ impl Parser<'_> {
             let repeated = match word {
                 // After `.ptr`, a space and an alignment describe what the parameter points at.
                 "ptr" => std::mem::replace(&mut found.pointer, true),
-                "global" | "shared" | "const" | "local" | "texref" | "samplerref" | "surfref" if found.pointer => false,
+                "global" | "shared" | "const" | "local" | "texref" | "samplerref" | "surfref"
+                    if found.pointer =>
+                {
+                    false
+                }
                 "align" if found.pointer => self.alignment().map(|_| false)?,
                 "align" => {
                     found.align = found.align.max(Some(self.alignment()?));
@@ -90,17 +103,28 @@ impl Parser<'_> {
                 "texref" => found.element.replace(Element::Texture).is_some(),
                 "samplerref" => found.element.replace(Element::Sampler).is_some(),
                 "surfref" => found.element.replace(Element::Surface).is_some(),
-                _ => match (StateSpace::from_name(word), Type::from_name(word).filter(|ty| ty.is_fundamental())) {
+                _ => match (
+                    StateSpace::from_name(word),
+                    Type::from_name(word).filter(|ty| ty.is_fundamental()),
+                ) {
                     (Some(space), _) => found.space.replace(space).is_some(),
                     (_, Some(ty)) => found.element.replace(Element::Scalar(ty)).is_some(),
-                    _ => return Err(Problem::invalid(span, format!("a variable cannot be declared `.{word:.60}`"))),
+                    _ => {
+                        return Err(Problem::invalid(
+                            span,
+                            format!("a variable cannot be declared `.{word:.60}`"),
+                        ));
+                    }
                 },
             };
             if word == "const" {
                 self.constant_bank()?;
             }
             if repeated {
-                return Err(Problem::invalid(span, format!("`.{word}` conflicts with what precedes it")));
+                return Err(Problem::invalid(
+                    span,
+                    format!("`.{word}` conflicts with what precedes it"),
+                ));
             }
         }
         Ok(found)
@@ -139,7 +163,8 @@ impl Parser<'_> {
     }
 
     fn declarator(&mut self, qualifiers: &Qualifiers, linkage: Linkage) -> Result<Variable> {
-        let space = qualifiers.space.ok_or_else(|| self.expected("a state space such as `.param`"))?;
+        let space =
+            qualifiers.space.ok_or_else(|| self.expected("a state space such as `.param`"))?;
         let element = qualifiers.element.ok_or_else(|| self.expected("a type such as `.b32`"))?;
         let span = self.token.span;
         let name = self.name()?;
@@ -151,7 +176,8 @@ impl Parser<'_> {
         let mut dimensions = Vec::new();
         while count.is_none() && self.eat(b'[') {
             if dimensions.len() == limits::EXPRESSION_DEPTH {
-                let message = format!("an array may have at most {} dimensions", limits::EXPRESSION_DEPTH);
+                let message =
+                    format!("an array may have at most {} dimensions", limits::EXPRESSION_DEPTH);
                 return Err(Problem::limit(span, message));
             }
             dimensions.push(if self.at(b']') { 0 } else { self.integer()? as u64 });
@@ -195,20 +221,34 @@ impl Parser<'_> {
         if self.token.kind == Kind::Word && self.second() == Kind::Mark(b'=') {
             let key = self.name()?;
             self.advance();
-            let value = self.take(if self.token.kind == Kind::Word { Kind::Word } else { Kind::Number }, "a value")?;
+            let value = self.take(
+                if self.token.kind == Kind::Word { Kind::Word } else { Kind::Number },
+                "a value",
+            )?;
             return Ok(Initial::Field { key, value: self.module.names.intern(value) });
         }
         let value = self.address_or_constant()?;
-        let (Initial::Constant(Constant::Int(mask)), true) = (value, self.at(b'(')) else { return Ok(value) };
+        let (Initial::Constant(Constant::Int(mask)), true) = (value, self.at(b'(')) else {
+            return Ok(value);
+        };
         let byte = (0..8u8).find(|byte| mask == 0xff << (8 * byte));
-        let byte = byte.ok_or_else(|| Problem::invalid(start, "a mask must pick one whole byte, as `0xFF00` does"))?;
+        let byte = byte.ok_or_else(|| {
+            Problem::invalid(start, "a mask must pick one whole byte, as `0xFF00` does")
+        })?;
         self.advance();
         let masked = match self.address_or_constant()? {
             Initial::Address { name, offset, generic, .. } => {
                 Initial::Address { name, offset, generic, byte: Some(byte) }
             }
-            Initial::Constant(Constant::Int(value)) => Initial::Constant(Constant::Int((value >> (8 * byte)) & 0xff)),
-            _ => return Err(Problem::invalid(self.previous, "a mask takes an address or an integer")),
+            Initial::Constant(Constant::Int(value)) => {
+                Initial::Constant(Constant::Int((value >> (8 * byte)) & 0xff))
+            }
+            _ => {
+                return Err(Problem::invalid(
+                    self.previous,
+                    "a mask takes an address or an integer",
+                ));
+            }
         };
         self.expect(b')')?;
         Ok(masked)
@@ -218,7 +258,8 @@ impl Parser<'_> {
         if self.token.kind != Kind::Word || self.spelling() == WARP_SIZE {
             return self.constant().map(Initial::Constant);
         }
-        let generic = self.second() == Kind::Mark(b'(') && self.eat_word("generic") && self.eat(b'(');
+        let generic =
+            self.second() == Kind::Mark(b'(') && self.eat_word("generic") && self.eat(b'(');
         let name = self.name()?;
         if generic {
             self.expect(b')')?;

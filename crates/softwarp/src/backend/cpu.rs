@@ -4,10 +4,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use softwarp_runtime::texture::{self, ArrayLayout, Format, Resource, Sampler};
-use softwarp_runtime::{self as runtime, Blocking, Context, Event, MemoryKind, Notice, Op, Runtime, Settings};
+use softwarp_runtime::{
+    self as runtime, Blocking, Context, Event, MemoryKind, Notice, Op, Runtime, Settings,
+};
 
 use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own, ptx};
-use crate::{AddressMode, Engine, Error, ErrorKind, Filter, Launch, Options, Result, TextureOptions};
+use crate::{
+    AddressMode, Engine, Error, ErrorKind, Filter, Launch, Options, Result, TextureOptions,
+};
 
 pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     let mut settings = Settings::from_env().map_err(convert)?;
@@ -24,10 +28,15 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     settings.watch.suppress = options.suppressions.clone().or(settings.watch.suppress);
     settings.watch.report = options.report.clone().or(settings.watch.report);
     if let Some(threads) = settings.threads.filter(|&threads| threads > runtime::MAX_THREADS) {
-        return Err(Error::invalid(format!("{threads} threads are more than the limit of {}", runtime::MAX_THREADS)));
+        return Err(Error::invalid(format!(
+            "{threads} threads are more than the limit of {}",
+            runtime::MAX_THREADS
+        )));
     }
     let options = options.clone();
-    let context = Context::new(&Runtime::new(settings, move |notice| deliver(&options, notice)).map_err(convert)?);
+    let context = Context::new(
+        &Runtime::new(settings, move |notice| deliver(&options, notice)).map_err(convert)?,
+    );
     Ok(Arc::new(Cpu { stream: context.default_stream(), context }))
 }
 
@@ -57,8 +66,12 @@ fn convert(error: impl Into<runtime::Error>) -> Error {
         Inner::Ptx(error) => return ptx::convert(error),
         Inner::NotFound { .. } => ErrorKind::NotFound,
         Inner::Unsupported { .. } => ErrorKind::Unsupported,
-        Inner::Memory(MemoryError::OutOfMemory { .. } | MemoryError::Reserve) => ErrorKind::OutOfMemory,
-        Inner::Fault(fault) if matches!(fault.kind, FaultKind::Stopped(StopReason::Timeout)) => ErrorKind::TimedOut,
+        Inner::Memory(MemoryError::OutOfMemory { .. } | MemoryError::Reserve) => {
+            ErrorKind::OutOfMemory
+        }
+        Inner::Fault(fault) if matches!(fault.kind, FaultKind::Stopped(StopReason::Timeout)) => {
+            ErrorKind::TimedOut
+        }
         Inner::Fault(_) => ErrorKind::Fault,
         Inner::Internal(_) => ErrorKind::Internal,
         _ => ErrorKind::InvalidArgument,
@@ -86,7 +99,11 @@ impl Backend for Cpu {
     fn name(&self) -> String {
         let runtime = self.context.runtime();
         let threads = runtime.pool().threads();
-        format!("CPU ({threads} thread{}, {})", if threads == 1 { "" } else { "s" }, runtime.simd().name())
+        format!(
+            "CPU ({threads} thread{}, {})",
+            if threads == 1 { "" } else { "s" },
+            runtime.simd().name()
+        )
     }
 
     fn load(&self, name: &str, text: &str) -> Result<Arc<dyn Program>> {
@@ -97,7 +114,10 @@ impl Backend for Cpu {
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Region>> {
         let memory = self.memory(bytes as u64, MemoryKind::Device)?;
         let runtime = self.context.runtime();
-        runtime.memory().fill(runtime.pool(), memory.address, &[0], bytes as u64).map_err(convert)?;
+        runtime
+            .memory()
+            .fill(runtime.pool(), memory.address, &[0], bytes as u64)
+            .map_err(convert)?;
         Ok(memory)
     }
 
@@ -115,17 +135,32 @@ impl Backend for Cpu {
         self.stream.copy(to, from, bytes as u64).map_err(convert)
     }
 
-    fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>> {
-        let format = Format::from_driver(options.format.driver_code(), options.channels).map_err(convert)?;
-        let [width, height, depth] = options.size.map(|side| u32::try_from(side).unwrap_or(u32::MAX));
-        let layout = ArrayLayout { format, width, height, depth, layered: false, cube: false, levels: 1 };
+    fn texture(
+        &self,
+        options: &TextureOptions,
+        memory: Option<Arc<dyn Region>>,
+    ) -> Result<Arc<dyn Sampled>> {
+        let format =
+            Format::from_driver(options.format.driver_code(), options.channels).map_err(convert)?;
+        let [width, height, depth] =
+            options.size.map(|side| u32::try_from(side).unwrap_or(u32::MAX));
+        let layout =
+            ArrayLayout { format, width, height, depth, layered: false, cube: false, levels: 1 };
         let (resource, memory): (_, Arc<dyn Region>) = match memory {
-            Some(memory) if height == 0 => {
-                (Resource::Linear { address: memory.address(), format, bytes: layout.pitch() }, memory)
-            }
-            Some(memory) => {
-                (Resource::Pitched { address: memory.address(), format, width, height, pitch: layout.pitch() }, memory)
-            }
+            Some(memory) if height == 0 => (
+                Resource::Linear { address: memory.address(), format, bytes: layout.pitch() },
+                memory,
+            ),
+            Some(memory) => (
+                Resource::Pitched {
+                    address: memory.address(),
+                    format,
+                    width,
+                    height,
+                    pitch: layout.pitch(),
+                },
+                memory,
+            ),
             None => {
                 layout.validate().map_err(convert)?;
                 let memory = self.memory(layout.bytes(), MemoryKind::Array)?;
@@ -195,7 +230,8 @@ impl Program for Module {
 
     fn bind_texture(&self, name: &str, texture: &dyn Sampled) -> Result<()> {
         let Texture { resource, sampler, .. } = *own(texture)?;
-        let reference = self.module.reference(name, runtime::VariableKind::Texture).map_err(convert)?;
+        let reference =
+            self.module.reference(name, runtime::VariableKind::Texture).map_err(convert)?;
         self.module.context().textures().bind(reference, Some(resource), sampler).map_err(convert)
     }
 }
@@ -212,7 +248,10 @@ impl Function for Kernel {
     }
 
     fn launch(&self, queue: Option<&dyn Queue>, launch: Launch, arguments: &[&[u8]]) -> Result<()> {
-        let stream = queue.map(|queue| own::<Stream>(queue)).transpose()?.map_or(&self.stream, |stream| &stream.0);
+        let stream = queue
+            .map(|queue| own::<Stream>(queue))
+            .transpose()?
+            .map_or(&self.stream, |stream| &stream.0);
         let entry = self.kernel.entry();
         let mut packed = vec![0; entry.parameter_bytes as usize];
         for (parameter, bytes) in entry.parameters.iter().zip(arguments) {
@@ -242,7 +281,10 @@ impl Sampled for Texture {
     }
 
     fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.stream.synchronize().and_then(|()| self.stream.write(self.memory.address(), bytes)).map_err(convert)
+        self.stream
+            .synchronize()
+            .and_then(|()| self.stream.write(self.memory.address(), bytes))
+            .map_err(convert)
     }
 }
 
@@ -262,7 +304,11 @@ fn sampler(options: &TextureOptions) -> Sampler {
     };
     Sampler {
         address: [address; 3],
-        filter: if options.filter == Filter::Linear { texture::Filter::Linear } else { texture::Filter::default() },
+        filter: if options.filter == Filter::Linear {
+            texture::Filter::Linear
+        } else {
+            texture::Filter::default()
+        },
         normalized_coordinates: options.normalized_coordinates,
         read_as_integer: !options.normalized_values,
         ..Sampler::default()

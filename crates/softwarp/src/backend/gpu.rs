@@ -69,7 +69,11 @@ impl Backend for Gpu {
         self.0.copy(to, from, bytes).map_err(convert)
     }
 
-    fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>> {
+    fn texture(
+        &self,
+        options: &TextureOptions,
+        memory: Option<Arc<dyn Region>>,
+    ) -> Result<Arc<dyn Sampled>> {
         let (layout, sampler) = (layout(options), sampler(options));
         let texture = match &memory {
             Some(memory) => gpu::Texture::over_memory(&self.0, layout, sampler, memory.address()),
@@ -108,13 +112,16 @@ impl Program for Module {
     }
 
     fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)> {
-        let (address, bytes) = self.module.variable(name).map_err(|error| lookup(error, "variable", name))?;
+        let (address, bytes) =
+            self.module.variable(name).map_err(|error| lookup(error, "variable", name))?;
         Ok((Arc::new(Variable { address, _module: self }), bytes))
     }
 
     fn bind_texture(&self, name: &str, texture: &dyn Sampled) -> Result<()> {
         let texture = &own::<Texture>(texture)?.texture;
-        self.module.bind_texture(name, texture).map_err(|error| lookup(error, "texture reference", name))
+        self.module
+            .bind_texture(name, texture)
+            .map_err(|error| lookup(error, "texture reference", name))
     }
 }
 
@@ -149,7 +156,12 @@ impl Sampled for Texture {
 
 fn layout(options: &TextureOptions) -> gpu::Layout {
     let format = options.format.driver_code();
-    gpu::Layout { format, channels: options.channels, texel_bytes: options.texel_bytes(), size: options.size }
+    gpu::Layout {
+        format,
+        channels: options.channels,
+        texel_bytes: options.texel_bytes(),
+        size: options.size,
+    }
 }
 
 fn sampler(options: &TextureOptions) -> gpu::Sampler {

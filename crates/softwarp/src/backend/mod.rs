@@ -20,7 +20,11 @@ pub(crate) trait Backend: Send + Sync {
     fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
     fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()>;
     /// Makes a texture over `memory`, or with storage of its own.
-    fn texture(&self, options: &TextureOptions, memory: Option<Arc<dyn Region>>) -> Result<Arc<dyn Sampled>>;
+    fn texture(
+        &self,
+        options: &TextureOptions,
+        memory: Option<Arc<dyn Region>>,
+    ) -> Result<Arc<dyn Sampled>>;
     fn stream(&self) -> Result<Box<dyn Queue>>;
     /// Its checker and profiler, if either is on.
     fn monitor(&self) -> Option<&softwarp_runtime::check::Monitor> {

@@ -48,7 +48,11 @@ pub fn check(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
                 eprintln!("{name} hangs");
                 std::process::abort()
             }
-            outcome => worker.join().ok().and(outcome.ok()).unwrap_or_else(|| Err(format!("{name} panics"))),
+            outcome => worker
+                .join()
+                .ok()
+                .and(outcome.ok())
+                .unwrap_or_else(|| Err(format!("{name} panics"))),
         }
     })
 }
@@ -56,11 +60,15 @@ pub fn check(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
 fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
     let (mut runs, mut errors) = (Vec::<Run>::new(), Vec::new());
     for (line, content) in (1..).zip(text.lines()) {
-        let Some((key, rest)) = content.split_once("// ").and_then(|(_, comment)| comment.split_once(": ")) else {
+        let Some((key, rest)) =
+            content.split_once("// ").and_then(|(_, comment)| comment.split_once(": "))
+        else {
             continue;
         };
         match (key, runs.last_mut()) {
-            ("run", _) => runs.push(parse_run(line, rest).ok_or(format!("{name}:{line}: cannot read the launch"))?),
+            ("run", _) => runs.push(
+                parse_run(line, rest).ok_or(format!("{name}:{line}: cannot read the launch"))?,
+            ),
             ("error", _) => errors.push((line, rest)),
             ("fails", Some(run)) => run.fails.push(rest.to_owned()),
             ("prints", Some(run)) => run.prints.get_or_insert_default().extend([rest, "\n"]),
@@ -83,7 +91,8 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
         let is_plain = run.fails.is_empty() && run.prints.is_none() && !run.cpu_only;
         for &runner in runners.iter().filter(|&&runner| runner != Runner::Gpu || is_plain) {
             let buffers = run.check(name, text, runner, reference.as_deref());
-            let buffers = buffers.map_err(|failure| format!("{name}:{}: on {runner:?}: {failure}", run.line))?;
+            let buffers = buffers
+                .map_err(|failure| format!("{name}:{}: on {runner:?}: {failure}", run.line))?;
             reference.get_or_insert(buffers);
         }
     }
@@ -93,15 +102,22 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
 /// Loading the file, or else looking up its kernels, must report each of `errors` at its line.
 fn check_errors(name: &str, text: &str, errors: &[(usize, &str)]) -> Result<()> {
     let device = Runner::Interpreter.open(Options::new()).map_err(|error| error.to_string())?;
-    let refusals =
-        |module: Module| Vec::from_iter(module.kernel_names().iter().filter_map(|name| module.kernel(name).err()));
+    let refusals = |module: Module| {
+        Vec::from_iter(module.kernel_names().iter().filter_map(|name| module.kernel(name).err()))
+    };
     let reported = device.load_named(name, text).map_or_else(|error| vec![error], refusals);
     let reported = reported.iter().map(|error| format!("{error}\n")).collect::<String>();
     // Only a message's first line counts, as the excerpt below it repeats the comment.
-    let messages: Vec<_> = reported.lines().filter(|line| line.contains(&format!("{name}:"))).collect();
+    let messages: Vec<_> =
+        reported.lines().filter(|line| line.contains(&format!("{name}:"))).collect();
     for (line, wanted) in errors {
-        if !messages.iter().any(|message| message.contains(&format!("{name}:{line}:")) && message.contains(wanted)) {
-            return Err(format!("{name}:{line}: no error with `{wanted}` here; reported:\n{reported}"));
+        if !messages
+            .iter()
+            .any(|message| message.contains(&format!("{name}:{line}:")) && message.contains(wanted))
+        {
+            return Err(format!(
+                "{name}:{line}: no error with `{wanted}` here; reported:\n{reported}"
+            ));
         }
     }
     if messages.len() > errors.len() {
@@ -112,17 +128,26 @@ fn check_errors(name: &str, text: &str, errors: &[(usize, &str)]) -> Result<()> 
 
 impl Run {
     /// Returns each buffer's values. Those with no wanted values must equal `reference`'s.
-    fn check(&self, name: &str, text: &str, runner: Runner, reference: Option<&[Vec<u64>]>) -> Result<Vec<Vec<u64>>> {
+    fn check(
+        &self,
+        name: &str,
+        text: &str,
+        runner: Runner,
+        reference: Option<&[Vec<u64>]>,
+    ) -> Result<Vec<Vec<u64>>> {
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
-        let options = Options::new().on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
+        let options =
+            Options::new().on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
         let outcome = runner.open(options).and_then(|device| self.execute(&device, name, text));
         let printed = String::from_utf8_lossy(&printed.lock().unwrap()).into_owned();
         if self.prints.as_ref().is_some_and(|wanted| *wanted != printed) {
             return Err(format!("it printed:\n{printed}"));
         }
         let buffers = match outcome.map_err(|error| error.to_string()) {
-            Err(error) if !self.fails.is_empty() && self.fails.iter().all(|part| error.contains(part)) => {
+            Err(error)
+                if !self.fails.is_empty() && self.fails.iter().all(|part| error.contains(part)) =>
+            {
                 return Ok(Vec::new());
             }
             Ok(_) if !self.fails.is_empty() => return Err("it did not fail".into()),
@@ -134,11 +159,15 @@ impl Run {
                 Some(wanted) => wanted[index],
                 None => reference.map(|reference| reference[number][index]),
             };
-            let mut wrong = (0..values.len()).filter(|&index| wanted(index).is_some_and(|bits| bits != values[index]));
+            let mut wrong = (0..values.len())
+                .filter(|&index| wanted(index).is_some_and(|bits| bits != values[index]));
             if let Some(index) = wrong.next() {
-                let (count, got, wanted) = (1 + wrong.count(), values[index], wanted(index).unwrap_or_default());
+                let (count, got, wanted) =
+                    (1 + wrong.count(), values[index], wanted(index).unwrap_or_default());
                 let (got, wanted, number) = (element.show(got), element.show(wanted), number + 1);
-                return Err(format!("argument {number} has {count} wrong values; [{index}] is {got}, not {wanted}"));
+                return Err(format!(
+                    "argument {number} has {count} wrong values; [{index}] is {got}, not {wanted}"
+                ));
             }
         }
         Ok(buffers)
@@ -157,7 +186,8 @@ impl Run {
         }
         let scalars: Vec<_> = held.iter().map(|(_, bytes, _)| Bytes(bytes)).collect();
         let pairs = held.iter().zip(&scalars);
-        let args: Vec<_> = pairs.map(|(held, scalar)| held.2.as_ref().map_or(scalar as &dyn Arg, |b| b)).collect();
+        let args: Vec<_> =
+            pairs.map(|(held, scalar)| held.2.as_ref().map_or(scalar as &dyn Arg, |b| b)).collect();
         kernel.launch(self.launch, &args)?;
         device.synchronize()?;
         let read = |(element, _, buffer): &(Type, _, Option<Buffer<u8>>)| match buffer {
@@ -180,9 +210,14 @@ fn parse_run(line: usize, text: &str) -> Option<Run> {
     };
     let mut launch = Launch::new(size()?, size()?);
     for word in shape {
-        launch = if word == "cooperative" { launch.cooperative() } else { launch.shared_bytes(word.parse().ok()?) };
+        launch = if word == "cooperative" {
+            launch.cooperative()
+        } else {
+            launch.shared_bytes(word.parse().ok()?)
+        };
     }
-    let arguments = arguments.split(',').map(str::trim).filter(|word| !word.is_empty()).map(parse_argument);
+    let arguments =
+        arguments.split(',').map(str::trim).filter(|word| !word.is_empty()).map(parse_argument);
     let arguments = arguments.collect::<Option<_>>()?;
     Some(Run {
         line,
@@ -203,10 +238,13 @@ fn parse_argument(text: &str) -> Option<Argument> {
     if !rest.starts_with('[') {
         return Some(Argument::Scalar(element, element.parse(rest.trim())?));
     }
-    let (initial, wanted) = rest.split_once("=>").map_or((rest, None), |(initial, wanted)| (initial, Some(wanted)));
+    let (initial, wanted) =
+        rest.split_once("=>").map_or((rest, None), |(initial, wanted)| (initial, Some(wanted)));
     let initial: Vec<u64> = element.parse_list(initial)?.into_iter().collect::<Option<_>>()?;
     let wanted = match wanted {
-        Some(wanted) => Some(element.parse_list(wanted).filter(|wanted| wanted.len() == initial.len())?),
+        Some(wanted) => {
+            Some(element.parse_list(wanted).filter(|wanted| wanted.len() == initial.len())?)
+        }
         None => None,
     };
     Some(Argument::Buffer { element, initial, wanted })
@@ -253,7 +291,8 @@ impl Type {
     }
 
     fn unpack(self, bytes: &[u8]) -> Vec<u64> {
-        let value = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let value =
+            |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         bytes.chunks(self.bytes).map(value).collect()
     }
 

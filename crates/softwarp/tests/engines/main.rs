@@ -33,7 +33,9 @@ impl Runner {
         // Turns a hang into a failure; far above what any test needs.
         let options = options.timeout(Duration::from_secs(30));
         match self {
-            Self::Interpreter => Device::cpu_with(&options.engine(Engine::Interpreter).threads(NonZeroUsize::MIN)),
+            Self::Interpreter => {
+                Device::cpu_with(&options.engine(Engine::Interpreter).threads(NonZeroUsize::MIN))
+            }
             Self::ThreadedInterpreter => Device::cpu_with(&options.engine(Engine::Interpreter)),
             Self::Jit => Device::cpu_with(&options.engine(Engine::Jit)),
             Self::Gpu => Device::gpu(),
@@ -57,14 +59,20 @@ fn runners() -> Vec<Runner> {
         }
         _ => Runner::Jit,
     };
-    [Runner::Interpreter, second].into_iter().chain(std::env::var_os("ENGINES_GPU").map(|_| Runner::Gpu)).collect()
+    [Runner::Interpreter, second]
+        .into_iter()
+        .chain(std::env::var_os("ENGINES_GPU").map(|_| Runner::Gpu))
+        .collect()
 }
 
 fn ptx_files(path: &Path) -> Vec<PathBuf> {
     if !path.is_dir() {
-        return Vec::from_iter(path.extension().is_some_and(|extension| extension == "ptx").then(|| path.to_owned()));
+        return Vec::from_iter(
+            path.extension().is_some_and(|extension| extension == "ptx").then(|| path.to_owned()),
+        );
     }
-    let mut files: Vec<_> = path.read_dir().unwrap().flat_map(|entry| ptx_files(&entry.unwrap().path())).collect();
+    let mut files: Vec<_> =
+        path.read_dir().unwrap().flat_map(|entry| ptx_files(&entry.unwrap().path())).collect();
     files.sort();
     files
 }
@@ -85,9 +93,14 @@ fn main() -> std::process::ExitCode {
     assert!(!files.is_empty(), "no .ptx file in {}", root.display());
     let mut trials = Vec::new();
     for path in files {
-        let (runners, name) = (runners.clone(), path.strip_prefix(&root).unwrap().with_extension(""));
+        let (runners, name) =
+            (runners.clone(), path.strip_prefix(&root).unwrap().with_extension(""));
         trials.push(Trial::test(format!("file::{}", name.display()), move || {
-            Ok(filetest::check(&path.display().to_string(), &std::fs::read_to_string(&path)?, &runners)?)
+            Ok(filetest::check(
+                &path.display().to_string(),
+                &std::fs::read_to_string(&path)?,
+                &runners,
+            )?)
         }));
     }
 

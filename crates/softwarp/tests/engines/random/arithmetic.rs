@@ -31,7 +31,8 @@ const BINARY: [&str; 16] = [
     "shr.s32",
     "add.sat.s32",
 ];
-const COMPARISONS: [&str; 8] = ["eq.u32", "ne.u32", "lt.u32", "ge.u32", "lt.s32", "le.s32", "gt.s32", "ge.s32"];
+const COMPARISONS: [&str; 8] =
+    ["eq.u32", "ne.u32", "lt.u32", "ge.u32", "lt.s32", "le.s32", "gt.s32", "ge.s32"];
 
 impl Generator {
     fn register(&mut self, prefix: &str, count: u32) -> String {
@@ -52,7 +53,22 @@ impl Generator {
 
     pub(super) fn constant(&mut self) -> i32 {
         match self.below(4) {
-            0 => self.pick(&[0, 1, -1, 2, 31, 32, 33, 255, 256, 0xffff, i32::MAX, i32::MIN, i32::MAX - 15, -16]),
+            0 => self.pick(&[
+                0,
+                1,
+                -1,
+                2,
+                31,
+                32,
+                33,
+                255,
+                256,
+                0xffff,
+                i32::MAX,
+                i32::MIN,
+                i32::MAX - 15,
+                -16,
+            ]),
             1 => self.random.i32(..),
             _ => self.random.i32(-3..12),
         }
@@ -76,11 +92,24 @@ impl Generator {
     pub(super) fn condition(&mut self, scope: &Scope, node: &mut Node) -> String {
         let (result, source) = (self.fresh("%q"), self.source(scope));
         match self.below(9) {
-            0 => emit!(node, "setp.{} {result}, {source}, {}", self.pick(&COMPARISONS), self.operand(scope)),
+            0 => emit!(
+                node,
+                "setp.{} {result}, {source}, {}",
+                self.pick(&COMPARISONS),
+                self.operand(scope)
+            ),
             1 => {
-                let (index, bound) =
-                    self.pick(&[("%thread", self.block_threads()), ("%global", self.grid_threads()), ("%lane", 32)]);
-                emit!(node, "setp.{} {result}, {index}, {}", self.pick(&COMPARISONS), self.below(bound + 1));
+                let (index, bound) = self.pick(&[
+                    ("%thread", self.block_threads()),
+                    ("%global", self.grid_threads()),
+                    ("%lane", 32),
+                ]);
+                emit!(
+                    node,
+                    "setp.{} {result}, {index}, {}",
+                    self.pick(&COMPARISONS),
+                    self.below(bound + 1)
+                );
             }
             2 => {
                 let (axis, bound) = self.pick(&[("x", self.block[0]), ("y", self.block[1])]);
@@ -94,7 +123,8 @@ impl Generator {
             3 => emit!(node, "mov.pred {result}, {}", self.register("%p", PREDICATES)),
             4 => return self.uniform_condition(node),
             _ => {
-                let (bits, comparison) = (self.pick(&[1, 2, 3, 4, 7, 32, 33, 0x110]), self.pick(&["eq", "ne"]));
+                let (bits, comparison) =
+                    (self.pick(&[1, 2, 3, 4, 7, 32, 33, 0x110]), self.pick(&["eq", "ne"]));
                 emit!(node, "and.b32 %x, {source}, {bits};; setp.{comparison}.u32 {result}, %x, 0");
             }
         }
@@ -104,7 +134,11 @@ impl Generator {
     /// A predicate with one value for the whole block.
     pub(super) fn uniform_condition(&mut self, node: &mut Node) -> String {
         let (result, source, bit) = (self.fresh("%q"), self.uniform_value(), 1 << self.below(3));
-        emit!(node, "and.b32 %x, {source}, {bit};; setp.{}.u32 {result}, %x, 0", self.pick(&["eq", "ne"]));
+        emit!(
+            node,
+            "and.b32 %x, {source}, {bit};; setp.{}.u32 {result}, %x, 0",
+            self.pick(&["eq", "ne"])
+        );
         result
     }
 
@@ -143,11 +177,19 @@ impl Generator {
             }
             5 => {
                 let operation = self.pick(&["div.u32", "rem.u32", "div.s32", "rem.s32"]);
-                emit!(node, "and.b32 %x, {b}, 0xfff;; add.u32 %x, %x, 1;; {guard}{operation} {to}, {a}, %x");
+                emit!(
+                    node,
+                    "and.b32 %x, {b}, 0xfff;; add.u32 %x, %x, 1;; {guard}{operation} {to}, {a}, %x"
+                );
             }
             6 => {
-                let operation =
-                    self.pick(&["prmt.b32", "shf.l.wrap.b32", "shf.r.clamp.b32", "sad.u32", "mad24.lo.s32"]);
+                let operation = self.pick(&[
+                    "prmt.b32",
+                    "shf.l.wrap.b32",
+                    "shf.r.clamp.b32",
+                    "sad.u32",
+                    "mad24.lo.s32",
+                ]);
                 emit!(node, "{guard}{operation} {to}, {a}, {b}, {c}");
             }
             7 => emit!(node, "add.cc.u32 {to}, {a}, {b};; addc.u32 {0}, {0}, {c}", self.value()),
@@ -163,7 +205,10 @@ impl Generator {
     pub(super) fn uniform(&mut self, _: &Scope, node: &mut Node) {
         let (to, a) = (self.uniform_value(), self.uniform_value());
         match self.below(3) {
-            0 => emit!(node, "and.b32 %x, {a}, 1023;; mad.wide.u32 %z, %x, 4, %input;; ld.global.b32 {to}, [%z]"),
+            0 => emit!(
+                node,
+                "and.b32 %x, {a}, 1023;; mad.wide.u32 %z, %x, 4, %input;; ld.global.b32 {to}, [%z]"
+            ),
             1 => emit!(node, "mad.lo.s32 {to}, {a}, {}, %block", self.constant()),
             _ => emit!(node, "{} {to}, {to}, {a}", self.pick(&BINARY)),
         }
@@ -174,17 +219,30 @@ impl Generator {
             (self.wide_value(), self.wide_value(), self.source(scope), self.guard(scope, node));
         let sign = self.pick(&["s", "u"]);
         match self.below(6) {
-            0 => emit!(node, "{guard}mad.wide.{sign}32 {to}, {narrow}, {}, {other}", self.operand(scope)),
+            0 => emit!(
+                node,
+                "{guard}mad.wide.{sign}32 {to}, {narrow}, {}, {other}",
+                self.operand(scope)
+            ),
             1 => emit!(node, "{guard}cvt.{sign}64.{sign}32 {to}, {narrow}"),
             2 => emit!(
                 node,
                 "and.b32 %x, {narrow}, 127;; {guard}{} {to}, {to}, %x",
                 self.pick(&["shl.b64", "shr.s64", "shr.u64"])
             ),
-            3 => emit!(node, "mov.b64 {{%x, %y}}, {other};; {guard}xor.b32 {}, %x, %y", self.value()),
+            3 => {
+                emit!(node, "mov.b64 {{%x, %y}}, {other};; {guard}xor.b32 {}, %x, %y", self.value())
+            }
             _ => {
-                let operation =
-                    self.pick(&["add.s64", "sub.s64", "mul.lo.s64", "mul.hi.u64", "xor.b64", "min.s64", "max.u64"]);
+                let operation = self.pick(&[
+                    "add.s64",
+                    "sub.s64",
+                    "mul.lo.s64",
+                    "mul.hi.u64",
+                    "xor.b64",
+                    "min.s64",
+                    "max.u64",
+                ]);
                 emit!(node, "{guard}{operation} {to}, {to}, {other}");
             }
         }
@@ -196,7 +254,11 @@ impl Generator {
         match self.below(3) {
             0 => emit!(node, "{guard}not.pred {to}, {condition}"),
             1 => emit!(node, "{guard}setp.lt.xor.s64 {to}, %w0, %w1, {condition}"),
-            _ => emit!(node, "{guard}{}.pred {to}, {to}, {condition}", self.pick(&["and", "or", "xor"])),
+            _ => emit!(
+                node,
+                "{guard}{}.pred {to}, {to}, {condition}",
+                self.pick(&["and", "or", "xor"])
+            ),
         }
     }
 
@@ -207,15 +269,33 @@ impl Generator {
         let rounding = if self.chance(85) { "rn" } else { self.pick(&["rz", "rm", "rp"]) };
         let flush = if self.chance(15) { ".ftz" } else { "" };
         match self.below(12) {
-            0 => emit!(node, "{guard}cvt.{rounding}.f32.{} {to}, {integer}", self.pick(&["s32", "u32", "s8"])),
-            1 => emit!(node, "{guard}cvt.{}i.{}.f32 {integer}, {a}", rounding, self.pick(&["s32", "u32"])),
-            2 => emit!(node, "or.b32 %x, {integer}, 0x400000;; and.b32 %x, %x, 0xc07fffff;; {guard}mov.b32 {to}, %x"),
+            0 => emit!(
+                node,
+                "{guard}cvt.{rounding}.f32.{} {to}, {integer}",
+                self.pick(&["s32", "u32", "s8"])
+            ),
+            1 => emit!(
+                node,
+                "{guard}cvt.{}i.{}.f32 {integer}, {a}",
+                rounding,
+                self.pick(&["s32", "u32"])
+            ),
+            2 => emit!(
+                node,
+                "or.b32 %x, {integer}, 0x400000;; and.b32 %x, %x, 0xc07fffff;; {guard}mov.b32 {to}, %x"
+            ),
             3 => emit!(node, "{guard}fma.{rounding}{flush}.f32 {to}, {a}, {b}, {to}"),
-            4 => emit!(node, "{guard}{}.{rounding}{flush}.f32 {to}, {a}", self.pick(&["sqrt", "rcp"])),
+            4 => emit!(
+                node,
+                "{guard}{}.{rounding}{flush}.f32 {to}, {a}",
+                self.pick(&["sqrt", "rcp"])
+            ),
             5 => emit!(node, "{guard}{}{flush}.f32 {to}, {a}, {b}", self.pick(&["min", "max"])),
             6 => {
-                let (comparison, flag) =
-                    (self.pick(&["lt", "geu", "eq", "neu", "nan"]), self.register("%p", PREDICATES));
+                let (comparison, flag) = (
+                    self.pick(&["lt", "geu", "eq", "neu", "nan"]),
+                    self.register("%p", PREDICATES),
+                );
                 emit!(node, "{guard}setp.{comparison}{flush}.f32 {flag}, {a}, {b}");
             }
             7 => emit!(

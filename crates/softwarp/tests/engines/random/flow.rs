@@ -42,7 +42,10 @@ impl Generator {
             (self.uniform_condition(node), [Level::Block, Level::Block])
         } else {
             let condition = self.condition(scope, node);
-            let levels = [self.split(scope, node, &condition), self.split(scope, node, &format!("!{condition}"))];
+            let levels = [
+                self.split(scope, node, &condition),
+                self.split(scope, node, &format!("!{condition}")),
+            ];
             (condition, levels)
         };
         let [taken, other] = levels.map(|level| scope.inside(level));
@@ -123,7 +126,9 @@ impl Generator {
         inner.counters.push(counter.clone());
         let mut test = format!("setp.lt.u32 {goes_on}, {counter}, {bound}");
         match &inner.level {
-            Level::Lanes(mask) => test += &format!(";; vote.sync.ballot.b32 {mask}, {goes_on}, {mask}"),
+            Level::Lanes(mask) => {
+                test += &format!(";; vote.sync.ballot.b32 {mask}, {goes_on}, {mask}")
+            }
             _ => inner.jumps.extend([next.clone(), end.clone()]),
         }
         let tests_first = self.chance(50);
@@ -139,7 +144,12 @@ impl Generator {
             emit!(node, "{test};; @{goes_on} bra {head}")
         }
         // Inside the loop all lanes have the same count; after it they do not.
-        emit!(node, "{end}:;; mad.lo.u32 {0}, {0}, {1}, {counter}", self.value(), self.pick(&[0, 1, 5]));
+        emit!(
+            node,
+            "{end}:;; mad.lo.u32 {0}, {0}, {1}, {counter}",
+            self.value(),
+            self.pick(&[0, 1, 5])
+        );
     }
 
     /// A loop that some lanes enter in its middle.
@@ -154,13 +164,19 @@ impl Generator {
         node.body(self.statements(&inner, 3));
         emit!(node, "{middle}:");
         node.body(self.statements(&inner, 3));
-        emit!(node, "add.u32 {counter}, {counter}, 1;; setp.le.u32 %q, {counter}, {bound};; @%q bra {head};; {end}:");
+        emit!(
+            node,
+            "add.u32 {counter}, {counter}, 1;; setp.le.u32 %q, {counter}, {bound};; @%q bra {head};; {end}:"
+        );
     }
 
     /// A `break` or a `continue`, of any loop around.
     pub(super) fn jump(&mut self, scope: &Scope, node: &mut Node) {
-        let condition =
-            if scope.level == Level::Block { self.uniform_condition(node) } else { self.condition(scope, node) };
+        let condition = if scope.level == Level::Block {
+            self.uniform_condition(node)
+        } else {
+            self.condition(scope, node)
+        };
         emit!(node, "@{condition} bra {}", self.pick(&scope.jumps));
     }
 

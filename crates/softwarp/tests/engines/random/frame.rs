@@ -5,8 +5,7 @@ use super::memory::{INPUT_WORDS, OWN_WORDS};
 use super::{Callee, Generator, Level, Node, Program, Scope, emit};
 
 const POINTERS: [&str; 3] = ["input", "output", "totals"];
-const SIGNATURE: &str =
-    "(.param .b64 input, .param .b64 output, .param .b64 totals, .param .b64 own, .param .b32 a, .param .b32 b)";
+const SIGNATURE: &str = "(.param .b64 input, .param .b64 output, .param .b64 totals, .param .b64 own, .param .b32 a, .param .b32 b)";
 
 impl Generator {
     pub(super) fn program(mut self) -> Program {
@@ -17,8 +16,10 @@ impl Generator {
         functions.push(("main".to_owned(), self.kernel()));
 
         let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
-        let (seed, grid, block, threads) = (self.seed, size(self.grid), size(self.block), self.block_threads());
-        let outputs = self.grid_threads() * (OWN_WORDS + VALUES + 2 * WIDES + FLOATS + 2 + PREDICATES);
+        let (seed, grid, block, threads) =
+            (self.seed, size(self.grid), size(self.block), self.block_threads());
+        let outputs =
+            self.grid_threads() * (OWN_WORDS + VALUES + 2 * WIDES + FLOATS + 2 + PREDICATES);
         let (a, b) = (self.below(40), self.random.u32(..));
         let table: Vec<_> = (0..16).map(|_| self.constant().to_string()).collect();
         let (table, own) = (table.join(", "), 16 * threads);
@@ -37,7 +38,8 @@ impl Generator {
     }
 
     fn kernel(&mut self) -> Node {
-        let scope = Scope { level: Level::Block, depth: 0, jumps: Vec::new(), counters: Vec::new() };
+        let scope =
+            Scope { level: Level::Block, depth: 0, jumps: Vec::new(), counters: Vec::new() };
         (self.budget, self.way_out) = (self.pick(&[6, 12, 25, 40, 60]), Some("END"));
         let mut body = Vec::new();
         while self.budget > 0 {
@@ -60,8 +62,9 @@ impl Generator {
 
     /// One statement for each register, which stores it after the thread's own slots.
     fn results(&mut self) -> Vec<Node> {
-        let each =
-            |count, text: &str| Vec::from_iter((0..count).map(|index: u32| text.replace('#', &index.to_string())));
+        let each = |count, text: &str| {
+            Vec::from_iter((0..count).map(|index: u32| text.replace('#', &index.to_string())))
+        };
         let words = [
             each(VALUES, "mov.b32 %x, %v#"),
             each(WIDES, "mov.b64 {%x, %y}, %w#"),
@@ -77,7 +80,11 @@ impl Generator {
         let plane = 4 * self.grid_threads();
         let store = |(slot, word): (u32, String)| {
             let mut node = Node::default();
-            emit!(node, "{word};; mad.wide.u32 %z, %global, 4, %output;; st.global.b32 [%z+{}], %x", slot * plane);
+            emit!(
+                node,
+                "{word};; mad.wide.u32 %z, %global, 4, %output;; st.global.b32 [%z+{}], %x",
+                slot * plane
+            );
             node
         };
         (OWN_WORDS..).zip(words.concat()).map(store).collect()
@@ -92,7 +99,10 @@ impl Generator {
         let mut again = Node::default();
         if !needs_block && self.features.recursion {
             let (depth, value) = (self.fresh("%t"), self.value());
-            emit!(again, "ld.param.b32 {depth}, [b];; and.b32 {depth}, {depth}, 3;; setp.eq.u32 %q, {depth}, 0");
+            emit!(
+                again,
+                "ld.param.b32 {depth}, [b];; and.b32 {depth}, {depth}, 3;; setp.eq.u32 %q, {depth}, 0"
+            );
             emit!(again, "@%q bra END;; sub.u32 {depth}, {depth}, 1");
             self.call_with(&mut again, &name, "", &value, &depth);
         }
@@ -112,13 +122,23 @@ impl Generator {
     /// Declares the registers and gives each a value. `%x`, `%y`, `%z`, `%e`, `%h` and `%q` are scratch.
     fn prologue(&mut self, node: &mut Node) {
         let names = self.names + 1;
-        emit!(node, ".reg .b32 %v<{VALUES}>, %u<{UNIFORMS}>, %t<{names}>, %x, %y, %thread, %block, %global, %lane");
-        emit!(node, ".reg .b64 %w<{WIDES}>, %a<{names}>, %z, %input, %output, %totals, %own;; .reg .b16 %h");
-        emit!(node, ".reg .pred %p<{PREDICATES}>, %q<{names}>, %q;; .reg .f32 %f<{FLOATS}>;; .reg .f64 %d, %e");
+        emit!(
+            node,
+            ".reg .b32 %v<{VALUES}>, %u<{UNIFORMS}>, %t<{names}>, %x, %y, %thread, %block, %global, %lane"
+        );
+        emit!(
+            node,
+            ".reg .b64 %w<{WIDES}>, %a<{names}>, %z, %input, %output, %totals, %own;; .reg .b16 %h"
+        );
+        emit!(
+            node,
+            ".reg .pred %p<{PREDICATES}>, %q<{names}>, %q;; .reg .f32 %f<{FLOATS}>;; .reg .f64 %d, %e"
+        );
         for name in POINTERS {
             emit!(node, "ld.param.b64 %{name}, [{name}]");
         }
-        for (linear, index, size) in [("%thread", "%tid", "%ntid"), ("%block", "%ctaid", "%nctaid")] {
+        for (linear, index, size) in [("%thread", "%tid", "%ntid"), ("%block", "%ctaid", "%nctaid")]
+        {
             emit!(node, "mov.u32 {linear}, {index}.z");
             for axis in ["y", "x"] {
                 emit!(
@@ -127,34 +147,48 @@ impl Generator {
                 );
             }
         }
-        emit!(node, "mad.lo.s32 %global, %block, {}, %thread;; mov.u32 %lane, %laneid", self.block_threads());
+        emit!(
+            node,
+            "mad.lo.s32 %global, %block, {}, %thread;; mov.u32 %lane, %laneid",
+            self.block_threads()
+        );
         for index in 0..UNIFORMS {
             emit!(node, "mad.lo.u32 %u{index}, %block, {}, {}", self.below(4), self.constant());
         }
-        emit!(node, "mad.lo.u32 %v0, %global, 0x9e3779b1, 7;; shr.u32 %x, %v0, 13;; xor.b32 %v0, %v0, %x");
+        emit!(
+            node,
+            "mad.lo.u32 %v0, %global, 0x9e3779b1, 7;; shr.u32 %x, %v0, 13;; xor.b32 %v0, %v0, %x"
+        );
         for index in 1..VALUES {
-            let source =
-                self.pick(&["%v0", "%global", "%thread", "%tid.x", "%tid.y", "%tid.z", "%ctaid.x", "%lane", "5"]);
+            let source = self.pick(&[
+                "%v0", "%global", "%thread", "%tid.x", "%tid.y", "%tid.z", "%ctaid.x", "%lane", "5",
+            ]);
             emit!(node, "mov.u32 %v{index}, {source}");
         }
-        (0..WIDES).for_each(|index| emit!(node, "mul.wide.s32 %w{index}, %v{index}, {}", self.constant()));
+        (0..WIDES).for_each(|index| {
+            emit!(node, "mul.wide.s32 %w{index}, %v{index}, {}", self.constant())
+        });
         (0..FLOATS).for_each(|index| emit!(node, "cvt.rn.f32.s32 %f{index}, %v{}", index + 1));
         (0..PREDICATES).for_each(|index| emit!(node, "setp.lt.s32 %p{index}, %v{index}, 9"));
         emit!(node, "cvt.rn.f64.u32 %d, %thread");
     }
 
     pub(super) fn call(&mut self, scope: &Scope, node: &mut Node) {
-        let usable = self.callees.iter().filter(|callee| !callee.needs_block || scope.level == Level::Block);
-        let usable: Vec<_> = usable.map(|callee| (callee.name.clone(), callee.needs_block)).collect();
+        let usable =
+            self.callees.iter().filter(|callee| !callee.needs_block || scope.level == Level::Block);
+        let usable: Vec<_> =
+            usable.map(|callee| (callee.name.clone(), callee.needs_block)).collect();
         if usable.is_empty() {
             return self.integer(scope, node);
         }
-        let ((first, first_waits), (second, second_waits)) = (self.pick(&usable), self.pick(&usable));
+        let ((first, first_waits), (second, second_waits)) =
+            (self.pick(&usable), self.pick(&usable));
         let (a, b) = (self.operand(scope), self.operand(scope));
         if first_waits || second_waits || self.chance(75) {
             return self.call_with(node, &first, "", &a, &b);
         }
-        let (condition, target, prototype) = (self.condition(scope, node), self.fresh("%a"), self.fresh("L"));
+        let (condition, target, prototype) =
+            (self.condition(scope, node), self.fresh("%a"), self.fresh("L"));
         emit!(node, "mov.u64 {target}, {first};; @{condition} mov.u64 {target}, {second}");
         emit!(
             node,
@@ -166,7 +200,8 @@ impl Generator {
 
     fn call_with(&mut self, node: &mut Node, target: &str, prototype: &str, a: &str, b: &str) {
         emit!(node, "{{");
-        let arguments = [(64, "%input"), (64, "%output"), (64, "%totals"), (64, "%own"), (32, a), (32, b)];
+        let arguments =
+            [(64, "%input"), (64, "%output"), (64, "%totals"), (64, "%own"), (32, a), (32, b)];
         for (index, (bits, value)) in arguments.into_iter().enumerate() {
             emit!(node, ".param .b{bits} p{index};; st.param.b{bits} [p{index}], {value}");
         }

@@ -20,7 +20,10 @@ impl Generator {
     pub(super) fn clear_memory(&mut self, node: &mut Node) {
         emit!(node, "mad.wide.u32 %own, %global, 16, %output");
         if self.features.shared {
-            emit!(node, "mov.u32 %x, row;; mad.lo.u32 %x, %thread, 4, %x;; st.shared.b32 [%x], %v0");
+            emit!(
+                node,
+                "mov.u32 %x, row;; mad.lo.u32 %x, %thread, 4, %x;; st.shared.b32 [%x], %v0"
+            );
             emit!(
                 node,
                 "mov.u64 %z, records;; mad.wide.u32 %z, %thread, 16, %z;; st.shared.v4.b32 [%z], {{%v0, %v1, %v2, %v3}}"
@@ -38,7 +41,11 @@ impl Generator {
         }
         self.clear_local(node);
         if self.features.local {
-            emit!(node, "setp.gt.u32 %q, %thread, {};; @%q cvta.local.u64 %own, stack", self.below(64));
+            emit!(
+                node,
+                "setp.gt.u32 %q, %thread, {};; @%q cvta.local.u64 %own, stack",
+                self.below(64)
+            );
         }
     }
 
@@ -89,7 +96,11 @@ impl Generator {
                 self.pick(&["shr.s32", "xor.b32", "or.b32", "shl.b32"]),
                 1 + self.below(5)
             ),
-            _ => emit!(node, "add.s32 {index}, {index}, {}", self.pick(&[-1, -7, 1, len as i32 - 5, 250, 65_530])),
+            _ => emit!(
+                node,
+                "add.s32 {index}, {index}, {}",
+                self.pick(&[-1, -7, 1, len as i32 - 5, 250, 65_530])
+            ),
         }
         match self.below(5) {
             0 => emit!(node, "max.s32 {index}, {index}, 0;; min.s32 {index}, {index}, {}", len - 1),
@@ -105,9 +116,15 @@ impl Generator {
         let (address, sign) = (self.fresh("%a"), self.pick(&["s", "u"]));
         match self.below(5) {
             0 => {
-                emit!(node, "cvt.{sign}64.{sign}32 {address}, {index};; shl.b64 {address}, {address}, {}", size.ilog2())
+                emit!(
+                    node,
+                    "cvt.{sign}64.{sign}32 {address}, {index};; shl.b64 {address}, {address}, {}",
+                    size.ilog2()
+                )
             }
-            1 => emit!(node, "mul.lo.s32 %x, {index}, {size};; cvt.{sign}64.{sign}32 {address}, %x"),
+            1 => {
+                emit!(node, "mul.lo.s32 %x, {index}, {size};; cvt.{sign}64.{sign}32 {address}, %x")
+            }
             2 => {
                 // A negative index from a base that lies outside the buffer.
                 let shift = self.pick(&[5, 1 << 20]);
@@ -128,14 +145,19 @@ impl Generator {
             0 => self.load_across_overflow(node),
             1 => {
                 let index = self.index(scope, node, 16);
-                emit!(node, "mov.u64 %z, table;; mad.wide.u32 %z, {index}, 4, %z;; ld.const.b32 %x, [%z]");
+                emit!(
+                    node,
+                    "mov.u64 %z, table;; mad.wide.u32 %z, {index}, 4, %z;; ld.const.b32 %x, [%z]"
+                );
                 emit!(node, "add.s32 {0}, {0}, %x", self.value());
             }
             _ => {
                 let bytes = self.pick(&[1, 2, 4, 4, 4, 4, 8, 16]);
                 let index = self.index(scope, node, 4 * INPUT_WORDS / bytes);
-                let (address, space) =
-                    (self.address(node, "%input", &index, bytes), self.pick(&[".global", ".global.nc", ""]));
+                let (address, space) = (
+                    self.address(node, "%input", &index, bytes),
+                    self.pick(&[".global", ".global.nc", ""]),
+                );
                 let guard = self.guard(scope, node);
                 self.load(node, &guard, &Place { space, address, bytes });
             }
@@ -147,7 +169,11 @@ impl Generator {
         let (before, wrapped) = (i64::from(1 + self.below(40)), self.chance(50));
         let (sign, edge) = self.pick(&[("s", 1i64 << 31), ("u", 1 << 32)]);
         let first = edge - before - if wrapped { 1 << 32 } else { 0 };
-        emit!(node, "add.s32 %x, %thread, {};; mul.wide.{sign}32 %z, %x, 4", (edge - before) as i32);
+        emit!(
+            node,
+            "add.s32 %x, %thread, {};; mul.wide.{sign}32 %z, %x, 4",
+            (edge - before) as i32
+        );
         emit!(node, "add.s64 %z, %z, {};; add.s64 %z, %z, %input", -4 * first);
         emit!(node, "setp.{}.u32 %q, %thread, {before}", if wrapped { "ge" } else { "lt" });
         emit!(node, "@%q ld.global.b32 {}, [%z]", self.value());
@@ -159,7 +185,10 @@ impl Generator {
         match bytes {
             8 if self.chance(50) => (".b64".to_owned(), self.wide_value()),
             8 => (".v2.b32".to_owned(), format!("{{%v{}, %v{first}}}", first + 2)),
-            16 => (".v4.b32".to_owned(), format!("{{%v{first}, %v{}, %v{}, %v{}}}", first + 3, first + 1, first + 2)),
+            16 => (
+                ".v4.b32".to_owned(),
+                format!("{{%v{first}, %v{}, %v{}, %v{}}}", first + 3, first + 1, first + 2),
+            ),
             _ => (format!(".{}{}", self.pick(&["s", "u"]), 8 * bytes), self.value()),
         }
     }
@@ -174,8 +203,12 @@ impl Generator {
         let threads = self.grid_threads();
         match self.below(9) {
             0 | 1 if self.features.shared => {
-                let (address, (array, bytes)) = (self.fresh("%t"), self.pick(&[("row", 4), ("records", 16)]));
-                emit!(node, "mov.u32 {address}, {array};; mad.lo.s32 {address}, %thread, {bytes}, {address}");
+                let (address, (array, bytes)) =
+                    (self.fresh("%t"), self.pick(&[("row", 4), ("records", 16)]));
+                emit!(
+                    node,
+                    "mov.u32 {address}, {array};; mad.lo.s32 {address}, %thread, {bytes}, {address}"
+                );
                 Place { space: ".shared", address, bytes }
             }
             2 | 3 if self.features.local && may_be_local => {
@@ -186,15 +219,31 @@ impl Generator {
                 Place { space, address: self.address(node, &base, &index, bytes), bytes }
             }
             4 if may_be_local => Place { space: "", address: "%own".to_owned(), bytes: 16 },
-            5 => Place { space: ".global", address: self.address(node, "%output", "%global", 16), bytes: 16 },
+            5 => Place {
+                space: ".global",
+                address: self.address(node, "%output", "%global", 16),
+                bytes: 16,
+            },
             6 => {
                 emit!(node, "sub.s32 %y, {}, %global", OWN_WORDS * threads - 1);
-                Place { space: ".global", address: self.address(node, "%output", "%y", 4), bytes: 4 }
+                Place {
+                    space: ".global",
+                    address: self.address(node, "%output", "%y", 4),
+                    bytes: 4,
+                }
             }
             _ => {
-                emit!(node, "and.b32 %y, {}, 3;; mad.lo.s32 %y, %y, {threads}, %global", self.operand(scope));
+                emit!(
+                    node,
+                    "and.b32 %y, {}, 3;; mad.lo.s32 %y, %y, {threads}, %global",
+                    self.operand(scope)
+                );
                 emit!(node, "add.s32 %y, %y, {}", 4 * threads);
-                Place { space: self.pick(&[".global", ""]), address: self.address(node, "%output", "%y", 4), bytes: 4 }
+                Place {
+                    space: self.pick(&[".global", ""]),
+                    address: self.address(node, "%output", "%y", 4),
+                    bytes: 4,
+                }
             }
         }
     }
@@ -202,7 +251,11 @@ impl Generator {
     /// Any aligned piece of `place` that has at least `least` bytes.
     fn piece(&mut self, place: Place, least: u32) -> Place {
         let bytes = self.pick(&[1, 2, 4, 4, 4, 8, 16]).max(least).min(place.bytes);
-        Place { address: format!("{}+{}", place.address, bytes * self.below(place.bytes / bytes)), bytes, ..place }
+        Place {
+            address: format!("{}+{}", place.address, bytes * self.below(place.bytes / bytes)),
+            bytes,
+            ..place
+        }
     }
 
     pub(super) fn own_memory(&mut self, scope: &Scope, node: &mut Node) {
@@ -221,9 +274,14 @@ impl Generator {
         let operation = COMMUTING[kind as usize];
         if self.chance(30) {
             let place = self.own_place(scope, node, false);
-            let (Place { space, address, .. }, guard) = (self.piece(place, 4), self.guard(scope, node));
+            let (Place { space, address, .. }, guard) =
+                (self.piece(place, 4), self.guard(scope, node));
             let operation = self.pick(&[operation, "exch.b32", "inc.u32", "dec.u32", "min.u32"]);
-            return emit!(node, "{guard}atom{space}.{operation} {}, [{address}], {value}", self.value());
+            return emit!(
+                node,
+                "{guard}atom{space}.{operation} {}, [{address}], {value}",
+                self.value()
+            );
         }
         // Each operation has totals of its own, since two different ones do not commute.
         let (space, address) = if self.features.barriers && self.chance(50) {
@@ -232,7 +290,10 @@ impl Generator {
             (".shared", format!("{address}+{}", 16 * kind))
         } else {
             let index = self.index(scope, node, 32);
-            (self.pick(&[".global", ""]), format!("{}+{}", self.address(node, "%totals", &index, 4), 128 * kind))
+            (
+                self.pick(&[".global", ""]),
+                format!("{}+{}", self.address(node, "%totals", &index, 4), 128 * kind),
+            )
         };
         let guard = self.guard(scope, node);
         emit!(

@@ -42,7 +42,8 @@ pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
         return Err(format!("seed {seed}: {failure}"));
     }
     program.shrink(|smaller| run(smaller).is_err());
-    let failure = run(&program).err().unwrap_or_else(|| format!("{} fails only at times", path.display()));
+    let failure =
+        run(&program).err().unwrap_or_else(|| format!("{} fails only at times", path.display()));
     Err(format!("seed {seed}: {failure}"))
 }
 
@@ -128,7 +129,12 @@ impl Program {
             let mut place = 0;
             loop {
                 let (mut smaller, mut skip) = (self.clone(), place);
-                if !smaller.functions.iter_mut().rev().any(|(_, function)| function.delete(&mut skip)) {
+                if !smaller
+                    .functions
+                    .iter_mut()
+                    .rev()
+                    .any(|(_, function)| function.delete(&mut skip))
+                {
                     break;
                 }
                 if smaller.text() == self.text() || still_fails(&smaller) {
@@ -252,7 +258,8 @@ impl Generator {
             way_out: None,
             names: 0,
         };
-        generator.grid = generator.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [5, 1, 1], [2, 2, 1], [1, 2, 2]]);
+        generator.grid =
+            generator.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [5, 1, 1], [2, 2, 1], [1, 2, 2]]);
         generator.block = generator.pick(&BLOCKS);
         generator
     }
@@ -322,7 +329,8 @@ impl Generator {
             (14, features.collectives && scope.level != Level::Thread, Self::collective),
             (3, features.collectives && features.shared && together, Self::warp_exchange),
         ];
-        let tickets = makers.iter().filter(|maker| maker.1).flat_map(|maker| vec![maker.2; maker.0 as usize]);
+        let tickets =
+            makers.iter().filter(|maker| maker.1).flat_map(|maker| vec![maker.2; maker.0 as usize]);
         let mut node = Node::default();
         self.pick(&tickets.collect::<Vec<_>>())(self, scope, &mut node);
         node

@@ -4,7 +4,10 @@ use super::{Generator, Node, Scope, emit};
 
 impl Generator {
     pub(super) fn barrier(&mut self, scope: &Scope, node: &mut Node) {
-        let (to, barrier) = (self.value(), self.pick(&["bar.sync 0", "bar.sync 0", "bar.sync 1", "barrier.sync 0"]));
+        let (to, barrier) = (
+            self.value(),
+            self.pick(&["bar.sync 0", "bar.sync 0", "bar.sync 1", "barrier.sync 0"]),
+        );
         match self.below(8) {
             0 => emit!(node, "{barrier}"),
             1 => {
@@ -16,8 +19,12 @@ impl Generator {
             }
             kind => {
                 let threads = self.block_threads();
-                let (array, len) =
-                    self.pick(&[("row", threads), ("row", threads), ("records", 4 * threads), ("tally", 16)]);
+                let (array, len) = self.pick(&[
+                    ("row", threads),
+                    ("row", threads),
+                    ("records", 4 * threads),
+                    ("tally", 16),
+                ]);
                 if kind > 4 {
                     emit!(
                         node,
@@ -27,7 +34,10 @@ impl Generator {
                 }
                 emit!(node, "{barrier}");
                 let index = self.index(scope, node, len);
-                emit!(node, "mov.u32 %x, {array};; mad.lo.u32 %x, {index}, 4, %x;; ld.shared.b32 %y, [%x]");
+                emit!(
+                    node,
+                    "mov.u32 %x, {array};; mad.lo.u32 %x, {index}, 4, %x;; ld.shared.b32 %y, [%x]"
+                );
                 emit!(node, "mad.lo.u32 {to}, {to}, 3, %y;; {barrier}");
             }
         }
@@ -36,8 +46,15 @@ impl Generator {
     /// Reads the shared slot of another lane of the warp.
     pub(super) fn warp_exchange(&mut self, _: &Scope, node: &mut Node) {
         let (distance, last) = (1 + self.below(31), self.block_threads() - 1);
-        emit!(node, "bar.warp.sync 0xffffffff;; xor.b32 %y, %thread, {distance};; min.u32 %y, %y, {last}");
-        emit!(node, "mov.u32 %x, row;; mad.lo.u32 %x, %y, 4, %x;; ld.volatile.shared.b32 {}, [%x]", self.value());
+        emit!(
+            node,
+            "bar.warp.sync 0xffffffff;; xor.b32 %y, %thread, {distance};; min.u32 %y, %y, {last}"
+        );
+        emit!(
+            node,
+            "mov.u32 %x, row;; mad.lo.u32 %x, %y, 4, %x;; ld.volatile.shared.b32 {}, [%x]",
+            self.value()
+        );
         emit!(node, "bar.warp.sync 0xffffffff");
     }
 
@@ -65,16 +82,29 @@ impl Generator {
                     ("up", 0, "sub.u32 #, %lane"),
                     ("down", 31, "add.u32 #, %lane"),
                 ]);
-                let amount =
-                    if self.chance(70) { self.pick(&[0, 1, 2, 4, 8, 16, 5]).to_string() } else { self.source(scope) };
-                emit!(node, "and.b32 {step}, {amount}, 31;; {}, {step}", formula.replace('#', &lane));
+                let amount = if self.chance(70) {
+                    self.pick(&[0, 1, 2, 4, 8, 16, 5]).to_string()
+                } else {
+                    self.source(scope)
+                };
+                emit!(
+                    node,
+                    "and.b32 {step}, {amount}, 31;; {}, {step}",
+                    formula.replace('#', &lane)
+                );
                 emit!(
                     node,
                     "shfl.sync.{mode}.b32 %y|%q, {from}, {step}, {edge}, {mask};; selp.b32 {lane}, {lane}, %lane, %q"
                 );
                 // What comes from a lane that is absent is undefined, so it is dropped.
-                emit!(node, "setp.eq.u32 %q, 0, 0;; vote.sync.ballot.b32 %x, %q, {mask};; shr.u32 %x, %x, {lane}");
-                emit!(node, "and.b32 %x, %x, 1;; setp.ne.u32 %q, %x, 0;; @%q add.u32 {to}, {to}, %y");
+                emit!(
+                    node,
+                    "setp.eq.u32 %q, 0, 0;; vote.sync.ballot.b32 %x, %q, {mask};; shr.u32 %x, %x, {lane}"
+                );
+                emit!(
+                    node,
+                    "and.b32 %x, %x, 1;; setp.ne.u32 %q, %x, 0;; @%q add.u32 {to}, {to}, %y"
+                );
             }
         }
     }
@@ -89,7 +119,10 @@ impl Generator {
                 node,
                 "atom.acquire.gpu.global.cas.b32 %x, [%totals+512], 0, 1;; setp.ne.u32 %q, %x, 0;; @%q bra {again}"
             );
-            emit!(node, "ld.global.b32 %x, [%totals+516];; add.u32 %x, %x, {value};; st.global.b32 [%totals+516], %x");
+            emit!(
+                node,
+                "ld.global.b32 %x, [%totals+516];; add.u32 %x, %x, {value};; st.global.b32 [%totals+516], %x"
+            );
             emit!(node, "st.release.gpu.global.b32 [%totals+512], 0");
         } else {
             emit!(node, "ld.volatile.global.b32 {old}, [%totals+520];; add.u32 %y, {old}, {value}");
