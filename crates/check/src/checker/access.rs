@@ -66,11 +66,8 @@ impl Visit<'_> {
         let mut changed = 0;
         self.elements(record, |at, element| {
             // SAFETY: the record's bytes lie within a live allocation or a shared variable.
-            if element
-                .iter()
-                .zip(at..)
-                .any(|(&byte, at)| byte != unsafe { host.wrapping_add(at).read_volatile() })
-            {
+            let held = |at: usize| unsafe { host.wrapping_add(at).read_volatile() };
+            if element.iter().zip(at..).any(|(&byte, at)| byte != held(at)) {
                 changed |= span(at as u64, element.len() as u64);
             }
         });

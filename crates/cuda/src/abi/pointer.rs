@@ -120,10 +120,10 @@ impl<T: Copy> In<T> {
     }
 
     pub fn at(self, index: usize) -> Result<T> {
-        // SAFETY: the caller gave this many elements. `T` is plain data, for which all bits are valid.
         if self.is_null() {
             Err(INVALID_VALUE)
         } else {
+            // SAFETY: the caller gave this many elements, and all bits are valid for `T`.
             Ok(unsafe { self.0.add(index).read_unaligned() })
         }
     }
