@@ -98,7 +98,7 @@ fn the_second_axis_is_as_regular_as_the_block() {
     });
     let shapes =
         [[32, 8, 1], [16, 16, 1], [12, 4, 1]].map(|block| stored_shapes(&kernel, block)[0]);
-    assert_eq!(shapes, [Shape::UNIFORM, Shape::level(true), Shape::Varying]);
+    assert_eq!(shapes, [Shape::UNIFORM, Shape::row_uniform(true), Shape::Varying]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use softwarp_machine::{Lanes, Mask, WARP};
 
 /// A value's type and shape, in warps whose rows have `row` lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Form {
+pub struct ValueLayout {
     pub ty: Type,
     pub shape: Shape,
     pub row: u32,
@@ -23,7 +23,7 @@ pub struct Part {
     pub offset: u32,
 }
 
-impl Form {
+impl ValueLayout {
     /// The number of bases.
     pub fn bases(self) -> u32 {
         if self.shape.has_rows() { WARP as u32 / self.row } else { 1 }
@@ -160,7 +160,7 @@ impl Form {
         }
     }
 
-    /// The inverse of [`Form::expand`], for a varying or level result. A row with no lane in `mask` gets 0.
+    /// The inverse of [`ValueLayout::expand`], for a varying or level result. A row with no lane in `mask` gets 0.
     #[inline(always)]
     pub fn compress(&self, lanes: &mut Lanes, mask: Mask) {
         if !matches!(self.shape, Shape::Varying) {

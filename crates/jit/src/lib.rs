@@ -15,6 +15,7 @@ mod link;
 mod llvm;
 mod plan;
 mod run;
+mod target;
 
 pub use run::Compiled;
 pub use softwarp_ir::analysis::Geometry;

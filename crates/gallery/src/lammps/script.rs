@@ -286,7 +286,10 @@ impl<'a> Script<'a> {
                 ["mass" | "density" | "quat/random" | "mol" | "vx" | "vy" | "vz", _, rest @ ..]
                 | ["quat", _, _, _, _, rest @ ..] => rest,
                 _ => {
-                    return Err(Error::unsupported(format!("set with {} here", quote(settings[0]))));
+                    return Err(Error::unsupported(format!(
+                        "set with {} here",
+                        quote(settings[0])
+                    )));
                 }
             };
         }
@@ -411,7 +414,10 @@ fn special_bonds(mut args: &[&str]) -> Result<[[f64; 3]; 2]> {
                 return Err(usage(&format!("special_bonds {key} W12 W13 W14")));
             }
             _ => {
-                return Err(Error::unsupported(format!("special_bonds {}", quote(&args.join(" ")))));
+                return Err(Error::unsupported(format!(
+                    "special_bonds {}",
+                    quote(&args.join(" "))
+                )));
             }
         };
     }

@@ -83,13 +83,13 @@ impl Bound {
     }
 
     /// Whether it is never negative.
-    pub fn natural(self) -> bool {
+    pub fn non_negative(self) -> bool {
         self.low >= 0
     }
 
     /// The bits that may be set.
     pub fn possible_bits(self) -> u64 {
-        let top = if self.natural() {
+        let top = if self.non_negative() {
             u64::MAX.checked_shr(self.high.leading_zeros()).unwrap_or(0)
         } else {
             u64::MAX
@@ -121,7 +121,7 @@ impl Bounds {
                         if let Some(old) = old.filter(|&old| edge.to <= block && old != new) {
                             let any = Bound::any(values.ty(param));
                             if new.low < old.low {
-                                new.low = if new.natural() { 0 } else { any.low };
+                                new.low = if new.non_negative() { 0 } else { any.low };
                             }
                             new.high = if new.high > old.high { any.high } else { new.high };
                             new.zeros =
@@ -194,7 +194,7 @@ impl Bounds {
 
 fn unary(op: Unary, ty: Type, a: Bound) -> Option<Bound> {
     Some(match op {
-        Unary::ZeroExtend if !a.natural() => Bound { low: 0, high: u32::MAX.into(), ..a },
+        Unary::ZeroExtend if !a.non_negative() => Bound { low: 0, high: u32::MAX.into(), ..a },
         Unary::ZeroExtend | Unary::SignExtend => a,
         Unary::Truncate => Bound::wrapping(ty, &[a.low.into(), a.high.into()], a.zeros),
         Unary::CountOnes | Unary::LeadingZeros => Bound::between(0, ty.bits().into()),
@@ -208,7 +208,7 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
         return None;
     }
     let [al, ah, bl, bh] = [a.low, a.high, b.low, b.high].map(i128::from);
-    let (common, both_natural) = (a.zeros.min(b.zeros), a.natural() && b.natural());
+    let (common, both_natural) = (a.zeros.min(b.zeros), a.non_negative() && b.non_negative());
     let count = (b.low == b.high && (0..ty.bits().into()).contains(&b.low)).then_some(b.low as u32);
     let ends = |ends: &[i128], zeros: u32| Bound::wrapping(ty, ends, zeros);
     Some(match (op, count) {
@@ -217,14 +217,16 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
         (Binary::Mul, _) => ends(&[al * bl, al * bh, ah * bl, ah * bh], a.zeros + b.zeros),
         (Binary::Shl, Some(count)) => ends(&[al << count, ah << count], a.zeros + count),
         (Binary::Shl, None) => Bound { zeros: a.zeros, ..Bound::any(ty) },
-        (Binary::ShrU, Some(count)) if !a.natural() => ends(&[0, (ty.ones() >> count).into()], 0),
+        (Binary::ShrU, Some(count)) if !a.non_negative() => {
+            ends(&[0, (ty.ones() >> count).into()], 0)
+        }
         (Binary::ShrU | Binary::ShrS, Some(count)) => {
             ends(&[al >> count, ah >> count], a.zeros.saturating_sub(count))
         }
-        (Binary::ShrU | Binary::ShrS, None) if a.natural() => ends(&[0, ah], 0),
+        (Binary::ShrU | Binary::ShrS, None) if a.non_negative() => ends(&[0, ah], 0),
         (Binary::And, _) => {
             let least =
-                [a, b].into_iter().filter(|side| side.natural()).map(|side| side.high).min();
+                [a, b].into_iter().filter(|side| side.non_negative()).map(|side| side.high).min();
             Bound {
                 zeros: a.zeros.max(b.zeros),
                 ..least.map_or(Bound::any(ty), |high| Bound::between(0, high))
@@ -234,12 +236,14 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
             ends(&[0, (a.possible_bits() | b.possible_bits()).into()], common)
         }
         (Binary::Or | Binary::Xor, _) => Bound { zeros: common, ..Bound::any(ty) },
-        (Binary::MinU, _) if !both_natural && b.natural() => ends(&[0, bh], common),
+        (Binary::MinU, _) if !both_natural && b.non_negative() => ends(&[0, bh], common),
         (Binary::MinU | Binary::MaxU, _) if !both_natural => return None,
         (Binary::MinS | Binary::MinU, _) => ends(&[al.min(bl), ah.min(bh)], common),
         (Binary::MaxS | Binary::MaxU, _) => ends(&[al.max(bl), ah.max(bh)], common),
-        (Binary::DivS | Binary::DivU, _) if a.natural() && bl > 0 => ends(&[al / bh, ah / bl], 0),
-        (Binary::RemS, _) if a.natural() && bl > 0 => ends(&[0, ah.min(bh - 1)], 0),
+        (Binary::DivS | Binary::DivU, _) if a.non_negative() && bl > 0 => {
+            ends(&[al / bh, ah / bl], 0)
+        }
+        (Binary::RemS, _) if a.non_negative() && bl > 0 => ends(&[0, ah.min(bh - 1)], 0),
         (Binary::RemU, _) if bl > 0 => ends(&[0, bh - 1], 0),
         _ => return None,
     })
@@ -248,7 +252,7 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
 fn compare(op: Compare, a: Bound, b: Bound) -> Option<bool> {
     let decided = |always: bool, never: bool| (always || never).then_some(always);
     match op {
-        Compare::LtU | Compare::LeU if !(a.natural() && b.natural()) => None,
+        Compare::LtU | Compare::LeU if !(a.non_negative() && b.non_negative()) => None,
         Compare::LtS | Compare::LtU => decided(a.high < b.low, a.low >= b.high),
         Compare::LeS | Compare::LeU => decided(a.high <= b.low, a.low > b.high),
         Compare::Eq => decided(false, a.high < b.low || b.high < a.low),

@@ -56,12 +56,12 @@ pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var
 }
 
 /// The block that defines each value; `None` for constants and for values that are gone.
-pub fn homes(function: &Function) -> SecondaryMap<Value, Option<Block>> {
-    let mut homes = SecondaryMap::with_capacity(function.values.count());
+pub fn defining_blocks(function: &Function) -> SecondaryMap<Value, Option<Block>> {
+    let mut defining_blocks = SecondaryMap::with_capacity(function.values.count());
     for (block, data) in &function.blocks {
-        data.definitions().for_each(|value| homes[value] = Some(block));
+        data.definitions().for_each(|value| defining_blocks[value] = Some(block));
     }
-    homes
+    defining_blocks
 }
 
 /// The live values of a function in SSA form. Constants are never live.
@@ -73,14 +73,19 @@ pub struct Liveness {
 impl Liveness {
     /// Analyses a function.
     pub fn new(function: &Function) -> Liveness {
-        let homes = homes(function);
+        let defining_blocks = defining_blocks(function);
         let mut exposed = Vec::new();
         for (block, data) in &function.blocks {
-            let foreign =
-                data.uses().filter(|&value| homes[value].is_some_and(|home| home != block));
+            let foreign = data
+                .uses()
+                .filter(|&value| defining_blocks[value].is_some_and(|home| home != block));
             exposed.extend(foreign.map(|value| (value, block)));
         }
-        Liveness { live_in: live_in(function, exposed, |value, block| homes[value] == Some(block)) }
+        Liveness {
+            live_in: live_in(function, exposed, |value, block| {
+                defining_blocks[value] == Some(block)
+            }),
+        }
     }
 
     /// The values from other blocks that are live at a block's start, from the lowest. Its parameters are not among them.

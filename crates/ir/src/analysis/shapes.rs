@@ -47,20 +47,20 @@ pub enum Shape {
 
 impl Shape {
     /// The same in every lane.
-    pub const UNIFORM: Shape = Shape::level(false);
+    pub const UNIFORM: Shape = Shape::row_uniform(false);
 
     /// The same along each row.
-    pub const fn level(rows: bool) -> Shape {
+    pub const fn row_uniform(rows: bool) -> Shape {
         Shape::Linear(Linear { rows, stride: 0, zeros: 0 })
     }
 
     /// Whether it is the same in every lane.
     pub fn is_uniform(self) -> bool {
-        self.is_level() && !self.has_rows()
+        self.is_row_uniform() && !self.has_rows()
     }
 
     /// Whether it is the same along each row.
-    pub fn is_level(self) -> bool {
+    pub fn is_row_uniform(self) -> bool {
         matches!(self, Shape::Linear(Linear { stride: 0, .. }))
     }
 
@@ -194,19 +194,19 @@ impl Shapes {
         else {
             return false;
         };
-        let bounded =
-            (signed || bound.natural()) && bound.high - bound.low + linear.stride.abs() < 1 << 32;
+        let bounded = (signed || bound.non_negative())
+            && bound.high - bound.low + linear.stride.abs() < 1 << 32;
         bounded || self.lane_bits(linear).is_some()
     }
 
     fn transfer(&self, values: &ValueTable, inst: &Inst) -> Shape {
         let arg = |index: usize| self.of(values, inst.args[index]);
-        let level = inst.args.iter().all(|&value| self.of(values, value).is_level());
+        let level = inst.args.iter().all(|&value| self.of(values, value).is_row_uniform());
         let rows = inst.args.iter().any(|&value| self.of(values, value).has_rows());
         let uniform_if = |holds: bool| if holds { Shape::UNIFORM } else { Shape::Varying };
         match inst.op {
             Op::Special(special) => self.special(special),
-            op if op.is_pure() && level => Shape::level(rows),
+            op if op.is_pure() && level => Shape::row_uniform(rows),
             Op::Unary(op) => self.unary(values, op, inst.args[0]),
             Op::Binary(op) => self.binary(
                 op,
@@ -215,14 +215,14 @@ impl Shapes {
                 arg(1),
                 values.constant(inst.args[1]),
             ),
-            Op::Select if arg(0).is_level() => arg(1).join(arg(2)).with_rows(rows),
+            Op::Select if arg(0).is_row_uniform() => arg(1).join(arg(2)).with_rows(rows),
             Op::Load(access)
                 if access.space == Space::Local
                     || access.space == Space::Generic && self.has_local_memory =>
             {
                 Shape::Varying
             }
-            Op::Load(_) if level => Shape::level(rows),
+            Op::Load(_) if level => Shape::row_uniform(rows),
             Op::ActiveMask => Shape::UNIFORM,
             Op::Barrier { kind: Barrier::Count, .. } => uniform_if(arg(0).is_uniform()),
             Op::Collective(Collective::Ballot | Collective::Reduce(_)) => {
@@ -243,7 +243,7 @@ impl Shapes {
             Special::Thread(0) if regular => {
                 Shape::Linear(Linear { rows: false, stride: 1, zeros })
             }
-            Special::Thread(_) if regular => Shape::level(self.row < 32),
+            Special::Thread(_) if regular => Shape::row_uniform(self.row < 32),
             Special::Thread(_) => Shape::Varying,
             _ => Shape::UNIFORM,
         }
@@ -296,10 +296,12 @@ impl Shapes {
                     zeros: x.zeros.min(y.zeros),
                 })
             }
-            (Binary::Add | Binary::Sub, Shape::Indexed(_), _, _) if b.is_level() => {
+            (Binary::Add | Binary::Sub, Shape::Indexed(_), _, _) if b.is_row_uniform() => {
                 a.with_rows(b.has_rows())
             }
-            (Binary::Add, _, Shape::Indexed(_), _) if a.is_level() => b.with_rows(a.has_rows()),
+            (Binary::Add, _, Shape::Indexed(_), _) if a.is_row_uniform() => {
+                b.with_rows(a.has_rows())
+            }
             (_, Shape::Linear(x), _, Some(factor)) => {
                 let zeros = (x.zeros + factor.trailing_zeros()).min(64);
                 Shape::Linear(Linear {
@@ -316,12 +318,12 @@ impl Shapes {
                 match (op, self.lane_bits(x), constant) {
                     (Binary::And, Some(bits), Some(mask)) if mask & bits == bits => a,
                     (Binary::And, Some(bits), Some(mask)) if mask & bits == 0 => {
-                        Shape::level(x.rows)
+                        Shape::row_uniform(x.rows)
                     }
                     (Binary::ShrU | Binary::ShrS, Some(bits), Some(count))
                         if bits >> count.min(63) == 0 =>
                     {
-                        Shape::level(x.rows)
+                        Shape::row_uniform(x.rows)
                     }
                     _ => Shape::Varying,
                 }

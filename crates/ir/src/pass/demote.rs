@@ -1,19 +1,19 @@
 //! Passes values between blocks through variables, so that a pass may rearrange the blocks.
 
-use crate::analysis::homes;
+use crate::analysis::defining_blocks;
 use crate::{Block, Function, Inst, Op, SecondaryMap, Value, Var};
 use smallvec::smallvec;
 
 /// Reads a value from a variable in each block for which `crosses(the value's block, that block)` holds.
 pub(super) fn demote(function: &mut Function, crosses: impl Fn(Block, Block) -> bool) -> bool {
-    let homes = homes(function);
+    let defining_blocks = defining_blocks(function);
     let Function { values, blocks, vars, .. } = function;
     let mut var_of: SecondaryMap<Value, Option<Var>> = SecondaryMap::new();
     let mut copy_of: SecondaryMap<Value, Option<(Block, Value)>> = SecondaryMap::new();
     let mut any = false;
     for (block, data) in blocks.iter_mut() {
         let (mut reads, loc) = (Vec::new(), data.loc);
-        data.map_uses(|value| match (homes[value], copy_of[value]) {
+        data.map_uses(|value| match (defining_blocks[value], copy_of[value]) {
             (_, Some((at, copy))) if at == block => copy,
             (Some(home), _) if home != block && crosses(home, block) => {
                 let var = *var_of[value].get_or_insert_with(|| vars.push(values.ty(value)));

@@ -21,7 +21,7 @@ pub(super) fn rewrite(s: &mut Simplifier, op: Op, args: &[Value], ty: Type) -> O
 
 fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
     use Unary::*;
-    let natural = s.bound(a).natural();
+    let natural = s.bound(a).non_negative();
     match (op, s.definition(a)) {
         (Not, Some((Op::Unary(Not), &[x])))
         | (Truncate, Some((Op::Unary(ZeroExtend | SignExtend), &[x]))) => Some(x),
@@ -75,7 +75,7 @@ fn halves(s: &Simplifier, value: Value) -> Option<(Value, Value)> {
 fn packed(s: &Simplifier, low: Value, high: Value) -> Option<(Value, Value)> {
     let word = |value| match s.definition(value)? {
         (Op::Unary(Unary::ZeroExtend), &[word]) => Some(word),
-        (Op::Unary(Unary::SignExtend), &[word]) => s.bound(word).natural().then_some(word),
+        (Op::Unary(Unary::SignExtend), &[word]) => s.bound(word).non_negative().then_some(word),
         _ => None,
     };
     let (high, 32) = s.with_constant(Binary::Shl, high)? else { return None };
@@ -119,9 +119,9 @@ fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> 
         (Mul, _) if c.is_power_of_two() => s.binary_imm(Shl, a, power),
         (DivU, _) if c.is_power_of_two() => s.binary_imm(ShrU, a, power),
         (RemU, _) if c.is_power_of_two() => s.binary_imm(And, a, c - 1),
-        (DivS, _) if bound.natural() && ty.signed(c) > 0 => s.binary_imm(DivU, a, c),
-        (RemS, _) if bound.natural() && ty.signed(c) > 0 => s.binary_imm(RemU, a, c),
-        (ShrS, _) if bound.natural() => s.binary_imm(ShrU, a, c),
+        (DivS, _) if bound.non_negative() && ty.signed(c) > 0 => s.binary_imm(DivU, a, c),
+        (RemS, _) if bound.non_negative() && ty.signed(c) > 0 => s.binary_imm(RemU, a, c),
+        (ShrS, _) if bound.non_negative() => s.binary_imm(ShrU, a, c),
         (Shl, _) => {
             let (x, step) = s.with_constant(Add, a)?;
             let shifted = s.binary_imm(Shl, x, c);
@@ -139,7 +139,7 @@ fn choice(s: &Simplifier, op: Binary, a: Value, b: Value) -> Option<Value> {
     let (x, y) = (s.bound(a), s.bound(b));
     let sorted = if x.high <= y.low { Some((a, b)) } else { (y.high <= x.low).then_some((b, a)) };
     match op {
-        Binary::MinU | Binary::MaxU if !(x.natural() && y.natural()) => None,
+        Binary::MinU | Binary::MaxU if !(x.non_negative() && y.non_negative()) => None,
         Binary::MinS | Binary::MinU => Some(sorted?.0),
         Binary::MaxS | Binary::MaxU => Some(sorted?.1),
         _ => None,
@@ -191,7 +191,7 @@ fn compare(s: &mut Simplifier, op: Compare, a: Value, b: Value) -> Option<Value>
         });
     }
     // Vector units compare signed numbers best.
-    if matches!(op, LtU | LeU) && s.bound(a).natural() && s.bound(b).natural() {
+    if matches!(op, LtU | LeU) && s.bound(a).non_negative() && s.bound(b).non_negative() {
         return Some(s.make(Op::Compare(if op == LtU { LtS } else { LeS }), &[a, b], Type::Pred));
     }
     let narrow = |value| match (s.definition(value), s.constant(value)) {

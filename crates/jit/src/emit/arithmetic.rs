@@ -1,333 +1,381 @@
-//! Each operation of [`softwarp_ir::eval`] as LLVM instructions, on scalars or vectors alike. None may be undefined
-//! for any operands, since idle lanes hold anything.
+//! Each operation of [`softwarp_ir::eval`] as LLVM instructions, on scalars or vectors alike.
+//!
+//! None may be undefined for any operands, since idle lanes hold anything.
 
 use super::Emitter;
-use super::text::{I1, Text, Ty, V};
+use super::builder::{
+    Builder, Cast, FloatOp, FloatPredicate, IntOp, Intrinsic, LlvmValue, Predicate,
+};
 use softwarp_ir::eval::{CANONICAL_HALF_NAN, CANONICAL_NAN};
 use softwarp_ir::{Binary, Compare, Float, Inst, Op, Rounding, Type, Unary, Value};
-use softwarp_machine::Simd;
 
-const SIGN: u64 = 0x8000_0000;
+const F32_SIGN: u64 = 0x8000_0000;
+const F32_EXPONENT: u64 = 0x7F80_0000;
 
-/// A float constant of the value's type.
-fn like(value: &V, number: f64) -> V {
-    let bits = value.ty.bits();
-    V::int(
-        value.ty.as_int(bits),
-        if bits == 64 { number.to_bits() } else { (number as f32).to_bits().into() },
-    )
-}
-
-fn same_type(value: &V, bits: u64) -> V {
-    V::int(value.ty.as_int(value.ty.bits()), bits)
-}
+/// How many instructions back to look for the proof that a value is already flushed.
+const MAX_FLUSH_DEPTH: u32 = 4;
 
 impl Emitter<'_> {
     /// Whether LLVM has good code for an instruction. Rust does the others.
-    pub(super) fn is_inline(&self, inst: &Inst, vector: bool) -> bool {
+    pub(super) fn is_inline(&self, inst: &Inst, on_vectors: bool) -> bool {
         use Binary::*;
+        let target = self.plan.target;
         match inst.op {
             Op::Binary(DivS | DivU | RemS | RemU | MulHighS | MulHighU) => {
-                !vector || self.form(inst.args[0]).ty == Type::B32
+                !on_vectors || self.layout(inst.args[0]).ty == Type::B32
             }
-            Op::Float { op: Float::Fma, .. }
-            | Op::Unary(Unary::FRound(_) | Unary::FromHalf | Unary::ToHalf) => {
-                self.simd > Simd::Baseline
-            }
+            Op::Float { op: Float::Fma, .. } => target.has_fma,
+            Op::Unary(Unary::FRound(_)) => target.has_rounding,
+            Op::Unary(Unary::FromHalf | Unary::ToHalf) => target.has_half_conversion,
             _ => true,
         }
     }
 
-    pub(super) fn arithmetic(&mut self, inst: &Inst, args: &[V]) -> V {
+    /// The result of a pure instruction, on `args` in place of its own operands.
+    pub(super) fn arithmetic(&mut self, inst: &Inst, args: &[LlvmValue]) -> LlvmValue {
         match inst.op {
-            Op::Unary(op) => unary(&mut self.t, op, &args[0]),
-            Op::Binary(op) => {
-                let bound = self.plan.shapes.bounds.of(&self.plan.function.values, inst.args[1]);
-                binary(
-                    &mut self.t,
-                    op,
-                    &args[0],
-                    &args[1],
-                    bound.natural() && bound.high < args[0].ty.bits().into(),
-                )
+            Op::Unary(op) => unary(&mut self.builder, op, args[0]),
+            Op::Binary(op) if op.is_shift() => {
+                let count = self.plan.bound(inst.args[1]);
+                let below_width = count.non_negative() && count.high < args[0].ty.bits().into();
+                shift(&mut self.builder, op, args[0], args[1], below_width)
             }
-            Op::Float { op, flush: false } => float(&mut self.t, op, args),
+            Op::Binary(op) => binary(&mut self.builder, op, args[0], args[1]),
+            Op::Float { op, flush: false } => float(&mut self.builder, op, args),
             Op::Float { op, flush: true } => {
-                let mut source = |(&value, arg): (&Value, &V)| {
-                    if self.is_flushed(value, 4) { arg.clone() } else { flush(&mut self.t, arg) }
-                };
-                let args: Vec<V> = inst.args.iter().zip(args).map(&mut source).collect();
-                flushed_float(&mut self.t, op, &args)
+                let mut sources = args.to_vec();
+                for (&value, source) in inst.args.iter().zip(&mut sources) {
+                    if !self.is_flushed(value, MAX_FLUSH_DEPTH) {
+                        *source = flush(&mut self.builder, *source);
+                    }
+                }
+                flushed_float(&mut self.builder, op, &sources)
             }
-            Op::Compare(op) => self.t.test(comparison(op), &args[0], &args[1]),
-            _ => self.t.select(&args[0], &args[1], &args[2]),
+            Op::Compare(op) => compare(&mut self.builder, op, args[0], args[1]),
+            Op::Select => self.builder.select(args[0], args[1], args[2]),
+            op => unreachable!("{op:?} is not arithmetic"),
         }
     }
 
     /// Whether an `f32` is known to be no subnormal.
     fn is_flushed(&self, value: Value, depth: u32) -> bool {
+        use Unary::*;
         if let Some(bits) = self.constant(value) {
             return !f32::from_bits(bits as u32).is_subnormal();
         }
-        self.plan.definitions[value].is_some_and(|inst| match inst.op {
-            Op::Float { flush, .. } => flush,
-            Op::Unary(
-                Unary::Flush
-                | Unary::ToFloat { .. }
-                | Unary::FromHalf
-                | Unary::FSqrt
-                | Unary::FRound(_),
-            ) => true,
-            Op::Unary(Unary::FNeg | Unary::FAbs | Unary::Canonical | Unary::FSaturate)
-            | Op::Binary(Binary::FMin | Binary::FMax)
-            | Op::Select => {
-                let sources = &inst.args[usize::from(inst.op == Op::Select)..];
-                depth > 0 && sources.iter().all(|&source| self.is_flushed(source, depth - 1))
-            }
-            _ => false,
-        })
+        let Some(inst) = self.plan.definitions[value] else { return false };
+        // These pass one of their sources on, or something no smaller.
+        let sources = match inst.op {
+            Op::Float { flush, .. } => return flush,
+            Op::Unary(Flush | ToFloat { .. } | FromHalf | FSqrt | FRound(_)) => return true,
+            Op::Unary(FNeg | FAbs | Canonical | FSaturate) => &inst.args[..],
+            Op::Binary(Binary::FMin | Binary::FMax) => &inst.args[..],
+            Op::Select => &inst.args[1..],
+            _ => return false,
+        };
+        depth > 0 && sources.iter().all(|&source| self.is_flushed(source, depth - 1))
     }
 }
 
-fn comparison(op: Compare) -> &'static str {
-    match op {
-        Compare::Eq => "icmp eq",
-        Compare::Ne => "icmp ne",
-        Compare::LtS => "icmp slt",
-        Compare::LeS => "icmp sle",
-        Compare::LtU => "icmp ult",
-        Compare::LeU => "icmp ule",
-        Compare::FEq => "fcmp oeq",
-        Compare::FNe => "fcmp one",
-        Compare::FLt => "fcmp olt",
-        Compare::FLe => "fcmp ole",
-        Compare::FOrdered => "fcmp ord",
+/// The bits of a float constant with the value's lanes and width.
+pub(super) fn float_like(value: LlvmValue, number: f64) -> LlvmValue {
+    match value.ty.bits() {
+        64 => value.like(number.to_bits()),
+        _ => value.like((number as f32).to_bits().into()),
     }
 }
 
-fn on_float(t: &mut Text, name: &str, a: &V) -> V {
-    let a = t.float(a);
-    t.intrinsic(name, a.ty, &[&a])
-}
-
-fn on_integers(t: &mut Text, name: &str, args: &[&V]) -> V {
-    let args: Vec<V> = args.iter().map(|arg| t.integer(arg)).collect();
-    t.intrinsic(name, args[0].ty, &args.iter().collect::<Vec<_>>())
-}
-
-/// `a` where the comparison holds and `b` elsewhere, which is one instruction for `olt` and `ogt`.
-pub(super) fn pick(t: &mut Text, test: &str, a: &V, b: &V) -> V {
-    let (a, b) = (t.float(a), t.float(b));
-    let holds = t.test(test, &a, &b);
-    t.select(&holds, &a, &b)
-}
-
-fn unless_nan(t: &mut Text, tested: &V, value: &V, otherwise: u64) -> V {
-    let nan = t.test("fcmp uno", tested, tested);
-    t.select(&nan, &same_type(value, otherwise), value)
-}
-
-/// Keeps only the sign where `tiny` holds.
-fn zero_where(t: &mut Text, tiny: &V, value: &V) -> V {
-    let kept = t.select(tiny, &same_type(value, SIGN), &same_type(value, u64::MAX));
-    t.op("and", value, &kept)
-}
-
-fn flush(t: &mut Text, a: &V) -> V {
-    let exponent = t.op_imm("and", a, 0x7F80_0000);
-    let tiny = t.test_imm("icmp eq", &exponent, 0);
-    zero_where(t, &tiny, a)
-}
-
-fn unary(t: &mut Text, op: Unary, a: &V) -> V {
+fn compare(builder: &mut Builder, op: Compare, a: LlvmValue, b: LlvmValue) -> LlvmValue {
     match op {
-        Unary::Not => t.not(a),
-        Unary::CountOnes => on_integers(t, "ctpop", &[a]),
-        Unary::LeadingZeros => on_integers(t, "ctlz", &[a, &V::int(I1, 0)]),
-        Unary::Reverse => on_integers(t, "bitreverse", &[a]),
-        Unary::Truncate => t.resize(a, 32, false),
-        Unary::ZeroExtend | Unary::SignExtend => t.resize(a, 64, op == Unary::SignExtend),
-        Unary::FNeg => {
-            let a = t.float(a);
-            t.def(a.ty, format_args!("fneg {a}"))
+        Compare::Eq => builder.icmp(Predicate::Eq, a, b),
+        Compare::Ne => builder.icmp(Predicate::Ne, a, b),
+        Compare::LtS => builder.icmp(Predicate::Slt, a, b),
+        Compare::LeS => builder.icmp(Predicate::Sle, a, b),
+        Compare::LtU => builder.icmp(Predicate::Ult, a, b),
+        Compare::LeU => builder.icmp(Predicate::Ule, a, b),
+        Compare::FEq => builder.fcmp(FloatPredicate::Oeq, a, b),
+        Compare::FNe => builder.fcmp(FloatPredicate::One, a, b),
+        Compare::FLt => builder.fcmp(FloatPredicate::Olt, a, b),
+        Compare::FLe => builder.fcmp(FloatPredicate::Ole, a, b),
+        Compare::FOrdered => builder.fcmp(FloatPredicate::Ord, a, b),
+    }
+}
+
+fn on_floats(builder: &mut Builder, intrinsic: Intrinsic, args: &[LlvmValue]) -> LlvmValue {
+    let args: Vec<LlvmValue> = args.iter().map(|&arg| builder.float(arg)).collect();
+    builder.intrinsic(intrinsic, &args)
+}
+
+fn on_integers(builder: &mut Builder, intrinsic: Intrinsic, args: &[LlvmValue]) -> LlvmValue {
+    let args: Vec<LlvmValue> = args.iter().map(|&arg| builder.integer(arg)).collect();
+    builder.intrinsic(intrinsic, &args)
+}
+
+/// `a` where the comparison holds and `b` elsewhere, so `b` if either is NaN. For `Olt` and `Ogt`
+/// that is one instruction on x86.
+pub(super) fn pick(
+    builder: &mut Builder,
+    predicate: FloatPredicate,
+    a: LlvmValue,
+    b: LlvmValue,
+) -> LlvmValue {
+    let a = builder.float(a);
+    let b = builder.float(b);
+    let holds = builder.fcmp(predicate, a, b);
+    builder.select(holds, a, b)
+}
+
+/// `value`, but the bits `otherwise` where `tested` is NaN.
+fn unless_nan(
+    builder: &mut Builder,
+    tested: LlvmValue,
+    value: LlvmValue,
+    otherwise: u64,
+) -> LlvmValue {
+    let is_nan = builder.fcmp(FloatPredicate::Uno, tested, tested);
+    builder.select(is_nan, value.like(otherwise), value)
+}
+
+/// Keeps only the sign of an `f32` where `is_tiny` holds.
+fn zero_where(builder: &mut Builder, is_tiny: LlvmValue, value: LlvmValue) -> LlvmValue {
+    let kept = builder.select(is_tiny, value.like(F32_SIGN), value.like(u64::MAX));
+    builder.and(value, kept)
+}
+
+fn flush(builder: &mut Builder, a: LlvmValue) -> LlvmValue {
+    let exponent = builder.and_imm(a, F32_EXPONENT);
+    let is_tiny = builder.icmp_imm(Predicate::Eq, exponent, 0);
+    zero_where(builder, is_tiny, a)
+}
+
+fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
+    match op {
+        Unary::Not => builder.not(a),
+        Unary::CountOnes => on_integers(builder, Intrinsic::Ctpop, &[a]),
+        Unary::LeadingZeros => {
+            let zero_is_poison = LlvmValue::bool(false);
+            on_integers(builder, Intrinsic::Ctlz, &[a, zero_is_poison])
         }
-        Unary::FAbs => on_float(t, "fabs", a),
-        Unary::FSqrt => on_float(t, "sqrt", a),
-        Unary::FRound(Rounding::NearestEven) => on_float(t, "nearbyint", a),
-        Unary::FRound(Rounding::Zero) => on_float(t, "trunc", a),
-        Unary::FRound(Rounding::Down) => on_float(t, "floor", a),
-        Unary::FRound(Rounding::Up) => on_float(t, "ceil", a),
+        Unary::Reverse => on_integers(builder, Intrinsic::BitReverse, &[a]),
+        Unary::Truncate => builder.zext_or_trunc(a, 32),
+        Unary::ZeroExtend | Unary::SignExtend => builder.resize(a, 64, op == Unary::SignExtend),
+        Unary::FNeg => builder.fneg(a),
+        Unary::FAbs => on_floats(builder, Intrinsic::Fabs, &[a]),
+        Unary::FSqrt => on_floats(builder, Intrinsic::Sqrt, &[a]),
+        Unary::FRound(Rounding::NearestEven) => on_floats(builder, Intrinsic::NearbyInt, &[a]),
+        Unary::FRound(Rounding::Zero) => on_floats(builder, Intrinsic::Trunc, &[a]),
+        Unary::FRound(Rounding::Down) => on_floats(builder, Intrinsic::Floor, &[a]),
+        Unary::FRound(Rounding::Up) => on_floats(builder, Intrinsic::Ceil, &[a]),
         Unary::FSaturate => {
-            let positive = pick(t, "fcmp ogt", a, &like(a, 0.0));
-            pick(t, "fcmp olt", &positive, &like(a, 1.0))
+            let positive = pick(builder, FloatPredicate::Ogt, a, float_like(a, 0.0));
+            pick(builder, FloatPredicate::Olt, positive, float_like(a, 1.0))
         }
-        Unary::Flush => flush(t, a),
-        Unary::Canonical => unless_nan(t, a, a, CANONICAL_NAN.into()),
-        Unary::Widen | Unary::Narrow => {
-            // LLVM drops a widening that is narrowed again, which would leave a signalling NaN as it was.
-            let (a, widens) = (t.float(a), op == Unary::Widen);
-            let result = t.cast(
-                if widens { "fpext" } else { "fptrunc" },
-                &a,
-                a.ty.as_float(if widens { 64 } else { 32 }),
-            );
-            if widens { t.intrinsic("arithmetic.fence", result.ty, &[&result]) } else { result }
+        Unary::Flush => flush(builder, a),
+        Unary::Canonical => unless_nan(builder, a, a, CANONICAL_NAN.into()),
+        Unary::Widen => {
+            let a = builder.float(a);
+            let wide = builder.cast(Cast::FpExt, a, a.ty.as_float(64));
+            // LLVM drops a widening that is narrowed again, which would not quiet a signalling NaN.
+            builder.intrinsic(Intrinsic::ArithmeticFence, &[wide])
+        }
+        Unary::Narrow => {
+            let a = builder.float(a);
+            builder.cast(Cast::FpTrunc, a, a.ty.as_float(32))
         }
         Unary::FromHalf => {
-            let low = t.resize(a, 16, false);
-            let half = t.float(&low);
-            t.cast("fpext", &half, a.ty.as_float(32))
+            let low = builder.zext_or_trunc(a, 16);
+            let half = builder.float(low);
+            builder.cast(Cast::FpExt, half, a.ty.as_float(32))
         }
         Unary::ToHalf => {
-            let a = t.float(a);
-            let half = t.cast("fptrunc", &a, a.ty.as_float(16));
-            let bits = t.resize(&half, 32, false);
-            unless_nan(t, &a, &bits, CANONICAL_HALF_NAN.into())
+            let a = builder.float(a);
+            let half = builder.cast(Cast::FpTrunc, a, a.ty.as_float(16));
+            let bits = builder.zext_or_trunc(half, 32);
+            unless_nan(builder, a, bits, CANONICAL_HALF_NAN.into())
         }
-        Unary::ToInt { signed, to } => {
-            let range = 2f64.powi((to.bits() - u32::from(signed)) as i32);
-            let raised = pick(t, "fcmp ogt", a, &like(a, if signed { -range } else { 0.0 }));
-            let whole =
-                t.cast(if signed { "fptosi" } else { "fptoui" }, &raised, a.ty.as_int(to.bits()));
-            let over = t.test("fcmp oge", a, &like(a, range));
-            let result =
-                t.select(&over, &same_type(&whole, to.ones() >> u32::from(signed)), &whole);
-            if signed { unless_nan(t, a, &result, 0) } else { result }
-        }
-        Unary::ToFloat { signed, to } => {
-            let a = t.integer(a);
-            t.cast(if signed { "sitofp" } else { "uitofp" }, &a, a.ty.as_float(to.bits()))
-        }
+        Unary::ToInt { signed, to } => to_int(builder, a, signed, to),
+        Unary::ToFloat { signed, to } => to_float(builder, a, signed, to),
     }
 }
 
-/// `small` says that the second operand is known to be below the width.
-pub(super) fn binary(t: &mut Text, op: Binary, a: &V, b: &V, small: bool) -> V {
+/// A saturating conversion. LLVM's own is poison out of range, so each such lane is replaced.
+fn to_int(builder: &mut Builder, a: LlvmValue, signed: bool, to: Type) -> LlvmValue {
+    let limit = 2f64.powi((to.bits() - u32::from(signed)) as i32);
+    let least = if signed { -limit } else { 0.0 };
+    // This turns NaN into the least value too, which is right for an unsigned result.
+    let raised = pick(builder, FloatPredicate::Ogt, a, float_like(a, least));
+    let op = if signed { Cast::FpToSi } else { Cast::FpToUi };
+    let whole = builder.cast(op, raised, a.ty.as_int(to.bits()));
+    let overflows = builder.fcmp(FloatPredicate::Oge, a, float_like(a, limit));
+    let greatest = whole.like(to.ones() >> u32::from(signed));
+    let result = builder.select(overflows, greatest, whole);
+    if signed { unless_nan(builder, a, result, 0) } else { result }
+}
+
+fn to_float(builder: &mut Builder, a: LlvmValue, signed: bool, to: Type) -> LlvmValue {
+    let a = builder.integer(a);
+    let op = if signed { Cast::SiToFp } else { Cast::UiToFp };
+    builder.cast(op, a, a.ty.as_float(to.bits()))
+}
+
+fn binary(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
     use Binary::*;
-    let bits = a.ty.bits();
     match op {
-        Add => t.op("add", a, b),
-        Sub => t.op("sub", a, b),
-        Mul => t.op("mul", a, b),
-        And => t.op("and", a, b),
-        Or => t.op("or", a, b),
-        Xor => t.op("xor", a, b),
-        MinS => on_integers(t, "smin", &[a, b]),
-        MinU => on_integers(t, "umin", &[a, b]),
-        MaxS => on_integers(t, "smax", &[a, b]),
-        MaxU => on_integers(t, "umax", &[a, b]),
-        MulHighS | MulHighU => {
-            let (a, b) =
-                (t.resize(a, 2 * bits, op == MulHighS), t.resize(b, 2 * bits, op == MulHighS));
-            let product = t.op("mul", &a, &b);
-            let high = t.op_imm("lshr", &product, bits.into());
-            t.resize(&high, bits, false)
-        }
-        DivS | DivU | RemS | RemU => divide(t, op, a, b),
-        Shl | ShrU | ShrS => {
-            let limited = if small {
-                b.clone()
-            } else {
-                on_integers(t, "umin", &[b, &same_type(b, (bits - 1).into())])
-            };
-            let count = t.resize(&limited, bits, false);
-            let shifted = t.op(
-                if op == Shl {
-                    "shl"
-                } else if op == ShrU {
-                    "lshr"
-                } else {
-                    "ashr"
-                },
-                a,
-                &count,
-            );
-            if small || op == ShrS {
-                return shifted;
-            }
-            let within = t.test("icmp eq", b, &limited);
-            t.select(&within, &shifted, &same_type(a, 0))
-        }
-        FMin | FMax => {
-            let test = if op == FMin { "fcmp olt" } else { "fcmp ogt" };
-            let plain = |value: &V| {
-                let magnitude = value.constant.map(|constant| constant & (u64::MAX >> (65 - bits)));
-                // Below +0 there is only -0, so a maximum with +0 needs no care either.
-                magnitude.is_some_and(|m| m > 0 && Some(m) <= like(value, f64::INFINITY).constant)
-                    || op == FMax && value.constant == Some(0)
-            };
-            if plain(a) || plain(b) {
-                return if plain(b) { pick(t, test, a, b) } else { pick(t, test, b, a) };
-            }
-            let (chosen, equal) = (pick(t, test, a, b), t.test("fcmp oeq", a, b));
-            let merged = t.op(if op == FMin { "or" } else { "and" }, a, b);
-            let (chosen, nan) = (t.select(&equal, &merged, &chosen), t.test("fcmp uno", b, b));
-            t.select(&nan, a, &chosen)
-        }
+        Add => builder.add(a, b),
+        Sub => builder.sub(a, b),
+        Mul => builder.mul(a, b),
+        And => builder.and(a, b),
+        Or => builder.or(a, b),
+        Xor => builder.xor(a, b),
+        MinS => on_integers(builder, Intrinsic::SMin, &[a, b]),
+        MinU => on_integers(builder, Intrinsic::UMin, &[a, b]),
+        MaxS => on_integers(builder, Intrinsic::SMax, &[a, b]),
+        MaxU => on_integers(builder, Intrinsic::UMax, &[a, b]),
+        MulHighS | MulHighU => multiply_high(builder, a, b, op == MulHighS),
+        DivS | DivU | RemS | RemU => divide(builder, op, a, b),
+        Shl | ShrU | ShrS => shift(builder, op, a, b, false),
+        FMin | FMax => min_or_max(builder, op, a, b),
     }
 }
 
-fn divide(t: &mut Text, op: Binary, a: &V, b: &V) -> V {
-    let (signed, remainder) =
-        (matches!(op, Binary::DivS | Binary::RemS), matches!(op, Binary::RemS | Binary::RemU));
-    let name = [["udiv", "urem"], ["sdiv", "srem"]][usize::from(signed)][usize::from(remainder)];
-    let ones = same_type(a, u64::MAX);
-    if b.constant.is_some_and(|divisor| divisor != 0 && Some(divisor) != ones.constant) {
-        return t.op(name, a, b);
-    }
-    let by_zero = t.test_imm("icmp eq", b, 0);
-    let mut awkward = by_zero.clone();
-    let by_minus_one = signed.then(|| t.test("icmp eq", b, &ones));
-    if let Some(by_minus_one) = &by_minus_one {
-        awkward = t.op("or", &awkward, by_minus_one);
-    }
-    let divisor = t.select(&awkward, &same_type(b, 1), b);
-    let mut result = if a.ty.lanes == 0 {
-        t.op(name, a, &divisor)
+fn multiply_high(builder: &mut Builder, a: LlvmValue, b: LlvmValue, signed: bool) -> LlvmValue {
+    let bits = a.ty.bits();
+    let a = builder.resize(a, 2 * bits, signed);
+    let b = builder.resize(b, 2 * bits, signed);
+    let product = builder.mul(a, b);
+    let high = builder.lshr_imm(product, bits.into());
+    builder.zext_or_trunc(high, bits)
+}
+
+/// LLVM's shifts by the width or more are poison, so the count is clamped unless it is known to be
+/// `below_width`.
+fn shift(
+    builder: &mut Builder,
+    op: Binary,
+    a: LlvmValue,
+    count: LlvmValue,
+    below_width: bool,
+) -> LlvmValue {
+    let bits = a.ty.bits();
+    let clamped = if below_width {
+        count
     } else {
-        // Vector units do not divide integers, but a quotient of two 32-bit numbers is exact enough in f64.
-        let widen = Unary::ToFloat { signed, to: Type::B64 };
-        let (x, y) = (unary(t, widen, a), unary(t, widen, &divisor));
-        let ratio = t.op("fdiv", &x, &y);
-        let quotient =
-            t.cast(if signed { "fptosi" } else { "fptoui" }, &ratio, Ty::int(32).times(a.ty.lanes));
+        on_integers(builder, Intrinsic::UMin, &[count, count.like((bits - 1).into())])
+    };
+    let wide_count = builder.zext_or_trunc(clamped, bits);
+    let shifted = match op {
+        Binary::Shl => builder.shl(a, wide_count),
+        Binary::ShrU => builder.lshr(a, wide_count),
+        _ => builder.ashr(a, wide_count),
+    };
+    // An arithmetic shift by the width less one has already left nothing but the sign.
+    if below_width || op == Binary::ShrS {
+        return shifted;
+    }
+    let in_range = builder.icmp(Predicate::Eq, count, clamped);
+    builder.select(in_range, shifted, a.like(0))
+}
+
+/// A minimum or maximum of floats that puts -0 below +0 and ignores a single NaN.
+fn min_or_max(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
+    let is_max = op == Binary::FMax;
+    let predicate = if is_max { FloatPredicate::Ogt } else { FloatPredicate::Olt };
+    // Against a constant that is neither NaN nor zero, one comparison does it all. Below +0 there
+    // is only -0, so a maximum with +0 needs no more either.
+    let is_plain_constant = |value: LlvmValue| {
+        value.constant().is_some_and(|bits| {
+            let number = match value.ty.bits() {
+                64 => f64::from_bits(bits),
+                _ => f32::from_bits(bits as u32).into(),
+            };
+            let magnitude = bits << (65 - value.ty.bits());
+            !number.is_nan() && magnitude != 0 || is_max && bits == 0
+        })
+    };
+    if is_plain_constant(b) {
+        return pick(builder, predicate, a, b);
+    }
+    if is_plain_constant(a) {
+        return pick(builder, predicate, b, a);
+    }
+    let chosen = pick(builder, predicate, a, b);
+    // Equal numbers differ at most in the sign of a zero.
+    let equal = builder.fcmp(FloatPredicate::Oeq, a, b);
+    let merged = if is_max { builder.and(a, b) } else { builder.or(a, b) };
+    let chosen = builder.select(equal, merged, chosen);
+    let b_is_nan = builder.fcmp(FloatPredicate::Uno, b, b);
+    builder.select(b_is_nan, a, chosen)
+}
+
+fn divide(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
+    let signed = matches!(op, Binary::DivS | Binary::RemS);
+    let remainder = matches!(op, Binary::RemS | Binary::RemU);
+    let operator = match (signed, remainder) {
+        (false, false) => IntOp::UDiv,
+        (false, true) => IntOp::URem,
+        (true, false) => IntOp::SDiv,
+        (true, true) => IntOp::SRem,
+    };
+    let ones = a.like(u64::MAX);
+    if b.constant().is_some() && b != b.like(0) && b != ones {
+        return builder.binary(operator, a, b);
+    }
+
+    // The host traps on a division by 0, and on the least integer by -1: divide by 1 there.
+    let by_zero = builder.icmp_imm(Predicate::Eq, b, 0);
+    let by_minus_one = signed.then(|| builder.icmp(Predicate::Eq, b, ones));
+    let may_trap = by_minus_one.map_or(by_zero, |by_minus_one| builder.or(by_zero, by_minus_one));
+    let divisor = builder.select(may_trap, b.like(1), b);
+    let mut result = if a.ty.is_vector() {
+        // Vector units do not divide integers, but in `f64` a quotient of 32-bit numbers is near
+        // enough to truncate.
+        let dividend = to_float(builder, a, signed, Type::B64);
+        let real_divisor = to_float(builder, divisor, signed, Type::B64);
+        let ratio = builder.float_binary(FloatOp::Div, dividend, real_divisor);
+        let truncate = if signed { Cast::FpToSi } else { Cast::FpToUi };
+        let quotient = builder.cast(truncate, ratio, a.ty.as_int(32));
         if remainder {
-            let product = t.op("mul", &quotient, &divisor);
-            t.op("sub", a, &product)
+            let product = builder.mul(quotient, divisor);
+            builder.sub(a, product)
         } else {
             quotient
         }
+    } else {
+        builder.binary(operator, a, divisor)
     };
     if let Some(by_minus_one) = by_minus_one.filter(|_| !remainder) {
-        let negated = t.op("sub", &same_type(a, 0), a);
-        result = t.select(&by_minus_one, &negated, &result);
+        let negated = builder.sub(a.like(0), a);
+        result = builder.select(by_minus_one, negated, result);
     }
-    t.select(&by_zero, &ones, &result)
+    builder.select(by_zero, ones, result)
 }
 
-fn float(t: &mut Text, op: Float, args: &[V]) -> V {
+fn float(builder: &mut Builder, op: Float, args: &[LlvmValue]) -> LlvmValue {
     match op {
-        Float::Add => t.op("fadd", &args[0], &args[1]),
-        Float::Sub => t.op("fsub", &args[0], &args[1]),
-        Float::Mul => t.op("fmul", &args[0], &args[1]),
-        Float::Div => t.op("fdiv", &args[0], &args[1]),
-        Float::Fma => {
-            let [a, b, c] = [0, 1, 2].map(|index| t.float(&args[index]));
-            t.intrinsic("fma", a.ty, &[&a, &b, &c])
-        }
+        Float::Add => builder.float_binary(FloatOp::Add, args[0], args[1]),
+        Float::Sub => builder.float_binary(FloatOp::Sub, args[0], args[1]),
+        Float::Mul => builder.float_binary(FloatOp::Mul, args[0], args[1]),
+        Float::Div => builder.float_binary(FloatOp::Div, args[0], args[1]),
+        Float::Fma => on_floats(builder, Intrinsic::Fma, args),
     }
 }
 
-/// An operation on flushed operands, with its result flushed as [`softwarp_ir::eval::float`] does it.
-fn flushed_float(t: &mut Text, op: Float, args: &[V]) -> V {
-    let result = float(t, op, args);
+/// An operation on flushed operands, with its result flushed as [`softwarp_ir::eval::float`] does.
+fn flushed_float(builder: &mut Builder, op: Float, args: &[LlvmValue]) -> LlvmValue {
+    let result = float(builder, op, args);
     if matches!(op, Float::Add | Float::Sub) {
-        return flush(t, &result);
+        // A tiny sum is exact, so no rounding can have hidden it.
+        return flush(builder, result);
     }
+    // A result that rounds up to the least normal number as a subnormal may still be tiny at full
+    // precision. Twice the result tells: double the first factor, and the addend if there is one.
     let mut doubled = args.to_vec();
-    doubled.iter_mut().step_by(2).for_each(|arg| *arg = t.op("fadd", arg, arg));
-    let twice = float(t, op, &doubled);
-    let size = on_float(t, "fabs", &twice);
-    let tiny = t.test("fcmp olt", &size, &like(&size, 2.0 * f64::from(f32::MIN_POSITIVE)));
-    zero_where(t, &tiny, &result)
+    for arg in doubled.iter_mut().step_by(2) {
+        *arg = builder.float_binary(FloatOp::Add, *arg, *arg);
+    }
+    let twice = float(builder, op, &doubled);
+    let magnitude = on_floats(builder, Intrinsic::Fabs, &[twice]);
+    let threshold = float_like(magnitude, 2.0 * f64::from(f32::MIN_POSITIVE));
+    let is_tiny = builder.fcmp(FloatPredicate::Olt, magnitude, threshold);
+    zero_where(builder, is_tiny, result)
 }

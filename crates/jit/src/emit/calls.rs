@@ -1,37 +1,49 @@
 //! Calls from compiled code to Rust, for what is rare, large, or has gone wrong.
 //!
-//! Operands pass through an array of [`Lanes`], results first. A fault does not unwind: Rust records it, raises the
-//! stop flag, and ignores later calls, and the code runs on harmlessly to the next loop or to its end.
+//! Operands pass through an array of [`Lanes`], results first. A fault does not unwind: Rust records
+//! it in the context, and the code returns as soon as the call does.
 
-use super::text::{PTR, V};
+use super::builder::{I64, LlvmValue, PTR, Predicate};
 use super::values::Parts;
-use super::{Emitter, field};
-use crate::layout::Form;
-use crate::run::{Site, Task};
+use super::{CONTEXT, Emitter, LANES, OPERANDS, field, x86};
+use crate::layout::ValueLayout;
+use crate::run::{STOPPED, Site, Task};
+use crate::target::Architecture;
+use smallvec::smallvec;
 use softwarp_ir::analysis::{Indexed, Shape};
-use softwarp_ir::{Inst, Type, Value};
+use softwarp_ir::{Inst, Op, Type, Value};
 use softwarp_machine::Lanes;
 
-/// Saves every register itself, so that a call that is seldom made costs the code around it nothing. Left to itself,
-/// LLVM would clear the upper halves of the vector registers that it has just restored.
-const RARE_CALL: &str =
-    "define internal preserve_allcc void @rare(ptr %context, ptr %site, i32 %mask) noinline cold nounwind \"target-features\"=\"-vzeroupper\" {
- %handler = load ptr, ptr %site
- call void %handler(ptr %context, ptr %site, i32 %mask)
- ret void
-}";
+/// How often a call is expected to be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Frequency {
+    /// A plain call, around which the caller saves what it needs.
+    Hot,
+    /// A slower call, which leaves every register as it was.
+    Cold,
+}
 
-const LOCATED: Form = Form {
+/// How the address of a [`Task::PrecheckedAccess`] is passed: a vector of offsets, then their start.
+const CHECKED_ADDRESS: ValueLayout = ValueLayout {
     ty: Type::B64,
     shape: Shape::Indexed(Indexed { rows: false, stride: None, signed: true, scale: 1 }),
-    row: 32,
+    row: LANES,
 };
 
 impl Emitter<'_> {
-    /// Has Rust run an instruction.
+    /// Has Rust run an instruction, and defines its results.
     pub(super) fn delegate(&mut self, inst: &Inst) {
-        let results = self.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, false);
-        inst.results.iter().zip(results).for_each(|(&result, parts)| self.define(result, parts));
+        let task = Task::Run(inst.op, inst.loc);
+        let results = self.call(task, &inst.args, &inst.results, Frequency::Hot);
+        for (&result, parts) in inst.results.iter().zip(results) {
+            self.define(result, parts);
+        }
+    }
+
+    /// Has Rust run an instruction, and gives the parts of all its results.
+    pub(super) fn run_in_rust(&mut self, inst: &Inst, frequency: Frequency) -> Vec<LlvmValue> {
+        let task = Task::Run(inst.op, inst.loc);
+        self.call(task, &inst.args, &inst.results, frequency).into_iter().flatten().collect()
     }
 
     /// Has Rust do a task, and gives parts in the shapes of `results`.
@@ -40,57 +52,96 @@ impl Emitter<'_> {
         task: Task,
         args: &[Value],
         results: &[Value],
-        rare: bool,
+        frequency: Frequency,
     ) -> Vec<Parts> {
-        self.call_with(task, args, results, rare, None)
+        let args: Vec<_> = args.iter().map(|&arg| (self.layout(arg), self.parts(arg))).collect();
+        self.call_with_parts(task, &args, results, frequency)
     }
 
-    /// Has Rust run an instruction, and gives the parts of all results.
-    pub(super) fn call_flat(&mut self, inst: &Inst, rare: bool) -> Vec<V> {
-        self.call(Task::Run(inst.op, inst.loc), &inst.args, &inst.results, rare)
-            .into_iter()
-            .flatten()
-            .collect()
+    /// Has Rust move the data of an access at `offsets` from `start`, which have been checked, and
+    /// gives the parts of all results. `values` are the operands that follow the address.
+    pub(super) fn call_prechecked(
+        &mut self,
+        op: Op,
+        (start, offsets): (LlvmValue, LlvmValue),
+        values: &[Value],
+        results: &[Value],
+    ) -> Vec<LlvmValue> {
+        let start = self.builder.ptr_to_int(start);
+        let mut args = vec![(CHECKED_ADDRESS, smallvec![offsets, start])];
+        args.extend(values.iter().map(|&value| (self.layout(value), self.parts(value))));
+        let task = Task::PrecheckedAccess(op);
+        self.call_with_parts(task, &args, results, Frequency::Hot).into_iter().flatten().collect()
     }
 
-    /// `located` stands for the first argument: a vector of offsets, and their start.
-    pub(super) fn call_with(
+    fn call_with_parts(
         &mut self,
         task: Task,
-        args: &[Value],
+        args: &[(ValueLayout, Parts)],
         results: &[Value],
-        rare: bool,
-        located: Option<[V; 2]>,
+        frequency: Frequency,
     ) -> Vec<Parts> {
-        let forms = |values: &[Value]| values.iter().map(|&value| self.form(value)).collect();
-        let used = results.iter().any(|&result| self.plan.used[result]);
-        let site = self.add_site(Site::new(task, forms(args), forms(results), used, self.simd));
-        let operand = |e: &mut Self, index: usize| {
-            e.t.at(&V::named(PTR, "%operands"), (index * size_of::<Lanes>()) as i64)
-        };
-        for (index, &arg) in args.iter().enumerate() {
-            let (form, parts) = match &located {
-                Some(parts) if index == 0 => (LOCATED, parts.iter().cloned().collect()),
-                _ => (self.form(arg), self.parts(arg)),
-            };
-            let pointer = operand(self, results.len() + index);
-            self.write_memory(form, &pointer, &parts);
+        for (index, (layout, parts)) in args.iter().enumerate() {
+            let pointer = self.operand(results.len() + index);
+            self.write_memory(*layout, pointer, parts);
         }
-        let sites = self.fixed(PTR, field!(sites));
-        let (site, mask) =
-            (self.t.at(&sites, (site * size_of::<Site>()) as i64), self.mask.clone());
-        if rare {
-            self.t.declarations.insert(RARE_CALL.to_owned());
-            self.t
-                .line(format_args!("call preserve_allcc void @rare(ptr %context, {site}, {mask})"));
-        } else {
-            let handler = self.t.load_fixed(PTR, &site);
-            self.t.line(format_args!("call void {}(ptr %context, {site}, {mask})", handler.name));
+
+        let may_fault = task.may_fault();
+        let site = self.add_site(Site::new(
+            task,
+            args.iter().map(|&(layout, _)| layout).collect(),
+            results.iter().map(|&result| self.layout(result)).collect(),
+            results.iter().any(|&result| self.plan.used[result]),
+            self.plan.target.simd,
+        ));
+        let handler_args = [CONTEXT, site, self.mask];
+        match (frequency, self.plan.target.architecture) {
+            (Frequency::Hot, _) => {
+                let handler = self.builder.load_invariant(PTR, site);
+                self.builder.call(handler, &handler_args);
+            }
+            (Frequency::Cold, Architecture::X86_64) => {
+                self.builder.call_cold(handler_args, x86::COLD_STUB_ATTRIBUTES);
+            }
         }
-        let mut read = |(index, &result): (usize, &Value)| {
-            let pointer = operand(self, index);
-            self.read_memory(self.form(result), &pointer)
-        };
-        results.iter().enumerate().map(&mut read).collect()
+        if may_fault {
+            self.stop_if_faulted();
+        }
+
+        let mut parts = Vec::new();
+        for (index, &result) in results.iter().enumerate() {
+            let pointer = self.operand(index);
+            parts.push(self.read_memory(self.layout(result), pointer));
+        }
+        parts
+    }
+
+    /// A pointer to one of the operands of a call.
+    fn operand(&mut self, index: usize) -> LlvmValue {
+        self.builder.offset_imm(OPERANDS, (index * size_of::<Lanes>()) as i64)
+    }
+
+    /// Tells Rust of a site, and gives a pointer to it.
+    fn add_site(&mut self, site: Site) -> LlvmValue {
+        let offset = self.map.sites.len() * size_of::<Site>();
+        self.map.operands = self.map.operands.max(site.results.len() + site.args.len());
+        self.map.sites.push(site);
+        let sites = self.invariant(PTR, field!(sites));
+        self.builder.offset_imm(sites, offset as i64)
+    }
+
+    /// Returns if the last call has recorded a fault, so that faults are precise: nothing runs on
+    /// results that were never made.
+    fn stop_if_faulted(&mut self) {
+        let go_on = self.builder.create_block();
+        let stop = self.builder.create_block();
+        // It is an `Option<Box<_>>`, which is a pointer or null.
+        let pointer = self.context(field!(fault));
+        let fault = self.builder.load(I64, pointer);
+        let no_fault = self.builder.icmp_imm(Predicate::Eq, fault, 0);
+        self.builder.branch_likely(no_fault, go_on, stop);
+        self.builder.switch_to_block(stop);
+        self.builder.ret(LlvmValue::i32(STOPPED));
+        self.builder.switch_to_block(go_on);
     }
 }

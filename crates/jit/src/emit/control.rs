@@ -4,7 +4,7 @@
 //! target, the edge is a plain jump. Otherwise its lanes are added to those that wait at the target, and control goes
 //! to the first block that may have any: each such block is tested, and skipped with all that it dominates if empty.
 
-use super::text::{I32, Label, PTR, V};
+use super::builder::{I32, Label, LlvmValue, PTR, Predicate};
 use super::values::Parts;
 use super::{Emitter, Segment, field};
 use crate::run::STOPPED;
@@ -22,25 +22,25 @@ impl Emitter<'_> {
         }
         let waiting = self.waiting_at(block);
         if plan.waits[block] {
-            self.t.start(test);
-            let lanes = self.t.load(I32, &waiting, false);
-            let any = self.t.test_imm("icmp ne", &lanes, 0);
+            self.builder.switch_to_block(test);
+            let lanes = self.builder.load(I32, waiting);
+            let any = self.builder.icmp_imm(Predicate::Ne, lanes, 0);
             let next =
                 self.first_test(Some(Block::new(plan.flow.last_dominated(block).index() + 1)));
-            self.t.branch(&any, body, next);
+            self.builder.branch(any, body, next);
         }
-        self.t.start(body);
+        self.builder.switch_to_block(body);
         (self.place, self.segment) = ((block, 0), Segment::default());
         self.mask = match plan.shapes.divergence.others(block) {
             None => self.live(),
-            Some(_) => self.t.load(I32, &waiting, false),
+            Some(_) => self.builder.load(I32, waiting),
         };
-        self.t.store(&V::i32(0), &waiting, false);
+        self.builder.store(LlvmValue::i32(0), waiting);
         let data = &plan.function.blocks[block];
         for &param in &data.params {
-            let (form, inbox) = (self.form(param), self.inbox(param));
-            let parts = self.read_variables(form, &inbox);
-            self.clear_variables(form, &inbox, plan.shapes.divergence.joins(block));
+            let (layout, phi_slots) = (self.layout(param), self.phi_slots(param));
+            let parts = self.read_variables(layout, &phi_slots);
+            self.clear_variables(layout, &phi_slots, plan.shapes.divergence.joins(block));
             self.define(param, parts);
         }
         if plan.flow.headed_by(block).is_some() {
@@ -50,55 +50,57 @@ impl Emitter<'_> {
             self.place = (block, index);
             self.instruction(inst);
         }
-        let mask = self.mask.clone();
+        let mask = self.mask;
         match &data.terminator {
             Terminator::Jump(edge) => self.take(edge),
             Terminator::Branch(condition, edges) if plan.shapes.divergence.splits(block) => {
                 self.split(*condition, edges)
             }
             Terminator::Branch(condition, edges) => {
-                let (condition, sides) =
-                    (self.base(*condition, 0), [self.t.label(), self.t.label()]);
-                self.t.branch(&condition, sides[0], sides[1]);
+                let (condition, sides) = (
+                    self.base(*condition, 0),
+                    [self.builder.create_block(), self.builder.create_block()],
+                );
+                self.builder.branch(condition, sides[0], sides[1]);
                 for (side, edge) in sides.into_iter().zip(edges) {
-                    self.t.start(side);
-                    self.aside(|e| e.take(edge));
+                    self.builder.switch_to_block(side);
+                    self.cold_path(|e| e.take(edge));
                 }
             }
             Terminator::Exit | Terminator::Return(_) => {
-                self.retire(&mask);
+                self.retire(mask);
                 self.run_next(&[]);
             }
         }
     }
 
-    pub(super) fn waiting_at(&mut self, block: Block) -> V {
-        let slot = self.waiting[block].clone().unwrap_or_else(|| self.variable(V::i32(0)));
-        self.waiting[block].insert(slot).clone()
+    pub(super) fn waiting_at(&mut self, block: Block) -> LlvmValue {
+        let slot = self.slots.waiting[block].unwrap_or_else(|| self.variable(LlvmValue::i32(0)));
+        *self.slots.waiting[block].insert(slot)
     }
 
-    pub(super) fn inbox(&mut self, param: Value) -> Vec<V> {
-        if self.inboxes[param].is_empty() {
-            let blended = self.plan.homes[param]
+    pub(super) fn phi_slots(&mut self, param: Value) -> Vec<LlvmValue> {
+        if self.slots.phis[param].is_empty() {
+            let blended = self.plan.defining_block[param]
                 .is_some_and(|block| self.plan.shapes.divergence.joins(block));
-            self.inboxes[param] = self.variables(self.form(param), blended);
+            self.slots.phis[param] = self.variables(self.layout(param), blended);
         }
-        self.inboxes[param].clone()
+        self.slots.phis[param].clone()
     }
 
     /// The lanes that have not exited.
-    pub(super) fn live(&mut self) -> V {
+    pub(super) fn live(&mut self) -> LlvmValue {
         if self.plan.all_alive(self.place.0) {
-            V::i32(u32::MAX)
+            LlvmValue::i32(u32::MAX)
         } else {
-            self.t.load(I32, &self.warp.live, false)
+            self.builder.load(I32, self.warp.live)
         }
     }
 
-    fn retire(&mut self, lanes: &V) {
-        let (live, others) = (self.t.load(I32, &self.warp.live, false), self.t.not(lanes));
-        let rest = self.t.op("and", &live, &others);
-        self.t.store(&rest, &self.warp.live, false);
+    fn retire(&mut self, lanes: LlvmValue) {
+        let (live, others) = (self.builder.load(I32, self.warp.live), self.builder.not(lanes));
+        let rest = self.builder.and(live, others);
+        self.builder.store(rest, self.warp.live);
     }
 
     /// Where to look for lanes, given that none wait before `first`.
@@ -115,58 +117,61 @@ impl Emitter<'_> {
             .map(|edge| edge.to)
             .filter(|&to| to > block && !only_exits(plan.function, to));
         let others = plan.shapes.divergence.others(block).map(|(first, _)| first);
-        self.t.jump(self.first_test(targets.chain(others).min()));
+        self.builder.jump(self.first_test(targets.chain(others).min()));
     }
 
     /// All active lanes take an edge.
     fn take(&mut self, edge: &Edge) {
-        let (block, mask) = (self.place.0, self.mask.clone());
-        self.deliver(edge, &mask);
+        let (block, mask) = (self.place.0, self.mask);
+        self.deliver(edge, mask);
         if !only_exits(self.plan.function, edge.to)
             && (edge.to <= block || self.plan.goes_straight(block, edge.to))
         {
             if edge.to > block
                 && let Some(counter) = self.spin_counter(edge.to)
             {
-                self.t.store(&V::i32(SPINS), &counter, false);
+                self.builder.store(LlvmValue::i32(SPINS), counter);
             }
-            return self.t.jump(self.labels[edge.to.index()].0);
+            return self.builder.jump(self.labels[edge.to.index()].0);
         }
         self.run_next(std::slice::from_ref(edge));
     }
 
     fn split(&mut self, condition: Value, edges: &[Edge; 2]) {
-        let (block, mask, bits) = (self.place.0, self.mask.clone(), self.bits(condition));
-        let taken = self.t.op("and", &mask, &bits);
-        let lanes = [taken.clone(), self.t.op("xor", &mask, &taken)];
-        for (edge, lanes) in edges.iter().zip(&lanes).filter(|(edge, _)| edge.to > block) {
+        let (block, mask, bits) = (self.place.0, self.mask, self.bits(condition));
+        let taken = self.builder.and(mask, bits);
+        let lanes = [taken, self.builder.xor(mask, taken)];
+        for (edge, lanes) in edges.iter().zip(lanes).filter(|(edge, _)| edge.to > block) {
             if self.plan.flow.outermost_left(block, edge.to).is_some() && !edge.args.is_empty() {
                 // Most iterations lose no lane.
-                let none = self.t.test_imm("icmp eq", lanes, 0);
-                let (some, after) = (self.t.label(), self.t.label());
-                self.t.branch(&none, after, some);
-                self.t.start(some);
-                self.aside(|e| e.deliver(edge, lanes));
-                self.t.jump(after);
-                self.t.start(after);
+                let none = self.builder.icmp_imm(Predicate::Eq, lanes, 0);
+                let (some, after) = (self.builder.create_block(), self.builder.create_block());
+                self.builder.branch(none, after, some);
+                self.builder.switch_to_block(some);
+                self.cold_path(|e| e.deliver(edge, lanes));
+                self.builder.jump(after);
+                self.builder.switch_to_block(after);
             } else {
                 self.deliver(edge, lanes);
             }
         }
-        if let Some((edge, lanes)) = edges.iter().zip(&lanes).find(|(edge, _)| edge.to <= block) {
-            let (any, again, done) =
-                (self.t.test_imm("icmp ne", lanes, 0), self.t.label(), self.t.label());
-            self.t.branch(&any, again, done);
-            self.t.start(again);
-            self.aside(|e| e.deliver(edge, lanes));
-            self.t.jump(self.labels[edge.to.index()].0);
-            self.t.start(done);
+        if let Some((edge, lanes)) = edges.iter().zip(lanes).find(|(edge, _)| edge.to <= block) {
+            let (any, again, done) = (
+                self.builder.icmp_imm(Predicate::Ne, lanes, 0),
+                self.builder.create_block(),
+                self.builder.create_block(),
+            );
+            self.builder.branch(any, again, done);
+            self.builder.switch_to_block(again);
+            self.cold_path(|e| e.deliver(edge, lanes));
+            self.builder.jump(self.labels[edge.to.index()].0);
+            self.builder.switch_to_block(done);
         }
         self.run_next(edges);
     }
 
     /// Passes an edge's arguments, and adds `lanes` to those that wait at its target.
-    fn deliver(&mut self, edge: &Edge, lanes: &V) {
+    fn deliver(&mut self, edge: &Edge, lanes: LlvmValue) {
         let (plan, block) = (self.plan, self.place.0);
         if only_exits(plan.function, edge.to) {
             return self.retire(lanes);
@@ -178,31 +183,31 @@ impl Emitter<'_> {
         let blends = plan.shapes.divergence.joins(edge.to) && !first;
         let mut flags = None;
         for (&param, &arg) in plan.function.blocks[edge.to].params.iter().zip(&edge.args) {
-            let (form, inbox) = (self.form(param), self.inbox(param));
-            let mut parts: Parts = self.reshaped(arg, form);
+            let (layout, phi_slots) = (self.layout(param), self.phi_slots(param));
+            let mut parts: Parts = self.reshaped(arg, layout);
             if blends {
-                let old = self.read_variables(form, &inbox);
-                parts[0] = if form.ty == Type::Pred {
-                    let others = self.t.not(lanes);
+                let old = self.read_variables(layout, &phi_slots);
+                parts[0] = if layout.ty == Type::Pred {
+                    let others = self.builder.not(lanes);
                     let (kept, new) =
-                        (self.t.op("and", &old[0], &others), self.t.op("and", &parts[0], lanes));
-                    self.t.op("or", &kept, &new)
+                        (self.builder.and(old[0], others), self.builder.and(parts[0], lanes));
+                    self.builder.or(kept, new)
                 } else {
-                    let flags = flags.get_or_insert_with(|| self.flags(lanes));
-                    self.t.select(flags, &parts[0], &old[0])
+                    let flags = *flags.get_or_insert_with(|| self.flags(lanes));
+                    self.builder.select(flags, parts[0], old[0])
                 };
             }
-            parts.iter().zip(&inbox).for_each(|(part, slot)| self.t.store(part, slot, false));
+            self.write_variables(&phi_slots, &parts);
         }
-        let (waiting, mut all) = (self.waiting_at(edge.to), lanes.clone());
+        let (waiting, mut all) = (self.waiting_at(edge.to), lanes);
         if blends {
-            let before = self.t.load(I32, &waiting, false);
-            all = self.t.op("or", &before, lanes);
+            let before = self.builder.load(I32, waiting);
+            all = self.builder.or(before, lanes);
         }
-        self.t.store(&all, &waiting, false);
+        self.builder.store(all, waiting);
     }
 
-    fn spin_counter(&mut self, header: Block) -> Option<V> {
+    fn spin_counter(&mut self, header: Block) -> Option<LlvmValue> {
         let around = self.plan.flow.headed_by(header)?;
         let offset = *self
             .counters
@@ -213,20 +218,23 @@ impl Emitter<'_> {
 
     /// Makes sure that no loop runs for ever, nor keeps the thread that it waits for from running.
     fn start_iteration(&mut self, header: Block) {
-        let pointer = self.fixed(PTR, field!(stop));
-        let stop = self.t.load(I32, &pointer, true);
-        let (go_on, next, stopped) =
-            (self.t.test_imm("icmp eq", &stop, 0), self.t.label(), self.t.label());
-        self.t.expect(&go_on, next, stopped);
-        self.t.start(stopped);
-        self.t.line(format_args!("ret i32 {STOPPED}"));
-        self.t.start(next);
+        let pointer = self.invariant(PTR, field!(stop));
+        let stop = self.builder.load_as(I32, pointer, true);
+        let (go_on, next, stopped) = (
+            self.builder.icmp_imm(Predicate::Eq, stop, 0),
+            self.builder.create_block(),
+            self.builder.create_block(),
+        );
+        self.builder.branch_likely(go_on, next, stopped);
+        self.builder.switch_to_block(stopped);
+        self.builder.ret(LlvmValue::i32(STOPPED));
+        self.builder.switch_to_block(next);
         if let Some(counter) = self.spin_counter(header) {
-            let left = self.t.load(I32, &counter, false);
-            let left = self.t.op_imm("add", &left, u64::MAX);
-            self.t.store(&left, &counter, false);
-            let patient = self.t.test_imm("icmp ne", &left, 0);
-            self.hand_over_unless(&patient);
+            let left = self.builder.load(I32, counter);
+            let left = self.builder.add_imm(left, u64::MAX);
+            self.builder.store(left, counter);
+            let patient = self.builder.icmp_imm(Predicate::Ne, left, 0);
+            self.hand_over_unless(patient);
         }
     }
 }

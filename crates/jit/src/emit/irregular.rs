@@ -6,25 +6,26 @@
 //! 3. Check all lanes in vector code, then gather in hardware or have Rust move the data.
 //! 4. Leave all of it to Rust.
 
-use super::text::{I1, I32, I64, PTR, Ty, V};
+use super::builder::{I32, I64, Intrinsic, LlvmValue, Predicate};
+use super::calls::Frequency;
 use super::values::Parts;
-use super::{Emitter, field};
-use crate::run::{Task, has_mover};
+use super::{Emitter, SHARED, field, x86};
+use crate::run::has_gather_handler;
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Indexed, Linear, Shape};
 use softwarp_ir::{Access, Binary, Inst, Op, Space, Unary, Value};
 
 /// A warp's addresses as offsets in bytes from a start.
 struct Located {
-    start: V,
-    offsets: V,
+    start: LlvmValue,
+    offsets: LlvmValue,
     /// All must hold, for the active lanes' accesses to be right.
-    checks: Vec<V>,
+    checks: Vec<LlvmValue>,
 }
 
 impl Emitter<'_> {
     /// Gives the parts of the results.
-    pub(super) fn irregular(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+    pub(super) fn irregular(&mut self, access: Access, inst: &Inst) -> Vec<LlvmValue> {
         let address = inst.args[0];
         let suits_nearby =
             matches!(inst.op, Op::Load(_)) && access.size <= 4 && access.space != Space::Shared;
@@ -37,13 +38,13 @@ impl Emitter<'_> {
             if compiled {
                 let (holds, parts) = self.test_shape(address, shape);
                 let regular = |e: &mut Self| {
-                    let outer = std::mem::take(&mut e.segment.checked);
+                    let outer = std::mem::take(&mut e.segment.addresses.shared_groups);
                     e.assumed = Some((address, shape, parts));
                     let results = e.regular(access, inst);
-                    (e.assumed, e.segment.checked) = (None, outer);
+                    (e.assumed, e.segment.addresses.shared_groups) = (None, outer);
                     results
                 };
-                return self.either(&holds, regular, |e| e.call_flat(inst, true));
+                return self.either(holds, regular, |e| e.run_in_rust(inst, Frequency::Cold));
             }
         }
         self.nearby(access, inst).unwrap_or_else(|| self.scattered(access, inst))
@@ -52,7 +53,7 @@ impl Emitter<'_> {
     /// The step from lane to lane that a value has if lanes went round its loops equally often, and, with
     /// `edges`, if the warp is not where an index is clamped or wraps round.
     fn likely_step(&self, value: Value, edges: bool, budget: &mut u32) -> Option<i64> {
-        if let Some(step) = self.form(value).step() {
+        if let Some(step) = self.layout(value).step() {
             return Some(step);
         }
         *budget = budget.checked_sub(1)?;
@@ -75,7 +76,7 @@ impl Emitter<'_> {
             (Op::Binary(Binary::Add), _) => arg(0)?.checked_add(arg(1)?),
             (Op::Binary(Binary::Sub), _) => arg(0)?.checked_sub(arg(1)?),
             (Op::Binary(Binary::Mul), Some(factor)) => {
-                arg(0)?.checked_mul(self.form(value).ty.signed(factor))
+                arg(0)?.checked_mul(self.layout(value).ty.signed(factor))
             }
             (Op::Binary(Binary::Shl), Some(count @ 0..32)) => arg(0)?.checked_mul(1 << count),
             (
@@ -101,7 +102,7 @@ impl Emitter<'_> {
     }
 
     fn likely_shape(&self, address: Value, edges: bool) -> Option<Shape> {
-        if self.row() < 32 || self.form(address).step().is_some() {
+        if self.row() < 32 || self.layout(address).step().is_some() {
             return None;
         }
         let step = self.likely_step(address, edges, &mut 64)?;
@@ -113,62 +114,57 @@ impl Emitter<'_> {
     }
 
     /// Whether the active lanes of a value have a shape, and its parts if so.
-    fn test_shape(&mut self, value: Value, shape: Shape) -> (V, Parts) {
+    fn test_shape(&mut self, value: Value, shape: Shape) -> (LlvmValue, Parts) {
         let (vector, stride) = match (self.shape(value), shape) {
             (_, Shape::Indexed(Indexed { stride, .. })) => {
                 (self.index(value, 0), stride.unwrap_or(0))
             }
             (Shape::Indexed(_), _) => (self.index(value, 0), 0),
             (_, Shape::Linear(Linear { stride, .. })) => (self.vector(value), stride),
-            (_, Shape::Varying) => return (V::int(I1, 1), self.parts(value)),
+            (_, Shape::Varying) => return (LlvmValue::bool(true), self.parts(value)),
         };
-        let key = (vector.name.clone(), stride);
-        let (holds, first) = self.segment.strided.get(&key).cloned().unwrap_or_else(|| {
-            let ramp = V::table(vector.ty.as_int(vector.ty.bits()), |lane| {
-                (stride as u64).wrapping_mul(lane.into())
+        let key = (vector, stride);
+        let (holds, first) =
+            self.segment.addresses.strides.get(&key).cloned().unwrap_or_else(|| {
+                let ramp = self.builder.table(vector.ty.as_int(vector.ty.bits()), |lane| {
+                    (stride as u64).wrapping_mul(lane.into())
+                });
+                let bases = self.builder.sub(vector, ramp);
+                let lane = if self.all_active() {
+                    LlvmValue::i32(0)
+                } else {
+                    self.builder.lowest_lane(self.mask)
+                };
+                let first = self.builder.extract(bases, lane);
+                let all = self.builder.splat(first, 32);
+                let differ = self.builder.icmp(Predicate::Ne, bases, all);
+                (self.in_no_active_lane(differ), first)
             });
-            let bases = self.t.op("sub", &vector, &ramp);
-            let lane = if self.all_active() {
-                V::i32(0)
-            } else {
-                self.t.intrinsic("cttz", I32, &[&self.mask, &V::int(I1, 1)])
-            };
-            let first = self.t.extract(&bases, &lane);
-            let all = self.t.splat(&first, 32);
-            let differ = self.t.test("icmp ne", &bases, &all);
-            (self.in_no_active_lane(&differ), first)
-        });
-        self.segment.strided.insert(key, (holds.clone(), first.clone()));
+        self.segment.addresses.strides.insert(key, (holds, first));
         let parts = match (self.shape(value), shape) {
             (_, Shape::Indexed(_)) => smallvec![first, self.base(value, 0)],
             (Shape::Indexed(Indexed { signed, scale, .. }), _) => {
-                smallvec![self.indexed_address(value, 0, &first, signed, scale)]
+                smallvec![self.indexed_address(value, 0, first, signed, scale)]
             }
             _ => smallvec![first],
         };
         (holds, parts)
     }
 
-    pub(super) fn in_no_active_lane(&mut self, flags: &V) -> V {
-        let bits = self.t.bitcast(flags, I32);
-        let active = self.t.op("and", &bits, &self.mask);
-        self.t.test_imm("icmp eq", &active, 0)
-    }
-
     /// Ways 3 and 4.
-    pub(super) fn scattered(&mut self, access: Access, inst: &Inst) -> Vec<V> {
+    pub(super) fn scattered(&mut self, access: Access, inst: &Inst) -> Vec<LlvmValue> {
         let result = inst.results.first().map(|&result| self.shape(result));
         // The machine makes one of the host's atomic operations serve all lanes with the same address.
         let contended = matches!(inst.op, Op::Atomic(..))
             && access.space != Space::Shared
-            && self.shape(inst.args[0]).is_level();
-        let located = if has_mover(inst.op, result, self.simd) && !contended {
+            && self.shape(inst.args[0]).is_row_uniform();
+        let located = if has_gather_handler(inst.op, result, self.plan.target.simd) && !contended {
             self.locate(access, inst.args[0])
         } else {
             None
         };
         let Some(Located { start, mut offsets, checks }) = located else {
-            return self.call_flat(inst, false);
+            return self.run_in_rust(inst, Frequency::Hot);
         };
         self.checked(checks, inst, |e| {
             if matches!(inst.op, Op::Load(_))
@@ -176,60 +172,41 @@ impl Emitter<'_> {
                 && access.count == 1
                 && !access.order.is_strong()
             {
-                return vec![e.gather(access, &start, &offsets)];
+                return vec![e.gather(access, start, offsets)];
             }
             if matches!(inst.op, Op::Load(_)) && !e.all_active() {
-                let (active, lane) =
-                    (e.active(), e.t.intrinsic("cttz", I32, &[&e.mask, &V::int(I1, 1)]));
-                let valid = e.t.extract(&offsets, &lane);
-                let valid = e.t.splat(&valid, 32);
-                offsets = e.t.select(&active, &offsets, &valid);
+                let (active, lane) = (e.active(), e.builder.lowest_lane(e.mask));
+                let valid = e.builder.extract(offsets, lane);
+                let valid = e.builder.splat(valid, 32);
+                offsets = e.builder.select(active, offsets, valid);
             }
-            let start = e.t.cast("ptrtoint", &start, I64);
-            e.call_with(
-                Task::Located(inst.op),
-                &inst.args,
-                &inst.results,
-                false,
-                Some([offsets, start]),
-            )
-            .into_iter()
-            .flatten()
-            .collect()
+            e.call_prechecked(inst.op, (start, offsets), &inst.args[1..], &inst.results)
         })
     }
 
     /// The slack after memory allows reading a whole word for a byte.
-    fn gather(&mut self, access: Access, start: &V, offsets: &V) -> V {
+    fn gather(&mut self, access: Access, start: LlvmValue, offsets: LlvmValue) -> LlvmValue {
         let active = (!self.all_active()).then(|| self.active());
-        let words = self.gather_words(start, offsets, active.as_ref());
+        let words = self.gather_words(start, offsets, active);
         if access.size == 4 {
             words
         } else {
-            self.t.op_imm("and", &words, (1 << (8 * access.size)) - 1)
+            self.builder.and_imm(words, (1 << (8 * access.size)) - 1)
         }
     }
 
     /// A word for each lane, or for those `wanted` and 0 for the rest.
-    pub(super) fn gather_words(&mut self, start: &V, offsets: &V, wanted: Option<&V>) -> V {
-        let eight = I32.times(8);
-        let wanted = wanted
-            .map_or(V::int(offsets.ty, u64::MAX), |wanted| self.t.cast("sext", wanted, offsets.ty));
-        let mut group = |first: u32| {
-            let [offsets, wanted] = [offsets, &wanted]
-                .map(|whole| self.t.shuffle(whole, whole, 8, |lane| first + lane));
-            self.t.named_intrinsic(
-                "x86.avx2.gather.d.d.256",
-                eight,
-                &[&V::int(eight, 0), start, &offsets, &wanted, &V::int(Ty::int(8), 1)],
-            )
-        };
-        let groups = [0, 8, 16, 24].map(&mut group);
-        self.t.concat(&groups)
+    pub(super) fn gather_words(
+        &mut self,
+        start: LlvmValue,
+        offsets: LlvmValue,
+        wanted: Option<LlvmValue>,
+    ) -> LlvmValue {
+        x86::gather_words(&mut self.builder, start, offsets, wanted)
     }
 
     fn locate(&mut self, access: Access, address: Value) -> Option<Located> {
-        let form = self.form(address);
+        let layout = self.layout(address);
         if access.space == Space::Shared {
             return Some(self.locate_shared(access, address));
         }
@@ -237,15 +214,15 @@ impl Emitter<'_> {
             return None;
         }
         let bytes = i64::from(access.bytes());
-        match (form.shape, form.step()) {
+        match (layout.shape, layout.step()) {
             (_, Some(step @ 0..0x100_0000)) if step % bytes == 0 => {
                 let (starts, mut checks) = self.global_rows(
                     access,
                     address,
-                    (step * i64::from(form.row - 1) + bytes) as u32,
+                    (step * i64::from(layout.row - 1) + bytes) as u32,
                 );
                 let offsets = self.row_offsets(&starts, step, &mut checks);
-                Some(Located { start: self.t.cast("inttoptr", &starts[0], PTR), offsets, checks })
+                Some(Located { start: self.builder.int_to_ptr(starts[0]), offsets, checks })
             }
             (
                 Shape::Indexed(Indexed {
@@ -258,36 +235,43 @@ impl Emitter<'_> {
     }
 
     /// Each lane's distance from the first row's start.
-    fn row_offsets(&mut self, starts: &[V], step: i64, checks: &mut Vec<V>) -> V {
-        let mut gaps = vec![V::i32(0)];
-        for start in &starts[1..] {
-            let gap = self.t.op("sub", start, &starts[0]);
-            let centred = self.t.op_imm("add", &gap, 1 << 30);
-            checks.push(self.t.test_imm("icmp ult", &centred, 1 << 31));
-            gaps.push(self.t.resize(&gap, 32, false));
+    fn row_offsets(
+        &mut self,
+        starts: &[LlvmValue],
+        step: i64,
+        checks: &mut Vec<LlvmValue>,
+    ) -> LlvmValue {
+        let mut gaps = vec![LlvmValue::i32(0)];
+        for &start in &starts[1..] {
+            let gap = self.builder.sub(start, starts[0]);
+            let centred = self.builder.add_imm(gap, 1 << 30);
+            checks.push(self.builder.icmp_imm(Predicate::Ult, centred, 1 << 31));
+            gaps.push(self.builder.zext_or_trunc(gap, 32));
         }
         self.ramp(&gaps, step)
     }
 
     fn locate_shared(&mut self, access: Access, address: Value) -> Located {
         let (vector, mut checks) = (self.vector(address), Vec::new());
-        let vector = self.t.integer(&vector);
-        let offsets = self.t.op_imm("add", &vector, i64::from(access.offset) as u64);
+        let vector = self.builder.integer(vector);
+        let offsets = self.builder.add_imm(vector, i64::from(access.offset) as u64);
         if !self.is_in_bounds(access, address) {
             // Rotating the low bits to the top makes a misaligned address a large one.
-            let (size, power) =
-                (self.fixed(I32, field!(shared_size)), u64::from(access.bytes().trailing_zeros()));
+            let (size, power) = (
+                self.invariant(I32, field!(shared_size)),
+                u64::from(access.bytes().trailing_zeros()),
+            );
             let (limit, mut element) =
-                (self.t.op_imm("lshr", &size, power), self.t.op_imm("lshr", &offsets, power));
+                (self.builder.lshr_imm(size, power), self.builder.lshr_imm(offsets, power));
             if !self.is_aligned(address, access.offset, access.bytes()) {
-                let low = self.t.op_imm("shl", &offsets, 32 - power);
-                element = self.t.op("or", &element, &low);
+                let low = self.builder.shl_imm(offsets, 32 - power);
+                element = self.builder.or(element, low);
             }
-            let limit = self.t.splat(&limit, 32);
-            let outside = self.t.test("icmp uge", &element, &limit);
-            checks.push(self.in_no_active_lane(&outside));
+            let limit = self.builder.splat(limit, 32);
+            let outside = self.builder.icmp(Predicate::Uge, element, limit);
+            checks.push(self.in_no_active_lane(outside));
         }
-        Located { start: V::named(PTR, "%shared"), offsets, checks }
+        Located { start: SHARED, offsets, checks }
     }
 
     /// The range of valid indices is found once for a base, and LLVM hoists that out of loops.
@@ -299,42 +283,47 @@ impl Emitter<'_> {
         scale: i64,
     ) -> Located {
         let (start, size) =
-            (self.fixed(I64, field!(memory_start)), self.fixed(I64, field!(memory_size)));
-        let rows = self.form(address).bases();
+            (self.invariant(I64, field!(memory_start)), self.invariant(I64, field!(memory_size)));
+        let rows = self.layout(address).bases();
         let reach = (if rows == 1 { i64::from(i32::MAX) } else { 1 << 29 }) / scale;
         let (mut checks, mut bases, mut lows, mut highs) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for row in 0..rows {
             let base = self.base(address, row);
-            let base = self.t.op_imm("add", &base, i64::from(access.offset) as u64);
-            checks.extend(self.alignment_check(address, &base, access.offset, access.bytes()));
-            let (below, last) = (
-                self.t.op("sub", &base, &start),
-                self.t.op_imm("sub", &size, access.bytes().into()),
-            );
-            checks.push(self.t.test("icmp ule", &below, &last));
-            let above = self.t.op("sub", &last, &below);
+            let base = self.builder.add_imm(base, i64::from(access.offset) as u64);
+            checks.extend(self.alignment_check(address, base, access.offset, access.bytes()));
+            let (below, last) =
+                (self.builder.sub(base, start), self.builder.sub_imm(size, access.bytes().into()));
+            checks.push(self.builder.icmp(Predicate::Ule, below, last));
+            let above = self.builder.sub(last, below);
             let [below, above] = [below, above].map(|bytes| {
-                let elements = self.t.op_imm("udiv", &bytes, scale as u64);
-                let elements =
-                    self.t.intrinsic("umin", I64, &[&elements, &V::int(I64, reach as u64)]);
-                self.t.resize(&elements, 32, false)
+                let elements = self.builder.udiv_imm(bytes, scale as u64);
+                let elements = self
+                    .builder
+                    .intrinsic(Intrinsic::UMin, &[elements, LlvmValue::int(I64, reach as u64)]);
+                self.builder.zext_or_trunc(elements, 32)
             });
-            lows.push(if signed { self.t.op("sub", &V::i32(0), &below) } else { V::i32(0) });
+            lows.push(if signed {
+                self.builder.sub(LlvmValue::i32(0), below)
+            } else {
+                LlvmValue::i32(0)
+            });
             highs.push(above);
             bases.push(base);
         }
         let (index, low, high) =
             (self.index(address, 0), self.ramp(&lows, 0), self.ramp(&highs, 0));
-        let (under, over) =
-            (self.t.test("icmp slt", &index, &low), self.t.test("icmp sgt", &index, &high));
-        let outside = self.t.op("or", &under, &over);
-        checks.push(self.in_no_active_lane(&outside));
-        let (index, gaps) = (self.t.integer(&index), self.row_offsets(&bases, 0, &mut checks));
-        let scaled = self.t.op_imm("mul", &index, scale as u64);
+        let (under, over) = (
+            self.builder.icmp(Predicate::Slt, index, low),
+            self.builder.icmp(Predicate::Sgt, index, high),
+        );
+        let outside = self.builder.or(under, over);
+        checks.push(self.in_no_active_lane(outside));
+        let (index, gaps) = (self.builder.integer(index), self.row_offsets(&bases, 0, &mut checks));
+        let scaled = self.builder.mul_imm(index, scale as u64);
         Located {
-            start: self.t.cast("inttoptr", &bases[0], PTR),
-            offsets: self.t.op("add", &scaled, &gaps),
+            start: self.builder.int_to_ptr(bases[0]),
+            offsets: self.builder.add(scaled, gaps),
             checks,
         }
     }

@@ -1,10 +1,12 @@
-//! Writes a kernel as one LLVM function that runs a thread block.
+//! Prints a kernel's [`Plan`] as one LLVM function that runs a thread block.
 //!
-//! The function is a loop over warps. A warp runs until it exits or reaches a barrier, where it notes its place in its
-//! frame; the loop goes round until all have exited. Within a warp, values are scalars or `<32 x T>` vectors as their
-//! shapes allow ([`values`]), and control flow is real branches on scalar masks ([`control`]).
+//! The function is a loop over warps. A warp runs until it exits or reaches a barrier, where it
+//! notes its place in its frame; the loop goes round until all have exited. Within a warp, values
+//! are scalars or `<32 x T>` vectors as their shapes allow ([`values`]), and control flow is real
+//! branches on scalar masks ([`control`]).
 
 mod arithmetic;
+mod builder;
 mod calls;
 mod collectives;
 mod control;
@@ -12,24 +14,38 @@ mod irregular;
 mod memory;
 mod nearby;
 mod prefetch;
+mod segment;
 mod shaped;
-mod text;
 mod textures;
 mod values;
 mod warps;
+mod x86;
 
-use crate::layout::Form;
+use crate::layout::ValueLayout;
 use crate::plan::Plan;
-use crate::run::{Handover, Map, Site};
+use crate::run::{Handover, Map};
+use crate::target::{Architecture, Target};
+use builder::{Builder, Label, LlvmValue, Ordering, PTR, Ty};
 use rustc_hash::FxHashMap;
+use segment::Segment;
+use smallvec::smallvec;
 use softwarp_ir::analysis::{Geometry, Shape};
-use softwarp_ir::{Block, Inst, Kernel, Op, Order, SecondaryMap, Value};
-use softwarp_machine::Simd;
-use text::{Label, METADATA, PTR, Text, Ty, V};
-use values::Parts;
+use softwarp_ir::{Block, Inst, Kernel, Op, Order, Routine, RoutineKind, Scope, Value};
+use softwarp_machine::{Simd, WARP};
+use values::{Parts, Slots};
 
 /// The name of the function.
 pub const ENTRY: &str = "block";
+
+// Its arguments.
+const CONTEXT: LlvmValue = LlvmValue::argument(PTR, "context");
+const PARAMS: LlvmValue = LlvmValue::argument(PTR, "params");
+const FRAMES: LlvmValue = LlvmValue::argument(PTR, "frames");
+const SHARED: LlvmValue = LlvmValue::argument(PTR, "shared");
+const OPERANDS: LlvmValue = LlvmValue::argument(PTR, "operands");
+
+/// The lanes of a vector.
+const LANES: u32 = WARP as u32;
 
 /// The offset of a field of the context.
 macro_rules! field {
@@ -39,50 +55,22 @@ macro_rules! field {
 }
 use field;
 
-/// What is known only within a run of instructions with no barrier in it.
-#[derive(Default)]
-struct Segment {
-    parts: FxHashMap<Value, Parts>,
-    vectors: FxHashMap<Value, V>,
-    /// The mask, a lane at a time.
-    flags: Option<V>,
-    /// For a shared address and a range of offsets from it that has been checked: the pointer of each base.
-    checked: FxHashMap<(Value, i32), Vec<V>>,
-    /// For an index, by its name, and whether it is signed.
-    windows: FxHashMap<(std::rc::Rc<str>, bool), nearby::Windows>,
-    /// For a vector, by its name, and a stride: whether the active lanes have it, and their base.
-    strided: FxHashMap<(std::rc::Rc<str>, i64), (V, V)>,
-    /// For a handle, and whether it is read by index.
-    textures: FxHashMap<(Value, bool), textures::Bound>,
-    /// For a handle, a coordinate and its axis: its share of a texel's offset.
-    texels: FxHashMap<(Value, Value, usize), V>,
-    /// Member masks whose members are known to be here.
-    present: Vec<Option<Value>>,
-}
-
 struct Emitter<'a> {
     plan: &'a Plan<'a>,
-    simd: Simd,
-    t: Text,
+    builder: Builder,
+    /// What Rust will need to know of the code.
     map: Map,
     /// The block and the index of the instruction at hand.
     place: (Block, usize),
     /// The active lanes, as bits.
-    mask: V,
+    mask: LlvmValue,
+    /// What has been computed since the block's start or its last barrier.
     segment: Segment,
-    /// Code off the main path must not add to `segment`, as it does not dominate what follows.
-    aside: bool,
+    /// The variables that carry values from block to block.
+    slots: Slots,
     /// A value that has been tested to have a better shape than its own, in the code at hand.
     assumed: Option<(Value, Shape, Parts)>,
     warp: warps::Warp,
-    /// The variables of values that other blocks read.
-    homes: SecondaryMap<Value, Vec<V>>,
-    /// The variables that edges write a parameter to.
-    inboxes: SecondaryMap<Value, Vec<V>>,
-    /// The variable with the lanes that wait at a block.
-    waiting: SecondaryMap<Block, Option<V>>,
-    /// What each variable holds when a warp's turn starts.
-    resets: Vec<(V, V)>,
     /// For each block: where it runs, and where it is tested for waiting lanes.
     labels: Vec<(Label, Label)>,
     /// The frame offsets of the counters of loops that may spin.
@@ -91,111 +79,118 @@ struct Emitter<'a> {
 
 /// The module's text, and what Rust needs to know to work with the code.
 pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
-    let plan = Plan::new(kernel, geometry);
-    let mut t = Text::default();
-    let labels = kernel.body.blocks.keys().map(|_| (t.label(), t.label())).collect();
-    let (segment, homes, inboxes, waiting, resets, counters) = Default::default();
-    let mut e = Emitter {
-        plan: &plan,
-        simd,
-        warp: warps::Warp::new(&mut t),
-        t,
-        map: Map::new(&plan.barriers),
-        place: (Block::ENTRY, 0),
-        mask: V::i32(0),
-        aside: false,
-        assumed: None,
-        segment,
-        homes,
-        inboxes,
-        waiting,
-        resets,
-        labels,
-        counters,
-    };
-    kernel.body.blocks.keys().for_each(|block| e.block(block));
-    let warp_code = std::mem::take(&mut e.t.body);
-    e.loop_over_warps();
+    let plan = Plan::new(kernel, geometry, Target::of(simd));
+    let mut emitter = Emitter::new(&plan);
+    for block in kernel.body.blocks.keys() {
+        emitter.block(block);
+    }
+    emitter.builder.switch_to_entry();
+    emitter.loop_over_warps();
 
-    let Text { allocas, body, declarations, .. } = e.t;
-    let declarations: Vec<String> = declarations.into_iter().collect();
-    let text = format!(
-        "{}\ndefine i32 @{ENTRY}(ptr %context, ptr %params, ptr %frames, ptr %shared, ptr %operands) #0 {{\n\
-         {allocas}{body}{warp_code}}}\n\
-         attributes #0 = {{ nounwind \"min-legal-vector-width\"=\"512\" \"prefer-vector-width\"=\"512\" \"probe-stack\"=\"inline-asm\" }}\n\
-         {METADATA}",
-        declarations.join("\n")
-    );
-    (text, e.map)
+    let attributes = match plan.target.architecture {
+        Architecture::X86_64 => x86::KERNEL_ATTRIBUTES,
+    };
+    let arguments = [CONTEXT, PARAMS, FRAMES, SHARED, OPERANDS];
+    (emitter.builder.finish(ENTRY, &arguments, attributes), emitter.map)
 }
 
-impl Emitter<'_> {
-    fn shape(&self, value: Value) -> Shape {
-        match self.assumed {
-            Some((tested, shape, _)) if tested == value => shape,
-            _ => self.plan.shapes.of(&self.plan.function.values, value),
+impl<'a> Emitter<'a> {
+    fn new(plan: &'a Plan<'a>) -> Emitter<'a> {
+        let mut builder = Builder::default();
+        let blocks = plan.function.blocks.keys();
+        let labels = blocks.map(|_| (builder.create_block(), builder.create_block())).collect();
+        Emitter {
+            plan,
+            warp: warps::Warp::new(&mut builder),
+            builder,
+            map: Map::new(&plan.barriers),
+            place: (Block::ENTRY, 0),
+            mask: LlvmValue::i32(0),
+            segment: Segment::default(),
+            slots: Slots::default(),
+            assumed: None,
+            labels,
+            counters: FxHashMap::default(),
         }
     }
 
-    fn form(&self, value: Value) -> Form {
-        Form { ty: self.plan.function.values.ty(value), shape: self.shape(value), row: self.row() }
+    fn shape(&self, value: Value) -> Shape {
+        match self.assumed {
+            Some((tested, shape, _)) if tested == value => shape,
+            _ => self.plan.shape(value),
+        }
+    }
+
+    fn layout(&self, value: Value) -> ValueLayout {
+        ValueLayout { shape: self.shape(value), ..self.plan.layout(value) }
     }
 
     fn constant(&self, value: Value) -> Option<u64> {
-        self.plan.function.values.constant(value)
+        self.plan.constant(value)
     }
 
+    /// The lanes in a row of the warp.
     fn row(&self) -> u32 {
         self.plan.geometry.row()
     }
 
+    /// Whether all 32 lanes are known to be active.
     fn all_active(&self) -> bool {
-        self.mask.constant == Some(u32::MAX.into())
+        self.mask.constant() == Some(u32::MAX.into())
     }
 
-    fn context(&mut self, offset: i64) -> V {
-        self.t.at(&V::named(PTR, "%context"), offset)
+    /// A pointer to a field of the context.
+    fn context(&mut self, offset: i64) -> LlvmValue {
+        self.builder.offset_imm(CONTEXT, offset)
     }
 
-    /// A field of the context that stays the same while the block runs.
-    fn fixed(&mut self, ty: Ty, offset: i64) -> V {
+    /// A field of the context that stays the same while the function runs.
+    fn invariant(&mut self, ty: Ty, offset: i64) -> LlvmValue {
         let pointer = self.context(offset);
-        self.t.load_fixed(ty, &pointer)
+        self.builder.load_invariant(ty, pointer)
     }
 
-    /// Emits code that does not dominate what follows.
-    fn aside<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let before = std::mem::replace(&mut self.aside, true);
+    /// Emits code that does not dominate what follows, so that nothing it computes is remembered.
+    fn cold_path<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.segment.in_cold_path, true);
         let result = body(self);
-        self.aside = before;
+        self.segment.in_cold_path = before;
         result
     }
 
     /// The results of `usual` if `holds`, and of `rare` otherwise.
     fn either(
         &mut self,
-        holds: &V,
-        usual: impl FnOnce(&mut Self) -> Vec<V>,
-        rare: impl FnOnce(&mut Self) -> Vec<V>,
-    ) -> Vec<V> {
-        let (yes, no, after) = (self.t.label(), self.t.label(), self.t.label());
-        self.t.expect(holds, yes, no);
-        let ((a, from_a), (b, from_b)) = (self.side(yes, usual, after), self.side(no, rare, after));
-        self.t.start(after);
-        a.iter().zip(&b).map(|(a, b)| self.t.phi([(a, from_a), (b, from_b)])).collect()
+        holds: LlvmValue,
+        usual: impl FnOnce(&mut Self) -> Vec<LlvmValue>,
+        rare: impl FnOnce(&mut Self) -> Vec<LlvmValue>,
+    ) -> Vec<LlvmValue> {
+        let usual_start = self.builder.create_block();
+        let rare_start = self.builder.create_block();
+        let after = self.builder.create_block();
+        self.builder.branch_likely(holds, usual_start, rare_start);
+        let (usual_results, usual_end) = self.arm(usual_start, usual, after);
+        let (rare_results, rare_end) = self.arm(rare_start, rare, after);
+        assert_eq!(usual_results.len(), rare_results.len(), "the arms of a branch must agree");
+
+        self.builder.switch_to_block(after);
+        std::iter::zip(usual_results, rare_results)
+            .map(|(usual, rare)| self.builder.phi(&[(usual, usual_end), (rare, rare_end)]))
+            .collect()
     }
 
-    /// One side of a branch: its results, and the block that it ends in.
-    fn side(
+    /// One arm of a branch: its results, as integers, and the block that it ends in.
+    fn arm(
         &mut self,
         start: Label,
-        body: impl FnOnce(&mut Self) -> Vec<V>,
+        body: impl FnOnce(&mut Self) -> Vec<LlvmValue>,
         after: Label,
-    ) -> (Vec<V>, Label) {
-        self.t.start(start);
-        let results = self.aside(body).iter().map(|result| self.t.integer(result)).collect();
-        self.t.jump(after);
-        (results, self.t.here())
+    ) -> (Vec<LlvmValue>, Label) {
+        self.builder.switch_to_block(start);
+        let results = self.cold_path(body);
+        let results = results.into_iter().map(|result| self.builder.integer(result)).collect();
+        self.builder.jump(after);
+        (results, self.builder.current_block())
     }
 
     fn instruction(&mut self, inst: &Inst) {
@@ -209,27 +204,19 @@ impl Emitter<'_> {
             }
             Op::Barrier { .. } => self.barrier(inst),
             Op::Collective(collective) => self.collective(collective, inst),
-            Op::ActiveMask => {
-                self.define(inst.results[0], [self.mask.clone()].into_iter().collect())
+            Op::ActiveMask => self.define(inst.results[0], smallvec![self.mask]),
+            Op::Fence(Order::Sequential, scope) if scope != Scope::Block => {
+                self.builder.fence(Ordering::SeqCst)
             }
-            Op::Fence(Order::Sequential, scope) if scope != softwarp_ir::Scope::Block => {
-                self.t.line(format_args!("fence seq_cst"))
-            }
-            Op::Fence(..) => self.t.line(format_args!("fence acq_rel")),
-            Op::Routine(routine) if routine.kind() == softwarp_ir::RoutineKind::Collective => {
+            Op::Fence(..) => self.builder.fence(Ordering::AcqRel),
+            Op::Routine(routine) if routine.kind() == RoutineKind::Collective => {
                 self.await_members(None);
                 self.delegate(inst);
             }
-            Op::Routine(softwarp_ir::Routine::Texture(form)) => self.texture(form, inst),
+            Op::Routine(Routine::Texture(read)) => self.texture(read, inst),
             Op::Pause | Op::Note(_) => {}
             _ => self.delegate(inst),
         }
-    }
-
-    fn add_site(&mut self, site: Site) -> usize {
-        self.map.operands = self.map.operands.max(site.results.len() + site.args.len());
-        self.map.sites.push(site);
-        self.map.sites.len() - 1
     }
 
     fn add_handover(&mut self, handover: Handover) -> u32 {

@@ -1,33 +1,32 @@
-//! Pure instructions, done on as little as their result's shape needs: on bases, on masks, or on whole vectors.
+//! Pure instructions, done on as little as their result's shape needs: on bases, on masks, or on
+//! whole vectors.
 
-use super::text::{I32, I64, Ty, V};
+use super::builder::{I32, Intrinsic, LlvmValue, Predicate, Ty};
 use super::values::Parts;
-use super::{Emitter, field};
+use super::{Emitter, LANES, field};
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Indexed, Linear, Shape};
-use softwarp_ir::{Binary, Compare, Inst, Op, Special, Type, Unary, Value};
+use softwarp_ir::{Binary, Compare, Inst, Op, Special, Type, Unary, Value, eval};
+use softwarp_machine::WARP;
+
+/// A 64-bit counter is compared as a run of bits only if its magnitude is at most this. The limit
+/// is then clamped to twice as much, so that their difference cannot wrap.
+const MAX_WIDE_COUNTER: i64 = 1 << 61;
 
 impl Emitter<'_> {
     pub(super) fn pure(&mut self, inst: &Inst) {
         let result = inst.results[0];
-        let form = self.form(result);
-        if !self.is_inline(inst, form.shape == Shape::Varying) {
+        let layout = self.layout(result);
+        if !self.is_inline(inst, layout.shape == Shape::Varying) {
             return self.delegate(inst);
         }
-        let parts = match form.shape {
-            Shape::Linear(_) => (0..form.bases()).map(|row| self.on_bases(inst, row)).collect(),
+        let parts = match layout.shape {
+            Shape::Linear(_) => (0..layout.bases()).map(|row| self.on_bases(inst, row)).collect(),
             Shape::Indexed(_) => self.indexed(inst),
             Shape::Varying => match self.varying_shortcut(inst) {
                 Some(part) => smallvec![part],
                 None => {
-                    let operand = |(index, &arg): (usize, &Value)| match inst.op {
-                        Op::Select if index == 0 && self.shape(arg).is_uniform() => {
-                            self.base(arg, 0)
-                        }
-                        _ => self.vector(arg),
-                    };
-                    let args: Vec<V> = inst.args.iter().enumerate().map(operand).collect();
-                    let vector = self.arithmetic(inst, &args);
+                    let vector = self.on_vectors(inst);
                     return self.define_vector(result, vector);
                 }
             },
@@ -35,236 +34,288 @@ impl Emitter<'_> {
         self.define(result, parts);
     }
 
-    fn on_bases(&mut self, inst: &Inst, row: u32) -> V {
-        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) =
-            (inst.op, self.shape(inst.args[0]))
-        {
-            return self.truncated(inst.args[0], indexed, row);
+    fn on_vectors(&mut self, inst: &Inst) -> LlvmValue {
+        let mut args = Vec::new();
+        for (index, &arg) in inst.args.iter().enumerate() {
+            // LLVM can select between whole vectors by one scalar.
+            let stays_scalar = inst.op == Op::Select && index == 0 && self.shape(arg).is_uniform();
+            args.push(if stays_scalar { self.base(arg, 0) } else { self.vector(arg) });
         }
-        let args: Vec<V> = inst.args.iter().map(|&arg| self.base(arg, row)).collect();
         self.arithmetic(inst, &args)
     }
 
-    fn truncated(&mut self, value: Value, indexed: Indexed, row: u32) -> V {
-        let (base, index) = (self.base(value, row), self.index(value, row));
-        let mut low = self.t.resize(&base, 32, false);
-        if index.ty.lanes > 0 {
-            let bases: Vec<V> =
-                self.parts(value)[1..].iter().map(|base| self.t.resize(base, 32, false)).collect();
-            low = self.ramp(&bases, 0);
+    /// The result's base in one row.
+    fn on_bases(&mut self, inst: &Inst, row: u32) -> LlvmValue {
+        if let Some(indexed) = self.truncates_indexed(inst) {
+            return self.truncated(inst.args[0], indexed, row);
         }
-        let scaled = self.t.op_imm("mul", &index, indexed.scale as u64);
-        self.t.op("add", &low, &scaled)
+        let args: Vec<LlvmValue> = inst.args.iter().map(|&arg| self.base(arg, row)).collect();
+        self.arithmetic(inst, &args)
     }
 
+    /// The shape of the operand, if the instruction truncates an indexed value.
+    fn truncates_indexed(&self, inst: &Inst) -> Option<Indexed> {
+        match (inst.op, self.shape(inst.args[0])) {
+            (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) => Some(indexed),
+            _ => None,
+        }
+    }
+
+    /// The low 32 bits of an indexed value, which need no extension of the index: a vector if the
+    /// index is one, and else the base of one row.
+    fn truncated(&mut self, value: Value, indexed: Indexed, row: u32) -> LlvmValue {
+        let index = self.index(value, row);
+        let base = if index.ty.is_vector() {
+            let mut bases = Vec::new();
+            for row in 0..self.layout(value).bases() {
+                let base = self.base(value, row);
+                bases.push(self.builder.zext_or_trunc(base, 32));
+            }
+            self.ramp(&bases, 0)
+        } else {
+            let base = self.base(value, row);
+            self.builder.zext_or_trunc(base, 32)
+        };
+        let scaled = self.builder.mul_imm(index, indexed.scale as u64);
+        self.builder.add(base, scaled)
+    }
+
+    /// The parts of a result that is `base + scale × extend(index)`.
     fn indexed(&mut self, inst: &Inst) -> Parts {
-        let form = self.form(inst.results[0]);
+        let layout = self.layout(inst.results[0]);
         match inst.op {
+            // An extension: its operand is the index, and the bases are 0.
             Op::Unary(_) => {
                 let mut parts = match self.shape(inst.args[0]) {
                     Shape::Linear(_) => self.parts(inst.args[0]),
                     _ => smallvec![self.vector(inst.args[0])],
                 };
-                parts.extend((0..form.bases()).map(|_| V::int(I64, 0)));
+                parts.extend((0..layout.bases()).map(|_| LlvmValue::i64(0)));
                 parts
             }
+            // The condition is the same along each row, and selects part by part.
             Op::Select => {
-                let (a, b) = (self.reshaped(inst.args[1], form), self.reshaped(inst.args[2], form));
-                let mut pick = |(part, (a, b)): (u32, (&V, &V))| {
-                    let condition = match part.checked_sub(form.indices()) {
-                        None if a.ty.lanes > 0 => self.vector(inst.args[0]),
-                        row => self.base(inst.args[0], row.unwrap_or(part)),
+                let if_true = self.reshaped(inst.args[1], layout);
+                let if_false = self.reshaped(inst.args[2], layout);
+                let rows = (0..layout.indices()).chain(0..layout.bases());
+                let mut parts = Parts::new();
+                for ((a, b), row) in std::iter::zip(if_true, if_false).zip(rows) {
+                    let condition = if a.ty.is_vector() {
+                        self.vector(inst.args[0])
+                    } else {
+                        self.base(inst.args[0], row)
                     };
-                    self.t.select(&condition, a, b)
-                };
-                (0..).zip(a.iter().zip(&b)).map(&mut pick).collect()
+                    parts.push(self.builder.select(condition, a, b));
+                }
+                parts
             }
+            // Adding or scaling changes the bases, and leaves the indexed operand's index as it is.
             _ => {
-                let source = inst.args[usize::from(self.shape(inst.args[0]).is_level())];
+                let first_is_indexed = matches!(self.shape(inst.args[0]), Shape::Indexed(_));
+                let source = if first_is_indexed { inst.args[0] } else { inst.args[1] };
                 let mut parts: Parts =
-                    (0..form.indices()).map(|row| self.index(source, row)).collect();
-                parts.extend((0..form.bases()).map(|row| self.on_bases(inst, row)));
+                    (0..layout.indices()).map(|row| self.index(source, row)).collect();
+                parts.extend((0..layout.bases()).map(|row| self.on_bases(inst, row)));
                 parts
             }
         }
     }
 
     /// The varying results that need no work on whole vectors of the operands.
-    fn varying_shortcut(&mut self, inst: &Inst) -> Option<V> {
-        let first = inst.args[0];
-        if let (Op::Unary(Unary::Truncate), Shape::Indexed(indexed)) = (inst.op, self.shape(first))
-        {
-            return Some(self.truncated(first, indexed, 0));
+    fn varying_shortcut(&mut self, inst: &Inst) -> Option<LlvmValue> {
+        if let Some(indexed) = self.truncates_indexed(inst) {
+            return Some(self.truncated(inst.args[0], indexed, 0));
         }
         if let Op::Compare(op) = inst.op {
-            return self.threshold(op, first, inst.args[1]);
+            return self.threshold(op, inst.args[0], inst.args[1]);
         }
-        let are_vectors = inst.args.iter().all(|arg| self.segment.vectors.contains_key(arg));
-        if self.form(inst.results[0]).ty != Type::Pred || are_vectors && inst.op != Op::Select {
+        if self.layout(inst.results[0]).ty != Type::Pred {
             return None;
         }
-        let bits: Vec<V> = inst.args.iter().map(|&arg| self.bits(arg)).collect();
-        if let [condition, a, b] = &bits[..] {
-            let differ = self.t.op("xor", a, b);
-            let flips = self.t.op("and", &differ, condition);
-            return Some(self.t.op("xor", b, &flips));
+        // Logic on predicates is done on masks, unless all its operands are vectors already.
+        let vectors = &self.segment.values.vectors;
+        if inst.op != Op::Select && inst.args.iter().all(|arg| vectors.contains_key(arg)) {
+            return None;
         }
-        Some(self.arithmetic(inst, &bits))
+        let masks: Vec<LlvmValue> = inst.args.iter().map(|&arg| self.bits(arg)).collect();
+        if let [condition, if_true, if_false] = masks[..] {
+            let differ = self.builder.xor(if_true, if_false);
+            let flips = self.builder.and(differ, condition);
+            return Some(self.builder.xor(if_false, flips));
+        }
+        Some(self.arithmetic(inst, &masks))
     }
 
-    /// Compares a value that counts along the row with one that does not: the answer is a run of bits.
-    fn threshold(&mut self, op: Compare, a: Value, b: Value) -> Option<V> {
+    /// Compares a value that counts along each row with one that does not, as in `i < n`. The
+    /// answer is a run of bits for each row, which scalar code can make.
+    fn threshold(&mut self, op: Compare, a: Value, b: Value) -> Option<LlvmValue> {
         let counts = |value| matches!(self.shape(value), Shape::Linear(Linear { stride: 1, .. }));
-        let (counter, limit) =
-            [(a, b), (b, a)].into_iter().find(|&(x, y)| counts(x) && self.shape(y).is_level())?;
-        let (signed, equality) =
-            (matches!(op, Compare::LtS | Compare::LeS), matches!(op, Compare::Eq | Compare::Ne));
-        let (values, wide) = (&self.plan.function.values, self.form(a).ty == Type::B64);
-        let modest = |value| {
-            let bound = self.plan.shapes.bounds.of(values, value);
-            bound.low >= if signed { -(1 << 61) } else { 0 } && bound.high <= 1 << 61
-        };
-        let exact = if wide {
-            modest(counter)
-        } else {
-            self.plan.shapes.never_wraps(values, counter, signed)
-        };
-        if op.is_float() || !(equality || exact) {
+        let (counter, limit) = [(a, b), (b, a)]
+            .into_iter()
+            .find(|&(counter, limit)| counts(counter) && self.shape(limit).is_row_uniform())?;
+        let signed = matches!(op, Compare::LtS | Compare::LeS);
+        let equality = matches!(op, Compare::Eq | Compare::Ne);
+        if op.is_float() || !equality && !self.counts_without_wrapping(counter, signed) {
             return None;
         }
-        let row = self.row();
-        let mut bits = V::i32(0);
-        for number in 0..32 / row {
-            let (first, limit) = (self.base(counter, number), self.base(limit, number));
+
+        // With the counter on the right, find where the comparison fails: `n < i` unless `i <= n`.
+        let mirrored = counter == b;
+        let inclusive = matches!(op, Compare::LeS | Compare::LeU) != mirrored;
+        let mut bits = LlvmValue::i32(0);
+        for row in 0..LANES / self.row() {
+            let first = self.base(counter, row);
+            let limit = self.base(limit, row);
             let run = if equality {
-                let gap = self.t.op("sub", &limit, &first);
-                let (gap, within) =
-                    (self.t.resize(&gap, 32, false), self.t.test_imm("icmp ult", &gap, row.into()));
-                let bit = self.t.op("shl", &V::i32(1), &gap);
-                self.t.select(&within, &bit, &V::i32(0))
+                self.lane_at_limit(first, limit)
             } else {
-                // The lanes in which the counter is below the limit, or at most the limit.
-                let inclusive = matches!(op, Compare::LeS | Compare::LeU) == (counter == a);
-                let (first, mut limit) =
-                    (self.t.resize(&first, 64, signed), self.t.resize(&limit, 64, signed));
-                if wide {
-                    limit = self.t.intrinsic(
-                        if signed { "smin" } else { "umin" },
-                        I64,
-                        &[&limit, &V::int(I64, 1 << 62)],
-                    );
-                    limit = self.t.intrinsic(
-                        "smax",
-                        I64,
-                        &[&limit, &V::int(I64, (-1i64 << 62) as u64)],
-                    );
-                }
-                let gap = self.t.op("sub", &limit, &first);
-                let gap = self.t.op_imm("add", &gap, inclusive.into());
-                let gap = self.t.intrinsic("smax", I64, &[&gap, &V::int(I64, 0)]);
-                let gap = self.t.intrinsic("smin", I64, &[&gap, &V::int(I64, row.into())]);
-                let above = self.t.op("shl", &V::int(I64, u64::MAX), &gap);
-                let above = self.t.resize(&above, 32, false);
-                self.t.not(&above)
+                self.lanes_below_limit(first, limit, signed, inclusive)
             };
-            let run = self.t.op_imm("shl", &run, (number * row).into());
-            bits = if number == 0 { run } else { self.t.op("or", &bits, &run) };
+            let run = self.builder.shl_imm(run, (row * self.row()).into());
+            bits = if row == 0 { run } else { self.builder.or(bits, run) };
         }
-        let opposite = if equality { op == Compare::Ne } else { counter == b };
-        Some(if opposite { self.t.not(&bits) } else { bits })
+        let inverted = if equality { op == Compare::Ne } else { mirrored };
+        Some(if inverted { self.builder.not(bits) } else { bits })
+    }
+
+    fn counts_without_wrapping(&self, counter: Value, signed: bool) -> bool {
+        if self.layout(counter).ty == Type::B64 {
+            let bound = self.plan.bound(counter);
+            let least = if signed { -MAX_WIDE_COUNTER } else { 0 };
+            least <= bound.low && bound.high <= MAX_WIDE_COUNTER
+        } else {
+            self.plan.shapes.never_wraps(&self.plan.function.values, counter, signed)
+        }
+    }
+
+    /// The lane of a row, if any, in which a counter that starts at `first` equals `limit`.
+    fn lane_at_limit(&mut self, first: LlvmValue, limit: LlvmValue) -> LlvmValue {
+        let gap = self.builder.sub(limit, first);
+        let lane = self.builder.zext_or_trunc(gap, 32);
+        // This tests all 64 bits of a wide gap.
+        let in_row = self.builder.icmp_imm(Predicate::Ult, gap, self.row().into());
+        let bit = self.builder.shl(LlvmValue::i32(1), lane);
+        self.builder.select(in_row, bit, LlvmValue::i32(0))
+    }
+
+    /// The lanes of a row in which such a counter is below `limit`, or at it if `inclusive`.
+    fn lanes_below_limit(
+        &mut self,
+        first: LlvmValue,
+        limit: LlvmValue,
+        signed: bool,
+        inclusive: bool,
+    ) -> LlvmValue {
+        let row = LlvmValue::i64(self.row().into());
+        let builder = &mut self.builder;
+        let is_wide = limit.ty.bits() == 64;
+        let first = builder.resize(first, 64, signed);
+        let mut limit = builder.resize(limit, 64, signed);
+        if is_wide {
+            let far = 2 * MAX_WIDE_COUNTER;
+            let min = if signed { Intrinsic::SMin } else { Intrinsic::UMin };
+            limit = builder.intrinsic(min, &[limit, LlvmValue::i64(far as u64)]);
+            limit = builder.intrinsic(Intrinsic::SMax, &[limit, LlvmValue::i64(-far as u64)]);
+        }
+        let count = builder.sub(limit, first);
+        let count = builder.add_imm(count, inclusive.into());
+        let count = builder.intrinsic(Intrinsic::SMax, &[count, LlvmValue::i64(0)]);
+        let count = builder.intrinsic(Intrinsic::SMin, &[count, row]);
+        // In 64 bits, since the count may be 32.
+        let above = builder.shl(LlvmValue::i64(u64::MAX), count);
+        let above = builder.zext_or_trunc(above, 32);
+        builder.not(above)
     }
 
     pub(super) fn special(&mut self, special: Special, inst: &Inst) {
-        let (result, geometry) = (inst.results[0], self.plan.geometry);
-        let (ty, warp) = (Ty::of(special.ty()), self.warp.number.clone());
+        let result = inst.results[0];
+        let ty = Ty::of(special.ty());
+        let along = |field: i64, axis: u8| field + 4 * i64::from(axis);
         let scalar = match special {
             Special::Thread(axis) => return self.thread_index(usize::from(axis), result),
             Special::Lane => {
-                return self
-                    .define(result, (0..32).step_by(self.row() as usize).map(V::i32).collect());
+                let first_lanes = (0..LANES).step_by(self.row() as usize);
+                return self.define(result, first_lanes.map(LlvmValue::i32).collect());
             }
             Special::Clock => return self.delegate(inst),
-            Special::Warp => warp,
-            Special::BlockSize(axis) => V::i32(geometry.block[usize::from(axis)]),
-            Special::Block(axis) => self.fixed(ty, field!(block_index) + 4 * i64::from(axis)),
-            Special::GridSize(axis) => self.fixed(ty, field!(grid) + 4 * i64::from(axis)),
-            Special::DynamicSharedSize => self.fixed(ty, field!(dynamic_shared)),
-            Special::LocalSize => self.fixed(ty, field!(local_size)),
-            Special::GridWorkspace => self.fixed(ty, field!(grid_workspace)),
-            Special::MemoryBase => self.fixed(ty, field!(memory_base)),
+            Special::Warp => self.warp.number,
+            Special::BlockSize(axis) => LlvmValue::i32(self.plan.geometry.block[usize::from(axis)]),
+            Special::Block(axis) => self.invariant(ty, along(field!(block_index), axis)),
+            Special::GridSize(axis) => self.invariant(ty, along(field!(grid), axis)),
+            Special::DynamicSharedSize => self.invariant(ty, field!(dynamic_shared)),
+            Special::LocalSize => self.invariant(ty, field!(local_size)),
+            Special::GridWorkspace => self.invariant(ty, field!(grid_workspace)),
+            Special::MemoryBase => self.invariant(ty, field!(memory_base)),
         };
         self.define(result, smallvec![scalar]);
     }
 
-    /// Lanes with no thread take the index of one that exists, so that the value's bounds hold for every base.
+    /// `%tid` along an axis.
     fn thread_index(&mut self, axis: usize, result: Value) {
-        let (geometry, form) = (self.plan.geometry, self.form(result));
-        let first = self.t.op_imm("mul", &self.warp.number.clone(), 32);
-        let numbers: Vec<V> = if form.shape == Shape::Varying {
-            let all = self.t.splat(&first, 32);
-            vec![self.t.op("add", &all, &V::table(I32.times(32), u64::from))]
+        let geometry = self.plan.geometry;
+        let layout = self.layout(result);
+        let builder = &mut self.builder;
+
+        // The number in the block of each lane's thread, or of each row's first.
+        let first = builder.mul_imm(self.warp.number, LANES.into());
+        let mut parts: Parts = if layout.shape == Shape::Varying {
+            let firsts = builder.splat(first, LANES);
+            let lanes = builder.table(I32.times(LANES), u64::from);
+            smallvec![builder.add(firsts, lanes)]
         } else {
-            (0..form.bases())
-                .map(|row| self.t.op_imm("add", &first, (row * form.row).into()))
-                .collect()
+            let rows = 0..layout.bases();
+            rows.map(|row| builder.add_imm(first, (row * layout.row).into())).collect()
         };
-        let mut along_axis = |mut number: V| {
-            if !geometry.threads().is_multiple_of(32) {
-                number = self.t.intrinsic(
-                    "umin",
-                    number.ty,
-                    &[&number, &V::int(number.ty, (geometry.threads() - 1).into())],
-                );
+
+        let threads_per_step: u32 = geometry.block[..axis].iter().product();
+        let is_outermost = geometry.block[axis + 1..].iter().all(|&size| size == 1);
+        for number in &mut parts {
+            if !geometry.threads().is_multiple_of(LANES) {
+                // Lanes with no thread take the last one's, so that the bounds hold for every base.
+                let last = number.like((geometry.threads() - 1).into());
+                *number = builder.intrinsic(Intrinsic::UMin, &[*number, last]);
             }
-            let number = self.t.op_imm(
-                "udiv",
-                &number,
-                geometry.block[..axis].iter().product::<u32>().into(),
-            );
-            let outermost = geometry.block[axis + 1..].iter().all(|&size| size == 1);
-            if outermost {
-                number
-            } else {
-                self.t.op_imm("urem", &number, geometry.block[axis].into())
+            *number = builder.udiv_imm(*number, threads_per_step.into());
+            if !is_outermost {
+                *number = builder.urem_imm(*number, geometry.block[axis].into());
             }
-        };
-        let parts = numbers.into_iter().map(&mut along_axis).collect();
+        }
         self.define(result, parts);
     }
 
-    /// The value in each lane, if that depends on the lane's number alone.
-    pub(super) fn lane_constant(&self, value: Value, budget: &mut u32) -> Option<[u64; 32]> {
+    /// The value in each lane, if that depends on the lane's number alone. `budget` is how many
+    /// more instructions may be looked at.
+    pub(super) fn lane_constant(&self, value: Value, budget: &mut u32) -> Option<[u64; WARP]> {
         if let Some(bits) = self.constant(value) {
-            return Some([bits; 32]);
+            return Some([bits; WARP]);
         }
         *budget = budget.checked_sub(1)?;
         let inst = self.plan.definitions[value]?;
-        let is_thread = |value| {
-            self.plan.definitions[value]
-                .is_some_and(|inst| inst.op == Op::Special(Special::Thread(0)))
+        let is_thread_x = |value: Value| {
+            let definition = self.plan.definitions[value];
+            definition.is_some_and(|inst| inst.op == Op::Special(Special::Thread(0)))
         };
         match (inst.op, &inst.args[..]) {
             (Op::Special(Special::Lane), _) => Some(std::array::from_fn(|lane| lane as u64)),
+            // The low bits of `%tid.x` are those of the lane.
             (Op::Binary(Binary::And), &[thread, mask])
-                if is_thread(thread) && self.plan.geometry.regular() =>
+                if is_thread_x(thread) && self.plan.geometry.regular() =>
             {
                 let mask = self.constant(mask).filter(|&mask| mask < self.row().into())?;
                 Some(std::array::from_fn(|lane| lane as u64 & mask))
             }
             (op, args) => {
-                let ty = self.form(*args.first()?).ty;
-                let args: Vec<[u64; 32]> = args
+                let ty = self.layout(*args.first()?).ty;
+                let args: Vec<[u64; WARP]> = args
                     .iter()
                     .map(|&arg| self.lane_constant(arg, budget))
                     .collect::<Option<_>>()?;
-                let lane = |lane: usize| {
-                    softwarp_ir::eval::arithmetic(
-                        op,
-                        ty,
-                        &args.iter().map(|arg| arg[lane]).collect::<Vec<_>>(),
-                    )
-                };
-                (0..32).map(lane).collect::<Option<Vec<u64>>>()?.try_into().ok()
+                let mut results = [0; WARP];
+                for (lane, result) in results.iter_mut().enumerate() {
+                    let operands: Vec<u64> = args.iter().map(|arg| arg[lane]).collect();
+                    *result = eval::arithmetic(op, ty, &operands)?;
+                }
+                Some(results)
             }
         }
     }

@@ -1,15 +1,20 @@
-//! Reads of [`Plain`] textures in vector code. Any other read is a routine.
+//! Reads of a [`DirectTexture`] in vector code. Any other read is a routine.
 //!
-//! Each handle has a [`Binding`] in the warp's frame, which Rust renews when the handle differs from last time.
+//! Each handle has a [`Binding`] in the warp's frame, which Rust renews when the handle differs
+//! from last time.
 
-use super::Emitter;
-use super::text::{I32, I64, PTR, Ty, V};
-use crate::run::{Binding, Task, has_mover};
-use softwarp_ir::analysis::Shape;
+use super::arithmetic::{float_like, pick};
+use super::builder::{
+    Cast, FloatOp, FloatPredicate, I32, I64, Intrinsic, LlvmValue, PTR, Predicate, Ty,
+};
+use super::calls::Frequency;
+use super::{Emitter, LANES};
+use crate::run::{Binding, Task};
 use softwarp_ir::{Access, Inst, Op, Order, Scope, Space, TextureRead, Value};
-use softwarp_machine::texture::Plain;
+use softwarp_machine::texture::DirectTexture;
 use std::mem::offset_of;
 
+/// The load of a whole texel of four 32-bit channels.
 const FOUR_WORDS: Access = Access {
     space: Space::Global,
     size: 4,
@@ -19,190 +24,235 @@ const FOUR_WORDS: Access = Access {
     scope: Scope::System,
 };
 
-/// A binding's fields, loaded.
+/// The fields of a binding's [`DirectTexture`], loaded.
 #[derive(Clone)]
-pub(super) struct Bound {
-    plain: V,
-    address: V,
-    last: [V; 2],
-    pitch: V,
-    texel_power: V,
-    channel_bytes: V,
-    channels: V,
-    kept: V,
-    unit: V,
+pub(super) struct BoundTexture {
+    /// Whether the handle stands for such a texture. If not, the rest is zeros.
+    is_direct: LlvmValue,
+    address: LlvmValue,
+    last: [LlvmValue; 2],
+    pitch: LlvmValue,
+    texel_power: LlvmValue,
+    channel_bytes: LlvmValue,
+    channels: LlvmValue,
+    kept: LlvmValue,
+    unit: LlvmValue,
+}
+
+/// Where a warp reads.
+#[derive(Clone, Copy)]
+struct Texels {
+    /// The offset of each lane's texel, which is in the texture even for an idle lane.
+    offsets: LlvmValue,
+    /// For a read by index: the lanes whose texel is the one asked for. The others read zeros.
+    inside: Option<LlvmValue>,
 }
 
 impl Emitter<'_> {
-    pub(super) fn texture(&mut self, form: TextureRead, inst: &Inst) {
+    pub(super) fn texture(&mut self, read: TextureRead, inst: &Inst) {
         let handle = inst.args[0];
-        if !(Plain::suits(form)
-            && self.shape(handle).is_uniform()
-            && has_mover(Op::Load(FOUR_WORDS), Some(Shape::Varying), self.simd))
-        {
+        let target = self.plan.target;
+        let can_gather = target.has_gather && target.has_gather_handlers;
+        if !(can_gather && DirectTexture::suits(read) && self.shape(handle).is_uniform()) {
             return self.delegate(inst);
         }
-        let bound = self.bind(handle, form.integer);
-        let (offsets, inside) = self.texel_offsets(&bound, form.integer, inst);
-        let used: Vec<bool> = inst.results.iter().map(|&result| self.plan.used[result]).collect();
+        let texture = self.bind(handle, read.integer);
+        let texels = if read.integer {
+            self.texels_by_index(&texture, inst.args[1])
+        } else {
+            self.nearest_texels(&texture, inst)
+        };
+
         // By index, many channels are nearly always four words, which are best loaded together.
-        let whole = form.integer && used.iter().filter(|&&used| used).count() > 2;
-        let mut fine = bound.plain.clone();
-        if let Some(inside) = inside.as_ref().filter(|_| whole) {
-            let (outside, sixteen) =
-                (self.t.not(inside), self.t.test_imm("icmp eq", &bound.texel_power, 4));
-            let within = self.in_no_active_lane(&outside);
-            fine = [within, sixteen].iter().fold(fine, |all, check| self.t.op("and", &all, check));
-        }
-        let inline = |e: &mut Self| {
-            if whole {
-                let start = e.t.cast("ptrtoint", &bound.address, I64);
-                return e
-                    .call_with(
-                        Task::Located(Op::Load(FOUR_WORDS)),
-                        &[handle],
-                        &inst.results,
-                        false,
-                        Some([offsets, start]),
-                    )
-                    .into_iter()
-                    .flatten()
-                    .collect();
+        let channels_used = inst.results.iter().filter(|&&result| self.plan.used[result]).count();
+        let in_rust = |e: &mut Self| e.run_in_rust(inst, Frequency::Hot);
+        let channels = match texels.inside {
+            Some(inside) if channels_used > 2 => {
+                let outside = self.builder.not(inside);
+                let power = FOUR_WORDS.bytes().ilog2().into();
+                let is_four_words =
+                    self.builder.icmp_imm(Predicate::Eq, texture.texel_power, power);
+                let all_inside = self.in_no_active_lane(outside);
+                let suits = self.builder.and(texture.is_direct, all_inside);
+                let suits = self.builder.and(suits, is_four_words);
+                let address = (texture.address, texels.offsets);
+                let load = |e: &mut Self| {
+                    e.call_prechecked(Op::Load(FOUR_WORDS), address, &[], &inst.results)
+                };
+                self.either(suits, load, in_rust)
             }
-            let channel = |(index, &used): (usize, &bool)| {
-                if used {
-                    e.channel(&bound, &offsets, inside.as_ref(), index as u64)
-                } else {
-                    V::int(I32.times(32), 0)
-                }
-            };
-            used.iter().enumerate().map(channel).collect()
+            _ => {
+                let gather = |e: &mut Self| e.gather_channels(&texture, texels, &inst.results);
+                self.either(texture.is_direct, gather, in_rust)
+            }
         };
-        let results = self.either(&fine, inline, |e| e.call_flat(inst, false));
-        inst.results
-            .iter()
-            .zip(results)
-            .for_each(|(&result, vector)| self.define_vector(result, vector));
+        for (&result, vector) in inst.results.iter().zip(channels) {
+            self.define_vector(result, vector);
+        }
     }
 
-    fn bind(&mut self, handle: Value, by_index: bool) -> Bound {
-        if let Some(bound) = self.segment.textures.get(&(handle, by_index)) {
-            return bound.clone();
-        }
+    fn bind(&mut self, handle: Value, by_index: bool) -> BoundTexture {
+        let emit = |e: &mut Self| {
+            let binding = e.renewed_binding(handle, by_index);
+            e.load_binding(binding)
+        };
+        self.cached(|segment| &mut segment.textures.bindings, (handle, by_index), emit)
+    }
+
+    /// A pointer to the handle's binding, which is now that of the handle's value.
+    fn renewed_binding(&mut self, handle: Value, by_index: bool) -> LlvmValue {
         let offset = self.map.binding(handle, by_index);
-        let (binding, wanted) = (self.in_frame(offset), self.base(handle, 0));
-        let field = |e: &mut Self, ty: Ty, offset: usize| {
-            let at = e.t.at(&binding, offset as i64);
-            e.t.load(ty, &at, false)
+        let binding = self.in_frame(offset);
+        let wanted = self.base(handle, 0);
+        let pointer = self.builder.offset_imm(binding, offset_of!(Binding, handle) as i64);
+        let held = self.builder.load(I64, pointer);
+        let is_current = self.builder.icmp(Predicate::Eq, held, wanted);
+        let renew = |e: &mut Self| {
+            e.call(Task::Bind { offset, by_index }, &[handle], &[], Frequency::Cold);
+            Vec::new()
         };
-        let held = field(self, I64, offset_of!(Binding, handle));
-        let current = self.t.test("icmp eq", &held, &wanted);
-        self.either(
-            &current,
-            |_| Vec::new(),
-            |e| {
-                e.call(Task::Bind { offset, by_index }, &[handle], &[], true)
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            },
-        );
-        let mut word = |offset: usize| field(self, I32, offset_of!(Binding, texture) + offset);
-        let (last, pitch) = (
-            [word(offset_of!(Plain, last)), word(offset_of!(Plain, last) + 4)],
-            word(offset_of!(Plain, pitch)),
-        );
-        let (texel_power, channel_bytes) =
-            (word(offset_of!(Plain, texel_power)), word(offset_of!(Plain, channel_bytes)));
-        let (channels, kept, unit) = (
-            word(offset_of!(Plain, channels)),
-            word(offset_of!(Plain, kept)),
-            word(offset_of!(Plain, unit)),
-        );
-        let address = field(self, PTR, offset_of!(Binding, texture) + offset_of!(Plain, address));
-        let plain = self.t.test_imm("icmp ne", &channels, 0);
-        let bound =
-            Bound { plain, address, last, pitch, texel_power, channel_bytes, channels, kept, unit };
-        self.segment.textures.insert((handle, by_index), bound.clone());
-        bound
+        self.either(is_current, |_| Vec::new(), renew);
+        binding
     }
 
-    /// Each lane's texel, which is in the texture even for an idle lane, and by index, whether it is the one asked for.
-    fn texel_offsets(&mut self, bound: &Bound, by_index: bool, inst: &Inst) -> (V, Option<V>) {
-        let power = self.t.splat(&bound.texel_power, 32);
-        if by_index {
-            let (index, last) = (self.frozen(inst.args[1]), self.t.splat(&bound.last[0], 32));
-            let held = self.t.intrinsic("umin", index.ty, &[&index, &last]);
-            return (self.t.op("shl", &held, &power), Some(self.t.test("icmp eq", &held, &index)));
+    fn load_binding(&mut self, binding: LlvmValue) -> BoundTexture {
+        let mut field = |ty: Ty, offset: usize| {
+            let offset = offset_of!(Binding, texture) + offset;
+            let pointer = self.builder.offset_imm(binding, offset as i64);
+            self.builder.load(ty, pointer)
+        };
+        let channels = field(I32, offset_of!(DirectTexture, channels));
+        BoundTexture {
+            address: field(PTR, offset_of!(DirectTexture, address)),
+            last: [0, 4].map(|offset| field(I32, offset_of!(DirectTexture, last) + offset)),
+            pitch: field(I32, offset_of!(DirectTexture, pitch)),
+            texel_power: field(I32, offset_of!(DirectTexture, texel_power)),
+            channel_bytes: field(I32, offset_of!(DirectTexture, channel_bytes)),
+            kept: field(I32, offset_of!(DirectTexture, kept)),
+            unit: field(I32, offset_of!(DirectTexture, unit)),
+            channels,
+            is_direct: self.builder.icmp_imm(Predicate::Ne, channels, 0),
         }
+    }
+
+    fn texels_by_index(&mut self, texture: &BoundTexture, index: Value) -> Texels {
+        let index = self.frozen(index);
+        let builder = &mut self.builder;
+        let power = builder.splat(texture.texel_power, LANES);
+        let last = builder.splat(texture.last[0], LANES);
+        let clamped = builder.intrinsic(Intrinsic::UMin, &[index, last]);
+        Texels {
+            offsets: builder.shl(clamped, power),
+            inside: Some(builder.icmp(Predicate::Eq, clamped, index)),
+        }
+    }
+
+    fn nearest_texels(&mut self, texture: &BoundTexture, inst: &Inst) -> Texels {
+        // Neighbouring reads mostly share one coordinate.
         let [x, y] = [0, 1].map(|axis| {
-            let key = (inst.args[0], inst.args[1 + axis], axis);
-            let part = self.segment.texels.get(&key).cloned().unwrap_or_else(|| {
-                let (at, last) = (
-                    self.frozen(key.1),
-                    self.t.cast("sitofp", &bound.last[axis], I32.as_float(32)),
-                );
-                let last = self.t.splat(&last, 32);
-                let raised =
-                    super::arithmetic::pick(&mut self.t, "fcmp ogt", &at, &V::int(at.ty, 0));
-                let held = super::arithmetic::pick(&mut self.t, "fcmp olt", &raised, &last);
-                let (index, pitch) =
-                    (self.t.cast("fptosi", &held, at.ty), self.t.splat(&bound.pitch, 32));
-                if axis == 0 {
-                    self.t.op("shl", &index, &power)
-                } else {
-                    self.t.op("mul", &index, &pitch)
-                }
-            });
-            self.segment.texels.insert(key, part.clone());
-            part
+            let coordinate = inst.args[1 + axis];
+            self.cached(
+                |segment| &mut segment.textures.offsets,
+                (inst.args[0], coordinate, axis),
+                |e| e.offset_along(texture, coordinate, axis),
+            )
         });
-        (self.t.op("add", &x, &y), None)
+        Texels { offsets: self.builder.add(x, y), inside: None }
     }
 
-    /// A vector of integers whose idle lanes, too, hold some one number.
-    fn frozen(&mut self, value: Value) -> V {
+    /// A coordinate's share of its texel's offset. It is clamped to the texture, and NaN gives 0.
+    fn offset_along(
+        &mut self,
+        texture: &BoundTexture,
+        coordinate: Value,
+        axis: usize,
+    ) -> LlvmValue {
+        let coordinate = self.frozen(coordinate);
+        let builder = &mut self.builder;
+        let last = builder.cast(Cast::SiToFp, texture.last[axis], I32.as_float(32));
+        let last = builder.splat(last, LANES);
+        let raised = pick(builder, FloatPredicate::Ogt, coordinate, float_like(coordinate, 0.0));
+        let clamped = pick(builder, FloatPredicate::Olt, raised, last);
+        let index = builder.cast(Cast::FpToSi, clamped, coordinate.ty);
+        if axis == 0 {
+            let power = builder.splat(texture.texel_power, LANES);
+            builder.shl(index, power)
+        } else {
+            let pitch = builder.splat(texture.pitch, LANES);
+            builder.mul(index, pitch)
+        }
+    }
+
+    /// A vector of integers whose idle lanes, too, hold some one number, so that clamping works.
+    fn frozen(&mut self, value: Value) -> LlvmValue {
         let vector = self.vector(value);
-        let vector = self.t.integer(&vector);
-        self.t.def(vector.ty, format_args!("freeze {vector}"))
+        let vector = self.builder.integer(vector);
+        self.builder.freeze(vector)
     }
 
-    fn channel(&mut self, bound: &Bound, offsets: &V, inside: Option<&V>, index: u64) -> V {
-        let (exists, skipped) = (
-            self.t.test_imm("icmp ugt", &bound.channels, index),
-            self.t.op_imm("mul", &bound.channel_bytes, index),
-        );
-        let (skipped, kept) = (
-            self.t.select(&exists, &skipped, &V::i32(0)),
-            self.t.select(&exists, &bound.kept, &V::i32(0)),
-        );
-        let start = self.t.offset(&bound.address, &skipped);
-        let words = self.gather_words(&start, offsets, inside);
-        let bits = self.t.op_imm("mul", &bound.channel_bytes, 8);
-        let spare = self.t.op("sub", &V::i32(32), &bits);
-        let (spare, kept) = (self.t.splat(&spare, 32), self.t.splat(&kept, 32));
-        let top = self.t.op("shl", &words, &spare);
-        let signed = self.t.op("ashr", &top, &spare);
-        let number = self.t.op("and", &signed, &kept);
-        let (as_is, [fraction, after], from) = (
-            self.t.test_imm("icmp eq", &bound.unit, 0),
-            [(); 2].map(|()| self.t.label()),
-            self.t.here(),
-        );
-        self.t.branch(&as_is, after, fraction);
-        self.t.start(fraction);
-        let (real, unit) =
-            (self.t.cast("sitofp", &number, number.ty.as_float(32)), self.t.splat(&bound.unit, 32));
-        let ratio = self.t.op("fdiv", &real, &unit);
-        let ratio = super::arithmetic::pick(
-            &mut self.t,
-            "fcmp ogt",
-            &ratio,
-            &V::int(number.ty, (-1f32).to_bits().into()),
-        );
-        let ratio = self.t.integer(&ratio);
-        self.t.jump(after);
-        self.t.start(after);
-        self.t.phi([(&number, from), (&ratio, fraction)])
+    fn gather_channels(
+        &mut self,
+        texture: &BoundTexture,
+        texels: Texels,
+        results: &[Value],
+    ) -> Vec<LlvmValue> {
+        let mut channels = Vec::new();
+        for (&result, channel) in results.iter().zip(0..) {
+            channels.push(if self.plan.used[result] {
+                let number = self.gather_channel(texture, texels, channel);
+                self.normalised(texture, number)
+            } else {
+                LlvmValue::int(I32.times(LANES), 0)
+            });
+        }
+        channels
+    }
+
+    /// One channel of each lane's texel, extended to 32 bits.
+    fn gather_channel(
+        &mut self,
+        texture: &BoundTexture,
+        texels: Texels,
+        channel: u64,
+    ) -> LlvmValue {
+        // In place of a channel that the texture lacks, read the first and keep none of its bits.
+        let builder = &mut self.builder;
+        let exists = builder.icmp_imm(Predicate::Ugt, texture.channels, channel);
+        let skipped = builder.mul_imm(texture.channel_bytes, channel);
+        let skipped = builder.select(exists, skipped, LlvmValue::i32(0));
+        let kept = builder.select(exists, texture.kept, LlvmValue::i32(0));
+        let start = builder.offset(texture.address, skipped);
+        let words = self.gather_words(start, texels.offsets, texels.inside);
+
+        // Extend with the sign, which `kept` then clears again if the channel is unsigned.
+        let builder = &mut self.builder;
+        let channel_bits = builder.mul_imm(texture.channel_bytes, 8);
+        let spare_bits = builder.sub(LlvmValue::i32(32), channel_bits);
+        let spare_bits = builder.splat(spare_bits, LANES);
+        let kept = builder.splat(kept, LANES);
+        let at_top = builder.shl(words, spare_bits);
+        let extended = builder.ashr(at_top, spare_bits);
+        builder.and(extended, kept)
+    }
+
+    /// A channel as a fraction of the texture's unit, if it has one.
+    fn normalised(&mut self, texture: &BoundTexture, number: LlvmValue) -> LlvmValue {
+        let builder = &mut self.builder;
+        let before = builder.current_block();
+        let divide = builder.create_block();
+        let after = builder.create_block();
+        let has_no_unit = builder.icmp_imm(Predicate::Eq, texture.unit, 0);
+        builder.branch(has_no_unit, after, divide);
+
+        builder.switch_to_block(divide);
+        let real = builder.cast(Cast::SiToFp, number, number.ty.as_float(32));
+        let unit = builder.splat(texture.unit, LANES);
+        let fraction = builder.float_binary(FloatOp::Div, real, unit);
+        let fraction = pick(builder, FloatPredicate::Ogt, fraction, float_like(number, -1.0));
+        let fraction = builder.integer(fraction);
+        builder.jump(after);
+
+        builder.switch_to_block(after);
+        builder.phi(&[(number, before), (fraction, divide)])
     }
 }

@@ -1,227 +1,270 @@
 //! Where each value is kept, and how it becomes a vector.
 //!
-//! A value is the parts that [`Form::parts`] lists. One that another block reads goes through variables, which LLVM
-//! turns back into registers; one that is live at a barrier is stored in the warp's frame when it is defined.
+//! A value is the parts that [`ValueLayout::parts`] lists. One that another block reads goes through
+//! variables, which LLVM turns back into registers; one that is live at a barrier is stored in the
+//! warp's frame when it is defined.
 
-use super::Emitter;
-use super::text::{I1, I32, Ty, V};
-use crate::layout::{Form, Part};
+use super::builder::{I1, I32, LlvmValue, Predicate, Ty};
+use super::{Emitter, LANES};
+use crate::layout::{Part, ValueLayout};
+use crate::target::MaskStyle;
 use smallvec::{SmallVec, smallvec};
 use softwarp_ir::analysis::{Indexed, Linear, Shape};
-use softwarp_ir::{Type, Value};
-use softwarp_machine::Simd;
+use softwarp_ir::{Block, SecondaryMap, Type, Value};
 
-pub type Parts = SmallVec<[V; 2]>;
+pub type Parts = SmallVec<[LlvmValue; 2]>;
+
+/// The variables that carry values and masks from block to block.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// For a value that other blocks read: one for each part.
+    values: SecondaryMap<Value, Vec<LlvmValue>>,
+    /// For a block's parameter: those that edges write it to.
+    pub phis: SecondaryMap<Value, Vec<LlvmValue>>,
+    /// For a block: the one with the lanes that wait at it.
+    pub waiting: SecondaryMap<Block, Option<LlvmValue>>,
+    /// Every variable, with what it holds when a warp's turn starts.
+    initial: Vec<(LlvmValue, Blank)>,
+}
+
+/// What a variable holds while it is empty. It is never `undef`, whose lanes LLVM's x86 back end
+/// lets spoil the lanes that are blended over them.
+#[derive(Clone, Copy)]
+enum Blank {
+    Constant(LlvmValue),
+    /// Anything, for a variable that is written whole before it is read.
+    Arbitrary(Ty),
+}
+
+impl Blank {
+    fn of(part: Part, blended: bool) -> Blank {
+        if blended {
+            Blank::Constant(LlvmValue::int(part_type(part), 0))
+        } else {
+            Blank::Arbitrary(part_type(part))
+        }
+    }
+}
 
 fn part_type(part: Part) -> Ty {
-    Ty::of(part.ty).times(if part.vector { 32 } else { 0 })
+    Ty::of(part.ty).times(if part.vector { LANES } else { 0 })
 }
 
-/// What an empty variable holds. A blend with `undef` gives constants with undefined lanes, which LLVM's x86 back end
-/// lets spoil the lanes that are then blended over them; so what is blended starts as zero.
-fn blank(part: Part, blended: bool) -> V {
-    if blended { V::int(part_type(part), 0) } else { V::named(part_type(part), "undef") }
-}
-
+/// Variables and memory.
 impl Emitter<'_> {
-    /// Variables for a value of this form, which start with a [`blank`].
-    pub(super) fn variables(&mut self, form: Form, blended: bool) -> Vec<V> {
-        form.parts().map(|part| self.variable(blank(part, blended))).collect()
-    }
-
-    pub(super) fn variable(&mut self, initial: V) -> V {
-        let slot = self.t.alloca(initial.ty);
-        self.resets.push((slot.clone(), initial));
+    /// A variable that holds a constant at the start of each warp's turn.
+    pub(super) fn variable(&mut self, initial: LlvmValue) -> LlvmValue {
+        let slot = self.builder.alloca(initial.ty);
+        self.slots.initial.push((slot, Blank::Constant(initial)));
         slot
     }
 
-    pub(super) fn read_variables(&mut self, form: Form, slots: &[V]) -> Parts {
-        form.parts()
-            .zip(slots)
-            .map(|(part, slot)| self.t.load(part_type(part), slot, false))
-            .collect()
+    /// Empty variables for a value. `blended` says that some lanes may be written without the rest.
+    pub(super) fn variables(&mut self, layout: ValueLayout, blended: bool) -> Vec<LlvmValue> {
+        let mut slots = Vec::new();
+        for part in layout.parts() {
+            let slot = self.builder.alloca(part_type(part));
+            self.slots.initial.push((slot, Blank::of(part, blended)));
+            slots.push(slot);
+        }
+        slots
     }
 
-    /// Ends the life of what the variables hold, so that it is not carried round a loop.
-    pub(super) fn clear_variables(&mut self, form: Form, slots: &[V], blended: bool) {
-        form.parts()
-            .zip(slots)
-            .for_each(|(part, slot)| self.t.store(&blank(part, blended), slot, false));
-    }
-
-    pub(super) fn read_memory(&mut self, form: Form, pointer: &V) -> Parts {
-        let mut read = |part: Part| {
-            let at = self.t.at(pointer, part.offset.into());
-            let stored =
-                self.t.load(if part.ty == Type::Pred { I32 } else { part_type(part) }, &at, false);
-            self.t.resize(&stored, part.ty.bits(), false)
+    fn store_blank(&mut self, blank: Blank, slot: LlvmValue) {
+        let value = match blank {
+            Blank::Constant(constant) => constant,
+            Blank::Arbitrary(ty) => self.builder.arbitrary(ty),
         };
-        form.parts().map(&mut read).collect()
+        self.builder.store(value, slot);
     }
 
-    pub(super) fn write_memory(&mut self, form: Form, pointer: &V, parts: &[V]) {
-        for (part, value) in form.parts().zip(parts) {
-            let (at, value) = (
-                self.t.at(pointer, part.offset.into()),
-                self.t.resize(value, part.ty.bits().max(32), false),
-            );
-            self.t.store(&value, &at, false);
+    /// Gives every variable its first value, at the start of a warp's turn.
+    pub(super) fn reset_variables(&mut self) {
+        for (slot, blank) in self.slots.initial.clone() {
+            self.store_blank(blank, slot);
         }
     }
 
-    /// The value's place in the warp's frame.
-    pub(super) fn frame_slot(&mut self, value: Value) -> V {
-        let offset = self.map.slot(value, self.form(value));
-        self.in_frame(offset)
-    }
-
-    pub(super) fn in_frame(&mut self, offset: u32) -> V {
-        self.t.at(&self.warp.frame, offset.into())
-    }
-
-    pub(super) fn define(&mut self, value: Value, parts: Parts) {
-        let form = self.form(value);
-        if self.plan.resident[value] {
-            let slot = self.frame_slot(value);
-            self.write_memory(form, &slot, &parts);
-        } else if self.plan.exported[value] {
-            self.homes[value] = self.variables(form, false);
-            parts
-                .iter()
-                .zip(&self.homes[value])
-                .for_each(|(part, home)| self.t.store(part, home, false));
+    /// Ends the life of what a value's variables hold, so that it is not carried round a loop.
+    pub(super) fn clear_variables(
+        &mut self,
+        layout: ValueLayout,
+        slots: &[LlvmValue],
+        blended: bool,
+    ) {
+        for (part, &slot) in layout.parts().zip(slots) {
+            self.store_blank(Blank::of(part, blended), slot);
         }
-        self.segment.parts.insert(value, parts);
     }
 
-    /// Defines a varying value.
-    pub(super) fn define_vector(&mut self, value: Value, vector: V) {
-        let part =
-            if vector.ty.bits() == 1 { self.t.bitcast(&vector, I32) } else { vector.clone() };
-        self.segment.vectors.insert(value, vector);
-        self.define(value, smallvec![part]);
+    pub(super) fn read_variables(&mut self, layout: ValueLayout, slots: &[LlvmValue]) -> Parts {
+        let parts = layout.parts().zip(slots);
+        parts.map(|(part, &slot)| self.builder.load(part_type(part), slot)).collect()
     }
 
-    pub(super) fn parts(&mut self, value: Value) -> Parts {
-        let form = self.form(value);
-        if let Some(bits) = self.constant(value) {
-            return smallvec![V::int(Ty::of(form.ty), bits)];
+    pub(super) fn write_variables(&mut self, slots: &[LlvmValue], parts: &[LlvmValue]) {
+        debug_assert_eq!(slots.len(), parts.len());
+        for (&part, &slot) in parts.iter().zip(slots) {
+            self.builder.store(part, slot);
         }
-        let assumed =
-            self.assumed.as_ref().filter(|(tested, ..)| *tested == value).map(|(.., parts)| parts);
-        if let Some(parts) = assumed.or(self.segment.parts.get(&value)) {
-            return parts.clone();
-        }
-        let parts = if self.plan.resident[value] {
-            let slot = self.frame_slot(value);
-            self.read_memory(form, &slot)
-        } else if self.homes[value].is_empty() {
-            // A handover also saves what later blocks read, some of which has no definition on the way here.
-            form.parts().map(|part| V::named(part_type(part), "undef")).collect()
-        } else {
-            self.read_variables(form, &self.homes[value].clone())
-        };
-        if !self.aside {
-            self.segment.parts.insert(value, parts.clone());
+    }
+
+    /// Reads a value as it lies in a frame or among a call's operands.
+    pub(super) fn read_memory(&mut self, layout: ValueLayout, pointer: LlvmValue) -> Parts {
+        let mut parts = Parts::new();
+        for part in layout.parts() {
+            let at = self.builder.offset_imm(pointer, part.offset.into());
+            // A predicate takes a whole word in memory.
+            let stored_type = if part.ty == Type::Pred { I32 } else { part_type(part) };
+            let stored = self.builder.load(stored_type, at);
+            parts.push(self.builder.zext_or_trunc(stored, part.ty.bits()));
         }
         parts
     }
 
+    /// The inverse of [`Emitter::read_memory`].
+    pub(super) fn write_memory(
+        &mut self,
+        layout: ValueLayout,
+        pointer: LlvmValue,
+        parts: &[LlvmValue],
+    ) {
+        for (part, &value) in layout.parts().zip(parts) {
+            let at = self.builder.offset_imm(pointer, part.offset.into());
+            let stored = self.builder.zext_or_trunc(value, part.ty.bits().max(32));
+            self.builder.store(stored, at);
+        }
+    }
+
+    /// The value's place in the warp's frame.
+    pub(super) fn frame_slot(&mut self, value: Value) -> LlvmValue {
+        let offset = self.map.slot(value, self.layout(value));
+        self.in_frame(offset)
+    }
+
+    /// A pointer into the warp's frame.
+    pub(super) fn in_frame(&mut self, offset: u32) -> LlvmValue {
+        self.builder.offset_imm(self.warp.frame, offset.into())
+    }
+}
+
+/// Definitions and uses.
+impl Emitter<'_> {
+    pub(super) fn define(&mut self, value: Value, parts: Parts) {
+        let layout = self.layout(value);
+        debug_assert_eq!(parts.len(), layout.parts().count(), "the parts of {value}");
+        if self.plan.resident[value] {
+            let slot = self.frame_slot(value);
+            self.write_memory(layout, slot, &parts);
+        } else if self.plan.exported[value] {
+            let slots = self.variables(layout, false);
+            self.write_variables(&slots, &parts);
+            self.slots.values[value] = slots;
+        }
+        self.segment.values.parts.insert(value, parts);
+    }
+
+    /// Defines a varying value.
+    pub(super) fn define_vector(&mut self, value: Value, vector: LlvmValue) {
+        let is_predicate = vector.ty.bits() == 1;
+        let part = if is_predicate { self.builder.bitcast(vector, I32) } else { vector };
+        self.segment.values.vectors.insert(value, vector);
+        self.define(value, smallvec![part]);
+    }
+
+    pub(super) fn parts(&mut self, value: Value) -> Parts {
+        let layout = self.layout(value);
+        if let Some(bits) = self.constant(value) {
+            return smallvec![LlvmValue::int(Ty::of(layout.ty), bits)];
+        }
+        if let Some((tested, _, parts)) = &self.assumed
+            && *tested == value
+        {
+            return parts.clone();
+        }
+        self.cached(|segment| &mut segment.values.parts, value, |e| e.reload(value))
+    }
+
+    /// Fetches a value that an earlier segment has defined.
+    fn reload(&mut self, value: Value) -> Parts {
+        let layout = self.layout(value);
+        if self.plan.resident[value] {
+            let slot = self.frame_slot(value);
+            return self.read_memory(layout, slot);
+        }
+        let slots = self.slots.values[value].clone();
+        if slots.is_empty() {
+            // A handover also saves what later blocks read, some of which has no definition yet.
+            return layout.parts().map(|part| LlvmValue::int(part_type(part), 0)).collect();
+        }
+        self.read_variables(layout, &slots)
+    }
+
     /// The base of a linear or indexed value in one row.
-    pub(super) fn base(&mut self, value: Value, row: u32) -> V {
-        let (parts, bases) = (self.parts(value), self.form(value).bases() as usize);
-        parts[parts.len() - bases + row as usize % bases].clone()
+    pub(super) fn base(&mut self, value: Value, row: u32) -> LlvmValue {
+        let parts = self.parts(value);
+        let count = self.layout(value).bases() as usize;
+        // A value with one base has it in every row.
+        parts[parts.len() - count + row as usize % count]
     }
 
     /// The index of an indexed value: its vector, or its first in one row.
-    pub(super) fn index(&mut self, value: Value, row: u32) -> V {
-        let (parts, bases) = (self.parts(value), self.form(value).bases() as usize);
-        parts[row as usize % (parts.len() - bases)].clone()
+    pub(super) fn index(&mut self, value: Value, row: u32) -> LlvmValue {
+        let count = self.layout(value).indices();
+        self.parts(value)[(row % count) as usize]
     }
 
     /// The value in each lane.
-    pub(super) fn vector(&mut self, value: Value) -> V {
-        if let Some(vector) = self.segment.vectors.get(&value) {
-            return vector.clone();
-        }
-        let (form, parts) = (self.form(value), self.parts(value));
-        let vector = if form.ty == Type::Pred {
-            let bits = self.bits(value);
-            self.flags(&bits)
-        } else {
-            self.spread(form, &parts)
+    pub(super) fn vector(&mut self, value: Value) -> LlvmValue {
+        let emit = |e: &mut Self| {
+            let layout = e.layout(value);
+            if layout.ty == Type::Pred {
+                let bits = e.bits(value);
+                e.flags(bits)
+            } else {
+                let parts = e.parts(value);
+                e.spread(layout, &parts)
+            }
         };
-        if !self.aside {
-            self.segment.vectors.insert(value, vector.clone());
-        }
-        vector
+        self.cached(|segment| &mut segment.values.vectors, value, emit)
     }
 
     /// A value that is no predicate, in each lane.
-    pub(super) fn spread(&mut self, form: Form, parts: &[V]) -> V {
-        match form.shape {
-            Shape::Varying => parts[0].clone(),
+    pub(super) fn spread(&mut self, layout: ValueLayout, parts: &[LlvmValue]) -> LlvmValue {
+        match layout.shape {
+            Shape::Varying => parts[0],
             Shape::Linear(Linear { stride, .. }) => self.ramp(parts, stride),
             Shape::Indexed(Indexed { stride, signed, scale, .. }) => {
-                let (indices, bases) = parts.split_at(parts.len() - form.bases() as usize);
-                let index =
-                    stride.map_or_else(|| indices[0].clone(), |stride| self.ramp(indices, stride));
-                let (wide, base) = (self.t.resize(&index, 64, signed), self.ramp(bases, 0));
-                let scaled = self.t.op_imm("mul", &wide, scale as u64);
-                self.t.op("add", &base, &scaled)
+                let (indices, bases) = parts.split_at(layout.indices() as usize);
+                let index = match stride {
+                    Some(stride) => self.ramp(indices, stride),
+                    None => indices[0],
+                };
+                let extended = self.builder.resize(index, 64, signed);
+                let base = self.ramp(bases, 0);
+                let scaled = self.builder.mul_imm(extended, scale as u64);
+                self.builder.add(base, scaled)
             }
         }
     }
 
-    pub(super) fn ramp(&mut self, bases: &[V], stride: i64) -> V {
-        let rows: Vec<V> =
-            bases.iter().map(|base| self.t.splat(base, 32 / bases.len() as u32)).collect();
-        let (level, row) = (self.t.concat(&rows), self.row());
+    /// A vector that starts each row at its base, and steps along it by `stride`.
+    pub(super) fn ramp(&mut self, bases: &[LlvmValue], stride: i64) -> LlvmValue {
+        let lanes_per_base = LANES / bases.len() as u32;
+        let rows: Vec<LlvmValue> =
+            bases.iter().map(|&base| self.builder.splat(base, lanes_per_base)).collect();
+        let starts = self.builder.concat(&rows);
         if stride == 0 {
-            return level;
+            return starts;
         }
-        let steps = V::table(level.ty.as_int(level.ty.bits()), |lane| {
-            (stride as u64).wrapping_mul((lane % row).into())
-        });
-        self.t.op("add", &level, &steps)
-    }
-
-    /// A predicate as a mask.
-    pub(super) fn bits(&mut self, value: Value) -> V {
-        let (form, parts) = (self.form(value), self.parts(value));
-        if form.shape == Shape::Varying {
-            return parts[0].clone();
-        }
-        let mut bits = V::i32(0);
-        for (holds, base) in parts.iter().zip(0..) {
-            let lanes = self.t.select(holds, &V::i32(form.lanes_of_base(base)), &V::i32(0));
-            bits = if base == 0 { lanes } else { self.t.op("or", &bits, &lanes) };
-        }
-        bits
-    }
-
-    /// A mask as a vector of `i1`.
-    pub(super) fn flags(&mut self, bits: &V) -> V {
-        if self.simd == Simd::Avx512 {
-            return self.t.bitcast(bits, I1.times(32));
-        }
-        // Blends and masked stores read the sign of each lane, so one shift makes their mask.
-        let all = self.t.splat(bits, 32);
-        let signs = self.t.op("shl", &all, &V::table(all.ty, |lane| (31 - lane).into()));
-        self.t.test_imm("icmp slt", &signs, 0)
-    }
-
-    /// The active lanes as a vector of `i1`.
-    pub(super) fn active(&mut self) -> V {
-        let flags = self.segment.flags.clone().unwrap_or_else(|| self.flags(&self.mask.clone()));
-        if !self.aside {
-            self.segment.flags = Some(flags.clone());
-        }
-        flags
+        let row = self.row();
+        let step_of = |lane: u32| (stride as u64).wrapping_mul((lane % row).into());
+        let steps = self.builder.table(starts.ty.to_int(), step_of);
+        self.builder.add(starts, steps)
     }
 
     /// The value's parts in a shape that is at least as general as its own.
-    pub(super) fn reshaped(&mut self, value: Value, to: Form) -> Parts {
+    pub(super) fn reshaped(&mut self, value: Value, to: ValueLayout) -> Parts {
         let rows = 0..to.bases();
         match to.shape {
             Shape::Varying if to.ty == Type::Pred => smallvec![self.bits(value)],
@@ -234,5 +277,51 @@ impl Emitter<'_> {
                 parts
             }
         }
+    }
+}
+
+/// Masks.
+impl Emitter<'_> {
+    /// A predicate as a mask.
+    pub(super) fn bits(&mut self, value: Value) -> LlvmValue {
+        let layout = self.layout(value);
+        let parts = self.parts(value);
+        if layout.shape == Shape::Varying {
+            return parts[0];
+        }
+        let mut bits = LlvmValue::i32(0);
+        for (&holds, base) in parts.iter().zip(0..) {
+            let row_lanes = LlvmValue::i32(layout.lanes_of_base(base));
+            let lanes = self.builder.select(holds, row_lanes, LlvmValue::i32(0));
+            bits = if base == 0 { lanes } else { self.builder.or(bits, lanes) };
+        }
+        bits
+    }
+
+    /// A mask as a vector of `i1`.
+    pub(super) fn flags(&mut self, bits: LlvmValue) -> LlvmValue {
+        match self.plan.target.mask_style {
+            MaskStyle::Bits => self.builder.bitcast(bits, I1.times(LANES)),
+            MaskStyle::Signs => {
+                // One shift puts each lane's bit in its sign, and the comparison costs nothing.
+                let copies = self.builder.splat(bits, LANES);
+                let counts = self.builder.table(copies.ty, |lane| (31 - lane).into());
+                let signs = self.builder.shl(copies, counts);
+                self.builder.icmp_imm(Predicate::Slt, signs, 0)
+            }
+        }
+    }
+
+    /// The active lanes as a vector of `i1`.
+    pub(super) fn active(&mut self) -> LlvmValue {
+        let mask = self.mask;
+        self.cached(|segment| &mut segment.values.flags, mask, |e| e.flags(mask))
+    }
+
+    /// Whether a vector of `i1` is false in all active lanes.
+    pub(super) fn in_no_active_lane(&mut self, flags: LlvmValue) -> LlvmValue {
+        let bits = self.builder.bitcast(flags, I32);
+        let active = self.builder.and(bits, self.mask);
+        self.builder.icmp_imm(Predicate::Eq, active, 0)
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
     }
 }
 
-/// The checked form of a site's address, or else `None` once the site has been served the general way.
+/// The checked layout of a site's address, or else `None` once the site has been served the general way.
 #[inline(always)]
 unsafe fn spread(
     context: &mut Context,
@@ -49,16 +49,12 @@ unsafe fn spread(
     // SAFETY: passed on from a handler's caller.
     unsafe {
         match site.task {
-            Task::Located(Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) => {
-                Some(Spread {
-                    start: (*address).b64()[WARP / 2] as *mut u8,
-                    space: if access.space == Space::Shared {
-                        Space::Shared
-                    } else {
-                        Space::Global
-                    },
-                })
-            }
+            Task::PrecheckedAccess(
+                Op::Load(access) | Op::Store(access) | Op::Atomic(_, access),
+            ) => Some(Spread {
+                start: (*address).b64()[WARP / 2] as *mut u8,
+                space: if access.space == Space::Shared { Space::Shared } else { Space::Global },
+            }),
             _ => locate(context, site, mask, &mut *address).or_else(|| {
                 fall_back(context, site, mask);
                 None
@@ -81,9 +77,9 @@ fn expand(site: &Site, values: &mut [Lanes]) {
     #[inline(never)]
     #[target_feature(enable = "avx2")]
     fn each(site: &Site, values: &mut [Lanes]) {
-        site.args[1..].iter().zip(values).for_each(|(form, value)| form.expand(value));
+        site.args[1..].iter().zip(values).for_each(|(layout, value)| layout.expand(value));
     }
-    if site.args[1..].iter().any(|form| !matches!(form.shape, Shape::Varying)) {
+    if site.args[1..].iter().any(|layout| !matches!(layout.shape, Shape::Varying)) {
         // SAFETY: only handlers call this, and they have AVX2.
         unsafe { each(site, values) }
     }
@@ -249,7 +245,8 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Site, mask: Mask) {
     const ADD: Atomic = Atomic::Integer(Binary::Add);
-    let (Task::Run(Op::Atomic(op, access), _) | Task::Located(Op::Atomic(op, access))) = site.task
+    let (Task::Run(Op::Atomic(op, access), _) | Task::PrecheckedAccess(Op::Atomic(op, access))) =
+        site.task
     else {
         return;
     };

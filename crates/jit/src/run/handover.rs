@@ -67,14 +67,14 @@ impl Compiled {
                 .is_some_and(|(at, index)| body.blocks[at].insts[index].results.contains(&value))
             {
                 *lanes = Lanes::from_b32(|_| context.votes);
-            } else if let Some((offset, form)) = map.slots[value] {
-                let stored = bytes(warp, offset)[..form.size() as usize].as_chunks().0;
+            } else if let Some((offset, layout)) = map.slots[value] {
+                let stored = bytes(warp, offset)[..layout.size() as usize].as_chunks().0;
                 lanes
                     .b64_mut()
                     .iter_mut()
                     .zip(stored)
                     .for_each(|(cell, &bytes)| *cell = u64::from_ne_bytes(bytes));
-                form.expand(lanes);
+                layout.expand(lanes);
             }
         };
         let warps: Vec<WarpState> = (0..launch.warps()).map(state).collect();

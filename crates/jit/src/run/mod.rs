@@ -8,15 +8,15 @@ mod locate;
 mod sites;
 
 pub use handover::Handover;
-pub use sites::{Site, Task, has_mover};
+pub use sites::{Site, Task, has_gather_handler};
 
-use crate::layout::Form;
+use crate::layout::ValueLayout;
 use crate::link::Code;
 use rustc_hash::FxHashMap;
 use softwarp_interp::Interpreter;
 use softwarp_ir::analysis::Geometry;
 use softwarp_ir::{self as ir, Kernel, SecondaryMap, Value};
-use softwarp_machine::texture::Plain;
+use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{Block, Engine, Fault, Footprint, Lanes, Launch, Outcome, SLACK, Simd};
 use std::sync::OnceLock;
 
@@ -40,7 +40,7 @@ pub const EXITED: u32 = u32::MAX;
 #[repr(C)]
 pub struct Binding {
     pub handle: u64,
-    pub texture: Plain,
+    pub texture: DirectTexture,
 }
 
 /// What the emitter tells Rust about the code.
@@ -50,7 +50,7 @@ pub struct Map {
     /// The most operands and results that a site has.
     pub operands: usize,
     barriers: Vec<(ir::Block, usize)>,
-    slots: SecondaryMap<Value, Option<(u32, Form)>>,
+    slots: SecondaryMap<Value, Option<(u32, ValueLayout)>>,
     bindings: FxHashMap<(Value, bool), u32>,
     frame_end: u32,
 }
@@ -77,8 +77,8 @@ impl Map {
     }
 
     /// A value's offset in the frame.
-    pub fn slot(&mut self, value: Value, form: Form) -> u32 {
-        let slot = self.slots[value].unwrap_or_else(|| (self.reserve(form.size()), form));
+    pub fn slot(&mut self, value: Value, layout: ValueLayout) -> u32 {
+        let slot = self.slots[value].unwrap_or_else(|| (self.reserve(layout.size()), layout));
         self.slots[value].insert(slot).0
     }
 
@@ -121,7 +121,8 @@ pub struct Context {
     kernel: *const Kernel,
     launch: *const Launch,
     block: *const Block,
-    fault: Option<Box<Fault>>,
+    /// Set by a [`Site`]. The code tests it for null after each call that may fault.
+    pub fault: Option<Box<Fault>>,
 }
 
 /// What a thread keeps from block to block.

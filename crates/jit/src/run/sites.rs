@@ -1,10 +1,10 @@
 //! The places where compiled code calls Rust, and the general way to serve each.
 
 use super::{Binding, Context};
-use crate::layout::{Form, lane_of};
+use crate::layout::{ValueLayout, lane_of};
 use softwarp_ir::analysis::Shape;
-use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
-use softwarp_machine::texture::Plain;
+use softwarp_ir::{Binary, Collective, Loc, Op, RoutineKind, Space, Type, eval};
+use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{
     FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine,
 };
@@ -15,12 +15,26 @@ pub enum Task {
     /// To run an instruction.
     Run(Op, Loc),
     /// To move the data of an access whose address has been replaced by checked offsets and their start.
-    Located(Op),
+    PrecheckedAccess(Op),
     /// To renew the [`Binding`] at an offset in the frame, for the handle that is the argument.
     Bind { offset: u32, by_index: bool },
     /// To check the active lanes of loads and stores that share an address. The result is that address, with the
     /// `harmless` base in each row that is idle or at fault.
     Verify { accesses: Vec<(Op, Loc)>, harmless: u32 },
+}
+
+impl Task {
+    /// Whether the kernel can be at fault here.
+    pub fn may_fault(&self) -> bool {
+        match *self {
+            Task::Run(Op::Routine(routine), _) => {
+                !matches!(routine.kind(), RoutineKind::Pure | RoutineKind::Collective)
+            }
+            Task::Run(op, _) => !op.is_pure() && !matches!(op, Op::Collective(_) | Op::Special(_)),
+            Task::Verify { .. } => true,
+            Task::PrecheckedAccess(_) | Task::Bind { .. } => false,
+        }
+    }
 }
 
 /// Serves a site. The context must be that of the running block, and its operands must hold the site's.
@@ -32,8 +46,8 @@ pub struct Site {
     /// First, where the code looks for it.
     handler: Handler,
     pub(super) task: Task,
-    pub args: Vec<Form>,
-    pub results: Vec<Form>,
+    pub args: Vec<ValueLayout>,
+    pub results: Vec<ValueLayout>,
     /// Whether anything reads the results.
     pub(super) results_used: bool,
 }
@@ -41,20 +55,20 @@ pub struct Site {
 impl Site {
     pub fn new(
         task: Task,
-        args: Vec<Form>,
-        results: Vec<Form>,
+        args: Vec<ValueLayout>,
+        results: Vec<ValueLayout>,
         results_used: bool,
         simd: Simd,
     ) -> Site {
         let special = match task {
             // The machine does better than lane by lane when all lanes update one address.
             Task::Run(Op::Atomic(_, access), _)
-                if access.space != Space::Shared && args[0].shape.is_level() =>
+                if access.space != Space::Shared && args[0].shape.is_row_uniform() =>
             {
                 None
             }
-            Task::Run(op, _) | Task::Located(op) => {
-                mover(op, results.first().map(|form| form.shape), simd)
+            Task::Run(op, _) | Task::PrecheckedAccess(op) => {
+                gather_handler(op, results.first().map(|layout| layout.shape), simd)
             }
             Task::Bind { .. } => Some(bind as Handler),
             Task::Verify { .. } => None,
@@ -66,7 +80,7 @@ impl Site {
 }
 
 #[allow(unused_variables)]
-fn mover(op: Op, result: Option<Shape>, simd: Simd) -> Option<Handler> {
+fn gather_handler(op: Op, result: Option<Shape>, simd: Simd) -> Option<Handler> {
     #[cfg(target_arch = "x86_64")]
     if simd >= Simd::Avx2 {
         return super::gather::handler(op, result);
@@ -74,9 +88,9 @@ fn mover(op: Op, result: Option<Shape>, simd: Simd) -> Option<Handler> {
     None
 }
 
-/// Whether an access with results of this shape can be a [`Task::Located`].
-pub fn has_mover(op: Op, result: Option<Shape>, simd: Simd) -> bool {
-    mover(op, result, simd).is_some()
+/// Whether an access with results of this shape can be a [`Task::PrecheckedAccess`].
+pub fn has_gather_handler(op: Op, result: Option<Shape>, simd: Simd) -> bool {
+    gather_handler(op, result, simd).is_some()
 }
 
 impl Context {
@@ -101,7 +115,7 @@ unsafe extern "C" fn bind(context: &mut Context, site: &Site, _: Mask) {
         let handle = (*context.operands).b64()[0];
         let binding = Binding {
             handle,
-            texture: Plain::of(&*context.launch, handle, by_index).unwrap_or_default(),
+            texture: DirectTexture::of(&*context.launch, handle, by_index).unwrap_or_default(),
         };
         context
             .frames
@@ -137,15 +151,17 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
         results[0] = args[0];
     }
     let first = usize::from(expanded);
-    for (form, arg) in site.args[first..].iter().zip(&mut args[first..]) {
-        form.expand(arg);
+    for (layout, arg) in site.args[first..].iter().zip(&mut args[first..]) {
+        layout.expand(arg);
     }
     if context.fault.is_none() {
         let work = AssertUnwindSafe(|| match &site.task {
             &Task::Run(op, loc) => {
                 run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc))
             }
-            Task::Located(_) | Task::Bind { .. } => unreachable!("it has a handler of its own"),
+            Task::PrecheckedAccess(_) | Task::Bind { .. } => {
+                unreachable!("it has a handler of its own")
+            }
             Task::Verify { accesses, .. } => accesses.iter().try_for_each(|&(op, loc)| {
                 verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))
             }),
@@ -172,9 +188,11 @@ pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expan
         }
         // Zero is within the bounds that the code assumes of any result.
         _ if served == 0 => results.fill(Lanes::ZERO),
-        _ => {
-            site.results.iter().zip(results).for_each(|(form, result)| form.compress(result, mask))
-        }
+        _ => site
+            .results
+            .iter()
+            .zip(results)
+            .for_each(|(layout, result)| layout.compress(result, mask)),
     }
 }
 
@@ -224,7 +242,7 @@ fn run(
         _ => {
             for lane in lanes_of(mask) {
                 let operands: [u64; 3] = std::array::from_fn(|index| {
-                    site.args.get(index).map_or(0, |form| lane_of(&args[index], form.ty, lane))
+                    site.args.get(index).map_or(0, |layout| lane_of(&args[index], layout.ty, lane))
                 });
                 match (
                     eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]),
@@ -233,7 +251,9 @@ fn run(
                     (Some(bits), Type::B32) => results[0].b32_mut()[lane] = bits as u32,
                     (Some(bits), Type::B64) => results[0].b64_mut()[lane] = bits,
                     _ => {
-                        return fail(FaultKind::Internal(format!("compiled code asked for {op:?}")));
+                        return fail(FaultKind::Internal(format!(
+                            "compiled code asked for {op:?}"
+                        )));
                     }
                 }
             }

@@ -286,7 +286,9 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     } else {
         match matrix::elements(inst)? {
             [Element::F16, ..] => {
-                return Err(inst.invalid("names only the types of D and C where A and B are `.f16`"));
+                return Err(
+                    inst.invalid("names only the types of D and C where A and B are `.f16`")
+                );
             }
             [a, b, ..] if a != b => return Err(inst.invalid("needs the same type for A and B")),
             elements => elements,

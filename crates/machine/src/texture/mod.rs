@@ -3,8 +3,8 @@
 mod coordinates;
 mod cube;
 mod decode;
+mod direct;
 mod format;
-mod plain;
 pub(crate) mod query;
 mod resource;
 pub(crate) mod sample;
@@ -14,8 +14,8 @@ mod table;
 mod tests;
 mod texels;
 
+pub use direct::DirectTexture;
 pub use format::{Channel, Format};
-pub use plain::Plain;
 pub use resource::{
     ArrayLayout, MAX_HEIGHT, MAX_LAYERS, MAX_LINEAR_WIDTH, MAX_VOLUME_SIDE, MAX_WIDTH, Resource,
 };

@@ -1,7 +1,11 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
+use crate::layout::ValueLayout;
+use crate::target::Target;
 use rustc_hash::FxHashSet;
-use softwarp_ir::analysis::{Flow, Geometry, Liveness, Loop, Shapes, homes, only_exits};
+use softwarp_ir::analysis::{
+    Bound, Flow, Geometry, Liveness, Loop, Shape, Shapes, defining_blocks, only_exits,
+};
 use softwarp_ir::{
     Atomic, Barrier, Binary, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Space,
     Special, Terminator, Value,
@@ -12,11 +16,12 @@ pub struct Plan<'a> {
     pub kernel: &'a Kernel,
     pub function: &'a Function,
     pub geometry: Geometry,
+    pub target: Target,
     pub flow: Flow,
     pub shapes: Shapes,
     pub liveness: Liveness,
     /// The block that defines each value.
-    pub homes: SecondaryMap<Value, Option<Block>>,
+    pub defining_block: SecondaryMap<Value, Option<Block>>,
     /// The instruction that does.
     pub definitions: SecondaryMap<Value, Option<&'a Inst>>,
     /// The values that something reads.
@@ -34,14 +39,15 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(kernel: &'a Kernel, geometry: Geometry) -> Plan<'a> {
+    pub fn new(kernel: &'a Kernel, geometry: Geometry, target: Target) -> Plan<'a> {
         let (function, flow) = (&kernel.body, Flow::new(&kernel.body));
         let (definitions, used, exported, resident, waits, barriers, first_partial_exit) =
             Default::default();
         let mut plan = Plan {
             shapes: Shapes::new(kernel, &flow, Some(geometry)),
             liveness: Liveness::new(function),
-            homes: homes(function),
+            defining_block: defining_blocks(function),
+            target,
             kernel,
             function,
             geometry,
@@ -79,6 +85,26 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    pub fn shape(&self, value: Value) -> Shape {
+        self.shapes.of(&self.function.values, value)
+    }
+
+    pub fn bound(&self, value: Value) -> Bound {
+        self.shapes.bounds.of(&self.function.values, value)
+    }
+
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        self.function.values.constant(value)
+    }
+
+    pub fn layout(&self, value: Value) -> ValueLayout {
+        ValueLayout {
+            ty: self.function.values.ty(value),
+            shape: self.shape(value),
+            row: self.geometry.row(),
+        }
+    }
+
     /// Marks the values that are live at any barrier of a block, in one walk back.
     fn find_residents(&mut self, block: Block) {
         let data = &self.function.blocks[block];
@@ -111,7 +137,7 @@ impl<'a> Plan<'a> {
 
     /// What the edges that lead forward pass to a parameter.
     pub fn sources(&self, param: Value) -> impl Iterator<Item = Value> + '_ {
-        self.homes[param].into_iter().flat_map(move |block| {
+        self.defining_block[param].into_iter().flat_map(move |block| {
             let index = self.function.blocks[block].params.iter().position(|&other| other == param);
             let forward = self.flow.predecessors[block].iter().filter(move |&&from| from < block);
             let edges = forward.flat_map(|&from| self.function.blocks[from].terminator.edges());
@@ -153,7 +179,8 @@ impl<'a> Plan<'a> {
         let insts = || blocks().flat_map(|data| &data.insts);
         let stores = insts()
             .any(|inst| matches!(inst.op, Op::Store(access) if access.space != Space::Local));
-        let invariant = |value: Value| self.homes[value].is_none_or(|home| !around.contains(home));
+        let invariant =
+            |value: Value| self.defining_block[value].is_none_or(|home| !around.contains(home));
         let polls = |inst: &Inst| match inst.op {
             Op::Load(access) if access.order.is_strong() => true,
             Op::Load(access) => {

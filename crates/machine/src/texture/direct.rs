@@ -10,7 +10,7 @@ use crate::Launch;
 /// All its texels lie in device memory, less than 2 GiB from `address`.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub struct Plain {
+pub struct DirectTexture {
     /// The first texel.
     pub address: u64,
     /// The last index along each axis. Where coordinates are floats, an `f32` holds it exactly.
@@ -29,8 +29,8 @@ pub struct Plain {
     pub unit: f32,
 }
 
-impl Plain {
-    /// Whether a read of this form is plain, given a plain texture.
+impl DirectTexture {
+    /// Whether a read of this form can be direct, given a direct texture.
     pub fn suits(form: TextureRead) -> bool {
         let simple = !(form.layered || form.sampler || form.offsets)
             && form.gather.is_none()
@@ -38,7 +38,7 @@ impl Plain {
         simple && form.geometry == if form.integer { Geometry::D1 } else { Geometry::D2 }
     }
 
-    /// The texture with this handle, if reads of a form that [`Plain::suits`] are plain on it.
+    /// The texture with this handle, if reads of a form that [`DirectTexture::suits`] can be direct on it.
     pub fn of(launch: &Launch, handle: u64, by_index: bool) -> Option<Self> {
         let entry = launch.textures.get(handle).ok()?;
         let (image, sampler, memory) =
