@@ -1,0 +1,177 @@
+"""Every name that PyTorch does not promise to keep. Other modules use its public interface alone.
+
+Names are looked up as this module loads, so that `install` can report one that has moved.
+Operators are the exception: they go by their names in the dispatcher, and one that a release lacks
+is simply never called.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, _prims_common
+
+_C: Any = torch._C
+
+RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
+"""The major and minor version of PyTorch."""
+
+# The dispatcher.
+
+Overload = Callable[..., Any]
+"""One overload of an operator, such as `torch.ops.aten.add.Tensor`."""
+
+operator_names: Callable[[], list[str]] = _C._dispatch_get_all_op_names
+operators_of: Callable[[str], list[str]] = _C._dispatch_get_registrations_for_dispatch_key
+"""The operators that have a kernel of their own for a dispatch key."""
+
+can_dispatch: Callable[[str, str], bool] = _C._dispatch_has_computed_kernel_for_dispatch_key
+takes_numbers_as_tensors: Callable[[str], bool] = _C._should_allow_numbers_as_tensors
+without_torch_function: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunction
+without_torch_dispatch: Callable[[], AbstractContextManager[None]] = _C._DisableTorchDispatch
+without_autocast: Callable[[], AbstractContextManager[None]] = _C._DisableAutocast
+
+_DispatchKey = _C.DispatchKey
+_COMPOSITE = _DispatchKey.CompositeImplicitAutograd
+_get_schema = _C._get_schema
+_open_library = _C._dispatch_library
+_libraries: list[object] = []
+"""PyTorch drops a library's kernels with the library."""
+
+
+class Parameter(NamedTuple):
+    """One argument in an operator's schema."""
+
+    name: str
+    type: str
+    is_keyword: bool
+    is_written: bool
+
+
+class Schema(NamedTuple):
+    """What an operator declares of itself."""
+
+    parameters: list[Parameter]
+    returns: list[str]
+    returns_view: bool
+
+
+def schema(name: str) -> Schema:
+    """The schema of an operator that is named as in `aten::add.Tensor`."""
+    packet, _, variant = name.partition(".")
+    declared = _get_schema(packet, variant)
+    parameters = [
+        Parameter(
+            argument.name,
+            str(argument.type),
+            argument.kwarg_only,
+            argument.alias_info is not None and argument.alias_info.is_write,
+        )
+        for argument in declared.arguments
+    ]
+    returns_view = any(
+        result.alias_info is not None and not result.alias_info.is_write
+        for result in declared.returns
+    )
+    return Schema(parameters, [str(result.type) for result in declared.returns], returns_view)
+
+
+def overload(name: str) -> Overload:
+    """The operator that is named as in `aten::add.Tensor`."""
+    namespace, _, rest = name.partition("::")
+    packet, _, variant = rest.partition(".")
+    found: Overload = getattr(getattr(getattr(torch.ops, namespace), packet), variant or "default")
+    return found
+
+
+def tags(name: str) -> list[torch.Tag]:
+    """The tags of an operator."""
+    operator: Any = overload(name)
+    return list(operator.tags)
+
+
+def call_composite(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Calls PyTorch's definition of an operator in terms of others, past any replacement."""
+    operator: Any = overload(name)
+    return operator._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+def replace_kernels(namespace: str, key: str, kernels: Iterable[tuple[str, Overload]]) -> None:
+    """Makes each function the kernel of its operator, for one dispatch key.
+
+    `torch.library.Library` would do, but it lets nobody else replace the same kernel afterwards.
+    """
+    library = _open_library("IMPL", namespace, "", __file__, 0)
+    _libraries.append(library)
+    dispatch_key = getattr(_DispatchKey, key)
+    with warnings.catch_warnings():
+        # PyTorch warns that a kernel is being replaced.
+        warnings.simplefilter("ignore")
+        for name, kernel in kernels:
+            library.impl(name, dispatch_key, kernel, False)
+
+
+def disable_generated_kernels() -> None:
+    """Stops PyTorch from putting Triton and CuTe kernels of its own in front of some operators.
+
+    They would compute the same after seconds of compiling, and `--check` would report on them.
+    """
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
+
+
+# Dynamo.
+
+_frames = _C._dynamo.eval_frame
+_set_frame_strategy = _frames.set_code_exec_strategy
+_SKIP_WITH_CALLEES = _frames._FrameExecStrategy(
+    _frames._FrameAction.SKIP, _frames._FrameAction.SKIP
+)
+
+
+def hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """Keeps `torch.compile` from tracing a function that it meets at a graph break."""
+    _set_frame_strategy(function.__code__, _SKIP_WITH_CALLEES)
+
+
+# Tensors.
+
+storage_at: Callable[[int, torch.device, int], torch.UntypedStorage] = (
+    _C._construct_storage_from_data_pointer
+)
+"""A storage of some bytes at an address. It does not own them, and cannot grow."""
+
+set_conjugate_bit: Callable[[Tensor, bool], None] = _C._set_conj
+set_negative_bit: Callable[[Tensor, bool], None] = _C._set_neg
+suggest_memory_format: Callable[[Tensor], torch.memory_format] = _prims_common.suggest_memory_format
+is_zero_tensor: Callable[[Tensor], bool] = Tensor._is_zerotensor
+coo_indices: Callable[[Tensor], Tensor] = Tensor._indices
+coo_values: Callable[[Tensor], Tensor] = Tensor._values
+nested_from_buffer: Callable[..., Tensor] = torch._nested_view_from_buffer
+_NESTED_LAYOUT = (
+    Tensor._nested_tensor_size,
+    Tensor._nested_tensor_strides,
+    Tensor._nested_tensor_storage_offsets,
+)
+
+
+def nested_layout(tensor: Tensor) -> list[Tensor]:
+    """The sizes, strides and offsets of a nested tensor's parts, for `nested_from_buffer`."""
+    return [part(tensor) for part in _NESTED_LAYOUT]
+
+
+# Devices and streams. The public forms of these cost ten times as much.
+
+current_device: Callable[[], int] = _C._cuda_getDevice
+current_raw_stream: Callable[[int], int] = _C._cuda_getCurrentRawStream
+is_capturing: Callable[[], bool] = _C._cuda_isCurrentStreamCapturing
+enable_cudnn: Callable[[bool], None] = _C._set_cudnn_enabled
+
+
+def replace_cudnn_reserve_size(function: Callable[[Tensor, bool], int]) -> None:
+    """Replaces the query of batch normalisation's scratch space, which would start cuDNN."""
+    _C._get_cudnn_batch_norm_reserve_space_size = function

@@ -1,0 +1,134 @@
+"""What an operator does with its arguments, worked out once from its schema."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from softwarp.pytorch import private
+from softwarp.pytorch.tensors import tensors_in
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+_RUNNING_STATISTICS = frozenset({"running_mean", "running_var"})
+_UPDATES_STATISTICS = frozenset(
+    {
+        "native_batch_norm",
+        "cudnn_batch_norm",
+        "batch_norm_update_stats",
+        "batch_norm_gather_stats",
+        "batch_norm_gather_stats_with_counts",
+    }
+)
+"""These write their running statistics, though their schemas do not say so."""
+
+_OVERWRITES_SELF = frozenset(
+    """
+    copy_ fill_ zero_ _foreach_copy_ _foreach_zero_ bernoulli_ cauchy_ exponential_ geometric_
+    log_normal_ normal_ random_ uniform_
+    """.split()
+)
+"""In-place operators that do not read what they replace."""
+
+
+class TensorParameter(NamedTuple):
+    """A parameter that takes a tensor, or a list of them."""
+
+    name: str
+    position: int | None
+    """`None` for one that goes by keyword."""
+    is_read: bool
+    is_written: bool
+
+    def value(self, args: Args, kwargs: Kwargs) -> Any:
+        """Its argument in a call. The dispatcher leaves out those that have their default."""
+        if self.position is None:
+            return kwargs.get(self.name)
+        return args[self.position] if self.position < len(args) else None
+
+
+class Signature:
+    """The parameters of one overload, such as `aten::add.Tensor`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.short_name = name.partition("::")[2]
+        self.packet = self.short_name.partition(".")[0]
+        """The name that all overloads share, such as `add`."""
+        self.operator = private.overload(name)
+        self.tags = private.tags(name)
+        # A backward pass that has the tag repeats the numbers of its forward pass.
+        is_seeded = torch.Tag.nondeterministic_seeded in self.tags
+        self.is_random = is_seeded and not self.packet.endswith("_backward")
+
+        parameters = private.schema(name).parameters
+        self._positions = {
+            parameter.name: position
+            for position, parameter in enumerate(parameters)
+            if not parameter.is_keyword
+        }
+        self.tensors = [
+            self._describe(parameter) for parameter in parameters if "Tensor" in parameter.type
+        ]
+        self.outputs = [
+            parameter.name
+            for parameter in parameters
+            if parameter.is_keyword and parameter.is_written
+        ]
+        """The names of the `out=` parameters."""
+        self._may_be_numbers = [
+            position
+            for position, parameter in enumerate(parameters)
+            if parameter.type in ("Tensor", "Optional[Tensor]") and not parameter.is_keyword
+        ]
+        if private.takes_numbers_as_tensors(self.packet):
+            self._may_be_numbers = []
+
+    def _describe(self, parameter: private.Parameter) -> TensorParameter:
+        name = parameter.name
+        is_statistic = self.packet in _UPDATES_STATISTICS and name in _RUNNING_STATISTICS
+        is_overwritten = parameter.is_written and (
+            parameter.is_keyword or self.packet in _OVERWRITES_SELF
+        )
+        is_written = parameter.is_written or is_statistic
+        return TensorParameter(name, self._positions.get(name), not is_overwritten, is_written)
+
+    def argument(self, name: str, args: Args, kwargs: Kwargs) -> Any:
+        """The argument of that name, or `None` if it has its default."""
+        position = self._positions.get(name)
+        if position is None:
+            return kwargs.get(name)
+        return args[position] if position < len(args) else None
+
+    def read(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
+        """The tensors that a call reads."""
+        return tensors_in([each.value(args, kwargs) for each in self.tensors if each.is_read])
+
+    def written(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
+        """The tensors that a call writes."""
+        return tensors_in([each.value(args, kwargs) for each in self.tensors if each.is_written])
+
+    def wrap_numbers(self, args: Args) -> Args:
+        """Undoes the dispatcher's turning of a wrapped number into a Python one."""
+        for position in self._may_be_numbers:
+            if position < len(args) and isinstance(args[position], (int, float, complex)):
+                wrapped = _wrap_number(args[position], tensors_in(args))
+                args = (*args[:position], wrapped, *args[position + 1 :])
+        return args
+
+
+def _wrap_number(number: complex, others: list[Tensor]) -> Tensor:
+    """A tensor that takes the part of a number in type promotion, as precisely as it can."""
+    if not others:
+        return torch.tensor(number)
+    other = others[-1]
+    promoted = torch.result_type(other, number)
+    if other.dim() == 0 or promoted != other.dtype:
+        return torch.tensor(number, dtype=promoted)
+    # Beside a tensor of its own kind that has axes, the width of a scalar does not count.
+    if isinstance(number, int):
+        return torch.tensor(number)
+    return torch.tensor(number, dtype=torch.float64 if isinstance(number, float) else torch.cdouble)

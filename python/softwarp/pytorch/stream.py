@@ -1,0 +1,49 @@
+"""The order of an operator among the kernels of a CUDA stream.
+
+An operator waits for the work that its stream has, then runs on the calling thread. Later work of
+that stream is submitted only after it returns.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+import torch
+
+from softwarp.pytorch import private
+
+HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+@functools.cache
+def _runtime() -> ctypes.CDLL:
+    """The CUDA runtime that PyTorch has loaded. A call of it lets go of the GIL."""
+    assert torch.version.cuda is not None
+    runtime = ctypes.CDLL(f"libcudart.so.{torch.version.cuda.partition('.')[0]}")
+    runtime.cudaStreamSynchronize.argtypes = [ctypes.c_void_p]
+    runtime.cudaLaunchHostFunc.argtypes = [ctypes.c_void_p, HostFunction, ctypes.c_void_p]
+    return runtime
+
+
+def synchronize(stream: int) -> None:
+    """Waits for a raw stream of the current device, and raises the error of a failed kernel."""
+    status = _runtime().cudaStreamSynchronize(stream)
+    if status:
+        # A fault lasts, so PyTorch meets it too, and raises what it would on a GPU.
+        torch.cuda.current_stream().synchronize()
+        torch.cuda.check_error(status)
+
+
+def synchronize_device(device: int) -> None:
+    """Waits for the current stream of any device."""
+    with torch.cuda.device(device):
+        synchronize(private.current_raw_stream(device))
+
+
+def add_host_function(stream: int, function: Callable[[], None]) -> object:
+    """Adds a call to a raw stream. The caller keeps the result for as long as that may happen."""
+    callback = HostFunction(lambda _: function())
+    torch.cuda.check_error(_runtime().cudaLaunchHostFunc(stream, callback, None))
+    return callback
