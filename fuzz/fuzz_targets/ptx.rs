@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let observed = bytes.len() % 4 == 0;
     for kernel in (0..image.kernels().len()).filter(|&kernel| image.needs(kernel).is_ok()) {
         let program =
-            image.lower(kernel, placement, Options { observed, ..Options::default() }).unwrap();
+            image.lower(kernel, Options { observed, ..Options::default() }).unwrap();
         if let Ok(kernel) = softwarp_ir::Kernel::new(program, softwarp_ir::Options { observed }) {
             softwarp_ir::verify(&kernel.body).unwrap();
         }

@@ -309,6 +309,9 @@ pub enum Special {
     GridWorkspace,
     /// `B64`: the address that 32-bit pointers are offsets from.
     MemoryBase,
+    /// `B64`: the address of the module's variable with this index, or its handle if it is a
+    /// texture, sampler or surface. As it is no constant, code is the same wherever variables lie.
+    Variable(u32),
 }
 
 impl Special {
@@ -316,6 +319,7 @@ impl Special {
     pub fn ty(self) -> Type {
         match self {
             Special::Clock | Special::GridWorkspace | Special::MemoryBase => Type::B64,
+            Special::Variable(_) => Type::B64,
             _ => Type::B32,
         }
     }

@@ -255,9 +255,14 @@ impl Image {
         &self.modules[id.module].variables[id.index]
     }
 
+    /// The index in [`Image::variables`] of a resolved variable, if it is one that the host places.
+    pub(crate) fn variable_index(&self, id: Id) -> Option<usize> {
+        self.variable_ids.binary_search(&id).ok()
+    }
+
     /// The address or handle of a resolved variable that the host has placed.
-    pub(crate) fn address(&self, id: Id, placement: Placement<'_>) -> u64 {
-        self.variable_ids.binary_search(&id).map_or(0, |index| placement.addresses[index])
+    fn address(&self, id: Id, placement: Placement<'_>) -> u64 {
+        self.variable_index(id).map_or(0, |index| placement.addresses[index])
     }
 
     /// Code has no place in memory, so a function's address is a small number that only a call can use.

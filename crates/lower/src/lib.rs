@@ -2,7 +2,7 @@
 //!
 //! [`Module::load`] parses a file and checks every instruction, by lowering it and keeping only what was learnt.
 //! [`Image::link`] joins modules and lists their kernels and variables. [`Image::lower`] makes one kernel's program,
-//! once the variables have addresses.
+//! which gets the variables' addresses from its launch.
 
 #![cfg_attr(
     not(test),

@@ -10,7 +10,7 @@ use crate::body::{self, Places};
 use crate::family::call::Builtin;
 use crate::image::Id;
 use crate::module::Symbol;
-use crate::{Image, Placement, VariableKind, limits};
+use crate::{Image, VariableKind, limits};
 
 /// The memory that a kernel and the functions that it reaches ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,15 +71,21 @@ impl Arena {
 /// What a function's body needs to know of the kernel that it is lowered for.
 pub(crate) struct Plan<'a> {
     pub image: &'a Image,
-    pub placement: Placement<'a>,
     pub options: Options,
     functions: FxHashMap<Id, FuncId>,
     /// Where each variable in shared or local memory lies.
     offsets: FxHashMap<Id, u64>,
-    /// The address of some constant variable.
-    pub constant_anchor: u64,
     /// The bytes of static shared memory.
     pub shared_bytes: u64,
+}
+
+/// Where a static variable lies.
+#[derive(Clone, Copy)]
+pub(crate) enum VariablePlace {
+    /// At this offset in shared or local memory.
+    Offset(u64),
+    /// Wherever the host puts this one of [`Image::variables`]. The launch tells.
+    Host(u32),
 }
 
 /// What a call runs.
@@ -90,17 +96,20 @@ pub(crate) enum Callee {
 }
 
 impl Plan<'_> {
-    /// A variable's address in its own space, or a reference's handle.
-    pub fn variable(&self, id: Id) -> u64 {
+    /// Where a variable lies in its own space.
+    pub fn variable(&self, id: Id) -> VariablePlace {
         let id = self.image.resolve_variable(id);
-        self.offsets.get(&id).copied().unwrap_or_else(|| self.image.address(id, self.placement))
+        match self.image.variable_index(id) {
+            Some(index) => VariablePlace::Host(index as u32),
+            None => VariablePlace::Offset(self.offsets.get(&id).copied().unwrap_or(0)),
+        }
     }
 
-    /// The address or handle, and the size, of each variable of a kind.
-    pub fn placed(&self, kind: VariableKind) -> impl Iterator<Item = (u64, u64)> {
-        let all = self.image.variables().iter().zip(self.placement.addresses);
-        all.filter(move |(variable, _)| variable.kind == kind)
-            .map(|(variable, &address)| (address, variable.size))
+    /// The index in [`Image::variables`], and the size, of each variable of a kind.
+    pub fn placed(&self, kind: VariableKind) -> impl Iterator<Item = (u32, u64)> {
+        let all = (0..).zip(self.image.variables());
+        all.filter(move |(_, variable)| variable.kind == kind)
+            .map(|(index, variable)| (index, variable.size))
     }
 
     /// `id` must be resolved.
@@ -142,29 +151,22 @@ impl Image {
     ///
     /// # Errors
     /// Those of [`Image::needs`], or the system has too little memory for so large a kernel.
-    pub fn lower(
-        &self,
-        kernel: usize,
-        placement: Placement<'_>,
-        options: Options,
-    ) -> Result<Program, Error> {
-        self.lower_some(kernel, placement, options, |_| true)
+    pub fn lower(&self, kernel: usize, options: Options) -> Result<Program, Error> {
+        self.lower_some(kernel, options, |_| true)
     }
 
     /// Each kernel that can be lowered, with those of its functions that no kernel before it reaches. These programs
     /// cannot run; together they list every instruction once.
-    pub fn listings<'a>(&'a self, placement: Placement<'a>) -> impl Iterator<Item = Program> + 'a {
+    pub fn listings(&self) -> impl Iterator<Item = Program> {
         let (options, mut listed) =
             (Options { observed: true, ..Options::default() }, FxHashSet::default());
-        let list =
-            move |kernel| self.lower_some(kernel, placement, options, |id| listed.insert(id)).ok();
+        let list = move |kernel| self.lower_some(kernel, options, |id| listed.insert(id)).ok();
         (0..self.kernels().len()).filter_map(list)
     }
 
     fn lower_some(
         &self,
         kernel: usize,
-        placement: Placement<'_>,
         options: Options,
         mut wanted: impl FnMut(Id) -> bool,
     ) -> Result<Program, Error> {
@@ -185,11 +187,8 @@ impl Image {
             shared.end = shared.end.next_multiple_of(align.max(16).into());
             offsets.extend(dynamic().map(|&id| (id, shared.end)));
         }
-        let constant =
-            self.variables().iter().position(|variable| variable.kind == VariableKind::Const);
         let plan = Plan {
             image: self,
-            placement,
             options,
             functions: reach
                 .functions
@@ -199,7 +198,6 @@ impl Image {
                 .collect(),
             offsets,
             shared_bytes: shared.end,
-            constant_anchor: constant.map_or(0, |index| placement.addresses[index]),
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();

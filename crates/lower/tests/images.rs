@@ -12,8 +12,6 @@ fn link(modules: &[&str]) -> Result<Image, Error> {
     Image::link(modules.iter().enumerate().map(load).collect::<Result<_, _>>()?)
 }
 
-const NOWHERE: Placement<'_> = Placement { addresses: &[], memory_base: 0 };
-
 #[test]
 fn parameters_are_aligned() {
     let image =
@@ -42,11 +40,7 @@ fn a_kernel_needs_only_the_memory_that_it_reaches() {
     );
     let layout = |padding| {
         let info = image
-            .lower(
-                0,
-                NOWHERE,
-                Options { observed: true, shared_padding: padding, ..Options::default() },
-            )
+            .lower(0, Options { observed: true, shared_padding: padding, ..Options::default() })
             .unwrap()
             .info;
         (info.shared.iter().map(|region| region.offset).collect::<Vec<_>>(), info.shared_size)
@@ -59,8 +53,7 @@ fn a_function_is_listed_with_the_first_kernel_that_reaches_it() {
     let image = link(&[
         ".func f() {} .func g() { call f; } .entry a() { call f; } .entry b() { call g; } .entry c() { call g; }",
     ]);
-    let counts: Vec<_> =
-        image.unwrap().listings(NOWHERE).map(|program| program.functions.len()).collect();
+    let counts: Vec<_> = image.unwrap().listings().map(|program| program.functions.len()).collect();
     assert_eq!(counts, [2, 2, 1]);
 }
 
@@ -86,7 +79,7 @@ fn calls_cross_modules() {
         ".visible .func f() {}",
     ])
     .unwrap();
-    let program = image.lower(0, NOWHERE, Options::default()).unwrap();
+    let program = image.lower(0, Options::default()).unwrap();
     assert_eq!(program.functions.len(), 2);
     assert_eq!(program.info.locations.files, ["0.ptx", "1.ptx"]);
 }
@@ -132,7 +125,7 @@ fn inlined_code_knows_its_callers() {
         trap; }
         .file 1 \"k.cu\" .file 2 \"helpers.h\""])
     .unwrap();
-    let locations = image.lower(0, NOWHERE, Options::default()).unwrap().info.locations;
+    let locations = image.lower(0, Options::default()).unwrap().info.locations;
     let trap = locations.places.values().find(|place| place.ptx_line == 6).unwrap();
     let source = |index: u32| locations.sources[index as usize];
     let chain =

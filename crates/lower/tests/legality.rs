@@ -1,7 +1,7 @@
 //! What is legal, what each fault is called, and that no damage to a module makes loading or lowering panic.
 
 use fastrand::Rng;
-use softwarp_lower::{Error, ErrorKind, Image, Options, Placement, Source};
+use softwarp_lower::{Error, ErrorKind, Image, Options, Source};
 
 const VERDICTS: &str = include_str!("verdicts.txt");
 
@@ -19,13 +19,8 @@ fn module(items: &str, statements: &str) -> String {
 
 fn lower_all(text: &str) -> Result<(), Error> {
     let image = Image::load(Source::new("k.ptx", text))?;
-    let addresses = vec![1 << 40; image.variables().len()];
     for kernel in 0..image.kernels().len() {
-        let program = image.lower(
-            kernel,
-            Placement { addresses: &addresses, memory_base: 0 },
-            Options::default(),
-        )?;
+        let program = image.lower(kernel, Options::default())?;
         let kernel = softwarp_ir::Kernel::new(program, softwarp_ir::Options::default()).unwrap();
         softwarp_ir::verify(&kernel.body).unwrap();
     }

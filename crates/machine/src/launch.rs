@@ -69,6 +69,8 @@ pub struct Launch {
     pub block: [u32; 3],
     /// The parameters, laid out as the kernel declares them.
     pub params: Vec<u8>,
+    /// What [`Launch::variables`] gives, if the module has any.
+    pub variables: Option<Arc<[u64]>>,
     /// The bytes of dynamic shared memory.
     pub dynamic_shared: u32,
     /// CUDA's limit on a thread's stack. A kernel that recurses or uses `alloca` gets 8 times this, and at least 32 kB.
@@ -96,6 +98,7 @@ impl Launch {
             grid,
             block,
             params,
+            variables: None,
             dynamic_shared: 0,
             stack_size: Self::DEFAULT_STACK_SIZE,
             cooperative: false,
@@ -104,6 +107,12 @@ impl Launch {
             textures: TextureTable::default(),
             services: Arc::default(),
         }
+    }
+
+    /// The address or handle of each variable of the kernel's module.
+    #[inline]
+    pub fn variables(&self) -> &[u64] {
+        self.variables.as_deref().unwrap_or_default()
     }
 
     /// The number of blocks.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use softwarp_interp::Interpreter;
 use softwarp_ir as ir;
 use softwarp_jit::{self as jit, Geometry, Jit};
-use softwarp_lower::{Image, Placement};
+use softwarp_lower::Image;
 use softwarp_machine::{self as machine, Launch, Simd};
 
 use crate::tiers::{Tiered, Variant};
@@ -45,17 +45,12 @@ impl Engines {
     }
 
     /// Lowers a kernel. It is called once, on the thread that first launches the kernel, which gets the error.
-    pub fn prepare(
-        &self,
-        image: &Image,
-        index: usize,
-        placement: Placement<'_>,
-    ) -> Result<Code, Error> {
+    pub fn prepare(&self, image: &Image, index: usize) -> Result<Code, Error> {
         let refuse = |reason: String| Error::Unsupported {
             kernel: image.kernels()[index].name.clone(),
             reason,
         };
-        let program = image.lower(index, placement, softwarp_lower::Options::default())?;
+        let program = image.lower(index, softwarp_lower::Options::default())?;
         let kernel = ir::Kernel::new(program, ir::Options::default())
             .map_err(|error| refuse(error.to_string()))?;
         if self.choice == Engine::Jit {

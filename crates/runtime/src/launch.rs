@@ -99,6 +99,7 @@ impl Launch {
         let mut inner = context.template.clone();
         (inner.grid, inner.block, inner.params) = (shape.grid, shape.block, arguments);
         (inner.dynamic_shared, inner.cooperative) = (shape.shared, shape.cooperative);
+        inner.variables.clone_from(&kernel.module().launch_variables);
         inner.stack_size = context.limit(Limit::Stack) as u32;
         Ok(Self { kernel: kernel.clone(), inner })
     }

@@ -17,6 +17,8 @@ pub struct Module {
     image: Arc<Image>,
     /// For each variable, its address or its handle.
     addresses: Vec<u64>,
+    /// The same for launches to hold, if there are any.
+    pub(crate) launch_variables: Option<Arc<[u64]>>,
     allocations: Vec<u64>,
     references: Vec<u64>,
     pub(crate) kernels: Vec<KernelState>,
@@ -33,6 +35,7 @@ impl Module {
         let mut module = Self {
             context: context.clone(),
             addresses: Vec::new(),
+            launch_variables: None,
             allocations: Vec::new(),
             references: Vec::new(),
             texts: Vec::new(),
@@ -44,6 +47,8 @@ impl Module {
             module.addresses.push(address);
         }
         module.gather_constants()?;
+        module.launch_variables =
+            (!module.addresses.is_empty()).then(|| module.addresses.as_slice().into());
         let (memory, pool) = (context.runtime().memory(), context.runtime().pool());
         for (index, variable) in
             image.variables().iter().enumerate().filter(|(_, variable)| has_memory(variable))

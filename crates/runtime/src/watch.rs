@@ -31,11 +31,7 @@ impl Prepared {
     pub fn new(module: &Module, index: usize) -> Result<Self, Error> {
         let (runtime, image) = (module.context().runtime(), module.image());
         let Some(monitor) = runtime.monitor() else {
-            return runtime
-                .engines
-                .prepare(image, index, module.placement())
-                .map(Box::new)
-                .map(Self::Plain);
+            return runtime.engines.prepare(image, index).map(Box::new).map(Self::Plain);
         };
         let lower = |padding: Padding| {
             let options = Options {
@@ -43,7 +39,7 @@ impl Prepared {
                 shared_padding: padding.shared,
                 local_padding: padding.local,
             };
-            image.lower(index, module.placement(), options).map_err(Refusal::Lowering)
+            image.lower(index, options).map_err(Refusal::Lowering)
         };
         monitor.prepare(&module.texts, lower).map(Self::Watched).map_err(|refusal| match refusal {
             Refusal::Lowering(error) => error.into(),
@@ -84,7 +80,7 @@ pub(crate) fn introduce(monitor: &Monitor, module: &Module) -> Vec<Arc<PtxText>>
         .for_each(|(variable, &at)| monitor.name(at, &variable.name));
     if monitor.config().profiles() {
         // A kernel that cannot be lowered has its error when it is launched.
-        image.listings(placement).for_each(|program| monitor.declare(&program, &texts));
+        image.listings().for_each(|program| monitor.declare(&program, &texts));
     }
     texts
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use softwarp_ir::{Binary, Kernel, Op, SecondaryMap, Space, Type, Unary, Value};
+use softwarp_ir::{Binary, Kernel, Op, SecondaryMap, Space, Special, Type, Unary, Value};
 use softwarp_machine::{Launch, Purpose};
 
 use super::buffers::Buffers;
@@ -93,6 +93,10 @@ pub(super) fn analyse(
                     Op::Load(access) if wide && access.space == Space::Param => {
                         parameter(inst.args[0], access.offset, index).unwrap_or(Origin::Unknown)
                     }
+                    Op::Special(Special::Variable(variable)) => {
+                        pointer(launch.variables()[variable as usize])
+                    }
+                    Op::Special(Special::MemoryBase) => pointer(launch.memory.origin()),
                     Op::Load(_) | Op::Atomic(..) | Op::Routine(_) | Op::Special(_) => {
                         if wide {
                             Origin::Unknown

@@ -246,6 +246,11 @@ impl Emitter<'_> {
             Special::LocalSize => self.invariant(ty, field!(local_size)),
             Special::GridWorkspace => self.invariant(ty, field!(grid_workspace)),
             Special::MemoryBase => self.invariant(ty, field!(memory_base)),
+            Special::Variable(index) => {
+                let table = self.invariant(super::builder::PTR, field!(variables));
+                let entry = self.builder.offset_imm(table, 8 * i64::from(index));
+                self.builder.load_invariant(ty, entry)
+            }
         };
         self.define(result, smallvec![scalar]);
     }

@@ -1,13 +1,14 @@
 //! Address operands, the addresses of symbols, and the mapping of PTX's state spaces and 32-bit pointers onto the IR's.
 
-use softwarp_ir::{self as ir, Access, Binary, Compare, Space, Value};
+use softwarp_ir::{self as ir, Access, Binary, Compare, Space, Special, Value};
 use softwarp_ptx::ast::{self, Element, Operand, OperandKind, Reference};
 use softwarp_ptx::{Name, Span, StateSpace, Type};
 
 use super::{Binding, Cx};
-use crate::Result;
 use crate::layout::Layout;
 use crate::module::Symbol;
+use crate::plan::VariablePlace;
+use crate::{Result, VariableKind};
 
 /// Where an access goes: `base + offset` in `space`.
 #[derive(Clone, Copy, Debug)]
@@ -140,21 +141,27 @@ impl<'a> Cx<'a> {
         }
     }
 
-    fn memory_base(&self) -> u64 {
-        self.plan.map_or(0, |(plan, _)| plan.placement.memory_base)
+    /// The address of some constant variable, or 0 if there is none.
+    fn constant_anchor(&mut self) -> Value {
+        match self.plan.and_then(|(plan, _)| plan.placed(VariableKind::Const).next()) {
+            Some((index, _)) => self.special(Special::Variable(index)),
+            None => self.b64(0),
+        }
     }
 
     /// The 64-bit address that a 32-bit pointer to generic, global or constant memory stands for.
     pub fn widen_pointer(&mut self, pointer: Value, space: Option<StateSpace>) -> Value {
         if space == Some(StateSpace::Const) && self.module.address_bits() == 64 {
             // A short pointer to a constant is the low half of its address, which is near any other constant's.
-            let anchor = self.plan.map_or(0, |(plan, _)| plan.constant_anchor);
-            let distance = self.binary_imm(Binary::Sub, pointer, anchor);
+            let anchor = self.constant_anchor();
+            let short_anchor = self.resize(anchor, ir::Type::B32, false);
+            let distance = self.binary(Binary::Sub, pointer, short_anchor);
             let distance = self.resize(distance, ir::Type::B64, true);
-            return self.plus(distance, anchor as i64);
+            return self.binary(Binary::Add, distance, anchor);
         }
         let wide = self.resize(pointer, ir::Type::B64, false);
-        let mut address = self.plus(wide, self.memory_base() as i64);
+        let base = self.special(Special::MemoryBase);
+        let mut address = self.binary(Binary::Add, wide, base);
         if space.is_none() {
             let top = self.binary_imm(Binary::ShrU, pointer, NARROW_WINDOW_BITS);
             for (space, byte) in NARROW_WINDOWS {
@@ -199,17 +206,24 @@ impl<'a> Cx<'a> {
                 if declared == StateSpace::Reg || is_reference(&variable.declaration) {
                     return Ok(None);
                 }
-                let (space, bits) = (self.space(Some(declared)), self.static_address(index));
-                (declared, space, self.constant(space.address_type(), bits), variable.layout.stride)
+                let space = self.space(Some(declared));
+                let address = self.static_address(index, space.address_type());
+                (declared, space, address, variable.layout.stride)
             }
             _ => return Ok(None),
         };
         Ok(Some(Memory { declared, space, address, stride }))
     }
 
-    fn static_address(&mut self, index: usize) -> u64 {
+    /// A static variable's address in its own space, or a reference's handle.
+    fn static_address(&mut self, index: usize, ty: ir::Type) -> Value {
         self.note_address(Symbol::Variable(index));
-        self.planned(index).map_or(0, |(plan, id)| plan.variable(id))
+        match self.planned(index).map(|(plan, id)| plan.variable(id)) {
+            Some(VariablePlace::Host(index)) => self.special(Special::Variable(index)),
+            Some(VariablePlace::Offset(offset)) => self.constant(ty, offset),
+            // The function is only being checked.
+            None => self.constant(ty, 0),
+        }
     }
 
     /// The place of `array[index+n]`.
@@ -247,10 +261,11 @@ impl<'a> Cx<'a> {
     pub fn pointer_to(&mut self, memory: Memory, ty: ir::Type) -> Value {
         let offset = memory.space == Space::Global && ty == ir::Type::B32;
         let short = memory.declared == StateSpace::Const && self.module.address_bits() == 64;
-        let address = self.plus(
-            memory.address,
-            if offset && !short { self.memory_base().wrapping_neg() as i64 } else { 0 },
-        );
+        let mut address = memory.address;
+        if offset && !short {
+            let base = self.special(Special::MemoryBase);
+            address = self.binary(Binary::Sub, address, base);
+        }
         self.resize(address, ty, false)
     }
 
@@ -274,8 +289,7 @@ impl<'a> Cx<'a> {
         };
         match self.find(name, operand.span)? {
             Binding::Static(index) if is_reference(&self.module.variables[index].declaration) => {
-                let handle = self.static_address(index);
-                Some(self.b64(handle))
+                Some(self.static_address(index, ir::Type::B64))
             }
             Binding::KernelParam(offset, variable) if is_reference(variable) => {
                 let address = self.b32(offset);

@@ -241,8 +241,8 @@ fn provided(cx: &mut Cx<'_>, routine: Routine, arguments: &[Value], types: &[ir:
             return cx.resize(value, ty, false);
         }
         // Memory that a 32-bit pointer cannot reach is as good as none.
-        let base = cx.planned(0).map_or(0, |(plan, _)| plan.placement.memory_base);
-        let offset = cx.binary_imm(ir::Binary::Sub, value, base);
+        let base = cx.special(ir::Special::MemoryBase);
+        let offset = cx.binary(ir::Binary::Sub, value, base);
         let end = cx.window(ir::Space::Param, ty);
         let reachable = cx.compare_imm(Compare::LtU, offset, end);
         let (pointer, null) = (cx.resize(offset, ty, false), cx.b32(0));

@@ -172,10 +172,11 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// Constant memory has no window of its own: it is wherever the constant variables are.
 fn is_constant(cx: &mut Cx<'_>, address: Value) -> Value {
     let mut result = cx.pred(false);
-    for (start, size) in
+    for (index, size) in
         cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(crate::VariableKind::Const))
     {
-        let offset = cx.binary_imm(Binary::Sub, address, start);
+        let start = cx.special(softwarp_ir::Special::Variable(index));
+        let offset = cx.binary(Binary::Sub, address, start);
         let within = cx.compare_imm(Compare::LtU, offset, size);
         result = cx.binary(Binary::Or, result, within);
     }
@@ -188,8 +189,9 @@ fn is_of_type(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         inst.one_of(&[("texref", Texture), ("samplerref", Sampler), ("surfref", Surface)])?;
     let [d, a] = inst.args()?;
     let (handle, mut result) = (cx.handle(a)?, cx.pred(false));
-    for (known, _) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(kind)) {
-        let same = cx.compare_imm(Compare::Eq, handle, known);
+    for (index, _) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(kind)) {
+        let known = cx.special(softwarp_ir::Special::Variable(index));
+        let same = cx.compare(Compare::Eq, handle, known);
         result = cx.binary(Binary::Or, result, same);
     }
     cx.write(d, Pred, result)

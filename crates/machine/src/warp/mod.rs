@@ -170,6 +170,7 @@ impl Warp<'_> {
             Special::Clock => monotonic_nanoseconds(),
             Special::GridWorkspace => launch.grid_workspace,
             Special::MemoryBase => launch.memory.origin(),
+            Special::Variable(index) => launch.variables()[index as usize],
         }
     }
 
