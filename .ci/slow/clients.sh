@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
 # Every client in docs/compatibility.md, and numba-cuda's own tests.
 set -euo pipefail
+. .ci/skip.sh
 .ci/steps/clients.sh
 clients=$PWD/target/ci/clients
 cuda=$(echo "$clients"/venv/lib/python3*/site-packages/nvidia/cu13)
 export PATH="$PWD/target/release:$cuda/bin:$PATH"
 jobs=../shared/clients
 
-[ -d $jobs ] || exit 0
+if [ ! -d $jobs ]; then
+    skip "the other clients and numba-cuda's tests, as there is no $jobs"
+    exit 0
+fi
 $jobs/install.sh "$clients" ffmpeg cudarc taichi halide pycuda
 . "$clients/env.sh"
 softwarp exec -- $jobs/ffmpeg.sh
@@ -22,7 +26,9 @@ done
 nvcc -O1 -arch=compute_75 $jobs/thrust_job.cu -o "$clients/thrust_static" -L"$(softwarp env --folder)" -L"$cuda/lib"
 softwarp exec -- "$clients/thrust_static"
 
-# Some tests fail on a GPU too, so the count decides.
+# Some tests fail on a GPU too, so the count decides: it must reach the manual's.
 softwarp exec -- python $jobs/numba_suite.py -q --timeout 600 > "$clients/numba.log" 2>&1 || true
 tail -n 1 "$clients/numba.log"
-[ "$(tail -n 1 "$clients/numba.log" | grep -oE '[0-9]+ passed' | cut -d' ' -f1)" -ge 1800 ]
+passed=$(tail -n 1 "$clients/numba.log" | grep -oE '[0-9]+ passed' | cut -d' ' -f1)
+claimed=$(grep -oE 'pytest reports [0-9,]+' docs/compatibility.md | tr -dc 0-9)
+[ "$passed" -ge "$claimed" ]

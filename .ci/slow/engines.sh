@@ -2,7 +2,17 @@
 # The engines agree on many random kernels, and the JIT works with newer LLVMs. Those need micromamba.
 set -euo pipefail
 
-RANDOM_KERNELS=${RANDOM_KERNELS:-20000} cargo test --release -p softwarp --test engines
+engines=(cargo test --release -p softwarp --test engines)
+TESTS_NEED_JIT=1 RANDOM_KERNELS=${RANDOM_KERNELS:-20000} "${engines[@]}"
+
+# The generator makes only what NVIDIA's assembler accepts. conformance.sh has installed that.
+kernels=$PWD/target/ci/random-kernels
+ptxas=$(find "$PWD/target/ci/conformance" -name ptxas -type f)
+rm -rf "$kernels"
+RANDOM_WRITE=$kernels RANDOM_KERNELS=1000 "${engines[@]}"
+for kernel in "$kernels"/*.ptx; do
+    "$ptxas" -O0 -arch sm_90 -o /dev/null "$kernel"
+done
 
 for version in 19 23; do
     prefix=$PWD/target/ci/llvm$version

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The gallery against outside judges: Pillow, FFmpeg, LAMMPS, exact arithmetic and the Schäfer-Turek cylinder.
 set -euo pipefail
+. .ci/skip.sh
 
 . .ci/packages.sh
 need_packages ffmpeg lammps lammps-examples
@@ -22,5 +23,7 @@ if [ -d ../shared/references ]; then
     ../shared/references/lammps.sh "$work/lammps" >/dev/null
     answers=(--lammps "$work/lammps")
     python $checks/predecessors.py ../shared "$release/libcuda.so" --compare "$release/softwarp" --against interp
+else
+    skip "LAMMPS's answers and the founding kernels, as there is no ../shared/references"
 fi
 python $checks/outside.py "$release/softwarp-gallery" "${answers[@]}"

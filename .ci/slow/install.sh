@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Each way to install softwarp, from the last commit, must give a command that works outside the checkout.
 set -euo pipefail
+. .ci/skip.sh
 
 root=$PWD
 work=$root/target/ci/install
@@ -48,6 +49,8 @@ if [ -d "$jobs" ]; then
     clients=${CLIENTS:-$root/target/ci/clients}
     [ -f "$clients/env.sh" ] || "$jobs/install.sh" "$clients" python
     (. "$clients/env.sh" && from-file/bin/softwarp exec -- python "$jobs/numba_job.py")
+else
+    skip "numba-cuda under the wheel's command, as there is no ../shared/clients"
 fi
 
 echo "== cargo package"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Real programs under `softwarp exec`: ours, built by nvcc in each way that it links, then numba-cuda and Thrust.
 set -euo pipefail
+. .ci/skip.sh
 export PATH="$PWD/target/release:$PATH"
 clients=$PWD/target/ci/clients
 jobs=../shared/clients
@@ -37,4 +38,6 @@ refused "NVIDIA's CUDA runtime linked into it"
 if [ -d $jobs ]; then
     softwarp exec -- python $jobs/numba_job.py
     softwarp exec -- thrust_job
+else
+    skip "numba-cuda and Thrust, as there is no $jobs"
 fi

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Every recorded case on the interpreter; whole programs, warps and a tenth of the rest on the JIT.
 set -euo pipefail
+. .ci/skip.sh
 
 venv=target/ci/conformance
 [ -x $venv/bin/python ] || python3 -m venv $venv
@@ -22,4 +23,6 @@ if [ -d ../shared/acceptance ]; then
         SOFTWARP_ENGINE=$engine python ../shared/acceptance/run.py --lib "$library" programs \
             -k '^(maths|physics|cub|groups|grid_sync)\b'
     done
+else
+    skip "the cases with other people's code, as there is no ../shared/acceptance"
 fi

@@ -20,6 +20,7 @@ impl Desk {
             .iter()
             .any(|item| item["name"] == "LLVM" && item["found"] == true);
         if !found {
+            assert!(std::env::var_os("TESTS_NEED_JIT").is_none(), "there is no LLVM");
             eprintln!("skipped: there is no LLVM");
         }
         found.then_some(desk)

@@ -1,99 +1,60 @@
-//! A PTX file whose comments say what must happen. `tests/filetests/README.md` gives the notation.
+//! Checks that a PTX file does what its comments say, on each runner.
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use softwarp::{Arg, Buffer, Bytes, Device, Launch, Module, Options};
+use softwarp::{Arg, Buffer, Bytes, Device, Kernel, Options};
 
-use crate::Runner;
+use crate::canary::{self, HostCanary};
+use crate::notation::{self, Argument, Run};
+use crate::runner::Runner;
 
 type Result<T> = std::result::Result<T, String>;
 
-/// A type such as `u32`.
-#[derive(Clone, Copy)]
-struct Type {
-    class: char,
-    bytes: usize,
+/// The device's own time limit does not cover lowering and compiling.
+const HUNG: Duration = Duration::from_secs(120);
+
+/// How a launch ended.
+enum Outcome {
+    /// With these values in each argument; a scalar has none.
+    Values(Vec<Vec<u64>>),
+    /// With an error, on a device whose first buffer lay at `base`.
+    Failed { message: String, base: u64 },
 }
 
-enum Argument {
-    Scalar(Type, u64),
-    /// `None` among the wanted values stands for any.
-    Buffer {
-        element: Type,
-        initial: Vec<u64>,
-        wanted: Option<Vec<Option<u64>>>,
-    },
-}
-
-struct Run {
-    line: usize,
-    kernel: String,
-    launch: Launch,
-    arguments: Vec<Argument>,
-    fails: Vec<String>,
-    prints: Option<String>,
-    cpu_only: bool,
-}
-
-/// Checks everything that the comments of `text` ask for. The first runner is the reference for the others.
+/// Checks all that the comments of `text` ask for. The first runner is the others' reference.
 pub fn check(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
-    // The device's own time limit does not cover lowering and compiling, and a thread stuck there cannot be stopped.
-    const HUNG: Duration = Duration::from_secs(120);
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
         let worker = scope.spawn(move || sender.send(check_comments(name, text, runners)));
-        match receiver.recv_timeout(HUNG) {
-            Err(mpsc::RecvTimeoutError::Timeout) => {
-                eprintln!("{name} hangs");
-                std::process::abort()
-            }
-            outcome => worker
-                .join()
-                .ok()
-                .and(outcome.ok())
-                .unwrap_or_else(|| Err(format!("{name} panics"))),
+        let outcome = receiver.recv_timeout(HUNG);
+        if outcome == Err(mpsc::RecvTimeoutError::Timeout) {
+            // A thread that is stuck cannot be stopped.
+            eprintln!("{name} hangs");
+            std::process::abort();
+        }
+        match (worker.join(), outcome) {
+            (Ok(_), Ok(outcome)) => outcome,
+            _ => Err(format!("{name} panics")),
         }
     })
 }
 
 fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
-    let (mut runs, mut errors) = (Vec::<Run>::new(), Vec::new());
-    for (line, content) in (1..).zip(text.lines()) {
-        let Some((key, rest)) =
-            content.split_once("// ").and_then(|(_, comment)| comment.split_once(": "))
-        else {
-            continue;
-        };
-        match (key, runs.last_mut()) {
-            ("run", _) => runs.push(
-                parse_run(line, rest).ok_or(format!("{name}:{line}: cannot read the launch"))?,
-            ),
-            ("error", _) => errors.push((line, rest)),
-            ("fails", Some(run)) => run.fails.push(rest.to_owned()),
-            ("prints", Some(run)) => run.prints.get_or_insert_default().extend([rest, "\n"]),
-            ("cpu only", Some(run)) => run.cpu_only = true,
-            ("fails" | "prints" | "cpu only", None) => {
-                return Err(format!("{name}:{line}: `{key}` needs a `run` before it"));
-            }
-            _ => {}
-        }
+    let comments = notation::parse(name, text)?;
+    if !comments.errors.is_empty() {
+        check_errors(name, text, &comments.errors)?;
     }
-    if runs.is_empty() && errors.is_empty() {
-        return Err(format!("{name} has neither `// run:` nor `// error:`"));
-    }
-    if !errors.is_empty() {
-        check_errors(name, text, &errors)?;
-    }
-    for run in &runs {
+    for run in &comments.runs {
+        let needs_canary = run.arguments.iter().any(|argument| matches!(argument, Argument::Host));
+        let host = needs_canary.then(HostCanary::new);
+        let case = Case { name, text, run, host };
         let mut reference = None;
-        // A GPU words its faults differently, and its `printf` passes us by.
-        let is_plain = run.fails.is_empty() && run.prints.is_none() && !run.cpu_only;
-        for &runner in runners.iter().filter(|&&runner| runner != Runner::Gpu || is_plain) {
-            let buffers = run.check(name, text, runner, reference.as_deref());
-            let buffers = buffers
+        for &runner in runners.iter().filter(|&&runner| run.applies_to(runner)) {
+            let outcome = case
+                .check(runner, reference.as_ref())
                 .map_err(|failure| format!("{name}:{}: on {runner:?}: {failure}", run.line))?;
-            reference.get_or_insert(buffers);
+            reference.get_or_insert(outcome);
         }
     }
     Ok(())
@@ -102,22 +63,20 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
 /// Loading the file, or else looking up its kernels, must report each of `errors` at its line.
 fn check_errors(name: &str, text: &str, errors: &[(usize, &str)]) -> Result<()> {
     let device = Runner::Interpreter.open(Options::new()).map_err(|error| error.to_string())?;
-    let refusals = |module: Module| {
-        Vec::from_iter(module.kernel_names().iter().filter_map(|name| module.kernel(name).err()))
+    let refusals: Vec<_> = match device.load_named(name, text) {
+        Err(error) => vec![error],
+        Ok(module) => {
+            module.kernel_names().iter().filter_map(|name| module.kernel(name).err()).collect()
+        }
     };
-    let reported = device.load_named(name, text).map_or_else(|error| vec![error], refusals);
-    let reported = reported.iter().map(|error| format!("{error}\n")).collect::<String>();
+    let reported: String = refusals.iter().map(|error| format!("{error}\n")).collect();
     // Only a message's first line counts, as the excerpt below it repeats the comment.
     let messages: Vec<_> =
         reported.lines().filter(|line| line.contains(&format!("{name}:"))).collect();
     for (line, wanted) in errors {
-        if !messages
-            .iter()
-            .any(|message| message.contains(&format!("{name}:{line}:")) && message.contains(wanted))
-        {
-            return Err(format!(
-                "{name}:{line}: no error with `{wanted}` here; reported:\n{reported}"
-            ));
+        let place = format!("{name}:{line}:");
+        if !messages.iter().any(|message| message.contains(&place) && message.contains(wanted)) {
+            return Err(format!("{place} no error with `{wanted}` here; reported:\n{reported}"));
         }
     }
     if messages.len() > errors.len() {
@@ -127,182 +86,210 @@ fn check_errors(name: &str, text: &str, errors: &[(usize, &str)]) -> Result<()> 
 }
 
 impl Run {
-    /// Returns each buffer's values. Those with no wanted values must equal `reference`'s.
-    fn check(
-        &self,
-        name: &str,
-        text: &str,
-        runner: Runner,
-        reference: Option<&[Vec<u64>]>,
-    ) -> Result<Vec<Vec<u64>>> {
+    fn applies_to(&self, runner: Runner) -> bool {
+        match runner {
+            Runner::Checked => self.finds_nothing,
+            // A GPU words its faults differently, and its `printf` passes us by.
+            Runner::Gpu => {
+                let succeeds = self.fails.is_empty() && self.may_fail.is_none();
+                succeeds && self.prints.is_none() && !self.cpu_only && !self.names_edges()
+            }
+            _ => true,
+        }
+    }
+
+    fn names_edges(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument, Argument::Start | Argument::End))
+    }
+}
+
+/// One launch of one file.
+struct Case<'a> {
+    name: &'a str,
+    text: &'a str,
+    run: &'a Run,
+    host: Option<HostCanary>,
+}
+
+impl Case<'_> {
+    /// Runs it on a fresh device, and judges how it ends.
+    fn check(&self, runner: Runner, reference: Option<&Outcome>) -> Result<Outcome> {
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
         let options =
             Options::new().on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
-        let outcome = runner.open(options).and_then(|device| self.execute(&device, name, text));
+        let device = runner.open(options).map_err(|error| error.to_string())?;
+
+        let outcome = match self.prepare(&device) {
+            Ok((kernel, buffers)) => {
+                let mut launches_left = runner.launches();
+                loop {
+                    let outcome = self.launch(&device, &kernel, &buffers)?;
+                    launches_left -= 1;
+                    if launches_left == 0 || matches!(outcome, Outcome::Failed { .. }) {
+                        break outcome;
+                    }
+                    self.judge(&outcome, reference)?;
+                }
+            }
+            Err(error) => Outcome::Failed { message: error.to_string(), base: 0 },
+        };
+
         let printed = String::from_utf8_lossy(&printed.lock().unwrap()).into_owned();
-        if self.prints.as_ref().is_some_and(|wanted| *wanted != printed) {
+        if self.run.prints.as_ref().is_some_and(|wanted| *wanted != printed) {
             return Err(format!("it printed:\n{printed}"));
         }
-        let buffers = match outcome.map_err(|error| error.to_string()) {
-            Err(error)
-                if !self.fails.is_empty() && self.fails.iter().all(|part| error.contains(part)) =>
-            {
-                return Ok(Vec::new());
+        self.judge(&outcome, reference)?;
+        match device.findings().first() {
+            Some(finding) => Err(format!("the checker finds\n{finding}")),
+            None => Ok(outcome),
+        }
+    }
+
+    /// Loads the kernel, and allocates each argument that is a buffer.
+    fn prepare(&self, device: &Device) -> softwarp::Result<(Kernel, Vec<Option<Buffer<u8>>>)> {
+        let kernel = device.load_named(self.name, self.text)?.kernel(&self.run.kernel)?;
+        let mut buffers = Vec::new();
+        for argument in &self.run.arguments {
+            buffers.push(match argument {
+                Argument::Buffer { element, initial, .. } => {
+                    Some(device.zeros(element.size() * initial.len())?)
+                }
+                _ => None,
+            });
+        }
+        Ok((kernel, buffers))
+    }
+
+    /// Launches once. It is an error if a canary has changed afterwards.
+    fn launch(
+        &self,
+        device: &Device,
+        kernel: &Kernel,
+        buffers: &[Option<Buffer<u8>>],
+    ) -> Result<Outcome> {
+        let allocated: Vec<_> = buffers.iter().flatten().collect();
+        let memory = self.run.names_edges().then(|| canary::device_memory(&allocated));
+        let address = |address: Option<u64>| address.unwrap().to_le_bytes().to_vec();
+        let mut contents = Vec::new();
+        for argument in &self.run.arguments {
+            contents.push(match argument {
+                Argument::Scalar(scalar, bits) => scalar.pack(&[*bits]),
+                Argument::Buffer { element, initial, .. } => element.pack(initial),
+                Argument::Start => address(memory.as_ref().map(|memory| memory.start)),
+                Argument::End => address(memory.as_ref().map(|memory| memory.end)),
+                Argument::Host => address(self.host.as_ref().map(HostCanary::address)),
+            });
+        }
+
+        let values = self.execute(device, kernel, buffers, &contents);
+        if let Some(host) = &self.host {
+            host.check()?;
+        }
+        if let Some(memory) = &memory {
+            // SAFETY: no GPU runs a launch that names the edges, and this launch has ended.
+            unsafe { canary::check_slack(memory)? };
+        }
+        Ok(match values {
+            Ok(values) => Outcome::Values(values),
+            Err(error) => Outcome::Failed {
+                message: error.to_string(),
+                base: allocated.first().map_or(0, |buffer| buffer.address()),
+            },
+        })
+    }
+
+    /// Passes each of `contents` in its buffer or by value, and reads the buffers back.
+    fn execute(
+        &self,
+        device: &Device,
+        kernel: &Kernel,
+        buffers: &[Option<Buffer<u8>>],
+        contents: &[Vec<u8>],
+    ) -> softwarp::Result<Vec<Vec<u64>>> {
+        let contents: Vec<_> = contents.iter().map(|bytes| Bytes(bytes)).collect();
+        let mut args: Vec<&dyn Arg> = Vec::new();
+        for (buffer, bytes) in buffers.iter().zip(&contents) {
+            match buffer {
+                Some(buffer) => {
+                    buffer.write(bytes.0)?;
+                    args.push(buffer);
+                }
+                None => args.push(bytes),
             }
-            Ok(_) if !self.fails.is_empty() => return Err("it did not fail".into()),
-            outcome => outcome?,
-        };
-        for (number, (argument, values)) in self.arguments.iter().zip(&buffers).enumerate() {
+        }
+        kernel.launch(self.run.launch, &args)?;
+        device.synchronize()?;
+
+        let mut values = Vec::new();
+        for (argument, buffer) in self.run.arguments.iter().zip(buffers) {
+            values.push(match (argument, buffer) {
+                (Argument::Buffer { element, .. }, Some(buffer)) => {
+                    element.unpack(&buffer.to_vec()?)
+                }
+                _ => Vec::new(),
+            });
+        }
+        Ok(values)
+    }
+
+    /// Compares an outcome with what the comments say, and with the reference where they are silent.
+    fn judge(&self, outcome: &Outcome, reference: Option<&Outcome>) -> Result<()> {
+        use Outcome::{Failed, Values};
+        let Run { fails, may_fail, .. } = self.run;
+        match (outcome, reference) {
+            (Values(_), _) if !fails.is_empty() => Err("it did not fail".into()),
+            (Values(_), Some(Failed { message, .. })) => Err(format!("it missed: {message}")),
+            (Values(values), Some(Values(reference))) => self.compare(values, Some(reference)),
+            (Values(values), None) => self.compare(values, None),
+            (Failed { message, .. }, _) if !fails.is_empty() => {
+                let is_wanted = fails.iter().all(|part| message.contains(part));
+                if is_wanted { Ok(()) } else { Err(message.clone()) }
+            }
+            (Failed { message, base }, Some(Failed { message: wanted, base: wanted_base })) => {
+                let is_same = message == wanted
+                    || relative_to(message, *base) == relative_to(wanted, *wanted_base);
+                if is_same { Ok(()) } else { Err(format!("{message}\nin place of {wanted}")) }
+            }
+            (Failed { message, .. }, None)
+                if may_fail.as_ref().is_some_and(|part| message.contains(part)) =>
+            {
+                Ok(())
+            }
+            (Failed { message, .. }, _) => Err(message.clone()),
+        }
+    }
+
+    fn compare(&self, buffers: &[Vec<u64>], reference: Option<&[Vec<u64>]>) -> Result<()> {
+        for (number, (argument, values)) in self.run.arguments.iter().zip(buffers).enumerate() {
             let Argument::Buffer { element, wanted, .. } = argument else { continue };
-            let wanted = |index: usize| match wanted {
-                Some(wanted) => wanted[index],
-                None => reference.map(|reference| reference[number][index]),
-            };
-            let mut wrong = (0..values.len())
-                .filter(|&index| wanted(index).is_some_and(|bits| bits != values[index]));
-            if let Some(index) = wrong.next() {
-                let (count, got, wanted) =
-                    (1 + wrong.count(), values[index], wanted(index).unwrap_or_default());
-                let (got, wanted, number) = (element.show(got), element.show(wanted), number + 1);
+            let mut wrong = values.iter().enumerate().filter_map(|(index, &got)| {
+                let wanted = match wanted {
+                    Some(wanted) => wanted[index]?,
+                    None => reference?[number][index],
+                };
+                (got != wanted).then_some((index, got, wanted))
+            });
+            if let Some((index, got, wanted)) = wrong.next() {
                 return Err(format!(
-                    "argument {number} has {count} wrong values; [{index}] is {got}, not {wanted}"
+                    "argument {} has {} wrong values; [{index}] is {}, not {}",
+                    number + 1,
+                    1 + wrong.count(),
+                    element.show(got),
+                    element.show(wanted)
                 ));
             }
         }
-        Ok(buffers)
-    }
-
-    fn execute(&self, device: &Device, name: &str, text: &str) -> softwarp::Result<Vec<Vec<u64>>> {
-        let kernel = device.load_named(name, text)?.kernel(&self.kernel)?;
-        let mut held: Vec<(Type, Vec<u8>, Option<Buffer<u8>>)> = Vec::new();
-        for argument in &self.arguments {
-            held.push(match argument {
-                Argument::Scalar(scalar, bits) => (*scalar, scalar.pack(&[*bits]), None),
-                Argument::Buffer { element, initial, .. } => {
-                    (*element, Vec::new(), Some(device.upload(&element.pack(initial))?))
-                }
-            });
-        }
-        let scalars: Vec<_> = held.iter().map(|(_, bytes, _)| Bytes(bytes)).collect();
-        let pairs = held.iter().zip(&scalars);
-        let args: Vec<_> =
-            pairs.map(|(held, scalar)| held.2.as_ref().map_or(scalar as &dyn Arg, |b| b)).collect();
-        kernel.launch(self.launch, &args)?;
-        device.synchronize()?;
-        let read = |(element, _, buffer): &(Type, _, Option<Buffer<u8>>)| match buffer {
-            Some(buffer) => Ok(element.unpack(&buffer.to_vec()?)),
-            None => Ok(Vec::new()),
-        };
-        held.iter().map(read).collect()
+        Ok(())
     }
 }
 
-/// Reads `kernel<<<GRID, BLOCK[, SHARED][, cooperative]>>>(ARGUMENT, ...)`.
-fn parse_run(line: usize, text: &str) -> Option<Run> {
-    let (kernel, rest) = text.split_once("<<<")?;
-    let (shape, arguments) = rest.trim_end().strip_suffix(')')?.split_once(">>>(")?;
-    let mut shape = shape.split(',').map(str::trim);
-    let mut size = || {
-        let mut axes = shape.next()?.split('x').map(str::parse::<u32>);
-        let mut axis = || axes.next().unwrap_or(Ok(1)).ok();
-        Some([axis()?, axis()?, axis()?])
+/// A fault's message, with its global address as an offset: two devices' memory may lie apart.
+fn relative_to(message: &str, base: u64) -> String {
+    let Some((before, after)) = message.split_once("global address 0x") else {
+        return message.to_owned();
     };
-    let mut launch = Launch::new(size()?, size()?);
-    for word in shape {
-        launch = if word == "cooperative" {
-            launch.cooperative()
-        } else {
-            launch.shared_bytes(word.parse().ok()?)
-        };
-    }
-    let arguments =
-        arguments.split(',').map(str::trim).filter(|word| !word.is_empty()).map(parse_argument);
-    let arguments = arguments.collect::<Option<_>>()?;
-    Some(Run {
-        line,
-        kernel: kernel.trim().to_owned(),
-        launch,
-        arguments,
-        fails: Vec::new(),
-        prints: None,
-        cpu_only: false,
-    })
-}
-
-/// Reads `TYPE VALUE`, `TYPE[VALUES]` or `TYPE[VALUES] => [VALUES]`.
-fn parse_argument(text: &str) -> Option<Argument> {
-    let (name, rest) = text.split_at(text.find([' ', '['])?);
-    let class = name.chars().next().filter(|class| "usf".contains(*class))?;
-    let element = Type { class, bytes: name[1..].parse::<usize>().ok()? / 8 };
-    if !rest.starts_with('[') {
-        return Some(Argument::Scalar(element, element.parse(rest.trim())?));
-    }
-    let (initial, wanted) =
-        rest.split_once("=>").map_or((rest, None), |(initial, wanted)| (initial, Some(wanted)));
-    let initial: Vec<u64> = element.parse_list(initial)?.into_iter().collect::<Option<_>>()?;
-    let wanted = match wanted {
-        Some(wanted) => {
-            Some(element.parse_list(wanted).filter(|wanted| wanted.len() == initial.len())?)
-        }
-        None => None,
-    };
-    Some(Argument::Buffer { element, initial, wanted })
-}
-
-impl Type {
-    fn truncate(self, bits: u64) -> u64 {
-        bits & u64::MAX >> (64 - 8 * self.bytes)
-    }
-
-    fn parse(self, word: &str) -> Option<u64> {
-        let bits = match (word.strip_prefix("0x"), self.class, self.bytes) {
-            (Some(hex), ..) => u64::from_str_radix(hex, 16).ok()?,
-            (_, 'f', 4) => word.parse::<f32>().ok()?.to_bits().into(),
-            (_, 'f', 8) => word.parse::<f64>().ok()?.to_bits(),
-            (_, 'f', _) => return None,
-            _ => word.parse::<i128>().ok()? as u64,
-        };
-        Some(self.truncate(bits))
-    }
-
-    fn parse_list(self, text: &str) -> Option<Vec<Option<u64>>> {
-        let mut values = Vec::new();
-        let mut random = fastrand::Rng::with_seed(0);
-        for word in text.trim().strip_prefix('[')?.strip_suffix(']')?.split_whitespace() {
-            let (word, times) = word.split_once('*').unwrap_or((word, "1"));
-            for _ in 0..times.parse::<usize>().ok()? {
-                match (word, word.split_once("..")) {
-                    ("_", _) => values.push(None),
-                    ("random", _) => values.push(Some(self.truncate(random.u64(..)))),
-                    (_, Some((start, end))) => {
-                        let range = start.parse::<i64>().ok()?..end.parse().ok()?;
-                        values.extend(range.map(|value| self.parse(&value.to_string())));
-                    }
-                    _ => values.push(Some(self.parse(word)?)),
-                }
-            }
-        }
-        Some(values)
-    }
-
-    fn pack(self, values: &[u64]) -> Vec<u8> {
-        values.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(self.bytes)).collect()
-    }
-
-    fn unpack(self, bytes: &[u8]) -> Vec<u64> {
-        let value =
-            |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        bytes.chunks(self.bytes).map(value).collect()
-    }
-
-    fn show(self, bits: u64) -> String {
-        let unused = 64 - 8 * self.bytes;
-        match (self.class, self.bytes) {
-            ('f', 4) => format!("{:?} ({bits:#x})", f32::from_bits(bits as u32)),
-            ('f', 8) => format!("{:?} ({bits:#x})", f64::from_bits(bits)),
-            ('s', _) => format!("{} ({bits:#x})", (bits << unused) as i64 >> unused),
-            _ => format!("{bits} ({bits:#x})"),
-        }
-    }
+    let digits = after.find(|digit: char| !digit.is_ascii_hexdigit()).unwrap_or(after.len());
+    let address = u64::from_str_radix(&after[..digits], 16).unwrap();
+    format!("{before}offset {:#x}{}", address.wrapping_sub(base), &after[digits..])
 }

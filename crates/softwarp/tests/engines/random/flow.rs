@@ -7,7 +7,7 @@ pub const MAX_TRIPS: u32 = 4;
 
 impl Scope {
     /// The scope inside a statement. A jump may leave it only if the lanes were not being counted on to stay together.
-    fn inside(&self, level: Level) -> Self {
+    pub(super) fn inside(&self, level: Level) -> Self {
         let stays = level == self.level && !matches!(level, Level::Lanes(_));
         let jumps = if stays { self.jumps.clone() } else { Vec::new() };
         Self { level, depth: self.depth + 1, jumps, counters: self.counters.clone() }
@@ -185,8 +185,9 @@ impl Generator {
         let (first, second) = (self.condition(scope, node), self.condition(scope, node));
         emit!(node, "and.pred %q, {first}, {second}");
         let returns = self.chance(70);
+        let may_return = self.features.returns || !self.features.meets();
         match self.way_out {
-            Some(label) if returns => emit!(node, "@%q bra {label}"),
+            Some(label) if returns && may_return => emit!(node, "@%q bra {label}"),
             _ => emit!(node, "@%q exit"),
         }
     }

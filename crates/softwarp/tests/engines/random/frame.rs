@@ -2,10 +2,12 @@
 
 use super::arithmetic::{FLOATS, PREDICATES, UNIFORMS, VALUES, WIDES};
 use super::memory::{INPUT_WORDS, OWN_WORDS};
+use super::stray::{self, Region};
 use super::{Callee, Generator, Level, Node, Program, Scope, emit};
 
 const POINTERS: [&str; 3] = ["input", "output", "totals"];
-const SIGNATURE: &str = "(.param .b64 input, .param .b64 output, .param .b64 totals, .param .b64 own, .param .b32 a, .param .b32 b)";
+const POINTER_PARAMETERS: &str = ".param .b64 input, .param .b64 output, .param .b64 totals";
+const NUMBER_PARAMETERS: &str = ".param .b32 a, .param .b32 b";
 
 impl Generator {
     pub(super) fn program(mut self) -> Program {
@@ -15,44 +17,111 @@ impl Generator {
         }
         functions.push(("main".to_owned(), self.kernel()));
 
-        let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
-        let (seed, grid, block, threads) =
-            (self.seed, size(self.grid), size(self.block), self.block_threads());
-        let outputs =
-            self.grid_threads() * (OWN_WORDS + VALUES + 2 * WIDES + FLOATS + 2 + PREDICATES);
-        let (a, b) = (self.below(40), self.random.u32(..));
-        let table: Vec<_> = (0..16).map(|_| self.constant().to_string()).collect();
-        let (table, own) = (table.join(", "), 16 * threads);
-        let (row, dynamic) = match self.chance(30) {
-            true => (".extern .shared .align 4 .b32 row[];".to_owned(), 4 * threads),
-            false => (format!(".shared .align 4 .b32 row[{threads}];"), 0),
-        };
-        let header = format!(
-            "// Generated from the seed {seed}.\n\
-             // run: main<<<{grid}, {block}, {dynamic}>>>(u32[random*{INPUT_WORDS}], u32[0*{outputs}], u32[0*256], u32 {a}, u32 {b})\n\
-             .version 8.0\n.target sm_80\n.address_size 64\n\n\
-             .const .align 4 .b32 table[16] = {{{table}}};\n\
-             .shared .align 16 .b8 records[{own}];\n.shared .align 4 .b32 tally[16];\n{row}\n"
-        );
+        let header = self.comments() + &self.declarations();
         Program { header, functions }
+    }
+
+    /// Whether the shared array `row` takes its size from the launch, or else the stray's `pad` does.
+    fn has_dynamic_shared(&self) -> bool {
+        self.seed % 10 < 3
+    }
+
+    /// The filetest's comments.
+    fn comments(&mut self) -> String {
+        let size = |[x, y, z]: [u32; 3]| format!("{x}x{y}x{z}");
+        let shared = match self.features.stray {
+            _ if !self.has_dynamic_shared() => 0,
+            Some(_) => stray::PAD_BYTES as u32,
+            None => 4 * self.block_threads(),
+        };
+        let mut shape = format!("{}, {}, {shared}", size(self.grid), size(self.block));
+        if self.cooperative {
+            shape += ", cooperative";
+        }
+        let results = VALUES + 2 * WIDES + FLOATS + 2 + PREDICATES;
+        let outputs = self.grid_threads() * (OWN_WORDS + results);
+        let totals = self.signals.total_words();
+        let a = self.below(40);
+        let b = self.random.u32(..);
+        let mut arguments = format!(
+            "u32[random*{INPUT_WORDS}], u32[0*{outputs}], u32[0*{totals}], u32 {a}, u32 {b}"
+        );
+        let expectation = if self.features.stray.is_some() {
+            arguments += stray::ARGUMENTS;
+            "// may fail: address\n"
+        } else if self.features.skips_meetings() {
+            ""
+        } else {
+            "// finds: nothing\n"
+        };
+        let seed = self.seed;
+        format!(
+            "// Generated from the seed {seed}.\n\
+             // run: main<<<{shape}>>>({arguments})\n\
+             {expectation}"
+        )
+    }
+
+    /// The module's directives and variables.
+    fn declarations(&mut self) -> String {
+        let target = if self.features.mbarriers { "sm_90" } else { "sm_80" };
+        let table: Vec<_> = (0..16).map(|_| self.constant().to_string()).collect();
+        let table = table.join(", ");
+        let threads = self.block_threads();
+        let records = 16 * threads;
+        let signals = self.signals.shared_bytes.max(16);
+        let mut text = format!(
+            ".version 8.0\n.target {target}\n.address_size 64\n\n\
+             .const .align 4 .b32 table[16] = {{{table}}};\n\
+             .global .align 4 .b32 noise;\n\
+             .shared .align 16 .b8 records[{records}];\n\
+             .shared .align 16 .b32 tally[16];\n\
+             .shared .align 16 .b8 signals[{signals}];\n\
+             .shared .align 8 .b64 full;\n\
+             .shared .align 8 .b64 empty;\n\
+             .shared .align 4 .b32 mail[{threads}];\n"
+        );
+        // The last variable ends where shared memory does.
+        let static_row = format!(".shared .align 4 .b32 row[{threads}];\n");
+        let static_pad = format!(".shared .align 128 .b8 pad[{}];\n", stray::PAD_BYTES);
+        text += &match (self.features.stray, self.has_dynamic_shared()) {
+            (None, false) => static_row,
+            (None, true) => ".extern .shared .align 4 .b32 row[];\n".to_owned(),
+            (Some(_), false) => static_row + &static_pad,
+            (Some(_), true) => static_row + ".extern .shared .align 128 .b8 pad[];\n",
+        };
+        text
     }
 
     fn kernel(&mut self) -> Node {
         let scope =
             Scope { level: Level::Block, depth: 0, jumps: Vec::new(), counters: Vec::new() };
-        (self.budget, self.way_out) = (self.pick(&[6, 12, 25, 40, 60]), Some("END"));
+        self.way_out = Some("END");
+        self.unplaced_stray = self.features.stray;
+        // What follows a fault does not run, so such a kernel is short.
+        self.budget = match self.features.stray {
+            Some(_) => self.pick(&[2, 6, 12, 25]),
+            None => self.pick(&[6, 12, 25, 40, 60]),
+        };
         let mut body = Vec::new();
         while self.budget > 0 {
             body.extend(self.statements(&scope, 4));
         }
+        if self.unplaced_stray.is_some() {
+            let mut last = Node::default();
+            self.stray(&scope, &mut last);
+            body.push(last);
+        }
+
         let mut node = Node::default();
-        emit!(
-            node,
-            ".visible .entry main(.param .b64 input, .param .b64 output, .param .b64 totals, .param .b32 a, .param .b32 b) {{"
-        );
+        let more = if self.features.stray.is_some() { stray::PARAMETERS } else { "" };
+        emit!(node, ".visible .entry main({POINTER_PARAMETERS}, {NUMBER_PARAMETERS}{more}) {{");
         self.prologue(&mut node);
         emit!(node, "ld.param.b32 %u0, [a];; ld.param.b32 %u1, [b]");
         self.clear_memory(&mut node);
+        if self.features.stray == Some(Region::Local) {
+            emit!(node, ".local .align 16 .b8 local_pad[{}]", stray::LOCAL_PAD_BYTES);
+        }
         node.body(body);
         emit!(node, "END:");
         node.body(self.results());
@@ -107,7 +176,8 @@ impl Generator {
             self.call_with(&mut again, &name, "", &value, &depth);
         }
         let mut node = Node::default();
-        emit!(node, ".func (.param .b32 result) {name}{SIGNATURE} {{");
+        let parameters = format!("{POINTER_PARAMETERS}, .param .b64 own, {NUMBER_PARAMETERS}");
+        emit!(node, ".func (.param .b32 result) {name}({parameters}) {{");
         self.prologue(&mut node);
         emit!(node, "ld.param.b64 %own, [own];; ld.param.b32 %v0, [a];; ld.param.b32 %v1, [b]");
         self.clear_local(&mut node);
@@ -119,20 +189,20 @@ impl Generator {
         (name, node)
     }
 
-    /// Declares the registers and gives each a value. `%x`, `%y`, `%z`, `%e`, `%h` and `%q` are scratch.
+    /// Declares the registers and gives each a value.
+    ///
+    /// `%x`, `%y`, `%z`, `%e`, `%h` and `%q` are scratch. `%spins` and `%lost` hold what may differ
+    /// from run to run, and so reach no result.
     fn prologue(&mut self, node: &mut Node) {
         let names = self.names + 1;
         emit!(
             node,
-            ".reg .b32 %v<{VALUES}>, %u<{UNIFORMS}>, %t<{names}>, %x, %y, %thread, %block, %global, %lane"
-        );
-        emit!(
-            node,
-            ".reg .b64 %w<{WIDES}>, %a<{names}>, %z, %input, %output, %totals, %own;; .reg .b16 %h"
-        );
-        emit!(
-            node,
-            ".reg .pred %p<{PREDICATES}>, %q<{names}>, %q;; .reg .f32 %f<{FLOATS}>;; .reg .f64 %d, %e"
+            ".reg .b32 %v<{VALUES}>, %u<{UNIFORMS}>, %t<{names}>, %x, %y, %spins, %lost
+             .reg .b32 %thread, %block, %global, %lane
+             .reg .b64 %w<{WIDES}>, %a<{names}>, %z, %input, %output, %totals, %own
+             .reg .pred %p<{PREDICATES}>, %q<{names}>, %q
+             .reg .b16 %h;; .reg .f32 %f<{FLOATS}>;; .reg .f64 %d, %e
+             mov.b32 %spins, 0"
         );
         for name in POINTERS {
             emit!(node, "ld.param.b64 %{name}, [{name}]");

@@ -9,10 +9,10 @@ pub const INPUT_WORDS: u32 = 1 << 14;
 pub const OWN_WORDS: u32 = 9;
 
 /// An address with its state space (empty if generic), and the aligned bytes there that belong to the thread.
-struct Place {
-    space: &'static str,
-    address: String,
-    bytes: u32,
+pub(super) struct Place {
+    pub space: &'static str,
+    pub address: String,
+    pub bytes: u32,
 }
 
 impl Generator {
@@ -36,7 +36,11 @@ impl Generator {
         }
         if self.features.barriers {
             emit!(node, "setp.eq.u32 %q, %thread, 0");
-            (0..16).for_each(|index| emit!(node, "@%q st.shared.b32 [tally+{}], 0", 4 * index));
+            for (array, bytes) in [("tally", 64), ("signals", self.signals.shared_bytes)] {
+                for offset in (0..bytes).step_by(16) {
+                    emit!(node, "@%q st.shared.v4.b32 [{array}+{offset}], {{0, 0, 0, 0}}");
+                }
+            }
             emit!(node, "bar.sync 0");
         }
         self.clear_local(node);
@@ -112,7 +116,13 @@ impl Generator {
     }
 
     /// `base + index * size`, spelt in one of the ways that compilers have.
-    fn address(&mut self, node: &mut Node, base: &str, index: &str, size: u32) -> String {
+    pub(super) fn address(
+        &mut self,
+        node: &mut Node,
+        base: &str,
+        index: &str,
+        size: u32,
+    ) -> String {
         let (address, sign) = (self.fresh("%a"), self.pick(&["s", "u"]));
         match self.below(5) {
             0 => {
@@ -193,13 +203,29 @@ impl Generator {
         }
     }
 
-    fn load(&mut self, node: &mut Node, guard: &str, Place { space, address, bytes }: &Place) {
+    pub(super) fn load(
+        &mut self,
+        node: &mut Node,
+        guard: &str,
+        Place { space, address, bytes }: &Place,
+    ) {
         let (kind, registers) = self.access(*bytes);
         emit!(node, "{guard}ld{space}{kind} {registers}, [{address}]");
     }
 
+    pub(super) fn store(&mut self, node: &mut Node, guard: &str, place: &Place) {
+        let Place { space, address, bytes } = place;
+        let (kind, registers) = self.access(*bytes);
+        emit!(node, "{guard}st{space}{kind} [{address}], {registers}");
+    }
+
     /// Memory that no other thread writes.
-    fn own_place(&mut self, scope: &Scope, node: &mut Node, may_be_local: bool) -> Place {
+    pub(super) fn own_place(
+        &mut self,
+        scope: &Scope,
+        node: &mut Node,
+        may_be_local: bool,
+    ) -> Place {
         let threads = self.grid_threads();
         match self.below(9) {
             0 | 1 if self.features.shared => {
@@ -249,7 +275,7 @@ impl Generator {
     }
 
     /// Any aligned piece of `place` that has at least `least` bytes.
-    fn piece(&mut self, place: Place, least: u32) -> Place {
+    pub(super) fn piece(&mut self, place: Place, least: u32) -> Place {
         let bytes = self.pick(&[1, 2, 4, 4, 4, 8, 16]).max(least).min(place.bytes);
         Place {
             address: format!("{}+{}", place.address, bytes * self.below(place.bytes / bytes)),
@@ -262,10 +288,10 @@ impl Generator {
         let place = self.own_place(scope, node, true);
         let (place, guard) = (self.piece(place, 1), self.guard(scope, node));
         if self.chance(40) {
-            return self.load(node, &guard, &place);
+            self.load(node, &guard, &place);
+        } else {
+            self.store(node, &guard, &place);
         }
-        let (kind, registers) = self.access(place.bytes);
-        emit!(node, "{guard}st{}{kind} [{}], {registers}", place.space, place.address);
     }
 
     pub(super) fn atomic(&mut self, scope: &Scope, node: &mut Node) {

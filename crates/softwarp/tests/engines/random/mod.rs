@@ -1,149 +1,119 @@
-//! Seeded random kernels, on which the engines must agree.
+//! Seeded random kernels, on which the engines must agree and the checker must find nothing.
 //!
 //! A kernel has no race, no undefined value and no endless loop, by construction:
 //!
-//! - a thread writes only its own slots, or adds to a total with an atomic that commutes and whose result is unused;
-//! - it reads another thread's slot only between two barriers;
-//! - barriers and collectives appear only where [`Level`] says who arrives;
-//! - every index is brought into range where it is used, and every loop has a counter of its own.
+//! - a thread writes only its own slots, or adds to a total, under a lock or with an atomic that
+//!   commutes and whose result is unused;
+//! - it reads another thread's slot only where a barrier or a flag orders that with the writes;
+//! - barriers, collectives and waits appear only where [`Level`] says who arrives;
+//! - every index is brought into range where it is used, but for one stray access in some kernels;
+//! - every loop has a counter of its own, or waits for a thread that is sure to come.
 //!
-//! So any statement can be deleted and the rest is still such a kernel, which is how a failure is shrunk. Each kernel
-//! draws its own set of [`Features`] ("swarm testing", Groce and others, 2012), since a barrier in every kernel would
-//! leave untested whatever the JIT does only without one.
+//! So any statement can be deleted and the rest is still such a kernel, which is how a failure is
+//! shrunk. Each kernel draws its own set of [`Features`] ("swarm testing", Groce and others, 2012),
+//! since a barrier in every kernel would leave untested whatever the JIT does only without one.
 
 mod arithmetic;
+mod barriers;
 mod flow;
 mod frame;
+mod idle;
+mod mbarrier;
 mod memory;
-mod sync;
+mod program;
+mod spin;
+mod stray;
+mod warp;
 
-use std::fmt::Write;
+use std::ops::Range;
 use std::path::Path;
 
-use crate::{Runner, filetest};
+use self::program::{Node, Program, emit};
+use self::spin::Signals;
+use self::stray::Region;
+use crate::filetest;
+use crate::runner::Runner;
+
+const GRIDS: [[u32; 3]; 6] = [[1, 1, 1], [2, 1, 1], [3, 1, 1], [5, 1, 1], [2, 2, 1], [1, 2, 2]];
+#[rustfmt::skip]
+const BLOCKS: [[u32; 3]; 22] = [
+    [32, 1, 1], [64, 1, 1], [128, 1, 1], [256, 1, 1], [96, 1, 1],
+    [1, 1, 1], [7, 1, 1], [33, 1, 1], [100, 1, 1],
+    [16, 16, 1], [32, 4, 1], [8, 8, 1], [16, 3, 1], [64, 2, 1], [48, 2, 1],
+    [5, 7, 1], [1, 40, 1], [2, 32, 1],
+    [4, 4, 4], [8, 2, 3], [3, 5, 7], [1, 1, 36],
+];
 
 /// Runs the kernel of `seed`. A failure is shrunk and saved as a filetest.
 pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("random");
     let path = folder.join(format!("seed_{seed}.ptx"));
-    let run = |program: &Program| {
+    let run = |program: &Program, runners: &[Runner]| {
         // Saved first, so that it is there if the process dies.
         let text = program.text();
         let _ = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, &text));
         filetest::check(&path.display().to_string(), &text, runners)
     };
     let mut program = Generator::new(seed).program();
-    let Err(failure) = run(&program) else {
+    let Err(failure) = run(&program, runners) else {
         let _ = std::fs::remove_file(&path);
         return Ok(());
     };
-    // Every try at shrinking a hang would wait for the limit again, and after a GPU's fault every try fails.
+    // Each try at shrinking a hang would wait for the limit, and after a GPU's fault all tries fail.
     if failure.contains("time limit") || failure.contains("CUDA_ERROR") {
-        return Err(format!("seed {seed}: {failure}"));
+        return Err(failure);
     }
-    program.shrink(|smaller| run(smaller).is_err());
-    let failure =
-        run(&program).err().unwrap_or_else(|| format!("{} fails only at times", path.display()));
-    Err(format!("seed {seed}: {failure}"))
-}
-
-/// A statement, which may hold others.
-#[derive(Clone, Default)]
-struct Node(Vec<Part>);
-
-#[derive(Clone)]
-enum Part {
-    Line(String),
-    Body(Vec<Node>),
-}
-
-/// Adds lines to a node; in the text, `;;` ends a line.
-macro_rules! emit {
-    ($node:expr, $($text:tt)*) => {
-        $node.0.extend(format!($($text)*).split(";;").map(|line| $crate::random::Part::Line(line.trim().to_owned())))
+    // Shrinking needs only the reference and the runner that failed. `auto` uses the JIT's code.
+    let failed = |runner: &str| failure.contains(&format!(": on {runner}"));
+    let is_needed = |runner: &Runner| match runner {
+        Runner::Interpreter => true,
+        Runner::Jit => failed("Jit") || failed("Auto"),
+        _ => failed(&format!("{runner:?}")),
     };
+    let needed: Vec<_> = runners.iter().copied().filter(is_needed).collect();
+    program.shrink(|smaller| run(smaller, &needed).is_err());
+    run(&program, &needed)?;
+    Err(format!("{failure}\nIt fails only at times."))
 }
 
-pub(crate) use emit;
-
-impl Node {
-    fn body(&mut self, body: Vec<Node>) {
-        self.0.push(Part::Body(body));
-    }
-
-    fn print(&self, depth: usize, text: &mut String) {
-        for part in &self.0 {
-            match part {
-                Part::Line(line) => {
-                    let end = if line.ends_with([':', '{']) || line == "}" { "" } else { ";" };
-                    writeln!(text, "{}{line}{end}", "    ".repeat(depth)).unwrap();
-                }
-                Part::Body(body) => body.iter().for_each(|node| node.print(depth + 1, text)),
-            }
+/// Writes the kernels that have no stray access to a folder.
+pub fn write_legal(seeds: Range<u64>, folder: &Path) {
+    std::fs::create_dir_all(folder).unwrap();
+    for seed in seeds {
+        let generator = Generator::new(seed);
+        if generator.features.stray.is_none() {
+            let path = folder.join(format!("seed_{seed}.ptx"));
+            std::fs::write(path, generator.program().text()).unwrap();
         }
-    }
-
-    /// Deletes the statement that is `skip` places into a walk from the outside in, if there are that many.
-    fn delete(&mut self, skip: &mut usize) -> bool {
-        for part in &mut self.0 {
-            let Part::Body(body) = part else { continue };
-            for index in 0..body.len() {
-                if *skip == 0 {
-                    body.remove(index);
-                    return true;
-                }
-                *skip -= 1;
-                if body[index].delete(skip) {
-                    return true;
-                }
-            }
-        }
-        false
     }
 }
 
-#[derive(Clone)]
-struct Program {
-    header: String,
-    /// Named functions, each after those that it calls; the kernel is last.
-    functions: Vec<(String, Node)>,
-}
-
-impl Program {
-    /// The filetest, without the functions that nothing calls.
-    fn text(&self) -> String {
-        let mut text = String::new();
-        for (name, function) in self.functions.iter().rev() {
-            if text.is_empty() || text.contains(name) {
-                let mut own = String::from("\n");
-                function.print(0, &mut own);
-                text.insert_str(0, &own);
-            }
-        }
-        self.header.clone() + &text
+/// Checks that the first seeds have the rarer kinds of statement, and that most strays do fault.
+pub fn check_coverage() -> Result<(), String> {
+    const RARE: [&str; 10] = [
+        "bar.arrive",
+        "bar.red.and",
+        "mbarrier.test_wait.parity",
+        "mbarrier.try_wait.shared",
+        "expect_tx",
+        "cp.async.wait_group 1",
+        "cp.async.mbarrier",
+        "ldmatrix",
+        "nanosleep",
+        "cooperative",
+    ];
+    let texts: Vec<_> = (0..200).map(|seed| Generator::new(seed).program().text()).collect();
+    if let Some(word) = RARE.iter().find(|&word| texts.iter().all(|text| !text.contains(word))) {
+        return Err(format!("no kernel has `{word}`"));
     }
-
-    fn shrink(&mut self, mut still_fails: impl FnMut(&Self) -> bool) {
-        let mut progress = true;
-        while std::mem::take(&mut progress) {
-            let mut place = 0;
-            loop {
-                let (mut smaller, mut skip) = (self.clone(), place);
-                if !smaller
-                    .functions
-                    .iter_mut()
-                    .rev()
-                    .any(|(_, function)| function.delete(&mut skip))
-                {
-                    break;
-                }
-                if smaller.text() == self.text() || still_fails(&smaller) {
-                    (*self, progress) = (smaller, true);
-                } else {
-                    place += 1;
-                }
-            }
-        }
+    let strays: Vec<_> = texts.iter().filter(|text| text.contains("// may fail:")).collect();
+    let faults = |text: &&&String| {
+        let must_fail = text.replace("// may fail:", "// fails:");
+        filetest::check("stray.ptx", &must_fail, &[Runner::Interpreter]).is_ok()
+    };
+    match strays.iter().filter(faults).count() {
+        count if 2 * count > strays.len() => Ok(()),
+        count => Err(format!("only {count} of {} stray accesses fault", strays.len())),
     }
 }
 
@@ -155,19 +125,82 @@ struct Features {
     shared: bool,
     local: bool,
     atomics: bool,
-    locks: bool,
     floats: bool,
     calls: bool,
     recursion: bool,
-    exits: bool,
     irreducible: bool,
+    copies: bool,
+    locks: bool,
+    idle_strays: bool,
+    /// The memory that one access leaves.
+    stray: Option<Region>,
+    exits: bool,
+    /// Whether a thread that leaves early may still store its results.
+    returns: bool,
+    // These count on every thread, so they exclude exits.
+    named_barriers: bool,
+    mbarriers: bool,
+    relays: bool,
+    matrices: bool,
+}
+
+impl Features {
+    fn draw(random: &mut fastrand::Rng) -> Self {
+        let region = Region::ALL[random.usize(..Region::ALL.len())];
+        let mut chance = |percent| random.u32(..100) < percent;
+        let stray = chance(20).then_some(region);
+        let exits = chance(40);
+        let named_barriers = !exits && chance(30);
+        let mbarriers = !exits && chance(25);
+        let matrices = !exits && chance(25);
+        let copies = chance(15);
+        let barriers = named_barriers || mbarriers || chance(30);
+        Self {
+            barriers,
+            collectives: chance(45),
+            shared: barriers || matrices || copies || chance(30),
+            local: chance(35),
+            atomics: chance(40),
+            floats: chance(50),
+            // A callee's frame would lie where a stray local address expects the end, and a stray
+            // store could change a recursive function's saved values.
+            calls: stray != Some(Region::Local) && chance(35),
+            recursion: stray.is_none() && chance(30),
+            irreducible: chance(25),
+            copies,
+            locks: chance(18),
+            idle_strays: chance(30),
+            stray,
+            exits,
+            returns: exits && chance(50),
+            named_barriers,
+            mbarriers,
+            relays: !exits && chance(30),
+            matrices,
+        }
+    }
+
+    /// Whether lanes may spin, after which the engines need not agree on which of them run together.
+    fn spins(self) -> bool {
+        self.locks || self.relays || self.mbarriers
+    }
+
+    /// Whether some threads may go round a barrier or a collective and work on. A GPU excuses them,
+    /// but the checker reports it.
+    fn skips_meetings(self) -> bool {
+        self.returns && self.meets()
+    }
+
+    fn meets(self) -> bool {
+        self.barriers || self.collectives
+    }
 }
 
 /// Which threads are known to reach a statement together, apart from those that have exited.
 #[derive(Clone, PartialEq)]
 enum Level {
     Block,
-    /// The lanes whose bits are in this register.
+    /// The lanes whose bits are in this operand.
     Lanes(String),
     Thread,
 }
@@ -176,6 +209,7 @@ enum Level {
 #[derive(Clone)]
 struct Scope {
     level: Level,
+    /// How many statements and functions are around it. At 0, the whole grid runs it once.
     depth: u32,
     /// The labels of the `break`s and `continue`s that may be taken from here.
     jumps: Vec<String>,
@@ -196,72 +230,46 @@ struct Generator {
     features: Features,
     grid: [u32; 3],
     block: [u32; 3],
+    /// Fixed for the kernel, so that each named barrier is always for the same warps.
+    teams: barriers::Teams,
+    signals: Signals,
+    /// Whether a block may wait for a later one.
+    cooperative: bool,
     callees: Vec<Callee>,
     /// How many more statements the current function may get.
     budget: u32,
     /// Where a thread goes to leave the current function early, if it may.
     way_out: Option<&'static str>,
+    /// The stray access, from when the kernel's own body begins until it has its place.
+    unplaced_stray: Option<Region>,
     /// How many temporary registers and labels have been named.
     names: u32,
 }
 
 impl Generator {
     fn new(seed: u64) -> Self {
-        const BLOCKS: [[u32; 3]; 22] = [
-            [32, 1, 1],
-            [64, 1, 1],
-            [128, 1, 1],
-            [256, 1, 1],
-            [96, 1, 1],
-            [1, 1, 1],
-            [7, 1, 1],
-            [33, 1, 1],
-            [100, 1, 1],
-            [16, 16, 1],
-            [32, 4, 1],
-            [8, 8, 1],
-            [16, 3, 1],
-            [64, 2, 1],
-            [48, 2, 1],
-            [5, 7, 1],
-            [1, 40, 1],
-            [2, 32, 1],
-            [4, 4, 4],
-            [8, 2, 3],
-            [3, 5, 7],
-            [1, 1, 36],
-        ];
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut chance = |percent| random.u32(..100) < percent;
-        let barriers = chance(45);
-        let features = Features {
-            barriers,
-            collectives: chance(45),
-            shared: barriers || chance(30),
-            local: chance(35),
-            atomics: chance(40),
-            locks: chance(12),
-            floats: chance(50),
-            calls: chance(35),
-            recursion: chance(30),
-            exits: chance(45),
-            irreducible: chance(25),
-        };
-        let mut generator = Self {
+        let features = Features::draw(&mut random);
+        // Only in a grid of one can a stray access do without a guard that names its block.
+        let is_single = features.stray.is_some() && random.bool();
+        let grid = if is_single { GRIDS[0] } else { GRIDS[random.usize(..GRIDS.len())] };
+        let block = BLOCKS[random.usize(..BLOCKS.len())];
+        let teams = barriers::Teams::draw(&mut random, block.iter().product::<u32>().div_ceil(32));
+        Self {
             seed,
             random,
             features,
-            grid: [1; 3],
-            block: [1; 3],
+            grid,
+            block,
+            teams,
+            signals: Signals::default(),
+            cooperative: false,
             callees: Vec::new(),
             budget: 0,
             way_out: None,
+            unplaced_stray: None,
             names: 0,
-        };
-        generator.grid =
-            generator.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [5, 1, 1], [2, 2, 1], [1, 2, 2]]);
-        generator.block = generator.pick(&BLOCKS);
-        generator
+        }
     }
 
     fn below(&mut self, bound: u32) -> u32 {
@@ -282,12 +290,25 @@ impl Generator {
         format!("{prefix}{}", self.names - 1)
     }
 
+    /// Several new names.
+    fn several<const N: usize>(&mut self, prefix: &str) -> [String; N] {
+        std::array::from_fn(|_| self.fresh(prefix))
+    }
+
     fn block_threads(&self) -> u32 {
         self.block.iter().product()
     }
 
+    fn warps(&self) -> u32 {
+        self.block_threads().div_ceil(32)
+    }
+
+    fn blocks(&self) -> u32 {
+        self.grid.iter().product()
+    }
+
     fn grid_threads(&self) -> u32 {
-        self.block_threads() * self.grid.iter().product::<u32>()
+        self.block_threads() * self.blocks()
     }
 
     /// Up to `most` statements.
@@ -302,12 +323,20 @@ impl Generator {
         body
     }
 
+    /// Charges for a statement that is as long as `statements` others, so kernels keep their size.
+    fn spend(&mut self, statements: u32) {
+        self.budget = self.budget.saturating_sub(statements);
+    }
+
     fn statement(&mut self, scope: &Scope) -> Node {
         type Maker = fn(&mut Generator, &Scope, &mut Node);
         let features = self.features;
-        let (nests, together) = (scope.depth < 4, scope.level == Level::Block);
+        let nests = scope.depth < 4;
+        let together = scope.level == Level::Block;
         let loops = nests && scope.counters.len() < 3;
-        let makers: [(u32, bool, Maker); 20] = [
+        let strays = self.unplaced_stray.is_some() && (together || !features.spins());
+        // Each with its weight, and whether it may stand here.
+        let makers: &[(u32, bool, Maker)] = &[
             (16, true, Self::integer),
             (4, true, Self::wide),
             (3, true, Self::predicate),
@@ -316,7 +345,10 @@ impl Generator {
             (12, true, Self::load_input),
             (12, true, Self::own_memory),
             (5, features.atomics, Self::atomic),
-            (2, features.locks, Self::lock),
+            (6, features.copies, Self::copy_async),
+            (6, features.idle_strays, Self::idle_stray),
+            (8, strays, Self::stray),
+            (4, features.locks, Self::lock),
             (12, nests, Self::branch),
             (2, nests, Self::short_circuit),
             (2, nests, Self::switch),
@@ -326,13 +358,21 @@ impl Generator {
             (3, features.exits, Self::leave),
             (6, !self.callees.is_empty() && scope.counters.len() < 2, Self::call),
             (14, features.barriers && together, Self::barrier),
+            (36, features.named_barriers && together, Self::named_barrier),
+            (24, features.mbarriers && together, Self::mbarrier),
+            (24, features.relays && together, Self::relay),
+            (28, features.matrices && together, Self::matrices),
             (14, features.collectives && scope.level != Level::Thread, Self::collective),
             (3, features.collectives && features.shared && together, Self::warp_exchange),
         ];
-        let tickets =
-            makers.iter().filter(|maker| maker.1).flat_map(|maker| vec![maker.2; maker.0 as usize]);
+        let mut tickets = Vec::new();
+        for &(weight, is_allowed, maker) in makers {
+            if is_allowed {
+                tickets.extend(std::iter::repeat_n(maker, weight as usize));
+            }
+        }
         let mut node = Node::default();
-        self.pick(&tickets.collect::<Vec<_>>())(self, scope, &mut node);
+        self.pick(&tickets)(self, scope, &mut node);
         node
     }
 }
