@@ -243,8 +243,11 @@ fn low_field(cx: &mut Cx<'_>, ty: Type, value: Value, length: Value) -> Value {
     cx.binary(Binary::ShrS, high, spare)
 }
 
-/// Only the low byte of a field's position and length counts.
-const LOW_BYTE: (Binary, u64) = (Binary::And, 0xff);
+/// Reads a field's position or length. In the 32-bit forms only its low byte counts.
+fn read_field_bound(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Value> {
+    let bound = cx.read(operand, U32)?;
+    Ok(if ty.bits() == 32 { cx.cut(bound, B8) } else { bound })
+}
 
 fn is_literal_in(operand: &Operand, range: RangeInclusive<i64>) -> bool {
     matches!(operand.kind, OperandKind::Constant(Constant::Int(value)) if range.contains(&value))
@@ -258,8 +261,9 @@ fn extract(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         && cx.as_register(a).is_some()
         && is_literal_in(position, 32..=255)
         && is_literal_in(length, 1..=255);
-    let (a, position, length) =
-        (cx.read(a, ty)?, read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
+    let a = cx.read(a, ty)?;
+    let position = read_field_bound(cx, position, ty)?;
+    let length = read_field_bound(cx, length, ty)?;
     let shifted = cx.binary(by_sign(ty, Binary::ShrS, Binary::ShrU), a, position);
     let result = if past_the_top { cx.b32(u32::MAX) } else { low_field(cx, ty, shifted, length) };
     cx.write(d, ty, result)
@@ -269,8 +273,8 @@ fn insert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&[B32, B64])?;
     let [d, field, whole, position, length] = inst.args()?;
     let [field, whole] = cx.read_all([field, whole], ty)?;
-    let (position, length) =
-        (read_count(cx, position, LOW_BYTE)?, read_count(cx, length, LOW_BYTE)?);
+    let position = read_field_bound(cx, position, ty)?;
+    let length = read_field_bound(cx, length, ty)?;
     let mask = ones(cx, held_as(ty), length);
     let [field, mask] = [field, mask].map(|value| cx.binary(Binary::Shl, value, position));
     let outside = cx.unary(Unary::Not, mask);
