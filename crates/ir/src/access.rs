@@ -146,11 +146,19 @@ pub enum Atomic {
     Half {
         /// The operation.
         op: HalfAtomic,
-        /// `bf16`, not `f16`.
-        brain: bool,
+        /// Whether the floats are `f16` or `bf16`.
+        format: HalfFormat,
     },
     /// Updates an `mbarrier` object: see [`crate::eval::mbarrier`].
     Mbarrier,
+}
+
+/// The floats of 16 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum HalfFormat {
+    F16,
+    Bf16,
 }
 
 /// Atomic operations on 16-bit floats.

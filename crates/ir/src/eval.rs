@@ -1,15 +1,20 @@
 //! The meaning of each arithmetic operation, on one lane.
 //!
-//! Values travel zero-extended in a `u64`. Every function is inlined, so that a loop over lanes with a constant
-//! operation and type becomes vector code.
+//! Values travel zero-extended in a `u64`. Every function is inlined, so that a loop over lanes
+//! with a constant operation and type becomes vector code.
 
-use crate::{Atomic, Binary, Compare, Float, HalfAtomic, Op, Rounding, Type, Unary};
+use crate::{Atomic, Binary, Compare, Float, HalfAtomic, HalfFormat, Op, Rounding, Type, Unary};
 use half::{bf16, f16};
 
 /// The one `f32` NaN that an H100's arithmetic gives.
 pub const CANONICAL_NAN: u32 = 0x7FFF_FFFF;
 /// The same for `f16` and `bf16`.
 pub const CANONICAL_HALF_NAN: u16 = 0x7FFF;
+/// The `f64` NaN that an H100 makes of operands that are no NaNs.
+pub const CANONICAL_DOUBLE_NAN: u64 = 0xFFF8_0000_0000_0000;
+
+const SINGLE_SIGN: u32 = 0x8000_0000;
+const SINGLE_EXPONENT: u32 = 0x7F80_0000;
 
 #[inline(always)]
 fn single(bits: u64) -> f32 {
@@ -38,25 +43,32 @@ macro_rules! in_floats {
 
 #[inline(always)]
 fn flushed(bits: u64) -> u64 {
-    u64::from(if bits as u32 & 0x7F80_0000 == 0 { bits as u32 & 0x8000_0000 } else { bits as u32 })
+    let bits = bits as u32;
+    u64::from(if bits & SINGLE_EXPONENT == 0 { bits & SINGLE_SIGN } else { bits })
+}
+
+/// The NaN that [`Unary::Canonical`] gives.
+#[inline(always)]
+pub fn canonical_nan(ty: Type) -> u64 {
+    if ty == Type::B64 { CANONICAL_DOUBLE_NAN } else { CANONICAL_NAN.into() }
 }
 
 #[inline(always)]
-fn canonical(bits: u64) -> u64 {
-    if single(bits).is_nan() { CANONICAL_NAN.into() } else { bits }
+fn canonical(ty: Type, bits: u64) -> u64 {
+    if as_floats!(ty, |bits| bits.is_nan()) { canonical_nan(ty) } else { bits }
 }
 
 /// [`Op::Unary`] on an operand of type `ty`.
 #[inline(always)]
 #[allow(clippy::useless_conversion, clippy::unnecessary_cast)]
 pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
-    let (sign, wide) = (1 << (ty.bits() - 1), ty == Type::B64);
+    let sign = 1 << (ty.bits() - 1);
+    let wide = ty == Type::B64;
     match op {
         Unary::Not => a ^ ty.ones(),
         Unary::CountOnes => a.count_ones().into(),
-        Unary::LeadingZeros => {
-            (if wide { a.leading_zeros() } else { (a as u32).leading_zeros() }).into()
-        }
+        Unary::LeadingZeros if wide => a.leading_zeros().into(),
+        Unary::LeadingZeros => (a as u32).leading_zeros().into(),
         Unary::Reverse if wide => a.reverse_bits(),
         Unary::Reverse => (a as u32).reverse_bits().into(),
         Unary::Truncate | Unary::ZeroExtend => a & 0xFFFF_FFFF,
@@ -70,7 +82,7 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
         Unary::FRound(Rounding::Up) => in_floats!(ty, |a| a.ceil()),
         Unary::FSaturate => in_floats!(ty, |a| if a > 0.0 { a.min(1.0) } else { 0.0 }),
         Unary::Flush => flushed(a),
-        Unary::Canonical => canonical(a),
+        Unary::Canonical => canonical(ty, a),
         Unary::Widen => f64::from(single(a)).to_bits(),
         Unary::Narrow => (f64::from_bits(a) as f32).to_bits().into(),
         Unary::FromHalf => f16::from_bits(a as u16).to_f32().to_bits().into(),
@@ -104,10 +116,14 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
 #[inline(always)]
 #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
 pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
+    // Takes the unsigned and the signed type of the width, and those of twice the width.
     macro_rules! integers {
         ($u:ty, $s:ty, $uu:ty, $ss:ty) => {{
-            let (x, y, count) = (a as $u, b as $u, b as u32);
-            let (sx, sy) = (x as $s, y as $s);
+            let x = a as $u;
+            let y = b as $u;
+            let sx = x as $s;
+            let sy = y as $s;
+            let count = b as u32;
             u64::from(match op {
                 Binary::Add => x.wrapping_add(y),
                 Binary::Sub => x.wrapping_sub(y),
@@ -129,21 +145,14 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
                 Binary::Shl => x.checked_shl(count).unwrap_or(0),
                 Binary::ShrU => x.checked_shr(count).unwrap_or(0),
                 Binary::ShrS => (sx >> count.min(<$u>::BITS - 1)) as $u,
-                Binary::FMin | Binary::FMax => {
-                    let least = op == Binary::FMin;
+                Binary::FMin => {
                     // Equal floats differ at most in the sign of zero, which `or` and `and` settle.
-                    let equal = if least { x | y } else { x & y };
-                    let (first, same) = as_floats!(ty, |a, b| (
-                        b.is_nan() | if least { a < b } else { a > b },
-                        a == b
-                    ));
-                    if same {
-                        equal
-                    } else if first {
-                        x
-                    } else {
-                        y
-                    }
+                    let chosen = if as_floats!(ty, |a, b| b.is_nan() | (a < b)) { x } else { y };
+                    if as_floats!(ty, |a, b| a == b) { x | y } else { chosen }
+                }
+                Binary::FMax => {
+                    let chosen = if as_floats!(ty, |a, b| b.is_nan() | (a > b)) { x } else { y };
+                    if as_floats!(ty, |a, b| a == b) { x & y } else { chosen }
                 }
             })
         }};
@@ -167,15 +176,19 @@ pub fn float(op: Float, flush: bool, ty: Type, a: u64, b: u64, c: u64) -> u64 {
     if !flush {
         return plain(a, b, c);
     }
-    let (a, b, c) = (flushed(a), flushed(b), flushed(c));
+    let a = flushed(a);
+    let b = flushed(b);
+    let c = flushed(c);
     let result = plain(a, b, c);
     if matches!(op, Float::Add | Float::Sub) {
+        // A sum that is subnormal is exact.
         return flushed(result);
     }
-    // Hardware judges tininess as if exponents had no floor. Twice the result shows it, being still normal.
+    // Hardware judges tininess as if exponents had no floor. Twice the result shows it, being still
+    // normal.
     let twice = |x: u64| u64::from((single(x) + single(x)).to_bits());
     let tiny = single(plain(twice(a), b, twice(c))).abs() < 2.0 * f32::MIN_POSITIVE;
-    if tiny { result & 0x8000_0000 } else { result }
+    if tiny { result & u64::from(SINGLE_SIGN) } else { result }
 }
 
 /// [`Op::Compare`] on operands of type `ty`.
@@ -197,7 +210,7 @@ pub fn compare(op: Compare, ty: Type, a: u64, b: u64) -> bool {
     }
 }
 
-/// Any arithmetic operation, whose first operand has type `ty`; `None` for the other operations.
+/// Any arithmetic operation, whose first operand has type `ty`; `None` for other operations.
 pub fn arithmetic(op: Op, ty: Type, args: &[u64]) -> Option<u64> {
     Some(match (op, args) {
         (Op::Unary(op), &[a]) => unary(op, ty, a),
@@ -205,12 +218,20 @@ pub fn arithmetic(op: Op, ty: Type, args: &[u64]) -> Option<u64> {
         (Op::Float { op, flush }, &[a, b]) => float(op, flush, ty, a, b, 0),
         (Op::Float { op, flush }, &[a, b, c]) => float(op, flush, ty, a, b, c),
         (Op::Compare(op), &[a, b]) => compare(op, ty, a, b).into(),
-        (Op::Select, &[condition, a, b]) => [b, a][condition as usize],
+        (Op::Select, &[condition, a, b]) => {
+            if condition == 0 {
+                b
+            } else {
+                a
+            }
+        }
         _ => return None,
     })
 }
 
-/// What [`Op::Atomic`] leaves in an element of `size` bytes that held `old`. Only `CompareSwap` reads `expected`.
+/// What [`Op::Atomic`] leaves in an element of `size` bytes that held `old`.
+///
+/// Only `CompareSwap` reads `expected`.
 #[inline(always)]
 pub fn atomic(op: Atomic, size: u8, in_global: bool, old: u64, expected: u64, value: u64) -> u64 {
     let ty = if size == 8 { Type::B64 } else { Type::B32 };
@@ -222,11 +243,14 @@ pub fn atomic(op: Atomic, size: u8, in_global: bool, old: u64, expected: u64, va
         Atomic::Decrement => old - 1,
         Atomic::CompareSwap if old != expected => old,
         Atomic::Swap | Atomic::CompareSwap => value,
-        Atomic::FAdd if size == 8 => float(Float::Add, false, ty, old, value, 0),
-        Atomic::FAdd => canonical(float(Float::Add, in_global, ty, old, value, 0)),
-        Atomic::Half { op, brain } => {
+        Atomic::FAdd => {
+            let flush = in_global && ty == Type::B32;
+            canonical(ty, float(Float::Add, flush, ty, old, value, 0))
+        }
+        Atomic::Half { op, format } => {
             let part = |shift: u32| {
-                u64::from(half(op, brain, (old >> shift) as u16, (value >> shift) as u16)) << shift
+                let result = half(op, format, (old >> shift) as u16, (value >> shift) as u16);
+                u64::from(result) << shift
             };
             if size == 4 { part(0) | part(16) } else { part(0) }
         }
@@ -234,20 +258,21 @@ pub fn atomic(op: Atomic, size: u8, in_global: bool, old: u64, expected: u64, va
     }
 }
 
-fn half(op: HalfAtomic, brain: bool, a: u16, b: u16) -> u16 {
-    let widen = |x: u16| {
-        u64::from(if brain { u32::from(x) << 16 } else { f16::from_bits(x).to_f32().to_bits() })
+fn half(op: HalfAtomic, format: HalfFormat, a: u16, b: u16) -> u16 {
+    let widen = |bits: u16| match format {
+        HalfFormat::F16 => u64::from(f16::from_bits(bits).to_f32().to_bits()),
+        HalfFormat::Bf16 => u64::from(bits) << 16,
     };
-    // An f32 has more than twice the precision of either format, so rounding a sum twice is harmless.
+    // An f32 has over twice the precision of either format, so rounding a sum twice is harmless.
     let result = single(match op {
         HalfAtomic::Add => float(Float::Add, false, Type::B32, widen(a), widen(b), 0),
         HalfAtomic::Min => binary(Binary::FMin, Type::B32, widen(a), widen(b)),
         HalfAtomic::Max => binary(Binary::FMax, Type::B32, widen(a), widen(b)),
     });
-    match (result.is_nan(), brain) {
-        (true, _) => CANONICAL_HALF_NAN,
-        (false, true) => bf16::from_f32(result).to_bits(),
-        (false, false) => f16::from_f32(result).to_bits(),
+    match format {
+        _ if result.is_nan() => CANONICAL_HALF_NAN,
+        HalfFormat::F16 => f16::from_f32(result).to_bits(),
+        HalfFormat::Bf16 => bf16::from_f32(result).to_bits(),
     }
 }
 

@@ -46,8 +46,9 @@ pub enum Op {
     Binary(Binary),
     /// `(a, b) -> r`, or `(a, b, c) -> r` for `Fma`: `f32` or `f64`, rounded to nearest even.
     ///
-    /// `flush` is PTX's `.ftz`, on sources and result, for `f32` only. A NaN result has any NaN's bits: follow an
-    /// `f32` operation with [`Unary::Canonical`], which the passes remove wherever the bits cannot be seen.
+    /// `flush` is PTX's `.ftz`, on sources and result, for `f32` only. A NaN result has any NaN's
+    /// bits: follow the operation with [`Unary::Canonical`], which the passes remove wherever the
+    /// bits cannot be seen.
     Float {
         /// The operation.
         op: Float,
@@ -155,7 +156,7 @@ pub enum Unary {
     FSaturate,
     /// Turns a subnormal `f32` into zero of the same sign.
     Flush,
-    /// Turns any `f32` NaN into `0x7FFF_FFFF`.
+    /// Turns any `f32` NaN into `0x7FFF_FFFF`, and any `f64` NaN into `0xFFF8_0000_0000_0000`.
     Canonical,
     /// `f32` to `f64`. A NaN is quieted and keeps its sign and payload.
     Widen,

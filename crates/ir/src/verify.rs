@@ -1,96 +1,155 @@
-//! Checks a kernel's invariants, which debug builds do after the passes:
+//! Checks a kernel's invariants, which debug builds do between the passes.
 //!
-//! - No calls, variables, frames or returns are left, and the entry block has no parameters or predecessors.
-//! - Every other block has a predecessor before it, and an edge passes one value of the right type to each parameter.
-//! - An edge that leads back closes a loop: loops nest, and each is entered by one jump, to its header.
-//! - A value is defined once, and used only where its definition dominates and within the loop that defines it.
-//! - Each operation has the operands and results that [`Op`] describes.
+//! Each [`Stage`] keeps those of the ones before it.
+//!
+//! - **Flat.** No calls, frames or returns are left. Each operation has the operands and results
+//!   that [`Op`] describes, and an edge passes one value of the right type to each parameter.
+//! - **Ordered.** The entry block has no parameters or predecessors, and every other block has a
+//!   predecessor before it. An edge that leads back closes a loop. Loops nest, and each is entered
+//!   by one jump, to its header.
+//! - **SSA.** No variables are left. A value is defined once, before every use of it.
+//! - **LCSSA.** A value is used only where its definition dominates, and only within the loop that
+//!   defines it.
 
 use crate::analysis::Flow;
 use crate::{
     Atomic, Barrier, Block, Collective, Float, Function, Inst, Op, SecondaryMap, Terminator, Type,
-    Unary, Value,
+    Types, Unary, Value,
 };
 
 /// A broken invariant: a bug in softwarp.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("invalid IR in {block}: {problem}")]
 pub struct Invalid {
-    /// Where.
+    /// The block in which it was found.
     pub block: Block,
-    /// What.
+    /// The value or the instruction at fault, and what is wrong with it.
     pub problem: String,
 }
 
-/// Checks a kernel's body.
-pub fn verify(function: &Function) -> Result<(), Invalid> {
-    let flow = Flow::new(function);
-    let mut homes: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
-    let types = |values: &[Value]| {
-        values.iter().map(|&value| function.values.ty(value)).collect::<Vec<_>>()
-    };
-    for (block, data) in &function.blocks {
-        let require = |holds: bool, problem: &dyn Fn() -> String| {
-            holds.then_some(()).ok_or_else(|| Invalid { block, problem: problem() })
-        };
-        let from = &flow.predecessors[block];
-        let back = from.iter().filter(|&&source| source >= block).count();
-        let entered = match block {
-            Block::ENTRY => from.is_empty() && data.params.is_empty(),
-            _ if back == 0 => !from.is_empty(),
-            _ => {
-                back == 1
-                    && from.len() == 2
-                    && matches!(function.blocks[from[0]].terminator, Terminator::Jump(_))
-            }
-        };
-        let within = flow.loops_around(block).all(|around| {
-            flow.dominates(around.header, block)
-                && flow.headed_by(block).is_none_or(|own| own == around || own.latch < around.latch)
-        });
-        require(entered && within, &|| format!("it is entered from {from:?}"))?;
+/// How far the passes have brought a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Flat,
+    Ordered,
+    Ssa,
+    Lcssa,
+}
 
-        let steps = data.insts.iter().map(|inst| (inst.args.to_vec(), &inst.results[..]));
-        let steps = [(Vec::new(), &data.params[..])]
-            .into_iter()
-            .chain(steps)
-            .chain([(data.terminator.uses().collect(), &[][..])]);
-        for (uses, definitions) in steps {
-            for value in uses.into_iter().filter(|&value| function.values.constant(value).is_none())
-            {
-                let reaches = |home| {
-                    flow.dominates(home, block)
-                        && flow.innermost(home).is_none_or(|inner| inner.contains(block))
-                };
-                require(homes[value].is_some_and(reaches), &|| {
-                    format!("{value} is not available")
-                })?;
-            }
-            for &value in definitions {
-                let new = homes[value].replace(block).is_none()
-                    && function.values.constant(value).is_none();
-                require(new, &|| format!("{value} is defined twice"))?;
+/// Checks a finished kernel's body.
+pub fn verify(function: &Function) -> Result<(), Invalid> {
+    verify_stage(function, Stage::Lcssa)
+}
+
+pub(crate) fn verify_stage(function: &Function, stage: Stage) -> Result<(), Invalid> {
+    let flow = (stage >= Stage::Ordered).then(|| Flow::new(function));
+    let mut homes = Homes::new();
+    for block in function.blocks.keys() {
+        let invalid = |problem| Invalid { block, problem };
+        check_types(function, block, stage).map_err(invalid)?;
+        if let Some(flow) = &flow {
+            check_order(function, flow, block).map_err(invalid)?;
+            if stage >= Stage::Ssa {
+                check_values(function, flow, block, stage, &mut homes).map_err(invalid)?;
             }
         }
-        for inst in &data.insts {
-            let (args, results) = (types(&inst.args), types(&inst.results));
-            require(well_typed(inst, &args, &results), &|| {
-                format!("{:?} takes {args:?} to {results:?}", inst.op)
-            })?;
-        }
-        let ends_well = match data.terminator {
-            Terminator::Branch(condition, _) => function.values.ty(condition) == Type::Pred,
-            Terminator::Return(_) => false,
-            Terminator::Jump(_) | Terminator::Exit => true,
-        };
-        let edges_fit = data
-            .terminator
-            .edges()
-            .iter()
-            .all(|edge| types(&edge.args) == types(&function.blocks[edge.to].params));
-        require(ends_well && edges_fit, &|| format!("it ends in {:?}", data.terminator))?;
     }
     Ok(())
+}
+
+/// The block that defines each value that has been met.
+type Homes = SecondaryMap<Value, Option<Block>>;
+
+fn check_order(function: &Function, flow: &Flow, block: Block) -> Result<(), String> {
+    let sources = &flow.predecessors[block];
+    let is_entered_well = if block == Block::ENTRY {
+        sources.is_empty() && function.blocks[block].params.is_empty()
+    } else if sources.iter().all(|&source| source < block) {
+        !sources.is_empty()
+    } else {
+        // A loop's header has a preheader and a latch.
+        sources.len() == 2
+            && sources[0] < block
+            && matches!(function.blocks[sources[0]].terminator, Terminator::Jump(_))
+    };
+    let own_loop = flow.headed_by(block);
+    let is_nested = flow.loops_around(block).all(|around| {
+        flow.dominates(around.header, block)
+            && own_loop.is_none_or(|own| own == around || own.latch < around.latch)
+    });
+    if is_entered_well && is_nested {
+        Ok(())
+    } else {
+        Err(format!("it is entered from {sources:?}"))
+    }
+}
+
+fn check_values(
+    function: &Function,
+    flow: &Flow,
+    block: Block,
+    stage: Stage,
+    homes: &mut Homes,
+) -> Result<(), String> {
+    let is_constant = |value| function.values.constant(value).is_some();
+    let reaches = |home: Block| match flow.outermost_left(home, block) {
+        None => flow.dominates(home, block),
+        // From outside, `Flow` sees a loop as one node, so only its header can be asked about.
+        Some(left) => stage < Stage::Lcssa && flow.dominates(left.header, block),
+    };
+    let read = |homes: &Homes, value| {
+        let is_available = is_constant(value) || homes[value].is_some_and(reaches);
+        if is_available { Ok(()) } else { Err(format!("{value} is not available")) }
+    };
+    let define = |homes: &mut Homes, value| {
+        let is_new = homes[value].replace(block).is_none() && !is_constant(value);
+        if is_new { Ok(()) } else { Err(format!("{value} is defined twice")) }
+    };
+
+    let data = &function.blocks[block];
+    for &param in &data.params {
+        define(homes, param)?;
+    }
+    for inst in &data.insts {
+        for &arg in &inst.args {
+            read(homes, arg)?;
+        }
+        for &result in &inst.results {
+            define(homes, result)?;
+        }
+    }
+    data.terminator.uses().try_for_each(|value| read(homes, value))
+}
+
+fn check_types(function: &Function, block: Block, stage: Stage) -> Result<(), String> {
+    let types = |values: &[Value]| -> Types {
+        values.iter().map(|&value| function.values.ty(value)).collect()
+    };
+    let data = &function.blocks[block];
+    for inst in &data.insts {
+        let args = types(&inst.args);
+        let results = types(&inst.results);
+        let fits = match inst.op {
+            Op::Get(var) if stage < Stage::Ssa => {
+                args.is_empty() && results[..] == [function.vars[var]]
+            }
+            Op::Set(var) if stage < Stage::Ssa => {
+                args[..] == [function.vars[var]] && results.is_empty()
+            }
+            _ => well_typed(inst, &args, &results),
+        };
+        if !fits {
+            return Err(format!("{:?} takes {args:?} to {results:?}", inst.op));
+        }
+    }
+    let ends_well = match data.terminator {
+        Terminator::Branch(condition, _) => function.values.ty(condition) == Type::Pred,
+        Terminator::Return(_) => false,
+        Terminator::Jump(_) | Terminator::Exit => true,
+    };
+    let mut edges = data.terminator.edges().iter();
+    let edges_fit = edges.all(|edge| types(&edge.args) == types(&function.blocks[edge.to].params));
+    if ends_well && edges_fit { Ok(()) } else { Err(format!("it ends in {:?}", data.terminator)) }
 }
 
 fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
@@ -109,7 +168,7 @@ fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
                     Unary::Not => true,
                     Unary::Truncate | Unary::Narrow => a == B64,
                     Unary::ZeroExtend | Unary::SignExtend | Unary::Widen => a == B32,
-                    Unary::Flush | Unary::Canonical | Unary::FromHalf | Unary::ToHalf => a == B32,
+                    Unary::Flush | Unary::FromHalf | Unary::ToHalf => a == B32,
                     _ => a != Pred,
                 }
         }

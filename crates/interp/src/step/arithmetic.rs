@@ -54,6 +54,7 @@ pub(super) fn unary(op: Unary, ty: Type, level: Level) -> Handler {
         [Unary::FAbs] u32, u64;
         [Unary::FSqrt] u32, u64;
         [Unary::FSaturate] u32, u64;
+        [Unary::Canonical] u32, u64;
         [Unary::FRound(Rounding::NearestEven)] u32, u64;
         [Unary::FRound(Rounding::Zero)] u32, u64;
         [Unary::FRound(Rounding::Down)] u32, u64;
@@ -79,7 +80,6 @@ fn conversion(op: Unary, ty: Type, level: Level) -> Handler {
         (Unary::ZeroExtend, _) => only!(ZeroExtend, u32, u64),
         (Unary::SignExtend, _) => only!(SignExtend, u32, u64),
         (Unary::Flush, _) => only!(Flush, u32, u32),
-        (Unary::Canonical, _) => only!(Canonical, u32, u32),
         (Unary::Widen, _) => only!(Widen, u32, u64),
         (Unary::Narrow, _) => only!(Narrow, u64, u32),
         (Unary::FromHalf, _) => {

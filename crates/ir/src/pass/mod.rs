@@ -1,4 +1,7 @@
-//! The passes, in the order that they run. None moves, merges or copies an instruction that has an effect.
+//! The passes, in the order that they run.
+//!
+//! None moves, merges or copies an instruction that has an effect. Debug builds run the verifier
+//! after each.
 
 mod components;
 mod defer_nans;
@@ -6,14 +9,19 @@ mod demote;
 mod flatten;
 mod order;
 mod prune;
-mod reduce;
+mod reducible;
 mod rules;
 mod simplify;
 mod ssa;
 
-use crate::analysis::Geometry;
-use crate::{Function, Kernel, Program};
 use std::sync::Arc;
+
+use crate::analysis::Geometry;
+use crate::verify::{Stage, verify_stage};
+use crate::{Function, Kernel, Program};
+
+/// Each sweep of the simplifier can enable another. Few kernels gain from more than two.
+const MAX_SWEEPS: usize = 4;
 
 /// How to prepare a kernel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,17 +51,25 @@ impl TooLarge {
 impl Kernel {
     /// Makes a program into one function in SSA form.
     pub fn new(program: Program, options: Options) -> Result<Kernel, TooLarge> {
-        let frames =
-            Arc::new(program.functions.values().map(|function| function.frame.clone()).collect());
+        let frames = program.functions.values().map(|function| function.frame.clone()).collect();
         let flat = flatten::flatten(program.functions, program.entry, options)?;
-        let mut body = reduce::make_reducible(flat.body)?;
+        check(&flat.body, Stage::Flat, "flatten");
+
+        let mut body = reducible::make_reducible(flat.body)?;
+        check(&body, Stage::Flat, "make_reducible");
         order::order(&mut body);
+        check(&body, Stage::Ordered, "order");
         ssa::build_ssa(&mut body)?;
+        check(&body, Stage::Ssa, "build_ssa");
+
         if options.observed {
             tidy(&mut body, true);
+            check(&body, Stage::Ssa, "tidy");
         } else {
-            optimise(&mut body, None);
+            optimise(&mut body, None, |body, pass| check(body, Stage::Ssa, pass));
             defer_nans::defer_nans(&mut body);
+            order::order(&mut body);
+            check(&body, Stage::Ssa, "defer_nans");
         }
         finish(&mut body)?;
         Ok(Kernel {
@@ -61,19 +77,29 @@ impl Kernel {
             body,
             local_size: flat.local_size,
             uses_stack: flat.uses_stack,
-            frames,
+            frames: Arc::new(frames),
         })
     }
 
     /// The same kernel, for launches of one geometry only.
     pub fn specialised(&self, geometry: Geometry) -> Result<Kernel, TooLarge> {
         let mut kernel = self.clone();
-        optimise(&mut kernel.body, Some(geometry));
+        optimise(&mut kernel.body, Some(geometry), |body, pass| check(body, Stage::Ssa, pass));
         finish(&mut kernel.body)?;
         Ok(kernel)
     }
 }
 
+/// In debug builds, asserts that a pass has left the invariants of a stage.
+fn check(body: &Function, stage: Stage, pass: &str) {
+    debug_assert_eq!(
+        verify_stage(body, stage).map_err(|invalid| invalid.to_string()),
+        Ok(()),
+        "after `{pass}`:\n{body}"
+    );
+}
+
+/// Removes what has no effect. Returns whether a block parameter turned out to be one value.
 fn tidy(body: &mut Function, keep_instructions: bool) -> bool {
     let changed = prune::remove_trivial_params(body);
     prune::remove_dead_values(body, keep_instructions);
@@ -82,15 +108,19 @@ fn tidy(body: &mut Function, keep_instructions: bool) -> bool {
     changed
 }
 
-fn optimise(body: &mut Function, geometry: Option<Geometry>) {
-    const MOST_SWEEPS: usize = 4;
+/// Simplifies and tidies in turn. `after` sees the body after each pass, with the pass's name.
+fn optimise(body: &mut Function, geometry: Option<Geometry>, after: impl Fn(&Function, &str)) {
     tidy(body, false);
-    for _ in 0..MOST_SWEEPS {
-        let folded = simplify::simplify(body, geometry);
-        if folded {
+    after(body, "tidy");
+    for _ in 0..MAX_SWEEPS {
+        let folded_branch = simplify::simplify(body, geometry);
+        if folded_branch {
             order::order(body);
         }
-        if !(tidy(body, false) || folded) {
+        after(body, "simplify");
+        let removed_param = tidy(body, false);
+        after(body, "tidy");
+        if !(folded_branch || removed_param) {
             break;
         }
     }
@@ -98,6 +128,6 @@ fn optimise(body: &mut Function, geometry: Option<Geometry>) {
 
 fn finish(body: &mut Function) -> Result<(), TooLarge> {
     ssa::close_loops(body)?;
-    debug_assert_eq!(crate::verify(body).map_err(|invalid| format!("{invalid}\n{body}")), Ok(()));
+    check(body, Stage::Lcssa, "close_loops");
     Ok(())
 }

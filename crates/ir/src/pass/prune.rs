@@ -1,7 +1,27 @@
-//! Removes what has no effect: unused values, parameters that are always one value, and blocks that only pass lanes on.
+//! Removes what has no effect: unused values, parameters that are always one value, and blocks
+//! that only pass lanes on.
 
 use crate::analysis::predecessors;
-use crate::{Block, BlockData, Function, Op, SecondaryMap, Space, Terminator, Value};
+use crate::{Block, BlockData, EntityRef, Function, Op, SecondaryMap, Space, Terminator, Value};
+
+/// For each value, the values that it leads to.
+pub(super) type Graph = SecondaryMap<Value, Vec<Value>>;
+
+/// A set of values.
+pub(super) type Marks = SecondaryMap<Value, bool>;
+
+/// The values that `roots` lead to, themselves included.
+pub(super) fn reachable(roots: Vec<Value>, graph: &Graph) -> Marks {
+    let mut marks = Marks::new();
+    let mut work = roots;
+    while let Some(value) = work.pop() {
+        if !marks[value] {
+            marks[value] = true;
+            work.extend(&graph[value]);
+        }
+    }
+    marks
+}
 
 /// Values that stand for others.
 #[derive(Default)]
@@ -20,42 +40,45 @@ impl Aliases {
     }
 
     pub fn apply(&self, function: &mut Function) {
-        function.blocks.values_mut().for_each(|data| data.map_uses(|value| self.resolve(value)));
+        for data in function.blocks.values_mut() {
+            data.map_uses(|value| self.resolve(value));
+        }
     }
 }
 
 /// For each block parameter, what each edge passes to it.
-pub(super) fn incoming(function: &Function) -> SecondaryMap<Value, Vec<Value>> {
-    let mut incoming: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
+pub(super) fn incoming(function: &Function) -> Graph {
+    let mut incoming = Graph::new();
     for edge in function.blocks.values().flat_map(|data| data.terminator.edges()) {
-        function.blocks[edge.to]
-            .params
-            .iter()
-            .zip(&edge.args)
-            .for_each(|(&param, &arg)| incoming[param].push(arg));
+        for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
+            incoming[param].push(arg);
+        }
     }
     incoming
 }
 
+/// Removes the other block parameters, and what edges pass to them.
 fn retain_params(function: &mut Function, keep: impl Fn(Value) -> bool) {
-    let kept: Vec<Vec<bool>> = function
-        .blocks
-        .values()
-        .map(|data| data.params.iter().map(|&param| keep(param)).collect())
-        .collect();
+    let mut kept: Vec<Vec<bool>> = Vec::with_capacity(function.blocks.len());
+    for data in function.blocks.values() {
+        kept.push(data.params.iter().map(|&param| keep(param)).collect());
+    }
     for data in function.blocks.values_mut() {
         data.params.retain(|&param| keep(param));
         for edge in data.terminator.edges_mut() {
-            let mut kept = kept[edge.to.as_u32() as usize].iter();
+            let mut kept = kept[edge.to.index()].iter();
             edge.args.retain(|_| kept.next() == Some(&true));
         }
     }
 }
 
-/// Replaces each parameter that only ever receives one other value.
+/// Replaces each parameter that only ever receives one other value (a trivial phi). Returns whether
+/// there was any.
 pub(super) fn remove_trivial_params(function: &mut Function) -> bool {
     let incoming = incoming(function);
-    let (mut aliases, mut any) = (Aliases::default(), false);
+    let mut aliases = Aliases::default();
+    let mut any = false;
+    // Removing one parameter can make another trivial.
     loop {
         let mut changed = false;
         for &param in function.blocks.values().flat_map(|data| &data.params) {
@@ -81,49 +104,59 @@ pub(super) fn remove_trivial_params(function: &mut Function) -> bool {
     any
 }
 
-/// Removes the values that no effect depends on. A load stays, since it may fault, unless it is of a parameter.
+/// Whether an instruction may go if nothing uses it. A load may fault, unless it is of a parameter.
+fn is_removable(op: Op) -> bool {
+    op.is_pure()
+        || op == Op::ActiveMask
+        || matches!(op, Op::Load(access) if access.space == Space::Param)
+}
+
+/// Removes the values that no effect depends on. With `keep_instructions`, only parameters go.
 pub(super) fn remove_dead_values(function: &mut Function, keep_instructions: bool) {
+    let is_optional = |op| !keep_instructions && is_removable(op);
     let mut needs = incoming(function);
-    let mut work = Vec::new();
-    let optional = |op: Op| {
-        !keep_instructions
-            && (op.is_pure()
-                || op == Op::ActiveMask
-                || matches!(op, Op::Load(access) if access.space == Space::Param))
-    };
+    let mut roots = Vec::new();
     for data in function.blocks.values() {
         for inst in &data.insts {
-            match optional(inst.op) {
-                true => inst.results.iter().for_each(|&result| needs[result].extend(&inst.args)),
-                false => work.extend(&inst.args),
+            if is_optional(inst.op) {
+                for &result in &inst.results {
+                    needs[result].extend(&inst.args);
+                }
+            } else {
+                roots.extend(&inst.args);
             }
         }
         if let Terminator::Branch(condition, _) = data.terminator {
-            work.push(condition);
+            roots.push(condition);
         }
     }
-    let mut used: SecondaryMap<Value, bool> = SecondaryMap::new();
-    while let Some(value) = work.pop() {
-        if !std::mem::replace(&mut used[value], true) {
-            work.extend(&needs[value]);
-        }
-    }
+    let used = reachable(roots, &needs);
     retain_params(function, |param| used[param]);
     for data in function.blocks.values_mut() {
-        data.insts
-            .retain(|inst| !optional(inst.op) || inst.results.iter().any(|&result| used[result]));
+        data.insts.retain(|inst| {
+            !is_optional(inst.op) || inst.results.iter().any(|&result| used[result])
+        });
     }
 }
 
-/// Skips empty blocks and joins each block to its only predecessor. The blocks must be ordered afterwards.
+/// Skips empty blocks and joins each block to its only predecessor. The blocks must be ordered
+/// afterwards.
 pub(super) fn straighten(function: &mut Function) {
+    skip_empty_blocks(function);
+    super::order::order(function);
+    merge_blocks(function);
+}
+
+/// Jump threading, on forward edges only, so that loops keep their shape.
+fn skip_empty_blocks(function: &mut Function) {
+    // From the last block up, so that a chain of empty blocks takes one sweep.
     for block in function.blocks.keys().rev() {
         for index in 0..function.blocks[block].terminator.edges().len() {
             let to = function.blocks[block].terminator.edges()[index].to;
-            if let BlockData { params, insts, terminator: Terminator::Jump(onward), .. } =
-                &function.blocks[to]
-                && params.is_empty()
-                && insts.is_empty()
+            let target = &function.blocks[to];
+            if let Terminator::Jump(onward) = &target.terminator
+                && target.params.is_empty()
+                && target.insts.is_empty()
                 && block < to
                 && to < onward.to
             {
@@ -131,26 +164,32 @@ pub(super) fn straighten(function: &mut Function) {
             }
         }
         let terminator = &mut function.blocks[block].terminator;
-        if let Terminator::Branch(_, [a, b]) = terminator
-            && a == b
+        if let Terminator::Branch(_, [taken, not_taken]) = terminator
+            && taken == not_taken
         {
-            *terminator = Terminator::Jump(a.clone());
+            *terminator = Terminator::Jump(taken.clone());
         }
     }
-    super::order::order(function);
+}
 
-    let (from, mut aliases) = (predecessors(function), Aliases::default());
+fn merge_blocks(function: &mut Function) {
+    let predecessors = predecessors(function);
+    let mut aliases = Aliases::default();
     for block in function.blocks.keys() {
         while let Terminator::Jump(edge) = &function.blocks[block].terminator
-            && from[edge.to].len() == 1
+            && predecessors[edge.to].len() == 1
             && edge.to != Block::ENTRY
         {
-            let (edge, emptied) = (edge.clone(), BlockData::new(function.blocks[block].loc));
+            let edge = edge.clone();
+            let emptied = BlockData::new(function.blocks[block].loc);
             let next = std::mem::replace(&mut function.blocks[edge.to], emptied);
-            next.params.iter().zip(edge.args).for_each(|(&param, arg)| aliases.set(param, arg));
+            for (&param, arg) in next.params.iter().zip(edge.args) {
+                aliases.set(param, arg);
+            }
             let data = &mut function.blocks[block];
             data.insts.extend(next.insts);
-            (data.terminator, data.loc) = (next.terminator, next.loc);
+            data.terminator = next.terminator;
+            data.loc = next.loc;
         }
     }
     aliases.apply(function);

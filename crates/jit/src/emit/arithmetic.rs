@@ -6,7 +6,7 @@ use super::Emitter;
 use super::builder::{
     Builder, Cast, FloatOp, FloatPredicate, IntOp, Intrinsic, LlvmValue, Predicate,
 };
-use softwarp_ir::eval::{CANONICAL_HALF_NAN, CANONICAL_NAN};
+use softwarp_ir::eval::{CANONICAL_DOUBLE_NAN, CANONICAL_HALF_NAN, CANONICAL_NAN};
 use softwarp_ir::{Binary, Compare, Float, Inst, Op, Rounding, Type, Unary, Value};
 
 const F32_SIGN: u64 = 0x8000_0000;
@@ -171,6 +171,7 @@ fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
             pick(builder, FloatPredicate::Olt, positive, float_like(a, 1.0))
         }
         Unary::Flush => flush(builder, a),
+        Unary::Canonical if a.ty.bits() == 64 => unless_nan(builder, a, a, CANONICAL_DOUBLE_NAN),
         Unary::Canonical => unless_nan(builder, a, a, CANONICAL_NAN.into()),
         Unary::Widen => {
             let a = builder.float(a);

@@ -1,6 +1,6 @@
 //! `atom` and `red`.
 
-use softwarp_ir::{Access, Atomic, Binary, HalfAtomic, Op, Order, Scope, Values};
+use softwarp_ir::{Access, Atomic, Binary, HalfAtomic, HalfFormat, Op, Order, Scope, Values};
 use softwarp_ptx::StateSpace::{Global, Shared};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::OperandKind;
@@ -49,7 +49,8 @@ fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
         "cas" => &[B16, B32, B64, B128],
         _ => &[B32, B64],
     })?;
-    let half = |op| Atomic::Half { op, brain: matches!(ty, BF16 | BF16x2) };
+    let format = if matches!(ty, BF16 | BF16x2) { HalfFormat::Bf16 } else { HalfFormat::F16 };
+    let half = |op| Atomic::Half { op, format };
     let is_half = HALVES.contains(&ty);
     if is_half {
         inst.require("noftz")?;

@@ -36,29 +36,29 @@ struct Conversion {
 
 fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (to, from) = (inst.ty(TYPES)?, inst.ty(TYPES)?);
-    let (has_single, has_brain) = ([to, from].contains(&F32), [to, from].contains(&BF16));
+    let (has_single, has_bf16) = ([to, from].contains(&F32), [to, from].contains(&BF16));
     let (round, whole) = match (to.is_float(), from.is_float()) {
         (false, false) => (None, None),
         (false, true) => (None, Some(inst.one_of(&TO_WHOLE)?)),
         (true, true) if to == from => (None, inst.choice(&TO_WHOLE)),
         (true, true) if to.bits() >= from.bits() => {
-            (if has_brain { inst.choice(&ROUNDINGS).flatten() } else { None }, None)
+            (if has_bf16 { inst.choice(&ROUNDINGS).flatten() } else { None }, None)
         }
         (true, _) => (inst.one_of(&ROUNDINGS)?, None),
     };
     let flush = has_single && (inst.flag("ftz") || always_flushes(cx) && to != F64);
-    let saturate = !(has_brain || always_fits(to, from)) && inst.flag("sat");
+    let saturate = !(has_bf16 || always_fits(to, from)) && inst.flag("sat");
     inst.finish()?;
     let conversion = Conversion { to, from, round, whole, flush, saturate };
     let [d, a] = inst.args()?;
-    let source = if has_brain { cx.read(a, from)? } else { cx.read_wide(a, from)? };
+    let source = if has_bf16 { cx.read(a, from)? } else { cx.read_wide(a, from)? };
     let result = compute(cx, [source], |[x]| match (Format::of(to), Format::of(from)) {
         (None, None) => conversion.between_integers(x),
         (Some(to), None) => conversion.integer_to_float(to, x),
         (None, Some(from)) => conversion.float_to_integer(from, x),
         (Some(to), Some(from)) => conversion.between_floats(to, from, x),
     });
-    if has_brain { cx.write(d, to, result) } else { cx.write_wide(d, to, result) }
+    if has_bf16 { cx.write(d, to, result) } else { cx.write_wide(d, to, result) }
 }
 
 /// Whether every integer of type `from` is one of type `to`.
@@ -148,7 +148,8 @@ impl Conversion {
         let only_moves = whole.is_none() && !flush && !saturate;
         match (to, from) {
             (F32, F32 | Bf16) if only_moves => x,
-            (F64, F64) => x,
+            (F64, F64) if only_moves => x,
+            (F64, F64) => to.encode(x, None),
             // To and from f64, a NaN keeps its sign and the head of its payload.
             (F64, F16) => x
                 .unless(x.is_nan(), (bits << 16).sign() | (bits & 0x3FF) << 13 | f64::INFINITY)

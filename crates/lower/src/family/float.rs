@@ -195,7 +195,7 @@ fn reciprocal_or_root(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let x = format.decode(x, flush);
         let result = match is_root {
             true => rounding::root(x, round),
-            // No reciprocal is so near the least normal that it matters when tininess is judged.
+            false if ty == F32 => rounding::arithmetic(Float::Div, round, flush, x.like(1.0), &[x]),
             false => format
                 .decode(rounding::arithmetic(Float::Div, round, false, x.like(1.0), &[x]), flush),
         };
@@ -207,7 +207,9 @@ fn change_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, ALL)?;
     let (flush, op) =
         (flushes(cx, inst, format), if inst.opcode == "abs" { Unary::FAbs } else { Unary::FNeg });
-    apply(cx, inst, ty, |[x]| format.store(format.decode(x, flush).unary(op)))
+    apply(cx, inst, ty, |[x]| {
+        format.decode(x, flush).unary(op).when(ty != F64, |x| format.store(x))
+    })
 }
 
 fn copy_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {

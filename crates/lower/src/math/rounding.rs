@@ -78,8 +78,7 @@ impl Format {
                 redirect(nearest, nearest.unary(Unary::FromHalf), x, direction)
             }
             (Self::Bf16, _) => (drop_bits(x, 16, round) >> 16).unless(x.is_nan(), HALF_NAN),
-            (Self::F32, _) => x.unary(Unary::Canonical),
-            (Self::F64, _) => x,
+            (Self::F32 | Self::F64, _) => x.unary(Unary::Canonical),
         }
     }
 }
