@@ -21,6 +21,10 @@ pub(crate) struct EngineFlags {
     /// Stop kernels that run for longer than this
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub(crate) timeout: Option<Duration>,
+
+    /// Give approximations and matrix sums an H100's exact bits, which is slower
+    #[arg(long)]
+    pub(crate) exact: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -54,6 +58,9 @@ impl EngineFlags {
         }
         if let Some(timeout) = self.timeout {
             options = options.timeout(timeout);
+        }
+        if self.exact {
+            options = options.exact(true);
         }
         options
     }

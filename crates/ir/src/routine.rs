@@ -25,6 +25,8 @@ pub enum RoutineKind {
 pub enum Routine {
     /// Arithmetic with a directed rounding.
     Directed(Directed),
+    /// An `.approx` instruction with an H100's bits.
+    Approximation(Approximation),
     /// `tex` and `tld4`. See [`TextureRead`] for the arguments; the results are four channels.
     Texture(TextureRead),
     /// `txq` and `suq`: (handle, mipmap level) to the property.
@@ -58,7 +60,7 @@ impl Routine {
     /// What may be assumed about the routine.
     pub fn kind(self) -> RoutineKind {
         match self {
-            Self::Directed(_) => RoutineKind::Pure,
+            Self::Directed(_) | Self::Approximation(_) => RoutineKind::Pure,
             Self::Texture(_) | Self::Query(_) => RoutineKind::Reads,
             Self::MatrixProduct(_)
             | Self::RowsToFragments(_)
@@ -98,13 +100,49 @@ impl Routine {
             }
             Self::RowsToFragments(tiles) => (smallvec![B32; 4], smallvec![B32; tiles.count.into()]),
             Self::FragmentsToRows(tiles) => (smallvec![B32; tiles.count.into()], smallvec![B32; 4]),
-            Self::Transpose => (smallvec![B32], smallvec![B32]),
+            Self::Approximation(_) | Self::Transpose => (smallvec![B32], smallvec![B32]),
             Self::Printf => (smallvec![B64, B64], smallvec![B32]),
             Self::AssertFail => (smallvec![B64, B64, B32, B64], smallvec![]),
             Self::Malloc => (smallvec![B64], smallvec![B64]),
             Self::Free => (smallvec![B64], smallvec![]),
         }
     }
+}
+
+/// How to compute what the PTX manual only bounds: approximations and matrix sums.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Numerics {
+    /// Within the bounds, in the way that suits a CPU.
+    #[default]
+    Fast,
+    /// With an H100's bits.
+    Exact,
+}
+
+/// One function of the special function unit, from 32 bits to 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Approximation {
+    /// What is computed.
+    pub function: SpecialFunction,
+    /// PTX's `.ftz`.
+    pub flush: bool,
+}
+
+/// The functions of [`Approximation`], by PTX's names. They take and give an `f32`, but for those
+/// that end in `64H`, which take and give the high word of an `f64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum SpecialFunction {
+    Rcp,
+    Sqrt,
+    Rsqrt,
+    Ex2,
+    Lg2,
+    Sin,
+    Cos,
+    Tanh,
+    Rcp64H,
+    Rsqrt64H,
 }
 
 /// One IEEE operation that rounds in a direction. A NaN result has unspecified bits.
@@ -376,6 +414,8 @@ pub struct MatrixProduct {
     pub variant: Variant,
     /// Where half of A is left out as zero, the selector of the lanes that hold the metadata.
     pub sparse: Option<u8>,
+    /// Whether floats are summed as a tensor core does.
+    pub numerics: Numerics,
 }
 
 impl MatrixProduct {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use softwarp_ir::{EntityRef, FuncId, Info, PrimaryMap, Program, Region};
+use softwarp_ir::{EntityRef, FuncId, Info, Numerics, PrimaryMap, Program, Region};
 use softwarp_ptx::{Error, ErrorKind, Problem, StateSpace};
 
 use crate::body::{self, Places};
@@ -36,6 +36,8 @@ pub struct Options {
     pub shared_padding: u32,
     /// The same around each local variable.
     pub local_padding: u32,
+    /// Whether approximations and matrix sums have an H100's bits.
+    pub numerics: Numerics,
 }
 
 /// Everything that a kernel can reach.

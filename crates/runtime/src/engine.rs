@@ -18,6 +18,7 @@ const MOST_VARIANTS: usize = 64;
 /// The engines of one runtime.
 pub(crate) struct Engines {
     choice: Engine,
+    pub numerics: ir::Numerics,
     pub jit: Arc<Jit>,
     /// Whether the user has heard why kernels are interpreted.
     advised: AtomicBool,
@@ -39,6 +40,7 @@ impl Engines {
         };
         Ok(Self {
             choice: settings.engine,
+            numerics: if settings.exact { ir::Numerics::Exact } else { ir::Numerics::Fast },
             jit: Arc::new(Jit::new(simd, library)),
             advised: AtomicBool::new(false),
         })
@@ -50,7 +52,8 @@ impl Engines {
             kernel: image.kernels()[index].name.clone(),
             reason,
         };
-        let program = image.lower(index, softwarp_lower::Options::default())?;
+        let options = softwarp_lower::Options { numerics: self.numerics, ..Default::default() };
+        let program = image.lower(index, options)?;
         let kernel = ir::Kernel::new(program, ir::Options::default())
             .map_err(|error| refuse(error.to_string()))?;
         if self.choice == Engine::Jit {

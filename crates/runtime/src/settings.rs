@@ -78,6 +78,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// `SOFTWARP_TIMEOUT`: how long one launch may run.
     pub timeout: Option<Duration>,
+    /// `SOFTWARP_EXACT`: whether approximations and matrix sums have an H100's bits.
+    pub exact: bool,
     /// `SOFTWARP_LLVM`.
     pub llvm: Llvm,
     /// `SOFTWARP_SIMD`; by default, the widest that the processor has.
@@ -98,6 +100,7 @@ impl Default for Settings {
             engine: Engine::Auto,
             threads: None,
             timeout: None,
+            exact: false,
             llvm: Llvm::Search,
             simd: None,
             log: false,
@@ -137,6 +140,7 @@ impl Settings {
                         .filter(|timeout| !timeout.is_zero())
                 },
             )?,
+            exact: variables.switch("SOFTWARP_EXACT")?,
             llvm: match variables.get("SOFTWARP_LLVM") {
                 None => Llvm::Search,
                 Some(value) if value == "none" => Llvm::None,

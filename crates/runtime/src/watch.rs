@@ -38,6 +38,7 @@ impl Prepared {
                 observed: true,
                 shared_padding: padding.shared,
                 local_padding: padding.local,
+                numerics: runtime.engines.numerics,
             };
             image.lower(index, options).map_err(Refusal::Lowering)
         };

@@ -28,6 +28,7 @@ pub struct Options {
     pub(crate) engine: Option<Engine>,
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) exact: Option<bool>,
     pub(crate) check: Option<bool>,
     pub(crate) profile: Option<bool>,
     pub(crate) suppressions: Option<PathBuf>,
@@ -62,6 +63,14 @@ impl Options {
     #[must_use]
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
+        self
+    }
+
+    /// Gives approximate instructions and matrix sums an H100's exact bits, at a cost in speed, in
+    /// place of `SOFTWARP_EXACT`. Otherwise they are within the bounds of the PTX manual.
+    #[must_use]
+    pub fn exact(mut self, on: bool) -> Self {
+        self.exact = Some(on);
         self
     }
 
@@ -117,6 +126,7 @@ impl fmt::Debug for Options {
             .field("engine", &self.engine)
             .field("threads", &self.threads)
             .field("timeout", &self.timeout)
+            .field("exact", &self.exact)
             .finish_non_exhaustive()
     }
 }

@@ -50,7 +50,7 @@ impl Flags {
 
     /// What leads a program to the libraries in `folder`, and tells them the flags.
     fn variables(&self, folder: &Path) -> Result<Variables> {
-        let EngineFlags { engine, threads, timeout } = &self.engine;
+        let EngineFlags { engine, threads, timeout, exact } = &self.engine;
         let flags = [
             (
                 "SOFTWARP_ENGINE",
@@ -58,6 +58,7 @@ impl Flags {
             ),
             ("SOFTWARP_THREADS", threads.map(|threads| threads.to_string())),
             ("SOFTWARP_TIMEOUT", timeout.map(|timeout| timeout.as_secs_f64().to_string())),
+            ("SOFTWARP_EXACT", exact.then(|| "1".to_owned())),
             ("SOFTWARP_DEVICES", self.devices.map(|devices| devices.to_string())),
             ("SOFTWARP_CAPABILITY", self.capability.map(|capability| capability.to_string())),
         ];

@@ -13,7 +13,7 @@ use std::ops::{Deref, DerefMut};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_ir::{
-    self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Op, Terminator, Value, Var,
+    self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Numerics, Op, Terminator, Value, Var,
 };
 use softwarp_ptx::ast::{self, Instruction, Statement};
 use softwarp_ptx::limits::REPORTED_ERRORS;
@@ -303,6 +303,11 @@ impl<'a> Cx<'a> {
         if self.plan.is_some_and(|(plan, _)| plan.options.observed) {
             self.effect(Op::Note(note), &[]);
         }
+    }
+
+    /// How approximations and matrix sums are to be computed.
+    pub fn numerics(&self) -> Numerics {
+        self.plan.map_or(Numerics::Fast, |(plan, _)| plan.options.numerics)
     }
 
     /// The kernel's plan, and the identity there of this module's symbol `index`; `None` while checking.

@@ -173,6 +173,7 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         d,
         variant,
         sparse: sparse.map(|selector| selector as u8),
+        numerics: cx.numerics(),
     };
     let mut args = Values::new();
     for ((operand, element), count) in operands[1..].iter().zip([a, b, c]).zip(form.registers()) {

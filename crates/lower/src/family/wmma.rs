@@ -4,7 +4,7 @@
 //! in the tiles of `mma`. A product with 8 rows and 32 columns is computed as its transpose.
 
 use softwarp_ir::{
-    self as ir, Element, MatrixProduct, Routine, Space, Special, Tiles, Value, Values,
+    self as ir, Element, MatrixProduct, Numerics, Routine, Space, Special, Tiles, Value, Values,
 };
 use softwarp_ptx::StateSpace;
 use softwarp_ptx::Type::*;
@@ -321,6 +321,7 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         d,
         variant,
         sparse: None,
+        numerics: cx.numerics(),
     };
     let [left_count, right_count, sum_count, _] = form.registers();
     // One side has a part for each product, and the other is shared by both.
@@ -329,10 +330,18 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         .cycle()
         .zip(right.chunks(right_count).cycle())
         .zip(sums.chunks(sum_count));
-    let results: Values = parts
-        .flat_map(|((left, right), sums)| {
-            cx.routine(Routine::MatrixProduct(form), &[left, right, sums].concat())
-        })
-        .collect();
+    let results: Values =
+        parts.flat_map(|((left, right), sums)| product(cx, form, left, right, sums)).collect();
     cx.write_vector(&operands[0], register_type(d), &results)
+}
+
+/// One `mma` product, from the registers of A, B and C to those of D.
+fn product(cx: &mut Cx<'_>, form: MatrixProduct, a: &[Value], b: &[Value], c: &[Value]) -> Values {
+    if form.a == Element::Tf32 && form.numerics == Numerics::Exact {
+        // NVIDIA's assembler makes two products of it, each of which cuts its sum.
+        let step = Routine::MatrixProduct(MatrixProduct { k: 4, ..form });
+        let partial = cx.routine(step, &[&a[..2], &b[..1], c].concat());
+        return cx.routine(step, &[&a[2..], &b[1..], &partial].concat());
+    }
+    cx.routine(Routine::MatrixProduct(form), &[a, b, c].concat())
 }

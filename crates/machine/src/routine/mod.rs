@@ -1,10 +1,12 @@
 //! Runs each [`Routine`], for both engines.
 
+mod block_sum;
 mod directed;
 mod heap;
 mod print;
 mod product;
 mod services;
+mod special;
 mod tiles;
 pub(crate) mod vector;
 
@@ -28,6 +30,9 @@ pub fn run(
     let simd = services.simd;
     match routine {
         Routine::Directed(form) => directed::run(simd, form, mask, args, &mut results[0]),
+        Routine::Approximation(form) => {
+            *results[0].b32_mut() = special::run(simd, form, args[0].b32())
+        }
         Routine::Texture(form) => sample::run(simd, form, launch, mask, args, results)?,
         Routine::Query(property) => query::run(property, launch, mask, args, &mut results[0])?,
         Routine::SurfaceLoad(access) => surface::load(access, launch, mask, args, results)?,

@@ -8,7 +8,7 @@ use super::vector::{Each, Level, each, vectorised};
 use crate::Lanes;
 
 #[inline(always)]
-fn transposed(tile: &Each<u32>) -> Each<u32> {
+pub(super) fn transposed(tile: &Each<u32>) -> Each<u32> {
     // A lane takes the same half from the words of two rows.
     let word = |lane: usize, second: usize| {
         tile[(lane % 4 * 2 + second) * 4 + lane / 8] >> (lane / 4 % 2 * 16)

@@ -23,6 +23,7 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     };
     settings.threads = options.threads.map(usize::from).or(settings.threads);
     settings.timeout = options.timeout.or(settings.timeout);
+    settings.exact = options.exact.unwrap_or(settings.exact);
     settings.watch.check = options.check.unwrap_or(settings.watch.check);
     settings.watch.profile = options.profile.unwrap_or(settings.watch.profile);
     settings.watch.suppress = options.suppressions.clone().or(settings.watch.suppress);
