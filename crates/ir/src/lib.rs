@@ -14,6 +14,7 @@ pub mod analysis;
 mod builder;
 pub mod eval;
 mod function;
+pub mod limits;
 mod op;
 mod pass;
 mod print;

@@ -1,11 +1,7 @@
 //! The limits on a launch, which are an H100's.
 
-/// The most threads in a block.
-pub const MAX_BLOCK_THREADS: u32 = 1024;
-/// The most threads along each axis of a block.
-pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-/// The most blocks along each axis of a grid.
-pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+pub use softwarp_ir::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
+
 /// The bytes of shared memory that a block may have without asking.
 pub const DEFAULT_SHARED: u32 = 48 << 10;
 /// The bytes of shared memory that a block may ask for.

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use bytemuck::Pod;
+use softwarp_runtime::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
 
 use crate::{Buffer, Device, Error, Pointer, Result, Texture};
 
@@ -39,10 +40,6 @@ impl From<[u32; 3]> for Dim {
         Self(size)
     }
 }
-
-const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-const MAX_THREADS: u32 = 1024;
 
 /// The shape of a launch: CUDA's `<<<grid, block, shared_bytes>>>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,9 +90,9 @@ impl Launch {
             }
         }
         let [x, y, z] = self.block;
-        if x * y * z > MAX_THREADS {
+        if x * y * z > MAX_BLOCK_THREADS {
             let message = format!(
-                "a block of {x}×{y}×{z} has {} threads; the limit is {MAX_THREADS}",
+                "a block of {x}×{y}×{z} has {} threads; the limit is {MAX_BLOCK_THREADS}",
                 x * y * z
             );
             return Err(Error::invalid(message));

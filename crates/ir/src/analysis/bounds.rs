@@ -1,8 +1,19 @@
 //! What is known of an integer in every lane: an interval, and how many low bits are zero.
+//!
+//! This is abstract interpretation with widening at loop headers. It never looks at a branch's
+//! condition, so a bound holds in idle lanes too. The JIT drops range checks by these bounds, so
+//! they must be sound, wrap-around included.
 
+use crate::limits::{self, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
 use crate::{
     Binary, Compare, Function, Inst, Op, SecondaryMap, Special, Type, Unary, Value, ValueTable,
 };
+
+/// The most threads across a [`Geometry::narrow`] grid.
+const MAX_NARROW_THREADS: u32 = 1 << 30;
+
+/// The most known zero bits that an access can use: the widest is 32 bytes.
+const MAX_ALIGN_BITS: u32 = 5;
 
 /// The launches that a kernel is specialised for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,9 +25,11 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// The geometry of a launch.
+    /// The geometry of a launch, which must be within the [`limits`].
     pub fn new(grid: [u32; 3], block: [u32; 3]) -> Geometry {
-        Geometry { block, narrow: u64::from(grid[0]) * u64::from(block[0]) <= 1 << 30 }
+        assert!(limits::allows(grid, block), "a launch of {grid:?} blocks of {block:?} threads");
+        let width = u64::from(grid[0]) * u64::from(block[0]);
+        Geometry { block, narrow: width <= MAX_NARROW_THREADS.into() }
     }
 
     /// The threads in a block.
@@ -64,9 +77,8 @@ impl Bound {
     /// The exact ends of a result, which say nothing if it may have wrapped.
     fn wrapping(ty: Type, ends: &[i128], zeros: u32) -> Bound {
         let any = Bound { zeros: zeros.min(64), ..Bound::any(ty) };
-        let (low, high) = ends
-            .iter()
-            .fold((i128::MAX, i128::MIN), |(low, high), &end| (low.min(end), high.max(end)));
+        let low = ends.iter().copied().fold(i128::MAX, i128::min);
+        let high = ends.iter().copied().fold(i128::MIN, i128::max);
         if low < any.low.into() || high > any.high.into() {
             any
         } else {
@@ -82,6 +94,22 @@ impl Bound {
         }
     }
 
+    /// Widening: what a loop's parameter becomes when it has grown from `old` to this. It could
+    /// grow by one, or lose one known zero, in each turn, so go straight to where that would end.
+    fn widened(mut self, old: Bound, ty: Type) -> Bound {
+        let any = Bound::any(ty);
+        if self.low < old.low {
+            self.low = if self.non_negative() { 0 } else { any.low };
+        }
+        if self.high > old.high {
+            self.high = any.high;
+        }
+        if self.zeros < old.zeros {
+            self.zeros = self.zeros.min(MAX_ALIGN_BITS);
+        }
+        self
+    }
+
     /// Whether it is never negative.
     pub fn non_negative(self) -> bool {
         self.low >= 0
@@ -89,6 +117,7 @@ impl Bound {
 
     /// The bits that may be set.
     pub fn possible_bits(self) -> u64 {
+        // A shift by 64 leaves no bits.
         let top = if self.non_negative() {
             u64::MAX.checked_shr(self.high.leading_zeros()).unwrap_or(0)
         } else {
@@ -106,36 +135,38 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// Analyses a function that is in order. A loop's parameter loses its interval as soon as that grows.
+    /// Analyses a function that is in order. A loop's parameter loses its interval as soon as that
+    /// grows.
     pub fn new(function: &Function, geometry: Option<Geometry>) -> Bounds {
-        let (values, mut bounds) =
-            (&function.values, Bounds { known: SecondaryMap::new(), geometry });
-        loop {
-            let mut again = false;
-            for (block, data) in &function.blocks {
-                data.insts.iter().for_each(|inst| bounds.define(values, inst));
-                for edge in data.terminator.edges() {
-                    for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
-                        let (old, arg) = (bounds.known[param], bounds.of(values, arg));
-                        let mut new = old.map_or(arg, |old| old.union(arg));
-                        if let Some(old) = old.filter(|&old| edge.to <= block && old != new) {
-                            let any = Bound::any(values.ty(param));
-                            if new.low < old.low {
-                                new.low = if new.non_negative() { 0 } else { any.low };
-                            }
-                            new.high = if new.high > old.high { any.high } else { new.high };
-                            new.zeros =
-                                if new.zeros < old.zeros && new.zeros > 5 { 5 } else { new.zeros };
-                            again = true;
+        let mut bounds = Bounds { known: SecondaryMap::new(), geometry };
+        while bounds.sweep(function) {}
+        bounds
+    }
+
+    /// Passes once over the blocks, and says whether a loop's parameter has changed.
+    fn sweep(&mut self, function: &Function) -> bool {
+        let values = &function.values;
+        let mut changed = false;
+        for (block, data) in &function.blocks {
+            for inst in &data.insts {
+                self.define(values, inst);
+            }
+            for edge in data.terminator.edges() {
+                let is_back_edge = edge.to <= block;
+                for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
+                    let mut new = self.of(values, arg);
+                    if let Some(old) = self.known[param] {
+                        new = new.union(old);
+                        if is_back_edge && new != old {
+                            new = new.widened(old, values.ty(param));
+                            changed = true;
                         }
-                        bounds.known[param] = Some(new);
                     }
+                    self.known[param] = Some(new);
                 }
             }
-            if !again {
-                return bounds;
-            }
         }
+        changed
     }
 
     /// A value's bound.
@@ -149,7 +180,8 @@ impl Bounds {
     /// Works out the bounds of an instruction's results.
     pub(crate) fn define(&mut self, values: &ValueTable, inst: &Inst) {
         for &result in &inst.results {
-            let (ty, arg) = (values.ty(result), |index: usize| self.of(values, inst.args[index]));
+            let ty = values.ty(result);
+            let arg = |index: usize| self.of(values, inst.args[index]);
             self.known[result] = match inst.op {
                 Op::Special(special) => self.special(special),
                 Op::Unary(op) => unary(op, ty, arg(0)),
@@ -167,31 +199,30 @@ impl Bounds {
     }
 
     fn special(&self, special: Special) -> Option<Bound> {
-        let block =
-            self.geometry.map_or([1024, 1024, 64], |geometry| geometry.block).map(i64::from);
-        let widest = if self.geometry.is_some_and(|geometry| geometry.narrow) {
-            (1 << 30) / block[0]
-        } else {
-            i32::MAX.into()
-        };
-        let grid = [widest, 65535, 65535];
+        // The least and the greatest that the launch can be.
+        let min_block = self.geometry.map_or([1; 3], |geometry| geometry.block);
+        let max_block = self.geometry.map_or(MAX_BLOCK, |geometry| geometry.block);
+        let max_threads = self.geometry.map_or(MAX_BLOCK_THREADS, Geometry::threads);
+        let mut max_grid = MAX_GRID;
+        if self.geometry.is_some_and(|geometry| geometry.narrow) {
+            max_grid[0] = MAX_NARROW_THREADS / max_block[0];
+        }
+
+        let along = |size: [u32; 3], axis: u8| size[usize::from(axis)];
         let (low, high) = match special {
-            Special::Thread(axis) => (0, block[usize::from(axis)] - 1),
-            Special::BlockSize(axis) => {
-                (self.geometry.map_or(1, |_| block[usize::from(axis)]), block[usize::from(axis)])
-            }
-            Special::Block(axis) => (0, grid[usize::from(axis)] - 1),
-            Special::GridSize(axis) => (1, grid[usize::from(axis)]),
+            Special::Thread(axis) => (0, along(max_block, axis) - 1),
+            Special::BlockSize(axis) => (along(min_block, axis), along(max_block, axis)),
+            Special::Block(axis) => (0, along(max_grid, axis) - 1),
+            Special::GridSize(axis) => (1, along(max_grid, axis)),
             Special::Lane => (0, 31),
-            Special::Warp => {
-                (0, self.geometry.map_or(31, |geometry| (geometry.threads() - 1) / 32).into())
-            }
+            Special::Warp => (0, (max_threads - 1) / 32),
             _ => return None,
         };
-        Some(Bound::between(low, high))
+        Some(Bound::between(low.into(), high.into()))
     }
 }
 
+/// `None` says that nothing is known.
 fn unary(op: Unary, ty: Type, a: Bound) -> Option<Bound> {
     Some(match op {
         Unary::ZeroExtend if !a.non_negative() => Bound { low: 0, high: u32::MAX.into(), ..a },
@@ -207,8 +238,11 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
     if ty == Type::Pred {
         return None;
     }
+    // In 128 bits, no sum or product of the ends can wrap.
     let [al, ah, bl, bh] = [a.low, a.high, b.low, b.high].map(i128::from);
-    let (common, both_natural) = (a.zeros.min(b.zeros), a.non_negative() && b.non_negative());
+    let common = a.zeros.min(b.zeros);
+    let both_non_negative = a.non_negative() && b.non_negative();
+    // The second operand, if it is a constant that a shift can take as it is.
     let count = (b.low == b.high && (0..ty.bits().into()).contains(&b.low)).then_some(b.low as u32);
     let ends = |ends: &[i128], zeros: u32| Bound::wrapping(ty, ends, zeros);
     Some(match (op, count) {
@@ -225,6 +259,7 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
         }
         (Binary::ShrU | Binary::ShrS, None) if a.non_negative() => ends(&[0, ah], 0),
         (Binary::And, _) => {
+            // The result is no greater than a side that is not negative.
             let least =
                 [a, b].into_iter().filter(|side| side.non_negative()).map(|side| side.high).min();
             Bound {
@@ -232,12 +267,12 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
                 ..least.map_or(Bound::any(ty), |high| Bound::between(0, high))
             }
         }
-        (Binary::Or | Binary::Xor, _) if both_natural => {
+        (Binary::Or | Binary::Xor, _) if both_non_negative => {
             ends(&[0, (a.possible_bits() | b.possible_bits()).into()], common)
         }
         (Binary::Or | Binary::Xor, _) => Bound { zeros: common, ..Bound::any(ty) },
-        (Binary::MinU, _) if !both_natural && b.non_negative() => ends(&[0, bh], common),
-        (Binary::MinU | Binary::MaxU, _) if !both_natural => return None,
+        (Binary::MinU, _) if !both_non_negative && b.non_negative() => ends(&[0, bh], common),
+        (Binary::MinU | Binary::MaxU, _) if !both_non_negative => return None,
         (Binary::MinS | Binary::MinU, _) => ends(&[al.min(bl), ah.min(bh)], common),
         (Binary::MaxS | Binary::MaxU, _) => ends(&[al.max(bl), ah.max(bh)], common),
         (Binary::DivS | Binary::DivU, _) if a.non_negative() && bl > 0 => {
@@ -249,6 +284,7 @@ fn binary(op: Binary, ty: Type, a: Bound, b: Bound) -> Option<Bound> {
     })
 }
 
+/// The result, if the bounds decide it.
 fn compare(op: Compare, a: Bound, b: Bound) -> Option<bool> {
     let decided = |always: bool, never: bool| (always || never).then_some(always);
     match op {

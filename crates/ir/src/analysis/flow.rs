@@ -32,7 +32,9 @@ pub type Predecessors = SecondaryMap<Block, SmallVec<[Block; 2]>>;
 pub fn predecessors(function: &Function) -> Predecessors {
     let mut lists = Predecessors::new();
     for (block, data) in &function.blocks {
-        data.successors().for_each(|to| lists[to].push(block));
+        for to in data.successors() {
+            lists[to].push(block);
+        }
     }
     lists
 }
@@ -44,8 +46,8 @@ pub fn only_exits(function: &Function, block: Block) -> bool {
 
 /// The shape of a function's control flow.
 ///
-/// Dominance here treats a loop as one node when seen from outside: the parent of a loop's exit is the loop's header.
-/// That makes the blocks that a block dominates one run, which starts with it.
+/// Dominance here treats a loop as one node when seen from outside: the parent of a loop's exit is
+/// the loop's header. That makes the blocks that a block dominates one run, which starts with it.
 #[derive(Debug)]
 pub struct Flow {
     /// See [`predecessors`].
@@ -65,29 +67,36 @@ impl Flow {
             dominators: Tree::new(),
             last_dominated: function.blocks.keys().collect(),
         };
+        // The loops around the block at hand, from the outermost.
         let mut open: Vec<Loop> = Vec::new();
         for block in function.blocks.keys() {
             while open.pop_if(|inner| inner.latch < block).is_some() {}
+            // An edge that leads back comes from a loop's latch.
             if let Some(&latch) = flow.predecessors[block].last().filter(|&&from| from >= block) {
                 open.push(Loop { header: block, latch });
             }
             flow.innermost.push(open.last().copied());
-            let forward =
-                flow.predecessors[block].iter().rev().copied().filter(|&from| from < block);
             if block != Block::ENTRY {
-                let common = forward
-                    .reduce(|a, b| flow.dominators.common_ancestor(a, b))
-                    .unwrap_or(Block::ENTRY);
-                flow.dominators
-                    .push(flow.outermost_left(common, block).map_or(common, |left| left.header));
+                let parent = flow.immediate_dominator(block);
+                flow.dominators.push(parent);
             }
         }
+        // A block comes after its parent, so one pass backwards will do.
         for block in (1..count).rev() {
             let parent = flow.parent(Block::new(block)).index();
             flow.last_dominated[parent] =
                 flow.last_dominated[parent].max(flow.last_dominated[block]);
         }
         flow
+    }
+
+    /// Finds a block's parent, once those of all earlier blocks are known.
+    fn immediate_dominator(&self, block: Block) -> Block {
+        let forward = self.predecessors[block].iter().rev().copied().filter(|&from| from < block);
+        let common = forward.reduce(|a, b| self.dominators.common_ancestor(a, b));
+        // A block that nothing reaches hangs from the entry.
+        let common = common.unwrap_or(Block::ENTRY);
+        self.outermost_left(common, block).map_or(common, |left| left.header)
     }
 
     /// The block's immediate dominator; the entry's is itself.

@@ -1,11 +1,12 @@
-//! Which values, or variables, a block may still read. Each is traced back from its uses, so the work is the sum of
-//! the live ranges.
+//! Which values, or variables, a block may still read. Each is traced back from its uses, so the
+//! work is the sum of the live ranges.
 
 use super::predecessors;
 use crate::{Block, EntityRef, Function, Op, SecondaryMap, Value, Var};
 use rustc_hash::FxHashSet;
 
-/// For each block, from the lowest, the items that are read before they are written on some way from its start.
+/// For each block, from the lowest, the items that are read before they are written on some way
+/// from its start.
 fn live_in<K: EntityRef + Ord>(
     function: &Function,
     mut exposed: Vec<(K, Block)>,
@@ -13,6 +14,7 @@ fn live_in<K: EntityRef + Ord>(
 ) -> SecondaryMap<Block, Vec<K>> {
     let predecessors = predecessors(function);
     let mut live: SecondaryMap<Block, Vec<K>> = SecondaryMap::new();
+    // One item is traced at a time, so a list that has it already ends with it.
     exposed.sort_unstable();
     let mut work = Vec::new();
     for (item, block) in exposed {
@@ -29,7 +31,8 @@ fn live_in<K: EntityRef + Ord>(
 
 /// Each read of a variable that its block has not yet written.
 pub(crate) fn exposed_reads(function: &Function) -> Vec<(Var, Block)> {
-    let (mut exposed, mut last_writer) = (Vec::new(), SecondaryMap::<Var, Option<Block>>::new());
+    let mut exposed = Vec::new();
+    let mut last_writer: SecondaryMap<Var, Option<Block>> = SecondaryMap::new();
     for (block, data) in &function.blocks {
         for inst in &data.insts {
             match inst.op {
@@ -46,11 +49,11 @@ pub(crate) fn exposed_reads(function: &Function) -> Vec<(Var, Block)> {
 pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var>> {
     let mut written = FxHashSet::default();
     for (block, data) in &function.blocks {
-        written.extend(
-            data.insts.iter().filter_map(|inst| {
-                if let Op::Set(var) = inst.op { Some((var, block)) } else { None }
-            }),
-        );
+        for inst in &data.insts {
+            if let Op::Set(var) = inst.op {
+                written.insert((var, block));
+            }
+        }
     }
     live_in(function, exposed_reads(function), |var, block| written.contains(&(var, block)))
 }
@@ -59,7 +62,9 @@ pub(crate) fn live_variables(function: &Function) -> SecondaryMap<Block, Vec<Var
 pub fn defining_blocks(function: &Function) -> SecondaryMap<Value, Option<Block>> {
     let mut defining_blocks = SecondaryMap::with_capacity(function.values.count());
     for (block, data) in &function.blocks {
-        data.definitions().for_each(|value| defining_blocks[value] = Some(block));
+        for value in data.definitions() {
+            defining_blocks[value] = Some(block);
+        }
     }
     defining_blocks
 }
@@ -78,7 +83,7 @@ impl Liveness {
         for (block, data) in &function.blocks {
             let foreign = data
                 .uses()
-                .filter(|&value| defining_blocks[value].is_some_and(|home| home != block));
+                .filter(|&value| defining_blocks[value].is_some_and(|defining| defining != block));
             exposed.extend(foreign.map(|value| (value, block)));
         }
         Liveness {
@@ -88,12 +93,14 @@ impl Liveness {
         }
     }
 
-    /// The values from other blocks that are live at a block's start, from the lowest. Its parameters are not among them.
+    /// The values from other blocks that are live at a block's start, from the lowest. Its
+    /// parameters are not among them.
     pub fn live_in(&self, block: Block) -> &[Value] {
         &self.live_in[block]
     }
 
-    /// The values that are live just before an instruction, or before the terminator, from the lowest.
+    /// The values that are live just before an instruction, or before the terminator, from the
+    /// lowest.
     pub fn before(&self, function: &Function, block: Block, index: usize) -> Vec<Value> {
         let data = &function.blocks[block];
         let mut live: FxHashSet<Value> = data.terminator.uses().collect();

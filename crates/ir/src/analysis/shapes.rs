@@ -1,8 +1,8 @@
 //! How each value differs between the lanes of a warp.
 //!
-//! A warp is cut into rows: one row, or one for each `%tid.y` in a block 8 or 16 threads wide. Every shape is exact,
-//! wrap-around included. Where extending a strided index might wrap, the shape keeps the index apart, and the access
-//! that uses it tests for that.
+//! A warp is cut into rows: one row, or one for each `%tid.y` in a block 8 or 16 threads wide.
+//! Every shape is exact, wrap-around included. Where extending a strided index might wrap, the
+//! shape keeps the index apart, and the access that uses it tests for that.
 
 use super::{Bounds, Divergence, Flow, Geometry};
 use crate::{
@@ -72,10 +72,10 @@ impl Shape {
         )
     }
 
+    /// The same shape, with a base for each row if `more` is set.
     fn with_rows(self, more: bool) -> Shape {
         match self {
             Shape::Linear(linear) => Shape::Linear(Linear { rows: linear.rows | more, ..linear }),
-
             Shape::Indexed(indexed) => {
                 Shape::Indexed(Indexed { rows: indexed.rows | more, ..indexed })
             }
@@ -83,6 +83,7 @@ impl Shape {
         }
     }
 
+    /// The best shape that describes both.
     fn join(self, other: Shape) -> Shape {
         match (self.with_rows(other.has_rows()), other.with_rows(self.has_rows())) {
             (Shape::Linear(a), Shape::Linear(b)) if a.stride == b.stride => {
@@ -119,6 +120,7 @@ pub struct Shapes {
     pub bounds: Bounds,
     known: SecondaryMap<Value, Option<Shape>>,
     geometry: Option<Geometry>,
+    /// The lanes in a row.
     row: i64,
     has_local_memory: bool,
 }
@@ -139,16 +141,22 @@ impl Shapes {
         shapes
     }
 
-    /// Returns whether something that was already used has changed.
+    /// Passes once over the blocks, and says whether a loop's parameter has changed.
     fn sweep(&mut self, function: &Function, flow: &Flow) -> bool {
-        let (values, mut again) = (&function.values, false);
+        let values = &function.values;
+        let mut again = false;
         for (block, data) in &function.blocks {
+            // Lanes that came by different edges have had their parameters from different values.
             if self.divergence.joins(block) {
-                data.params.iter().for_each(|&param| self.known[param] = Some(Shape::Varying));
+                for &param in &data.params {
+                    self.known[param] = Some(Shape::Varying);
+                }
             }
             for inst in &data.insts {
                 let shape = self.transfer(values, inst);
-                inst.results.iter().for_each(|&result| self.known[result] = Some(shape));
+                for &result in &inst.results {
+                    self.known[result] = Some(shape);
+                }
             }
             if let Terminator::Branch(condition, _) = data.terminator
                 && !self.of(values, condition).is_uniform()
@@ -158,7 +166,8 @@ impl Shapes {
             }
             for edge in data.terminator.edges() {
                 for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
-                    let (old, arg) = (self.known[param], self.of(values, arg));
+                    let old = self.known[param];
+                    let arg = self.of(values, arg);
                     self.known[param] = Some(old.map_or(arg, |old| old.join(arg)));
                     again |= edge.to <= block && self.known[param] != old;
                 }
@@ -169,6 +178,8 @@ impl Shapes {
 
     /// A value's shape.
     pub fn of(&self, values: &ValueTable, value: Value) -> Shape {
+        // Only constants have no entry. The base of a row-uniform value is the value, so the bounds
+        // know its zeros.
         match self.known[value].unwrap_or(Shape::UNIFORM) {
             Shape::Linear(Linear { rows, stride: 0, .. }) => Shape::Linear(Linear {
                 rows,
@@ -187,26 +198,28 @@ impl Shapes {
             .then(|| ((1 << width) - 1) & (u64::MAX << linear.stride.trailing_zeros().min(63)))
     }
 
-    /// Whether a 32-bit value, read as signed or as unsigned, steps along each row without wrapping.
+    /// Whether a 32-bit value, read as signed or as unsigned, steps along each row without
+    /// wrapping.
     pub fn never_wraps(&self, values: &ValueTable, value: Value, signed: bool) -> bool {
-        let (Shape::Linear(linear), bound) =
-            (self.of(values, value), self.bounds.of(values, value))
-        else {
-            return false;
-        };
+        let Shape::Linear(linear) = self.of(values, value) else { return false };
+        let bound = self.bounds.of(values, value);
+        // A step that wrapped would land at least 2³² less the stride away, which the bounds may
+        // forbid.
         let bounded = (signed || bound.non_negative())
             && bound.high - bound.low + linear.stride.abs() < 1 << 32;
+        // Or else the steps only fill in bits that are zero in the base, and so never carry.
         bounded || self.lane_bits(linear).is_some()
     }
 
+    /// The shape of an instruction's results.
     fn transfer(&self, values: &ValueTable, inst: &Inst) -> Shape {
         let arg = |index: usize| self.of(values, inst.args[index]);
-        let level = inst.args.iter().all(|&value| self.of(values, value).is_row_uniform());
+        let row_uniform = inst.args.iter().all(|&value| self.of(values, value).is_row_uniform());
         let rows = inst.args.iter().any(|&value| self.of(values, value).has_rows());
         let uniform_if = |holds: bool| if holds { Shape::UNIFORM } else { Shape::Varying };
         match inst.op {
             Op::Special(special) => self.special(special),
-            op if op.is_pure() && level => Shape::row_uniform(rows),
+            op if op.is_pure() && row_uniform => Shape::row_uniform(rows),
             Op::Unary(op) => self.unary(values, op, inst.args[0]),
             Op::Binary(op) => self.binary(
                 op,
@@ -216,13 +229,14 @@ impl Shapes {
                 values.constant(inst.args[1]),
             ),
             Op::Select if arg(0).is_row_uniform() => arg(1).join(arg(2)).with_rows(rows),
+            // At one local address, each lane has its own value.
             Op::Load(access)
                 if access.space == Space::Local
                     || access.space == Space::Generic && self.has_local_memory =>
             {
                 Shape::Varying
             }
-            Op::Load(_) if level => Shape::row_uniform(rows),
+            Op::Load(_) if row_uniform => Shape::row_uniform(rows),
             Op::ActiveMask => Shape::UNIFORM,
             Op::Barrier { kind: Barrier::Count, .. } => uniform_if(arg(0).is_uniform()),
             Op::Collective(Collective::Ballot | Collective::Reduce(_)) => {
@@ -236,8 +250,9 @@ impl Shapes {
     }
 
     fn special(&self, special: Special) -> Shape {
-        let (regular, zeros) =
-            (self.geometry.is_some_and(Geometry::regular), self.row.trailing_zeros());
+        let regular = self.geometry.is_some_and(Geometry::regular);
+        // A row's first lane, and its first thread, are multiples of its length.
+        let zeros = self.row.trailing_zeros();
         match special {
             Special::Lane => Shape::Linear(Linear { rows: self.row < 32, stride: 1, zeros }),
             Special::Thread(0) if regular => {
@@ -265,6 +280,7 @@ impl Shapes {
             }),
             (Unary::SignExtend | Unary::ZeroExtend, shape) => match shape {
                 Shape::Linear(_) if self.never_wraps(values, operand, signed) => shape,
+                // The index is kept apart, and an access tests whether it has wrapped.
                 Shape::Linear(Linear { rows, stride, .. }) => {
                     Shape::Indexed(Indexed { rows, stride: Some(stride), signed, scale: 1 })
                 }
@@ -274,8 +290,10 @@ impl Shapes {
         }
     }
 
+    /// `constant` is the value of `b`, if it is known.
     fn binary(&self, op: Binary, ty: Type, a: Shape, b: Shape, constant: Option<u64>) -> Shape {
         let wrapped = |stride: i64| ty.signed(stride as u64);
+        // What the first operand is multiplied by, if that is what happens.
         let factor = match op {
             Binary::Mul => constant,
             Binary::Shl => {

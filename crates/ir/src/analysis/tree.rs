@@ -1,7 +1,7 @@
 //! A tree of blocks that grows by its leaves, and is climbed in logarithmic time.
 //!
-//! Beside its parent, each node has one longer jump (Myers, "An applicative random-access stack"). A switch with many
-//! cases makes a dominator tree too deep to climb by parents alone.
+//! Beside its parent, each node has one longer jump (Myers, "An applicative random-access stack").
+//! A switch with many cases makes a dominator tree too deep to climb by parents alone.
 
 use crate::{Block, PrimaryMap};
 
@@ -25,6 +25,7 @@ impl Tree {
     pub fn push(&mut self, parent: Block) {
         let near = self.0[parent];
         let far = self.0[near.jump];
+        // Where the parent's jump is as long as the one after it, this node's spans them both.
         let doubles = near.depth - far.depth == far.depth - self.0[far.jump].depth;
         self.0.push(Node {
             parent,
@@ -38,7 +39,8 @@ impl Tree {
         self.0[block].parent
     }
 
-    /// Climbs from a block as far as `allowed` lets it, which must refuse all that is above a block that it refuses.
+    /// Climbs from a block as far as `allowed` lets it, which must refuse all that is above a block
+    /// that it refuses.
     pub fn climb(&self, mut block: Block, allowed: impl Fn(Block) -> bool) -> Block {
         while block != Block::ENTRY && allowed(self.0[block].parent) {
             let Node { parent, jump, .. } = self.0[block];
@@ -53,7 +55,9 @@ impl Tree {
         let [mut a, mut b] =
             [a, b].map(|block| self.climb(block, |above| self.0[above].depth >= depth));
         while a != b {
-            let (x, y) = (self.0[a], self.0[b]);
+            let x = self.0[a];
+            let y = self.0[b];
+            // At one depth, jumps have one length. Take them unless they might pass the answer.
             (a, b) = if x.jump == y.jump { (x.parent, y.parent) } else { (x.jump, y.jump) };
         }
         a
@@ -67,10 +71,11 @@ mod tests {
 
     #[test]
     fn jumps_find_what_parents_alone_do() {
-        let (mut tree, count) = (Tree::new(), 200);
-        (1..count).for_each(|index: usize| {
-            tree.push(Block::new(index.saturating_sub(1 + index * index % 7 / 3)))
-        });
+        let mut tree = Tree::new();
+        let count: usize = 200;
+        for index in 1..count {
+            tree.push(Block::new(index.saturating_sub(1 + index * index % 7 / 3)));
+        }
         let line = |block: Block| {
             std::iter::successors(Some(block), |&below| {
                 (below != Block::ENTRY).then(|| tree.parent(below))
