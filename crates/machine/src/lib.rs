@@ -8,10 +8,12 @@
     warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
 )]
 
+pub mod access;
 mod block;
 mod fault;
 mod lanes;
 mod launch;
+mod level;
 mod memory;
 mod platform;
 mod pool;
@@ -24,8 +26,10 @@ pub use block::{Block, Footprint};
 pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, space_name};
 pub use lanes::{FULL, Lanes, Mask, WARP, lanes_of};
 pub use launch::{Launch, Stop, StopReason};
+pub use level::{Each, Level, each};
 pub use memory::{
-    ALIGNMENT, Allocation, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes, fill_bytes,
+    ALIGNMENT, Allocation, GuardedMemory, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes,
+    fill_bytes,
 };
 pub use platform::{FloatMode, Simd, monotonic_nanoseconds, physical_memory};
 pub use pool::{Pool, spin_until};

@@ -46,13 +46,11 @@ impl Extents {
 
     /// Frees a range that was taken.
     pub(super) fn give(&mut self, range: Range<u64>) {
-        let (mut start, size) = (range.start, range.end - range.start);
-        let before = self
-            .by_address
-            .range(..start)
-            .next_back()
-            .filter(|(at, e)| **at + e.size == start)
-            .map(|e| *e.0);
+        let size = range.end - range.start;
+        let previous = self.by_address.range(..range.start).next_back();
+        let before =
+            previous.and_then(|(&at, extent)| (at + extent.size == range.start).then_some(at));
+        let mut start = range.start;
         let mut merged = Extent { size, resident: size };
         for at in before.into_iter().chain([range.end]) {
             if let Some(neighbour) = self.remove(at) {

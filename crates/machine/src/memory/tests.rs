@@ -31,7 +31,8 @@ fn only_device_memory_is_accessible() {
 
 #[test]
 fn registered_ranges_are_accessible_until_unregistered() {
-    let (memory, host) = (memory(), vec![0_u8; 64]);
+    let memory = memory();
+    let host = [0_u8; 64];
     let address = host.as_ptr() as u64;
     // SAFETY: no kernel runs, and `host` outlives its registration.
     let results = unsafe { [0, 32, 16].map(|offset| memory.register(address + offset, 32)) };
@@ -46,11 +47,16 @@ fn allocating_and_freeing_for_ever_takes_no_more_room() {
     let memory = memory();
     let round =
         || [1, 700, 5 << 20, 40 << 20].map(|size| memory.allocate(size, Purpose::Device).unwrap());
-    let free =
-        |all: [u64; 4]| all.into_iter().for_each(|address| assert!(memory.free(address).is_ok()));
+    let free = |all: [u64; 4]| {
+        for address in all {
+            memory.free(address).unwrap();
+        }
+    };
     free(round());
     let valid = memory.valid();
-    (0..1000).for_each(|_| free(round()));
+    for _ in 0..1000 {
+        free(round());
+    }
     assert_eq!((memory.valid(), memory.available()), (valid, memory.capacity()));
     assert!(matches!(
         memory.allocate(u64::MAX, Purpose::Device),
@@ -78,7 +84,8 @@ fn watched_allocations_are_apart_and_not_reused() {
 
 #[test]
 fn parallel_fills_and_copies_write_exactly_their_range() {
-    let (memory, pool) = (memory(), Pool::new(3));
+    let memory = memory();
+    let pool = Pool::new(3);
     let size = 3 * 1_000_001;
     let [a, b] = [(); 2].map(|()| memory.allocate(size + 2, Purpose::Device).unwrap());
     memory.fill(&pool, a + 1, &[1, 2, 3], size / 3).unwrap();
@@ -87,4 +94,48 @@ fn parallel_fills_and_copies_write_exactly_their_range() {
     let mut bytes = vec![9; size as usize + 2];
     memory.read(b, &mut bytes).unwrap();
     assert!(bytes == [&[0], &[1, 2, 3].repeat(size as usize / 3)[..], &[0]].concat());
+}
+
+/// Whether the process can read a byte. The system reports a bad address in place of a signal.
+fn is_readable(address: u64) -> bool {
+    let (_reader, writer) = std::io::pipe().unwrap();
+    // SAFETY: `write` only reads, and checks the address itself.
+    unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), address as *const _, 1) == 1 }
+}
+
+#[test]
+fn a_guard_follows_the_slack_as_device_memory_grows() {
+    let memory = memory();
+    let slack_pages = SLACK.next_multiple_of(page_size());
+    for (size, max_gap) in
+        [(1, slack_pages), (200 << 10, slack_pages), (9 << 20, SLACK + HUGE_PAGE)]
+    {
+        memory.allocate(size, Purpose::Device).unwrap();
+        let valid = memory.valid();
+        assert!(is_readable(valid.start - SLACK));
+        assert!(is_readable(valid.end + SLACK - 1));
+        assert!(!is_readable(valid.end + max_gap), "after {size} bytes");
+    }
+    if slack_pages < MARGIN {
+        assert!(!is_readable(memory.valid().start - slack_pages - 1));
+    }
+}
+
+#[test]
+fn full_device_memory_still_has_its_slack_and_its_guard() {
+    let memory = Memory::with_size(MIN_RESERVED).unwrap();
+    while memory.allocate(ALIGNMENT, Purpose::Device).is_ok() {}
+    assert_eq!(memory.available(), 0);
+    assert!(is_readable(memory.valid().end + SLACK - 1));
+    assert!(!is_readable(memory.reserved().end - GUARD));
+}
+
+#[test]
+fn a_blocks_memory_has_slack_and_then_a_guard_on_each_side() {
+    let memory = GuardedMemory::new(5000).unwrap();
+    assert!(memory.size() >= 5000);
+    let first = memory.start() as u64 - SLACK;
+    let end = memory.start() as u64 + memory.size() + SLACK;
+    assert_eq!([first - 1, first, end - 1, end].map(is_readable), [false, true, true, false]);
+    assert!(GuardedMemory::new(u64::MAX - 1).is_none());
 }

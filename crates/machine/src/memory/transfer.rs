@@ -1,6 +1,7 @@
 //! The host's copies and fills. Large ones are shared among the pool's threads.
 //!
-//! Device memory is only ever reached through raw pointers, since a kernel on another stream may write it at any time.
+//! Device memory is only ever reached through raw pointers, since a kernel on another stream may
+//! write it at any time.
 
 use std::ptr;
 
@@ -9,7 +10,8 @@ use crate::Pool;
 
 /// Below this size, waking a thread costs more than it saves.
 const PARALLEL_FROM: usize = 1 << 20;
-/// Two threads that fault on one huge page wait for each other, so large transfers are cut at huge pages.
+/// Two threads that fault on one huge page wait for each other, so large transfers are cut at huge
+/// pages.
 const PIECE: usize = 2 << 20;
 
 impl Memory {
@@ -54,7 +56,8 @@ impl Memory {
         Ok(())
     }
 
-    /// Copies `size` bytes between any two places, in device memory or the host's, and tells the watcher.
+    /// Copies `size` bytes between any two places, in device memory or the host's, and tells the
+    /// watcher.
     ///
     /// # Safety
     /// Each range must be accessible to the device, or be host memory that is valid for the access.
@@ -79,8 +82,11 @@ impl Memory {
 /// # Safety
 /// `from` must be readable and `to` writable for `size` bytes.
 pub unsafe fn copy_bytes(pool: &Pool, to: *mut u8, from: *const u8, size: usize) {
-    let (to, from) = (to as usize, from as usize);
-    // SAFETY: each piece lies within the caller's ranges, and pieces run at once only if the ranges are apart.
+    // As numbers, so that other threads can have them.
+    let to = to as usize;
+    let from = from as usize;
+    // SAFETY: each piece lies within the caller's ranges, and pieces run at once only if the ranges
+    // are apart.
     let piece = |at: usize, size| unsafe {
         ptr::copy((from + at) as *const u8, (to + at) as *mut u8, size)
     };
@@ -92,7 +98,8 @@ pub unsafe fn copy_bytes(pool: &Pool, to: *mut u8, from: *const u8, size: usize)
 /// # Safety
 /// `to` must be writable for `count * pattern.len()` bytes.
 pub unsafe fn fill_bytes(pool: &Pool, to: *mut u8, pattern: &[u8], count: usize) {
-    let (to, size) = (to as usize, count * pattern.len());
+    let to = to as usize;
+    let size = count * pattern.len();
     let Some(&first) = pattern.first() else { return };
     if pattern.iter().all(|&byte| byte == first) {
         // SAFETY: each piece lies within the caller's range.
@@ -102,11 +109,13 @@ pub unsafe fn fill_bytes(pool: &Pool, to: *mut u8, pattern: &[u8], count: usize)
     }
     // One more copy than a run needs lets a piece begin in the middle of the pattern.
     let copies = count.min(4096_usize.div_ceil(pattern.len()));
-    let (source, run) = (pattern.repeat(copies + 1), copies * pattern.len());
+    let source = pattern.repeat(copies + 1);
+    let run = copies * pattern.len();
     in_pieces(pool, to, size, |start, size| {
         let from = source[start % pattern.len()..].as_ptr();
         for at in (0..size).step_by(run.max(1)) {
-            // SAFETY: `run` bytes follow `from`, and the destination lies within the caller's range.
+            // SAFETY: `run` bytes follow `from`, and the destination lies within the caller's
+            // range.
             unsafe {
                 ptr::copy_nonoverlapping(from, (to + start + at) as *mut u8, run.min(size - at))
             };
@@ -120,10 +129,11 @@ fn in_pieces(pool: &Pool, address: usize, size: usize, piece: impl Fn(usize, usi
         return piece(0, size);
     }
     let step = if size >= 2 * PIECE * pool.threads() { PIECE } else { PIECE / 8 };
+    // Pieces start at multiples of the step, so the first may be short.
     let skew = address % step;
     pool.for_each((skew + size).div_ceil(step), |index| {
-        let (start, end) =
-            ((index * step).saturating_sub(skew), ((index + 1) * step - skew).min(size));
+        let start = (index * step).saturating_sub(skew);
+        let end = ((index + 1) * step - skew).min(size);
         piece(start, end - start);
     });
 }

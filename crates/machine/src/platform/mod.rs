@@ -4,5 +4,5 @@ mod processor;
 mod system;
 
 pub use processor::{FloatMode, Simd};
-pub(crate) use system::{Mapping, address_space_limit, limit_heaps};
+pub(crate) use system::{Mapping, address_space_limit, limit_heaps, page_size};
 pub use system::{monotonic_nanoseconds, physical_memory};

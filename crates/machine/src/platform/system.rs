@@ -45,11 +45,33 @@ impl Mapping {
         self.advise(range, libc::MADV_DONTNEED);
     }
 
-    fn advise(&self, range: Range<u64>, advice: libc::c_int) {
-        if self.address <= range.start
+    /// Makes whole pages impossible to touch. If the system refuses, they stay as they were.
+    pub(crate) fn forbid(&self, range: Range<u64>) {
+        self.protect(range, libc::PROT_NONE);
+    }
+
+    /// Undoes [`Mapping::forbid`], and says whether the system agreed.
+    pub(crate) fn allow(&self, range: Range<u64>) -> bool {
+        self.protect(range, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    fn protect(&self, range: Range<u64>, protection: libc::c_int) -> bool {
+        if !self.holds(&range) {
+            return false;
+        }
+        let size = (range.end - range.start) as usize;
+        // SAFETY: the range is ours, and no Rust reference points into it.
+        unsafe { libc::mprotect(range.start as *mut _, size, protection) == 0 }
+    }
+
+    fn holds(&self, range: &Range<u64>) -> bool {
+        self.address <= range.start
             && range.start < range.end
             && range.end <= self.address + self.size
-        {
+    }
+
+    fn advise(&self, range: Range<u64>, advice: libc::c_int) {
+        if self.holds(&range) {
             // SAFETY: the range is ours and stays mapped, and no Rust reference points into it. Refusal does no harm.
             unsafe {
                 libc::madvise(range.start as *mut _, (range.end - range.start) as usize, advice)
@@ -63,6 +85,12 @@ impl Drop for Mapping {
         // SAFETY: this is the range that `new` mapped, and its owner is gone.
         unsafe { libc::munmap(self.address as *mut _, self.size as usize) };
     }
+}
+
+/// The bytes of one of the host's pages.
+pub(crate) fn page_size() -> u64 {
+    // SAFETY: `sysconf` has no preconditions, and always knows this.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
 /// The bytes of memory that the machine has.

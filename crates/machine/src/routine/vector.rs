@@ -4,20 +4,8 @@ use std::ops::{BitOr, BitXor};
 
 use half::f16;
 
-use crate::{Mask, Simd, WARP, lanes_of};
-
-/// One value for each lane.
-pub(crate) type Each<T> = [T; WARP];
-
-/// Like `array::from_fn`, but sure to be inlined, and so to get its caller's vector instructions.
-#[inline(always)]
-pub(crate) fn each<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Each<T> {
-    let mut values = [T::default(); WARP];
-    for (lane, slot) in values.iter_mut().enumerate() {
-        *slot = value(lane);
-    }
-    values
-}
+pub(crate) use crate::{Each, Level, each};
+use crate::{Mask, WARP, lanes_of};
 
 /// The lanes of `mask` whose value is `wanted`.
 #[inline(always)]
@@ -50,42 +38,12 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
-/// A level of vector instructions that this processor has. Every level gives the same bits.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Level(Simd);
-
 impl Level {
-    /// The best level up to `most`.
-    pub fn at_most(most: Simd) -> Self {
-        Self(most.min(Simd::detect()))
-    }
-
-    /// See [`vectorised`]. AVX-512 runs the AVX2 code: a warp is too short for wider vectors to repay a third copy.
-    #[inline(always)]
-    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        #[inline(never)]
-        fn baseline<R>(body: impl FnOnce() -> R) -> R {
-            body()
-        }
-
-        #[cfg(target_arch = "x86_64")]
-        if self.0 >= Simd::Avx2 {
-            #[inline(never)]
-            #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-            fn avx2<R>(body: impl FnOnce() -> R) -> R {
-                body()
-            }
-            // SAFETY: the processor has this level.
-            return unsafe { avx2(body) };
-        }
-        baseline(body)
-    }
-
     /// The low and the high `f16` of each word.
     #[inline(always)]
-    pub fn widen_halves(self, words: &Each<u32>, [low, high]: [&mut Each<f32>; 2]) {
+    pub(crate) fn widen_halves(self, words: &Each<u32>, [low, high]: [&mut Each<f32>; 2]) {
         #[cfg(target_arch = "x86_64")]
-        if self.0 >= Simd::Avx2 {
+        if self.has_avx2() {
             // SAFETY: the processor has this level.
             return unsafe { f16c::widen(words, low, high) };
         }
@@ -96,9 +54,9 @@ impl Level {
 
     /// The inverse of [`Level::widen_halves`], to nearest even. A NaN keeps its leading bits.
     #[inline(always)]
-    pub fn narrow_halves(self, [low, high]: [&Each<f32>; 2]) -> Each<u32> {
+    pub(crate) fn narrow_halves(self, [low, high]: [&Each<f32>; 2]) -> Each<u32> {
         #[cfg(target_arch = "x86_64")]
-        if self.0 >= Simd::Avx2 {
+        if self.has_avx2() {
             // SAFETY: the processor has this level.
             return unsafe { f16c::narrow(low, high) };
         }
