@@ -8,6 +8,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import softwarp
+
 
 class Elements(NamedTuple):
     """A strided array in memory. The strides count elements, as PyTorch's do."""
@@ -20,13 +22,15 @@ class Elements(NamedTuple):
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(os.path.join(os.environ["SOFTWARP_LIBRARIES"], "libcuda.so.1"))
+    library = ctypes.CDLL(str(softwarp.folder() / "libcuda.so.1"))
+    library.softwarpRecover.restype = ctypes.c_char_p
+    library.softwarpTakeFindings.restype = ctypes.c_char_p
+    return library
 
 
 def is_checking() -> bool:
     """Whether the environment asks for kernels to be checked."""
-    library = _library()
-    return hasattr(library, "softwarpIsChecking") and bool(library.softwarpIsChecking())
+    return bool(_library().softwarpIsChecking())
 
 
 def declare_access(name: str, stream: int, elements: Elements, *, is_write: bool) -> None:
@@ -41,4 +45,26 @@ def declare_access(name: str, stream: int, elements: Elements, *, is_write: bool
         (ctypes.c_uint64 * rank)(*elements.sizes),
         (ctypes.c_uint64 * rank)(*elements.strides),
         ctypes.c_int(is_write),
+    )
+
+
+def interrupt() -> None:
+    """Stops all kernels, now and until `recover`. Any thread may call it."""
+    _library().softwarpInterrupt()
+
+
+def recover() -> str:
+    """Waits for all work, and clears any fault. Gives those that no call has returned yet."""
+    return bytes(_library().softwarpRecover()).decode()
+
+
+def take_findings() -> str:
+    """The text of the findings that have been made, or seen again, since the last call."""
+    return bytes(_library().softwarpTakeFindings()).decode()
+
+
+def report_autotune(kernel: str, message: str, file: str, line: int, text: str) -> None:
+    """Adds a finding of the kind `autotune`, at a line that reads `text`."""
+    _library().softwarpReportAutotune(
+        kernel.encode(), message.encode(), os.fsencode(file), ctypes.c_uint32(line), text.encode()
     )

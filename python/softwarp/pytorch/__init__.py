@@ -20,8 +20,8 @@ extensions all reach them.
 import sys
 
 
-def install() -> None:
-    """Replaces the operators. PyTorch's start-up calls this once, at the end of `import torch`."""
+def install() -> bool:
+    """Replaces the operators, at the end of `import torch`. Says whether this PyTorch allows it."""
     import torch
 
     try:
@@ -34,7 +34,7 @@ def install() -> None:
             f"on CUDA tensors ({error}). Install a PyTorch from 2.11 to 2.16, or a newer softwarp.",
             file=sys.stderr,
         )
-        return
+        return False
 
     from softwarp.pytorch import cudnn, graphs, registry
 
@@ -42,3 +42,4 @@ def install() -> None:
     registry.install()
     cudnn.install()
     graphs.install()
+    return True

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, _prims_common
 
+from softwarp.hooks import Target
+
 _C: Any = torch._C
 
 RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
@@ -175,3 +177,66 @@ enable_cudnn: Callable[[bool], None] = _C._set_cudnn_enabled
 def replace_cudnn_reserve_size(function: Callable[[Tensor, bool], int]) -> None:
     """Replaces the query of batch normalisation's scratch space, which would start cuDNN."""
     _C._get_cudnn_batch_norm_reserve_space_size = function
+
+
+# Starting CUDA, extensions and Inductor. The last two take seconds to import, so `hooks` looks for
+# their names when the program imports them, and reports one that has moved.
+
+when_cuda_starts: Callable[[Callable[[], None]], None] = torch.cuda._lazy_call
+enable_caching_allocator: Callable[[bool], None] = _C._cuda_cudaCachingAllocator_enable
+
+EXTENSION_ARCHITECTURE_FLAGS = Target("torch.utils.cpp_extension", "_get_cuda_arch_flags")
+INDUCTOR_GRAPH_RECORDER = Target("torch._inductor.compile_fx", "cudagraphify")
+
+_HEURISTICS = "torch._inductor.runtime.triton_heuristics"
+INDUCTOR_TIME_LAUNCHERS = Target(_HEURISTICS, "CachingAutotuner.benchmark_all_configs")
+INDUCTOR_REFINE_LAUNCHER = Target(_HEURISTICS, "CachingAutotuner.coordinate_descent_tuning")
+
+_SELECTION = "torch._inductor.select_algorithm"
+INDUCTOR_TIME_CHOICES = Target(_SELECTION, "AlgorithmSelectorCache.benchmark_choices")
+INDUCTOR_TIME_CHOICE = Target(_SELECTION, "AlgorithmSelectorCache.benchmark_choice")
+
+INDUCTOR_TIMERS = [
+    Target("torch._inductor.runtime.benchmarking", f"{timer}.benchmark_gpu")
+    for timer in ("TritonBenchmarker", "InductorBenchmarker")
+]
+
+
+class GeneratedKernel:
+    """A Triton kernel of Inductor's, by its `CachingAutotuner`."""
+
+    def __init__(self, tuner: Any) -> None:
+        self._tuner = tuner
+
+    def launchers(self) -> list[object]:
+        """One for each configuration that fits."""
+        return list(self._tuner.launchers)
+
+    def function(self) -> Callable[..., Any]:
+        """The Python function that defines the kernel."""
+        # A kernel that another process has compiled comes without it.
+        if self._tuner.fn.fn is None:
+            self._tuner.fn = self._tuner._reload_kernel().fn
+        function: Callable[..., Any] = self._tuner.fn.fn
+        return function
+
+    def operands(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments by name, but for scratch space, whose use varies by configuration."""
+        named = dict(zip(self._tuner.fn.arg_names, args, strict=False)) | kwargs
+        return {name: value for name, value in named.items() if not name.startswith("ws_ptr")}
+
+    def launch(self, launcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        """Launches one configuration, and describes it."""
+        self._tuner.reset_to_zero_args(*args, **kwargs)
+        launcher(*args, **kwargs, stream=current_raw_stream(current_device()))
+        return str(launcher.config)
+
+
+def describe_choice(choice: Any) -> str:
+    """The name and the parameters of one of Inductor's implementations of an operator."""
+    return f"{choice.name}: {choice.description}"
+
+
+def choice_operands(operands: Any) -> dict[str, Any]:
+    """The tensors on which Inductor tries the implementations of an operator."""
+    return {"inputs": operands.triton.input_tensors, "output": operands.triton.output_tensor}
