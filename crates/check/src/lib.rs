@@ -20,8 +20,8 @@ mod sources;
 mod suppress;
 mod watch;
 
+use softwarp_machine::lock;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use config::Config;
 pub use finding::{Finding, Kind, Location, Place, Side};
@@ -54,10 +54,4 @@ impl Error {
     fn write(path: &Path, cause: &dyn std::fmt::Display) -> Self {
         Self::Write { path: path.to_owned(), cause: cause.to_string() }
     }
-}
-
-/// Locks `mutex`. After a panic the launch has failed anyway, and what was gathered is still worth having.
-#[inline]
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

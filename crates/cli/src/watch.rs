@@ -4,8 +4,10 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use softwarp_runtime::lock;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -35,10 +37,6 @@ struct Running {
 
 /// The handle through which a run tells the thread how far it is.
 pub(crate) struct Watch(Arc<State>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Watch {
     /// Starts the thread. Where the system has none to spare, signals keep their default effect.

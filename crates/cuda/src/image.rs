@@ -36,6 +36,11 @@ struct Wrapper {
     parts: In<In<u8>>,
 }
 
+// SAFETY: its fields are numbers and pointers, for which all bits are valid.
+unsafe impl bytemuck::Zeroable for Wrapper {}
+// SAFETY: likewise.
+unsafe impl bytemuck::AnyBitPattern for Wrapper {}
+
 /// What to call code that the program gives no name.
 pub(crate) fn unnamed() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(1);
@@ -44,7 +49,9 @@ pub(crate) fn unnamed() -> String {
 
 /// Whether the bytes at `start` begin so. It reads no further than the first that differs, which may end a string.
 fn starts_with(start: In<u8>, magic: [u8; 4]) -> bool {
-    magic.iter().enumerate().all(|(index, &byte)| start.at(index).is_ok_and(|found| found == byte))
+    // SAFETY: every byte before this one matched, and none of those is the zero that ends a string.
+    let byte_at = |index| unsafe { start.at(index) };
+    magic.iter().enumerate().all(|(index, &byte)| byte_at(index).is_ok_and(|found| found == byte))
 }
 
 /// The modules in an image whose length only the image itself tells.
@@ -53,8 +60,9 @@ pub(crate) fn in_memory(start: In<u8>) -> Result<Vec<Source>> {
         let wrapper: Wrapper = start.cast().get()?;
         // `-rdc=true` links to a cubin, but leaves the PTX of the parts.
         if wrapper.version == 2 && !wrapper.parts.is_null() {
-            let parts = (0..)
-                .map_while(|index| wrapper.parts.at(index).ok().filter(|part| !part.is_null()));
+            // SAFETY: the list is read no further than the null that ends it.
+            let part_at = |index| unsafe { wrapper.parts.at(index) };
+            let parts = (0..).map_while(|index| part_at(index).ok().filter(|part| !part.is_null()));
             return Ok(parts.map(fatbin).collect::<Result<Vec<_>>>()?.concat());
         }
         fatbin(wrapper.fatbin)

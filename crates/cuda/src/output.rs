@@ -1,12 +1,11 @@
-//! All that the library writes: what kernels print, and on standard error, what a code alone would leave a mystery.
+//! All that the library writes: what kernels print, and on standard error, what a code alone would
+//! leave a mystery.
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::{LazyLock, Mutex};
 
-use softwarp_runtime::{Notice, Settings};
-
-use crate::lock;
+use softwarp_runtime::{Notice, Settings, lock};
 
 /// After this many different messages, a program that keeps failing has been told enough.
 const MAX_MESSAGES: usize = 100;
@@ -18,7 +17,8 @@ pub(crate) fn is_tracing() -> bool {
     *ON
 }
 
-/// Whether the program was started by `softwarp exec`, or in the environment that `softwarp env` prints.
+/// Whether the program was started by `softwarp exec`, or in the environment that `softwarp env`
+/// prints.
 pub(crate) fn is_under_exec() -> bool {
     static UNDER: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("SOFTWARP_LIBRARIES").is_some());

@@ -1,4 +1,5 @@
-//! The driver's life in the process: started by the first call that needs it, disowned by a fork, stopped at exit.
+//! The driver's life in the process: started by the first call that needs it, disowned by a fork,
+//! stopped at exit.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -81,7 +82,8 @@ fn make() -> Result<Driver> {
     Ok(Driver { runtime, devices: devices.collect(), launches_block })
 }
 
-/// The devices that a list shows. As with NVIDIA's driver, the first entry that is no device ends the list.
+/// The devices that a list shows. As with NVIDIA's driver, the first entry that is no device ends
+/// the list.
 fn visible(list: Option<&str>, count: u32) -> Vec<u32> {
     let Some(list) = list else { return (0..count).collect() };
     let mut devices = Vec::new();
@@ -110,7 +112,8 @@ extern "C" fn at_exit() {
     }
 }
 
-/// Whether the library's tables may be touched: in a forked child, a lock may be held by a thread that is gone.
+/// Whether the library's tables may be touched: in a forked child, a lock may be held by a thread
+/// that is gone.
 pub(crate) fn is_usable() -> bool {
     !FORKED.load(Ordering::Relaxed) && !EXITED.load(Ordering::Relaxed)
 }

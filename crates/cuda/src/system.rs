@@ -5,7 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 
-/// Whether all of `range` is mapped to read and write. Where the system does not say, the program is believed.
+/// Whether all of `range` is mapped to read and write. Where the system does not say, the program
+/// is believed.
 pub(crate) fn is_writable(range: Range<u64>) -> bool {
     allows(range, "rw")
 }
@@ -32,7 +33,8 @@ fn parse_mapping(line: &str) -> Option<(Range<u64>, &str)> {
     Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?, permissions))
 }
 
-/// Keeps a range out of core files, which would otherwise be as large as all the addresses that the device reserves.
+/// Keeps a range out of core files, which would otherwise be as large as all the addresses that the
+/// device reserves.
 pub(crate) fn exclude_from_core(range: Range<u64>) {
     // SAFETY: this advice changes no memory. Refusal does no harm.
     unsafe {
@@ -61,7 +63,8 @@ impl Pages {
     }
 }
 
-/// Puts the start of `pages` at `range`, or without any, fresh zeros. Either way the range stays readable and writable.
+/// Puts the start of `pages` at `range`, or without any, fresh zeros. Either way the range stays
+/// readable and writable.
 ///
 /// # Safety
 /// The range must be whole pages that the caller owns, and `pages` at least as long.
@@ -70,8 +73,8 @@ pub(crate) unsafe fn replace(range: Range<u64>, pages: Option<&Pages>) -> io::Re
         Some(pages) => (libc::MAP_SHARED, pages.0.as_raw_fd()),
         None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
     };
-    let (size, protection) =
-        ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
+    let size = (range.end - range.start) as usize;
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the caller owns what is replaced.
     let mapped = unsafe {
         libc::mmap(range.start as *mut _, size, protection, flags | libc::MAP_FIXED, descriptor, 0)

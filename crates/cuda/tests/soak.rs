@@ -1,4 +1,5 @@
-//! Eight threads load, launch, copy and free in one context. It has a process of its own, to measure its memory.
+//! Eight threads load, launch, copy and free in one context. It has a process of its own, to
+//! measure its memory.
 
 #[allow(dead_code, reason = "it loads its own modules")]
 #[path = "abi/client.rs"]
@@ -19,10 +20,10 @@ fn resident_kilobytes() -> u64 {
 fn work(context: u64, thread: u32, rounds: u32) {
     ok!(cuCtxSetCurrent(context));
     for round in 0..rounds {
-        let (module, stream) =
-            (made!(cuModuleLoadData(PTX.as_ptr())), made!(cuStreamCreate(round % 2)));
-        let (scale, data) =
-            (made!(cuModuleGetFunction(module, c"scale".as_ptr())), upload(&[1, 2, thread, round]));
+        let module = made!(cuModuleLoadData(PTX.as_ptr()));
+        let stream = made!(cuStreamCreate(round % 2));
+        let scale = made!(cuModuleGetFunction(module, c"scale".as_ptr()));
+        let data = upload(&[1, 2, thread, round]);
         assert_eq!(launch(scale, data, round + thread, stream), 0);
         ok!(cuStreamSynchronize(stream));
         assert_eq!(download(data), [1, 2, thread, round].map(|word| word * (round + thread)));
@@ -42,7 +43,8 @@ fn results_are_right_and_memory_stays_flat() {
         });
         resident_kilobytes()
     };
-    let (warm, after) = (run(500), run(10_000));
+    let warm = run(500);
+    let after = run(10_000);
     println!("{warm} kB when warm, {after} kB after");
     // A leak of one small allocation in each round would be more.
     assert!(after < warm + 2048, "{warm} kB grew to {after} kB");

@@ -3,6 +3,10 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
+use softwarp_abi::{
+    CU_CTX_SCHED_AUTO, CU_EVENT_DISABLE_TIMING, CU_EVENT_WAIT_DEFAULT, CU_STREAM_DEFAULT,
+};
+
 use crate::Result;
 use crate::driver::{Driver, Handle};
 
@@ -23,7 +27,7 @@ impl Context {
             driver.cuInit(0)?;
             driver.cuDeviceGet(&mut device, 0)?;
             driver.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)?;
-            driver.cuCtxCreate_v2(&mut handle, 0, device)?;
+            driver.cuCtxCreate_v2(&mut handle, CU_CTX_SCHED_AUTO, device)?;
             driver.cuCtxPopCurrent_v2(&mut Handle::default())?;
         }
         let name =
@@ -93,7 +97,7 @@ impl Context {
     pub fn stream(self: &Arc<Self>) -> Result<Stream> {
         let mut handle = Handle::default();
         // SAFETY: `handle` is a local.
-        self.enter(|driver| unsafe { driver.cuStreamCreate(&mut handle, 0) })?;
+        self.enter(|driver| unsafe { driver.cuStreamCreate(&mut handle, CU_STREAM_DEFAULT) })?;
         Ok(Stream { context: self.clone(), handle })
     }
 }
@@ -140,14 +144,13 @@ impl Stream {
 
     /// Makes later work on this stream wait for what `other` holds now.
     pub fn wait_for(&self, other: &Stream) -> Result<()> {
-        const DISABLE_TIMING: u32 = 2;
         // SAFETY: both streams are alive, and an event may be destroyed while it is waited for.
         self.context.enter(|driver| unsafe {
             let mut event = Handle::default();
-            driver.cuEventCreate(&mut event, DISABLE_TIMING)?;
+            driver.cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING)?;
             let queued = driver
                 .cuEventRecord(event, other.handle)
-                .and_then(|()| driver.cuStreamWaitEvent(self.handle, event, 0));
+                .and_then(|()| driver.cuStreamWaitEvent(self.handle, event, CU_EVENT_WAIT_DEFAULT));
             driver.cuEventDestroy_v2(event).and(queued)
         })
     }

@@ -4,12 +4,12 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
 use std::ptr;
 
-use libloading::Library;
-
-use crate::texture::{
-    ArrayDescriptor, Copy3d, PitchedDescriptor, ResourceDescriptor, TextureDescriptor,
-};
 use crate::{Error, Result};
+use libloading::Library;
+use softwarp_abi::{
+    CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR, CUDA_MEMCPY3D, CUDA_RESOURCE_DESC,
+    CUDA_SUCCESS, CUDA_TEXTURE_DESC,
+};
 
 /// One of the driver's opaque handles. The driver lets any thread use them.
 #[derive(Clone, Copy, Default)]
@@ -103,7 +103,7 @@ functions! {
     cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize);
     cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize);
     cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize);
-    cuMemcpy3D_v2(copy: *const Copy3d);
+    cuMemcpy3D_v2(copy: *const CUDA_MEMCPY3D);
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);
@@ -111,12 +111,15 @@ functions! {
     cuEventCreate(event: *mut Handle, flags: c_uint);
     cuEventRecord(event: Handle, stream: Handle);
     cuEventDestroy_v2(event: Handle);
-    cuModuleLoadDataEx(module: *mut Handle, image: *const c_char, count: c_uint, keys: *const c_int, values: *mut usize);
+    cuModuleLoadDataEx(
+        module: *mut Handle, image: *const c_char,
+        count: c_uint, keys: *const c_uint, values: *mut usize
+    );
     cuModuleUnload(module: Handle);
     cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
     cuModuleGetTexRef(reference: *mut Handle, module: Handle, name: *const c_char);
-    cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int);
+    cuFuncSetAttribute(function: Handle, attribute: c_uint, value: c_int);
     cuLaunchKernel(
         function: Handle, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
         shared: c_uint, stream: Handle, parameters: *const *const u8, extra: *const usize
@@ -125,15 +128,18 @@ functions! {
         function: Handle, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
         shared: c_uint, stream: Handle, parameters: *const *const u8
     );
-    cuArray3DCreate_v2(array: *mut Handle, descriptor: *const ArrayDescriptor);
+    cuArray3DCreate_v2(array: *mut Handle, descriptor: *const CUDA_ARRAY3D_DESCRIPTOR);
     cuArrayDestroy(array: Handle);
     cuTexObjectCreate(
-        object: *mut u64, resource: *const ResourceDescriptor, sampler: *const TextureDescriptor, view: *const c_void
+        object: *mut u64, resource: *const CUDA_RESOURCE_DESC,
+        sampler: *const CUDA_TEXTURE_DESC, view: *const c_void
     );
     cuTexObjectDestroy(object: u64);
     cuTexRefSetArray(reference: Handle, array: Handle, flags: c_uint);
     cuTexRefSetAddress_v2(offset: *mut usize, reference: Handle, address: u64, bytes: usize);
-    cuTexRefSetAddress2D_v3(reference: Handle, descriptor: *const PitchedDescriptor, address: u64, pitch: usize);
+    cuTexRefSetAddress2D_v3(
+        reference: Handle, descriptor: *const CUDA_ARRAY_DESCRIPTOR, address: u64, pitch: usize
+    );
     cuTexRefSetFormat(reference: Handle, format: c_uint, channels: c_int);
     cuTexRefSetAddressMode(reference: Handle, dimension: c_int, mode: c_uint);
     cuTexRefSetFilterMode(reference: Handle, mode: c_uint);
@@ -142,14 +148,14 @@ functions! {
 
 impl Driver {
     fn check(&self, call: &'static str, code: c_uint) -> Result<()> {
-        if code == 0 {
+        if code == CUDA_SUCCESS {
             return Ok(());
         }
         let describe = |function: Describe| {
             let mut text = ptr::null();
             // SAFETY: on success the driver stores the address of a static C string.
             unsafe {
-                let known = function(code, &mut text) == 0 && !text.is_null();
+                let known = function(code, &mut text) == CUDA_SUCCESS && !text.is_null();
                 if known {
                     CStr::from_ptr(text).to_string_lossy().into_owned()
                 } else {

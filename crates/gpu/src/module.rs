@@ -4,12 +4,13 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::Arc;
 
+use softwarp_abi::{
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_JIT_ERROR_LOG_BUFFER,
+    CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+};
+
 use crate::driver::Handle;
 use crate::{Context, Error, Result, Stream, Texture};
-
-const JIT_ERROR_LOG: i32 = 5;
-const JIT_ERROR_LOG_SIZE: i32 = 6;
-const MAX_DYNAMIC_SHARED: i32 = 8;
 
 fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::Invalid("the text holds a zero byte"))
@@ -25,14 +26,14 @@ impl Module {
     /// Has the driver compile `ptx`. A failure carries the compiler's log.
     pub fn load(context: &Arc<Context>, ptx: &str) -> Result<Arc<Self>> {
         let (image, mut handle, mut log) = (c_string(ptx)?, Handle::default(), vec![0u8; 8192]);
-        let keys = [JIT_ERROR_LOG, JIT_ERROR_LOG_SIZE];
+        let keys = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
         // SAFETY: the image ends in a zero, and the options describe `log`, which outlives the call.
         let mut loaded = context.enter(|driver| unsafe {
             driver.cuModuleLoadDataEx(
                 &mut handle,
                 image.as_ptr(),
-                2,
+                keys.len() as u32,
                 keys.as_ptr(),
                 values.as_mut_ptr(),
             )
@@ -124,7 +125,7 @@ impl Function {
             if shared > 0 {
                 driver.cuFuncSetAttribute(
                     self.handle,
-                    MAX_DYNAMIC_SHARED,
+                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                     shared.min(i32::MAX as u32) as i32,
                 )?;
             }

@@ -3,74 +3,10 @@
 use std::ptr;
 use std::sync::Arc;
 
+use softwarp_abi::*;
+
 use crate::driver::Handle;
 use crate::{Context, Error, Result};
-
-/// `CUDA_ARRAY3D_DESCRIPTOR`.
-#[repr(C)]
-pub(crate) struct ArrayDescriptor {
-    size: [usize; 3],
-    format: u32,
-    channels: u32,
-    flags: u32,
-}
-
-/// `CUDA_ARRAY_DESCRIPTOR`.
-#[repr(C)]
-pub(crate) struct PitchedDescriptor {
-    size: [usize; 2],
-    format: u32,
-    channels: u32,
-}
-
-/// `CUDA_RESOURCE_DESC`, with its union laid out as its largest member.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct ResourceDescriptor {
-    kind: u32,
-    source: u64,
-    format: u32,
-    channels: u32,
-    sizes: [usize; 3],
-    reserved: [u64; 11],
-    flags: u32,
-}
-
-/// `CUDA_TEXTURE_DESC`.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct TextureDescriptor {
-    address_modes: [u32; 3],
-    filter: u32,
-    flags: u32,
-    unused: [u32; 21],
-}
-
-/// The source or the destination of a `CUDA_MEMCPY3D`.
-#[derive(Default)]
-#[repr(C)]
-struct CopySide {
-    origin: [usize; 4],
-    memory_type: u32,
-    host: usize,
-    device: u64,
-    array: Handle,
-    reserved: usize,
-    pitch: usize,
-    height: usize,
-}
-
-/// `CUDA_MEMCPY3D`.
-#[repr(C)]
-pub(crate) struct Copy3d {
-    from: CopySide,
-    to: CopySide,
-    extent: [usize; 3],
-}
-
-const _: () =
-    assert!(size_of::<ResourceDescriptor>() == 144 && size_of::<TextureDescriptor>() == 104);
-const _: () = assert!(size_of::<Copy3d>() == 200);
 
 /// The shape of a texture's data.
 #[derive(Clone, Copy, Debug)]
@@ -121,8 +57,15 @@ impl Texture {
     /// Makes a texture over a new array, which [`Texture::write`] fills.
     pub fn with_array(context: &Arc<Context>, layout: Layout, sampler: Sampler) -> Result<Self> {
         let Layout { format, channels, size, .. } = layout;
-        let (mut array, descriptor) =
-            (Handle::default(), ArrayDescriptor { size, format, channels, flags: 0 });
+        let mut array = Handle::default();
+        let descriptor = CUDA_ARRAY3D_DESCRIPTOR {
+            Width: size[0] as u64,
+            Height: size[1] as u64,
+            Depth: size[2] as u64,
+            Format: format,
+            NumChannels: channels,
+            ..Default::default()
+        };
         // SAFETY: both pointers are to locals.
         context.enter(|driver| unsafe { driver.cuArray3DCreate_v2(&mut array, &descriptor) })?;
         Self::create(context, layout, sampler, Source::Array(array))
@@ -146,22 +89,37 @@ impl Texture {
     ) -> Result<Self> {
         let mut texture = Self { context: context.clone(), layout, sampler, source, object: 0 };
         let Layout { format, channels, size: [width, height, _], .. } = layout;
-        let resource = match source {
+        let (kind, res) = match source {
             Source::Array(array) => {
-                ResourceDescriptor { kind: 0, source: array.0 as u64, ..Default::default() }
+                let array = CUDA_RESOURCE_DESC_res_array { hArray: array.0 as u64 };
+                (CU_RESOURCE_TYPE_ARRAY, CUDA_RESOURCE_DESC_res::from_array(array))
             }
-            Source::Linear(source) => {
-                let row = layout.row_bytes();
-                let (kind, sizes) =
-                    if height == 0 { (2, [row, 0, 0]) } else { (3, [width, height, row]) };
-                ResourceDescriptor { kind, source, format, channels, sizes, ..Default::default() }
+            Source::Linear(address) if height == 0 => {
+                let linear = CUDA_RESOURCE_DESC_res_linear {
+                    devPtr: address,
+                    format,
+                    numChannels: channels,
+                    sizeInBytes: layout.row_bytes() as u64,
+                };
+                (CU_RESOURCE_TYPE_LINEAR, CUDA_RESOURCE_DESC_res::from_linear(linear))
+            }
+            Source::Linear(address) => {
+                let pitched = CUDA_RESOURCE_DESC_res_pitch2D {
+                    devPtr: address,
+                    format,
+                    numChannels: channels,
+                    width: width as u64,
+                    height: height as u64,
+                    pitchInBytes: layout.row_bytes() as u64,
+                };
+                (CU_RESOURCE_TYPE_PITCH2D, CUDA_RESOURCE_DESC_res::from_pitch2D(pitched))
             }
         };
-        let Sampler { address_mode, filter, flags } = sampler;
-        let sampler = TextureDescriptor {
-            address_modes: [address_mode; 3],
-            filter,
-            flags,
+        let resource = CUDA_RESOURCE_DESC { resType: kind, res, ..Default::default() };
+        let sampler = CUDA_TEXTURE_DESC {
+            addressMode: [sampler.address_mode; 3],
+            filterMode: sampler.filter,
+            flags: sampler.flags,
             ..Default::default()
         };
         // SAFETY: the descriptors are locals with the driver's layout.
@@ -189,16 +147,24 @@ impl Texture {
             Source::Array(array) => array,
             Source::Linear(address) => return self.context.write(address, bytes),
         };
-        let (host, pitch, height) = (bytes.as_ptr() as usize, extent[0], extent[1]);
-        let from = CopySide { memory_type: 1, host, pitch, height, ..Default::default() };
-        let copy =
-            Copy3d { from, to: CopySide { memory_type: 3, array, ..Default::default() }, extent };
+        let [width, height, depth] = extent.map(|side| side as u64);
+        let copy = CUDA_MEMCPY3D {
+            srcMemoryType: CU_MEMORYTYPE_HOST,
+            srcHost: bytes.as_ptr() as u64,
+            srcPitch: width,
+            srcHeight: height,
+            dstMemoryType: CU_MEMORYTYPE_ARRAY,
+            dstArray: array.0 as u64,
+            WidthInBytes: width,
+            Height: height,
+            Depth: depth,
+            ..Default::default()
+        };
         // SAFETY: the extent covers exactly the slice, as checked above.
         self.context.enter(|driver| unsafe { driver.cuMemcpy3D_v2(&copy) })
     }
 
     pub(crate) fn bind(&self, reference: Handle) -> Result<()> {
-        const OVERRIDE_FORMAT: u32 = 1;
         let Layout { format, channels, size: [width, height, _], .. } = self.layout;
         let row = self.layout.row_bytes();
         // SAFETY: the reference comes from a live module, and the pointers are to locals.
@@ -206,13 +172,18 @@ impl Texture {
             driver.cuTexRefSetFormat(reference, format, channels as i32)?;
             match self.source {
                 Source::Array(array) => {
-                    driver.cuTexRefSetArray(reference, array, OVERRIDE_FORMAT)?
+                    driver.cuTexRefSetArray(reference, array, CU_TRSA_OVERRIDE_FORMAT)?
                 }
                 Source::Linear(address) if height == 0 => {
                     driver.cuTexRefSetAddress_v2(&mut 0, reference, address, row)?
                 }
                 Source::Linear(address) => {
-                    let descriptor = PitchedDescriptor { size: [width, height], format, channels };
+                    let descriptor = CUDA_ARRAY_DESCRIPTOR {
+                        Width: width as u64,
+                        Height: height as u64,
+                        Format: format,
+                        NumChannels: channels,
+                    };
                     driver.cuTexRefSetAddress2D_v3(reference, &descriptor, address, row)?;
                 }
             }

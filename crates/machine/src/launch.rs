@@ -21,7 +21,8 @@ pub enum StopReason {
     Fault,
 }
 
-/// Asks running kernels to stop. Engines look at it on loops' back edges. One flag may serve many launches.
+/// Asks running kernels to stop. Engines look at it on loops' back edges. One flag may serve many
+/// launches.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
 pub struct Stop(AtomicU32);
@@ -57,7 +58,8 @@ impl Stop {
     }
 }
 
-/// One launch of a kernel. Make it with [`Launch::new`], then set what differs. The caller checks the shape's limits.
+/// One launch of a kernel. Make it with [`Launch::new`], then set what differs. The caller checks
+/// the shape's limits.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Launch {
@@ -73,7 +75,8 @@ pub struct Launch {
     pub variables: Option<Arc<[u64]>>,
     /// The bytes of dynamic shared memory.
     pub dynamic_shared: u32,
-    /// CUDA's limit on a thread's stack. A kernel that recurses or uses `alloca` gets 8 times this, and at least 32 kB.
+    /// CUDA's limit on a thread's stack. A kernel that recurses or uses `alloca` gets 8 times this,
+    /// and at least 32 kB.
     pub stack_size: u32,
     /// Whether all blocks must be able to run at once.
     pub cooperative: bool,
@@ -85,6 +88,8 @@ pub struct Launch {
     pub textures: TextureTable,
     /// The context's heap and printed text.
     pub services: Arc<Services>,
+    /// What [`Launch::stalled`] calls.
+    pub on_stall: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 impl Launch {
@@ -106,6 +111,18 @@ impl Launch {
             stop: Arc::default(),
             textures: TextureTable::default(),
             services: Arc::default(),
+            on_stall: None,
+        }
+    }
+
+    /// Says that the launch may be waiting for something outside it, such as a kernel in another
+    /// stream. The call may block while other work has its turn, so the caller must hold no lock.
+    ///
+    /// Nothing else lets later work overtake a launch: one that polls for ever must keep calling
+    /// it.
+    pub fn stalled(&self) {
+        if let Some(on_stall) = &self.on_stall {
+            on_stall();
         }
     }
 
@@ -151,6 +168,7 @@ impl Launch {
 }
 
 fn unflatten(number: u64, shape: [u32; 3]) -> [u32; 3] {
-    let (width, height) = (u64::from(shape[0]), u64::from(shape[1]));
+    let width = u64::from(shape[0]);
+    let height = u64::from(shape[1]);
     [number % width, number / width % height, number / width / height].map(|index| index as u32)
 }

@@ -14,6 +14,7 @@ mod fault;
 mod lanes;
 mod launch;
 mod level;
+mod lock;
 mod memory;
 mod platform;
 mod pool;
@@ -27,6 +28,7 @@ pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, space_name};
 pub use lanes::{FULL, Lanes, Mask, WARP, lanes_of};
 pub use launch::{Launch, Stop, StopReason};
 pub use level::{Each, Level, each};
+pub use lock::lock;
 pub use memory::{
     ALIGNMENT, Allocation, GuardedMemory, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes,
     fill_bytes,

@@ -6,10 +6,11 @@
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
+pub(crate) use crate::lock;
 use crate::{Block, platform};
 
 /// How long a thread spins for news before it sleeps.
@@ -216,11 +217,6 @@ pub fn spin_until(done: impl Fn() -> bool) -> bool {
         // The thread that we wait for may need this core.
         thread::yield_now();
     }
-}
-
-/// Locks `mutex`. A panic elsewhere leaves none of this crate's shared state half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

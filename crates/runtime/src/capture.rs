@@ -18,7 +18,7 @@ pub struct Capture {
 
 #[derive(Default)]
 struct State {
-    spoilt: bool,
+    invalidated: bool,
     ended: bool,
     members: Vec<Arc<Stream>>,
 }
@@ -35,8 +35,8 @@ impl Capture {
     }
 
     /// Whether something was tried that a graph cannot hold.
-    pub fn is_spoilt(&self) -> bool {
-        lock(&self.state).spoilt
+    pub fn is_invalidated(&self) -> bool {
+        lock(&self.state).invalidated
     }
 
     /// Whether it is over.
@@ -45,8 +45,8 @@ impl Capture {
     }
 
     /// Makes it fail at its end, and returns the error for the call that did the harm.
-    pub fn spoil(&self, why: CaptureError) -> Error {
-        lock(&self.state).spoilt = true;
+    pub fn invalidate(&self, why: CaptureError) -> Error {
+        lock(&self.state).invalidated = true;
         why.into()
     }
 
@@ -68,7 +68,7 @@ impl Capture {
     }
 
     fn check(&self) -> Result<(), Error> {
-        if self.is_spoilt() { Err(CaptureError::Spoilt.into()) } else { Ok(()) }
+        if self.is_invalidated() { Err(CaptureError::Invalidated.into()) } else { Ok(()) }
     }
 }
 
@@ -132,7 +132,7 @@ impl Stream {
         lock(&self.capture).clone()
     }
 
-    /// Fails, and spoils nothing, if this is the default stream and a stream that it takes turns with is capturing.
+    /// Fails, and invalidates nothing, if this is the default stream and a stream that it takes turns with is capturing.
     pub fn check_unblocked(&self) -> Result<(), Error> {
         let blocks = |(_, role): &(_, Role)| *role == Role::Blocking;
         if self.line.role() == Role::Default && lock(&self.context().captures).iter().any(blocks) {
@@ -161,11 +161,11 @@ impl Stream {
         match &mut *lock(&self.capture) {
             Some(own) if Arc::ptr_eq(&own.capture, &event.capture) => own.extend(&event.after),
             Some(own) => {
-                event.capture.spoil(CaptureError::Merge);
-                return Err(own.capture.spoil(CaptureError::Merge));
+                event.capture.invalidate(CaptureError::Merge);
+                return Err(own.capture.invalidate(CaptureError::Merge));
             }
             None if self.line.role() == Role::Default => {
-                return Err(event.capture.spoil(CaptureError::Implicit));
+                return Err(event.capture.invalidate(CaptureError::Implicit));
             }
             none => *none = Some(self.enter(&event.capture, event.after.clone())),
         }
@@ -185,7 +185,7 @@ impl Stream {
     pub fn end_capture(&self) -> Result<SharedGraph, Error> {
         let Position { capture, after } = self.capture().ok_or(CaptureError::WrongState)?;
         if capture.origin != self.id() {
-            return Err(capture.spoil(CaptureError::Unmatched));
+            return Err(capture.invalidate(CaptureError::Unmatched));
         }
         if capture.thread.is_some_and(|thread| thread != std::thread::current().id()) {
             return Err(CaptureError::WrongThread.into());

@@ -106,7 +106,7 @@ impl Context {
 
     /// Waits for all streams, and returns the fault if there is one.
     pub fn synchronize(&self) -> Result<(), Error> {
-        self.spoil_captures(CaptureError::Unsupported, |_| true)?;
+        self.invalidate_captures(CaptureError::Unsupported, |_| true)?;
         self.finish();
         self.check()
     }
@@ -186,15 +186,15 @@ impl Context {
         }
     }
 
-    /// Spoils the captures of the streams whose role passes a test, and fails if there are any.
-    pub(crate) fn spoil_captures(
+    /// Invalidates the captures of the streams whose role passes a test, and fails if there are any.
+    pub(crate) fn invalidate_captures(
         &self,
         why: CaptureError,
         affected: impl Fn(Role) -> bool,
     ) -> Result<(), Error> {
         let mut outcome = Ok(());
         for (capture, _) in lock(&self.captures).iter().filter(|(_, role)| affected(*role)) {
-            outcome = Err(capture.spoil(why));
+            outcome = Err(capture.invalidate(why));
         }
         outcome
     }

@@ -114,8 +114,8 @@ pub enum CaptureError {
     WrongState,
     #[error("this cannot be captured")]
     Unsupported,
-    #[error("an earlier error has spoilt the capture")]
-    Spoilt,
+    #[error("an earlier error has invalidated the capture")]
+    Invalidated,
     #[error("two captures cannot be joined")]
     Merge,
     #[error("another stream began the capture")]

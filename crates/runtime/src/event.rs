@@ -61,7 +61,7 @@ impl Event {
         match self.get() {
             Record::Never => Ok(true),
             Record::Captured(position) => {
-                Err(position.capture.spoil(crate::CaptureError::CapturedEvent))
+                Err(position.capture.invalidate(crate::CaptureError::CapturedEvent))
             }
             Record::Queued { context, mark, .. } => {
                 let reached = reached(&context, mark.as_slice());

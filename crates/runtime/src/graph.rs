@@ -27,7 +27,7 @@ impl Node {
 }
 
 /// Something that a graph only keeps alive.
-pub type Keepsake = Arc<dyn std::any::Any + Send + Sync>;
+pub type UserObject = Arc<dyn std::any::Any + Send + Sync>;
 
 /// Operations and their dependencies.
 #[derive(Clone, Default)]
@@ -35,7 +35,7 @@ pub struct Graph {
     nodes: BTreeMap<NodeId, Node>,
     made: u64,
     /// What must outlast the graph, its copies, and their launches.
-    pub keepsakes: Vec<Keepsake>,
+    pub user_objects: Vec<UserObject>,
 }
 
 const NO_SUCH_NODE: Error = Error::InvalidValue("the node is not in this graph");
@@ -206,7 +206,7 @@ impl Executable {
         for (new, old) in from.deep_copy().nodes.into_values().zip(self.graph.nodes.values_mut()) {
             old.op = new.op;
         }
-        self.graph.keepsakes.clone_from(&from.keepsakes);
+        self.graph.user_objects.clone_from(&from.user_objects);
         Ok(())
     }
 }

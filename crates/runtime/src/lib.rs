@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod event;
 mod graph;
+mod graph_memory;
 mod kernel;
 mod launch;
 pub mod limits;
@@ -29,28 +30,23 @@ mod transfer;
 mod watch;
 mod watchdog;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use capture::{Capture, Position};
 pub use context::{Context, Limit};
 pub use error::{CaptureError, Error};
 pub use event::Event;
-pub use graph::{Executable, Graph, Keepsake, Mismatch, Node, NodeId, SharedGraph};
+pub use graph::{Executable, Graph, Mismatch, Node, NodeId, SharedGraph, UserObject};
+pub use graph_memory::GraphMemory;
 pub use kernel::Kernel;
 pub use launch::{Launch, Shape};
 pub use module::Module;
-pub use op::{GraphMemory, HostFunction, Op, Word, WordTest};
+pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
 pub use settings::{Capability, Engine, Llvm, MAX_DEVICES, MAX_THREADS, Settings};
 pub use softwarp_check as check;
 pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::{
-    Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, texture,
+    Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, lock,
+    texture,
 };
 pub use stream::{Blocking, Stream};
 pub use transfer::{Extent, Fill, Place, Transfer};
-
-/// Locks a mutex. Panics are caught and reported where they leave this crate, and must not spoil later calls.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -2,11 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::queue::Task;
-use crate::{Context, Error, Event, Fill, Launch, MemoryKind, Runtime, SharedGraph, Transfer};
+use crate::{Context, Error, Event, Fill, GraphMemory, Launch, Runtime, SharedGraph, Transfer};
 
 /// How often a stream looks at a word that it waits for.
 const POLL: Duration = Duration::from_micros(100);
@@ -40,10 +39,10 @@ pub enum Op {
     Wait(Event),
     /// Runs a whole graph.
     Graph(SharedGraph),
-    /// Keeps a graph's memory alive.
+    /// Allocates a graph's memory.
     Alloc(Arc<GraphMemory>),
-    /// Marks where a graph has done with its memory.
-    Free(u64),
+    /// Frees what some graph has allocated.
+    Free(Arc<GraphMemory>),
     /// Writes a word of device memory.
     WriteWord(Word),
     /// Waits until a word of device memory passes a test against a value.
@@ -96,41 +95,6 @@ impl Word {
             WordTest::And => word & value != 0,
             WordTest::Nor => !(word | value) >> unused != 0,
         })
-    }
-}
-
-/// Memory that a graph allocates. Its address is the same at every launch, so it lasts as long as any graph that
-/// holds it, and longer if nothing has freed it by then.
-pub struct GraphMemory {
-    runtime: Arc<Runtime>,
-    address: u64,
-    released: AtomicBool,
-}
-
-impl GraphMemory {
-    /// Allocates `size` bytes.
-    pub fn new(runtime: &Arc<Runtime>, size: u64) -> Result<Arc<Self>, Error> {
-        let address = runtime.memory().allocate(size, MemoryKind::Device)?;
-        Ok(Arc::new(Self { runtime: runtime.clone(), address, released: AtomicBool::new(false) }))
-    }
-
-    /// Its first byte.
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    /// Lets the memory go with the last graph that holds it.
-    pub fn release(&self) {
-        self.released.store(true, Ordering::Relaxed);
-    }
-}
-
-impl Drop for GraphMemory {
-    fn drop(&mut self) {
-        if *self.released.get_mut() {
-            // Only a program that freed the address twice can make this fail.
-            let _ = self.runtime.memory().free(self.address);
-        }
     }
 }
 

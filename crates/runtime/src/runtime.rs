@@ -121,6 +121,13 @@ impl Runtime {
         self.monitor.as_ref()
     }
 
+    /// Tells the checker, if it looks for leaks, that the chosen allocations were never freed.
+    pub fn report_leaks(&self, chosen: impl Fn(u64) -> bool) {
+        if let Some(monitor) = &self.monitor {
+            monitor.find_leaks(chosen);
+        }
+    }
+
     /// The threads that run kernels.
     pub fn pool(&self) -> &Pool {
         &self.pool

@@ -63,7 +63,16 @@ impl Stream {
                 let executable = Executable::new(&graph.lock())?;
                 self.launch_graph(&executable)
             }
-            Op::Nothing | Op::Alloc(_) => Ok(()),
+            Op::Nothing => Ok(()),
+            Op::Alloc(memory) => {
+                memory.mark_allocated();
+                Ok(())
+            }
+            Op::Free(memory) => {
+                memory.mark_freed();
+                self.enqueue(Op::Free(memory), None);
+                Ok(())
+            }
             Op::Launch(launch) => {
                 self.enqueue(Op::Launch(launch.with_current_textures()), None);
                 Ok(())
@@ -80,7 +89,7 @@ impl Stream {
         self.refuse_capture()?;
         executable.ops().try_for_each(|op| self.submit(op.clone()))?;
         // The graph may be destroyed before it has run, and what it owns must outlast the launch.
-        let mut kept = executable.graph().keepsakes.clone();
+        let mut kept = executable.graph().user_objects.clone();
         for op in executable.ops() {
             if let Op::Alloc(memory) = op {
                 kept.push(memory.clone());
@@ -120,7 +129,7 @@ impl Stream {
         match (event.get(), self.capture()) {
             (Record::Captured(position), _) => return self.join(&position),
             (Record::Queued { .. }, Some(own)) => {
-                return Err(own.capture.spoil(CaptureError::Isolation));
+                return Err(own.capture.invalidate(CaptureError::Isolation));
             }
             (Record::Queued { mark: Some(mark), .. }, None) if !mark.is_reached() => {
                 self.enqueue(Op::Nothing, Some(mark));
@@ -182,6 +191,13 @@ impl Stream {
         self.submit(Op::Copy(Transfer::within_device(self.context.runtime(), to, from, bytes)?))
     }
 
+    /// Drops `object` once everything submitted has finished.
+    pub fn keep_alive(&self, object: crate::UserObject) {
+        if self.has_work() {
+            self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = &object)), None);
+        }
+    }
+
     /// Whether something submitted now would have to wait.
     pub fn has_work(&self) -> bool {
         !self.ahead().is_empty()
@@ -202,15 +218,16 @@ impl Stream {
     /// Fails after a fault, and where using the default stream would mean waiting for a stream that is capturing.
     fn check(&self) -> Result<(), Error> {
         if self.line.role() == Role::Default {
-            self.context.spoil_captures(CaptureError::Implicit, |role| role == Role::Blocking)?;
+            self.context
+                .invalidate_captures(CaptureError::Implicit, |role| role == Role::Blocking)?;
         }
         self.context.check()
     }
 
-    /// Fails, and spoils the capture, if the stream is capturing.
+    /// Fails, and invalidates the capture, if the stream is capturing.
     pub fn refuse_capture(&self) -> Result<(), Error> {
         match &*lock(&self.capture) {
-            Some(position) => Err(position.capture.spoil(CaptureError::Unsupported)),
+            Some(position) => Err(position.capture.invalidate(CaptureError::Unsupported)),
             None => Ok(()),
         }?;
         self.check()

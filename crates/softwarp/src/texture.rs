@@ -42,14 +42,14 @@ impl TexelFormat {
     /// Its `CUarray_format`.
     pub(crate) fn driver_code(self) -> u32 {
         match self {
-            Self::U8 => 0x01,
-            Self::U16 => 0x02,
-            Self::U32 => 0x03,
-            Self::I8 => 0x08,
-            Self::I16 => 0x09,
-            Self::I32 => 0x0a,
-            Self::F16 => 0x10,
-            Self::F32 => 0x20,
+            Self::U8 => softwarp_abi::CU_AD_FORMAT_UNSIGNED_INT8,
+            Self::U16 => softwarp_abi::CU_AD_FORMAT_UNSIGNED_INT16,
+            Self::U32 => softwarp_abi::CU_AD_FORMAT_UNSIGNED_INT32,
+            Self::I8 => softwarp_abi::CU_AD_FORMAT_SIGNED_INT8,
+            Self::I16 => softwarp_abi::CU_AD_FORMAT_SIGNED_INT16,
+            Self::I32 => softwarp_abi::CU_AD_FORMAT_SIGNED_INT32,
+            Self::F16 => softwarp_abi::CU_AD_FORMAT_HALF,
+            Self::F32 => softwarp_abi::CU_AD_FORMAT_FLOAT,
         }
     }
 

@@ -1,82 +1,86 @@
-//! What happens around every call: starting the driver, catching panics, tracing, and the runtime API's last error.
+//! What happens around every call: starting the driver, catching panics, tracing, and the runtime
+//! API's last error.
 
 use std::cell::Cell;
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::status::{self, Failure, NOT_PERMITTED, NOT_READY, Status};
+use softwarp_abi::{CUDA_ERROR_NOT_READY, CUDA_SUCCESS};
+
+use super::status::{self, Failure, NOT_PERMITTED, Status};
 use crate::{output, process};
 
-/// An exported function, and the manners that follow from its name.
+/// An API, whose functions share their conventions and the names of their statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    /// `cuda.h`: the program starts the driver and chooses a context.
+    Driver,
+    /// `cuda_runtime_api.h`: a call does both by itself, and leaves its failure as the last error.
+    Runtime,
+}
+
+/// What a function needs before its body can run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    /// A started driver, and a thread that is not inside a host function.
+    Driver,
+    /// Nothing: it works before `cuInit`, and inside host functions.
+    Nothing,
+}
+
+/// What the name by which a function was called changes about it.
+#[derive(Clone, Copy)]
+struct CallFlags {
+    family: Family,
+    /// The null stream is the thread's own, not the context's default stream.
+    per_thread: bool,
+}
+
+/// An exported function.
 pub(crate) struct Call {
     name: &'static str,
-    manners: Manners,
-    needs_driver: bool,
-}
-
-/// How the current call differs from a plain one of the driver API.
-#[derive(Clone, Copy)]
-pub(crate) struct Manners {
-    /// It is of the runtime API: it starts the driver and makes a context current by itself.
-    pub runtime_api: bool,
-    /// The null stream is the thread's own, not the context's default stream.
-    pub per_thread: bool,
-}
-
-/// The calls, by the start of their names, that work before `cuInit` and inside host functions.
-const STANDALONE: [&str; 12] = [
-    "cuInit",
-    "cuDriverGetVersion",
-    "cuGetError",
-    "cuGetProcAddress",
-    "cuGetExportTable",
-    "cudaDriverGetVersion",
-    "cudaRuntimeGetVersion",
-    "cudaGetLastError",
-    "cudaPeekAtLastError",
-    "cudaGetDriverEntryPoint",
-    "__cudaP",
-    "__cudaGetKernel",
-];
-
-const fn has_at(name: &str, at: usize, part: &str) -> bool {
-    let (name, part) = (name.as_bytes(), part.as_bytes());
-    let mut index = 0;
-    while index < part.len() && at + index < name.len() && name[at + index] == part[index] {
-        index += 1;
-    }
-    index == part.len()
+    flags: CallFlags,
+    needs: Needs,
 }
 
 impl Call {
-    pub const fn named(name: &'static str) -> Self {
-        let suffix = name.len().saturating_sub("_ptsz".len());
-        let manners = Manners {
-            runtime_api: has_at(name, 0, "cuda") || has_at(name, 0, "__cuda"),
-            per_thread: has_at(name, suffix, "_ptsz") || has_at(name, suffix, "_ptds"),
-        };
-        let mut index = 0;
-        while index < STANDALONE.len() && !has_at(name, 0, STANDALONE[index]) {
-            index += 1;
-        }
-        Self { name, manners, needs_driver: index == STANDALONE.len() }
+    pub const fn new(name: &'static str, family: Family) -> Self {
+        Self { name, flags: CallFlags { family, per_thread: false }, needs: Needs::Driver }
+    }
+
+    pub const fn per_thread(mut self) -> Self {
+        self.flags.per_thread = true;
+        self
+    }
+
+    pub const fn needs(self, needs: Needs) -> Self {
+        Self { needs, ..self }
     }
 }
 
 // None of these has a destructor, so they still work in the program's own exit handlers.
 thread_local! {
-    static MANNERS: Cell<Manners> = const { Cell::new(Manners { runtime_api: false, per_thread: false }) };
+    static FLAGS: Cell<CallFlags> =
+        const { Cell::new(CallFlags { family: Family::Driver, per_thread: false }) };
     static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
-    pub(crate) static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
+    pub(crate) static LAST_ERROR: Cell<u32> = const { Cell::new(CUDA_SUCCESS) };
 }
 
-pub(crate) fn manners() -> Manners {
-    MANNERS.get()
+/// Whether the current call came through the runtime API.
+pub(crate) fn is_runtime_api() -> bool {
+    FLAGS.get().family == Family::Runtime
 }
 
-/// Runs a function of the program from a stream. It may not call the API, which could wait for that very stream.
+/// Whether the null stream is the thread's own in the current call.
+pub(crate) fn is_per_thread() -> bool {
+    FLAGS.get().per_thread
+}
+
+/// Runs a function of the program from a stream. It may not call the API, which could wait for
+/// that very stream.
 pub(crate) fn call_back(function: impl FnOnce()) {
-    let (last_error, nested) = (LAST_ERROR.get(), IN_HOST_FUNCTION.replace(true));
+    let last_error = LAST_ERROR.get();
+    let nested = IN_HOST_FUNCTION.replace(true);
     function();
     IN_HOST_FUNCTION.set(nested);
     LAST_ERROR.set(last_error);
@@ -88,46 +92,55 @@ pub(crate) fn enter(
     arguments: &[(&str, &dyn Debug)],
     body: &dyn Fn() -> Status,
 ) -> u32 {
-    let outer = MANNERS.replace(call.manners);
+    let outer = FLAGS.replace(call.flags);
     let outcome = catch_unwind(AssertUnwindSafe(|| admit(call).and_then(|()| body())));
     let outcome =
         outcome.unwrap_or_else(|panic| Err(softwarp_runtime::Error::from_panic(&*panic).into()));
-    MANNERS.set(outer);
+    FLAGS.set(outer);
     if output::is_tracing() {
         trace(call, arguments, outcome.as_ref().err());
     }
-    let Err(failure) = outcome else { return 0 };
+    let Err(failure) = outcome else { return CUDA_SUCCESS };
     if let Some(advice) = failure.advice() {
         output::say_once(&format!("{}: {advice}", call.name));
     }
-    if call.manners.runtime_api && call.needs_driver && failure.code != NOT_READY.code {
+    let keeps_error = call.flags.family == Family::Runtime && call.needs == Needs::Driver;
+    if keeps_error && failure.code != CUDA_ERROR_NOT_READY {
         LAST_ERROR.set(failure.code);
     }
     failure.code
 }
 
 fn admit(call: &Call) -> Status {
-    match call {
-        Call { needs_driver: false, .. } => Ok(()),
-        _ if IN_HOST_FUNCTION.get() => Err(NOT_PERMITTED),
-        _ if call.manners.runtime_api => process::start(),
-        _ => process::driver().map(drop),
+    if call.needs == Needs::Nothing {
+        return Ok(());
+    }
+    if IN_HOST_FUNCTION.get() {
+        return Err(NOT_PERMITTED);
+    }
+    match call.flags.family {
+        Family::Driver => process::driver().map(drop),
+        Family::Runtime => process::start(),
     }
 }
 
 fn trace(call: &Call, arguments: &[(&str, &dyn Debug)], failure: Option<&Failure>) {
+    /// A number this large is an address or a handle, and reads better in hexadecimal.
+    const LEAST_ADDRESS: u64 = 1 << 40;
     let show = |(name, value): &(&str, &dyn Debug)| {
-        let (name, value) = (name.trim_start_matches('_'), format!("{value:?}"));
+        let name = name.trim_start_matches('_');
+        let value = format!("{value:?}");
         match value.parse::<u64>() {
-            Ok(address) if address >> 40 != 0 => format!("{name}={address:#x}"),
+            Ok(address @ LEAST_ADDRESS..) => format!("{name}={address:#x}"),
             _ => format!("{name}={value}"),
         }
     };
     let arguments = arguments.iter().map(show).collect::<Vec<_>>().join(", ");
-    let code = failure.map_or(0, |failure| failure.code);
-    let result =
-        status::describe(code, call.manners.runtime_api).map(|code| code.name.to_string_lossy());
-    let cause =
-        failure.and_then(Failure::cause).map(|cause| format!(": {cause}")).unwrap_or_default();
-    output::say(&format!("{}({arguments}) = {}{cause}", call.name, result.unwrap_or_default()));
+    let code = failure.map_or(CUDA_SUCCESS, |failure| failure.code);
+    let result = match status::describe(code, call.flags.family) {
+        Some(description) => description.name.to_string_lossy(),
+        None => code.to_string().into(),
+    };
+    let cause = failure.and_then(Failure::cause).map_or(String::new(), |text| format!(": {text}"));
+    output::say(&format!("{}({arguments}) = {result}{cause}", call.name));
 }

@@ -1,9 +1,15 @@
-//! Handles: numbers that stand for objects. None is ever reused or followed as a pointer, so a stale or made-up
-//! handle, or one of the wrong kind, is an error code.
+//! Handles: numbers that stand for objects. None is ever reused or followed as a pointer, so a
+//! stale or made-up handle, or one of the wrong kind, is an error code.
+//!
+//! A program passes a handle with no word of where it belongs, so each kind of object has one
+//! [`Table`] for the process. What belongs to a context, a module or a graph is also among that
+//! parent's [`Children`], and goes when the parent does.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
+
+use softwarp_runtime::lock;
 
 use super::status::{Failure, Result};
 
@@ -13,8 +19,8 @@ const FIRST: Handle = 0x1000_0000_0000;
 const STEP: u64 = 16;
 static NEXT: AtomicU64 = AtomicU64::new(FIRST);
 
-/// A handle that nothing has had before. Handles look like aligned pointers, but lie where Linux maps nothing by
-/// itself, as some calls take either a handle or the address of a host function.
+/// A handle that nothing has had before. Handles look like aligned pointers, but lie where Linux
+/// maps nothing by itself, as some calls take either a handle or the address of a host function.
 pub(crate) fn fresh() -> Handle {
     NEXT.fetch_add(STEP, Ordering::Relaxed)
 }
@@ -24,61 +30,150 @@ pub(crate) fn was_issued(handle: Handle) -> bool {
     (FIRST..NEXT.load(Ordering::Relaxed)).contains(&handle) && handle.is_multiple_of(STEP)
 }
 
+/// A [`Table`] of any kind of object.
+trait AnyTable: Sync {
+    fn forget(&self, handle: Handle);
+}
+
+type ChildList = Mutex<BTreeMap<Handle, &'static dyn AnyTable>>;
+
+/// The objects, of any kinds, that one parent owns. Dropping this destroys them.
+#[derive(Default)]
+pub(crate) struct Children(Arc<ChildList>);
+
+impl Children {
+    pub fn contains(&self, handle: Handle) -> bool {
+        lock(&self.0).contains_key(&handle)
+    }
+
+    /// Destroys them all now.
+    pub fn clear(&self) {
+        // Outside the lock, as destroying one may destroy its siblings.
+        let children = std::mem::take(&mut *lock(&self.0));
+        for (handle, table) in children {
+            table.forget(handle);
+        }
+    }
+}
+
+impl Drop for Children {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+struct Entry<T> {
+    object: Arc<T>,
+    /// The list that it is on, if it has a parent.
+    siblings: Weak<ChildList>,
+}
+
 /// The live objects of one kind.
 pub(crate) struct Table<T> {
-    objects: RwLock<BTreeMap<Handle, Arc<T>>>,
+    entries: RwLock<BTreeMap<Handle, Entry<T>>>,
     /// The answer to a handle that is not here.
     missing: Failure,
 }
 
-impl<T> Table<T> {
+impl<T: Send + Sync + 'static> Table<T> {
     pub const fn new(missing: Failure) -> Self {
-        Self { objects: RwLock::new(BTreeMap::new()), missing }
+        Self { entries: RwLock::new(BTreeMap::new()), missing }
     }
 
-    pub fn add(&self, object: T) -> Handle {
+    /// Adds an object that lasts until the program destroys it.
+    pub fn add(&'static self, object: T) -> Handle {
         self.add_with(|_| object)
     }
 
-    /// Adds an object that needs to know its own handle.
-    pub fn add_with(&self, make: impl FnOnce(Handle) -> T) -> Handle {
+    /// Likewise, for one that needs to know its own handle.
+    pub fn add_with(&'static self, make: impl FnOnce(Handle) -> T) -> Handle {
         let handle = fresh();
-        self.put(handle, Arc::new(make(handle)));
+        self.insert(handle, Arc::new(make(handle)), None);
         handle
     }
 
-    pub fn put(&self, handle: Handle, object: Arc<T>) {
-        let _replaced = self.write().insert(handle, object);
+    /// Adds an object that lasts no longer than its parent.
+    pub fn add_child(&'static self, parent: &Children, object: T) -> Handle {
+        let handle = fresh();
+        self.insert(handle, Arc::new(object), Some(parent));
+        handle
+    }
+
+    /// Adds an object under a handle of the caller's choice, in place of any that had it.
+    pub fn insert(&'static self, handle: Handle, object: Arc<T>, parent: Option<&Children>) {
+        let siblings = parent.map_or(Weak::new(), |parent| Arc::downgrade(&parent.0));
+        let replaced = self.write().insert(handle, Entry { object, siblings });
+        if let Some(entry) = replaced {
+            entry.leave_parent(handle);
+        }
+        if let Some(parent) = parent {
+            lock(&parent.0).insert(handle, self);
+        }
     }
 
     pub fn get(&self, handle: Handle) -> Result<Arc<T>> {
-        self.read().get(&handle).cloned().ok_or_else(|| self.missing.clone())
+        let object = self.read().get(&handle).map(|entry| entry.object.clone());
+        object.ok_or_else(|| self.missing.clone())
     }
 
     pub fn remove(&self, handle: Handle) -> Result<Arc<T>> {
-        self.write().remove(&handle).ok_or_else(|| self.missing.clone())
+        let entry = self.write().remove(&handle).ok_or_else(|| self.missing.clone())?;
+        Ok(entry.leave_parent(handle))
     }
 
-    /// Removes objects that may be gone already.
-    pub fn forget(&self, handles: impl IntoIterator<Item = Handle>) {
-        // Each is dropped outside the lock, as dropping one may remove others.
-        handles.into_iter().for_each(|handle| drop(self.remove(handle)));
+    /// Removes an object that may be gone already.
+    pub fn forget(&self, handle: Handle) {
+        drop(self.remove(handle));
     }
 
-    /// The handles of the objects that pass a test.
-    pub fn select(&self, wanted: impl Fn(&T) -> bool) -> Vec<Handle> {
-        self.read().iter().filter(|(_, object)| wanted(object)).map(|(&handle, _)| handle).collect()
+    /// The handle of the newest object that passes a test.
+    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Handle> {
+        self.read().iter().rfind(|(_, entry)| wanted(&entry.object)).map(|(&handle, _)| handle)
     }
 
-    pub fn forget_where(&self, unwanted: impl Fn(&T) -> bool) {
-        self.forget(self.select(unwanted));
+    fn read(&self) -> RwLockReadGuard<'_, BTreeMap<Handle, Entry<T>>> {
+        self.entries.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, BTreeMap<Handle, Arc<T>>> {
-        self.objects.read().unwrap_or_else(PoisonError::into_inner)
+    fn write(&self) -> RwLockWriteGuard<'_, BTreeMap<Handle, Entry<T>>> {
+        self.entries.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn write(&self) -> RwLockWriteGuard<'_, BTreeMap<Handle, Arc<T>>> {
-        self.objects.write().unwrap_or_else(PoisonError::into_inner)
+impl<T> Entry<T> {
+    fn leave_parent(self, handle: Handle) -> Arc<T> {
+        if let Some(siblings) = self.siblings.upgrade() {
+            lock(&siblings).remove(&handle);
+        }
+        self.object
+    }
+}
+
+impl<T: Send + Sync + 'static> AnyTable for Table<T> {
+    fn forget(&self, handle: Handle) {
+        Table::forget(self, handle);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::status::INVALID_HANDLE;
+
+    #[test]
+    fn objects_go_with_their_parent_and_its_parent() {
+        static PARENTS: Table<Children> = Table::new(INVALID_HANDLE);
+        static NUMBERS: Table<u32> = Table::new(INVALID_HANDLE);
+        let root = Children::default();
+        let parent = PARENTS.add_child(&root, Children::default());
+        let grandchild = NUMBERS.add_child(&PARENTS.get(parent).unwrap(), 1);
+        let destroyed = NUMBERS.add_child(&root, 2);
+        let stranger = NUMBERS.add(3);
+
+        NUMBERS.remove(destroyed).unwrap();
+        assert!(root.contains(parent) && !root.contains(destroyed));
+        drop(root);
+        assert!(PARENTS.get(parent).is_err() && NUMBERS.get(grandchild).is_err());
+        assert_eq!(*NUMBERS.get(stranger).unwrap(), 3);
     }
 }

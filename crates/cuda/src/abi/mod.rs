@@ -1,4 +1,5 @@
-//! What it takes to be a C library: exporting functions, reading their pointers, and answering with codes and handles.
+//! What it takes to be a C library: exporting functions, reading their pointers, and answering with
+//! codes and handles.
 
 pub(crate) mod call;
 pub(crate) mod export;
@@ -12,12 +13,14 @@ pub(crate) mod unsupported;
 pub(crate) mod prelude {
     pub(crate) use std::sync::{Arc, Mutex};
 
-    pub(crate) use softwarp_runtime as rt;
+    pub(crate) use softwarp_abi::*;
+    pub(crate) use softwarp_runtime::{self as rt, lock};
 
+    pub(crate) use super::call::{Family, is_runtime_api};
     pub(crate) use super::export::api;
-    pub(crate) use super::handle::{Handle, Table};
+    pub(crate) use super::handle::{Children, Handle, Table};
     pub(crate) use super::pointer::{In, Out, Text};
     pub(crate) use super::status::*;
-    pub(crate) use crate::lock;
+
     pub(crate) use crate::process::{driver, runtime};
 }

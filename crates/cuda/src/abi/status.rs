@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Arc, LazyLock};
 
+use softwarp_abi as abi;
 use softwarp_ptx::ErrorKind;
 use softwarp_runtime::texture::TextureError;
 use softwarp_runtime::{CaptureError, Error, FaultKind, MemoryError, StopReason};
+
+use super::call::Family;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 pub(crate) type Status = Result<()>;
@@ -23,7 +26,8 @@ enum Cause {
     Obvious,
     /// For the trace and for a caller's log.
     Detail(Arc<str>),
-    /// Also printed under `softwarp exec`: the program is wrong or may carry on, but sees only a number.
+    /// Also printed under `softwarp exec`: the program is wrong or may carry on, but sees only a
+    /// number.
     Hint(Arc<str>),
     /// Always printed: the program is right, and would work on a GPU.
     Advice(Arc<str>),
@@ -67,55 +71,57 @@ impl Failure {
 }
 
 macro_rules! codes {
-    ($($name:ident = $code:literal,)*) => { $(pub(crate) const $name: Failure = Failure::code($code);)* };
+    ($($name:ident = $code:ident,)*) => {
+        $(pub(crate) const $name: Failure = Failure::code(abi::$code);)*
+    };
 }
 
 codes! {
-    INVALID_VALUE = 1,
-    OUT_OF_MEMORY = 2,
-    NOT_INITIALIZED = 3,
-    DEINITIALIZED = 4,
-    INVALID_PITCH = 12,
-    INVALID_SYMBOL = 13,
-    INVALID_CHANNEL_DESCRIPTOR = 20,
-    INVALID_DIRECTION = 21,
-    INVALID_FILTER_SETTING = 26,
-    INVALID_NORM_SETTING = 27,
-    MISSING_CONFIGURATION = 52,
-    INVALID_DEVICE_FUNCTION = 98,
-    NO_DEVICE = 100,
-    INVALID_DEVICE = 101,
-    INVALID_IMAGE = 200,
-    INVALID_CONTEXT = 201,
-    NO_BINARY_FOR_GPU = 209,
-    UNSUPPORTED_LIMIT = 215,
-    PEER_ACCESS_UNSUPPORTED = 217,
-    INVALID_PTX = 218,
-    UNSUPPORTED_PTX_VERSION = 222,
-    UNSUPPORTED_EXEC_AFFINITY = 224,
-    FILE_NOT_FOUND = 301,
-    INVALID_HANDLE = 400,
-    ILLEGAL_STATE = 401,
-    NOT_FOUND = 500,
-    NOT_READY = 600,
-    ILLEGAL_ADDRESS = 700,
-    LAUNCH_OUT_OF_RESOURCES = 701,
-    LAUNCH_TIMEOUT = 702,
-    PEER_ACCESS_ALREADY_ENABLED = 704,
-    PEER_ACCESS_NOT_ENABLED = 705,
-    CONTEXT_IS_DESTROYED = 709,
-    ASSERT = 710,
-    HOST_MEMORY_ALREADY_REGISTERED = 712,
-    HOST_MEMORY_NOT_REGISTERED = 713,
-    ILLEGAL_INSTRUCTION = 715,
-    MISALIGNED_ADDRESS = 716,
-    INVALID_ADDRESS_SPACE = 717,
-    LAUNCH_FAILED = 719,
-    COOPERATIVE_LAUNCH_TOO_LARGE = 720,
-    NOT_PERMITTED = 800,
-    NOT_SUPPORTED = 801,
-    GRAPH_EXEC_UPDATE_FAILURE = 910,
-    UNKNOWN = 999,
+    INVALID_VALUE = CUDA_ERROR_INVALID_VALUE,
+    OUT_OF_MEMORY = CUDA_ERROR_OUT_OF_MEMORY,
+    NOT_INITIALIZED = CUDA_ERROR_NOT_INITIALIZED,
+    DEINITIALIZED = CUDA_ERROR_DEINITIALIZED,
+    INVALID_PITCH = cudaErrorInvalidPitchValue,
+    INVALID_SYMBOL = cudaErrorInvalidSymbol,
+    INVALID_CHANNEL_DESCRIPTOR = cudaErrorInvalidChannelDescriptor,
+    INVALID_DIRECTION = cudaErrorInvalidMemcpyDirection,
+    INVALID_FILTER_SETTING = cudaErrorInvalidFilterSetting,
+    INVALID_NORM_SETTING = cudaErrorInvalidNormSetting,
+    MISSING_CONFIGURATION = cudaErrorMissingConfiguration,
+    INVALID_DEVICE_FUNCTION = cudaErrorInvalidDeviceFunction,
+    NO_DEVICE = CUDA_ERROR_NO_DEVICE,
+    INVALID_DEVICE = CUDA_ERROR_INVALID_DEVICE,
+    INVALID_IMAGE = CUDA_ERROR_INVALID_IMAGE,
+    INVALID_CONTEXT = CUDA_ERROR_INVALID_CONTEXT,
+    NO_BINARY_FOR_GPU = CUDA_ERROR_NO_BINARY_FOR_GPU,
+    UNSUPPORTED_LIMIT = CUDA_ERROR_UNSUPPORTED_LIMIT,
+    PEER_ACCESS_UNSUPPORTED = CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+    INVALID_PTX = CUDA_ERROR_INVALID_PTX,
+    UNSUPPORTED_PTX_VERSION = CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+    UNSUPPORTED_EXEC_AFFINITY = CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY,
+    FILE_NOT_FOUND = CUDA_ERROR_FILE_NOT_FOUND,
+    INVALID_HANDLE = CUDA_ERROR_INVALID_HANDLE,
+    ILLEGAL_STATE = CUDA_ERROR_ILLEGAL_STATE,
+    NOT_FOUND = CUDA_ERROR_NOT_FOUND,
+    NOT_READY = CUDA_ERROR_NOT_READY,
+    ILLEGAL_ADDRESS = CUDA_ERROR_ILLEGAL_ADDRESS,
+    LAUNCH_OUT_OF_RESOURCES = CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+    LAUNCH_TIMEOUT = CUDA_ERROR_LAUNCH_TIMEOUT,
+    PEER_ACCESS_ALREADY_ENABLED = CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+    PEER_ACCESS_NOT_ENABLED = CUDA_ERROR_PEER_ACCESS_NOT_ENABLED,
+    CONTEXT_IS_DESTROYED = CUDA_ERROR_CONTEXT_IS_DESTROYED,
+    ASSERT = CUDA_ERROR_ASSERT,
+    HOST_MEMORY_ALREADY_REGISTERED = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+    HOST_MEMORY_NOT_REGISTERED = CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
+    ILLEGAL_INSTRUCTION = CUDA_ERROR_ILLEGAL_INSTRUCTION,
+    MISALIGNED_ADDRESS = CUDA_ERROR_MISALIGNED_ADDRESS,
+    INVALID_ADDRESS_SPACE = CUDA_ERROR_INVALID_ADDRESS_SPACE,
+    LAUNCH_FAILED = CUDA_ERROR_LAUNCH_FAILED,
+    COOPERATIVE_LAUNCH_TOO_LARGE = CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+    NOT_PERMITTED = CUDA_ERROR_NOT_PERMITTED,
+    NOT_SUPPORTED = CUDA_ERROR_NOT_SUPPORTED,
+    GRAPH_EXEC_UPDATE_FAILURE = CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE,
+    UNKNOWN = CUDA_ERROR_UNKNOWN,
 }
 
 /// Fails with the code for an invalid value unless `condition` holds.
@@ -190,16 +196,16 @@ fn of_fault(kind: &FaultKind) -> Failure {
 
 fn of_capture(error: CaptureError) -> Failure {
     Failure::code(match error {
-        CaptureError::WrongState => ILLEGAL_STATE.code,
-        CaptureError::Unsupported => 900,
-        CaptureError::Spoilt => 901,
-        CaptureError::Merge => 902,
-        CaptureError::Unmatched => 903,
-        CaptureError::Unjoined => 904,
-        CaptureError::Isolation => 905,
-        CaptureError::Implicit => 906,
-        CaptureError::CapturedEvent => 907,
-        CaptureError::WrongThread => 908,
+        CaptureError::WrongState => abi::CUDA_ERROR_ILLEGAL_STATE,
+        CaptureError::Unsupported => abi::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+        CaptureError::Invalidated => abi::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+        CaptureError::Merge => abi::CUDA_ERROR_STREAM_CAPTURE_MERGE,
+        CaptureError::Unmatched => abi::CUDA_ERROR_STREAM_CAPTURE_UNMATCHED,
+        CaptureError::Unjoined => abi::CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
+        CaptureError::Isolation => abi::CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
+        CaptureError::Implicit => abi::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+        CaptureError::CapturedEvent => abi::CUDA_ERROR_CAPTURED_EVENT,
+        CaptureError::WrongThread => abi::CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD,
     })
 }
 
@@ -210,49 +216,64 @@ pub(crate) struct Description {
 }
 
 /// What one of the APIs calls a code, if it has the code.
-pub(crate) fn describe(code: u32, runtime_api: bool) -> Option<&'static Description> {
-    static ALL: LazyLock<BTreeMap<(u32, bool), Description>> = LazyLock::new(|| {
-        let describe = |line: &str, runtime_api: bool| {
-            let mut words = line.split(' ');
-            let code = words.next()?.parse().ok()?;
-            let name = words.nth(runtime_api.into()).filter(|&name| name != "-")?;
-            let (name, meaning) =
-                (CString::new(name).ok()?, CString::new(meaning(code, name)).ok()?);
-            Some(((code, runtime_api), Description { name, meaning }))
-        };
-        let lines = include_str!("../../tables/codes.txt").lines();
-        lines.flat_map(|line| [describe(line, false), describe(line, true)]).flatten().collect()
+pub(crate) fn describe(code: u32, family: Family) -> Option<&'static Description> {
+    static ALL: LazyLock<BTreeMap<(u32, Family), Description>> = LazyLock::new(|| {
+        let mut all = BTreeMap::new();
+        for line in abi::STATUS_NAMES.lines() {
+            let (code, names) = line.split_once(' ').expect("a code and its names");
+            let code = code.parse().expect("a code is a number");
+            for (family, name) in
+                [Family::Driver, Family::Runtime].into_iter().zip(names.split(' '))
+            {
+                if name != "-" {
+                    let description =
+                        Description { name: c_name(name), meaning: c_name(&meaning(code, name)) };
+                    all.insert((code, family), description);
+                }
+            }
+        }
+        all
     });
-    ALL.get(&(code, runtime_api))
+    ALL.get(&(code, family))
 }
 
-/// The words of a code's name, but for the few whose usual wording programs and their users search for.
+/// A name to lend to C, from a source in which a zero byte cannot occur.
+pub(crate) fn c_name(name: &str) -> CString {
+    CString::new(name).expect("a name holds no zero byte")
+}
+
+/// The words of a code's name, but for the few whose usual wording programs and their users search
+/// for.
 fn meaning(code: u32, name: &str) -> String {
     let usual = match code {
-        0 => "no error",
-        1 => "invalid argument",
-        2 => "out of memory",
-        9 => "invalid configuration argument",
-        101 => "invalid device ordinal",
-        700 => "illegal memory access",
-        710 => "device-side assert failed",
-        801 => "operation not supported",
-        _ => "",
+        abi::CUDA_SUCCESS => "no error",
+        abi::CUDA_ERROR_INVALID_VALUE => "invalid argument",
+        abi::CUDA_ERROR_OUT_OF_MEMORY => "out of memory",
+        abi::cudaErrorInvalidConfiguration => "invalid configuration argument",
+        abi::CUDA_ERROR_INVALID_DEVICE => "invalid device ordinal",
+        abi::CUDA_ERROR_ILLEGAL_ADDRESS => "illegal memory access",
+        abi::CUDA_ERROR_ASSERT => "device-side assert failed",
+        abi::CUDA_ERROR_NOT_SUPPORTED => "operation not supported",
+        _ => return words_of(name),
     };
-    match (name.strip_prefix("CUDA_ERROR_"), name.strip_prefix("cudaError")) {
-        (Some(words), _) if usual.is_empty() => words.replace('_', " ").to_lowercase(),
-        (_, Some(words)) if usual.is_empty() => {
-            let starts_word = |at: usize| {
-                words[..at].ends_with(char::is_lowercase)
-                    && words[at..].starts_with(char::is_uppercase)
-            };
-            let letters = words
-                .char_indices()
-                .flat_map(|(at, letter)| [starts_word(at).then_some(' '), Some(letter)]);
-            letters.flatten().collect::<String>().to_lowercase()
-        }
-        _ => usual.to_owned(),
+    usual.to_owned()
+}
+
+/// `CUDA_ERROR_NOT_READY` and `cudaErrorNotReady` both give `not ready`.
+fn words_of(name: &str) -> String {
+    if let Some(words) = name.strip_prefix("CUDA_ERROR_") {
+        return words.replace('_', " ").to_lowercase();
     }
+    let mut words = String::new();
+    let mut after_lowercase = false;
+    for letter in name.trim_start_matches("cudaError").chars() {
+        if after_lowercase && letter.is_uppercase() {
+            words.push(' ');
+        }
+        words.push(letter.to_ascii_lowercase());
+        after_lowercase = letter.is_lowercase();
+    }
+    words
 }
 
 #[cfg(test)]
@@ -264,13 +285,13 @@ mod tests {
         let words =
             |code, api| describe(code, api).map(|it| (it.name.as_c_str(), it.meaning.as_c_str()));
         assert_eq!(
-            words(716, false),
+            words(716, Family::Driver),
             Some((c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address"))
         );
         assert_eq!(
-            words(98, true),
+            words(98, Family::Runtime),
             Some((c"cudaErrorInvalidDeviceFunction", c"invalid device function"))
         );
-        assert_eq!(words(98, false), None);
+        assert_eq!(words(98, Family::Driver), None);
     }
 }

@@ -1,64 +1,32 @@
-//! Copies and fills, which the runtime API describes by a direction, by symbols, and in an array's elements.
+//! Copies and fills, which the runtime API describes by a direction, by symbols, and in an array's
+//! elements.
 
 use super::register;
 use crate::abi::prelude::*;
 use crate::driver::array::ARRAYS;
 use crate::driver::copy::{self, ARRAY, Copy3d, DEVICE, End, HOST, UNIFIED};
-use crate::driver::{device, fill, primary, stream};
+use crate::driver::{device, fill, primary};
 
-const DEVICE_TO_DEVICE: u32 = 3;
-const BY_ADDRESS: u32 = 4;
-
-/// `cudaExtent` and `cudaPos`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Extent(pub [u64; 3]);
-
-/// `cudaPitchedPtr`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Pitched {
-    pub address: u64,
-    pub pitch: u64,
-    pub width: u64,
-    pub height: u64,
-}
+/// Each direction, with the kinds of memory that it goes to and from.
+const DIRECTIONS: [(u32, (u32, u32)); 5] = [
+    (cudaMemcpyHostToHost, (HOST, HOST)),
+    (cudaMemcpyHostToDevice, (DEVICE, HOST)),
+    (cudaMemcpyDeviceToHost, (HOST, DEVICE)),
+    (cudaMemcpyDeviceToDevice, (DEVICE, DEVICE)),
+    (cudaMemcpyDefault, (UNIFIED, UNIFIED)),
+];
 
 /// One half of `cudaMemcpy3DParms`.
-#[repr(C)]
 #[derive(Clone, Copy)]
 struct Side {
     array: Handle,
-    start: Extent,
-    linear: Pitched,
+    start: cudaPos,
+    linear: cudaPitchedPtr,
 }
 
-/// `cudaMemcpy3DParms`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Volume {
-    from: Side,
-    to: Side,
-    size: Extent,
-    direction: u32,
-}
-
-/// `cudaMemcpy3DPeerParms`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct PeerVolume {
-    from: Side,
-    from_device: i32,
-    to: Side,
-    to_device: i32,
-    size: Extent,
-}
-
-/// The kinds of memory that a direction goes to and from.
 fn kinds(direction: u32) -> Result<(u32, u32)> {
-    let kinds =
-        [(HOST, HOST), (DEVICE, HOST), (HOST, DEVICE), (DEVICE, DEVICE), (UNIFIED, UNIFIED)];
-    kinds.get(direction as usize).copied().ok_or(INVALID_DIRECTION)
+    let found = DIRECTIONS.into_iter().find(|&(known, _)| known == direction);
+    found.map(|(_, kinds)| kinds).ok_or(INVALID_DIRECTION)
 }
 
 /// The kind of the source, in a direction that must lead to the device.
@@ -74,8 +42,8 @@ fn destination(direction: u32) -> Result<u32> {
 }
 
 pub(super) fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3d> {
-    let kinds = kinds(direction)?;
-    Ok(Copy3d::row((kinds.0, to), (kinds.1, from), size))
+    let (to_kind, from_kind) = kinds(direction)?;
+    Ok(Copy3d::row((to_kind, to), (from_kind, from), size))
 }
 
 fn in_symbol(symbol: u64, offset: u64, size: u64) -> Result<(u32, u64)> {
@@ -121,10 +89,8 @@ fn flat(
     direction: u32,
 ) -> Result<Copy3d> {
     let (to_kind, from_kind) = kinds(direction)?;
-    let (to, from) = (
-        rows(to_kind, to, to_pitch, width, height)?,
-        rows(from_kind, from, from_pitch, width, height)?,
-    );
+    let to = rows(to_kind, to, to_pitch, width, height)?;
+    let from = rows(from_kind, from, from_pitch, width, height)?;
     Ok(Copy3d::flat(to, from, width, height))
 }
 
@@ -166,57 +132,81 @@ impl Side {
     }
 
     fn end(&self, kind: u32) -> Result<End> {
-        require(self.array == 0 || self.linear.address == 0)?;
-        let ([x, y, z], Pitched { address, pitch, height, .. }) = (self.start.0, self.linear);
-        let end = End::linear(if self.array == 0 { kind } else { ARRAY }, address, pitch);
-        Ok(End { x: x.saturating_mul(self.unit()?), y, z, array: self.array, height, ..end })
+        require(self.array == 0 || self.linear.ptr == 0)?;
+        let kind = if self.array == 0 { kind } else { ARRAY };
+        Ok(End {
+            x: self.start.x.saturating_mul(self.unit()?),
+            y: self.start.y,
+            z: self.start.z,
+            array: self.array,
+            height: self.linear.ysize,
+            ..End::linear(kind, self.linear.ptr, self.linear.pitch)
+        })
     }
 
     fn of(end: End) -> Result<Self> {
-        let address = if end.kind == HOST { end.host } else { end.device };
-        let (array, address) = if end.kind == ARRAY { (end.array, 0) } else { (0, address) };
-        let linear = Pitched { address, pitch: end.pitch, width: end.pitch, height: end.height };
-        let mut side = Self { array, start: Extent([end.x, end.y, end.z]), linear };
-        side.start.0[0] /= side.unit()?;
+        let (array, ptr) = match end.kind {
+            ARRAY => (end.array, 0),
+            HOST => (0, end.host),
+            _ => (0, end.device),
+        };
+        let linear = cudaPitchedPtr { ptr, pitch: end.pitch, xsize: end.pitch, ysize: end.height };
+        let mut side = Self { array, start: cudaPos { x: end.x, y: end.y, z: end.z }, linear };
+        side.start.x /= side.unit()?;
         Ok(side)
     }
 }
 
-impl Volume {
-    pub(super) fn of(Copy3d { from, to, size }: Copy3d) -> Result<Self> {
-        let direction = (0..BY_ADDRESS)
-            .find(|&direction| kinds(direction).ok() == Some((to.kind, from.kind)))
-            .unwrap_or(BY_ADDRESS);
-        let mut volume =
-            Self { from: Side::of(from)?, to: Side::of(to)?, size: Extent(size), direction };
-        volume.size.0[0] /= volume.unit()?;
-        Ok(volume)
-    }
-
-    fn unit(&self) -> Result<u64> {
-        Ok(self.to.unit()?.max(self.from.unit()?))
-    }
-
-    fn to_driver(self) -> Result<Copy3d> {
-        let ((to, from), [width, height, depth]) = (kinds(self.direction)?, self.size.0);
-        let size = [width.saturating_mul(self.unit()?), height, depth];
-        Ok(Copy3d { from: self.from.end(from)?, to: self.to.end(to)?, size })
-    }
+pub(crate) fn describe(volume: cudaMemcpy3DParms) -> Result<Copy3d> {
+    let (to_kind, from_kind) = kinds(volume.kind)?;
+    let from = Side { array: volume.srcArray, start: volume.srcPos, linear: volume.srcPtr };
+    let to = Side { array: volume.dstArray, start: volume.dstPos, linear: volume.dstPtr };
+    // The width counts elements if either side is an array, and otherwise bytes.
+    let unit = to.unit()?.max(from.unit()?);
+    let cudaExtent { width, height, depth } = volume.extent;
+    let size = [width.saturating_mul(unit), height, depth];
+    Ok(Copy3d { from: from.end(from_kind)?, to: to.end(to_kind)?, size })
 }
 
-impl PeerVolume {
-    fn to_driver(self) -> Result<Copy3d> {
-        device::check(self.to_device).and(device::check(self.from_device))?;
-        Volume { from: self.from, to: self.to, size: self.size, direction: DEVICE_TO_DEVICE }
-            .to_driver()
-    }
+/// The reverse of [`describe`].
+pub(super) fn volume_of(copy: Copy3d) -> Result<cudaMemcpy3DParms> {
+    let direction = DIRECTIONS.into_iter().find(|&(_, it)| it == (copy.to.kind, copy.from.kind));
+    let from = Side::of(copy.from)?;
+    let to = Side::of(copy.to)?;
+    let unit = to.unit()?.max(from.unit()?);
+    let [width, height, depth] = copy.size;
+    Ok(cudaMemcpy3DParms {
+        srcArray: from.array,
+        srcPos: from.start,
+        srcPtr: from.linear,
+        dstArray: to.array,
+        dstPos: to.start,
+        dstPtr: to.linear,
+        extent: cudaExtent { width: width / unit, height, depth },
+        kind: direction.map_or(cudaMemcpyDefault, |(direction, _)| direction),
+        ..Default::default()
+    })
 }
 
-pub(crate) fn describe(volume: In<Volume>) -> Result<Copy3d> {
-    volume.get()?.to_driver()
+fn describe_peer(volume: cudaMemcpy3DPeerParms) -> Result<Copy3d> {
+    device::check(volume.dstDevice)?;
+    device::check(volume.srcDevice)?;
+    describe(cudaMemcpy3DParms {
+        srcArray: volume.srcArray,
+        srcPos: volume.srcPos,
+        srcPtr: volume.srcPtr,
+        dstArray: volume.dstArray,
+        dstPos: volume.dstPos,
+        dstPtr: volume.dstPtr,
+        extent: volume.extent,
+        kind: cudaMemcpyDeviceToDevice,
+        ..Default::default()
+    })
 }
 
 api!(
+    const FAMILY: Family = Family::Runtime;
+
     #[per_thread(ptds)]
     fn cudaMemcpy(to: u64, from: u64, size: u64, direction: u32) -> Status {
         row(to, from, size, direction)?.now()
@@ -447,18 +437,18 @@ api!(
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpy3D(volume: In<Volume>) -> Status {
-        describe(volume)?.now()
+    fn cudaMemcpy3D(volume: In<cudaMemcpy3DParms>) -> Status {
+        describe(volume.get()?)?.now()
     }
 
     #[per_thread(ptsz)]
-    fn cudaMemcpy3DAsync(volume: In<Volume>, stream: Handle) -> Status {
-        describe(volume)?.submit(stream)
+    fn cudaMemcpy3DAsync(volume: In<cudaMemcpy3DParms>, stream: Handle) -> Status {
+        describe(volume.get()?)?.submit(stream)
     }
 
     fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, size: u64) -> Status {
         copy::between(
-            &row(to, from, size, DEVICE_TO_DEVICE)?,
+            &row(to, from, size, cudaMemcpyDeviceToDevice)?,
             [primary::hold(to_device)?, primary::hold(from_device)?],
         )
     }
@@ -472,38 +462,45 @@ api!(
         stream: Handle,
     ) -> Status {
         device::check(to_device).and(device::check(from_device))?;
-        cudaMemcpyAsync(to, from, size, DEVICE_TO_DEVICE, stream)
+        cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream)
     }
 
     #[per_thread(ptds)]
-    fn cudaMemcpy3DPeer(volume: In<PeerVolume>) -> Status {
+    fn cudaMemcpy3DPeer(volume: In<cudaMemcpy3DPeerParms>) -> Status {
         let volume = volume.get()?;
         copy::between(
-            &volume.to_driver()?,
-            [primary::hold(volume.to_device)?, primary::hold(volume.from_device)?],
+            &describe_peer(volume)?,
+            [primary::hold(volume.dstDevice)?, primary::hold(volume.srcDevice)?],
         )
     }
 
     #[per_thread(ptsz)]
-    fn cudaMemcpy3DPeerAsync(volume: In<PeerVolume>, stream: Handle) -> Status {
-        volume.get()?.to_driver()?.submit(stream)
+    fn cudaMemcpy3DPeerAsync(volume: In<cudaMemcpy3DPeerParms>, stream: Handle) -> Status {
+        describe_peer(volume.get()?)?.submit(stream)
     }
 
     #[per_thread(ptds)]
-    fn cudaMemset3D(to: Pitched, value: u32, size: Extent) -> Status {
+    fn cudaMemset3D(to: cudaPitchedPtr, value: u32, size: cudaExtent) -> Status {
         cudaMemset3DAsync(to, value, size, 0)?;
-        stream::cuStreamSynchronize(0)
+        fill::finish_if_visible(to.ptr)
     }
 
     #[per_thread(ptsz)]
-    fn cudaMemset3DAsync(to: Pitched, value: u32, size: Extent, stream: Handle) -> Status {
-        let [width, height, depth] = if size.0.contains(&0) { [0; 3] } else { size.0 };
-        require(depth <= 1 || height <= to.height)?;
-        let slices = (0..depth).map(|z| {
-            to.address.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.height))
-        });
-        { slices }.try_for_each(|slice| {
-            fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream)
-        })
+    fn cudaMemset3DAsync(
+        to: cudaPitchedPtr,
+        value: u32,
+        size: cudaExtent,
+        stream: Handle,
+    ) -> Status {
+        let cudaExtent { width, height, depth } = size;
+        if width == 0 || height == 0 {
+            return Ok(());
+        }
+        require(depth <= 1 || height <= to.ysize)?;
+        for z in 0..depth {
+            let slice = to.ptr.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.ysize));
+            fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream)?;
+        }
+        Ok(())
     }
 );

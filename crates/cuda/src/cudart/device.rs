@@ -1,20 +1,12 @@
 //! The current device, which is that of the thread's current context, and what a pointer is to it.
 
+use std::mem::offset_of;
+
 use rt::MemoryKind;
 
 use crate::abi::prelude::*;
-use crate::driver::pointer::{Facts, NO_DEVICE_ID};
+use crate::driver::pointer::Facts;
 use crate::driver::{context, device, primary};
-
-/// `cudaPointerAttributes`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct PointerAttributes {
-    kind: u32,
-    device: i32,
-    device_pointer: u64,
-    host_pointer: u64,
-}
 
 /// The current device. Asking makes no context.
 fn current() -> Result<i32> {
@@ -27,6 +19,8 @@ fn current() -> Result<i32> {
 }
 
 api!(
+    const FAMILY: Family = Family::Runtime;
+
     fn cudaGetDevice(device: Out<i32>) -> Status {
         device.set(current()?)
     }
@@ -37,9 +31,9 @@ api!(
     }
 
     fn cudaInitDevice(device: i32, device_flags: u32, flags: u32) -> Status {
-        require(flags <= 1)?;
+        require(flags <= cudaInitDeviceFlagsAreValid)?;
         primary::hold(device)?;
-        if flags == 1 {
+        if flags == cudaInitDeviceFlagsAreValid {
             primary::cuDevicePrimaryCtxSetFlags_v2(device, device_flags)
         } else {
             Ok(())
@@ -53,11 +47,13 @@ api!(
     // All devices are alike, so the first that is allowed is as good as any.
     fn cudaSetValidDevices(devices: In<i32>, count: i32) -> Status {
         let devices = devices.to_vec(usize::try_from(count).map_err(|_| INVALID_VALUE)?)?;
-        devices.iter().try_for_each(|&device| device::check(device))?;
-        devices
-            .first()
-            .filter(|_| context::current_handle().is_none())
-            .map_or(Ok(()), |&first| cudaSetDevice(first))
+        for &device in &devices {
+            device::check(device)?;
+        }
+        match devices.first() {
+            Some(&first) if context::current_handle().is_none() => cudaSetDevice(first),
+            _ => Ok(()),
+        }
     }
 
     fn cudaChooseDevice(device: Out<i32>, wanted: In<u8>) -> Status {
@@ -69,8 +65,8 @@ api!(
         primary::cuDevicePrimaryCtxReset_v2(current()?)
     }
 
-    fn cudaGetDeviceProperties(properties: Out<u8>, device: i32) -> Status {
-        properties.set_all(&super::properties::of(device)?)
+    fn cudaGetDeviceProperties(properties: Out<cudaDeviceProp>, device: i32) -> Status {
+        properties.set(super::properties::of(device)?)
     }
 
     fn cudaDeviceEnablePeerAccess(peer: i32, flags: u32) -> Status {
@@ -82,13 +78,22 @@ api!(
         device::set_peer(peer, false)
     }
 
-    fn cudaPointerGetAttributes(attributes: Out<PointerAttributes>, address: u64) -> Status {
-        let (kind, device, device_pointer, host_pointer) = match Facts::of(address) {
-            None => (0, NO_DEVICE_ID, 0, address),
-            Some(facts) if facts.is_host() => (1, facts.device, address, address),
-            Some(facts) if facts.kind == MemoryKind::Managed => (3, facts.device, address, address),
-            Some(facts) => (2, facts.device, address, 0),
+    fn cudaPointerGetAttributes(out: Out<cudaPointerAttributes>, address: u64) -> Status {
+        let facts = Facts::of(address);
+        let kind = match &facts {
+            None => cudaMemoryTypeUnregistered,
+            Some(facts) if facts.is_host() => cudaMemoryTypeHost,
+            Some(facts) if facts.kind == MemoryKind::Managed => cudaMemoryTypeManaged,
+            Some(_) => cudaMemoryTypeDevice,
         };
-        attributes.set(PointerAttributes { kind, device, device_pointer, host_pointer })
+        let attributes = cudaPointerAttributes {
+            r#type: kind,
+            device: facts.map_or(cudaInvalidDeviceId, |facts| facts.device),
+            devicePointer: if kind == cudaMemoryTypeUnregistered { 0 } else { address },
+            hostPointer: if kind == cudaMemoryTypeDevice { 0 } else { address },
+            ..Default::default()
+        };
+        // Before CUDA 13 the structure has no reserved part.
+        out.set_prefix(attributes, offset_of!(cudaPointerAttributes, reserved))
     }
 );

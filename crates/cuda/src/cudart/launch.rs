@@ -7,73 +7,63 @@ use smallvec::SmallVec;
 
 use crate::abi::prelude::*;
 use crate::driver::function;
-use crate::driver::launch::{Arguments, launch};
+use crate::driver::launch::{Arguments, launch, launch_with_attributes};
 
-/// `dim3`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Dim3([u32; 3]);
-
-impl std::fmt::Debug for Dim3 {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
+/// What stands between `<<<` and `>>>`.
+struct Chevrons {
+    grid: dim3,
+    block: dim3,
+    shared: u64,
+    stream: Handle,
 }
 
-/// The grid, block, shared memory and stream between `<<<` and `>>>`.
-type Chevrons = (Dim3, Dim3, u64, Handle);
-
 thread_local! {
-    /// A stack, since a launch's arguments may launch. Never dropped, so that exit handlers can launch too.
+    /// A stack, since a launch's arguments may launch. Never dropped, so that exit handlers can
+    /// launch too.
     static PENDING: ManuallyDrop<RefCell<SmallVec<[Chevrons; 4]>>> =
         const { ManuallyDrop::new(RefCell::new(SmallVec::new_const())) };
 }
 
-fn shape(grid: Dim3, block: Dim3, shared: u64, cooperative: bool) -> rt::Shape {
+fn shape(grid: dim3, block: dim3, shared: u64, cooperative: bool) -> rt::Shape {
     rt::Shape {
-        grid: grid.0,
-        block: block.0,
+        grid: [grid.x, grid.y, grid.z],
+        block: [block.x, block.y, block.z],
+        // A size that saturates is refused as too large.
         shared: shared.try_into().unwrap_or(u32::MAX),
         cooperative,
     }
 }
 
-/// `cudaFuncAttributes`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Attributes {
-    /// Of shared, constant and local memory.
-    sizes: [u64; 3],
-    others: [i32; 13],
-    _reserved: [i32; 16],
-}
-
 api!(
-    fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared: u64, stream: Handle) -> Status {
-        PENDING.with(|pending| pending.borrow_mut().push((grid, block, shared, stream)));
+    const FAMILY: Family = Family::Runtime;
+
+    #[needs(Nothing)]
+    fn __cudaPushCallConfiguration(grid: dim3, block: dim3, shared: u64, stream: Handle) -> Status {
+        PENDING.with(|pending| pending.borrow_mut().push(Chevrons { grid, block, shared, stream }));
         Ok(())
     }
 
+    #[needs(Nothing)]
     fn __cudaPopCallConfiguration(
-        grid: Out<Dim3>,
-        block: Out<Dim3>,
+        grid: Out<dim3>,
+        block: Out<dim3>,
         shared: Out<u64>,
         stream: Out<Handle>,
     ) -> Status {
         let chevrons =
             PENDING.with(|pending| pending.borrow_mut().pop()).ok_or(MISSING_CONFIGURATION)?;
-        grid.set(chevrons.0)
-            .and(block.set(chevrons.1))
-            .and(shared.set(chevrons.2))
-            .and(stream.set(chevrons.3))
+        grid.set(chevrons.grid)?;
+        block.set(chevrons.block)?;
+        shared.set(chevrons.shared)?;
+        stream.set(chevrons.stream)
     }
 
     #[also(__cudaLaunchKernel)]
     #[per_thread(ptsz)]
     fn cudaLaunchKernel(
         function: Handle,
-        grid: Dim3,
-        block: Dim3,
+        grid: dim3,
+        block: dim3,
         each: In<In<u8>>,
         shared: u64,
         stream: Handle,
@@ -84,8 +74,8 @@ api!(
     #[per_thread(ptsz)]
     fn cudaLaunchCooperativeKernel(
         function: Handle,
-        grid: Dim3,
-        block: Dim3,
+        grid: dim3,
+        block: dim3,
         each: In<In<u8>>,
         shared: u64,
         stream: Handle,
@@ -93,17 +83,45 @@ api!(
         launch(function, shape(grid, block, shared, true), stream, Arguments::each(each))
     }
 
-    fn cudaFuncGetAttributes(out: Out<Attributes>, function: Handle) -> Status {
+    #[per_thread(ptsz)]
+    fn cudaLaunchKernelExC(
+        config: In<cudaLaunchConfig_t>,
+        function: Handle,
+        each: In<In<u8>>,
+    ) -> Status {
+        let config = config.get()?;
+        let shape = shape(config.gridDim, config.blockDim, config.dynamicSmemBytes, false);
+        // SAFETY: the field is an array of `numAttrs` attributes, laid out as the driver's are.
+        let attributes =
+            unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+        launch_with_attributes(function, shape, config.stream, Arguments::each(each), &attributes)
+    }
+
+    fn cudaFuncGetAttributes(out: Out<cudaFuncAttributes>, function: Handle) -> Status {
         let function = function::find(function)?;
-        let mut attributes = Attributes { sizes: [0; 3], others: [0; 13], _reserved: [0; 16] };
-        for (size, which) in attributes.sizes.iter_mut().zip(1..) {
-            *size = function.attribute(which)? as u64;
-        }
-        for (value, which) in
-            attributes.others.iter_mut().zip([0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14])
-        {
-            *value = function.attribute(which)?;
-        }
-        out.set(attributes)
+        let get = |which| function.attribute(which);
+        out.set(cudaFuncAttributes {
+            sharedSizeBytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as u64,
+            constSizeBytes: get(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)? as u64,
+            localSizeBytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as u64,
+            maxThreadsPerBlock: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            numRegs: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            ptxVersion: get(CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
+            binaryVersion: get(CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
+            cacheModeCA: get(CU_FUNC_ATTRIBUTE_CACHE_MODE_CA)?,
+            maxDynamicSharedSizeBytes: get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,
+            preferredShmemCarveout: get(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)?,
+            clusterDimMustBeSet: get(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)?,
+            requiredClusterWidth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+            requiredClusterHeight: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+            requiredClusterDepth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+            clusterSchedulingPolicyPreference: get(
+                CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+            )?,
+            nonPortableClusterSizeAllowed: get(
+                CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+            )?,
+            ..Default::default()
+        })
     }
 );

@@ -2,6 +2,7 @@
 
 pub(crate) mod array;
 pub(crate) mod copy;
+pub(crate) mod defaults;
 pub(crate) mod device;
 pub(crate) mod error;
 pub(crate) mod launch;
@@ -12,6 +13,7 @@ pub(crate) mod register;
 pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     array::SYMBOLS,
     copy::SYMBOLS,
+    defaults::SYMBOLS,
     device::SYMBOLS,
     error::SYMBOLS,
     launch::SYMBOLS,

@@ -1,30 +1,32 @@
 //! A graph's copy nodes, the only kind that the runtime API describes in its own way.
 
-use super::copy::{Volume, describe, from_symbol, row, to_symbol};
+use super::copy::{describe, from_symbol, row, to_symbol, volume_of};
 use crate::abi::prelude::*;
 use crate::driver::node;
 
 api!(
+    const FAMILY: Family = Family::Runtime;
+
     fn cudaGraphAddMemcpyNode(
         out: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        volume: In<Volume>,
+        volume: In<cudaMemcpy3DParms>,
     ) -> Status {
-        node::add_copy(out, graph, after, count, describe(volume)?)
+        node::add_copy(out, graph, after, count, describe(volume.get()?)?)
     }
 
-    fn cudaGraphMemcpyNodeSetParams(node: Handle, volume: In<Volume>) -> Status {
-        node::set_copy(node, describe(volume)?)
+    fn cudaGraphMemcpyNodeSetParams(node: Handle, volume: In<cudaMemcpy3DParms>) -> Status {
+        node::set_copy(node, describe(volume.get()?)?)
     }
 
     fn cudaGraphExecMemcpyNodeSetParams(
         executable: Handle,
         node: Handle,
-        volume: In<Volume>,
+        volume: In<cudaMemcpy3DParms>,
     ) -> Status {
-        node::set_copy_in(executable, node, describe(volume)?)
+        node::set_copy_in(executable, node, describe(volume.get()?)?)
     }
 
     fn cudaGraphAddMemcpyNode1D(
@@ -135,7 +137,7 @@ api!(
         node::set_copy_in(executable, node, from_symbol(to, symbol, size, offset, direction)?)
     }
 
-    fn cudaGraphMemcpyNodeGetParams(node: Handle, out: Out<Volume>) -> Status {
-        out.set(Volume::of(node::copy_of(node)?)?)
+    fn cudaGraphMemcpyNodeGetParams(node: Handle, out: Out<cudaMemcpy3DParms>) -> Status {
+        out.set(volume_of(node::copy_of(node)?)?)
     }
 );

@@ -1,5 +1,5 @@
-//! The calls with which a program built by nvcc announces its code before `main`. They only take notes: the driver
-//! does not start, and no fatbin is opened.
+//! The calls with which a program built by nvcc announces its code before `main`. They only take
+//! notes: the driver does not start, and no fatbin is opened.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,7 +21,8 @@ struct Registry {
     functions: BTreeMap<u64, (Handle, Handle)>,
     /// The library and the name of each variable, by the address that stands for it on the host.
     variables: BTreeMap<u64, (Handle, String)>,
-    /// The library and name of each managed variable, and the pointer through which the host reaches it.
+    /// The library and name of each managed variable, and the pointer through which the host
+    /// reaches it.
     managed: Vec<(Handle, String, Out<u64>)>,
 }
 
@@ -31,7 +32,8 @@ pub(crate) fn kernel_of(host_function: u64) -> Option<Handle> {
 
 /// The host function that launches `function`, which is called `name`.
 pub(crate) fn host_function(name: &str, function: Handle) -> Option<u64> {
-    let (context, functions) = (context::current().ok()?, lock(&REGISTRY).functions.clone());
+    let context = context::current().ok()?;
+    let functions = lock(&REGISTRY).functions.clone();
     let launches = |kernel| {
         KERNELS
             .get(kernel)
@@ -51,7 +53,8 @@ pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
         .map_err(|_| INVALID_SYMBOL)
 }
 
-/// Runs a call that has no way to fail. What it leaves undone shows as an error when the kernel or variable is used.
+/// Runs a call that has no way to fail. What it leaves undone shows as an error when the kernel or
+/// variable is used.
 fn note(body: impl FnOnce() -> Status) {
     if process::is_usable() {
         drop(catch_unwind(AssertUnwindSafe(body)));
@@ -118,10 +121,11 @@ extern "C" fn __cudaRegisterManagedVar(
     });
 }
 
-/// Called before the host first touches a managed variable of the library. Returns whether it now may.
+/// Called before the host first touches a managed variable of the library. Returns whether it now
+/// may.
 #[unsafe(no_mangle)]
 extern "C" fn __cudaInitModule(library: Handle) -> u8 {
-    const CALL: Call = Call::named("__cudaInitModule");
+    const CALL: Call = Call::new("__cudaInitModule", Family::Runtime);
     let place_variables = || {
         let module = LIBRARIES.get(library)?.module(&*context::current()?)?;
         let Registry { managed, variables, .. } = &mut *lock(&REGISTRY);
@@ -132,13 +136,19 @@ extern "C" fn __cudaInitModule(library: Handle) -> u8 {
         }
         Ok(())
     };
-    u8::from(enter(&CALL, &[("library", &library)], &place_variables) == 0)
+    u8::from(enter(&CALL, &[("library", &library)], &place_variables) == cudaSuccess)
 }
 
 api!(
-    #[also(cudaGetKernel)]
+    const FAMILY: Family = Family::Runtime;
+
+    #[needs(Nothing)]
     fn __cudaGetKernel(kernel: Out<Handle>, host_function: u64) -> Status {
         kernel.set(kernel_of(host_function).ok_or(INVALID_DEVICE_FUNCTION)?)
+    }
+
+    fn cudaGetKernel(kernel: Out<Handle>, host_function: u64) -> Status {
+        __cudaGetKernel(kernel, host_function)
     }
 
     fn cudaGetFuncBySymbol(function: Out<Handle>, host_function: u64) -> Status {

@@ -8,36 +8,17 @@ use crate::abi::prelude::*;
 pub(crate) static ARRAYS: Table<Array> = Table::new(INVALID_HANDLE);
 pub(crate) static MIPMAPS: Table<Mipmap> = Table::new(INVALID_HANDLE);
 
-const LAYERED: u32 = 1;
-const CUBE: u32 = 4;
-/// Layers, surfaces, cubes and gathers. The other flags are for graphics and for sparse arrays.
-const KNOWN_FLAGS: u32 = 0xf;
-
-/// `CUDA_ARRAY3D_DESCRIPTOR`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Descriptor {
-    pub size: [u64; 3],
-    pub format: u32,
-    pub channels: u32,
-    pub flags: u32,
-}
-
-/// `CUDA_ARRAY_DESCRIPTOR`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct FlatDescriptor {
-    pub width: u64,
-    pub height: u64,
-    pub format: u32,
-    pub channels: u32,
-}
+/// The other flags are for graphics and for sparse arrays.
+const SUPPORTED_FLAGS: u32 = CUDA_ARRAY3D_LAYERED
+    | CUDA_ARRAY3D_SURFACE_LDST
+    | CUDA_ARRAY3D_CUBEMAP
+    | CUDA_ARRAY3D_TEXTURE_GATHER;
 
 #[derive(Clone)]
 pub(crate) struct Array {
     pub address: u64,
     pub layout: ArrayLayout,
-    pub descriptor: Descriptor,
+    pub descriptor: CUDA_ARRAY3D_DESCRIPTOR,
     /// Whether it is a level of a mipmapped array, which owns it.
     is_level: bool,
     storage: Arc<Storage>,
@@ -46,6 +27,7 @@ pub(crate) struct Array {
 pub(crate) struct Mipmap {
     pub whole: Array,
     levels: Vec<Handle>,
+    _children: Children,
 }
 
 struct Storage {
@@ -61,16 +43,23 @@ impl Drop for Storage {
 }
 
 impl Array {
-    fn new(descriptor: Descriptor, levels: u32) -> Result<Self> {
-        let context = context::current()?.inner.clone();
-        if descriptor.flags & !KNOWN_FLAGS != 0 {
+    fn new(context: &Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<Self> {
+        super::capture::forbid()?;
+        let context = context.inner.clone();
+        if descriptor.Flags & !SUPPORTED_FLAGS != 0 {
             return Err(NOT_SUPPORTED);
         }
-        let [width, height, depth] =
-            descriptor.size.map(|size| u32::try_from(size).unwrap_or(u32::MAX));
-        let format = Format::from_driver(descriptor.format, descriptor.channels)?;
-        let (layered, cube) = (descriptor.flags & LAYERED != 0, descriptor.flags & CUBE != 0);
-        let mut layout = ArrayLayout { format, width, height, depth, layered, cube, levels };
+        // A size that saturates is refused by `validate`.
+        let narrow = |size: u64| u32::try_from(size).unwrap_or(u32::MAX);
+        let mut layout = ArrayLayout {
+            format: Format::from_driver(descriptor.Format, descriptor.NumChannels)?,
+            width: narrow(descriptor.Width),
+            height: narrow(descriptor.Height),
+            depth: narrow(descriptor.Depth),
+            layered: descriptor.Flags & CUDA_ARRAY3D_LAYERED != 0,
+            cube: descriptor.Flags & CUDA_ARRAY3D_CUBEMAP != 0,
+            levels,
+        };
         layout.levels = levels.clamp(1, layout.most_levels());
         layout.validate()?;
         let address = context.alloc(layout.bytes(), rt::MemoryKind::Array)?;
@@ -93,8 +82,10 @@ impl Array {
 
     fn level(&self, level: u32) -> Option<Self> {
         let (offset, layout) = self.layout.level(level)?;
-        let descriptor = Descriptor {
-            size: [layout.width, layout.height, layout.depth].map(u64::from),
+        let descriptor = CUDA_ARRAY3D_DESCRIPTOR {
+            Width: layout.width.into(),
+            Height: layout.height.into(),
+            Depth: layout.depth.into(),
             ..self.descriptor
         };
         Some(Self {
@@ -107,41 +98,51 @@ impl Array {
     }
 }
 
-pub(crate) fn create(array: Out<Handle>, descriptor: Descriptor) -> Status {
-    array.make(|| Ok(ARRAYS.add(Array::new(descriptor, 1)?)))
+pub(crate) fn create(array: Out<Handle>, descriptor: CUDA_ARRAY3D_DESCRIPTOR) -> Status {
+    let context = context::current()?;
+    array.make(|| Ok(ARRAYS.add_child(&context.objects, Array::new(&context, descriptor, 1)?)))
 }
 
-pub(crate) fn create_mipmap(mipmap: Out<Handle>, descriptor: Descriptor, levels: u32) -> Status {
+pub(crate) fn create_mipmap(
+    mipmap: Out<Handle>,
+    descriptor: CUDA_ARRAY3D_DESCRIPTOR,
+    levels: u32,
+) -> Status {
+    let context = context::current()?;
     mipmap.make(|| {
-        let whole = Array::new(descriptor, levels)?;
-        let levels =
-            (0..).map_while(|level| whole.level(level)).map(|level| ARRAYS.add(level)).collect();
-        Ok(MIPMAPS.add(Mipmap { whole, levels }))
+        let whole = Array::new(&context, descriptor, levels)?;
+        let children = Children::default();
+        let levels = (0..).map_while(|level| whole.level(level));
+        let levels = levels.map(|level| ARRAYS.add_child(&children, level)).collect();
+        Ok(MIPMAPS.add_child(&context.objects, Mipmap { whole, levels, _children: children }))
     })
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    ARRAYS.forget_where(|array| array.storage.context.id() == context.id());
-    MIPMAPS.forget_where(|mipmap| mipmap.whole.storage.context.id() == context.id());
-}
-
 api!(
-    fn cuArrayCreate_v2(array: Out<Handle>, descriptor: In<FlatDescriptor>) -> Status {
-        let FlatDescriptor { width, height, format, channels } = descriptor.get()?;
-        create(array, Descriptor { size: [width, height, 0], format, channels, flags: 0 })
+    const FAMILY: Family = Family::Driver;
+
+    fn cuArrayCreate_v2(array: Out<Handle>, descriptor: In<CUDA_ARRAY_DESCRIPTOR>) -> Status {
+        let CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels } = descriptor.get()?;
+        create(
+            array,
+            CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, ..Default::default() },
+        )
     }
 
-    fn cuArray3DCreate_v2(array: Out<Handle>, descriptor: In<Descriptor>) -> Status {
+    fn cuArray3DCreate_v2(array: Out<Handle>, descriptor: In<CUDA_ARRAY3D_DESCRIPTOR>) -> Status {
         create(array, descriptor.get()?)
     }
 
-    fn cuArrayGetDescriptor_v2(descriptor: Out<FlatDescriptor>, array: Handle) -> Status {
-        let Descriptor { size: [width, height, _], format, channels, .. } =
+    fn cuArrayGetDescriptor_v2(descriptor: Out<CUDA_ARRAY_DESCRIPTOR>, array: Handle) -> Status {
+        let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, .. } =
             ARRAYS.get(array)?.descriptor;
-        descriptor.set(FlatDescriptor { width, height, format, channels })
+        descriptor.set(CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels })
     }
 
-    fn cuArray3DGetDescriptor_v2(descriptor: Out<Descriptor>, array: Handle) -> Status {
+    fn cuArray3DGetDescriptor_v2(
+        descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR>,
+        array: Handle,
+    ) -> Status {
         descriptor.set(ARRAYS.get(array)?.descriptor)
     }
 
@@ -151,19 +152,18 @@ api!(
 
     fn cuMipmappedArrayCreate(
         mipmap: Out<Handle>,
-        descriptor: In<Descriptor>,
+        descriptor: In<CUDA_ARRAY3D_DESCRIPTOR>,
         levels: u32,
     ) -> Status {
         create_mipmap(mipmap, descriptor.get()?, levels)
     }
 
-    #[also(cudaGetMipmappedArrayLevel)]
+    #[runtime(cudaGetMipmappedArrayLevel)]
     fn cuMipmappedArrayGetLevel(array: Out<Handle>, mipmap: Handle, level: u32) -> Status {
         array.set(*MIPMAPS.get(mipmap)?.levels.get(level as usize).ok_or(INVALID_VALUE)?)
     }
 
     fn cuMipmappedArrayDestroy(mipmap: Handle) -> Status {
-        ARRAYS.forget(MIPMAPS.remove(mipmap)?.levels.iter().copied());
-        Ok(())
+        MIPMAPS.remove(mipmap).map(drop)
     }
 );

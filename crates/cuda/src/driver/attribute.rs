@@ -1,4 +1,5 @@
-//! What a device says about itself, by `CUdevice_attribute`. The runtime API numbers its attributes in the same way.
+//! What a device says about itself, by `CUdevice_attribute`. The runtime API numbers its attributes
+//! in the same way.
 //!
 //! Limits are the ones that softwarp enforces. Figures that a CPU has no match for are nominal.
 
@@ -7,66 +8,143 @@ use rt::texture::{MAX_HEIGHT, MAX_LAYERS, MAX_LINEAR_WIDTH, MAX_VOLUME_SIDE, MAX
 
 use crate::abi::prelude::*;
 
-pub(crate) const PCI_BUS: u32 = 33;
-pub(crate) const CAPABILITY_MAJOR: u32 = 75;
-pub(crate) const CAPABILITY_MINOR: u32 = 76;
 /// The alignment that textures, surfaces and pitched rows are given.
 pub(crate) const TEXTURE_ALIGNMENT: u32 = 512;
-const LAST: u32 = 147;
+const PITCH_ALIGNMENT: u32 = 32;
+const CUBE_FACES: u32 = 6;
+const NO_NUMA_NODE: i32 = -1;
 
 pub(crate) fn get(which: u32, device: i32) -> Result<i32> {
-    let (physical, runtime) = (driver()?.device(device)?.physical, runtime()?);
+    let physical = driver()?.device(device)?.physical;
+    let runtime = runtime()?;
     let value = match which {
-        1 => limits::MAX_BLOCK_THREADS,
-        2..=4 => limits::MAX_BLOCK[which as usize - 2],
-        5..=7 => limits::MAX_GRID[which as usize - 5],
-        8 => limits::DEFAULT_SHARED,
-        // Constant memory; registers of a block, and of a multiprocessor.
-        9 | 12 | 82 => 64 << 10,
-        // The warp's size; the alignment of a texture's pitch.
-        10 | 51 => 32,
-        // The greatest pitch of a copy, and of a texture.
-        11 | 72 => i32::MAX as u32 / 32 * 32,
-        // The clocks of the processor and of its memory, in kHz.
-        13 | 36 => 1_000_000,
-        14 | 30 => TEXTURE_ALIGNMENT,
-        16 => runtime.multiprocessors(),
-        17 => runtime.settings().timeout.is_some().into(),
-        // Widths of one- and two-dimensional textures and surfaces: plain, layered, gathered, pitched, mipmapped.
-        21 | 22 | 27 | 42 | 45 | 55 | 56 | 61 | 63 | 70 | 73 | 77 => MAX_WIDTH,
-        // Their heights, and the sides of cubes.
-        23 | 28 | 46 | 52 | 53 | 57 | 64 | 66 | 67 | 71 | 74 => MAX_HEIGHT,
-        24..=26 | 47..=49 | 58..=60 => MAX_VOLUME_SIDE,
-        29 | 43 | 62 | 65 => MAX_LAYERS,
-        // Layers of cubes, counted in faces.
-        54 | 68 => MAX_LAYERS / 6 * 6,
-        69 => MAX_LINEAR_WIDTH as u32,
-        PCI_BUS => physical + 1,
-        // The memory bus's width.
-        37 => 128,
-        // The second-level cache.
-        38 => 4 << 20,
-        39 => limits::RESIDENT_THREADS,
-        CAPABILITY_MAJOR => runtime.settings().capability.major,
-        CAPABILITY_MINOR => runtime.settings().capability.minor,
-        // Shared memory of a multiprocessor, and of a block that asks for all.
-        81 | 97 => limits::MAX_SHARED,
-        // How much faster single precision is than double.
-        87 => 2,
-        106 => limits::RESIDENT_BLOCKS,
-        // Copies overlap kernels; mapped host memory; concurrent kernels; one copy engine; unified addresses; gathers;
-        // stream priorities; first-level caches.
-        15 | 19 | 31 | 40 | 41 | 44 | 78..=80 => 1,
-        // Managed memory, also while kernels run and straight from the host; atomics shared with the host; preemption;
-        // registered memory, under its host address; cooperative launches.
-        83 | 89 | 101 | 86 | 90 | 91 | 99 | 95 => 1,
-        // Virtual address ranges; memory pools; streams that wait for words; one domain of memory ordering.
-        102 | 115 | 122 | 123 | 126 => 1,
-        // No NUMA node.
-        131 | 134 => return Ok(-1),
-        // The default compute mode, and every feature that softwarp lacks.
-        _ if (1..=LAST).contains(&which) => 0,
-        _ => return Err(INVALID_VALUE),
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => runtime.settings().capability.major,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => runtime.settings().capability.minor,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => runtime.multiprocessors(),
+        CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT => runtime.settings().timeout.is_some().into(),
+        CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => physical + 1,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_MODE => CU_COMPUTEMODE_DEFAULT,
+        CU_DEVICE_ATTRIBUTE_NUMA_ID | CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(NO_NUMA_NODE),
+        _ => {
+            require((1..CU_DEVICE_ATTRIBUTE_MAX).contains(&which))?;
+            let figure = launch_limit(which).or(texture_limit(which)).or(nominal_figure(which));
+            figure.unwrap_or(has_feature(which).into())
+        }
     };
     Ok(value as i32)
+}
+
+fn launch_limit(which: u32) -> Option<u32> {
+    Some(match which {
+        CU_DEVICE_ATTRIBUTE_WARP_SIZE => 32,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => limits::MAX_BLOCK_THREADS,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X => limits::MAX_BLOCK[0],
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y => limits::MAX_BLOCK[1],
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z => limits::MAX_BLOCK[2],
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X => limits::MAX_GRID[0],
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y => limits::MAX_GRID[1],
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z => limits::MAX_GRID[2],
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => limits::DEFAULT_SHARED,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => limits::MAX_SHARED,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => limits::MAX_SHARED,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => limits::RESIDENT_THREADS,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => limits::RESIDENT_BLOCKS,
+        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 64 << 10,
+        _ => return None,
+    })
+}
+
+fn texture_limit(which: u32) -> Option<u32> {
+    Some(match which {
+        CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT => TEXTURE_ALIGNMENT,
+        CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT => TEXTURE_ALIGNMENT,
+        CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => PITCH_ALIGNMENT,
+        CU_DEVICE_ATTRIBUTE_MAX_PITCH | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH => {
+            i32::MAX as u32 / PITCH_ALIGNMENT * PITCH_ALIGNMENT
+        }
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH => MAX_LINEAR_WIDTH as u32,
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH => MAX_WIDTH,
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT => MAX_HEIGHT,
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT_ALTERNATE
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH => MAX_VOLUME_SIDE,
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS => MAX_LAYERS,
+        // Layers of cubes are counted in faces.
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_LAYERS
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS => {
+            MAX_LAYERS / CUBE_FACES * CUBE_FACES
+        }
+        _ => return None,
+    })
+}
+
+fn nominal_figure(which: u32) -> Option<u32> {
+    Some(match which {
+        // In kHz.
+        CU_DEVICE_ATTRIBUTE_CLOCK_RATE | CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => 1_000_000,
+        CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => 128,
+        CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 4 << 20,
+        CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO => 2,
+        CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT => 1,
+        _ => return None,
+    })
+}
+
+/// Every other attribute is a feature, or a figure of a feature that softwarp lacks.
+fn has_feature(which: u32) -> bool {
+    matches!(
+        which,
+        CU_DEVICE_ATTRIBUTE_GPU_OVERLAP
+            | CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
+            | CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS
+            | CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING
+            | CU_DEVICE_ATTRIBUTE_CAN_TEX2D_GATHER
+            | CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
+            | CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS
+            | CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
+            | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
+            | CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST
+            | CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
+            | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
+    )
 }

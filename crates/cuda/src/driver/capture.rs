@@ -20,15 +20,16 @@ struct Active {
     thread: ThreadId,
 }
 
-const GLOBAL: u32 = 0;
-const RELAXED: u32 = 2;
+const GLOBAL: u32 = CU_STREAM_CAPTURE_MODE_GLOBAL;
+const RELAXED: u32 = CU_STREAM_CAPTURE_MODE_RELAXED;
 
 thread_local! {
     /// Whose captures restrict the thread's calls: all threads', its own, or none.
     static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
 }
 
-/// Guards a call that a graph would not repeat, such as an allocation. It spoils the captures that do not allow it.
+/// Guards a call that a graph would not repeat, such as an allocation. It invalidates the captures
+/// that do not allow it.
 pub(crate) fn forbid() -> Status {
     let restricts = |active: &&Active| match (MODE.get(), active.mode) {
         (RELAXED, _) | (_, RELAXED) => false,
@@ -37,7 +38,7 @@ pub(crate) fn forbid() -> Status {
     };
     let mut outcome = Ok(());
     for active in lock(&ACTIVE).values().filter(restricts) {
-        outcome = Err(active.capture.spoil(rt::CaptureError::Unsupported).into());
+        outcome = Err(active.capture.invalidate(rt::CaptureError::Unsupported).into());
     }
     outcome
 }
@@ -45,12 +46,14 @@ pub(crate) fn forbid() -> Status {
 /// Drops the captures that have ended without handing over their graphs.
 pub(crate) fn forget_ended() {
     let mut active = lock(&ACTIVE);
-    let ended = active.values().filter(|active| active.capture.has_ended());
-    let graphs: Vec<_> =
-        ended.filter(|active| active.owns_graph).map(|active| active.graph).collect();
-    active.retain(|_, active| !active.capture.has_ended());
+    let (ended, going_on): (BTreeMap<_, _>, _) =
+        std::mem::take(&mut *active).into_iter().partition(|(_, it)| it.capture.has_ended());
+    *active = going_on;
+    // A graph's user objects have destructors of the program's, so it goes outside the lock.
     drop(active);
-    GRAPHS.forget(graphs);
+    for capture in ended.into_values().filter(|capture| capture.owns_graph) {
+        GRAPHS.forget(capture.graph);
+    }
 }
 
 fn begin(
@@ -74,19 +77,21 @@ fn target(position: &rt::Position) -> Result<Arc<Graph>> {
 }
 
 api!(
-    #[also(cudaStreamBeginCapture)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaStreamBeginCapture)]
     #[per_thread(ptsz)]
     fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> Status {
         let graph = GRAPHS.get(Graph::add(rt::SharedGraph::default(), 0))?;
-        begin(stream, &graph, true, Vec::new(), mode).inspect_err(|_| GRAPHS.forget([graph.handle]))
+        begin(stream, &graph, true, Vec::new(), mode).inspect_err(|_| GRAPHS.forget(graph.handle))
     }
 
     #[per_thread(ptsz)]
     fn cuStreamBeginCapture(stream: Handle) -> Status {
-        cuStreamBeginCapture_v2(stream, 0)
+        cuStreamBeginCapture_v2(stream, GLOBAL)
     }
 
-    #[also(cudaStreamBeginCaptureToGraph)]
+    #[runtime(cudaStreamBeginCaptureToGraph)]
     #[per_thread(ptsz)]
     fn cuStreamBeginCaptureToGraph(
         stream: Handle,
@@ -100,23 +105,23 @@ api!(
         begin(stream, &graph, false, graph.ids_of(after, count)?, mode)
     }
 
-    #[also(cudaStreamEndCapture)]
+    #[runtime(cudaStreamEndCapture)]
     #[per_thread(ptsz)]
     fn cuStreamEndCapture(stream: Handle, out: Out<Handle>) -> Status {
         let stream = stream::find(stream)?;
-        out.offer(0);
+        out.set_if_present(0);
         let id = stream.inner.capture().ok_or(ILLEGAL_STATE)?.capture.id();
         let mut active = lock(&ACTIVE);
         let outcome = stream.inner.end_capture();
         if outcome.is_ok() && !out.is_null() {
-            out.offer(active.remove(&id).map_or(0, |active| active.graph));
+            out.set(active.remove(&id).expect("a capture is listed until it ends").graph)?;
         }
         drop(active);
         forget_ended();
         Ok(outcome.map(drop)?)
     }
 
-    #[also(cudaStreamIsCapturing)]
+    #[runtime(cudaStreamIsCapturing)]
     #[per_thread(ptsz)]
     fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Status {
         cuStreamGetCaptureInfo(stream, status, Out::NULL)
@@ -139,7 +144,7 @@ api!(
         cuStreamGetCaptureInfo_v3(stream, status, id, graph, after, Out::NULL, count)
     }
 
-    #[also(cudaStreamGetCaptureInfo)]
+    #[runtime(cudaStreamGetCaptureInfo)]
     #[per_thread(ptsz)]
     fn cuStreamGetCaptureInfo_v3(
         stream: Handle,
@@ -147,24 +152,29 @@ api!(
         id: Out<u64>,
         graph: Out<Handle>,
         after: Out<*const Handle>,
-        data: Out<*const u64>,
+        data: Out<*const CUgraphEdgeData>,
         count: Out<usize>,
     ) -> Status {
         let stream = stream::find(stream)?;
         stream.inner.check_unblocked()?;
-        let Some(position) = stream.inner.capture() else { return status.set(0) };
+        let Some(position) = stream.inner.capture() else {
+            return status.set(CU_STREAM_CAPTURE_STATUS_NONE);
+        };
         let target = target(&position)?;
-        id.offer(position.capture.id());
-        graph.offer(target.handle);
-        count.offer(position.after.len());
+        id.set_if_present(position.capture.id());
+        graph.set_if_present(target.handle);
+        count.set_if_present(position.after.len());
         if !after.is_null() {
             let mut lent = lock(&stream.lent);
-            *lent =
-                (target.handles_of(position.after.iter().copied()), vec![0; position.after.len()]);
-            after.offer(lent.0.as_ptr());
-            data.offer(lent.1.as_ptr());
+            lent.nodes = target.handles_of(position.after.iter().copied());
+            lent.edges = vec![CUgraphEdgeData::default(); position.after.len()];
+            after.set(lent.nodes.as_ptr())?;
+            data.set_if_present(lent.edges.as_ptr());
         }
-        status.set(1 + u32::from(position.capture.is_spoilt()))
+        status.set(match position.capture.is_invalidated() {
+            true => CU_STREAM_CAPTURE_STATUS_INVALIDATED,
+            false => CU_STREAM_CAPTURE_STATUS_ACTIVE,
+        })
     }
 
     #[per_thread(ptsz)]
@@ -174,13 +184,14 @@ api!(
         count: usize,
         flags: u32,
     ) -> Status {
-        require(flags <= 1)?;
+        let replace = flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES;
+        require(replace || flags == CU_STREAM_ADD_CAPTURE_DEPENDENCIES)?;
         let stream = stream::find(stream)?;
         let graph = target(&stream.inner.capture().ok_or(ILLEGAL_STATE)?)?;
-        Ok(stream.inner.redirect_capture(&graph.ids_of(after, count)?, flags == 1)?)
+        Ok(stream.inner.redirect_capture(&graph.ids_of(after, count)?, replace)?)
     }
 
-    #[also(cudaStreamUpdateCaptureDependencies)]
+    #[runtime(cudaStreamUpdateCaptureDependencies)]
     #[per_thread(ptsz)]
     fn cuStreamUpdateCaptureDependencies_v2(
         stream: Handle,
@@ -192,7 +203,7 @@ api!(
         cuStreamUpdateCaptureDependencies(stream, after, count, flags)
     }
 
-    #[also(cudaThreadExchangeStreamCaptureMode)]
+    #[runtime(cudaThreadExchangeStreamCaptureMode)]
     fn cuThreadExchangeStreamCaptureMode(mode: Out<u32>) -> Status {
         require(mode.get()? <= RELAXED)?;
         mode.set(MODE.replace(mode.get()?))

@@ -7,15 +7,15 @@ use std::mem::ManuallyDrop;
 use smallvec::SmallVec;
 
 use super::stream::{GREATEST_PRIORITY, Stream};
-use super::{array, device, event, library, memory, module, primary, stream, texture};
-use crate::abi::call::manners;
+use super::{device, primary, texture};
 use crate::abi::handle;
 use crate::abi::prelude::*;
 
 pub(crate) static CONTEXTS: Table<Context> = Table::new(INVALID_CONTEXT);
 
 thread_local! {
-    /// Never dropped, as programs call the API from their exit handlers, after the thread's destructors have run.
+    /// Never dropped, as programs call the API from their exit handlers, after the thread's
+    /// destructors have run.
     static STACK: ManuallyDrop<RefCell<SmallVec<[Handle; 8]>>> =
         const { ManuallyDrop::new(RefCell::new(SmallVec::new_const())) };
 }
@@ -24,8 +24,13 @@ pub(crate) struct Context {
     pub handle: Handle,
     pub device: i32,
     pub inner: Arc<rt::Context>,
+    /// Its streams, events, modules, arrays and allocations.
+    pub objects: Children,
+    /// What each texture and surface object was made from, by the handle that kernels take.
+    pub textures: Mutex<BTreeMap<u64, texture::Object>>,
     pub default_stream: Arc<Stream>,
-    /// By `pthread_t`, which the system reuses, so that threads that come and go leave nothing behind.
+    /// By `pthread_t`, which the system reuses, so that threads that come and go leave nothing
+    /// behind.
     pub thread_streams: Mutex<BTreeMap<usize, Arc<Stream>>>,
     pub peers: Mutex<BTreeSet<i32>>,
     pub preferences: Mutex<Preferences>,
@@ -36,11 +41,22 @@ pub(crate) struct Context {
 pub(crate) struct Preferences {
     pub flags: u32,
     cache: u32,
-    /// The limits from `CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH` on.
-    limits: [u64; 4],
+    /// By `CUlimit`.
+    limits: BTreeMap<u32, u64>,
     /// References from `cuCtxAttach`.
     attached: u32,
 }
+
+/// The limits that are only remembered, and their first values.
+const INERT_LIMITS: [(u32, u64); 4] = [
+    (CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH, 2),
+    (CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT, 2048),
+    (CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 64),
+    (CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0),
+];
+
+/// The version of CUDA at which contexts last changed, whichever version made them.
+const API_VERSION: u32 = 3020;
 
 impl Context {
     pub fn create(handle: Handle, device: i32, flags: u32) -> Result<Arc<Self>> {
@@ -50,15 +66,17 @@ impl Context {
             device,
             default_stream: Arc::new(Stream::around(inner.default_stream(), handle, device)),
             inner,
+            objects: Children::default(),
+            textures: Mutex::default(),
             thread_streams: Mutex::default(),
             peers: Mutex::default(),
             preferences: Mutex::new(Preferences {
                 flags,
-                limits: [2, 2048, 64, 0],
+                limits: INERT_LIMITS.into(),
                 ..Preferences::default()
             }),
         });
-        CONTEXTS.put(handle, context.clone());
+        CONTEXTS.insert(handle, context.clone(), None);
         Ok(context)
     }
 
@@ -71,19 +89,15 @@ impl Context {
     pub fn destroy(&self) {
         self.inner.close();
         super::capture::forget_ended();
-        library::forget_context(self);
-        module::MODULES.forget_where(|module| module.context == self.id());
-        stream::STREAMS.forget_where(|stream| stream.inner.context().id() == self.id());
-        event::EVENTS.forget_where(|event| event.context == self.id());
-        array::forget_context(self);
-        texture::forget_context(self);
-        memory::forget_context(self);
+        self.inner.runtime().report_leaks(|address| self.objects.contains(address));
+        self.objects.clear();
     }
 }
 
 pub(crate) fn check_flags(flags: u32) -> Result<u32> {
-    // The low three bits hold at most one way of scheduling.
-    require(flags <= 0xff && (flags & 7).count_ones() <= 1).map(|()| flags)
+    let ways_of_scheduling = (flags & CU_CTX_SCHED_MASK).count_ones();
+    require(flags & !CU_CTX_FLAGS_MASK == 0 && ways_of_scheduling <= 1)?;
+    Ok(flags)
 }
 
 pub(crate) fn find(handle: Handle) -> Result<Arc<Context>> {
@@ -108,12 +122,10 @@ pub(crate) fn set_current(handle: Handle) {
 pub(crate) fn current_unchecked() -> Result<Arc<Context>> {
     match current_handle() {
         Some(handle) => CONTEXTS.get(handle).or_else(|_| match primary::device_of(handle) {
-            Some(device) if manners().runtime_api => primary::hold(device),
+            Some(device) if is_runtime_api() => primary::hold(device),
             _ => Err(CONTEXT_IS_DESTROYED),
         }),
-        None if manners().runtime_api => {
-            primary::hold(0).inspect(|context| set_current(context.handle))
-        }
+        None if is_runtime_api() => primary::hold(0).inspect(|context| set_current(context.handle)),
         None => Err(INVALID_CONTEXT),
     }
 }
@@ -135,28 +147,24 @@ fn check(handle: Handle) -> Status {
     if primary::device_of(handle).is_some() { Ok(()) } else { CONTEXTS.get(handle).map(drop) }
 }
 
-/// Host memory can always be mapped.
-const MAP_HOST: u32 = 8;
-
-const STACK_LIMIT: u32 = 0;
-const PRINTF_LIMIT: u32 = 1;
-const HEAP_LIMIT: u32 = 2;
-
-fn no_such_limit(limit: u32) -> Failure {
-    // The last three concern sharing the device with graphics.
-    if limit < 10 { UNSUPPORTED_LIMIT } else { INVALID_VALUE }
+/// The limit that kernels obey, if `CUlimit` names one.
+fn enforced_limit(limit: u32) -> Option<rt::Limit> {
+    match limit {
+        CU_LIMIT_STACK_SIZE => Some(rt::Limit::Stack),
+        CU_LIMIT_PRINTF_FIFO_SIZE => Some(rt::Limit::Printf),
+        CU_LIMIT_MALLOC_HEAP_SIZE => Some(rt::Limit::Heap),
+        _ => None,
+    }
 }
 
-/// `CUctxCreateParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct CreateParameters {
-    _affinities: u64,
-    affinity_count: i32,
-    graphics: u64,
+fn no_such_limit(limit: u32) -> Failure {
+    // The limits that we lack concern sharing the device with graphics.
+    if limit < CU_LIMIT_MAX { UNSUPPORTED_LIMIT } else { INVALID_VALUE }
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     #[also(cuCtxCreate)]
     fn cuCtxCreate_v2(context: Out<Handle>, flags: u32, device: i32) -> Status {
         device::check(device)?;
@@ -181,13 +189,15 @@ api!(
 
     fn cuCtxCreate_v4(
         context: Out<Handle>,
-        parameters: In<CreateParameters>,
+        parameters: In<CUctxCreateParams>,
         flags: u32,
         device: i32,
     ) -> Status {
         match parameters.get() {
-            Ok(parameters) if parameters.graphics != 0 => Err(NOT_SUPPORTED),
-            Ok(parameters) => cuCtxCreate_v3(context, 0, parameters.affinity_count, flags, device),
+            Ok(parameters) if parameters.cigParams != 0 => Err(NOT_SUPPORTED),
+            Ok(parameters) => {
+                cuCtxCreate_v3(context, 0, parameters.numExecAffinityParams, flags, device)
+            }
             Err(_) => cuCtxCreate_v2(context, flags, device),
         }
     }
@@ -234,7 +244,8 @@ api!(
 
     #[also(cuCtxPopCurrent)]
     fn cuCtxPopCurrent_v2(context: Out<Handle>) -> Status {
-        context.offer(STACK.with(|stack| stack.borrow_mut().pop()).ok_or(INVALID_CONTEXT)?);
+        context
+            .set_if_present(STACK.with(|stack| stack.borrow_mut().pop()).ok_or(INVALID_CONTEXT)?);
         Ok(())
     }
 
@@ -264,13 +275,13 @@ api!(
 
     fn cuCtxGetApiVersion(context: Handle, version: Out<u32>) -> Status {
         named(context)?;
-        // The version at which contexts last changed, whichever CUDA made them.
-        version.set(3020)
+        version.set(API_VERSION)
     }
 
-    #[also(cudaGetDeviceFlags)]
+    #[runtime(cudaGetDeviceFlags)]
     fn cuCtxGetFlags(flags: Out<u32>) -> Status {
-        flags.set(lock(&current_unchecked()?.preferences).flags | MAP_HOST)
+        // Host memory can always be mapped.
+        flags.set(lock(&current_unchecked()?.preferences).flags | CU_CTX_MAP_HOST)
     }
 
     fn cuCtxSetFlags(flags: u32) -> Status {
@@ -278,7 +289,7 @@ api!(
         Ok(())
     }
 
-    #[also(cudaDeviceSynchronize)]
+    #[runtime(cudaDeviceSynchronize)]
     fn cuCtxSynchronize() -> Status {
         cuCtxSynchronize_v2(0)
     }
@@ -287,78 +298,62 @@ api!(
         Ok(named(context)?.inner.synchronize()?)
     }
 
-    #[also(cudaDeviceSetLimit)]
+    #[runtime(cudaDeviceSetLimit)]
     fn cuCtxSetLimit(limit: u32, value: u64) -> Status {
         let context = current()?;
-        match limit {
-            STACK_LIMIT => context.inner.set_limit(rt::Limit::Stack, value)?,
-            PRINTF_LIMIT => context.inner.set_limit(rt::Limit::Printf, value)?,
-            HEAP_LIMIT => context.inner.set_limit(rt::Limit::Heap, value)?,
-            _ => {
-                *lock(&context.preferences)
-                    .limits
-                    .get_mut(limit as usize - 3)
-                    .ok_or(no_such_limit(limit))? = value
-            }
+        if let Some(limit) = enforced_limit(limit) {
+            return Ok(context.inner.set_limit(limit, value)?);
         }
+        *lock(&context.preferences).limits.get_mut(&limit).ok_or(no_such_limit(limit))? = value;
         Ok(())
     }
 
-    #[also(cudaDeviceGetLimit)]
+    #[runtime(cudaDeviceGetLimit)]
     fn cuCtxGetLimit(value: Out<u64>, limit: u32) -> Status {
         let context = current()?;
-        value.set(match limit {
-            STACK_LIMIT => context.inner.limit(rt::Limit::Stack),
-            PRINTF_LIMIT => context.inner.limit(rt::Limit::Printf),
-            HEAP_LIMIT => context.inner.limit(rt::Limit::Heap),
-            _ => *lock(&context.preferences)
-                .limits
-                .get(limit as usize - 3)
-                .ok_or(no_such_limit(limit))?,
-        })
+        if let Some(limit) = enforced_limit(limit) {
+            return value.set(context.inner.limit(limit));
+        }
+        value.set(*lock(&context.preferences).limits.get(&limit).ok_or(no_such_limit(limit))?)
     }
 
-    #[also(cudaDeviceGetCacheConfig)]
+    #[runtime(cudaDeviceGetCacheConfig)]
     fn cuCtxGetCacheConfig(config: Out<u32>) -> Status {
         config.set(lock(&current()?.preferences).cache)
     }
 
-    #[also(cudaDeviceSetCacheConfig)]
+    #[runtime(cudaDeviceSetCacheConfig)]
     fn cuCtxSetCacheConfig(config: u32) -> Status {
-        require(config <= 3)?;
+        require(config <= CU_FUNC_CACHE_PREFER_EQUAL)?;
         lock(&current()?.preferences).cache = config;
         Ok(())
     }
 
     // Banks are four bytes wide whatever is asked for, as on every GPU since Maxwell.
-    #[also(cudaDeviceGetSharedMemConfig)]
+    #[runtime(cudaDeviceGetSharedMemConfig)]
     fn cuCtxGetSharedMemConfig(config: Out<u32>) -> Status {
         current()?;
-        config.set(1)
+        config.set(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE)
     }
 
-    #[also(cudaDeviceSetSharedMemConfig)]
+    #[runtime(cudaDeviceSetSharedMemConfig)]
     fn cuCtxSetSharedMemConfig(config: u32) -> Status {
         current()?;
-        require(config <= 2)
+        require(config <= CU_SHARED_MEM_CONFIG_EIGHT_BYTE_BANK_SIZE)
     }
 
-    #[also(cudaDeviceGetStreamPriorityRange)]
+    #[runtime(cudaDeviceGetStreamPriorityRange)]
     fn cuCtxGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) -> Status {
         current()?;
-        least.offer(0);
-        greatest.offer(GREATEST_PRIORITY);
+        least.set_if_present(0);
+        greatest.set_if_present(GREATEST_PRIORITY);
         Ok(())
     }
 
-    // No line of the cache persists, and no profiler of NVIDIA's is attached, so a GPU too would do nothing.
-    #[also(
-        cudaCtxResetPersistingL2Cache,
-        cuProfilerStart,
-        cuProfilerStop,
-        cudaProfilerStart,
-        cudaProfilerStop
-    )]
+    // No line of the cache persists, and no profiler of NVIDIA's is attached, so a GPU too would do
+    // nothing.
+    #[also(cuProfilerStart, cuProfilerStop)]
+    #[runtime(cudaCtxResetPersistingL2Cache, cudaProfilerStart, cudaProfilerStop)]
     fn cuCtxResetPersistingL2Cache() -> Status {
         current().map(drop)
     }

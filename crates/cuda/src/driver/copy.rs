@@ -6,59 +6,34 @@ use super::array::ARRAYS;
 use super::{context, stream};
 use crate::abi::prelude::*;
 
-pub(crate) const HOST: u32 = 1;
-pub(crate) const DEVICE: u32 = 2;
-pub(crate) const ARRAY: u32 = 3;
-pub(crate) const UNIFIED: u32 = 4;
+pub(crate) const HOST: u32 = CU_MEMORYTYPE_HOST;
+pub(crate) const DEVICE: u32 = CU_MEMORYTYPE_DEVICE;
+pub(crate) const ARRAY: u32 = CU_MEMORYTYPE_ARRAY;
+pub(crate) const UNIFIED: u32 = CU_MEMORYTYPE_UNIFIED;
 
-/// One half of `CUDA_MEMCPY3D` or `CUDA_MEMCPY3D_PEER`.
-#[repr(C)]
+/// The source or the destination of a copy.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct End {
     /// In bytes.
     pub x: u64,
     pub y: u64,
     pub z: u64,
-    pub level: u64,
+    /// A `CUmemorytype`, which says which of the next three counts.
     pub kind: u32,
     pub host: u64,
     pub device: u64,
     pub array: Handle,
-    pub context: Handle,
+
     pub pitch: u64,
     pub height: u64,
 }
 
-/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
-#[repr(C)]
+/// Any copy, as the program described it.
 #[derive(Clone, Copy)]
 pub(crate) struct Copy3d {
     pub from: End,
     pub to: End,
     pub size: [u64; 3],
-}
-
-/// One half of `CUDA_MEMCPY2D`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct FlatEnd {
-    x: u64,
-    y: u64,
-    kind: u32,
-    host: u64,
-    device: u64,
-    array: Handle,
-    pitch: u64,
-}
-
-/// `CUDA_MEMCPY2D`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Copy2d {
-    from: FlatEnd,
-    to: FlatEnd,
-    width: u64,
-    height: u64,
 }
 
 impl End {
@@ -77,7 +52,8 @@ impl End {
         let (start, pitch, height) = match self.kind {
             ARRAY => {
                 let array = ARRAYS.get(self.array)?;
-                let (pitch, [height, depth]) = (array.layout.pitch(), array.rows_and_slices());
+                let pitch = array.layout.pitch();
+                let [height, depth] = array.rows_and_slices();
                 require(fits(self.x, extent.width, pitch) && fits(self.y, extent.height, height))?;
                 require(fits(self.z, extent.depth, depth))?;
                 (array.address, pitch, height)
@@ -125,6 +101,34 @@ impl Copy3d {
         Self { from: End::of(from), to: End::of(to), size: [width, height, depth] }
     }
 
+    pub fn to_c(self) -> CUDA_MEMCPY3D {
+        let Self { from, to, size } = self;
+        CUDA_MEMCPY3D {
+            srcXInBytes: from.x,
+            srcY: from.y,
+            srcZ: from.z,
+            srcMemoryType: from.kind,
+            srcHost: from.host,
+            srcDevice: from.device,
+            srcArray: from.array,
+            srcPitch: from.pitch,
+            srcHeight: from.height,
+            dstXInBytes: to.x,
+            dstY: to.y,
+            dstZ: to.z,
+            dstMemoryType: to.kind,
+            dstHost: to.host,
+            dstDevice: to.device,
+            dstArray: to.array,
+            dstPitch: to.pitch,
+            dstHeight: to.height,
+            WidthInBytes: size[0],
+            Height: size[1],
+            Depth: size[2],
+            ..Default::default()
+        }
+    }
+
     pub fn transfer(&self) -> Result<Transfer> {
         let [width, height, depth] = self.size;
         let extent = Extent { width, height, depth };
@@ -148,19 +152,58 @@ impl Copy3d {
     }
 }
 
-impl From<Copy2d> for Copy3d {
-    fn from(copy: Copy2d) -> Self {
-        let end = |FlatEnd { x, y, kind, host, device, array, pitch }| End {
-            x,
-            y,
-            kind,
-            host,
-            device,
-            array,
-            pitch,
-            ..End::default()
+impl From<CUDA_MEMCPY2D> for Copy3d {
+    fn from(copy: CUDA_MEMCPY2D) -> Self {
+        let from = End {
+            kind: copy.srcMemoryType,
+            host: copy.srcHost,
+            device: copy.srcDevice,
+            pitch: copy.srcPitch,
+            ..End::array(copy.srcArray, copy.srcXInBytes, copy.srcY)
         };
-        Self::flat(end(copy.to), end(copy.from), copy.width, copy.height)
+        let to = End {
+            kind: copy.dstMemoryType,
+            host: copy.dstHost,
+            device: copy.dstDevice,
+            pitch: copy.dstPitch,
+            ..End::array(copy.dstArray, copy.dstXInBytes, copy.dstY)
+        };
+        Self::flat(to, from, copy.WidthInBytes, copy.Height)
+    }
+}
+
+impl From<CUDA_MEMCPY3D> for Copy3d {
+    fn from(copy: CUDA_MEMCPY3D) -> Self {
+        let from = End {
+            x: copy.srcXInBytes,
+            y: copy.srcY,
+            z: copy.srcZ,
+            kind: copy.srcMemoryType,
+            host: copy.srcHost,
+            device: copy.srcDevice,
+            array: copy.srcArray,
+            pitch: copy.srcPitch,
+            height: copy.srcHeight,
+        };
+        let to = End {
+            x: copy.dstXInBytes,
+            y: copy.dstY,
+            z: copy.dstZ,
+            kind: copy.dstMemoryType,
+            host: copy.dstHost,
+            device: copy.dstDevice,
+            array: copy.dstArray,
+            pitch: copy.dstPitch,
+            height: copy.dstHeight,
+        };
+        Self { from, to, size: [copy.WidthInBytes, copy.Height, copy.Depth] }
+    }
+}
+
+impl From<CUDA_MEMCPY3D_PEER> for Copy3d {
+    fn from(copy: CUDA_MEMCPY3D_PEER) -> Self {
+        // The two differ only in the contexts, which lie in the other's reserved fields.
+        bytemuck::cast::<_, CUDA_MEMCPY3D>(copy).into()
     }
 }
 
@@ -173,11 +216,15 @@ pub(crate) fn in_array(array: Handle, offset: u64, size: u64) -> Result<(u32, u6
 
 /// A copy between devices that does not return early is ordered against the work of both.
 pub(crate) fn between(copy: &Copy3d, contexts: [Arc<context::Context>; 2]) -> Status {
-    contexts.iter().try_for_each(|context| context.default_stream.inner.synchronize())?;
+    for context in contexts {
+        context.default_stream.inner.synchronize()?;
+    }
     copy.now()
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     #[per_thread(ptds)]
     fn cuMemcpy(to: u64, from: u64, size: u64) -> Status {
         Copy3d::row((UNIFIED, to), (UNIFIED, from), size).now()
@@ -298,34 +345,34 @@ api!(
 
     #[also(cuMemcpy2DUnaligned_v2)]
     #[per_thread(ptds)]
-    fn cuMemcpy2D_v2(copy: In<Copy2d>) -> Status {
+    fn cuMemcpy2D_v2(copy: In<CUDA_MEMCPY2D>) -> Status {
         Copy3d::from(copy.get()?).now()
     }
 
     #[per_thread(ptsz)]
-    fn cuMemcpy2DAsync_v2(copy: In<Copy2d>, stream: Handle) -> Status {
+    fn cuMemcpy2DAsync_v2(copy: In<CUDA_MEMCPY2D>, stream: Handle) -> Status {
         Copy3d::from(copy.get()?).submit(stream)
     }
 
     #[per_thread(ptds)]
-    fn cuMemcpy3D_v2(copy: In<Copy3d>) -> Status {
-        copy.get()?.now()
+    fn cuMemcpy3D_v2(copy: In<CUDA_MEMCPY3D>) -> Status {
+        Copy3d::from(copy.get()?).now()
     }
 
     #[per_thread(ptds)]
-    fn cuMemcpy3DPeer(copy: In<Copy3d>) -> Status {
+    fn cuMemcpy3DPeer(copy: In<CUDA_MEMCPY3D_PEER>) -> Status {
         let copy = copy.get()?;
-        between(&copy, [context::named(copy.to.context)?, context::named(copy.from.context)?])
+        between(&copy.into(), [context::named(copy.dstContext)?, context::named(copy.srcContext)?])
     }
 
     #[also(cuMemcpy3DPeerAsync)]
     #[per_thread(ptsz)]
-    fn cuMemcpy3DAsync_v2(copy: In<Copy3d>, stream: Handle) -> Status {
-        copy.get()?.submit(stream)
+    fn cuMemcpy3DAsync_v2(copy: In<CUDA_MEMCPY3D>, stream: Handle) -> Status {
+        Copy3d::from(copy.get()?).submit(stream)
     }
 
     // The attributes only permit reading a source out of stream order.
-    #[also(cudaMemcpyBatchAsync)]
+    #[runtime(cudaMemcpyBatchAsync)]
     #[per_thread(ptsz)]
     fn cuMemcpyBatchAsync_v2(
         to: In<u64>,
@@ -337,8 +384,12 @@ api!(
         _attribute_count: usize,
         stream: Handle,
     ) -> Status {
-        let copies =
-            to.to_vec(count)?.into_iter().zip(from.to_vec(count)?).zip(sizes.to_vec(count)?);
-        { copies }.try_for_each(|((to, from), size)| cuMemcpyAsync(to, from, size, stream))
+        let to = to.to_vec(count)?;
+        let from = from.to_vec(count)?;
+        let sizes = sizes.to_vec(count)?;
+        for index in 0..count {
+            cuMemcpyAsync(to[index], from[index], sizes[index], stream)?;
+        }
+        Ok(())
     }
 );

@@ -11,25 +11,22 @@ pub(crate) fn check(device: i32) -> Status {
     driver()?.device(device).map(drop)
 }
 
-pub(crate) fn uuid(device: i32) -> Result<[u8; 16]> {
+pub(crate) fn uuid(device: i32) -> Result<CUuuid> {
     let mut uuid = *b"softwarp\x80CPU\0\0\0\0";
     uuid[12..].copy_from_slice(&driver()?.device(device)?.physical.to_be_bytes());
-    Ok(uuid)
+    Ok(CUuuid { bytes: uuid })
 }
 
 fn are_peers(device: i32, other: i32) -> Result<bool> {
     check(device).and(check(other)).map(|()| device != other)
 }
 
-/// Turns the current context's access to a device on or off. All devices share one memory, so only the record changes.
+/// Turns the current context's access to a device on or off. All devices share one memory, so only
+/// the record changes.
 pub(crate) fn set_peer(device: i32, enabled: bool) -> Status {
     let context = context::current()?;
     if !are_peers(context.device, device)? {
-        return Err(if crate::abi::call::manners().runtime_api {
-            INVALID_DEVICE
-        } else {
-            PEER_ACCESS_UNSUPPORTED
-        });
+        return Err(if is_runtime_api() { INVALID_DEVICE } else { PEER_ACCESS_UNSUPPORTED });
     }
     let mut peers = lock(&context.peers);
     match enabled {
@@ -40,7 +37,9 @@ pub(crate) fn set_peer(device: i32, enabled: bool) -> Status {
 }
 
 api!(
-    #[also(cudaGetDeviceCount)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaGetDeviceCount)]
     fn cuDeviceGetCount(count: Out<i32>) -> Status {
         count.set(driver()?.devices.len() as i32)
     }
@@ -56,7 +55,7 @@ api!(
     }
 
     #[also(cuDeviceGetUuid)]
-    fn cuDeviceGetUuid_v2(out: Out<[u8; 16]>, device: i32) -> Status {
+    fn cuDeviceGetUuid_v2(out: Out<CUuuid>, device: i32) -> Status {
         out.set(uuid(device)?)
     }
 
@@ -65,21 +64,30 @@ api!(
         bytes.set(runtime()?.memory().capacity())
     }
 
-    #[also(cudaDeviceGetAttribute)]
+    #[runtime(cudaDeviceGetAttribute)]
     fn cuDeviceGetAttribute(value: Out<i32>, which: u32, device: i32) -> Status {
         value.set(attribute::get(which, device)?)
     }
 
     fn cuDeviceComputeCapability(major: Out<i32>, minor: Out<i32>, device: i32) -> Status {
-        cuDeviceGetAttribute(major, attribute::CAPABILITY_MAJOR, device)?;
-        cuDeviceGetAttribute(minor, attribute::CAPABILITY_MINOR, device)
+        cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)?;
+        cuDeviceGetAttribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
     }
 
-    fn cuDeviceGetProperties(properties: Out<i32>, device: i32) -> Status {
-        // `CUdevprop` is the first fourteen attributes, in order.
-        properties.set_all(
-            &(1..=14).map(|which| attribute::get(which, device)).collect::<Result<Vec<_>>>()?,
-        )
+    fn cuDeviceGetProperties(properties: Out<CUdevprop>, device: i32) -> Status {
+        let all = crate::cudart::properties::of(device)?;
+        properties.set(CUdevprop {
+            maxThreadsPerBlock: all.maxThreadsPerBlock,
+            maxThreadsDim: all.maxThreadsDim,
+            maxGridSize: all.maxGridSize,
+            sharedMemPerBlock: all.sharedMemPerBlock as i32,
+            totalConstantMemory: all.totalConstMem as i32,
+            SIMDWidth: all.warpSize,
+            memPitch: all.memPitch as i32,
+            regsPerBlock: all.regsPerBlock,
+            clockRate: attribute::get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device)?,
+            textureAlign: all.textureAlignment as i32,
+        })
     }
 
     fn cuDeviceGetTexture1DLinearMaxWidth(
@@ -98,13 +106,13 @@ api!(
         supported.set(0)
     }
 
-    #[also(cudaDeviceGetPCIBusId)]
+    #[runtime(cudaDeviceGetPCIBusId)]
     fn cuDeviceGetPCIBusId(id: Out<std::ffi::c_char>, room: i32, device: i32) -> Status {
-        let bus = attribute::get(attribute::PCI_BUS, device)?;
+        let bus = attribute::get(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device)?;
         id.set_text(room.max(0) as usize, &format!("0000:{bus:02X}:00.0")).map(drop)
     }
 
-    #[also(cudaDeviceGetByPCIBusId)]
+    #[runtime(cudaDeviceGetByPCIBusId)]
     fn cuDeviceGetByPCIBusId(device: Out<i32>, id: Text) -> Status {
         let id = id.string()?;
         let bus = id
@@ -114,26 +122,27 @@ api!(
             .ok_or(INVALID_VALUE)?;
         let mut ordinals = 0..driver()?.devices.len() as i32;
         let found = ordinals.find(|&ordinal| {
-            attribute::get(attribute::PCI_BUS, ordinal).is_ok_and(|own| own == bus)
+            attribute::get(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, ordinal).is_ok_and(|own| own == bus)
         });
         device.set(found.ok_or(INVALID_DEVICE)?)
     }
 
-    #[also(cudaDeviceCanAccessPeer)]
+    #[runtime(cudaDeviceCanAccessPeer)]
     fn cuDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) -> Status {
         can.set(are_peers(device, peer)?.into())
     }
 
-    #[also(cudaDeviceGetP2PAttribute)]
+    #[runtime(cudaDeviceGetP2PAttribute)]
     fn cuDeviceGetP2PAttribute(value: Out<i32>, which: u32, device: i32, peer: i32) -> Status {
         if !are_peers(device, peer)? {
             return Err(INVALID_DEVICE);
         }
         match which {
-            // The link's rank; whether only some atomics work.
-            1 | 5 => value.set(0),
-            // Access, atomics and arrays.
-            2..=4 => value.set(1),
+            CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK
+            | CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED => value.set(0),
+            CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED
+            | CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
+            | CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED => value.set(1),
             _ => Err(INVALID_VALUE),
         }
     }

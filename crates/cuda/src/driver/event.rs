@@ -5,8 +5,7 @@ use crate::abi::prelude::*;
 
 pub(crate) static EVENTS: Table<Event> = Table::new(INVALID_HANDLE);
 
-const DISABLE_TIMING: u32 = 2;
-const INTERPROCESS: u32 = 4;
+const KNOWN_FLAGS: u32 = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS;
 
 pub(crate) struct Event {
     pub inner: rt::Event,
@@ -15,60 +14,67 @@ pub(crate) struct Event {
 }
 
 api!(
-    #[also(cudaEventCreateWithFlags)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaEventCreateWithFlags)]
     fn cuEventCreate(event: Out<Handle>, flags: u32) -> Status {
-        require(flags < 8 && (flags & INTERPROCESS == 0 || flags & DISABLE_TIMING != 0))?;
-        let context = context::current()?.id();
-        event.make(|| Ok(EVENTS.add(Event { inner: rt::Event::new(), context, flags })))
+        require(flags & !KNOWN_FLAGS == 0)?;
+        require(flags & CU_EVENT_INTERPROCESS == 0 || flags & CU_EVENT_DISABLE_TIMING != 0)?;
+        let context = context::current()?;
+        let made = Event { inner: rt::Event::new(), context: context.id(), flags };
+        event.make(|| Ok(EVENTS.add_child(&context.objects, made)))
     }
 
-    fn cudaEventCreate(event: Out<Handle>) -> Status {
-        cuEventCreate(event, 0)
-    }
-
-    #[also(cuEventDestroy, cudaEventDestroy)]
+    #[also(cuEventDestroy)]
+    #[runtime(cudaEventDestroy)]
     fn cuEventDestroy_v2(event: Handle) -> Status {
         EVENTS.remove(event).map(drop)
     }
 
-    #[also(cudaEventRecord)]
+    #[runtime(cudaEventRecord)]
     #[per_thread(ptsz)]
     fn cuEventRecord(event: Handle, stream: Handle) -> Status {
-        cuEventRecordWithFlags(event, stream, 0)
+        cuEventRecordWithFlags(event, stream, CU_EVENT_RECORD_DEFAULT)
     }
 
-    #[also(cudaEventRecordWithFlags)]
+    #[runtime(cudaEventRecordWithFlags)]
     #[per_thread(ptsz)]
     fn cuEventRecordWithFlags(event: Handle, stream: Handle, flags: u32) -> Status {
-        let (event, stream) = (EVENTS.get(event)?, stream::find(stream)?);
+        let event = EVENTS.get(event)?;
+        let stream = stream::find(stream)?;
         if event.context != stream.inner.context().id() {
             return Err(INVALID_HANDLE);
         }
         match flags {
-            0 => Ok(stream.inner.record(&event.inner)?),
+            CU_EVENT_RECORD_DEFAULT => Ok(stream.inner.record(&event.inner)?),
             // An external record is captured as a node of its own.
-            1 => Ok(stream.inner.submit(rt::Op::Record(event.inner.clone()))?),
+            CU_EVENT_RECORD_EXTERNAL => {
+                Ok(stream.inner.submit(rt::Op::Record(event.inner.clone()))?)
+            }
             _ => Err(INVALID_VALUE),
         }
     }
 
-    #[also(cudaEventQuery)]
+    #[runtime(cudaEventQuery)]
     fn cuEventQuery(event: Handle) -> Status {
         if EVENTS.get(event)?.inner.is_reached()? { Ok(()) } else { Err(NOT_READY) }
     }
 
-    #[also(cudaEventSynchronize)]
+    #[runtime(cudaEventSynchronize)]
     fn cuEventSynchronize(event: Handle) -> Status {
         Ok(EVENTS.get(event)?.inner.synchronize()?)
     }
 
-    #[also(cuEventElapsedTime, cudaEventElapsedTime)]
+    #[also(cuEventElapsedTime)]
+    #[runtime(cudaEventElapsedTime)]
     fn cuEventElapsedTime_v2(milliseconds: Out<f32>, start: Handle, end: Handle) -> Status {
-        let (start, end) = (EVENTS.get(start)?, EVENTS.get(end)?);
-        if (start.flags | end.flags) & DISABLE_TIMING != 0 {
+        let start = EVENTS.get(start)?;
+        let end = EVENTS.get(end)?;
+        if (start.flags | end.flags) & CU_EVENT_DISABLE_TIMING != 0 {
             return Err(INVALID_HANDLE);
         }
         let (start, end) = start.inner.time()?.zip(end.inner.time()?).ok_or(NOT_READY)?;
+        // One of the two durations is zero, so events in the wrong order give a negative time.
         let seconds =
             end.duration_since(start).as_secs_f64() - start.duration_since(end).as_secs_f64();
         milliseconds.set((seconds * 1e3) as f32)

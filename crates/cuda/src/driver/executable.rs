@@ -6,7 +6,10 @@ use crate::abi::prelude::*;
 
 static EXECUTABLES: Table<Executable> = Table::new(INVALID_VALUE);
 
-const DEVICE_LAUNCH: u64 = 4;
+const KNOWN_FLAGS: u32 = CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH
+    | CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD
+    | CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH
+    | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
 
 struct Executable {
     inner: Mutex<Arc<rt::Executable>>,
@@ -15,58 +18,48 @@ struct Executable {
     flags: u64,
 }
 
-/// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Instantiation {
-    flags: u64,
-    _upload_stream: Handle,
-    error_node: Handle,
-    result: u32,
-}
-
-/// `CUgraphExecUpdateResultInfo`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Update {
-    result: u32,
-    error_node: Handle,
-    error_from_node: Handle,
-}
-
 /// Changes a node for later launches.
 pub(crate) fn change(
     executable: Handle,
     node: Handle,
     edit: impl FnOnce(&mut rt::Node) -> Status,
 ) -> Status {
-    let (executable, node) = (EXECUTABLES.get(executable)?, NODES.get(node)?);
+    let executable = EXECUTABLES.get(executable)?;
+    let node = NODES.get(node)?;
     require(node.graph == executable.source)?;
     edit(Arc::make_mut(&mut lock(&executable.inner)).node_mut(node.id)?)
 }
 
-fn update(executable: Handle, graph: Handle) -> Result<Update> {
-    let (executable, graph) = (EXECUTABLES.get(executable)?, GRAPHS.get(graph)?);
+fn update(executable: Handle, graph: Handle) -> Result<CUgraphExecUpdateResultInfo> {
+    let executable = EXECUTABLES.get(executable)?;
+    let graph = GRAPHS.get(graph)?;
     let outcome = Arc::make_mut(&mut lock(&executable.inner)).update(&graph.shared.lock());
     let (result, node) = match outcome {
-        Ok(()) => (0, None),
-        Err(rt::Mismatch::Shape(node)) => (2, node),
-        Err(rt::Mismatch::Kind(node)) => (3, Some(node)),
+        Ok(()) => (CU_GRAPH_EXEC_UPDATE_SUCCESS, None),
+        Err(rt::Mismatch::Shape(node)) => (CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, node),
+        Err(rt::Mismatch::Kind(node)) => (CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, Some(node)),
     };
-    Ok(Update { result, error_node: node.map_or(0, |id| graph.handle_of(id)), error_from_node: 0 })
+    Ok(CUgraphExecUpdateResultInfo {
+        result,
+        errorNode: node.map_or(0, |id| graph.handle_of(id)),
+        ..Default::default()
+    })
 }
 
-impl Update {
-    fn status(&self) -> Status {
-        if self.result == 0 { Ok(()) } else { Err(GRAPH_EXEC_UPDATE_FAILURE) }
+fn status_of(update: CUgraphExecUpdateResultInfo) -> Status {
+    match update.result {
+        CU_GRAPH_EXEC_UPDATE_SUCCESS => Ok(()),
+        _ => Err(GRAPH_EXEC_UPDATE_FAILURE),
     }
 }
 
 api!(
-    #[also(cudaGraphInstantiate, cudaGraphInstantiateWithFlags)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaGraphInstantiate, cudaGraphInstantiateWithFlags)]
     fn cuGraphInstantiateWithFlags(executable: Out<Handle>, source: Handle, flags: u64) -> Status {
-        require(flags < 16)?;
-        if flags & DEVICE_LAUNCH != 0 {
+        require(flags & !u64::from(KNOWN_FLAGS) == 0)?;
+        if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
             return Err(NOT_SUPPORTED.advise("graphs cannot be launched from the device"));
         }
         let inner = Mutex::new(Arc::new(rt::Executable::new(&GRAPHS.get(source)?.shared.lock())?));
@@ -75,38 +68,42 @@ api!(
 
     #[also(cuGraphInstantiate)]
     fn cuGraphInstantiate_v2(executable: Out<Handle>, graph: Handle) -> Status {
-        // The arguments for a node and a log are not read: programs for CUDA 12 call the first name without them.
+        // The arguments for a node and a log are not read: programs for CUDA 12 call the first name
+        // without them.
         cuGraphInstantiateWithFlags(executable, graph, 0)
     }
 
-    #[also(cudaGraphInstantiateWithParams)]
+    #[runtime(cudaGraphInstantiateWithParams)]
     #[per_thread(ptsz)]
     fn cuGraphInstantiateWithParams(
         executable: Out<Handle>,
         graph: Handle,
-        parameters: Out<Instantiation>,
+        parameters: Out<CUDA_GRAPH_INSTANTIATE_PARAMS>,
     ) -> Status {
         let asked = parameters.get()?;
         let outcome = cuGraphInstantiateWithFlags(executable, graph, asked.flags);
-        parameters.set(Instantiation {
-            error_node: 0,
-            result: outcome.is_err().into(),
+        parameters.set(CUDA_GRAPH_INSTANTIATE_PARAMS {
+            hErrNode_out: 0,
+            result_out: match outcome {
+                Ok(()) => CUDA_GRAPH_INSTANTIATE_SUCCESS,
+                Err(_) => CUDA_GRAPH_INSTANTIATE_ERROR,
+            },
             ..asked
         })?;
         outcome
     }
 
-    #[also(cudaGraphExecDestroy)]
+    #[runtime(cudaGraphExecDestroy)]
     fn cuGraphExecDestroy(executable: Handle) -> Status {
         EXECUTABLES.remove(executable).map(drop)
     }
 
-    #[also(cudaGraphExecGetFlags)]
+    #[runtime(cudaGraphExecGetFlags)]
     fn cuGraphExecGetFlags(executable: Handle, flags: Out<u64>) -> Status {
         flags.set(EXECUTABLES.get(executable)?.flags)
     }
 
-    #[also(cudaGraphLaunch)]
+    #[runtime(cudaGraphLaunch)]
     #[per_thread(ptsz)]
     fn cuGraphLaunch(executable: Handle, stream: Handle) -> Status {
         // Submitting may wait, so it works on a snapshot and holds no lock.
@@ -115,7 +112,7 @@ api!(
     }
 
     // The graph is already where it runs.
-    #[also(cudaGraphUpload)]
+    #[runtime(cudaGraphUpload)]
     #[per_thread(ptsz)]
     fn cuGraphUpload(executable: Handle, stream: Handle) -> Status {
         EXECUTABLES.get(executable)?;
@@ -129,18 +126,22 @@ api!(
         result: Out<u32>,
     ) -> Status {
         let update = update(executable, graph)?;
-        error_node.offer(update.error_node);
-        result.offer(update.result);
-        update.status()
+        error_node.set_if_present(update.errorNode);
+        result.set_if_present(update.result);
+        status_of(update)
     }
 
-    #[also(cudaGraphExecUpdate)]
-    fn cuGraphExecUpdate_v2(executable: Handle, graph: Handle, result: Out<Update>) -> Status {
+    #[runtime(cudaGraphExecUpdate)]
+    fn cuGraphExecUpdate_v2(
+        executable: Handle,
+        graph: Handle,
+        result: Out<CUgraphExecUpdateResultInfo>,
+    ) -> Status {
         result.make(|| update(executable, graph))?;
-        result.get()?.status()
+        status_of(result.get()?)
     }
 
-    #[also(cudaGraphNodeSetEnabled)]
+    #[runtime(cudaGraphNodeSetEnabled)]
     fn cuGraphNodeSetEnabled(executable: Handle, node: Handle, enabled: u32) -> Status {
         change(executable, node, |node| {
             require(matches!(node.op, rt::Op::Launch(_) | rt::Op::Copy(_) | rt::Op::Fill(_)))?;
@@ -149,7 +150,7 @@ api!(
         })
     }
 
-    #[also(cudaGraphNodeGetEnabled)]
+    #[runtime(cudaGraphNodeGetEnabled)]
     fn cuGraphNodeGetEnabled(executable: Handle, node: Handle, enabled: Out<u32>) -> Status {
         change(executable, node, |node| enabled.set(node.enabled.into()))
     }

@@ -14,8 +14,9 @@ fn fill(
     stream::submit(stream, rt::Op::Fill(rt::Fill { address, pitch, value, element, width, height }))
 }
 
-/// A fill of device memory may return before it is done, but the host looks at its own memory straight away.
-fn finish_if_visible(address: u64) -> Status {
+/// A fill of device memory may return before it is done, but the host looks at its own memory
+/// straight away.
+pub(crate) fn finish_if_visible(address: u64) -> Status {
     match runtime()?.memory().find(address) {
         Some(allocation) if allocation.purpose != rt::MemoryKind::Device => {
             stream::cuStreamSynchronize(0)
@@ -26,26 +27,28 @@ fn finish_if_visible(address: u64) -> Status {
 
 // Narrow values are taken as 32 bits, which is how they travel; only the low bytes are used.
 api!(
-    #[also(cudaMemset)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaMemset)]
     #[per_thread(ptds)]
     fn cuMemsetD8_v2(address: u64, value: u32, count: u64) -> Status {
         cuMemsetD2D8_v2(address, 0, value, count, 1)
     }
 
-    #[also(cudaMemsetAsync)]
+    #[runtime(cudaMemsetAsync)]
     #[per_thread(ptsz)]
     fn cuMemsetD8Async(address: u64, value: u32, count: u64, stream: Handle) -> Status {
         cuMemsetD2D8Async(address, 0, value, count, 1, stream)
     }
 
-    #[also(cudaMemset2D)]
+    #[runtime(cudaMemset2D)]
     #[per_thread(ptds)]
     fn cuMemsetD2D8_v2(address: u64, pitch: u64, value: u32, width: u64, height: u64) -> Status {
         cuMemsetD2D8Async(address, pitch, value, width, height, 0)?;
         finish_if_visible(address)
     }
 
-    #[also(cudaMemset2DAsync)]
+    #[runtime(cudaMemset2DAsync)]
     #[per_thread(ptsz)]
     fn cuMemsetD2D8Async(
         address: u64,

@@ -10,9 +10,8 @@ use crate::abi::prelude::*;
 
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(INVALID_HANDLE);
 
-const MAX_DYNAMIC_SHARED: u32 = 8;
-const CARVEOUT: u32 = 9;
-/// A multiprocessor has this many registers for each thread that it holds, so that they never limit occupancy.
+/// A multiprocessor has this many registers for each thread that it holds, so that they never limit
+/// occupancy.
 const MAX_REPORTED_REGISTERS: u32 = 32;
 
 pub(crate) struct Function {
@@ -25,31 +24,37 @@ pub(crate) struct Function {
 
 impl Function {
     pub fn new(module: Handle, kernel: rt::Kernel) -> Self {
-        let name = CString::new(kernel.entry().name.as_str()).unwrap_or_default();
-        Self { module, kernel, name, carveout: AtomicI32::new(-1), staged: Mutex::default() }
+        let name = c_name(&kernel.entry().name);
+        let carveout = AtomicI32::new(CU_SHAREDMEM_CARVEOUT_DEFAULT);
+        Self { module, kernel, name, carveout, staged: Mutex::default() }
     }
 
     /// An attribute by `CUfunction_attribute`.
     pub fn attribute(&self, which: u32) -> Result<i32> {
-        let (entry, capability) = (self.kernel.entry(), runtime()?.settings().capability);
+        let entry = self.kernel.entry();
+        let capability = runtime()?.settings().capability;
         let value = match which {
-            0 => self.kernel.max_threads(),
-            1 => self.kernel.needs()?.shared_bytes,
-            2 => self.kernel.needs()?.const_bytes as u32,
-            3 => self.kernel.needs()?.local_bytes,
-            4 => self
-                .kernel
-                .needs()?
-                .registers
-                .min(entry.max_registers.unwrap_or(u32::MAX))
-                .clamp(1, MAX_REPORTED_REGISTERS),
-            // The PTX's target, and the one that it was compiled for.
-            5 => entry.target,
-            6 => capability.major * 10 + capability.minor,
-            MAX_DYNAMIC_SHARED => self.kernel.max_dynamic_shared()?,
-            CARVEOUT => return Ok(self.carveout.load(Ordering::Relaxed)),
-            // The cache's mode, and all about clusters.
-            7 | 10..=15 => 0,
+            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => self.kernel.max_threads(),
+            CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => self.kernel.needs()?.shared_bytes,
+            CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => self.kernel.needs()?.const_bytes as u32,
+            CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => self.kernel.needs()?.local_bytes,
+            CU_FUNC_ATTRIBUTE_NUM_REGS => {
+                let allowed = entry.max_registers.unwrap_or(u32::MAX);
+                self.kernel.needs()?.registers.min(allowed).clamp(1, MAX_REPORTED_REGISTERS)
+            }
+            CU_FUNC_ATTRIBUTE_PTX_VERSION => entry.target,
+            CU_FUNC_ATTRIBUTE_BINARY_VERSION => capability.major * 10 + capability.minor,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => self.kernel.max_dynamic_shared()?,
+            CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
+                return Ok(self.carveout.load(Ordering::Relaxed));
+            }
+            CU_FUNC_ATTRIBUTE_CACHE_MODE_CA
+            | CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET
+            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH
+            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT
+            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH
+            | CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
             _ => return Err(INVALID_VALUE),
         };
         Ok(value as i32)
@@ -57,12 +62,24 @@ impl Function {
 
     pub fn set_attribute(&self, which: u32, value: i32) -> Status {
         match which {
-            MAX_DYNAMIC_SHARED if value >= 0 => self.kernel.set_max_dynamic_shared(value as u32)?,
-            CARVEOUT if (-1..=100).contains(&value) => {
-                self.carveout.store(value, Ordering::Relaxed)
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
+                require(value >= 0)?;
+                self.kernel.set_max_dynamic_shared(value as u32)?;
             }
-            11..=15 if value == 0 => {}
-            11..=15 => return Err(NOT_SUPPORTED.advise("clusters are not supported")),
+            CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
+                let most = CU_SHAREDMEM_CARVEOUT_MAX_SHARED as i32;
+                require((CU_SHAREDMEM_CARVEOUT_DEFAULT..=most).contains(&value))?;
+                self.carveout.store(value, Ordering::Relaxed);
+            }
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH
+            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT
+            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH
+            | CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => {
+                if value != 0 {
+                    return Err(NOT_SUPPORTED.advise("clusters are not supported"));
+                }
+            }
             _ => return Err(INVALID_VALUE),
         }
         Ok(())
@@ -75,7 +92,8 @@ impl Function {
     }
 }
 
-/// The function that a handle means: its own, or that in `context` of a kernel or of a registered host function.
+/// The function that a handle means: its own, or that in `context` of a kernel or of a registered
+/// host function.
 pub(crate) fn resolve(
     handle: Handle,
     context: impl FnOnce() -> Result<Arc<Context>>,
@@ -97,36 +115,39 @@ pub(crate) fn describe_parameter(
     size: Out<u64>,
 ) -> Status {
     let parameter = entry.parameters.get(index).ok_or(INVALID_VALUE)?;
-    size.offer(parameter.size.into());
+    size.set_if_present(parameter.size.into());
     offset.set(parameter.offset.into())
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuFuncGetAttribute(value: Out<i32>, which: u32, function: Handle) -> Status {
         value.set(find(function)?.attribute(which)?)
     }
 
-    #[also(cudaFuncSetAttribute)]
+    #[runtime(cudaFuncSetAttribute)]
     fn cuFuncSetAttribute(function: Handle, which: u32, value: i32) -> Status {
         find(function)?.set_attribute(which, value)
     }
 
-    #[also(cuFuncSetSharedMemConfig, cudaFuncSetCacheConfig, cudaFuncSetSharedMemConfig)]
+    #[also(cuFuncSetSharedMemConfig)]
+    #[runtime(cudaFuncSetCacheConfig, cudaFuncSetSharedMemConfig)]
     fn cuFuncSetCacheConfig(function: Handle, config: u32) -> Status {
         find(function)?;
-        require(config <= 3)
+        require(config <= CU_FUNC_CACHE_PREFER_EQUAL)
     }
 
     fn cuFuncGetModule(module: Out<Handle>, function: Handle) -> Status {
         module.set(find(function)?.module)
     }
 
-    #[also(cudaFuncGetName)]
+    #[runtime(cudaFuncGetName)]
     fn cuFuncGetName(name: Out<*const c_char>, function: Handle) -> Status {
         name.set(find(function)?.name.as_ptr())
     }
 
-    #[also(cudaFuncGetParamInfo)]
+    #[runtime(cudaFuncGetParamInfo)]
     fn cuFuncGetParamInfo(
         function: Handle,
         index: usize,
@@ -137,7 +158,10 @@ api!(
     }
 
     fn cuFuncIsLoaded(state: Out<u32>, function: Handle) -> Status {
-        state.set(find(function)?.kernel.is_prepared().into())
+        state.set(match find(function)?.kernel.is_prepared() {
+            true => CU_FUNCTION_LOADING_STATE_LOADED,
+            false => CU_FUNCTION_LOADING_STATE_UNLOADED,
+        })
     }
 
     fn cuFuncLoad(function: Handle) -> Status {
@@ -145,8 +169,8 @@ api!(
     }
 
     // The one flag concerns a cache that a CPU does not have.
-    #[also(
-        cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+    #[also(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)]
+    #[runtime(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor,
         cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
     )]
@@ -172,20 +196,22 @@ api!(
         require(limit >= 0)?;
         let most =
             (function.kernel.max_threads() as i32).min(if limit == 0 { i32::MAX } else { limit });
-        let (mut best_blocks, mut best_threads) = (0, 0);
+        let mut best_blocks = 0;
+        let mut best_threads = 0;
+        // From the largest block down by whole warps, so that the largest wins a tie.
         for threads in (1..=(most + 31) / 32).rev().map(|warps| most.min(32 * warps)) {
-            let blocks = function.resident_blocks(
-                threads,
-                shared_for.map_or(shared, |shared_for| shared_for(threads)),
-            )?;
+            let shared = shared_for.map_or(shared, |shared_for| shared_for(threads));
+            let blocks = function.resident_blocks(threads, shared)?;
             if blocks * threads > best_blocks * best_threads {
-                (best_blocks, best_threads) = (blocks, threads);
+                best_blocks = blocks;
+                best_threads = threads;
             }
         }
-        grid.set(best_blocks * runtime()?.multiprocessors() as i32).and(block.set(best_threads))
+        grid.set(best_blocks * runtime()?.multiprocessors() as i32)?;
+        block.set(best_threads)
     }
 
-    #[also(cudaOccupancyAvailableDynamicSMemPerBlock)]
+    #[runtime(cudaOccupancyAvailableDynamicSMemPerBlock)]
     fn cuOccupancyAvailableDynamicSMemPerBlock(
         shared: Out<u64>,
         function: Handle,

@@ -18,33 +18,56 @@ pub(crate) struct Graph {
     /// Nodes get their handles when the program first sees them.
     nodes: Mutex<BTreeMap<NodeId, Handle>>,
     /// The handles of child graphs, by their identity.
-    children: Mutex<BTreeMap<usize, Handle>>,
+    child_graphs: Mutex<BTreeMap<usize, Handle>>,
+    /// Owns both.
+    objects: Children,
 }
 
 pub(crate) struct Node {
     pub graph: Handle,
     pub id: NodeId,
-    /// A kernel's arguments and the address of each, as last lent to the program.
-    pub lent: Mutex<(Vec<u8>, Vec<u64>)>,
+    pub lent: Mutex<LentArguments>,
+    /// A kernel node's hints to a GPU, by `CUlaunchAttributeID`, kept only to be read back.
+    pub hints: Mutex<BTreeMap<u32, CUlaunchAttributeValue>>,
     /// A copy as the program described it.
     pub copy: Mutex<Option<Copy3d>>,
 }
 
+/// A kernel's arguments, as last lent to the program.
+#[derive(Default)]
+pub(crate) struct LentArguments {
+    pub bytes: Vec<u8>,
+    /// The address of each argument in `bytes`.
+    pub addresses: Vec<u64>,
+}
+
 impl Graph {
-    pub fn add(shared: SharedGraph, original: Handle) -> Handle {
-        GRAPHS.add_with(|handle| Self {
+    fn new(handle: Handle, shared: SharedGraph, original: Handle) -> Self {
+        Self {
             handle,
             shared,
             original,
             nodes: Mutex::default(),
-            children: Mutex::default(),
-        })
+            child_graphs: Mutex::default(),
+            objects: Children::default(),
+        }
+    }
+
+    pub fn add(shared: SharedGraph, original: Handle) -> Handle {
+        GRAPHS.add_with(|handle| Self::new(handle, shared, original))
     }
 
     pub fn handle_of(&self, id: NodeId) -> Handle {
-        let node =
-            || Node { graph: self.handle, id, lent: Mutex::default(), copy: Mutex::default() };
-        *lock(&self.nodes).entry(id).or_insert_with(|| NODES.add(node()))
+        *lock(&self.nodes).entry(id).or_insert_with(|| {
+            let node = Node {
+                graph: self.handle,
+                id,
+                lent: Mutex::default(),
+                hints: Mutex::default(),
+                copy: Mutex::default(),
+            };
+            NODES.add_child(&self.objects, node)
+        })
     }
 
     pub fn handles_of(&self, ids: impl IntoIterator<Item = NodeId>) -> Vec<Handle> {
@@ -60,7 +83,12 @@ impl Graph {
     }
 
     pub fn child(&self, child: &SharedGraph) -> Handle {
-        *lock(&self.children).entry(child.identity()).or_insert_with(|| Self::add(child.clone(), 0))
+        *lock(&self.child_graphs).entry(child.identity()).or_insert_with(|| {
+            let handle = crate::abi::handle::fresh();
+            let graph = Self::new(handle, child.clone(), 0);
+            GRAPHS.insert(handle, Arc::new(graph), Some(&self.objects));
+            handle
+        })
     }
 
     fn list(
@@ -74,59 +102,62 @@ impl Graph {
     }
 }
 
-impl Drop for Graph {
-    fn drop(&mut self) {
-        NODES.forget(lock(&self.nodes).values().copied());
-        GRAPHS.forget(lock(&self.children).values().copied());
-    }
-}
-
 /// A node's graph, and its name there.
 pub(crate) fn locate(node: Handle) -> Result<(Arc<Graph>, NodeId)> {
     let node = NODES.get(node)?;
     Ok((GRAPHS.get(node.graph)?, node.id))
 }
 
-/// Says that `count` edges are plain ones. An edge that a program marked as able to overlap is run as a plain one too.
-fn plain_edges(data: Out<u64>, count: Out<usize>) -> Status {
-    if data.is_null() { Ok(()) } else { data.set_all(&vec![0; count.get()?]) }
+/// Says that `count` edges are plain ones. An edge that a program marked as able to overlap is run
+/// as a plain one too.
+fn plain_edges(data: Out<CUgraphEdgeData>, count: Out<usize>) -> Status {
+    if data.is_null() {
+        Ok(())
+    } else {
+        data.set_all(&vec![CUgraphEdgeData::default(); count.get()?])
+    }
 }
 
 type Edit = fn(&mut rt::Graph, NodeId, NodeId) -> Result<(), rt::Error>;
 
 fn edit_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, edit: Edit) -> Status {
     let graph = GRAPHS.get(graph)?;
-    let mut edges = graph.ids_of(from, count)?.into_iter().zip(graph.ids_of(to, count)?);
-    Ok(edges.try_for_each(|(from, to)| edit(&mut graph.shared.lock(), from, to))?)
+    for (from, to) in graph.ids_of(from, count)?.into_iter().zip(graph.ids_of(to, count)?) {
+        edit(&mut graph.shared.lock(), from, to)?;
+    }
+    Ok(())
 }
 
 api!(
-    #[also(cudaGraphCreate)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaGraphCreate)]
     fn cuGraphCreate(graph: Out<Handle>, flags: u32) -> Status {
         require(flags == 0)?;
         graph.make(|| Ok(Graph::add(SharedGraph::default(), 0)))
     }
 
-    #[also(cudaGraphDestroy)]
+    #[runtime(cudaGraphDestroy)]
     fn cuGraphDestroy(graph: Handle) -> Status {
         GRAPHS.remove(graph).map(drop)
     }
 
-    #[also(cudaGraphClone)]
+    #[runtime(cudaGraphClone)]
     fn cuGraphClone(clone: Out<Handle>, original: Handle) -> Status {
         let copy = GRAPHS.get(original)?.shared.lock().deep_copy();
         clone.make(|| Ok(Graph::add(SharedGraph::new(copy), original)))
     }
 
-    #[also(cudaGraphNodeFindInClone)]
+    #[runtime(cudaGraphNodeFindInClone)]
     fn cuGraphNodeFindInClone(found: Out<Handle>, node: Handle, clone: Handle) -> Status {
-        let (node, clone) = (NODES.get(node)?, GRAPHS.get(clone)?);
+        let node = NODES.get(node)?;
+        let clone = GRAPHS.get(clone)?;
         require(clone.original == node.graph)?;
         clone.shared.lock().node(node.id)?;
         found.set(clone.handle_of(node.id))
     }
 
-    #[also(cudaGraphDestroyNode)]
+    #[runtime(cudaGraphDestroyNode)]
     fn cuGraphDestroyNode(node: Handle) -> Status {
         let (graph, id) = locate(node)?;
         graph.shared.lock().remove(id)?;
@@ -134,12 +165,12 @@ api!(
         NODES.remove(node).map(drop)
     }
 
-    #[also(cudaGraphGetNodes)]
+    #[runtime(cudaGraphGetNodes)]
     fn cuGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().map(|(id, _)| id).collect()))
     }
 
-    #[also(cudaGraphGetRootNodes)]
+    #[runtime(cudaGraphGetRootNodes)]
     fn cuGraphGetRootNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         let root = |(id, node): (NodeId, &rt::Node)| node.dependencies().is_empty().then_some(id);
         GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().filter_map(root).collect()))
@@ -152,18 +183,19 @@ api!(
         count: Out<usize>,
     ) -> Status {
         require(from.is_null() == to.is_null())?;
-        let (graph, room) = (GRAPHS.get(graph)?, count.get()?);
+        let graph = GRAPHS.get(graph)?;
+        let room = count.get()?;
         graph.list(from, count, |graph| Ok(graph.edges().map(|edge| edge.0).collect()))?;
         count.set(room)?;
         graph.list(to, count, |graph| Ok(graph.edges().map(|edge| edge.1).collect()))
     }
 
-    #[also(cudaGraphGetEdges)]
+    #[runtime(cudaGraphGetEdges)]
     fn cuGraphGetEdges_v2(
         graph: Handle,
         from: Out<Handle>,
         to: Out<Handle>,
-        data: Out<u64>,
+        data: Out<CUgraphEdgeData>,
         count: Out<usize>,
     ) -> Status {
         cuGraphGetEdges(graph, from, to, count)?;
@@ -175,11 +207,11 @@ api!(
         graph.list(nodes, count, |graph| Ok(graph.node(id)?.dependencies().to_vec()))
     }
 
-    #[also(cudaGraphNodeGetDependencies)]
+    #[runtime(cudaGraphNodeGetDependencies)]
     fn cuGraphNodeGetDependencies_v2(
         node: Handle,
         nodes: Out<Handle>,
-        data: Out<u64>,
+        data: Out<CUgraphEdgeData>,
         count: Out<usize>,
     ) -> Status {
         cuGraphNodeGetDependencies(node, nodes, count)?;
@@ -193,11 +225,11 @@ api!(
         })
     }
 
-    #[also(cudaGraphNodeGetDependentNodes)]
+    #[runtime(cudaGraphNodeGetDependentNodes)]
     fn cuGraphNodeGetDependentNodes_v2(
         node: Handle,
         nodes: Out<Handle>,
-        data: Out<u64>,
+        data: Out<CUgraphEdgeData>,
         count: Out<usize>,
     ) -> Status {
         cuGraphNodeGetDependentNodes(node, nodes, count)?;
@@ -213,7 +245,7 @@ api!(
         edit_edges(graph, from, to, count, rt::Graph::connect)
     }
 
-    #[also(cudaGraphAddDependencies)]
+    #[runtime(cudaGraphAddDependencies)]
     fn cuGraphAddDependencies_v2(
         graph: Handle,
         from: In<Handle>,
@@ -233,7 +265,7 @@ api!(
         edit_edges(graph, from, to, count, rt::Graph::disconnect)
     }
 
-    #[also(cudaGraphRemoveDependencies)]
+    #[runtime(cudaGraphRemoveDependencies)]
     fn cuGraphRemoveDependencies_v2(
         graph: Handle,
         from: In<Handle>,

@@ -3,16 +3,10 @@
 use super::context;
 use super::event::cuEventRecord;
 use super::function::{self, Function};
-use super::stream::{self, AttributeValue};
-use crate::abi::call::manners;
+use super::stream;
 use crate::abi::prelude::*;
 
-const END: u64 = 0;
-const BUFFER_POINTER: u64 = 1;
-const BUFFER_SIZE: u64 = 2;
-
 /// A kernel's arguments, in one of the API's two forms.
-#[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct Arguments {
     /// A pointer to each argument.
@@ -33,24 +27,33 @@ impl Arguments {
         }
         let mut bytes = vec![0; entry.parameter_bytes as usize];
         for (index, parameter) in entry.parameters.iter().enumerate() {
-            let (offset, size) = (parameter.offset as usize, parameter.size as usize);
-            bytes[offset..offset + size].copy_from_slice(self.each.at(index)?.bytes(size)?);
+            let offset = parameter.offset as usize;
+            let size = parameter.size as usize;
+            // SAFETY: the array has a pointer for each of the kernel's parameters.
+            let argument = unsafe { self.each.at(index) }?;
+            bytes[offset..offset + size].copy_from_slice(argument.bytes(size)?);
         }
         Ok(bytes)
     }
 
     fn packed(self, entry: &softwarp_lower::Kernel) -> Result<Vec<u8>> {
-        let (mut buffer, mut size) = (In::NULL, 0);
-        for key in (0..).step_by(2) {
-            match self.extra.at(key)? {
-                END => break,
-                BUFFER_POINTER => buffer = self.extra.cast().at(key + 1)?,
-                BUFFER_SIZE => size = self.extra.cast::<In<usize>>().at(key + 1)?.get()?,
+        let mut buffer = In::NULL;
+        let mut size = 0;
+        for index in (0..).step_by(2) {
+            // SAFETY: the list has a value after each key, up to the key that ends it.
+            let key = unsafe { self.extra.at(index) }?;
+            // SAFETY: likewise.
+            let value = || unsafe { self.extra.cast::<In<u8>>().at(index + 1) };
+            match u32::try_from(key) {
+                Ok(CU_LAUNCH_PARAM_END_AS_INT) => break,
+                Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = value()?,
+                Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => size = value()?.cast().get()?,
                 _ => return Err(INVALID_VALUE),
             }
         }
         if size > entry.parameter_bytes as usize {
-            let (name, wanted) = (&entry.name, entry.parameter_bytes);
+            let name = &entry.name;
+            let wanted = entry.parameter_bytes;
             return Err(LAUNCH_OUT_OF_RESOURCES
                 .hint(format!("`{name}` takes {wanted} bytes of arguments, not {size}")));
         }
@@ -59,7 +62,8 @@ impl Arguments {
     }
 }
 
-/// A packed buffer at the length that the kernel declares. NVIDIA's driver, too, takes one that stops short.
+/// A packed buffer at the length that the kernel declares. NVIDIA's driver, too, takes one that
+/// stops short.
 pub(crate) fn fit(bytes: &[u8], entry: &softwarp_lower::Kernel) -> Vec<u8> {
     bytes.iter().copied().chain(std::iter::repeat(0)).take(entry.parameter_bytes as usize).collect()
 }
@@ -94,32 +98,77 @@ pub(crate) fn launch(
     launch_with(function, shape, stream, |function| arguments.pack(function.kernel.entry()))
 }
 
-/// `CUlaunchConfig` and `cudaLaunchConfig_t`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Configuration {
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared: u32,
-    /// Padding in the driver's structure.
-    shared_high: u32,
+/// Launches with the attributes of a `CUlaunchConfig` or a `cudaLaunchConfig_t`.
+pub(crate) fn launch_with_attributes(
+    function: Handle,
+    mut shape: rt::Shape,
     stream: Handle,
-    attributes: In<Attribute>,
-    attribute_count: u32,
+    arguments: Arguments,
+    attributes: &[CUlaunchAttribute],
+) -> Status {
+    // These may fire before the kernel ends, and so may also fire when it does.
+    let mut events = Vec::new();
+    for CUlaunchAttribute { id, value, .. } in attributes {
+        match *id {
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.cooperative = value.cooperative() != 0,
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                let size = value.clusterDim();
+                if size.x.max(size.y).max(size.z) > 1 {
+                    return Err(NOT_SUPPORTED.advise("clusters are not supported"));
+                }
+            }
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => events.push(value.programmaticEvent().event),
+            CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
+                events.push(value.launchCompletionEvent().event);
+            }
+            CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE
+                if value.deviceUpdatableKernelNode().deviceUpdatable != 0 =>
+            {
+                return Err(NOT_SUPPORTED.advise("graphs cannot be updated from the device"));
+            }
+            // The rest are hints about caches, priorities and overlap.
+            ..=CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING => {}
+            _ => return Err(INVALID_VALUE),
+        }
+    }
+    launch(function, shape, stream, arguments)?;
+    for event in events {
+        cuEventRecord(event, stream)?;
+    }
+    Ok(())
 }
 
-/// `CUlaunchAttribute`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Attribute {
-    id: u32,
-    _padding: u32,
-    value: AttributeValue,
+/// The bytes of the member of a `CUlaunchAttributeValue` that an attribute of a stream or a node
+/// uses. No more may be touched: the union was smaller before CUDA 11.8, under the same calls.
+fn hint_size(which: u32) -> usize {
+    match which {
+        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW => size_of::<CUaccessPolicyWindow>(),
+        CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP => size_of::<CUlaunchMemSyncDomainMap>(),
+        CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION | CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION => {
+            size_of::<CUlaunchAttributeValue_clusterDim>()
+        }
+        _ => size_of::<u32>(),
+    }
 }
 
-pub(crate) const COOPERATIVE: u32 = 2;
+pub(crate) fn read_attribute(
+    which: u32,
+    value: In<CUlaunchAttributeValue>,
+) -> Result<CUlaunchAttributeValue> {
+    value.get_prefix(hint_size(which))
+}
+
+pub(crate) fn write_attribute(
+    which: u32,
+    out: Out<CUlaunchAttributeValue>,
+    value: CUlaunchAttributeValue,
+) -> Status {
+    out.set_prefix(value, hint_size(which))
+}
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     #[per_thread(ptsz)]
     fn cuLaunchKernel(
         function: Handle,
@@ -134,7 +183,8 @@ api!(
         each: In<In<u8>>,
         extra: In<u64>,
     ) -> Status {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [block_x, block_y, block_z];
         launch(
             function,
             rt::Shape { grid, block, shared, cooperative: false },
@@ -156,7 +206,8 @@ api!(
         stream: Handle,
         each: In<In<u8>>,
     ) -> Status {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [block_x, block_y, block_z];
         launch(
             function,
             rt::Shape { grid, block, shared, cooperative: true },
@@ -167,42 +218,22 @@ api!(
 
     #[per_thread(ptsz)]
     fn cuLaunchKernelEx(
-        configuration: In<Configuration>,
+        config: In<CUlaunchConfig>,
         function: Handle,
         each: In<In<u8>>,
         extra: In<u64>,
     ) -> Status {
-        let Configuration { grid, block, shared, shared_high, stream, attributes, attribute_count } =
-            configuration.get()?;
-        require(shared_high == 0 || !manners().runtime_api)?;
-        let (mut shape, mut events) =
-            (rt::Shape { grid, block, shared, cooperative: false }, Vec::new());
-        for Attribute { id, value, .. } in attributes.to_vec(attribute_count as usize)? {
-            match id {
-                COOPERATIVE => shape.cooperative = value[0] != 0,
-                4 if value[..3].iter().any(|&size| size > 1) => {
-                    return Err(NOT_SUPPORTED.advise("clusters are not supported"));
-                }
-                // Events that may fire before the kernel ends, and so may also fire when it does.
-                7 | 12 => events.push(u64::from(value[0]) | u64::from(value[1]) << 32),
-                13 if value[0] != 0 => {
-                    return Err(NOT_SUPPORTED.advise("graphs cannot be updated from the device"));
-                }
-                // Hints about caches, priorities and overlap.
-                0..=16 => {}
-                _ => return Err(INVALID_VALUE),
-            }
-        }
-        launch(function, shape, stream, Arguments { each, extra })?;
-        events.into_iter().try_for_each(|event| cuEventRecord(event, stream))
-    }
-
-    #[per_thread(ptsz)]
-    fn cudaLaunchKernelExC(
-        configuration: In<Configuration>,
-        function: Handle,
-        each: In<In<u8>>,
-    ) -> Status {
-        cuLaunchKernelEx(configuration, function, each, In::NULL)
+        let config = config.get()?;
+        let shape = rt::Shape {
+            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+            shared: config.sharedMemBytes,
+            cooperative: false,
+        };
+        // SAFETY: the field is an array of `numAttrs` attributes.
+        let attributes =
+            unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+        let arguments = Arguments { each, extra };
+        launch_with_attributes(function, shape, config.hStream, arguments, &attributes)
     }
 );

@@ -1,4 +1,5 @@
-//! Libraries and their kernels: code that belongs to no context, and becomes a module in each that uses it.
+//! Libraries and their kernels: code that belongs to no context, and becomes a module in each that
+//! uses it.
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_char};
@@ -19,16 +20,18 @@ pub(crate) struct Library {
     /// A fatbin in the program's own file, which stays closed until it is needed.
     registered: In<u8>,
     image: OnceLock<Result<Arc<rt::Image>>>,
-    /// By the context's id.
+    /// By the context's id. A module belongs to its context, but also goes when the library does.
     modules: Mutex<HashMap<u64, Handle>>,
     kernels: Mutex<HashMap<String, Handle>>,
+    /// Owns the kernels.
+    objects: Children,
 }
 
 pub(crate) struct Kernel {
     library: Handle,
     name: CString,
-    /// The context in which it was last used, and its function there.
-    last: Mutex<(u64, Handle)>,
+    /// The id of the context in which it was last used, and its function there.
+    last: Mutex<Option<(u64, Handle)>>,
 }
 
 impl Library {
@@ -39,6 +42,7 @@ impl Library {
             image,
             modules: Mutex::default(),
             kernels: Mutex::default(),
+            objects: Children::default(),
         })
     }
 
@@ -64,25 +68,26 @@ impl Library {
             return Ok(module);
         }
         let module = Module::load(context, self.image()?, true)?;
+        // Contexts that were destroyed have taken their modules with them.
+        modules.retain(|_, module| MODULES.get(*module).is_ok());
         modules.insert(context.id(), module);
         Ok(module)
     }
 
     /// A handle for a kernel's name, which is not looked up until the kernel is used.
     pub fn kernel(&self, name: &str) -> Handle {
-        let make = || Kernel {
-            library: self.handle,
-            name: CString::new(name).unwrap_or_default(),
-            last: Mutex::default(),
-        };
-        *lock(&self.kernels).entry(name.to_owned()).or_insert_with(|| KERNELS.add(make()))
+        let make = || Kernel { library: self.handle, name: c_name(name), last: Mutex::default() };
+        *lock(&self.kernels)
+            .entry(name.to_owned())
+            .or_insert_with(|| KERNELS.add_child(&self.objects, make()))
     }
 }
 
 impl Drop for Library {
     fn drop(&mut self) {
-        KERNELS.forget(lock(&self.kernels).values().copied());
-        MODULES.forget(lock(&self.modules).values().copied());
+        for &module in lock(&self.modules).values() {
+            MODULES.forget(module);
+        }
     }
 }
 
@@ -94,32 +99,31 @@ impl Kernel {
     /// The kernel's function in a context.
     pub fn function(&self, context: &Context) -> Result<Handle> {
         let mut last = lock(&self.last);
-        if last.0 != context.id() {
-            let module = LIBRARIES.get(self.library)?.module(context)?;
-            *last = (context.id(), module.function(&self.name.to_string_lossy())?);
+        if let Some((id, function)) = *last
+            && id == context.id()
+        {
+            return Ok(function);
         }
-        Ok(last.1)
+        let module = LIBRARIES.get(self.library)?.module(context)?;
+        let function = module.function(&self.name.to_string_lossy())?;
+        *last = Some((context.id(), function));
+        Ok(function)
     }
 }
 
-/// A kernel's function on a device: in the current context if that is on the device, or else in the primary one.
+/// A kernel's function on a device: in the current context if that is on the device, or else in the
+/// primary one.
 fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
     let current = context::current_unchecked().ok().filter(|context| context.device == device);
     let context = current.map_or_else(|| super::primary::hold(device), Ok)?;
     FUNCTIONS.get(KERNELS.get(kernel)?.function(&context)?)
 }
 
-pub(crate) fn forget_context(context: &Context) {
-    for library in
-        LIBRARIES.select(|_| true).into_iter().filter_map(|handle| LIBRARIES.get(handle).ok())
-    {
-        lock(&library.modules).remove(&context.id());
-    }
-}
-
 // The last three arguments of a load are the library's own options, which are all hints.
 api!(
-    #[also(cudaLibraryLoadData)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaLibraryLoadData)]
     fn cuLibraryLoadData(
         library: Out<Handle>,
         code: In<u8>,
@@ -131,7 +135,7 @@ api!(
             .report(library.make(|| Library::load(image::in_memory(code))))
     }
 
-    #[also(cudaLibraryLoadFromFile)]
+    #[runtime(cudaLibraryLoadFromFile)]
     fn cuLibraryLoadFromFile(
         library: Out<Handle>,
         path: Text,
@@ -143,24 +147,25 @@ api!(
             .report(library.make(|| Library::load(image::in_file(path))))
     }
 
-    #[also(cudaLibraryUnload)]
+    #[runtime(cudaLibraryUnload)]
     fn cuLibraryUnload(library: Handle) -> Status {
         LIBRARIES.remove(library).map(drop)
     }
 
-    #[also(cudaLibraryGetKernel)]
+    #[runtime(cudaLibraryGetKernel)]
     fn cuLibraryGetKernel(kernel: Out<Handle>, library: Handle, name: Text) -> Status {
-        let (library, name) = (LIBRARIES.get(library)?, name.string()?);
+        let library = LIBRARIES.get(library)?;
+        let name = name.string()?;
         library.image()?.find_kernel(&name).ok_or(NOT_FOUND)?;
         kernel.set(library.kernel(&name))
     }
 
-    #[also(cudaLibraryGetKernelCount)]
+    #[runtime(cudaLibraryGetKernelCount)]
     fn cuLibraryGetKernelCount(count: Out<u32>, library: Handle) -> Status {
         count.set(LIBRARIES.get(library)?.image()?.kernels().len() as u32)
     }
 
-    #[also(cudaLibraryEnumerateKernels)]
+    #[runtime(cudaLibraryEnumerateKernels)]
     fn cuLibraryEnumerateKernels(kernels: Out<Handle>, room: u32, library: Handle) -> Status {
         let library = LIBRARIES.get(library)?;
         module::enumerate(kernels, room, &*library.image()?, |name| Ok(library.kernel(name)))
@@ -170,7 +175,8 @@ api!(
         module.set(LIBRARIES.get(library)?.module_handle(&*context::current()?)?)
     }
 
-    #[also(cuLibraryGetManaged, cudaLibraryGetGlobal, cudaLibraryGetManaged)]
+    #[also(cuLibraryGetManaged)]
+    #[runtime(cudaLibraryGetGlobal, cudaLibraryGetManaged)]
     fn cuLibraryGetGlobal(
         address: Out<u64>,
         size: Out<u64>,
@@ -217,17 +223,8 @@ api!(
         on_device(kernel, device)?.set_attribute(which, value)
     }
 
-    fn cudaKernelSetAttributeForDevice(
-        kernel: Handle,
-        which: u32,
-        value: i32,
-        device: i32,
-    ) -> Status {
-        cuKernelSetAttribute(which, value, kernel, device)
-    }
-
     fn cuKernelSetCacheConfig(kernel: Handle, config: u32, device: i32) -> Status {
         on_device(kernel, device)?;
-        require(config <= 3)
+        require(config <= CU_FUNC_CACHE_PREFER_EQUAL)
     }
 );

@@ -1,4 +1,5 @@
-//! The linker. What it returns in place of a cubin is the text of its inputs, which loading links again.
+//! The linker. What it returns in place of a cubin is the text of its inputs, which loading links
+//! again.
 
 use std::collections::HashSet;
 
@@ -9,12 +10,6 @@ use crate::abi::prelude::*;
 use crate::image;
 
 static LINKERS: Table<Mutex<Linker>> = Table::new(INVALID_HANDLE);
-
-const CUBIN: u32 = 0;
-const FATBIN: u32 = 2;
-const OBJECT: u32 = 3;
-const LIBRARY: u32 = 4;
-const NVVM: u32 = 5;
 
 struct Linker {
     log: Log,
@@ -28,13 +23,15 @@ struct Linker {
 impl Linker {
     fn add(&mut self, kind: u32, name: &str, bytes: &[u8]) -> Status {
         let sources = match kind {
-            CUBIN..=FATBIN => image::in_bytes(name, bytes)?,
-            OBJECT => image::embedded(name, bytes)?,
-            LIBRARY => {
+            CU_JIT_INPUT_CUBIN | CU_JIT_INPUT_PTX | CU_JIT_INPUT_FATBINARY => {
+                image::in_bytes(name, bytes)?
+            }
+            CU_JIT_INPUT_OBJECT => image::embedded(name, bytes)?,
+            CU_JIT_INPUT_LIBRARY => {
                 self.libraries.push((name.to_owned(), bytes.to_vec()));
                 return Ok(());
             }
-            NVVM => {
+            CU_JIT_INPUT_NVVM => {
                 return Err(NOT_SUPPORTED
                     .advise("softwarp links PTX, not NVVM IR; turn link-time optimisation off"));
             }
@@ -54,6 +51,7 @@ impl Linker {
         for (name, bytes) in &self.libraries {
             members.extend(image::parse(image::embedded(name, bytes)?)?);
         }
+        // As a system linker does: a member that is taken may itself need another.
         loop {
             let defined: HashSet<_> = chosen.iter().flat_map(|module| module.exports()).collect();
             let lacking: HashSet<_> = chosen
@@ -85,6 +83,8 @@ fn add(linker: Handle, log: Log, kind: u32, name: &str, bytes: &[u8]) -> Status 
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     #[also(cuLinkCreate)]
     fn cuLinkCreate_v2(count: u32, keys: In<u32>, values: Out<u64>, linker: Out<Handle>) -> Status {
         super::context::current()?;
@@ -131,7 +131,7 @@ api!(
         let mut linker = lock(&linker);
         let log = linker.log;
         let bytes = log.report(linker.complete())?;
-        size.offer(bytes.len());
+        size.set_if_present(bytes.len());
         output.set(bytes.as_ptr())
     }
 

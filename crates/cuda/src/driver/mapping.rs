@@ -1,12 +1,13 @@
 //! Virtual address ranges: addresses reserved apart from the memory that is later mapped at them.
 //!
-//! A reserved range is part of device memory, where every address stays readable and writable. So access rights are
-//! recorded but not enforced, and a kernel that strays into an unmapped part finds scratch pages.
+//! A reserved range is part of device memory, where every address stays readable and writable. So
+//! access rights are recorded but not enforced, and a kernel that strays into an unmapped part
+//! finds scratch pages.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::pool::{Access, Location};
+use super::pool::device_at;
 use crate::abi::prelude::*;
 use crate::system::{self, Pages};
 
@@ -37,17 +38,7 @@ struct Physical {
     handle: Handle,
     pages: Pages,
     size: u64,
-    properties: Properties,
-}
-
-/// `CUmemAllocationProp`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Properties {
-    kind: u32,
-    shareable: u32,
-    location: Location,
-    _rest: [u64; 2],
+    properties: CUmemAllocationProp,
 }
 
 fn granules(address: u64, size: u64) -> Result<Range<u64>> {
@@ -58,7 +49,8 @@ fn granules(address: u64, size: u64) -> Result<Range<u64>> {
 impl Space {
     /// The starts of the mappings that make up exactly `range`.
     fn tiling(&self, range: Range<u64>) -> Result<Vec<u64>> {
-        let (mut starts, mut next) = (Vec::new(), range.start);
+        let mut starts = Vec::new();
+        let mut next = range.start;
         while next < range.end {
             starts.push(next);
             next = self.mapped.get(&next).ok_or(INVALID_VALUE)?.end;
@@ -81,13 +73,15 @@ impl Space {
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuMemGetAllocationGranularity(
         granularity: Out<u64>,
-        properties: In<Properties>,
+        properties: In<CUmemAllocationProp>,
         option: u32,
     ) -> Status {
-        properties.get()?.location.device()?;
-        require(option <= 1)?;
+        device_at(properties.get()?.location)?;
+        require(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)?;
         granularity.set(GRANULE)
     }
 
@@ -109,27 +103,33 @@ api!(
     }
 
     fn cuMemAddressFree(address: u64, size: u64) -> Status {
-        let (range, mut space) = (granules(address, size)?, lock(&SPACE));
+        let range = granules(address, size)?;
+        let mut space = lock(&SPACE);
         require(space.reserved.get(&address) == Some(&range.end) && space.within(range).is_none())?;
         space.reserved.remove(&address);
         runtime()?.memory().free(address)?;
         Ok(())
     }
 
-    fn cuMemCreate(out: Out<Handle>, size: u64, properties: In<Properties>, flags: u64) -> Status {
+    fn cuMemCreate(
+        out: Out<Handle>,
+        size: u64,
+        properties: In<CUmemAllocationProp>,
+        flags: u64,
+    ) -> Status {
         let properties = properties.get()?;
-        require(flags == 0 && properties.kind == 1)?;
+        require(flags == 0 && properties.r#type == CU_MEM_ALLOCATION_TYPE_PINNED)?;
         granules(0, size)?;
-        properties.location.device()?;
-        if properties.shareable != 0 {
+        device_at(properties.location)?;
+        if properties.requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE {
             return Err(NOT_SUPPORTED);
         }
         if size > runtime()?.memory().available() {
             return Err(OUT_OF_MEMORY);
         }
         out.make(|| {
-            let (handle, pages) =
-                (crate::abi::handle::fresh(), Pages::new(size).map_err(|_| OUT_OF_MEMORY)?);
+            let handle = crate::abi::handle::fresh();
+            let pages = Pages::new(size).map_err(|_| OUT_OF_MEMORY)?;
             lock(&SPACE)
                 .handles
                 .insert(handle, (Arc::new(Physical { handle, pages, size, properties }), 1));
@@ -157,14 +157,15 @@ api!(
     }
 
     fn cuMemGetAllocationPropertiesFromHandle(
-        properties: Out<Properties>,
+        properties: Out<CUmemAllocationProp>,
         handle: Handle,
     ) -> Status {
         properties.set(lock(&SPACE).handles.get(&handle).ok_or(INVALID_VALUE)?.0.properties)
     }
 
     fn cuMemMap(address: u64, size: u64, offset: u64, handle: Handle, flags: u64) -> Status {
-        let (range, mut space) = (granules(address, size)?, lock(&SPACE));
+        let range = granules(address, size)?;
+        let mut space = lock(&SPACE);
         let memory = space.handles.get(&handle).ok_or(INVALID_VALUE)?.0.clone();
         require(offset == 0 && flags == 0 && size <= memory.size)?;
         require(space.is_reserved(range.clone()) && space.within(range.clone()).is_none())?;
@@ -184,29 +185,40 @@ api!(
         let starts = space.tiling(range.clone())?;
         // SAFETY: the range is made of our own mappings.
         unsafe { system::replace(range, None) }.map_err(|_| OUT_OF_MEMORY)?;
-        starts.iter().for_each(|start| drop(space.mapped.remove(start)));
+        for start in starts {
+            space.mapped.remove(&start);
+        }
         Ok(())
     }
 
-    fn cuMemSetAccess(address: u64, size: u64, accesses: In<Access>, count: usize) -> Status {
+    fn cuMemSetAccess(
+        address: u64,
+        size: u64,
+        accesses: In<CUmemAccessDesc>,
+        count: usize,
+    ) -> Status {
         let mut space = lock(&SPACE);
         let starts = space.tiling(granules(address, size)?)?;
-        for Access { location, flags } in accesses.to_vec(count)? {
-            require(matches!(flags, 0 | 1 | 3))?;
-            let device = location.device()?;
+        for CUmemAccessDesc { location, flags } in accesses.to_vec(count)? {
+            require(matches!(
+                flags,
+                CU_MEM_ACCESS_FLAGS_PROT_NONE
+                    | CU_MEM_ACCESS_FLAGS_PROT_READ
+                    | CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+            ))?;
+            let device = device_at(location)?;
             for start in &starts {
-                space
-                    .mapped
-                    .entry(*start)
-                    .and_modify(|mapping| _ = mapping.access.insert(device, flags));
+                let mapping = space.mapped.get_mut(start).expect("a tiling is made of mappings");
+                mapping.access.insert(device, flags);
             }
         }
         Ok(())
     }
 
-    fn cuMemGetAccess(flags: Out<u64>, location: In<Location>, address: u64) -> Status {
+    fn cuMemGetAccess(flags: Out<u64>, location: In<CUmemLocation>, address: u64) -> Status {
         let space = lock(&SPACE);
         let mapping = space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?;
-        flags.set(mapping.access.get(&location.get()?.device()?).copied().unwrap_or(0).into())
+        let granted = mapping.access.get(&device_at(location.get()?)?).copied();
+        flags.set(granted.unwrap_or(CU_MEM_ACCESS_FLAGS_PROT_NONE).into())
     }
 );

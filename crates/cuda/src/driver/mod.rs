@@ -5,14 +5,12 @@ pub(crate) mod attribute;
 pub(crate) mod capture;
 pub(crate) mod context;
 pub(crate) mod copy;
-pub(crate) mod described;
 pub(crate) mod device;
 pub(crate) mod event;
 pub(crate) mod executable;
 pub(crate) mod fill;
 pub(crate) mod function;
 pub(crate) mod graph;
-pub(crate) mod keepsake;
 pub(crate) mod launch;
 pub(crate) mod library;
 pub(crate) mod link;
@@ -20,6 +18,7 @@ pub(crate) mod mapping;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod node;
+pub(crate) mod node_params;
 pub(crate) mod options;
 pub(crate) mod pointer;
 pub(crate) mod pool;
@@ -28,6 +27,7 @@ pub(crate) mod reference;
 pub(crate) mod staged;
 pub(crate) mod stream;
 pub(crate) mod texture;
+pub(crate) mod user_object;
 
 pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     array::SYMBOLS,
@@ -40,7 +40,7 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     fill::SYMBOLS,
     function::SYMBOLS,
     graph::SYMBOLS,
-    keepsake::SYMBOLS,
+    user_object::SYMBOLS,
     launch::SYMBOLS,
     library::SYMBOLS,
     link::SYMBOLS,

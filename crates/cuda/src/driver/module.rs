@@ -7,7 +7,7 @@ use rt::VariableKind;
 use super::context::{self, Context};
 use super::function::{FUNCTIONS, Function};
 use super::options::Log;
-use super::reference::{REFERENCES, Reference};
+use super::reference::Reference;
 use crate::abi::prelude::*;
 use crate::image;
 
@@ -15,34 +15,36 @@ pub(crate) static MODULES: Table<Module> = Table::new(INVALID_HANDLE);
 
 pub(crate) struct Module {
     handle: Handle,
-    pub context: u64,
+
     pub inner: Arc<rt::Module>,
     /// Whether a library owns it.
     in_library: bool,
     /// The handles that have been given out, by name.
     functions: Mutex<HashMap<String, Handle>>,
     references: Mutex<HashMap<String, Handle>>,
+    /// Owns both.
+    objects: Children,
 }
 
 impl Module {
     pub fn load(context: &Context, image: Arc<rt::Image>, in_library: bool) -> Result<Handle> {
-        let (inner, functions, references) =
-            (context.inner.load(image)?, Mutex::default(), Mutex::default());
-        Ok(MODULES.add_with(|handle| Self {
+        let handle = crate::abi::handle::fresh();
+        let module = Self {
             handle,
-            context: context.id(),
-            inner,
+            inner: context.inner.load(image)?,
             in_library,
-            functions,
-            references,
-        }))
+            functions: Mutex::default(),
+            references: Mutex::default(),
+            objects: Children::default(),
+        };
+        MODULES.insert(handle, Arc::new(module), Some(&context.objects));
+        Ok(handle)
     }
 
     pub fn function(&self, name: &str) -> Result<Handle> {
         let kernel = self.inner.kernel(name)?;
-        Ok(*lock(&self.functions)
-            .entry(name.to_owned())
-            .or_insert_with(|| FUNCTIONS.add(Function::new(self.handle, kernel))))
+        let make = || FUNCTIONS.add_child(&self.objects, Function::new(self.handle, kernel));
+        Ok(*lock(&self.functions).entry(name.to_owned()).or_insert_with(make))
     }
 
     fn reference(&self, name: &str, kinds: &[VariableKind]) -> Result<Handle> {
@@ -50,22 +52,15 @@ impl Module {
             .iter()
             .find_map(|&kind| self.inner.reference(name, kind).ok())
             .ok_or(NOT_FOUND)?;
-        let make = || Reference::create(self.inner.context(), Some(slot));
+        let make = || Reference::create(&self.objects, self.inner.context(), Some(slot));
         Ok(*lock(&self.references).entry(name.to_owned()).or_insert_with(make))
     }
 
     pub fn variable(&self, address: Out<u64>, size: Out<u64>, name: &str) -> Status {
         let variable = self.inner.variable(name)?;
-        address.offer(variable.0);
-        size.offer(variable.1);
+        address.set_if_present(variable.0);
+        size.set_if_present(variable.1);
         Ok(())
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        FUNCTIONS.forget(lock(&self.functions).values().copied());
-        REFERENCES.forget(lock(&self.references).values().copied());
     }
 }
 
@@ -86,6 +81,8 @@ fn load(module: Out<Handle>, sources: impl FnOnce() -> Result<Vec<rt::Source>>) 
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuModuleLoad(module: Out<Handle>, path: Text) -> Status {
         load(module, || image::in_file(path))
     }
@@ -147,7 +144,6 @@ api!(
     }
 
     fn cuModuleGetLoadingMode(mode: Out<u32>) -> Status {
-        const LAZY: u32 = 2;
-        mode.set(LAZY)
+        mode.set(CU_MODULE_LAZY_LOADING)
     }
 );

@@ -3,14 +3,10 @@
 use rt::Op;
 
 use super::copy::Copy3d;
-use super::described::{
-    AllocationNode, FillNode, KernelNode, LibraryKernelNode, allocation, any, child, copy, record,
-    wait,
-};
 use super::event::EVENTS;
 use super::graph::{GRAPHS, NODES, locate};
-use super::launch::COOPERATIVE;
-use super::stream::{AttributeValue, HostCall};
+use super::launch::{read_attribute, write_attribute};
+use super::node_params::{self, NodeParams, allocation, any, child, copy, record, wait};
 use super::{executable, pool};
 use crate::abi::prelude::*;
 
@@ -28,7 +24,8 @@ pub(super) fn op_of(node: Handle) -> Result<Op> {
     Ok(graph.shared.lock().node(id)?.op.clone())
 }
 
-/// Gives a node another operation of the same kind. A launch stays cooperative, which is an attribute of the node.
+/// Gives a node another operation of the same kind. A launch stays cooperative, which is an
+/// attribute of the node.
 fn replace(node: &mut rt::Node, op: Op) -> Status {
     require(node.op.is_like(&op))?;
     node.op = match (&node.op, op) {
@@ -82,34 +79,44 @@ pub(crate) fn copy_of(node: Handle) -> Result<Copy3d> {
 }
 
 api!(
-    #[also(cudaGraphAddKernelNode)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaGraphAddKernelNode)]
     fn cuGraphAddKernelNode(
         node: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: In<KernelNode>,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v1>,
     ) -> Status {
         add(node, graph, after, count, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphKernelNodeSetParams)]
-    fn cuGraphKernelNodeSetParams(node: Handle, parameters: In<KernelNode>) -> Status {
+    #[runtime(cudaGraphKernelNodeSetParams)]
+    fn cuGraphKernelNodeSetParams(
+        node: Handle,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v1>,
+    ) -> Status {
         set(node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphExecKernelNodeSetParams)]
+    #[runtime(cudaGraphExecKernelNodeSetParams)]
     fn cuGraphExecKernelNodeSetParams(
         executable: Handle,
         node: Handle,
-        parameters: In<KernelNode>,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v1>,
     ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphKernelNodeGetParams)]
-    fn cuGraphKernelNodeGetParams(node: Handle, parameters: Out<KernelNode>) -> Status {
-        parameters.set(KernelNode::of(node)?)
+    #[runtime(cudaGraphKernelNodeGetParams)]
+    fn cuGraphKernelNodeGetParams(
+        node: Handle,
+        parameters: Out<CUDA_KERNEL_NODE_PARAMS_v1>,
+    ) -> Status {
+        // The first version is the start of the second.
+        let size = size_of::<CUDA_KERNEL_NODE_PARAMS_v1>();
+        parameters.cast().set_prefix(node_params::kernel_of(node)?, size)
     }
 
     fn cuGraphAddKernelNode_v2(
@@ -117,49 +124,71 @@ api!(
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: In<LibraryKernelNode>,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v2>,
     ) -> Status {
         add(node, graph, after, count, parameters.get()?.op()?)
     }
 
-    fn cuGraphKernelNodeSetParams_v2(node: Handle, parameters: In<LibraryKernelNode>) -> Status {
+    fn cuGraphKernelNodeSetParams_v2(
+        node: Handle,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v2>,
+    ) -> Status {
         set(node, parameters.get()?.op()?)
     }
 
     fn cuGraphExecKernelNodeSetParams_v2(
         executable: Handle,
         node: Handle,
-        parameters: In<LibraryKernelNode>,
+        parameters: In<CUDA_KERNEL_NODE_PARAMS_v2>,
     ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
-    fn cuGraphKernelNodeGetParams_v2(node: Handle, parameters: Out<LibraryKernelNode>) -> Status {
-        parameters.set(LibraryKernelNode::of(node)?)
+    fn cuGraphKernelNodeGetParams_v2(
+        node: Handle,
+        parameters: Out<CUDA_KERNEL_NODE_PARAMS_v2>,
+    ) -> Status {
+        parameters.set(node_params::kernel_of(node)?)
     }
 
-    #[also(cudaGraphKernelNodeGetAttribute)]
+    #[runtime(cudaGraphKernelNodeGetAttribute)]
     fn cuGraphKernelNodeGetAttribute(
         node: Handle,
         which: u32,
-        value: Out<AttributeValue>,
+        out: Out<CUlaunchAttributeValue>,
     ) -> Status {
         let Op::Launch(launch) = op_of(node)? else { return Err(INVALID_VALUE) };
-        value.set(AttributeValue::default())?;
-        value.cast().set(u32::from(which == COOPERATIVE && launch.shape().cooperative))
+        let value = match which {
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                CUlaunchAttributeValue::from_cooperative(launch.shape().cooperative.into())
+            }
+            // A hint that was never set is all zeros.
+            _ => lock(&NODES.get(node)?.hints).get(&which).copied().unwrap_or_default(),
+        };
+        write_attribute(which, out, value)
     }
 
-    // The other attributes are hints.
-    #[also(cudaGraphKernelNodeSetAttribute)]
-    fn cuGraphKernelNodeSetAttribute(node: Handle, which: u32, value: In<u32>) -> Status {
-        let (Op::Launch(launch), (graph, id)) = (op_of(node)?, locate(node)?) else {
-            return Err(INVALID_VALUE);
-        };
+    #[runtime(cudaGraphKernelNodeSetAttribute)]
+    fn cuGraphKernelNodeSetAttribute(
+        node: Handle,
+        which: u32,
+        value: In<CUlaunchAttributeValue>,
+    ) -> Status {
+        let Op::Launch(launch) = op_of(node)? else { return Err(INVALID_VALUE) };
+        let (graph, id) = locate(node)?;
+        let value = read_attribute(which, value)?;
         match which {
-            COOPERATIVE => {
-                graph.shared.lock().node_mut(id)?.op = cooperative(&launch, value.get()? != 0)?
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                let op = cooperative(&launch, value.cooperative() != 0)?;
+                graph.shared.lock().node_mut(id)?.op = op;
             }
-            1 | 8..=10 | 14 => {}
+            CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+            | CU_LAUNCH_ATTRIBUTE_PRIORITY
+            | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
+            | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN
+            | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
+                lock(&NODES.get(node)?.hints).insert(which, value);
+            }
             _ => return Err(NOT_SUPPORTED),
         }
         Ok(())
@@ -170,91 +199,96 @@ api!(
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        copy: In<Copy3d>,
+        copy: In<CUDA_MEMCPY3D>,
         _context: Handle,
     ) -> Status {
-        add_copy(node, graph, after, count, copy.get()?)
+        add_copy(node, graph, after, count, copy.get()?.into())
     }
 
-    fn cuGraphMemcpyNodeSetParams(node: Handle, copy: In<Copy3d>) -> Status {
-        set_copy(node, copy.get()?)
+    fn cuGraphMemcpyNodeSetParams(node: Handle, copy: In<CUDA_MEMCPY3D>) -> Status {
+        set_copy(node, copy.get()?.into())
     }
 
     fn cuGraphExecMemcpyNodeSetParams(
         executable: Handle,
         node: Handle,
-        copy: In<Copy3d>,
+        copy: In<CUDA_MEMCPY3D>,
         _context: Handle,
     ) -> Status {
-        set_copy_in(executable, node, copy.get()?)
+        set_copy_in(executable, node, copy.get()?.into())
     }
 
-    fn cuGraphMemcpyNodeGetParams(node: Handle, copy: Out<Copy3d>) -> Status {
-        copy.set(copy_of(node)?)
+    fn cuGraphMemcpyNodeGetParams(node: Handle, copy: Out<CUDA_MEMCPY3D>) -> Status {
+        copy.set(copy_of(node)?.to_c())
     }
 
-    #[also(cudaGraphAddMemsetNode)]
+    #[runtime(cudaGraphAddMemsetNode)]
     fn cuGraphAddMemsetNode(
         node: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: In<FillNode>,
+        parameters: In<CUDA_MEMSET_NODE_PARAMS_v1>,
     ) -> Status {
         add(node, graph, after, count, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphMemsetNodeSetParams)]
-    fn cuGraphMemsetNodeSetParams(node: Handle, parameters: In<FillNode>) -> Status {
+    #[runtime(cudaGraphMemsetNodeSetParams)]
+    fn cuGraphMemsetNodeSetParams(
+        node: Handle,
+        parameters: In<CUDA_MEMSET_NODE_PARAMS_v1>,
+    ) -> Status {
         set(node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphExecMemsetNodeSetParams)]
+    #[runtime(cudaGraphExecMemsetNodeSetParams)]
     fn cuGraphExecMemsetNodeSetParams(
         executable: Handle,
         node: Handle,
-        parameters: In<FillNode>,
+        parameters: In<CUDA_MEMSET_NODE_PARAMS_v1>,
     ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphMemsetNodeGetParams)]
-    fn cuGraphMemsetNodeGetParams(node: Handle, parameters: Out<FillNode>) -> Status {
-        parameters.set(FillNode::of(node)?)
+    #[runtime(cudaGraphMemsetNodeGetParams)]
+    fn cuGraphMemsetNodeGetParams(
+        node: Handle,
+        parameters: Out<CUDA_MEMSET_NODE_PARAMS_v1>,
+    ) -> Status {
+        parameters.set(node_params::fill_of(node)?)
     }
 
-    #[also(cudaGraphAddHostNode)]
+    #[runtime(cudaGraphAddHostNode)]
     fn cuGraphAddHostNode(
         node: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: In<HostCall>,
+        parameters: In<CUDA_HOST_NODE_PARAMS_v1>,
     ) -> Status {
         add(node, graph, after, count, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphHostNodeSetParams)]
-    fn cuGraphHostNodeSetParams(node: Handle, parameters: In<HostCall>) -> Status {
+    #[runtime(cudaGraphHostNodeSetParams)]
+    fn cuGraphHostNodeSetParams(node: Handle, parameters: In<CUDA_HOST_NODE_PARAMS_v1>) -> Status {
         set(node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphExecHostNodeSetParams)]
+    #[runtime(cudaGraphExecHostNodeSetParams)]
     fn cuGraphExecHostNodeSetParams(
         executable: Handle,
         node: Handle,
-        parameters: In<HostCall>,
+        parameters: In<CUDA_HOST_NODE_PARAMS_v1>,
     ) -> Status {
         set_in(executable, node, parameters.get()?.op()?)
     }
 
-    #[also(cudaGraphHostNodeGetParams)]
-    fn cuGraphHostNodeGetParams(node: Handle, parameters: Out<HostCall>) -> Status {
-        let Op::Host(function) = op_of(node)? else { return Err(INVALID_VALUE) };
-        parameters.set(*(&*function as &dyn std::any::Any).downcast_ref().ok_or(INVALID_VALUE)?)
+    #[runtime(cudaGraphHostNodeGetParams)]
+    fn cuGraphHostNodeGetParams(node: Handle, parameters: Out<CUDA_HOST_NODE_PARAMS_v1>) -> Status {
+        parameters.set(node_params::host_of(node)?)
     }
 
-    #[also(cudaGraphAddEventRecordNode)]
+    #[runtime(cudaGraphAddEventRecordNode)]
     fn cuGraphAddEventRecordNode(
         node: Out<Handle>,
         graph: Handle,
@@ -265,12 +299,12 @@ api!(
         add(node, graph, after, count, record(event)?)
     }
 
-    #[also(cudaGraphEventRecordNodeSetEvent)]
+    #[runtime(cudaGraphEventRecordNodeSetEvent)]
     fn cuGraphEventRecordNodeSetEvent(node: Handle, event: Handle) -> Status {
         set(node, record(event)?)
     }
 
-    #[also(cudaGraphExecEventRecordNodeSetEvent)]
+    #[runtime(cudaGraphExecEventRecordNodeSetEvent)]
     fn cuGraphExecEventRecordNodeSetEvent(
         executable: Handle,
         node: Handle,
@@ -279,7 +313,7 @@ api!(
         set_in(executable, node, record(event)?)
     }
 
-    #[also(cudaGraphAddEventWaitNode)]
+    #[runtime(cudaGraphAddEventWaitNode)]
     fn cuGraphAddEventWaitNode(
         node: Out<Handle>,
         graph: Handle,
@@ -290,27 +324,24 @@ api!(
         add(node, graph, after, count, wait(event)?)
     }
 
-    #[also(cudaGraphEventWaitNodeSetEvent)]
+    #[runtime(cudaGraphEventWaitNodeSetEvent)]
     fn cuGraphEventWaitNodeSetEvent(node: Handle, event: Handle) -> Status {
         set(node, wait(event)?)
     }
 
-    #[also(cudaGraphExecEventWaitNodeSetEvent)]
+    #[runtime(cudaGraphExecEventWaitNodeSetEvent)]
     fn cuGraphExecEventWaitNodeSetEvent(executable: Handle, node: Handle, event: Handle) -> Status {
         set_in(executable, node, wait(event)?)
     }
 
-    #[also(
-        cuGraphEventWaitNodeGetEvent,
-        cudaGraphEventRecordNodeGetEvent,
-        cudaGraphEventWaitNodeGetEvent
-    )]
+    #[also(cuGraphEventWaitNodeGetEvent)]
+    #[runtime(cudaGraphEventRecordNodeGetEvent, cudaGraphEventWaitNodeGetEvent)]
     fn cuGraphEventRecordNodeGetEvent(node: Handle, out: Out<Handle>) -> Status {
         let (Op::Record(event) | Op::Wait(event)) = op_of(node)? else { return Err(INVALID_VALUE) };
-        out.set(EVENTS.select(|other| other.inner.is(&event)).pop().ok_or(INVALID_VALUE)?)
+        out.set(EVENTS.find(|other| other.inner.is(&event)).ok_or(INVALID_VALUE)?)
     }
 
-    #[also(cudaGraphAddChildGraphNode)]
+    #[runtime(cudaGraphAddChildGraphNode)]
     fn cuGraphAddChildGraphNode(
         node: Out<Handle>,
         graph: Handle,
@@ -321,7 +352,7 @@ api!(
         add(node, graph, after, count, child(inner)?)
     }
 
-    #[also(cudaGraphExecChildGraphNodeSetParams)]
+    #[runtime(cudaGraphExecChildGraphNodeSetParams)]
     fn cuGraphExecChildGraphNodeSetParams(
         executable: Handle,
         node: Handle,
@@ -330,13 +361,13 @@ api!(
         set_in(executable, node, child(inner)?)
     }
 
-    #[also(cudaGraphChildGraphNodeGetGraph)]
+    #[runtime(cudaGraphChildGraphNodeGetGraph)]
     fn cuGraphChildGraphNodeGetGraph(node: Handle, out: Out<Handle>) -> Status {
         let Op::Graph(inner) = op_of(node)? else { return Err(INVALID_VALUE) };
         out.set(locate(node)?.0.child(&inner))
     }
 
-    #[also(cudaGraphAddEmptyNode)]
+    #[runtime(cudaGraphAddEmptyNode)]
     fn cuGraphAddEmptyNode(
         node: Out<Handle>,
         graph: Handle,
@@ -346,18 +377,18 @@ api!(
         add(node, graph, after, count, Op::Nothing)
     }
 
-    #[also(cudaGraphAddMemAllocNode)]
+    #[runtime(cudaGraphAddMemAllocNode)]
     fn cuGraphAddMemAllocNode(
         node: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: Out<AllocationNode>,
+        parameters: Out<CUDA_MEM_ALLOC_NODE_PARAMS_v1>,
     ) -> Status {
         add(node, graph, after, count, allocation(parameters)?)
     }
 
-    #[also(cudaGraphAddMemFreeNode)]
+    #[runtime(cudaGraphAddMemFreeNode)]
     fn cuGraphAddMemFreeNode(
         node: Out<Handle>,
         graph: Handle,
@@ -368,10 +399,10 @@ api!(
         add(node, graph, after, count, pool::free_for_graph(address)?)
     }
 
-    #[also(cudaGraphMemFreeNodeGetParams)]
+    #[runtime(cudaGraphMemFreeNodeGetParams)]
     fn cuGraphMemFreeNodeGetParams(node: Handle, out: Out<u64>) -> Status {
-        let Op::Free(address) = op_of(node)? else { return Err(INVALID_VALUE) };
-        out.set(address)
+        let Op::Free(memory) = op_of(node)? else { return Err(INVALID_VALUE) };
+        out.set(memory.address())
     }
 
     fn cuGraphAddNode(
@@ -379,47 +410,51 @@ api!(
         graph: Handle,
         after: In<Handle>,
         count: usize,
-        parameters: Out<u64>,
+        parameters: Out<CUgraphNodeParams>,
     ) -> Status {
         add(node, graph, after, count, any(parameters)?)
     }
 
-    #[also(cudaGraphAddNode)]
+    #[runtime(cudaGraphAddNode)]
     fn cuGraphAddNode_v2(
         node: Out<Handle>,
         graph: Handle,
         after: In<Handle>,
         _data: u64,
         count: usize,
-        parameters: Out<u64>,
+        parameters: Out<CUgraphNodeParams>,
     ) -> Status {
         cuGraphAddNode(node, graph, after, count, parameters)
     }
 
-    #[also(cudaGraphNodeSetParams)]
-    fn cuGraphNodeSetParams(node: Handle, parameters: Out<u64>) -> Status {
+    #[runtime(cudaGraphNodeSetParams)]
+    fn cuGraphNodeSetParams(node: Handle, parameters: Out<CUgraphNodeParams>) -> Status {
         set(node, any(parameters)?)
     }
 
-    #[also(cudaGraphExecNodeSetParams)]
-    fn cuGraphExecNodeSetParams(executable: Handle, node: Handle, parameters: Out<u64>) -> Status {
+    #[runtime(cudaGraphExecNodeSetParams)]
+    fn cuGraphExecNodeSetParams(
+        executable: Handle,
+        node: Handle,
+        parameters: Out<CUgraphNodeParams>,
+    ) -> Status {
         set_in(executable, node, any(parameters)?)
     }
 
-    #[also(cudaGraphNodeGetType)]
+    #[runtime(cudaGraphNodeGetType)]
     fn cuGraphNodeGetType(node: Handle, kind: Out<u32>) -> Status {
         kind.set(match op_of(node)? {
-            Op::Launch(_) => 0,
-            Op::Copy(_) => 1,
-            Op::Fill(_) => 2,
-            Op::Host(_) => 3,
-            Op::Graph(_) => 4,
-            Op::Nothing => 5,
-            Op::Wait(_) => 6,
-            Op::Record(_) => 7,
-            Op::Alloc(_) => 10,
-            Op::Free(_) => 11,
-            Op::WriteWord(_) | Op::WaitWord(..) => 12,
+            Op::Launch(_) => CU_GRAPH_NODE_TYPE_KERNEL,
+            Op::Copy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
+            Op::Fill(_) => CU_GRAPH_NODE_TYPE_MEMSET,
+            Op::Host(_) => CU_GRAPH_NODE_TYPE_HOST,
+            Op::Graph(_) => CU_GRAPH_NODE_TYPE_GRAPH,
+            Op::Nothing => CU_GRAPH_NODE_TYPE_EMPTY,
+            Op::Wait(_) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
+            Op::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+            Op::Alloc(_) => CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+            Op::Free(_) => CU_GRAPH_NODE_TYPE_MEM_FREE,
+            Op::WriteWord(_) | Op::WaitWord(..) => CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
         })
     }
 );

@@ -1,30 +1,21 @@
 //! Questions about an address, and hints about managed memory, which has nowhere else to move to.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use rt::MemoryKind;
 
-use super::pool::Location;
-use super::{context, device, memory, stream};
+use super::memory::{Buffer, Source};
+use super::pool::device_at;
+use super::{context, device, stream};
 use crate::abi::prelude::*;
 
-/// The allocations for which the program has set `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS`.
-static SYNCHRONOUS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-
-const SYNC_MEMOPS: u32 = 6;
-const DEVICE_ORDINAL: u32 = 9;
-/// The device of memory that has none.
-pub(crate) const NO_DEVICE_ID: i32 = -2;
-
-pub(crate) fn forget(range: Range<u64>) {
-    lock(&SYNCHRONOUS).remove(&range.start);
-}
+/// The serial numbers, by address, of allocations with `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS` set.
+static SYNCHRONOUS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 /// What is known of the memory at an address.
 pub(crate) struct Facts {
     allocation: rt::Allocation,
-    owner: Option<memory::Owner>,
+    buffer: Option<Arc<Buffer>>,
     pub kind: MemoryKind,
     pub device: i32,
 }
@@ -32,14 +23,15 @@ pub(crate) struct Facts {
 impl Facts {
     pub fn of(address: u64) -> Option<Self> {
         let allocation = runtime().ok()?.memory().find(address)?;
-        let owner = memory::owner(allocation.address);
-        let current = || {
-            context::current_handle()
+        let buffer = Buffer::at(allocation.address);
+        // A variable or an array is taken to be on the current device.
+        let device = match &buffer {
+            Some(buffer) => buffer.device,
+            None => context::current_handle()
                 .and_then(|handle| context::find(handle).ok())
-                .map(|c| c.device)
+                .map_or(0, |context| context.device),
         };
-        let device = owner.as_ref().map(|owner| owner.device).or_else(current).unwrap_or(0);
-        Some(Self { allocation, owner, kind: allocation.purpose, device })
+        Some(Self { allocation, buffer, kind: allocation.purpose, device })
     }
 
     pub fn is_host(&self) -> bool {
@@ -48,39 +40,66 @@ impl Facts {
 
     /// An attribute by `CUpointer_attribute`, or `None` where this memory has none.
     fn attribute(&self, which: u32, address: u64) -> Option<u64> {
-        let (owner, managed) = (self.owner.as_ref(), self.kind == MemoryKind::Managed);
+        let allocation = &self.allocation;
+        let source = self.buffer.as_ref().map(|buffer| &buffer.source);
+        let managed = self.kind == MemoryKind::Managed;
         Some(match which {
-            1 => owner
-                .map_or(context::current_handle(), |owner| owner.context.map(|(handle, _)| handle))
-                .unwrap_or(0),
-            // The type of memory.
-            2 => 2 - u64::from(self.is_host()),
-            // Its address for the device, and for the host.
-            3 => address,
-            4 => (self.is_host() || managed).then_some(address)?,
-            SYNC_MEMOPS => {
-                (managed || lock(&SYNCHRONOUS).contains(&self.allocation.address)).into()
+            CU_POINTER_ATTRIBUTE_CONTEXT => match source {
+                Some(Source::Context(handle)) => *handle,
+                Some(_) => 0,
+                None => context::current_handle().unwrap_or(0),
+            },
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE if self.is_host() => CU_MEMORYTYPE_HOST.into(),
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE => CU_MEMORYTYPE_DEVICE.into(),
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER => address,
+            CU_POINTER_ATTRIBUTE_HOST_POINTER => (self.is_host() || managed).then_some(address)?,
+            CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => {
+                let flagged = lock(&SYNCHRONOUS).get(&allocation.address).copied();
+                (managed || flagged == Some(allocation.serial)).into()
             }
-            // The buffer's and the block's id.
-            7 | 20 => self.allocation.serial,
-            8 => managed.into(),
-            DEVICE_ORDINAL => self.device as u64,
-            11 | 19 => self.allocation.address,
-            12 | 18 => self.allocation.size,
-            // It is mapped, to read and write.
-            13 => 1,
-            16 => 3,
-            17 => owner.and_then(|owner| owner.pool.as_ref()).map_or(0, |pool| pool.handle),
+            CU_POINTER_ATTRIBUTE_BUFFER_ID => allocation.serial,
+            CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => allocation.serial,
+            CU_POINTER_ATTRIBUTE_IS_MANAGED => managed.into(),
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => self.device as u64,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => allocation.address,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE => allocation.size,
+            CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => allocation.address,
+            CU_POINTER_ATTRIBUTE_MAPPING_SIZE => allocation.size,
+            CU_POINTER_ATTRIBUTE_MAPPED => true.into(),
+            CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE.into(),
+            CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => match source {
+                Some(Source::Pool(pool)) => pool.handle,
+                _ => 0,
+            },
             // Ways of sharing it with other processes and devices.
             _ => 0,
         })
     }
 }
 
+/// Stores an attribute, at the width that it has.
 fn store(out: Out<u64>, which: u32, value: u64) -> Status {
     match which {
-        1 | 3 | 4 | 7 | 11 | 12 | 14 | 17..=20 => out.set(value),
-        2 | SYNC_MEMOPS | 8..=10 | 13 | 15 | 16 | 21 => out.cast().set(value as u32),
+        CU_POINTER_ATTRIBUTE_CONTEXT
+        | CU_POINTER_ATTRIBUTE_DEVICE_POINTER
+        | CU_POINTER_ATTRIBUTE_HOST_POINTER
+        | CU_POINTER_ATTRIBUTE_BUFFER_ID
+        | CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+        | CU_POINTER_ATTRIBUTE_RANGE_SIZE
+        | CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
+        | CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
+        | CU_POINTER_ATTRIBUTE_MAPPING_SIZE
+        | CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR
+        | CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => out.set(value),
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+        | CU_POINTER_ATTRIBUTE_SYNC_MEMOPS
+        | CU_POINTER_ATTRIBUTE_IS_MANAGED
+        | CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        | CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
+        | CU_POINTER_ATTRIBUTE_MAPPED
+        | CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
+        | CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
+        | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => out.cast().set(value as u32),
         _ => Err(INVALID_VALUE),
     }
 }
@@ -94,12 +113,14 @@ fn check_managed(address: u64, size: u64) -> Status {
     )
 }
 
-/// Checks a device's number, which may be -1 for the host.
+/// Checks a device's number, which may be the host's.
 fn check_place(device: i32) -> Status {
-    if device == -1 { Ok(()) } else { device::check(device) }
+    if device == CU_DEVICE_CPU { Ok(()) } else { device::check(device) }
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuPointerGetAttribute(value: Out<u64>, which: u32, address: u64) -> Status {
         store(
             value,
@@ -117,21 +138,25 @@ api!(
         address: u64,
     ) -> Status {
         let facts = Facts::of(address);
-        for (index, which) in attributes.to_vec(count as usize)?.into_iter().enumerate() {
-            let unknown = if which == DEVICE_ORDINAL { NO_DEVICE_ID as u64 } else { 0 };
+        let values = values.to_vec(count as usize)?;
+        for (which, out) in attributes.to_vec(count as usize)?.into_iter().zip(values) {
+            let unknown = match which {
+                CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => CU_DEVICE_INVALID as u64,
+                _ => 0,
+            };
             let value = facts.as_ref().and_then(|facts| facts.attribute(which, address));
-            store(values.at(index)?, which, value.unwrap_or(unknown))?;
+            store(out, which, value.unwrap_or(unknown))?;
         }
         Ok(())
     }
 
     // Copies that are not `Async` always finish before they return, so the flag is only remembered.
     fn cuPointerSetAttribute(value: In<u32>, which: u32, address: u64) -> Status {
-        require(which == SYNC_MEMOPS)?;
-        let start = Facts::of(address).ok_or(INVALID_VALUE)?.allocation.address;
+        require(which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)?;
+        let allocation = Facts::of(address).ok_or(INVALID_VALUE)?.allocation;
         match value.get()? {
-            0 => lock(&SYNCHRONOUS).remove(&start),
-            _ => lock(&SYNCHRONOUS).insert(start),
+            0 => lock(&SYNCHRONOUS).remove(&allocation.address),
+            _ => lock(&SYNCHRONOUS).insert(allocation.address, allocation.serial),
         };
         Ok(())
     }
@@ -143,42 +168,44 @@ api!(
         check_managed(address, size)
     }
 
-    #[also(cudaMemPrefetchAsync)]
+    #[runtime(cudaMemPrefetchAsync)]
     #[per_thread(ptsz)]
     fn cuMemPrefetchAsync_v2(
         address: u64,
         size: u64,
-        location: Location,
+        location: CUmemLocation,
         flags: u32,
         stream: Handle,
     ) -> Status {
         require(flags == 0)?;
-        cuMemPrefetchAsync(address, size, location.device()?.unwrap_or(-1), stream)
+        cuMemPrefetchAsync(address, size, device_at(location)?.unwrap_or(CU_DEVICE_CPU), stream)
     }
 
     fn cuMemAdvise(address: u64, size: u64, advice: u32, device: i32) -> Status {
-        require((1..=6).contains(&advice))?;
-        // Only a preferred place and an accessor name a device.
-        if matches!(advice, 3 | 5 | 6) {
-            check_place(device)?;
+        match advice {
+            CU_MEM_ADVISE_SET_READ_MOSTLY
+            | CU_MEM_ADVISE_UNSET_READ_MOSTLY
+            | CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION => {}
+            CU_MEM_ADVISE_SET_PREFERRED_LOCATION
+            | CU_MEM_ADVISE_SET_ACCESSED_BY
+            | CU_MEM_ADVISE_UNSET_ACCESSED_BY => check_place(device)?,
+            _ => return Err(INVALID_VALUE),
         }
         check_managed(address, size)
     }
 
-    #[also(cudaMemAdvise)]
-    fn cuMemAdvise_v2(address: u64, size: u64, advice: u32, location: Location) -> Status {
-        cuMemAdvise(
-            address,
-            size,
-            advice,
-            location.device().map_or(NO_DEVICE_ID, |device| device.unwrap_or(-1)),
-        )
+    #[runtime(cudaMemAdvise)]
+    fn cuMemAdvise_v2(address: u64, size: u64, advice: u32, location: CUmemLocation) -> Status {
+        // A bad location is an error only for the advice that uses it.
+        let device =
+            device_at(location).map_or(CU_DEVICE_INVALID, |at| at.unwrap_or(CU_DEVICE_CPU));
+        cuMemAdvise(address, size, advice, device)
     }
 
-    #[also(cudaStreamAttachMemAsync)]
+    #[runtime(cudaStreamAttachMemAsync)]
     #[per_thread(ptsz)]
     fn cuStreamAttachMemAsync(stream: Handle, address: u64, size: u64, flags: u32) -> Status {
-        require(matches!(flags, 1 | 2 | 4))?;
+        require(matches!(flags, CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST | CU_MEM_ATTACH_SINGLE))?;
         stream::find(stream)?;
         check_managed(address, size)
     }

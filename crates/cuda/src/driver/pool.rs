@@ -1,64 +1,39 @@
-//! Stream-ordered allocation. Memory is allocated at once and freed when the stream gets there; a pool only counts it.
+//! Stream-ordered allocation. Memory is allocated at once and freed when the stream gets there; a
+//! pool only counts it.
 
 use std::collections::BTreeMap;
 
 use rt::MemoryKind;
 
-use super::memory::{self, Owner};
+use super::memory::{Buffer, Source};
 use super::{device, stream};
 use crate::abi::prelude::*;
 
 static POOLS: Table<Pool> = Table::new(INVALID_VALUE);
-/// Each device's default pool and current pool.
-static OF_DEVICE: Mutex<BTreeMap<i32, (Handle, Handle)>> = Mutex::new(BTreeMap::new());
+static OF_DEVICE: Mutex<BTreeMap<i32, DevicePools>> = Mutex::new(BTreeMap::new());
 
-const PINNED: u32 = 1;
-const READ_WRITE: u32 = 3;
-
-/// `CUmemLocation`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Location {
-    kind: u32,
-    id: i32,
+#[derive(Clone, Copy)]
+struct DevicePools {
+    default: Handle,
+    current: Handle,
 }
 
-impl Location {
-    /// The device, or `None` for the host.
-    pub fn device(self) -> Result<Option<i32>> {
-        match self.kind {
-            1 => device::check(self.id).map(|()| Some(self.id)),
-            2..=4 => Ok(None),
-            _ => Err(INVALID_VALUE),
-        }
+/// The device at a location, or `None` for the host.
+pub(crate) fn device_at(location: CUmemLocation) -> Result<Option<i32>> {
+    match location.r#type {
+        CU_MEM_LOCATION_TYPE_DEVICE => device::check(location.id).map(|()| Some(location.id)),
+        CU_MEM_LOCATION_TYPE_HOST
+        | CU_MEM_LOCATION_TYPE_HOST_NUMA
+        | CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT => Ok(None),
+        _ => Err(INVALID_VALUE),
     }
 }
 
-/// `CUmemAccessDesc`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Access {
-    pub location: Location,
-    pub flags: u32,
-}
-
-/// `CUmemPoolProps`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Properties {
-    kind: u32,
-    shareable: u32,
-    location: Location,
-    _security: u64,
-    limit: u64,
-    _rest: [u64; 7],
-}
-
-impl Properties {
-    pub fn device(&self) -> Result<i32> {
-        require(self.kind == PINNED)?;
-        self.location.device()?.filter(|_| self.shareable == 0).ok_or(NOT_SUPPORTED)
-    }
+/// The device of a pool that is asked for, if we can make such a pool.
+pub(crate) fn device_of(properties: &CUmemPoolProps) -> Result<i32> {
+    require(properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED)?;
+    let is_private = properties.handleTypes == CU_MEM_HANDLE_TYPE_NONE;
+    device_at(properties.location)?.filter(|_| is_private).ok_or(NOT_SUPPORTED)
 }
 
 pub(crate) struct Pool {
@@ -74,14 +49,23 @@ struct State {
     used: u64,
     peak: u64,
     release_threshold: u64,
-    reuse: [u32; 3],
+    /// The policies of reuse, by attribute.
+    reuse: BTreeMap<u32, u32>,
     access: BTreeMap<i32, u32>,
 }
 
 impl Pool {
     fn create(device: i32, limit: u64) -> Handle {
-        let state =
-            State { reuse: [1; 3], access: [(device, READ_WRITE)].into(), ..State::default() };
+        let policies = [
+            CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES,
+            CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC,
+            CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES,
+        ];
+        let state = State {
+            reuse: policies.map(|policy| (policy, true.into())).into(),
+            access: [(device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE)].into(),
+            ..State::default()
+        };
         POOLS.add_with(|handle| Self { handle, device, limit, state: Mutex::new(state) })
     }
 
@@ -97,46 +81,50 @@ impl Pool {
         let address = runtime()?.memory().allocate(size, MemoryKind::Device)?;
         state.used += size;
         state.peak = state.peak.max(state.used);
-        Ok(Owner { pool: Some(self.clone()), ..Owner::on_device(self.device) }.adopt(address))
+        drop(state);
+        Buffer::add_to_device(address, self.device, Source::Pool(self.clone()));
+        Ok(address)
     }
 }
 
-fn pools_of(device: i32) -> Result<(Handle, Handle)> {
+fn pools_of(device: i32) -> Result<DevicePools> {
     device::check(device)?;
-    Ok(*lock(&OF_DEVICE).entry(device).or_insert_with(|| [Pool::create(device, 0); 2].into()))
+    Ok(*lock(&OF_DEVICE).entry(device).or_insert_with(|| {
+        let default = Pool::create(device, 0);
+        DevicePools { default, current: default }
+    }))
 }
 
 /// Allocates for a graph, and returns the node's operation and the address.
 pub(crate) fn allocate_for_graph(size: u64, device: i32) -> Result<(rt::Op, u64)> {
     let memory = rt::GraphMemory::new(runtime()?, size)?;
     let address = memory.address();
-    Owner {
-        graph: Arc::downgrade(&memory),
-        graph_serial: memory::serial_at(address),
-        ..Owner::on_device(device)
-    }
-    .adopt(address);
+    Buffer::add_to_device(address, device, Source::Graph(Arc::downgrade(&memory)));
     Ok((rt::Op::Alloc(memory), address))
 }
 
 /// The operation with which a graph frees what a graph allocated.
 pub(crate) fn free_for_graph(address: u64) -> Result<rt::Op> {
-    memory::owner(address).and_then(|owner| owner.graph.upgrade()).ok_or(INVALID_VALUE)?.release();
-    Ok(rt::Op::Free(address))
+    let memory = Buffer::at(address).and_then(|buffer| buffer.graph_memory());
+    Ok(rt::Op::Free(memory.ok_or(INVALID_VALUE)?))
 }
 
-fn pinned_device(location: In<Location>, kind: u32) -> Result<i32> {
-    location.get()?.device()?.filter(|_| kind == PINNED).ok_or(NOT_SUPPORTED)
+fn pinned_device(location: In<CUmemLocation>, kind: u32) -> Result<i32> {
+    let is_pinned = kind == CU_MEM_ALLOCATION_TYPE_PINNED;
+    device_at(location.get()?)?.filter(|_| is_pinned).ok_or(NOT_SUPPORTED)
 }
 
 api!(
-    #[also(cudaMallocAsync)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaMallocAsync)]
     #[per_thread(ptsz)]
     fn cuMemAllocAsync(address: Out<u64>, size: u64, stream: Handle) -> Status {
-        cuMemAllocFromPoolAsync(address, size, pools_of(stream::find(stream)?.device)?.1, stream)
+        let pool = pools_of(stream::find(stream)?.device)?.current;
+        cuMemAllocFromPoolAsync(address, size, pool, stream)
     }
 
-    #[also(cudaMallocFromPoolAsync)]
+    #[runtime(cudaMallocFromPoolAsync)]
     #[per_thread(ptsz)]
     fn cuMemAllocFromPoolAsync(
         address: Out<u64>,
@@ -144,7 +132,8 @@ api!(
         pool: Handle,
         stream: Handle,
     ) -> Status {
-        let (pool, stream) = (POOLS.get(pool)?, stream::find(stream)?.inner.clone());
+        let pool = POOLS.get(pool)?;
+        let stream = stream::find(stream)?.inner.clone();
         stream.context().check()?;
         address.make(|| match size {
             0 => Ok(0),
@@ -161,7 +150,7 @@ api!(
         })
     }
 
-    #[also(cudaFreeAsync)]
+    #[runtime(cudaFreeAsync)]
     #[per_thread(ptsz)]
     fn cuMemFreeAsync(address: u64, stream: Handle) -> Status {
         let stream = stream::find(stream)?.inner.clone();
@@ -172,58 +161,54 @@ api!(
         if stream.capture().is_some() {
             return Ok(stream.submit(free_for_graph(address)?)?);
         }
-        let owner = memory::disown(address, &[MemoryKind::Device]).ok_or(INVALID_VALUE)?;
-        if !stream.has_work() {
-            return owner.release(address);
-        }
-        Ok(stream.submit(rt::Op::Host(Arc::new(move |_: Option<&rt::Error>| {
-            drop(owner.release(address))
-        })))?)
-    }
-
-    #[also(cudaDeviceGetDefaultMemPool)]
-    fn cuDeviceGetDefaultMemPool(pool: Out<Handle>, device: i32) -> Status {
-        pool.set(pools_of(device)?.0)
-    }
-
-    #[also(cudaDeviceGetMemPool)]
-    fn cuDeviceGetMemPool(pool: Out<Handle>, device: i32) -> Status {
-        pool.set(pools_of(device)?.1)
-    }
-
-    #[also(cudaDeviceSetMemPool)]
-    fn cuDeviceSetMemPool(device: i32, pool: Handle) -> Status {
-        let default = pools_of(device)?.0;
-        require(POOLS.get(pool)?.device == device)?;
-        lock(&OF_DEVICE).insert(device, (default, pool));
+        let freed = Buffer::take(address, &[MemoryKind::Device]).ok_or(INVALID_VALUE)?;
+        stream.keep_alive(Arc::new(freed));
         Ok(())
     }
 
-    #[also(cudaMemGetDefaultMemPool)]
-    fn cuMemGetDefaultMemPool(pool: Out<Handle>, location: In<Location>, kind: u32) -> Status {
+    #[runtime(cudaDeviceGetDefaultMemPool)]
+    fn cuDeviceGetDefaultMemPool(pool: Out<Handle>, device: i32) -> Status {
+        pool.set(pools_of(device)?.default)
+    }
+
+    #[runtime(cudaDeviceGetMemPool)]
+    fn cuDeviceGetMemPool(pool: Out<Handle>, device: i32) -> Status {
+        pool.set(pools_of(device)?.current)
+    }
+
+    #[runtime(cudaDeviceSetMemPool)]
+    fn cuDeviceSetMemPool(device: i32, pool: Handle) -> Status {
+        let default = pools_of(device)?.default;
+        require(POOLS.get(pool)?.device == device)?;
+        lock(&OF_DEVICE).insert(device, DevicePools { default, current: pool });
+        Ok(())
+    }
+
+    #[runtime(cudaMemGetDefaultMemPool)]
+    fn cuMemGetDefaultMemPool(pool: Out<Handle>, location: In<CUmemLocation>, kind: u32) -> Status {
         cuDeviceGetDefaultMemPool(pool, pinned_device(location, kind)?)
     }
 
-    #[also(cudaMemGetMemPool)]
-    fn cuMemGetMemPool(pool: Out<Handle>, location: In<Location>, kind: u32) -> Status {
+    #[runtime(cudaMemGetMemPool)]
+    fn cuMemGetMemPool(pool: Out<Handle>, location: In<CUmemLocation>, kind: u32) -> Status {
         cuDeviceGetMemPool(pool, pinned_device(location, kind)?)
     }
 
-    #[also(cudaMemSetMemPool)]
-    fn cuMemSetMemPool(location: In<Location>, kind: u32, pool: Handle) -> Status {
+    #[runtime(cudaMemSetMemPool)]
+    fn cuMemSetMemPool(location: In<CUmemLocation>, kind: u32, pool: Handle) -> Status {
         cuDeviceSetMemPool(pinned_device(location, kind)?, pool)
     }
 
-    #[also(cudaMemPoolCreate)]
-    fn cuMemPoolCreate(pool: Out<Handle>, properties: In<Properties>) -> Status {
+    #[runtime(cudaMemPoolCreate)]
+    fn cuMemPoolCreate(pool: Out<Handle>, properties: In<CUmemPoolProps>) -> Status {
         let properties = properties.get()?;
-        pool.make(|| Ok(Pool::create(properties.device()?, properties.limit)))
+        pool.make(|| Ok(Pool::create(device_of(&properties)?, properties.maxSize)))
     }
 
-    #[also(cudaMemPoolDestroy)]
+    #[runtime(cudaMemPoolDestroy)]
     fn cuMemPoolDestroy(pool: Handle) -> Status {
         let device = POOLS.get(pool)?.device;
-        let (default, current) = pools_of(device)?;
+        let DevicePools { default, current } = pools_of(device)?;
         require(pool != default)?;
         if pool == current {
             cuDeviceSetMemPool(device, default)?;
@@ -232,54 +217,64 @@ api!(
     }
 
     // A pool holds nothing that is not in use.
-    #[also(cudaMemPoolTrimTo)]
+    #[runtime(cudaMemPoolTrimTo)]
     fn cuMemPoolTrimTo(pool: Handle, _keep: u64) -> Status {
         POOLS.get(pool).map(drop)
     }
 
-    #[also(cudaMemPoolGetAttribute)]
+    #[runtime(cudaMemPoolGetAttribute)]
     fn cuMemPoolGetAttribute(pool: Handle, which: u32, value: Out<u64>) -> Status {
         let pool = POOLS.get(pool)?;
         let state = lock(&pool.state);
         match which {
-            1..=3 => value.cast().set(state.reuse[which as usize - 1]),
-            4 => value.set(state.release_threshold),
-            5 | 7 => value.set(state.used),
-            6 | 8 => value.set(state.peak),
-            _ => Err(INVALID_VALUE),
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => value.set(state.release_threshold),
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT | CU_MEMPOOL_ATTR_USED_MEM_CURRENT => {
+                value.set(state.used)
+            }
+            CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH | CU_MEMPOOL_ATTR_USED_MEM_HIGH => {
+                value.set(state.peak)
+            }
+            policy => value.cast().set(*state.reuse.get(&policy).ok_or(INVALID_VALUE)?),
         }
     }
 
-    #[also(cudaMemPoolSetAttribute)]
+    #[runtime(cudaMemPoolSetAttribute)]
     fn cuMemPoolSetAttribute(pool: Handle, which: u32, value: In<u64>) -> Status {
         let pool = POOLS.get(pool)?;
         let mut state = lock(&pool.state);
         match which {
-            1..=3 => state.reuse[which as usize - 1] = value.cast().get()?,
-            4 => state.release_threshold = value.get()?,
-            6 | 8 if value.get()? == 0 => state.peak = state.used,
-            _ => return Err(INVALID_VALUE),
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => state.release_threshold = value.get()?,
+            CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH | CU_MEMPOOL_ATTR_USED_MEM_HIGH => {
+                // A high-water mark can only be reset.
+                require(value.get()? == 0)?;
+                state.peak = state.used;
+            }
+            policy => *state.reuse.get_mut(&policy).ok_or(INVALID_VALUE)? = value.cast().get()?,
         }
         Ok(())
     }
 
-    #[also(cudaMemPoolSetAccess)]
-    fn cuMemPoolSetAccess(pool: Handle, accesses: In<Access>, count: usize) -> Status {
+    #[runtime(cudaMemPoolSetAccess)]
+    fn cuMemPoolSetAccess(pool: Handle, accesses: In<CUmemAccessDesc>, count: usize) -> Status {
         let pool = POOLS.get(pool)?;
-        for Access { location, flags } in accesses.to_vec(count)? {
-            require(matches!(flags, 0 | READ_WRITE))?;
-            lock(&pool.state).access.insert(location.device()?.ok_or(INVALID_VALUE)?, flags);
+        for CUmemAccessDesc { location, flags } in accesses.to_vec(count)? {
+            require(matches!(
+                flags,
+                CU_MEM_ACCESS_FLAGS_PROT_NONE | CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+            ))?;
+            lock(&pool.state).access.insert(device_at(location)?.ok_or(INVALID_VALUE)?, flags);
         }
         Ok(())
     }
 
-    #[also(cudaMemPoolGetAccess)]
-    fn cuMemPoolGetAccess(flags: Out<u32>, pool: Handle, location: In<Location>) -> Status {
-        let device = location.get()?.device()?.ok_or(INVALID_VALUE)?;
-        flags.set(lock(&POOLS.get(pool)?.state).access.get(&device).copied().unwrap_or(0))
+    #[runtime(cudaMemPoolGetAccess)]
+    fn cuMemPoolGetAccess(flags: Out<u32>, pool: Handle, location: In<CUmemLocation>) -> Status {
+        let device = device_at(location.get()?)?.ok_or(INVALID_VALUE)?;
+        let granted = lock(&POOLS.get(pool)?.state).access.get(&device).copied();
+        flags.set(granted.unwrap_or(CU_MEM_ACCESS_FLAGS_PROT_NONE))
     }
 
-    #[also(cudaDeviceGraphMemTrim)]
+    #[runtime(cudaDeviceGraphMemTrim)]
     fn cuDeviceGraphMemTrim(device: i32) -> Status {
         device::check(device)
     }

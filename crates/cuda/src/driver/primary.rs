@@ -1,10 +1,12 @@
-//! Each device's primary context, which the driver API counts references to and the runtime API uses unasked.
+//! Each device's primary context, which the driver API counts references to and the runtime API
+//! uses unasked.
 
 use super::context::{CONTEXTS, Context, check_flags};
 use crate::abi::handle;
 use crate::abi::prelude::*;
 
-/// The handle outlives a reset, since threads keep it current. The context behind it is made again when it is next retained.
+/// The handle outlives a reset, since threads keep it current. The context behind it is made again
+/// when it is next retained.
 pub(crate) struct Primary {
     handle: Handle,
     references: u32,
@@ -30,7 +32,10 @@ fn of(device: i32) -> Result<std::sync::MutexGuard<'static, Primary>> {
 /// The primary context, for the runtime API.
 pub(crate) fn hold(device: i32) -> Result<Arc<Context>> {
     let mut primary = of(device)?;
-    primary.references += u32::from(!std::mem::replace(&mut primary.held_by_runtime_api, true));
+    if !primary.held_by_runtime_api {
+        primary.held_by_runtime_api = true;
+        primary.references += 1;
+    }
     primary.activate(device)
 }
 
@@ -41,7 +46,8 @@ pub(crate) fn device_of(handle: Handle) -> Option<i32> {
     Some(device as i32)
 }
 
-/// Destroys the context behind the handle. The lock is let go first, as that waits for the context's work.
+/// Destroys the context behind the handle. The lock is let go first, as that waits for the
+/// context's work.
 fn deactivate(primary: std::sync::MutexGuard<'_, Primary>) {
     let context = CONTEXTS.remove(primary.handle);
     drop(primary);
@@ -51,6 +57,8 @@ fn deactivate(primary: std::sync::MutexGuard<'_, Primary>) {
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Status {
         let mut primary = of(device)?;
         context.make(|| {

@@ -1,4 +1,5 @@
-//! The oldest way to launch: the block's shape and the arguments are stored in the function, one call at a time.
+//! The oldest way to launch: the block's shape and the arguments are stored in the function, one
+//! call at a time.
 
 use super::function::find;
 use super::launch;
@@ -15,7 +16,8 @@ pub(crate) struct Staged {
 }
 
 fn store(function: Handle, offset: u32, bytes: &[u8]) -> Status {
-    let (function, end) = (find(function)?, offset as usize + bytes.len());
+    let function = find(function)?;
+    let end = offset as usize + bytes.len();
     require(end <= MAX_ARGUMENT_BYTES)?;
     let arguments = &mut lock(&function.staged).arguments;
     arguments.resize(arguments.len().max(end), 0);
@@ -24,6 +26,8 @@ fn store(function: Handle, offset: u32, bytes: &[u8]) -> Status {
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuFuncSetBlockShape(function: Handle, x: u32, y: u32, z: u32) -> Status {
         lock(&find(function)?.staged).block = [x, y, z];
         Ok(())

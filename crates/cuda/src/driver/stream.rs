@@ -4,19 +4,13 @@ use std::collections::BTreeMap;
 
 use super::context::{self, Context};
 use super::event::EVENTS;
-use crate::abi::call::{call_back, manners};
+use super::launch::{read_attribute, write_attribute};
+use crate::abi::call::{self, call_back};
 use crate::abi::prelude::*;
 
 pub(crate) static STREAMS: Table<Stream> = Table::new(INVALID_HANDLE);
 
 pub(crate) const GREATEST_PRIORITY: i32 = -5;
-const LEGACY: Handle = 1;
-const PER_THREAD: Handle = 2;
-const NON_BLOCKING: u32 = 1;
-const PRIORITY_ATTRIBUTE: u32 = 8;
-
-/// `CUlaunchAttributeValue`, as its bytes.
-pub(crate) type AttributeValue = [u32; 16];
 
 pub(crate) struct Stream {
     pub inner: Arc<rt::Stream>,
@@ -24,9 +18,15 @@ pub(crate) struct Stream {
     pub device: i32,
     flags: u32,
     /// Hints to a GPU, the priority among them, which are kept only to be read back.
-    attributes: Mutex<BTreeMap<u32, AttributeValue>>,
-    /// What `cuStreamGetCaptureInfo` last lent to the caller.
-    pub lent: Mutex<(Vec<Handle>, Vec<u64>)>,
+    attributes: Mutex<BTreeMap<u32, CUlaunchAttributeValue>>,
+    pub lent: Mutex<LentDependencies>,
+}
+
+/// What `cuStreamGetCaptureInfo` last lent to the caller.
+#[derive(Default)]
+pub(crate) struct LentDependencies {
+    pub nodes: Vec<Handle>,
+    pub edges: Vec<CUgraphEdgeData>,
 }
 
 impl Stream {
@@ -42,36 +42,34 @@ impl Stream {
     }
 
     fn new(context: &Context, flags: u32) -> Self {
-        let blocking = if flags == NON_BLOCKING { rt::Blocking::No } else { rt::Blocking::Yes };
-        Self {
-            flags,
-            ..Self::around(
-                rt::Stream::new(&context.inner, blocking),
-                context.handle,
-                context.device,
-            )
-        }
+        let blocking = match flags {
+            CU_STREAM_NON_BLOCKING => rt::Blocking::No,
+            _ => rt::Blocking::Yes,
+        };
+        let inner = rt::Stream::new(&context.inner, blocking);
+        Self { flags, ..Self::around(inner, context.handle, context.device) }
     }
 
-    fn attribute(&self, which: u32) -> AttributeValue {
+    /// An attribute that was never set is all zeros.
+    fn attribute(&self, which: u32) -> CUlaunchAttributeValue {
         lock(&self.attributes).get(&which).copied().unwrap_or_default()
     }
 }
 
 /// The stream that a handle means in this call.
 pub(crate) fn find(handle: Handle) -> Result<Arc<Stream>> {
-    if handle > PER_THREAD {
+    if handle > CU_STREAM_PER_THREAD {
         return STREAMS.get(handle);
     }
     let context = context::current_unchecked()?;
-    if handle == LEGACY || (handle == 0 && !manners().per_thread) {
+    if handle == CU_STREAM_LEGACY || (handle == 0 && !call::is_per_thread()) {
         return Ok(context.default_stream.clone());
     }
     // SAFETY: `pthread_self` has no preconditions.
     let thread = unsafe { libc::pthread_self() } as usize;
     Ok(lock(&context.thread_streams)
         .entry(thread)
-        .or_insert_with(|| Arc::new(Stream::new(&context, 0)))
+        .or_insert_with(|| Arc::new(Stream::new(&context, CU_STREAM_DEFAULT)))
         .clone())
 }
 
@@ -79,24 +77,23 @@ pub(crate) fn submit(stream: Handle, op: rt::Op) -> Status {
     Ok(find(stream)?.inner.submit(op)?)
 }
 
-/// `CUDA_HOST_NODE_PARAMS`: a function of the program and its argument.
-#[repr(C)]
+/// A function of the program, and its argument.
 #[derive(Clone, Copy)]
 pub(crate) struct HostCall {
-    function: Option<extern "C" fn(u64)>,
-    data: u64,
+    pub function: extern "C" fn(u64),
+    pub data: u64,
 }
 
 impl HostCall {
-    pub fn op(self) -> Result<rt::Op> {
-        require(self.function.is_some()).map(|()| rt::Op::Host(Arc::new(self)))
+    pub fn op(function: Option<extern "C" fn(u64)>, data: u64) -> Result<rt::Op> {
+        Ok(rt::Op::Host(Arc::new(Self { function: function.ok_or(INVALID_VALUE)?, data })))
     }
 }
 
 impl rt::HostFunction for HostCall {
     fn call(&self, fault: Option<&rt::Error>) {
-        if let (Some(function), None) = (self.function, fault) {
-            call_back(|| function(self.data));
+        if fault.is_none() {
+            call_back(|| (self.function)(self.data));
         }
     }
 }
@@ -108,64 +105,59 @@ fn word(address: u64, bytes: usize, value: u64) -> Result<rt::Word> {
 }
 
 fn wait_for(word: rt::Word, flags: u32) -> Result<rt::Op> {
-    use rt::WordTest::{And, AtLeast, Equal, Nor};
-    Ok(rt::Op::WaitWord(
-        word,
-        *[AtLeast, Equal, And, Nor].get(flags as usize).ok_or(INVALID_VALUE)?,
-    ))
+    let test = match flags {
+        CU_STREAM_WAIT_VALUE_GEQ => rt::WordTest::AtLeast,
+        CU_STREAM_WAIT_VALUE_EQ => rt::WordTest::Equal,
+        CU_STREAM_WAIT_VALUE_AND => rt::WordTest::And,
+        CU_STREAM_WAIT_VALUE_NOR => rt::WordTest::Nor,
+        _ => return Err(INVALID_VALUE),
+    };
+    Ok(rt::Op::WaitWord(word, test))
 }
 
 fn write(word: rt::Word, flags: u32) -> Result<rt::Op> {
-    require(flags <= 1).map(|()| rt::Op::WriteWord(word))
+    require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER)?;
+    Ok(rt::Op::WriteWord(word))
 }
 
-/// `CUstreamBatchMemOpParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct WordOperation {
-    kind: u32,
-    address: u64,
-    value: u64,
-    flags: u32,
-    _rest: [u64; 2],
-}
-
-impl WordOperation {
-    fn op(self) -> Result<rt::Op> {
-        let word = |bytes| word(self.address, bytes, self.value);
-        match self.kind {
-            1 => wait_for(word(4)?, self.flags),
-            2 => write(word(4)?, self.flags),
-            4 => wait_for(word(8)?, self.flags),
-            5 => write(word(8)?, self.flags),
-            // A memory barrier, which the queue puts between any two operations.
-            6 => Ok(rt::Op::Nothing),
-            3 => Err(NOT_SUPPORTED),
-            _ => Err(INVALID_VALUE),
-        }
+/// One operation of a batch.
+fn batched(parameters: &CUstreamBatchMemOpParams) -> Result<rt::Op> {
+    // A write has the same fields as a wait.
+    let fields = parameters.waitValue();
+    let narrow = || word(fields.address, 4, fields.union.value().into());
+    let wide = || word(fields.address, 8, fields.union.value64());
+    match parameters.operation() {
+        CU_STREAM_MEM_OP_WAIT_VALUE_32 => wait_for(narrow()?, fields.flags),
+        CU_STREAM_MEM_OP_WRITE_VALUE_32 => write(narrow()?, fields.flags),
+        CU_STREAM_MEM_OP_WAIT_VALUE_64 => wait_for(wide()?, fields.flags),
+        CU_STREAM_MEM_OP_WRITE_VALUE_64 => write(wide()?, fields.flags),
+        // A stream has a barrier between any two operations.
+        CU_STREAM_MEM_OP_BARRIER => Ok(rt::Op::Nothing),
+        CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES => Err(NOT_SUPPORTED),
+        _ => Err(INVALID_VALUE),
     }
 }
 
 api!(
-    #[also(cudaStreamCreateWithPriority)]
+    const FAMILY: Family = Family::Driver;
+
+    #[runtime(cudaStreamCreateWithPriority)]
     fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, priority: i32) -> Status {
-        require(flags <= NON_BLOCKING)?;
-        let made = Stream::new(&*context::current()?, flags);
-        lock(&made.attributes).entry(PRIORITY_ATTRIBUTE).or_default()[0] =
-            priority.clamp(GREATEST_PRIORITY, 0) as u32;
-        stream.make(|| Ok(STREAMS.add(made)))
+        require(matches!(flags, CU_STREAM_DEFAULT | CU_STREAM_NON_BLOCKING))?;
+        let context = context::current()?;
+        let made = Stream::new(&context, flags);
+        let priority = CUlaunchAttributeValue::from_priority(priority.clamp(GREATEST_PRIORITY, 0));
+        lock(&made.attributes).insert(CU_LAUNCH_ATTRIBUTE_PRIORITY, priority);
+        stream.make(|| Ok(STREAMS.add_child(&context.objects, made)))
     }
 
-    #[also(cudaStreamCreateWithFlags)]
+    #[runtime(cudaStreamCreateWithFlags)]
     fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Status {
         cuStreamCreateWithPriority(stream, flags, 0)
     }
 
-    fn cudaStreamCreate(stream: Out<Handle>) -> Status {
-        cuStreamCreate(stream, 0)
-    }
-
-    #[also(cuStreamDestroy, cudaStreamDestroy)]
+    #[also(cuStreamDestroy)]
+    #[runtime(cudaStreamDestroy)]
     fn cuStreamDestroy_v2(stream: Handle) -> Status {
         let stream = STREAMS.remove(stream)?;
         stream.inner.abandon_capture();
@@ -173,37 +165,37 @@ api!(
         Ok(stream.inner.context().check()?)
     }
 
-    #[also(cudaStreamSynchronize)]
+    #[runtime(cudaStreamSynchronize)]
     #[per_thread(ptsz)]
     fn cuStreamSynchronize(stream: Handle) -> Status {
         Ok(find(stream)?.inner.synchronize()?)
     }
 
-    #[also(cudaStreamQuery)]
+    #[runtime(cudaStreamQuery)]
     #[per_thread(ptsz)]
     fn cuStreamQuery(stream: Handle) -> Status {
         if find(stream)?.inner.is_idle()? { Ok(()) } else { Err(NOT_READY) }
     }
 
-    #[also(cudaStreamWaitEvent)]
+    #[runtime(cudaStreamWaitEvent)]
     #[per_thread(ptsz)]
     fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> Status {
         let event = EVENTS.get(event)?.inner.clone();
         match flags {
-            0 => Ok(find(stream)?.inner.wait(&event)?),
+            CU_EVENT_WAIT_DEFAULT => Ok(find(stream)?.inner.wait(&event)?),
             // An external wait is captured as a node of its own.
-            1 => submit(stream, rt::Op::Wait(event)),
+            CU_EVENT_WAIT_EXTERNAL => submit(stream, rt::Op::Wait(event)),
             _ => Err(INVALID_VALUE),
         }
     }
 
-    #[also(cudaLaunchHostFunc)]
+    #[runtime(cudaLaunchHostFunc)]
     #[per_thread(ptsz)]
     fn cuLaunchHostFunc(stream: Handle, function: Option<extern "C" fn(u64)>, data: u64) -> Status {
-        submit(stream, HostCall { function, data }.op()?)
+        submit(stream, HostCall::op(function, data)?)
     }
 
-    #[also(cudaStreamAddCallback)]
+    #[runtime(cudaStreamAddCallback)]
     #[per_thread(ptsz)]
     fn cuStreamAddCallback(
         stream: Handle,
@@ -212,34 +204,35 @@ api!(
         flags: u32,
     ) -> Status {
         require(flags == 0)?;
-        let (function, target) = (function.ok_or(INVALID_VALUE)?, find(stream)?);
+        let function = function.ok_or(INVALID_VALUE)?;
+        let target = find(stream)?;
         target.inner.refuse_capture()?;
         let call = move |fault: Option<&rt::Error>| {
-            let code = fault.map_or(0, |fault| Failure::from(fault.clone()).code);
+            let code = fault.map_or(CUDA_SUCCESS, |fault| Failure::from(fault.clone()).code);
             call_back(|| function(stream, code, data));
         };
         Ok(target.inner.submit(rt::Op::Host(Arc::new(call)))?)
     }
 
-    #[also(cudaStreamGetFlags)]
+    #[runtime(cudaStreamGetFlags)]
     #[per_thread(ptsz)]
     fn cuStreamGetFlags(stream: Handle, flags: Out<u32>) -> Status {
         flags.set(find(stream)?.flags)
     }
 
-    #[also(cudaStreamGetPriority)]
+    #[runtime(cudaStreamGetPriority)]
     #[per_thread(ptsz)]
-    fn cuStreamGetPriority(stream: Handle, priority: Out<u32>) -> Status {
-        priority.set(find(stream)?.attribute(PRIORITY_ATTRIBUTE)[0])
+    fn cuStreamGetPriority(stream: Handle, priority: Out<i32>) -> Status {
+        priority.set(find(stream)?.attribute(CU_LAUNCH_ATTRIBUTE_PRIORITY).priority())
     }
 
-    #[also(cudaStreamGetId)]
+    #[runtime(cudaStreamGetId)]
     #[per_thread(ptsz)]
     fn cuStreamGetId(stream: Handle, id: Out<u64>) -> Status {
         id.set(find(stream)?.inner.id())
     }
 
-    #[also(cudaStreamGetDevice)]
+    #[runtime(cudaStreamGetDevice)]
     #[per_thread(ptsz)]
     fn cuStreamGetDevice(stream: Handle, device: Out<i32>) -> Status {
         device.set(find(stream)?.device)
@@ -252,8 +245,8 @@ api!(
 
     #[per_thread(ptsz)]
     fn cuStreamGetCtx_v2(stream: Handle, context: Out<Handle>, green: Out<Handle>) -> Status {
-        context.offer(find(stream)?.context);
-        green.offer(0);
+        context.set_if_present(find(stream)?.context);
+        green.set_if_present(0);
         Ok(())
     }
 
@@ -262,22 +255,36 @@ api!(
         green.set(0)
     }
 
-    #[also(cudaStreamGetAttribute)]
+    #[runtime(cudaStreamGetAttribute)]
     #[per_thread(ptsz)]
-    fn cuStreamGetAttribute(stream: Handle, which: u32, value: Out<AttributeValue>) -> Status {
-        value.set(find(stream)?.attribute(which))
+    fn cuStreamGetAttribute(
+        stream: Handle,
+        which: u32,
+        value: Out<CUlaunchAttributeValue>,
+    ) -> Status {
+        write_attribute(which, value, find(stream)?.attribute(which))
     }
 
-    #[also(cudaStreamSetAttribute)]
+    #[runtime(cudaStreamSetAttribute)]
     #[per_thread(ptsz)]
-    fn cuStreamSetAttribute(stream: Handle, which: u32, value: In<AttributeValue>) -> Status {
-        // The cache's window, the way of waiting, the priority, and the domains of memory ordering.
-        require(matches!(which, 1 | 3 | PRIORITY_ATTRIBUTE | 9 | 10))?;
-        lock(&find(stream)?.attributes).insert(which, value.get()?);
+    fn cuStreamSetAttribute(
+        stream: Handle,
+        which: u32,
+        value: In<CUlaunchAttributeValue>,
+    ) -> Status {
+        require(matches!(
+            which,
+            CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+                | CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
+                | CU_LAUNCH_ATTRIBUTE_PRIORITY
+                | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
+                | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN
+        ))?;
+        lock(&find(stream)?.attributes).insert(which, read_attribute(which, value)?);
         Ok(())
     }
 
-    #[also(cudaStreamCopyAttributes)]
+    #[runtime(cudaStreamCopyAttributes)]
     #[per_thread(ptsz)]
     fn cuStreamCopyAttributes(to: Handle, from: Handle) -> Status {
         let attributes = lock(&find(from)?.attributes).clone();
@@ -314,15 +321,15 @@ api!(
     fn cuStreamBatchMemOp_v2(
         stream: Handle,
         count: u32,
-        operations: In<WordOperation>,
+        operations: In<CUstreamBatchMemOpParams>,
         flags: u32,
     ) -> Status {
         require(flags == 0)?;
-        let ops = operations
-            .to_vec(count as usize)?
-            .into_iter()
-            .map(WordOperation::op)
-            .collect::<Result<Vec<_>>>()?;
-        ops.into_iter().try_for_each(|op| submit(stream, op))
+        // All are checked before any is submitted.
+        let ops: Result<Vec<_>> = operations.to_vec(count as usize)?.iter().map(batched).collect();
+        for op in ops? {
+            submit(stream, op)?;
+        }
+        Ok(())
     }
 );

@@ -1,39 +1,41 @@
 //! Texture and surface objects.
 
-use std::collections::BTreeMap;
+use std::mem::offset_of;
 
 use rt::texture::{AddressMode, Filter, Format, Resource, Sampler};
 
 use super::array::{ARRAYS, MIPMAPS};
-use super::context::{self, Context};
+use super::context;
 use crate::abi::prelude::*;
 
-/// What each object was made from, by its context's id and its handle.
-static OBJECTS: Mutex<BTreeMap<(u64, u64), Object>> = Mutex::new(BTreeMap::new());
+/// The bytes of a view that count. Before CUDA 13, `cudaResourceViewDesc` ends there.
+const VIEW_BYTES: usize = offset_of!(CUDA_RESOURCE_VIEW_DESC, reserved);
 
-pub(crate) const OF_ARRAY: u32 = 0;
-pub(crate) const OF_MIPMAP: u32 = 1;
-pub(crate) const OF_LINEAR: u32 = 2;
-pub(crate) const OF_PITCHED: u32 = 3;
+/// The formats of a view's channels. Each has three view formats, of 1, 2 and 4 channels, in a row.
+const VIEW_FORMATS: [(u32, u32); 8] = [
+    (CU_RES_VIEW_FORMAT_UINT_1X8, CU_AD_FORMAT_UNSIGNED_INT8),
+    (CU_RES_VIEW_FORMAT_SINT_1X8, CU_AD_FORMAT_SIGNED_INT8),
+    (CU_RES_VIEW_FORMAT_UINT_1X16, CU_AD_FORMAT_UNSIGNED_INT16),
+    (CU_RES_VIEW_FORMAT_SINT_1X16, CU_AD_FORMAT_SIGNED_INT16),
+    (CU_RES_VIEW_FORMAT_UINT_1X32, CU_AD_FORMAT_UNSIGNED_INT32),
+    (CU_RES_VIEW_FORMAT_SINT_1X32, CU_AD_FORMAT_SIGNED_INT32),
+    (CU_RES_VIEW_FORMAT_FLOAT_1X16, CU_AD_FORMAT_HALF),
+    (CU_RES_VIEW_FORMAT_FLOAT_1X32, CU_AD_FORMAT_FLOAT),
+];
 
-pub(crate) const READ_AS_INTEGER: u32 = 1;
-pub(crate) const NORMALIZED_COORDINATES: u32 = 2;
-pub(crate) const SRGB: u32 = 0x10;
-pub(crate) const EXACT_TRILINEAR: u32 = 0x20;
-pub(crate) const SEAMLESS_CUBE: u32 = 0x40;
-
+/// What a texture or a surface object was made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Object {
     pub resource: ResourceDescription,
     /// A surface has none.
-    pub sampler: Option<SamplerDescription>,
-    view: Option<View>,
+    pub sampler: Option<CUDA_TEXTURE_DESC>,
+    view: Option<CUDA_RESOURCE_VIEW_DESC>,
 }
 
-/// `CUDA_RESOURCE_DESC`, with its union laid out as for pitched memory.
-#[repr(C)]
+/// Where the texels are: `CUDA_RESOURCE_DESC` or `cudaResourceDesc`, without the union.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ResourceDescription {
+    /// A `CUresourcetype`.
     pub kind: u32,
     /// An array's handle, or an address.
     pub target: u64,
@@ -43,49 +45,52 @@ pub(crate) struct ResourceDescription {
     pub width: u64,
     pub height: u64,
     pub pitch: u64,
-    pub reserved: [u64; 11],
-    pub flags: u32,
-}
-
-/// `CUDA_TEXTURE_DESC`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct SamplerDescription {
-    pub address: [u32; 3],
-    pub filter: u32,
-    pub flags: u32,
-    pub anisotropy: u32,
-    pub mipmap_filter: u32,
-    pub level_bias: f32,
-    pub levels: [f32; 2],
-    pub border: [f32; 4],
-    pub reserved: [u32; 12],
-}
-
-/// `CUDA_RESOURCE_VIEW_DESC` and `cudaResourceViewDesc`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct View {
-    format: u32,
-    size: [u64; 3],
-    levels: [u32; 2],
-    layers: [u32; 2],
 }
 
 impl ResourceDescription {
+    fn from_c(description: CUDA_RESOURCE_DESC) -> Result<Self> {
+        require(description.flags == 0)?;
+        // Each of the union's other members has the first fields of this one.
+        let fields = description.res.pitch2D();
+        Ok(Self {
+            kind: description.resType,
+            target: fields.devPtr,
+            format: fields.format,
+            channels: fields.numChannels,
+            width: fields.width,
+            height: fields.height,
+            pitch: fields.pitchInBytes,
+        })
+    }
+
+    fn to_c(self) -> CUDA_RESOURCE_DESC {
+        let res = CUDA_RESOURCE_DESC_res::from_pitch2D(CUDA_RESOURCE_DESC_res_pitch2D {
+            devPtr: self.target,
+            format: self.format,
+            numChannels: self.channels,
+            width: self.width,
+            height: self.height,
+            pitchInBytes: self.pitch,
+        });
+        CUDA_RESOURCE_DESC { resType: self.kind, res, ..Default::default() }
+    }
     pub fn resource(&self) -> Result<Resource> {
         let Self { target: address, width, height, pitch, .. } = *self;
         let format = || Format::from_driver(self.format, self.channels);
-        require(self.flags == 0)?;
+
         match self.kind {
-            OF_ARRAY => return Ok(ARRAYS.get(self.target)?.resource()),
-            OF_MIPMAP => return Ok(MIPMAPS.get(self.target)?.whole.resource()),
+            CU_RESOURCE_TYPE_ARRAY => return Ok(ARRAYS.get(self.target)?.resource()),
+            CU_RESOURCE_TYPE_MIPMAPPED_ARRAY => {
+                return Ok(MIPMAPS.get(self.target)?.whole.resource());
+            }
             _ => require(runtime()?.memory().find(address).is_some())?,
         }
         let narrow = |size: u64| u32::try_from(size).map_err(|_| INVALID_VALUE);
         match self.kind {
-            OF_LINEAR => Ok(Resource::Linear { address, format: format()?, bytes: width }),
-            OF_PITCHED => Ok(Resource::Pitched {
+            CU_RESOURCE_TYPE_LINEAR => {
+                Ok(Resource::Linear { address, format: format()?, bytes: width })
+            }
+            CU_RESOURCE_TYPE_PITCH2D => Ok(Resource::Pitched {
                 address,
                 format: format()?,
                 width: narrow(width)?,
@@ -97,122 +102,134 @@ impl ResourceDescription {
     }
 }
 
-impl SamplerDescription {
-    pub fn sampler(&self) -> Result<Sampler> {
-        use AddressMode::{Border, Clamp, Mirror, Wrap};
-        require(
-            self.address.iter().all(|&mode| mode < 4) && self.filter.max(self.mipmap_filter) < 2,
-        )?;
-        let filter = |filter| if filter == 0 { Filter::Point } else { Filter::Linear };
-        let has = |flag| self.flags & flag != 0;
-        Ok(Sampler {
-            address: self.address.map(|mode| [Wrap, Clamp, Mirror, Border][mode as usize]),
-            filter: filter(self.filter),
-            mipmap_filter: filter(self.mipmap_filter),
-            normalized_coordinates: has(NORMALIZED_COORDINATES),
-            read_as_integer: has(READ_AS_INTEGER),
-            srgb: has(SRGB),
-            seamless_cube: has(SEAMLESS_CUBE),
-            border: self.border,
-            level_bias: self.level_bias,
-            min_level: self.levels[0],
-            max_level: self.levels[1],
-        })
-    }
+pub(crate) fn sampler(description: &CUDA_TEXTURE_DESC) -> Result<Sampler> {
+    let address = |axis: usize| match description.addressMode[axis] {
+        CU_TR_ADDRESS_MODE_WRAP => Ok(AddressMode::Wrap),
+        CU_TR_ADDRESS_MODE_CLAMP => Ok(AddressMode::Clamp),
+        CU_TR_ADDRESS_MODE_MIRROR => Ok(AddressMode::Mirror),
+        CU_TR_ADDRESS_MODE_BORDER => Ok(AddressMode::Border),
+        _ => Err(INVALID_VALUE),
+    };
+    let filter = |mode| match mode {
+        CU_TR_FILTER_MODE_POINT => Ok(Filter::Point),
+        CU_TR_FILTER_MODE_LINEAR => Ok(Filter::Linear),
+        _ => Err(INVALID_VALUE),
+    };
+    let has = |flag| description.flags & flag != 0;
+    Ok(Sampler {
+        address: [address(0)?, address(1)?, address(2)?],
+        filter: filter(description.filterMode)?,
+        mipmap_filter: filter(description.mipmapFilterMode)?,
+        normalized_coordinates: has(CU_TRSF_NORMALIZED_COORDINATES),
+        read_as_integer: has(CU_TRSF_READ_AS_INTEGER),
+        srgb: has(CU_TRSF_SRGB),
+        seamless_cube: has(CU_TRSF_SEAMLESS_CUBEMAP),
+        border: description.borderColor,
+        level_bias: description.mipmapLevelBias,
+        min_level: description.minMipmapLevelClamp,
+        max_level: description.maxMipmapLevelClamp,
+    })
 }
 
-impl View {
-    /// The part of an array that the view shows, in the view's format.
-    fn apply(&self, resource: Resource) -> Result<Resource> {
-        let Resource::Array { mut address, mut layout } = resource else {
-            return Err(INVALID_VALUE);
-        };
-        if self.format != 0 {
-            // Formats come in threes, of 1, 2 and 4 channels; the compressed ones follow.
-            let (kind, channels) = ((self.format as usize - 1) / 3, 1 << ((self.format - 1) % 3));
-            let code = *[1, 8, 2, 9, 3, 10, 0x10, 0x20].get(kind).ok_or(NOT_SUPPORTED)?;
-            let format = Format::from_driver(code, channels)?;
-            require(format.bytes() == layout.format.bytes())?;
-            layout.format = format;
-        }
-        let ([first, last], [first_layer, last_layer]) = (self.levels, self.layers);
-        require(first <= last && last < layout.levels && first_layer <= last_layer)?;
-        let (offset, level) = layout.level(first).ok_or(INVALID_VALUE)?;
-        (address, layout) =
-            (address + offset, rt::texture::ArrayLayout { levels: last - first + 1, ..level });
-        let layers =
-            if layout.layered { layout.depth / if layout.cube { 6 } else { 1 } } else { 1 };
-        if first_layer != 0 || (last_layer != layers - 1 && last_layer != 0) {
-            return Err(NOT_SUPPORTED
-                .advise("a texture view of only some layers of an array is not supported"));
-        }
-        Ok(Resource::Array { address, layout })
-    }
+/// The format that a `CUresourceViewFormat` names. The compressed ones are not supported.
+fn view_format(code: u32) -> Result<Format> {
+    let found = VIEW_FORMATS.into_iter().find(|&(first, _)| (first..first + 3).contains(&code));
+    let (first, channel) = found.ok_or(NOT_SUPPORTED)?;
+    Ok(Format::from_driver(channel, 1 << (code - first))?)
 }
 
+/// The part of an array that a view shows, in the view's format.
+fn through_view(view: &CUDA_RESOURCE_VIEW_DESC, resource: Resource) -> Result<Resource> {
+    let Resource::Array { address, mut layout } = resource else { return Err(INVALID_VALUE) };
+    if view.format != CU_RES_VIEW_FORMAT_NONE {
+        let format = view_format(view.format)?;
+        require(format.bytes() == layout.format.bytes())?;
+        layout.format = format;
+    }
+
+    require(view.firstMipmapLevel <= view.lastMipmapLevel && view.lastMipmapLevel < layout.levels)?;
+    let (offset, mut layout) = layout.level(view.firstMipmapLevel).ok_or(INVALID_VALUE)?;
+    layout.levels = view.lastMipmapLevel - view.firstMipmapLevel + 1;
+
+    require(view.firstLayer <= view.lastLayer)?;
+    let faces = if layout.cube { 6 } else { 1 };
+    let layers = if layout.layered { layout.depth / faces } else { 1 };
+    if view.firstLayer != 0 || (view.lastLayer != layers - 1 && view.lastLayer != 0) {
+        return Err(
+            NOT_SUPPORTED.advise("a texture view of only some layers of an array is not supported")
+        );
+    }
+    Ok(Resource::Array { address: address + offset, layout })
+}
+
+/// Makes a texture object or, without a sampler, a surface object.
 pub(crate) fn create(
     out: Out<u64>,
     resource: ResourceDescription,
-    sampler: Option<SamplerDescription>,
-    view: In<View>,
+    sampler: Option<CUDA_TEXTURE_DESC>,
+    view: In<CUDA_RESOURCE_VIEW_DESC>,
 ) -> Status {
-    let (context, view) = (context::current()?, view.get().ok());
-    let texels = view.iter().try_fold(resource.resource()?, |texels, view| view.apply(texels))?;
+    let context = context::current()?;
+    let view = view.get_prefix(VIEW_BYTES).ok();
+    let mut texels = resource.resource()?;
+    if let Some(view) = &view {
+        texels = through_view(view, texels)?;
+    }
     out.make(|| {
-        let handle = match sampler {
-            Some(sampler) => context.inner.textures().create_texture(texels, sampler.sampler()?)?,
-            None if resource.kind == OF_ARRAY => context.inner.textures().create_surface(texels)?,
+        let handle = match &sampler {
+            Some(it) => context.inner.textures().create_texture(texels, self::sampler(it)?)?,
+            None if resource.kind == CU_RESOURCE_TYPE_ARRAY => {
+                context.inner.textures().create_surface(texels)?
+            }
             None => return Err(INVALID_VALUE),
         };
-        lock(&OBJECTS).insert((context.id(), handle), Object { resource, sampler, view });
+        lock(&context.textures).insert(handle, Object { resource, sampler, view });
         Ok(handle)
     })
 }
 
 pub(crate) fn object(handle: u64) -> Result<Object> {
-    let context = context::current()?.id();
-    lock(&OBJECTS).get(&(context, handle)).copied().ok_or(INVALID_VALUE)
-}
-
-pub(crate) fn forget_context(context: &Context) {
-    lock(&OBJECTS).retain(|&(id, _), _| id != context.id());
+    lock(&context::current()?.textures).get(&handle).copied().ok_or(INVALID_VALUE)
 }
 
 api!(
+    const FAMILY: Family = Family::Driver;
+
     fn cuTexObjectCreate(
         texture: Out<u64>,
-        resource: In<ResourceDescription>,
-        sampler: In<SamplerDescription>,
-        view: In<View>,
+        resource: In<CUDA_RESOURCE_DESC>,
+        sampler: In<CUDA_TEXTURE_DESC>,
+        view: In<CUDA_RESOURCE_VIEW_DESC>,
     ) -> Status {
-        create(texture, resource.get()?, Some(sampler.get()?), view)
+        create(texture, ResourceDescription::from_c(resource.get()?)?, Some(sampler.get()?), view)
     }
 
-    fn cuSurfObjectCreate(surface: Out<u64>, resource: In<ResourceDescription>) -> Status {
-        create(surface, resource.get()?, None, In::NULL)
+    fn cuSurfObjectCreate(surface: Out<u64>, resource: In<CUDA_RESOURCE_DESC>) -> Status {
+        create(surface, ResourceDescription::from_c(resource.get()?)?, None, In::NULL)
     }
 
-    #[also(cuSurfObjectDestroy, cudaDestroyTextureObject, cudaDestroySurfaceObject)]
+    #[also(cuSurfObjectDestroy)]
+    #[runtime(cudaDestroyTextureObject, cudaDestroySurfaceObject)]
     fn cuTexObjectDestroy(handle: u64) -> Status {
         let context = context::current()?;
         if handle != 0 {
-            lock(&OBJECTS).remove(&(context.id(), handle)).ok_or(INVALID_VALUE)?;
+            lock(&context.textures).remove(&handle).ok_or(INVALID_VALUE)?;
             context.inner.textures().destroy(handle)?;
         }
         Ok(())
     }
 
     #[also(cuSurfObjectGetResourceDesc)]
-    fn cuTexObjectGetResourceDesc(resource: Out<ResourceDescription>, handle: u64) -> Status {
-        resource.set(object(handle)?.resource)
+    fn cuTexObjectGetResourceDesc(resource: Out<CUDA_RESOURCE_DESC>, handle: u64) -> Status {
+        resource.set(object(handle)?.resource.to_c())
     }
 
-    fn cuTexObjectGetTextureDesc(sampler: Out<SamplerDescription>, handle: u64) -> Status {
+    fn cuTexObjectGetTextureDesc(sampler: Out<CUDA_TEXTURE_DESC>, handle: u64) -> Status {
         sampler.set(object(handle)?.sampler.ok_or(INVALID_VALUE)?)
     }
 
-    #[also(cudaGetTextureObjectResourceViewDesc)]
-    fn cuTexObjectGetResourceViewDesc(view: Out<View>, handle: u64) -> Status {
-        view.set(object(handle)?.view.ok_or(INVALID_VALUE)?)
+    #[runtime(cudaGetTextureObjectResourceViewDesc)]
+    fn cuTexObjectGetResourceViewDesc(view: Out<CUDA_RESOURCE_VIEW_DESC>, handle: u64) -> Status {
+        view.set_prefix(object(handle)?.view.ok_or(INVALID_VALUE)?, VIEW_BYTES)
     }
 );

@@ -5,7 +5,8 @@ use crate::client::{Fixture, PTX, code, download, launch, made, ok, upload};
 #[test]
 fn null_pointers() {
     let fixture = Fixture::new();
-    let (data, mut out) = (upload(&[1, 2, 3, 4]), 0_u64);
+    let data = upload(&[1, 2, 3, 4]);
+    let mut out = 0_u64;
     assert_eq!(code!(cuMemAlloc_v2(0, 16)), 1);
     assert_eq!(code!(cuMemcpyHtoD_v2(data, 0, 16)), 1);
     assert_eq!(code!(cuMemcpyDtoH_v2(0, data, 16)), 1);
@@ -22,8 +23,7 @@ fn null_pointers() {
 #[test]
 fn no_function_minds_zeros() {
     let fixture = Fixture::new();
-    let names =
-        include_str!("../../tables/versions.txt").lines().filter_map(|line| line.split(' ').next());
+    let names = softwarp_abi::FUNCTION_VERSIONS.lines().filter_map(|line| line.split(' ').next());
     // The primary context belongs to other tests too.
     for name in names.filter(|name| !name.contains("PrimaryCtx")) {
         for name in ["", "_v2", "_v3", "_v4"].map(|version| format!("{name}{version}")) {
@@ -39,8 +39,9 @@ fn no_function_minds_zeros() {
 #[test]
 fn stale_and_misplaced_handles() {
     let fixture = Fixture::new();
-    let (data, stream, event) =
-        (upload(&[0; 4]), made!(cuStreamCreate(0)), made!(cuEventCreate(0)));
+    let data = upload(&[0; 4]);
+    let stream = made!(cuStreamCreate(0));
+    let event = made!(cuEventCreate(0));
     assert_eq!(code!(cuStreamSynchronize(event)), 400);
     ok!(cuStreamDestroy_v2(stream));
     ok!(cuEventDestroy_v2(event));
@@ -56,7 +57,9 @@ fn stale_and_misplaced_handles() {
 #[test]
 fn a_destroyed_context_takes_its_objects_along() {
     let first = Fixture::new();
-    let (data, stream, scale) = (upload(&[0; 4]), made!(cuStreamCreate(0)), first.scale);
+    let data = upload(&[0; 4]);
+    let stream = made!(cuStreamCreate(0));
+    let scale = first.scale;
     let mut serial = 0_u64;
     ok!(cuPointerGetAttribute(&raw mut serial, 7, data));
     drop(first);
@@ -72,7 +75,8 @@ fn a_destroyed_context_takes_its_objects_along() {
 #[test]
 fn copies_and_frees_that_miss() {
     let fixture = Fixture::new();
-    let (data, words) = (upload(&[1, 2, 3, 4]), [9_u32; 5]);
+    let data = upload(&[1, 2, 3, 4]);
+    let words = [9_u32; 5];
     assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), 17)), 1);
     assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), u64::MAX)), 1);
     assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), 4)), 1);
@@ -127,8 +131,10 @@ fn packed_arguments_may_stop_short_but_not_run_over() {
 fn invalid_ptx_fills_the_log() {
     let _fixture = Fixture::new();
     let text = c".version 7.0\n.target sm_80\n.entry k() {\n  frobnicate;\n}";
-    let (mut log, mut module) = ([0xff_u8; 200], 0_u64);
-    let (keys, mut values) = ([5_u32, 6], [log.as_mut_ptr() as u64, log.len() as u64]);
+    let mut log = [0xff_u8; 200];
+    let mut module = 0_u64;
+    let keys = [5_u32, 6];
+    let mut values = [log.as_mut_ptr() as u64, log.len() as u64];
     assert_eq!(
         code!(cuModuleLoadDataEx(
             &raw mut module,
@@ -145,7 +151,8 @@ fn invalid_ptx_fills_the_log() {
 
 #[test]
 fn a_fault_sticks_to_its_own_context() {
-    let (healthy, failing) = (Fixture::new(), Fixture::new());
+    let healthy = Fixture::new();
+    let failing = Fixture::new();
     assert_eq!(launch(failing.scale, 0, 1, 0), 0);
     assert_eq!(code!(cuCtxSynchronize()), 700);
     assert_eq!(code!(cuStreamSynchronize(0)), 700);

@@ -1,6 +1,7 @@
 //! What a C program would have: calls by name, a kernel, and a context to run it in.
 
-/// `scale(data, factor)` multiplies a word for each thread, and `await_flag(flag)` spins until the word is not 0.
+/// `scale(data, factor)` multiplies a word for each thread, and `await_flag(flag)` spins until the
+/// word is not 0.
 pub const PTX: &std::ffi::CStr = c"
 .version 7.0
 .target sm_80
@@ -61,8 +62,9 @@ pub fn call(name: &str, arguments: &[u64]) -> u32 {
         unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
     let [a, b, c, d, e, f, g, h, i, j, k] =
         std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-    // SAFETY: on Linux each integer argument takes a register or a stack slot of its own, whatever its width, and a
-    // function ignores those beyond its last. The tests pass pointers that are valid, or that the library checks.
+    // SAFETY: on Linux each integer argument takes a register or a stack slot of its own, whatever
+    // its width, and a function ignores those beyond its last. The tests pass pointers that are
+    // valid, or that the library checks.
     unsafe {
         std::mem::transmute::<usize, Function>(cuda::address(name).expect(name))(
             a, b, c, d, e, f, g, h, i, j, k,

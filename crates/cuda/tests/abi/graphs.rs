@@ -8,8 +8,10 @@ const THREAD_LOCAL: u32 = 1;
 #[test]
 fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
     let fixture = Fixture::new();
-    let (data, graph) = (upload(&[0; 4]), made!(cuGraphCreate(0)));
-    let (three, five) = (3_u32, 5_u32);
+    let data = upload(&[0; 4]);
+    let graph = made!(cuGraphCreate(0));
+    let three = 3_u32;
+    let five = 5_u32;
     let arguments =
         [&three, &five].map(|factor| [&raw const data as u64, std::ptr::from_ref(factor) as u64]);
     // One block of four threads.
@@ -42,7 +44,9 @@ fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
 #[test]
 fn a_capture_may_allocate_and_free() {
     let fixture = Fixture::new();
-    let (data, stream, mut graph) = (upload(&[1, 2, 3, 4]), made!(cuStreamCreate(1)), 0_u64);
+    let data = upload(&[1, 2, 3, 4]);
+    let stream = made!(cuStreamCreate(1));
+    let mut graph = 0_u64;
     ok!(cuStreamBeginCapture_v2(stream, THREAD_LOCAL));
     let scratch = made!(cuMemAllocAsync(16, stream));
     ok!(cuMemcpyAsync(scratch, data, 16, stream));
@@ -61,8 +65,11 @@ fn a_capture_may_allocate_and_free() {
 #[test]
 fn a_capture_that_breaks_a_rule_gives_no_graph() {
     let fixture = Fixture::new();
-    let (data, event, mut graph) = (upload(&[0; 4]), made!(cuEventCreate(0)), 1_u64);
-    let (origin, side) = (made!(cuStreamCreate(0)), made!(cuStreamCreate(0)));
+    let data = upload(&[0; 4]);
+    let event = made!(cuEventCreate(0));
+    let mut graph = 1_u64;
+    let origin = made!(cuStreamCreate(0));
+    let side = made!(cuStreamCreate(0));
     ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
     ok!(cuEventRecord(event, origin));
     ok!(cuStreamWaitEvent(side, event, 0));
@@ -91,8 +98,8 @@ fn a_user_object_lasts_as_long_as_any_copy_of_its_graph() {
         DESTROYED.fetch_add(data, Relaxed);
     }
     let _fixture = Fixture::new();
-    let (object, graph) =
-        (made!(cuUserObjectCreate(7, destroy as *const (), 2, 1)), made!(cuGraphCreate(0)));
+    let object = made!(cuUserObjectCreate(7, destroy as *const (), 2, 1));
+    let graph = made!(cuGraphCreate(0));
     ok!(cuGraphRetainUserObject(graph, object, 2, 1));
     assert_eq!(code!(cuGraphReleaseUserObject(graph, object, 3)), 1);
     ok!(cuGraphReleaseUserObject(graph, object, 1));

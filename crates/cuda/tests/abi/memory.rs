@@ -23,10 +23,8 @@ fn mapped_memory_may_have_two_addresses_and_outlives_both() {
     const GRANULE: u64 = 2 << 20;
     let fixture = Fixture::new();
     let properties = [1_u32, 0, 1, 0, 0, 0, 0, 0];
-    let (range, memory) = (
-        made!(cuMemAddressReserve(2 * GRANULE, 0, 0, 0)),
-        made!(cuMemCreate(GRANULE, properties.as_ptr(), 0)),
-    );
+    let range = made!(cuMemAddressReserve(2 * GRANULE, 0, 0, 0));
+    let memory = made!(cuMemCreate(GRANULE, properties.as_ptr(), 0));
     ok!(cuMemMap(range, GRANULE, 0, memory, 0));
     ok!(cuMemMap(range + GRANULE, GRANULE, 0, memory, 0));
     assert_eq!(code!(cuMemMap(range, GRANULE, 0, memory, 0)), 1);
@@ -49,7 +47,8 @@ fn a_large_arena_starts_at_a_page_and_a_reservation_takes_no_memory() {
         assert_eq!(made!(cuMemAlloc_v2(size)) % 4096, 0);
     }
     // Under a limit on address space there may be no room.
-    let (size, mut range) = (2 * made!(cuDeviceTotalMem_v2(0)).next_multiple_of(2 << 20), 0_u64);
+    let size = 2 * made!(cuDeviceTotalMem_v2(0)).next_multiple_of(2 << 20);
+    let mut range = 0_u64;
     if code!(cuMemAddressReserve(&raw mut range, size, 0, 0, 0)) == 0 {
         assert!(made!(cuMemGetInfo_v2(0)) > 0);
         ok!(cuMemAddressFree(range, size));
@@ -61,13 +60,15 @@ fn a_pool_counts_and_limits_what_is_in_use() {
     let fixture = Fixture::new();
     let mut properties = [0_u32; 22];
     (properties[0], properties[2], properties[6]) = (1, 1, 1024);
-    let (pool, stream) = (made!(cuMemPoolCreate(properties.as_ptr())), made!(cuStreamCreate(0)));
+    let pool = made!(cuMemPoolCreate(properties.as_ptr()));
+    let stream = made!(cuStreamCreate(0));
     let used = || {
         let mut bytes = 0_u64;
         ok!(cuMemPoolGetAttribute(pool, 7, &raw mut bytes));
         bytes
     };
-    let (first, mut second) = (made!(cuMemAllocFromPoolAsync(1000, pool, stream)), 0_u64);
+    let first = made!(cuMemAllocFromPoolAsync(1000, pool, stream));
+    let mut second = 0_u64;
     assert_eq!(code!(cuMemAllocFromPoolAsync(&raw mut second, 1000, pool, stream)), 2);
     assert_eq!(launch(fixture.scale, first, 1, stream), 0);
     ok!(cuMemFreeAsync(first, stream));

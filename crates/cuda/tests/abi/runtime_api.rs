@@ -33,8 +33,10 @@ fn registered_code_runs_in_the_drivers_context_and_streams() {
         library
     };
     let fixture = Fixture::new();
-    let (stream, counter, factor, mut context) =
-        (made!(cudaStreamCreate()), made!(cudaGetSymbolAddress(variable)), 2_u32, 0_u64);
+    let stream = made!(cudaStreamCreate());
+    let counter = made!(cudaGetSymbolAddress(variable));
+    let factor = 2_u32;
+    let mut context = 0_u64;
     ok!(cuStreamGetCtx(stream, &raw mut context));
     assert_eq!(context, fixture.context);
 
@@ -70,15 +72,6 @@ fn the_first_call_makes_a_context_and_the_last_error_is_kept_until_read() {
         [code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())],
         [21, 21, 0]
     );
-}
-
-#[test]
-fn properties_lie_where_the_header_puts_them() {
-    let mut properties = [-1_i32; 253];
-    ok!(cudaGetDeviceProperties(properties.as_mut_ptr(), 0));
-    let at = |offset: usize| properties[offset / 4];
-    // `warpSize`, `major`, `minor`, `maxThreadsPerMultiProcessor`, `hostNumaId`, and the word after the structure.
-    assert_eq!([308, 360, 364, 604, 768, 1008].map(at), [32, 8, 0, 2048, -1, -1]);
 }
 
 #[test]

@@ -10,9 +10,11 @@ const NOT_READY: u32 = 600;
 fn a_kernel_may_wait_for_work_that_another_stream_is_given_later() {
     let fixture = Fixture::new();
     let await_flag = made!(cuModuleGetFunction(fixture.module, c"await_flag".as_ptr()));
-    let (flag, data) = (upload(&[0]), upload(&[1, 2, 3, 4]));
-    let (waiting, other, event) =
-        (made!(cuStreamCreate(1)), made!(cuStreamCreate(1)), made!(cuEventCreate(0)));
+    let flag = upload(&[0]);
+    let data = upload(&[1, 2, 3, 4]);
+    let waiting = made!(cuStreamCreate(1));
+    let other = made!(cuStreamCreate(1));
+    let event = made!(cuEventCreate(0));
     assert_eq!(launch(await_flag, flag, 0, waiting) + launch(fixture.scale, data, 2, waiting), 0);
     ok!(cuEventRecord(event, waiting));
     assert_eq!((code!(cuEventQuery(event)), code!(cuStreamQuery(waiting))), (NOT_READY, NOT_READY));
@@ -25,7 +27,9 @@ fn a_kernel_may_wait_for_work_that_another_stream_is_given_later() {
 #[test]
 fn pageable_memory_may_change_once_an_asynchronous_copy_returns() {
     let _fixture = Fixture::new();
-    let (flag, data, stream) = (upload(&[0]), upload(&[0; 2]), made!(cuStreamCreate(1)));
+    let flag = upload(&[0]);
+    let data = upload(&[0; 2]);
+    let stream = made!(cuStreamCreate(1));
     ok!(cuStreamWaitValue32_v2(stream, flag, 5, 0));
     let mut words = [7_u32, 8];
     ok!(cuMemcpyHtoDAsync_v2(data, words.as_mut_ptr(), 8, stream));

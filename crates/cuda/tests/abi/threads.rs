@@ -5,8 +5,10 @@ use crate::client::{Fixture, code, made, ok};
 #[test]
 fn a_forked_child_gets_an_error_from_every_call() {
     let _fixture = Fixture::new();
-    let (data, mut status) = (made!(cuMemAlloc_v2(4)), -1);
-    // SAFETY: the child only calls the library, which takes no lock there, and leaves without running exit handlers.
+    let data = made!(cuMemAlloc_v2(4));
+    let mut status = -1;
+    // SAFETY: the child only calls the library, which takes no lock there, and leaves without
+    // running exit handlers.
     unsafe {
         match libc::fork() {
             0 => libc::_exit(i32::from(

@@ -1,12 +1,13 @@
 //! What kernels ask of the driver: a heap, `printf` and `assert`.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::heap::Heap;
 use super::print::{self, Thread};
 use super::vector::Level;
+use crate::lock;
 use crate::{FaultKind, LaneFault, Lanes, Mask, Memory, Purpose, Simd, Warp, lanes_of};
 
 /// The bytes of the device heap unless the program asks for another size, as in CUDA.
@@ -28,10 +29,6 @@ pub struct Services {
 struct LazyHeap {
     size: u64,
     made: Option<(u64, Heap)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Default for Services {

@@ -145,7 +145,10 @@ impl Run<'_> {
                             spare = spare.or(Some(block));
                         }
                         // What it waits for may need this core.
-                        None => std::thread::yield_now(),
+                        None => {
+                            self.launch.stalled();
+                            std::thread::yield_now();
+                        }
                     }
                 }
             }

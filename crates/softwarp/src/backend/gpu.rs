@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use softwarp_abi::*;
 use softwarp_gpu as gpu;
 
 use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own, ptx};
@@ -16,13 +17,24 @@ pub(crate) fn open() -> Result<Arc<dyn Backend>> {
 fn convert(error: gpu::Error) -> Error {
     let kind = match error {
         gpu::Error::Call { code, .. } => match code {
-            1 | 701 | 720 => ErrorKind::InvalidArgument,
-            2 => ErrorKind::OutOfMemory,
-            200 | 218 => ErrorKind::InvalidPtx,
-            209 | 222 | 801 => ErrorKind::Unsupported,
-            500 => ErrorKind::NotFound,
-            702 => ErrorKind::TimedOut,
-            700 | 710 | 714..=719 => ErrorKind::Fault,
+            CUDA_ERROR_INVALID_VALUE
+            | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+            | CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => ErrorKind::InvalidArgument,
+            CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+            CUDA_ERROR_INVALID_IMAGE | CUDA_ERROR_INVALID_PTX => ErrorKind::InvalidPtx,
+            CUDA_ERROR_NO_BINARY_FOR_GPU
+            | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+            | CUDA_ERROR_NOT_SUPPORTED => ErrorKind::Unsupported,
+            CUDA_ERROR_NOT_FOUND => ErrorKind::NotFound,
+            CUDA_ERROR_LAUNCH_TIMEOUT => ErrorKind::TimedOut,
+            CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUDA_ERROR_ASSERT
+            | CUDA_ERROR_HARDWARE_STACK_ERROR
+            | CUDA_ERROR_ILLEGAL_INSTRUCTION
+            | CUDA_ERROR_MISALIGNED_ADDRESS
+            | CUDA_ERROR_INVALID_ADDRESS_SPACE
+            | CUDA_ERROR_INVALID_PC
+            | CUDA_ERROR_LAUNCH_FAILED => ErrorKind::Fault,
             _ => ErrorKind::Internal,
         },
         gpu::Error::Invalid(_) => ErrorKind::InvalidArgument,
@@ -166,14 +178,23 @@ fn layout(options: &TextureOptions) -> gpu::Layout {
 
 fn sampler(options: &TextureOptions) -> gpu::Sampler {
     let address_mode = match options.address_mode {
-        AddressMode::Wrap => 0,
-        AddressMode::Clamp => 1,
-        AddressMode::Mirror => 2,
-        AddressMode::Border => 3,
+        AddressMode::Wrap => CU_TR_ADDRESS_MODE_WRAP,
+        AddressMode::Clamp => CU_TR_ADDRESS_MODE_CLAMP,
+        AddressMode::Mirror => CU_TR_ADDRESS_MODE_MIRROR,
+        AddressMode::Border => CU_TR_ADDRESS_MODE_BORDER,
     };
-    let read_as_integer = !options.normalized_values;
-    let flags = u32::from(read_as_integer) | u32::from(options.normalized_coordinates) << 1;
-    gpu::Sampler { address_mode, filter: u32::from(options.filter == Filter::Linear), flags }
+    let filter = match options.filter {
+        Filter::Linear => CU_TR_FILTER_MODE_LINEAR,
+        _ => CU_TR_FILTER_MODE_POINT,
+    };
+    let mut flags = 0;
+    if !options.normalized_values {
+        flags |= CU_TRSF_READ_AS_INTEGER;
+    }
+    if options.normalized_coordinates {
+        flags |= CU_TRSF_NORMALIZED_COORDINATES;
+    }
+    gpu::Sampler { address_mode, filter, flags }
 }
 
 impl Queue for gpu::Stream {
