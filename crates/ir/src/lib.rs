@@ -12,6 +12,8 @@
 mod access;
 pub mod analysis;
 mod builder;
+mod bulk;
+pub mod cluster;
 pub mod eval;
 mod function;
 pub mod limits;
@@ -21,9 +23,11 @@ mod print;
 mod program;
 mod routine;
 mod verify;
+mod warpgroup;
 
 pub use access::*;
 pub use builder::Builder;
+pub use bulk::*;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use function::*;
 pub use op::*;
@@ -31,3 +35,4 @@ pub use pass::{Options, TooLarge};
 pub use program::*;
 pub use routine::*;
 pub use verify::{Invalid, verify};
+pub use warpgroup::*;

@@ -112,7 +112,7 @@ impl Op {
         match self {
             Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => true,
             Op::Special(special) => special != Special::Clock,
-            Op::Routine(routine) => routine.kind() == crate::RoutineKind::Pure,
+            Op::Routine(routine) => routine.effects().is_pure(),
             _ => false,
         }
     }

@@ -2,22 +2,31 @@
 //! a warp's lanes, that both engines call.
 
 use crate::Type::{self, B32, B64};
+use crate::{BulkCopy, TensorCopy, WarpgroupProduct};
 use smallvec::{SmallVec, smallvec};
 
 /// The types of a routine's arguments, or of its results.
 pub type Types = SmallVec<[Type; 8]>;
 
-/// What passes and engines may assume about a routine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum RoutineKind {
-    /// A function of one lane's arguments: it may be folded, merged or dropped.
-    Pure,
-    /// Reads state that no kernel changes while it runs, and may fault.
-    Reads,
-    /// Reads or changes state that threads share: it stays where it is.
-    Effect,
-    /// Mixes the values of all 32 lanes, which must run it together.
-    Collective,
+/// What a routine does besides computing its results. With none of these it is a function of one
+/// lane's arguments, which passes may fold, merge or drop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Effects {
+    /// It mixes the values of all 32 lanes, which must run it together.
+    pub collective: bool,
+    /// It reads something other than its arguments, and may fault.
+    pub reads: bool,
+    /// It changes, or depends on, state that other threads change while the kernel runs.
+    pub shares_state: bool,
+    /// It reads or writes ranges of memory, which the machine can list for observers.
+    pub touches_ranges: bool,
+}
+
+impl Effects {
+    /// Whether there are none.
+    pub fn is_pure(self) -> bool {
+        self == Self::default()
+    }
 }
 
 /// A call into the machine. Addresses are generic, and 64 bits wide.
@@ -46,6 +55,12 @@ pub enum Routine {
     FragmentsToRows(Tiles),
     /// `movmatrix`: the fragment of an 8 by 8 tile of halves to that of its transpose.
     Transpose,
+    /// `wgmma.mma_async`.
+    WarpgroupProduct(WarpgroupProduct),
+    /// `cp.async.bulk` and `cp.reduce.async.bulk`.
+    BulkCopy(BulkCopy),
+    /// The same through a tensor map.
+    TensorCopy(TensorCopy),
     /// `vprintf`: (format, arguments) to the number of arguments read.
     Printf,
     /// `__assertfail`: (message, file, line, function). It always faults.
@@ -57,22 +72,30 @@ pub enum Routine {
 }
 
 impl Routine {
-    /// What may be assumed about the routine.
-    pub fn kind(self) -> RoutineKind {
+    /// What passes, engines and observers must allow for.
+    pub fn effects(self) -> Effects {
+        let pure = Effects::default();
+        let on_shared_state = Effects { reads: true, shares_state: true, ..pure };
         match self {
-            Self::Directed(_) | Self::Approximation(_) => RoutineKind::Pure,
-            Self::Texture(_) | Self::Query(_) => RoutineKind::Reads,
+            Self::Directed(_) | Self::Approximation(_) => pure,
+            Self::Texture(_) | Self::Query(_) => Effects { reads: true, ..pure },
             Self::MatrixProduct(_)
             | Self::RowsToFragments(_)
             | Self::FragmentsToRows(_)
-            | Self::Transpose => RoutineKind::Collective,
+            | Self::Transpose => Effects { collective: true, ..pure },
+            Self::WarpgroupProduct(_) => {
+                Effects { collective: true, reads: true, touches_ranges: true, ..pure }
+            }
+            Self::BulkCopy(_) | Self::TensorCopy(_) => {
+                Effects { touches_ranges: true, ..on_shared_state }
+            }
             Self::SurfaceLoad(_)
             | Self::SurfaceStore(_)
             | Self::SurfaceReduce(..)
             | Self::Printf
             | Self::AssertFail
             | Self::Malloc
-            | Self::Free => RoutineKind::Effect,
+            | Self::Free => on_shared_state,
         }
     }
 
@@ -101,6 +124,9 @@ impl Routine {
             Self::RowsToFragments(tiles) => (smallvec![B32; 4], smallvec![B32; tiles.count.into()]),
             Self::FragmentsToRows(tiles) => (smallvec![B32; tiles.count.into()], smallvec![B32; 4]),
             Self::Approximation(_) | Self::Transpose => (smallvec![B32], smallvec![B32]),
+            Self::WarpgroupProduct(product) => product.signature(),
+            Self::BulkCopy(copy) => (copy.arguments(), smallvec![]),
+            Self::TensorCopy(copy) => (copy.arguments(), smallvec![]),
             Self::Printf => (smallvec![B64, B64], smallvec![B32]),
             Self::AssertFail => (smallvec![B64, B64, B32, B64], smallvec![]),
             Self::Malloc => (smallvec![B64], smallvec![B64]),

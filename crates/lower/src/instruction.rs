@@ -55,6 +55,11 @@ impl Form {
         self.modifiers.iter().map(|(word, _)| &**word)
     }
 
+    /// Whether `name` is among the modifiers.
+    pub fn has(&self, name: &str) -> bool {
+        self.modifiers().any(|word| word == name)
+    }
+
     /// The modifiers that are types, in order.
     pub fn types(&self) -> impl DoubleEndedIterator<Item = Type> {
         self.modifiers.iter().filter_map(|&(_, ty)| ty)
@@ -146,8 +151,7 @@ impl<'a> Inst<'a> {
     pub fn space(&mut self, allowed: &[StateSpace]) -> Option<StateSpace> {
         self.take(|word| {
             let plain = match word {
-                // With no clusters, a block is its own cluster.
-                "shared::cta" | "shared::cluster" => "shared",
+                "shared::cta" => "shared",
                 "param::entry" | "param::func" => "param",
                 _ => word,
             };

@@ -10,6 +10,8 @@ pub const ALIGNMENT: u32 = 1 << 20;
 pub const SHARED_BYTES: u64 = 48 << 10;
 /// The same for a target of one architecture only, such as `sm_90a`.
 pub const SPECIFIC_SHARED_BYTES: u64 = 227 << 10;
+/// The shared memory that CUDA reserves in each block from sm_80 on, before the kernel's own.
+pub const RESERVED_SHARED_BYTES: u64 = 1 << 10;
 /// The most local memory in one function, as on the hardware.
 pub const FRAME_BYTES: u64 = 512 << 10;
 /// The most bytes of parameters to a kernel, as on the hardware.

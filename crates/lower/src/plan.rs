@@ -6,11 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_ir::{EntityRef, FuncId, Info, Numerics, PrimaryMap, Program, Region};
 use softwarp_ptx::{Error, ErrorKind, Problem, StateSpace};
 
-use crate::body::{self, Places};
+use crate::body::{self, Facts, Places};
 use crate::family::call::Builtin;
 use crate::image::Id;
 use crate::module::Symbol;
 use crate::{Image, VariableKind, limits};
+
+/// The widest swizzle of shared memory repeats after so many bytes.
+const SWIZZLE_PERIOD: u32 = 1024;
 
 /// The memory that a kernel and the functions that it reaches ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,7 +80,7 @@ pub(crate) struct Plan<'a> {
     functions: FxHashMap<Id, FuncId>,
     /// Where each variable in shared or local memory lies.
     offsets: FxHashMap<Id, u64>,
-    /// The bytes of static shared memory.
+    /// The bytes of static shared memory, less those that CUDA reserves.
     pub shared_bytes: u64,
 }
 
@@ -137,7 +140,13 @@ impl Image {
             reach.functions.iter().map(|&id| self.function(id).facts.frame_bytes).sum();
         Ok(Needs {
             shared_bytes: self
-                .arrange(&reach, StateSpace::Shared, 0, &mut FxHashMap::default())?
+                .arrange(
+                    &reach,
+                    StateSpace::Shared,
+                    Arena::default(),
+                    0,
+                    &mut FxHashMap::default(),
+                )?
                 .end as u32,
             dynamic_shared: variables().any(|variable| variable.is_dynamic_shared()),
             local_bytes: frames
@@ -175,13 +184,28 @@ impl Image {
         let reach = self.reach(kernel)?;
         self.ensure_memory(&reach)?;
         let mut offsets = FxHashMap::default();
-        let mut shared =
-            self.arrange(&reach, StateSpace::Shared, options.shared_padding, &mut offsets)?;
+        let any = |fact: fn(&Facts) -> bool| {
+            reach.functions.iter().any(|&id| fact(&self.function(id).facts))
+        };
+        let mut shared = Arena::default();
+        if any(|facts| facts.uses_reserved_shared) {
+            shared.place("reserved shared memory", limits::RESERVED_SHARED_BYTES, 1, 0);
+        }
+        let reserved_shared_bytes = shared.end;
+        // Padding must not move a tile within its swizzle's pattern.
+        let padding_unit = if any(|facts| facts.swizzles) { SWIZZLE_PERIOD } else { 1 };
+        let shared_padding = options.shared_padding.next_multiple_of(padding_unit);
+        shared = self.arrange(&reach, StateSpace::Shared, shared, shared_padding, &mut offsets)?;
         // Local variables at module scope start the kernel's frame, which is at address 0.
-        let mut frame =
-            Some(self.arrange(&reach, StateSpace::Local, options.local_padding, &mut offsets)?);
+        let mut frame = Some(self.arrange(
+            &reach,
+            StateSpace::Local,
+            Arena::default(),
+            options.local_padding,
+            &mut offsets,
+        )?);
         if shared.end > 0 {
-            shared.end += u64::from(options.shared_padding);
+            shared.end += u64::from(shared_padding);
         }
         let dynamic =
             || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
@@ -199,7 +223,7 @@ impl Image {
                 .map(|(index, &id)| (id, FuncId::new(index)))
                 .collect(),
             offsets,
-            shared_bytes: shared.end,
+            shared_bytes: shared.end - reserved_shared_bytes,
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();
@@ -284,11 +308,13 @@ impl Image {
         Ok(reach)
     }
 
-    /// Places the reached variables of shared or local memory, in the order of the text.
+    /// Places the reached variables of shared or local memory after those of `arena`, in the order
+    /// of the text.
     fn arrange(
         &self,
         reach: &Reach,
         space: StateSpace,
+        mut arena: Arena,
         padding: u32,
         offsets: &mut FxHashMap<Id, u64>,
     ) -> Result<Arena, Error> {
@@ -301,7 +327,7 @@ impl Image {
             _ => limits::FRAME_BYTES,
         };
         // The gaps between variables do not count, as NVIDIA's assembler may choose an order with fewer.
-        let (mut arena, mut bytes) = (Arena::default(), 0);
+        let mut bytes = 0;
         for &id in &reach.variables {
             let (module, variable) = (&self.modules()[id.module], self.variable(id));
             if variable.declaration.space != space || variable.is_dynamic_shared() {

@@ -75,7 +75,7 @@ fn the_strongest_definition_is_kept() {
 #[test]
 fn calls_cross_modules() {
     let image = link(&[
-        ".weak .func f() { wgmma.fence.sync.aligned; } .entry k() { call f; }",
+        ".weak .func f() { multimem.st.b32 [0], 0; } .entry k() { call f; }",
         ".visible .func f() {}",
     ])
     .unwrap();

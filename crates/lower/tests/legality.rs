@@ -58,7 +58,7 @@ k.ptx:6:1: `mul.wide.u64` cannot have the type `.u64` here: it takes .u16, .u32,
 #[test]
 fn what_is_unsupported_fails_only_the_kernels_that_reach_it() {
     let items =
-        ".func later_on() { wgmma.fence.sync.aligned; } .extern .func cudaDeviceSynchronize();
+        ".func later_on() { multimem.st.b32 [0], 0; } .extern .func cudaDeviceSynchronize();
         .entry direct() { call later_on; } .entry device_side() { call cudaDeviceSynchronize; }";
     let image = Image::load(Source::new("k.ptx", module(items, ""))).unwrap();
     let verdict = |name| {

@@ -20,6 +20,8 @@ mod platform;
 mod pool;
 pub mod routine;
 mod schedule;
+mod span;
+pub mod tensor_map;
 pub mod texture;
 mod warp;
 

@@ -113,6 +113,8 @@ pub enum StateSpace {
     Local,
     /// Memory shared by a block.
     Shared,
+    /// The shared memory of all blocks of a cluster. Instructions name it; variables cannot.
+    SharedCluster,
     /// Device memory.
     Global,
     /// Read-only device memory.
@@ -130,6 +132,11 @@ impl StateSpace {
             .find(|space| space.name() == name)
     }
 
+    /// Whether an instruction that names this space can reach a variable of the `declared` one.
+    pub fn holds(self, declared: Self) -> bool {
+        self == declared || (self, declared) == (Self::SharedCluster, Self::Shared)
+    }
+
     /// Its spelling, without the dot.
     pub fn name(self) -> &'static str {
         match self {
@@ -137,6 +144,7 @@ impl StateSpace {
             Self::Param => "param",
             Self::Local => "local",
             Self::Shared => "shared",
+            Self::SharedCluster => "shared::cluster",
             Self::Global => "global",
             Self::Const => "const",
             Self::Tex => "tex",

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use softwarp_interp::{Interest, Step};
-use softwarp_ir::{Inst, Note, Op, Routine, RoutineKind, SecondaryMap, Space, Terminator, Value};
+use softwarp_ir::{Inst, Note, Op, Routine, SecondaryMap, Space, Terminator, Value};
 use softwarp_machine::{Launch, Mask, WARP, lanes_of};
 
 use self::access::Undefined;
@@ -54,7 +54,7 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
         Op::Load(access) if orders && access.order.is_strong() => Interest::BeforeAndAfter,
         Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
         Op::Note(Note::Instruction) => Interest::None,
-        Op::Routine(routine) if routine.kind() == RoutineKind::Effect => Interest::Before,
+        Op::Routine(routine) if routine.effects().shares_state => Interest::Before,
         Op::Load(_)
         | Op::Store(_)
         | Op::Atomic(..)
@@ -228,7 +228,7 @@ impl Checker {
             Op::Fence(order, scope) => self.order.fence(warp, step.mask, order, scope),
             Op::Collective(op) => self.collective(step, inst, op, site),
             Op::Note(note) => self.note(step, inst, note),
-            Op::Routine(routine) if routine.kind() == RoutineKind::Effect => {
+            Op::Routine(routine) if routine.effects().shares_state => {
                 self.routine(step, inst, routine, site)
             }
             _ => {}

@@ -7,8 +7,7 @@
 use rustc_hash::FxHashMap;
 use softwarp_interp::Step;
 use softwarp_ir::{
-    Access, Binary, Collective, Function, Inst, Op, RoutineKind, Terminator, Type, Unary, Value,
-    eval,
+    Access, Binary, Collective, Function, Inst, Op, Terminator, Type, Unary, Value, eval,
 };
 use softwarp_machine::{Mask, WARP, lanes_of};
 
@@ -112,7 +111,7 @@ impl Taints {
                 Op::Collective(_) => (1, "a member mask"),
                 Op::Barrier { .. } => (inst.args.len(), "a barrier"),
                 Op::Routine(routine)
-                    if matches!(routine.kind(), RoutineKind::Effect | RoutineKind::Reads) =>
+                    if routine.effects().reads && !routine.effects().collective =>
                 {
                     (inst.args.len(), "an operand")
                 }
@@ -246,7 +245,7 @@ fn flow(
             spoil(step.mask & value(0) as Mask)
         }
         // Which lanes a matrix operation mixes is not followed: tiles are often padded with whatever was there.
-        Op::Routine(routine) if routine.kind() == RoutineKind::Collective => Taint::default(),
+        Op::Routine(routine) if routine.effects().collective => Taint::default(),
         _ => spoil(1 << lane),
     }
 }

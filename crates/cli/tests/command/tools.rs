@@ -51,14 +51,14 @@ fn inspect_fails_on_what_is_invalid_or_cannot_run() {
     desk.write("noise.ptx", [0xff, 0, 0x80, 7]).run("inspect noise.ptx").fails(1, "noise.ptx");
     desk.run("inspect .").fails(1, ".: ");
 
-    let newer = ".version 8.0\n.target sm_90a\n.entry fine() { ret; }\n.entry later() { wgmma.fence.sync.aligned; }";
+    let newer = ".version 8.0\n.target sm_90a\n.entry fine() { ret; }\n.entry later() { multimem.st.b32 [0], 0; }";
     let ran = desk
         .write("newer.ptx", newer)
         .run("inspect newer.ptx")
         .fails(1, "1 of 2 kernels cannot run");
     assert!(ran.stdout.contains("cannot run: newer.ptx:4:"), "{}", ran.stdout);
     desk.run("run newer.ptx fine --block 1").ok();
-    desk.run("run newer.ptx later --block 1").fails(1, "wgmma");
+    desk.run("run newer.ptx later --block 1").fails(1, "multimem");
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! be waiting costs nothing, so its warp stays in lockstep however long it runs.
 
 use softwarp_ir::{
-    Block, EntityRef, Function, Op, RoutineKind, SecondaryMap, Space, Special, Terminator, Value,
+    Block, EntityRef, Function, Op, SecondaryMap, Space, Special, Terminator, Value,
 };
 
 /// What lanes can spend before they yield.
@@ -28,7 +28,7 @@ fn source(op: Op) -> Source {
         Op::Atomic(..) | Op::Special(Special::Clock) => Source::Polled,
         Op::Load(access) if access.order.is_strong() => Source::Polled,
         Op::Load(access) if access.space != Space::Param => Source::Memory,
-        Op::Routine(routine) if routine.kind() == RoutineKind::Effect => Source::Memory,
+        Op::Routine(routine) if routine.effects().shares_state => Source::Memory,
         Op::Barrier { .. } => Source::Memory,
         _ => Source::Fixed,
     }

@@ -6,7 +6,7 @@ pub(crate) mod collective;
 mod control;
 mod memory;
 
-use softwarp_ir::{self as ir, Op, RoutineKind, Special, ValueTable};
+use softwarp_ir::{self as ir, Op, Special, ValueTable};
 use softwarp_machine::{FULL, FaultKind, LaneFault, Lanes, routine};
 
 pub(crate) use self::control::terminator;
@@ -63,7 +63,7 @@ fn read_special(special: Special, level: Level) -> Handler {
 fn general(core: &mut Core<'_>, _: &Inst, pc: Pc) -> Pc {
     let (code, warp, mask) = (core.code, core.warp, core.mask);
     let source = code.source(pc);
-    if matches!(source.op, Op::Routine(routine) if routine.kind() == RoutineKind::Collective)
+    if matches!(source.op, Op::Routine(routine) if routine.effects().collective)
         && mask != core.live()
     {
         return core.wait(pc, Wait::WholeWarp);
@@ -82,7 +82,7 @@ fn general(core: &mut Core<'_>, _: &Inst, pc: Pc) -> Pc {
         Op::Store(access) => warp.store(access, mask, &args[0], &args[1..]),
         Op::Atomic(op, access) => warp.atomic(op, access, mask, &args[0], &args[1..], results),
         Op::Routine(routine) => {
-            if routine.kind() == RoutineKind::Collective && mask != FULL {
+            if routine.effects().collective && mask != FULL {
                 // The slots of lanes without a thread hold anything, and a product mixes all lanes.
                 args.iter_mut()
                     .zip(&source.args)

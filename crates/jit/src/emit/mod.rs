@@ -30,7 +30,7 @@ use rustc_hash::FxHashMap;
 use segment::Segment;
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Geometry, Shape};
-use softwarp_ir::{Block, Inst, Kernel, Op, Order, Routine, RoutineKind, Scope, Value};
+use softwarp_ir::{Block, Inst, Kernel, Op, Order, Routine, Scope, Value};
 use softwarp_machine::{Simd, WARP};
 use values::{Parts, Slots};
 
@@ -209,7 +209,7 @@ impl<'a> Emitter<'a> {
                 self.builder.fence(Ordering::SeqCst)
             }
             Op::Fence(..) => self.builder.fence(Ordering::AcqRel),
-            Op::Routine(routine) if routine.kind() == RoutineKind::Collective => {
+            Op::Routine(routine) if routine.effects().collective => {
                 self.await_members(None);
                 self.delegate(inst);
             }

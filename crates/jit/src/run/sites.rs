@@ -3,7 +3,7 @@
 use super::{Binding, Context};
 use crate::layout::{ValueLayout, lane_of};
 use softwarp_ir::analysis::Shape;
-use softwarp_ir::{Binary, Collective, Loc, Op, RoutineKind, Space, Type, eval};
+use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
 use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{
     FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine,
@@ -27,9 +27,7 @@ impl Task {
     /// Whether the kernel can be at fault here.
     pub fn may_fault(&self) -> bool {
         match *self {
-            Task::Run(Op::Routine(routine), _) => {
-                !matches!(routine.kind(), RoutineKind::Pure | RoutineKind::Collective)
-            }
+            Task::Run(Op::Routine(routine), _) => routine.effects().reads,
             Task::Run(op, _) => !op.is_pure() && !matches!(op, Op::Collective(_) | Op::Special(_)),
             Task::Verify { .. } => true,
             Task::PrecheckedAccess(_) | Task::Bind { .. } => false,

@@ -47,7 +47,7 @@ impl<'a> Cx<'a> {
     pub fn space(&self, space: Option<StateSpace>) -> Space {
         match space {
             None => Space::Generic,
-            Some(StateSpace::Shared) => Space::Shared,
+            Some(StateSpace::Shared | StateSpace::SharedCluster) => Space::Shared,
             Some(StateSpace::Local) => Space::Local,
             // The address of a device function's own parameter is that of a copy in its frame.
             Some(StateSpace::Param)
@@ -86,7 +86,7 @@ impl<'a> Cx<'a> {
             _ => return Err(self.misfit(operand, "must be an address in brackets here")),
         };
         let reachable = !matches!(memory.declared, StateSpace::Const | StateSpace::Param);
-        if space.map_or(!reachable, |space| space != memory.declared) {
+        if space.map_or(!reachable, |space| !space.holds(memory.declared)) {
             return Err(self.misfit(
                 operand,
                 &format!("is in `{}` memory, not the instruction's", memory.declared),

@@ -45,6 +45,10 @@ pub(crate) struct Facts {
     in_memory: FxHashSet<(u32, Name)>,
     /// Whether it takes the address of a device function's parameter.
     points_at_parameter: bool,
+    /// Whether it has instructions whose layout in shared memory goes by the address.
+    pub swizzles: bool,
+    /// Whether it asks where the shared memory that CUDA reserves is.
+    pub uses_reserved_shared: bool,
     pub frame_bytes: u64,
     pub registers: u32,
     /// About how many it lowers to.

@@ -1,7 +1,7 @@
 //! `atom` and `red`.
 
 use softwarp_ir::{Access, Atomic, Binary, HalfAtomic, HalfFormat, Op, Order, Scope, Values};
-use softwarp_ptx::StateSpace::{Global, Shared};
+use softwarp_ptx::StateSpace::{Global, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::OperandKind;
 
@@ -76,7 +76,7 @@ fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
 
 fn atomic(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (returns, count) = (inst.opcode == "atom", inst.vector());
-    let space = inst.space(if count > 1 { &[Global] } else { &[Global, Shared] });
+    let space = inst.space(if count > 1 { &[Global] } else { &[Global, Shared, SharedCluster] });
     let order = inst.choice(if returns { &ORDERS } else { &ORDERS[..2] }).unwrap_or(Order::Relaxed);
     let scope = inst.choice(&SCOPES).unwrap_or(Scope::Device);
     let (operation, ty) = operation(inst, count > 1)?;

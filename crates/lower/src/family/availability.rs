@@ -68,6 +68,7 @@ const INTRODUCED: &[(Since, &[&str])] = &[
             "cvt bf16 f16|f64|s8|s16|s32|s64|u8|u16|u32|u64",
             "cvt rn|rz tf32",
             "mbarrier try_wait",
+            "mapa|getctarank",
         ],
     ),
     (
@@ -76,12 +77,19 @@ const INTRODUCED: &[(Since, &[&str])] = &[
             "elect",
             "* s16x2|u16x2",
             "min|max relu",
-            "fence async",
+            "fence async|mbarrier_init",
+            "cp bulk",
+            "wgmma|setmaxnreg",
+            "prefetch tensormap",
             "mbarrier expect_tx|complete_tx",
         ],
     ),
-    ((90, (8, 1)), &["atom|red v2|v4|v8"]),
-    ((90, (8, 3)), &["atom b128"]),
+    ((90, (8, 1)), &["atom|red v2|v4|v8", "st|red async"]),
+    ((90, (8, 2)), &["wgmma sp"]),
+    ((90, (8, 3)), &["atom b128", "tensormap", "fence tensormap::generic"]),
+    ((90, (8, 4)), &["wgmma s8 u8"]),
+    ((90, (8, 6)), &["fence sync_restrict::shared::cta|sync_restrict::shared::cluster"]),
+    ((100, (8, 7)), &["st|red async release"]),
 ];
 
 fn matches(pattern: &str, form: &Form) -> bool {
@@ -109,8 +117,28 @@ pub(crate) fn check(module: &Module, inst: &Inst<'_>) -> Result<()> {
         Some((since, _)) if since > module.syntax.architecture() => {
             Err(inst.invalid(format!("needs `.target sm_{since}` or later")))
         }
-        Some((_, (major, minor))) => {
-            Err(inst.invalid(format!("needs `.version {major}.{minor}` or later")))
-        }
+        Some((_, version)) => require_version(module, inst, version),
+    }
+}
+
+/// For a form that a pattern cannot tell from the others of its instruction.
+pub(crate) fn require_version(module: &Module, inst: &Inst<'_>, version: (u32, u32)) -> Result<()> {
+    if module.version() < version {
+        let (major, minor) = version;
+        return Err(inst.invalid(format!("needs `.version {major}.{minor}` or later")));
+    }
+    Ok(())
+}
+
+/// For an instruction that later architectures need not have, so that a portable target lacks it.
+pub(crate) fn require_specific_target(module: &Module, inst: &Inst<'_>) -> Result<()> {
+    let is_specific = |word: &String| {
+        word.strip_suffix(['a', 'f'])
+            .is_some_and(|rest| rest.ends_with(|c: char| c.is_ascii_digit()))
+    };
+    if module.target().iter().any(is_specific) {
+        Ok(())
+    } else {
+        Err(inst.invalid("needs a target of one architecture or family, such as `.target sm_90a`"))
     }
 }

@@ -4,7 +4,7 @@
 
 use softwarp_ir::eval::mbarrier::{EXPECTED, FIELD, PENDING, PHASE, TRANSACTIONS};
 use softwarp_ir::{self as ir, Access, Atomic, Binary, Compare, Note, Op, Order, Scope, Value};
-use softwarp_ptx::StateSpace::Shared;
+use softwarp_ptx::StateSpace::{Shared, SharedCluster};
 use softwarp_ptx::Type::{B64, Pred, U32};
 use softwarp_ptx::ast::Operand;
 
@@ -38,7 +38,7 @@ struct Object(Access, Value);
 
 impl Object {
     fn at(cx: &mut Cx<'_>, inst: &mut Inst<'_>, operand: &Operand, order: Order) -> Result<Self> {
-        let address = cx.shared_address(operand, inst.space(&[Shared]))?;
+        let address = cx.shared_address(operand, inst.space(&[Shared, SharedCluster]))?;
         Ok(Self(Access { order, scope: Scope::Block, ..address.access(8, 1) }, address.base))
     }
 

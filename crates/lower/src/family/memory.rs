@@ -1,7 +1,7 @@
 //! Loads, stores and fences, and the hints to caches, which a CPU has no use for.
 
 use softwarp_ir::{Access, Op, Order, Scope, Space};
-use softwarp_ptx::StateSpace::{self, Const, Global, Local, Param, Shared};
+use softwarp_ptx::StateSpace::{self, Const, Global, Local, Param, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
 
@@ -12,7 +12,7 @@ use crate::instruction::{Form, Inst};
 
 const STORABLE: [Type; 15] =
     [B8, B16, B32, B64, B128, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
-/// With no clusters, each block is one; the wider scope is right for code that expects more.
+/// The IR has no scope for a cluster: the next wider one orders all that it would.
 pub(super) const SCOPES: [(&str, Scope); 4] = [
     ("cta", Scope::Block),
     ("cluster", Scope::Device),
@@ -71,8 +71,8 @@ struct Transfer {
 impl Transfer {
     fn of(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<Self> {
         let space = inst.space(match inst.opcode {
-            "ld" => &[Global, Shared, Local, Param, Const],
-            "st" => &[Global, Shared, Local, Param],
+            "ld" => &[Global, Shared, SharedCluster, Local, Param, Const],
+            "st" => &[Global, Shared, SharedCluster, Local, Param],
             _ => &[Global],
         });
         let (count, ty) = (inst.vector(), inst.ty(&STORABLE)?);
@@ -95,7 +95,7 @@ impl Transfer {
         let loads = inst.opcode == "ld";
         let (cached, shareable) = (
             matches!(self.space, None | Some(Global)),
-            matches!(self.space, None | Some(Global | Shared)),
+            matches!(self.space, None | Some(Global | Shared | SharedCluster)),
         );
         let non_coherent = loads && self.space == Some(Global) && inst.flag("nc");
         let one_way = if loads { ("acquire", Order::Acquire) } else { ("release", Order::Release) };
@@ -229,21 +229,8 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn fence(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    if inst
-        .form
-        .modifiers()
-        .any(|word| word.starts_with("sync_restrict") || word == "mbarrier_init")
-    {
-        return Err(inst.unsupported());
-    }
     inst.args::<0>()?;
-    let (order, scope) = if inst.flag("proxy") {
-        // All proxies see the same memory here, so there is nothing to order.
-        if inst.one_of(&[("alias", false), ("async", inst.opcode == "fence")])? {
-            inst.space(&[Global, Shared]);
-        }
-        return Ok(());
-    } else if inst.opcode == "membar" {
+    let (order, scope) = if inst.opcode == "membar" {
         (
             Order::Sequential,
             inst.one_of(&[("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)])?,
@@ -262,9 +249,6 @@ fn fence(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn prefetch(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    if inst.has("tensormap") {
-        return Err(inst.unsupported());
-    }
     let uniform = inst.opcode == "prefetchu";
     let space = inst.space(if uniform { &[] } else { &[Global, Local] });
     if uniform || space == Some(Local) || inst.any(&L2_PRIORITIES[..2]).is_none() {

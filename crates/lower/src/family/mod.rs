@@ -3,6 +3,7 @@
 mod atomic;
 pub(crate) mod availability;
 mod bits;
+mod bulk;
 pub(crate) mod call;
 mod control;
 mod convert;
@@ -15,11 +16,14 @@ mod mbarrier;
 mod memory;
 mod moves;
 mod pack;
+mod proxy;
 mod select;
 pub(crate) mod special;
+mod tensor_map;
 mod texture;
 mod video;
 mod warp;
+mod warpgroup;
 mod wmma;
 
 use softwarp_ptx::{ErrorKind, Problem};
@@ -35,22 +39,15 @@ pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 const NEWEST_KNOWN_VERSION: (u32, u32) = (9, 0);
 
 /// Instructions that softwarp does not run.
-const LATER_OPCODES: [&str; 8] = [
-    "wgmma",
-    "tcgen05",
-    "multimem",
-    "tensormap",
-    "clusterlaunchcontrol",
-    "mapa",
-    "getctarank",
-    "setmaxnreg",
-];
+const LATER_OPCODES: [&str; 5] =
+    ["tcgen05", "multimem", "clusterlaunchcontrol", "mapa", "getctarank"];
 
-/// Modifiers that make any instruction one that softwarp does not run.
-const LATER_MODIFIERS: [&str; 3] = ["bulk", "tensor", "tensormap::generic"];
-
-/// Each family, asked in turn. Those that share opcodes tell them apart by the types.
+/// Each family, asked in turn. Those that share opcodes tell them apart by the modifiers.
 const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
+    bulk::handler,
+    tensor_map::handler,
+    proxy::handler,
+    warpgroup::handler,
     float::handler,
     float_compare::handler,
     convert::handler,
@@ -72,9 +69,7 @@ const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
 
 /// The handler for a mnemonic.
 pub(crate) fn handler(form: &Form) -> Handler {
-    if LATER_OPCODES.contains(&&*form.opcode)
-        || form.modifiers().any(|word| LATER_MODIFIERS.contains(&word))
-    {
+    if LATER_OPCODES.contains(&&*form.opcode) {
         return unsupported;
     }
     FAMILIES.iter().find_map(|family| family(form)).unwrap_or(unknown)

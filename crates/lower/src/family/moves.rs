@@ -13,9 +13,10 @@ use crate::instruction::{Form, Inst};
 const MOVABLE: [Type; 13] = [Pred, B16, B32, B64, B128, U16, U32, U64, S16, S32, S64, F32, F64];
 const MOVABLE_IN_VECTORS: [Type; 14] =
     [B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64];
-const WINDOWS: [StateSpace; 5] = [
+const WINDOWS: [StateSpace; 6] = [
     StateSpace::Global,
     StateSpace::Shared,
+    StateSpace::SharedCluster,
     StateSpace::Local,
     StateSpace::Const,
     StateSpace::Param,
@@ -124,7 +125,7 @@ fn convert_address(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (to_space, declared, ty) = (inst.flag("to"), window_space(inst)?, inst.ty(&[U32, U64])?);
     let [d, a] = inst.args()?;
     let (space, pointer) = match cx.named_memory(a)? {
-        Some(memory) if memory.declared == declared && !to_space => {
+        Some(memory) if declared.holds(memory.declared) && !to_space => {
             (memory.space, cx.pointer_to(memory, held_as(ty)))
         }
         Some(memory)
@@ -153,7 +154,7 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let in_window =
         |cx: &mut Cx<'_>, space: Space| cx.compare_imm(Compare::Eq, top, space.window() >> 32);
     let result = match declared {
-        StateSpace::Shared => in_window(cx, Space::Shared),
+        StateSpace::Shared | StateSpace::SharedCluster => in_window(cx, Space::Shared),
         StateSpace::Local => in_window(cx, Space::Local),
         StateSpace::Param => in_window(cx, Space::Param),
         StateSpace::Const => is_constant(cx, address),

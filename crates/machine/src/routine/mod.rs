@@ -1,6 +1,7 @@
 //! Runs each [`Routine`], for both engines.
 
 mod block_sum;
+mod bulk;
 mod directed;
 mod heap;
 mod print;
@@ -8,10 +9,13 @@ mod product;
 mod services;
 mod special;
 mod tiles;
+mod touch;
 pub(crate) mod vector;
+mod wgmma;
 
 pub use services::{DEFAULT_HEAP_SIZE, MAX_OUTPUT, Services};
 use softwarp_ir::Routine;
+pub use touch::{Touch, touches};
 
 use crate::texture::{query, sample, surface};
 use crate::{LaneFault, Lanes, Mask, Warp};
@@ -44,6 +48,17 @@ pub fn run(
         Routine::RowsToFragments(form) => tiles::rows_to_fragments(simd, form, args, results),
         Routine::FragmentsToRows(form) => tiles::fragments_to_rows(simd, form, args, results),
         Routine::Transpose => tiles::transpose(simd, &args[0], &mut results[0]),
+        Routine::WarpgroupProduct(form) => {
+            let lane = mask.trailing_zeros() as usize;
+            wgmma::run(simd, form, warp, lane, args, results)
+                .map_err(|kind| LaneFault { lane, kind })?
+        }
+        Routine::BulkCopy(form) => {
+            bulk::for_each_lane(mask, |lane| bulk::plain::run(form, warp, args, lane))?
+        }
+        Routine::TensorCopy(form) => {
+            bulk::for_each_lane(mask, |lane| bulk::tensor::run(form, warp, args, lane))?
+        }
         Routine::Printf => services.printf(warp, mask, args, &mut results[0])?,
         Routine::AssertFail => services::fail_assertion(warp, mask, args)?,
         Routine::Malloc => services.malloc(&launch.memory, mask, &args[0], &mut results[0]),

@@ -103,10 +103,10 @@ pub fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unp
 
 /// A register of B, rearranged so that each element of the lanes `8t..8t + 8` is a [`Row`].
 #[inline(always)]
-pub fn by_rows(register: &Lanes) -> Each<u32> {
+pub fn by_rows(register: &Each<u32>) -> Each<u32> {
     each(|at| {
         let column = at % 4 * 2 + at / 4 % 2;
-        register.b32()[column * 4 + at / 8]
+        register[column * 4 + at / 8]
     })
 }
 
@@ -117,7 +117,7 @@ pub fn rows_of_b(simd: Level, element: Element, registers: &[Lanes]) -> [Row; MA
     let mut b = [[0.0; 8]; MAX_K];
     let mut values = [[0.0; WARP]; 8];
     for (register, tile) in registers.iter().zip(b.chunks_mut(4 * packed)) {
-        unpack(simd, element, &by_rows(register), &mut values);
+        unpack(simd, element, &by_rows(register.b32()), &mut values);
         for (place, rows) in tile.chunks_mut(packed).enumerate() {
             for (row, values) in rows.iter_mut().zip(&values) {
                 *row = values.as_chunks().0[place];

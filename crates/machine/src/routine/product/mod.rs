@@ -11,8 +11,10 @@ mod quads;
 use softwarp_ir::eval::CANONICAL_DOUBLE_NAN;
 use softwarp_ir::{Arithmetic, Element, MatrixProduct, Numerics, Variant};
 
-use self::fragments::{Operands, rows_of_b, to_columns};
-pub(super) use self::fragments::{Row, Sparsity, Unpacked, by_rows, unpack};
+pub(super) use self::fragments::{
+    Columns, Row, Sparsity, Unpacked, by_rows, read_half, to_columns, to_rows, unpack, write_half,
+};
+use self::fragments::{Operands, rows_of_b};
 use super::directed;
 use super::vector::{Each, Level, canonical, each, floor_to_i32, vectorised};
 use crate::{Lanes, WARP};
@@ -56,7 +58,7 @@ fn dense(simd: Level, form: MatrixProduct, operands: Operands, sums: &mut [[Row;
         let mut a = [[0.0; WARP]; 8];
         let mut b = [[0.0; WARP]; 8];
         for (tile, register) in operands.b.iter().enumerate() {
-            unpack(simd, form.b, &by_rows(register), &mut b);
+            unpack(simd, form.b, &by_rows(register.b32()), &mut b);
             for (half, sums) in sums.iter_mut().enumerate() {
                 unpack(simd, form.a, operands.a[tile * halves + half].b32(), &mut a);
                 // A copy can stay in vector registers.
