@@ -1,4 +1,5 @@
-//! What programs hand over as code: PTX, a fatbin, nvcc's wrapper around one, or what our own linker returned.
+//! What programs hand over as code: PTX, a fatbin, nvcc's wrapper around one, a cubin with PTX in
+//! it, or what our own linker returned.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,22 +9,17 @@ use softwarp_ptx::{ErrorKind, container};
 use softwarp_runtime::{Image, Source};
 
 use crate::abi::prelude::*;
-use crate::system;
+use crate::{foreign, system};
 
 const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const FATBIN_VERSION: [u8; 2] = [1, 0];
 const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
-/// Where an ELF header says what the code is for.
-const ELF_MACHINE: std::ops::Range<usize> = 18..20;
-const CUDA_MACHINE: u8 = 190;
-/// The first line of a linked image. Each module follows as a line with its length and name, then its text.
+/// The first line of a linked image. Each module follows as a line with its length and name, then
+/// its text.
 const BUNDLE: &str = "// softwarp: linked PTX modules, format 1\n";
 /// The largest file that is read as code.
 const MAX_FILE_BYTES: u64 = 2 << 30;
-
-const NO_PTX: &str = "this code holds only a cubin, and softwarp runs PTX. Build it with PTX in it: `nvcc -arch=sm_80` \
-                      and `-gencode arch=compute_80,code=compute_80` do that, and `-cubin` and `code=sm_80` do not";
 
 /// `__fatBinC_Wrapper_t`.
 #[repr(C)]
@@ -47,7 +43,8 @@ pub(crate) fn unnamed() -> String {
     format!("<module {}>", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// Whether the bytes at `start` begin so. It reads no further than the first that differs, which may end a string.
+/// Whether the bytes at `start` begin so. It reads no further than the first that differs, which
+/// may end a string.
 fn starts_with(start: In<u8>, magic: [u8; 4]) -> bool {
     // SAFETY: every byte before this one matched, and none of those is the zero that ends a string.
     let byte_at = |index| unsafe { start.at(index) };
@@ -69,56 +66,68 @@ pub(crate) fn in_memory(start: In<u8>) -> Result<Vec<Source>> {
     } else if starts_with(start, FATBIN_MAGIC) {
         fatbin(start)
     } else if starts_with(start, ELF_MAGIC) {
-        Err(refuse_elf(start.bytes(ELF_MACHINE.end)?))
+        cubin(start)
     } else {
         in_bytes(&unnamed(), start.cast().c_str()?.to_bytes())
     }
 }
 
-fn refuse_elf(header: &[u8]) -> Failure {
-    match header.get(ELF_MACHINE) {
-        Some([CUDA_MACHINE, 0]) => NO_BINARY_FOR_GPU.advise(NO_PTX),
-        _ => INVALID_IMAGE.hint("this is an ELF file, but no cubin"),
-    }
+/// Whether `length` bytes can be read. A damaged length must not lead out of the program's memory.
+fn is_there(start: In<u8>, length: usize) -> bool {
+    let end = start.address().checked_add(length as u64);
+    end.is_some_and(|end| system::is_readable(start.address()..end))
 }
 
 fn fatbin(start: In<u8>) -> Result<Vec<Source>> {
-    let is_there = |length: usize| {
-        start
-            .address()
-            .checked_add(length as u64)
-            .is_some_and(|end| system::is_readable(start.address()..end))
-    };
-    let header = start.cast::<[u8; 16]>().get()?;
-    // A damaged length must not lead out of the program's memory.
+    let header = start.cast::<[u8; container::FATBIN_HEADER_BYTES]>().get()?;
     let length = container::fatbin_length(&header)
-        .filter(|&length| header[4..6] == FATBIN_VERSION && is_there(length));
-    in_bytes(
-        &unnamed(),
-        start.bytes(length.ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?)?,
-    )
+        .filter(|&length| header[4..6] == FATBIN_VERSION && is_there(start, length))
+        .ok_or_else(|| INVALID_IMAGE.hint("the fatbin's header is damaged"))?;
+    in_bytes(&unnamed(), start.bytes(length)?).map_err(|failure| {
+        // Advice on how to build is of no use to someone who did not build it.
+        let lacks_ptx = failure.code == NO_BINARY_FOR_GPU.code;
+        match lacks_ptx.then(|| foreign::advice_on_machine_code(start.address())).flatten() {
+            Some(advice) => failure.advise(advice),
+            None => failure,
+        }
+    })
+}
+
+fn cubin(start: In<u8>) -> Result<Vec<Source>> {
+    let mut bytes = start.bytes(container::CUBIN_HEADER_BYTES)?;
+    // The header tells where the table of sections is, and the table where the sections are.
+    while container::is_cubin(bytes) {
+        let length = container::cubin_length(bytes)
+            .filter(|&length| length <= bytes.len() || is_there(start, length))
+            .ok_or_else(|| INVALID_IMAGE.hint("the cubin's header is damaged"))?;
+        if length <= bytes.len() {
+            break;
+        }
+        bytes = start.bytes(length)?;
+    }
+    in_bytes(&unnamed(), bytes)
 }
 
 /// The modules in an image.
 pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
-    if bytes.starts_with(&ELF_MAGIC) {
-        return Err(refuse_elf(bytes));
+    if bytes.starts_with(&ELF_MAGIC) && !container::is_cubin(bytes) {
+        return Err(INVALID_IMAGE.hint("this is an ELF file, but no cubin"));
     }
     if let Some(modules) = bytes.strip_prefix(BUNDLE.as_bytes()) {
         return unbundle(modules).ok_or_else(|| INVALID_IMAGE.hint("the linked image is damaged"));
     }
     let capability = runtime()?.settings().capability;
-    let source = container::unpack(name, bytes, capability.major * 10 + capability.minor).map_err(
-        |error| match error.kind() {
-            ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
-            _ => INVALID_IMAGE.hint(error.to_string()),
-        },
-    )?;
-    if !source.text.contains(".version") {
-        return Err(INVALID_IMAGE
-            .hint(format!("{name} is neither a fatbin nor PTX, which starts with `.version`")));
+    let architecture = capability.major * 10 + capability.minor;
+    let refuse = |error: softwarp_ptx::Error| match error.kind() {
+        ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
+        _ => INVALID_IMAGE.hint(error.to_string()),
+    };
+    let sources = container::unpack_all(name, bytes, architecture).map_err(refuse)?;
+    if sources.iter().any(|source| !source.text.contains(".version")) {
+        let hint = format!("{name} is neither a fatbin nor PTX, which starts with `.version`");
+        return Err(INVALID_IMAGE.hint(hint));
     }
-    Ok(vec![source])
+    Ok(sources)
 }
 
 /// The modules in the fatbins within an object file or an archive of them.
@@ -145,7 +154,8 @@ pub(crate) fn read(path: Text) -> Result<(String, Vec<u8>)> {
     use std::io::Read;
     use std::os::unix::ffi::OsStrExt;
 
-    let (name, mut bytes) = (path.string()?.into_owned(), Vec::new());
+    let name = path.string()?.into_owned();
+    let mut bytes = Vec::new();
     let file = std::fs::File::open(std::ffi::OsStr::from_bytes(path.c_str()?.to_bytes()));
     file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|_| FILE_NOT_FOUND)?;
@@ -173,7 +183,7 @@ pub(crate) fn link(sources: Vec<Source>) -> Result<Arc<Image>> {
     Ok(Arc::new(Image::link(modules)?))
 }
 
-/// The text that stands for linked modules. Programs may keep it on disk, so its format has a version.
+/// The text that stands for linked modules. Programs may store it, so its format has a version.
 pub(crate) fn bundle(modules: &[Arc<Module>]) -> String {
     let entry = |module: &Arc<Module>| {
         let Source { name, text } = module.source();
@@ -183,8 +193,8 @@ pub(crate) fn bundle(modules: &[Arc<Module>]) -> String {
 }
 
 fn unbundle(bytes: &[u8]) -> Option<Vec<Source>> {
-    let (mut rest, mut sources) =
-        (std::str::from_utf8(bytes).ok()?.trim_end_matches('\0'), Vec::new());
+    let mut rest = std::str::from_utf8(bytes).ok()?.trim_end_matches('\0');
+    let mut sources = Vec::new();
     while !rest.is_empty() {
         let (header, body) = rest.split_once('\n')?;
         let (length, name) = header.strip_prefix("// ")?.split_once(' ')?;

@@ -1,15 +1,17 @@
-//! NVIDIA's fatbin: a header, then entries that each hold PTX or machine code for one architecture.
+//! NVIDIA's fatbin: a header, then entries that each hold PTX or a cubin for one architecture.
 
 use std::borrow::Cow;
 use std::io::Read;
 
-use crate::{ErrorKind, limits};
+use super::{Fault, cubin};
+use crate::limits;
 
 /// How many bytes [`fatbin_length`] needs to see.
 pub const FATBIN_HEADER_BYTES: usize = 16;
 
 const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const KIND_PTX: u64 = 1;
+const KIND_CUBIN: u64 = 2;
 /// The shortest header of an entry.
 const ENTRY_HEADER_BYTES: usize = 48;
 const FLAG_OLD_COMPRESSION: u64 = 0x1000;
@@ -18,42 +20,14 @@ const FLAG_ZSTD: u64 = 0x8000;
 /// LZ4 cannot shrink anything by more than this.
 const BEST_LZ4_RATIO: usize = 256;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("the fatbin is cut short or damaged")]
-    Damaged,
-    #[error("the fatbin's compressed PTX is damaged")]
-    Compression,
-    #[error(
-        "the fatbin is compressed in a way that is not supported: build it with `-Xfatbin -compress=false`"
-    )]
-    UnknownCompression,
-    #[error("the fatbin's PTX is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20)]
-    TooLong,
-    #[error(
-        "the fatbin holds no PTX, only machine code, which softwarp cannot run: \
-         build it with `-gencode arch=compute_80,code=compute_80`"
-    )]
-    NoPtx,
-}
-
-impl Fault {
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Damaged | Self::Compression => ErrorKind::Invalid,
-            Self::TooLong => ErrorKind::Limit,
-            Self::UnknownCompression | Self::NoPtx => ErrorKind::Unsupported,
-        }
-    }
-}
-
 pub(super) fn starts(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC)
 }
 
 /// The length of the fatbin that starts with `header`, or `None` if no fatbin starts so.
 pub fn fatbin_length(header: &[u8; FATBIN_HEADER_BYTES]) -> Option<usize> {
-    let (own, entries) = (number(header, 6, 2).ok()?, number(header, 8, 8).ok()?);
+    let own = number(header, 6, 2).ok()?;
+    let entries = number(header, 8, 8).ok()?;
     own.checked_add(entries)?.try_into().ok().filter(|_| starts(header))
 }
 
@@ -73,34 +47,52 @@ fn split(bytes: &[u8], length: u64) -> Result<(&[u8], &[u8]), Fault> {
 struct Entry<'a> {
     header: &'a [u8],
     payload: &'a [u8],
+    kind: u64,
     architecture: u64,
 }
 
-/// The text of the newest PTX that is not above `architecture`, or else of the oldest.
-pub(super) fn ptx(bytes: &[u8], architecture: u32) -> Result<Cow<'_, [u8]>, Fault> {
-    let (_, entries) = split(bytes, number(bytes, 6, 2)?)?;
-    let (mut rest, _) = split(entries, number(bytes, 8, 8)?)?;
-    let mut candidates = Vec::new();
+/// The text of the PTX for `architecture`, or else of the modules that its cubin holds.
+pub(super) fn modules(bytes: &[u8], architecture: u32) -> Result<Vec<Cow<'_, [u8]>>, Fault> {
+    let entries = entries(bytes)?;
+    if let Some(entry) = best(&entries, KIND_PTX, architecture) {
+        return Ok(vec![entry.contents()?]);
+    }
+    let entry = best(&entries, KIND_CUBIN, architecture).ok_or(Fault::NoPtx)?;
+    // Whatever is wrong with the machine code, it is the missing PTX that the user must hear of.
+    let code = entry.contents().map_err(|_| Fault::NoPtx)?;
+    let modules = cubin::modules(&code).map_err(|_| Fault::NoPtx)?;
+    Ok(modules.into_iter().map(Cow::Owned).collect())
+}
+
+fn entries(bytes: &[u8]) -> Result<Vec<Entry<'_>>, Fault> {
+    let (_, body) = split(bytes, number(bytes, 6, 2)?)?;
+    let (mut rest, _) = split(body, number(bytes, 8, 8)?)?;
+    let mut entries = Vec::new();
     while !rest.is_empty() {
-        let (header, after) = split(rest, number(rest, 4, 4)?)?;
+        let (header, after_header) = split(rest, number(rest, 4, 4)?)?;
         if header.len() < ENTRY_HEADER_BYTES {
             return Err(Fault::Damaged);
         }
-        let payload;
-        (payload, rest) = split(after, number(header, 8, 8)?)?;
-        if number(header, 0, 2)? == KIND_PTX {
-            candidates.push(Entry { header, payload, architecture: number(header, 28, 4)? });
-        }
+        let (payload, after_payload) = split(after_header, number(header, 8, 8)?)?;
+        let kind = number(header, 0, 2)?;
+        let architecture = number(header, 28, 4)?;
+        entries.push(Entry { header, payload, kind, architecture });
+        rest = after_payload;
     }
+    Ok(entries)
+}
+
+/// The newest entry of a kind that is not above `architecture`, or else the oldest.
+fn best<'e, 'a>(entries: &'e [Entry<'a>], kind: u64, architecture: u32) -> Option<&'e Entry<'a>> {
     let wanted = u64::from(architecture);
-    let best = candidates
+    entries
         .iter()
-        .min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)));
-    best.ok_or(Fault::NoPtx)?.text()
+        .filter(|entry| entry.kind == kind)
+        .min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)))
 }
 
 impl<'a> Entry<'a> {
-    fn text(&self) -> Result<Cow<'a, [u8]>, Fault> {
+    fn contents(&self) -> Result<Cow<'a, [u8]>, Fault> {
         let flags = number(self.header, 40, 8)?;
         if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
             return if flags & FLAG_OLD_COMPRESSION == 0 {

@@ -1,7 +1,8 @@
-//! Finding PTX in what people have: fatbins, C sources, web pages and pasted fragments.
+//! Finding PTX in what people have: fatbins, cubins, C sources, web pages and pasted fragments.
 //!
-//! What is found in text keeps its line numbers, so that errors point into the file as the user sees it.
+//! What is found in text keeps its line numbers, so that errors point into the user's file.
 
+mod cubin;
 mod fatbin;
 mod page;
 mod quoted;
@@ -9,7 +10,9 @@ mod repair;
 mod two_over_pi;
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 
+pub use self::cubin::{CUBIN_HEADER_BYTES, cubin_length, is_cubin, with_ptx};
 pub use self::fatbin::{FATBIN_HEADER_BYTES, fatbin_length};
 use crate::lex::Lexer;
 use crate::{Error, ErrorKind, Source, limits};
@@ -26,27 +29,91 @@ pub struct Extracted {
 /// The architecture whose PTX [`extract`] prefers in a fatbin.
 const PREFERRED_ARCHITECTURE: u32 = 89;
 
-/// Reads what a driver accepts: PTX text, which a NUL may end, or a fatbin.
+/// Why a fatbin or a cubin gives no PTX.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("the fatbin is cut short or damaged")]
+    Damaged,
+    #[error("the fatbin's compressed PTX is damaged")]
+    Compression,
+    #[error(
+        "the fatbin is compressed in a way that is not supported: \
+         build it with `-Xfatbin -compress=false`"
+    )]
+    UnknownCompression,
+    #[error("the fatbin's PTX is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20)]
+    TooLong,
+    #[error(
+        "the fatbin holds no PTX, only machine code, which softwarp cannot run: \
+         build it with `-gencode arch=compute_80,code=compute_80`"
+    )]
+    NoPtx,
+    #[error("the cubin is cut short or damaged")]
+    DamagedCubin,
+    #[error(
+        "this cubin holds only machine code, and softwarp runs only PTX: \
+         make some with `nvcc -ptx`, or add `-lineinfo`, which keeps the PTX in the cubin"
+    )]
+    BareCubin,
+    #[error(
+        "this is machine code for the host, and softwarp runs only PTX: make some with `nvcc -ptx`"
+    )]
+    HostCode,
+    #[error("this cubin was linked from several modules: give their PTX files in its place")]
+    SeveralModules,
+}
+
+impl Fault {
+    fn in_file(self, name: &str) -> Error {
+        let kind = match self {
+            Self::Damaged | Self::Compression | Self::DamagedCubin => ErrorKind::Invalid,
+            Self::TooLong => ErrorKind::Limit,
+            Self::UnknownCompression
+            | Self::NoPtx
+            | Self::BareCubin
+            | Self::HostCode
+            | Self::SeveralModules => ErrorKind::Unsupported,
+        };
+        Error::in_file(kind, name, self.to_string())
+    }
+}
+
+/// Reads what a driver accepts: PTX text, which a NUL may end, a fatbin, or a cubin with PTX in it.
 ///
-/// Of a fatbin's modules, it takes the newest that is not above `architecture` (80 for `sm_80`), or else the oldest.
+/// Of a fatbin's entries, it takes the newest that is not above `architecture` (80 for `sm_80`), or
+/// else the oldest. Only a linked cubin gives more than one module.
 ///
 /// # Errors
-/// [`ErrorKind::Unsupported`] when there is only machine code; otherwise a fatbin is damaged or past a limit.
-pub fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source, Error> {
-    let fail = |kind, message: &str| Error::in_file(kind, name, message);
-    let bytes = if fatbin::starts(bytes) {
-        fatbin::ptx(bytes, architecture).map_err(|fault| fail(fault.kind(), &fault.to_string()))?
-    } else if bytes.starts_with(b"\x7fELF") {
-        let message = "this is machine code (a cubin or an executable), and softwarp runs only PTX: make some with `nvcc -ptx`";
-        return Err(fail(ErrorKind::Unsupported, message));
+/// [`ErrorKind::Unsupported`] when there is only machine code; otherwise the container is damaged
+/// or past a limit.
+pub fn unpack_all(name: &str, bytes: &[u8], architecture: u32) -> Result<Vec<Source>, Error> {
+    let modules = if fatbin::starts(bytes) {
+        fatbin::modules(bytes, architecture)
+    } else if cubin::is_elf(bytes) {
+        cubin::modules(bytes).map(|modules| modules.into_iter().map(Cow::Owned).collect())
     } else {
-        Cow::Borrowed(bytes)
+        Ok(vec![Cow::Borrowed(bytes)])
     };
-    let text = std::ffi::CStr::from_bytes_until_nul(&bytes).map_or(&*bytes, |text| text.to_bytes());
-    if text.len() > limits::TEXT_BYTES {
-        return Err(Error::too_long(name));
+    let mut sources = Vec::new();
+    for module in modules.map_err(|fault| fault.in_file(name))? {
+        let text = CStr::from_bytes_until_nul(&module).map_or(&*module, CStr::to_bytes);
+        if text.len() > limits::TEXT_BYTES {
+            return Err(Error::too_long(name));
+        }
+        sources.push(Source::new(name, String::from_utf8_lossy(text)));
     }
-    Ok(Source::new(name, String::from_utf8_lossy(text)))
+    Ok(sources)
+}
+
+/// The one module that [`unpack_all`] finds.
+///
+/// # Errors
+/// Those of [`unpack_all`], or there are several modules.
+pub fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source, Error> {
+    match <[Source; 1]>::try_from(unpack_all(name, bytes, architecture)?) {
+        Ok([source]) => Ok(source),
+        Err(_) => Err(Fault::SeveralModules.in_file(name)),
+    }
 }
 
 /// Reads a file that holds PTX in any wrapping, and supplies what a fragment lacks.
@@ -54,12 +121,13 @@ pub fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source, Err
 /// # Errors
 /// Those of [`unpack`], or there is no PTX in it.
 pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
-    let (mut assumed, bytes) = (Vec::new(), without_utf16(bytes));
+    let bytes = without_utf16(bytes);
+    let mut assumed = Vec::new();
     let mut text = unpack(name, &bytes, PREFERRED_ARCHITECTURE)?.text;
+    let is_binary = fatbin::starts(&bytes) || cubin::is_elf(&bytes);
     let mut after_nul = bytes.iter().skip_while(|&&byte| byte != 0);
-    let cut = (!fatbin::starts(&bytes)
-        && after_nul.any(|&byte| byte != 0 && !byte.is_ascii_whitespace()))
-    .then(|| format!("the NUL byte on line {}", text.matches('\n').count() + 1));
+    let is_cut = !is_binary && after_nul.any(|&byte| byte != 0 && !byte.is_ascii_whitespace());
+    let cut = is_cut.then(|| format!("the NUL byte on line {}", text.matches('\n').count() + 1));
     assumed.extend(cut.iter().map(|cut| format!("ignored all after {cut}")));
     if !has_header(&text)
         && let Some(bytes) = quoted::byte_array(&text)

@@ -13,12 +13,14 @@ const LISTED_RANGES: usize = 8;
 /// Whether a module, or a fragment of one, could start with `line`.
 pub(super) fn starts_module(line: &str) -> bool {
     let mut words = line.split_whitespace();
-    let (Some(first), Some(second)) = (words.next(), words.next()) else { return false };
+    let Some(first) = words.next() else { return false };
+    let Some(second) = words.next() else { return false };
     ITEM_DIRECTIVES.contains(&first)
         || (first == ".version" && second.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-/// `text` without HTML's markup and the odd spaces that browsers copy, and with all its line breaks.
+/// `text` without HTML's markup and the odd spaces that browsers copy, and with all its line
+/// breaks.
 pub(super) fn plain_text(text: &str) -> String {
     let text = text.replace(['\u{a0}', '\u{feff}', '\u{200b}'], " ");
     if !["</html>", "</pre>", "</code>"].iter().any(|tag| text.contains(tag)) {
@@ -49,10 +51,15 @@ pub(super) fn plain_text(text: &str) -> String {
     entities.iter().fold(plain, |text, (entity, meaning)| text.replace(entity, meaning))
 }
 
-/// `text` with all but its PTX reduced to empty lines. A page may show several files, with text between them.
+/// `text` with all but its PTX reduced to empty lines. A page may show several files, with text
+/// between them.
 pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
-    let (mut ptx, mut rest, mut next) = (String::new(), text, Some(start(text)?));
-    let (mut lines, mut ranges, mut has_prose) = (1, Vec::new(), false);
+    let mut ptx = String::new();
+    let mut rest = text;
+    let mut next = Some(start(text)?);
+    let mut lines = 1;
+    let mut ranges = Vec::new();
+    let mut has_prose = false;
     loop {
         let (prose, after) = rest.split_at(next.unwrap_or(rest.len()));
         has_prose |= Lexer::new(prose).next().kind != Kind::End;
@@ -84,7 +91,8 @@ pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
     Some(ptx)
 }
 
-/// At `.version`, which may follow the opening of a raw string; failing that, at the first line that looks like PTX.
+/// At `.version`, which may follow the opening of a raw string; failing that, at the first line
+/// that looks like PTX.
 fn start(text: &str) -> Option<usize> {
     let header = text.match_indices(".version").map(|(at, _)| at).find(|&at| {
         let lead = text[..at].trim_end_matches([' ', '\t']);
@@ -106,7 +114,9 @@ fn first_item(text: &str) -> Option<usize> {
 /// Where, outside all braces, an item has ended and what follows is no directive.
 fn end(text: &str) -> usize {
     let mut lexer = Lexer::new(text);
-    let (mut depth, mut last, mut file_line) = (0usize, lexer.next(), 0);
+    let mut depth = 0usize;
+    let mut last = lexer.next();
+    let mut file_line = 0;
     loop {
         let token = lexer.next();
         let item_ended = matches!(last.kind, Kind::Mark(b'}' | b';'))

@@ -21,7 +21,8 @@ pub(super) fn byte_array(text: &str) -> Option<Vec<u8>> {
     (fatbin::starts(&bytes) || has_header(&String::from_utf8_lossy(&bytes))).then_some(bytes)
 }
 
-/// The first run of adjacent string literals that is PTX, each of its lines on the line of `text` where it starts.
+/// The first run of adjacent string literals that is PTX, each of its lines on the line of `text`
+/// where it starts.
 pub(super) fn string(text: &str) -> Option<String> {
     let mut reader = Reader { rest: text, line: 0 };
     loop {
@@ -41,7 +42,8 @@ pub(super) fn string(text: &str) -> Option<String> {
 
 /// Lines that come to share a line lose their comments, which would swallow what follows.
 fn arrange(lines: &[(usize, String)]) -> String {
-    let (mut text, mut current) = (String::new(), 0);
+    let mut text = String::new();
+    let mut current = 0;
     for (number, line) in lines {
         text.extend(std::iter::repeat_n('\n', number - current));
         current = *number;
@@ -71,7 +73,8 @@ impl Reader<'_> {
         Some(next)
     }
 
-    /// Skips what may stand between two literals that C joins: spaces, comments and a macro's backslashes.
+    /// Skips what may stand between two literals that C joins: spaces, comments and a macro's
+    /// backslashes.
     fn skip_gap(&mut self) {
         loop {
             self.skip(

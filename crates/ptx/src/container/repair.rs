@@ -1,9 +1,11 @@
-//! Supplying what pasted PTX often lacks. Each addition goes on a line that is already there, so no line moves.
+//! Supplying what pasted PTX often lacks. Each addition goes on a line that is already there, so no
+//! line moves.
 
 use super::{first_word, two_over_pi};
 use crate::lex::{Kind, Lexer};
 
-/// libdevice's tables of the bits of 2/π, for reducing large angles, and the number of 32-bit words in each.
+/// libdevice's tables of the bits of 2/π, for reducing large angles, and the number of 32-bit words
+/// in each.
 const TABLES: [(&str, usize); 2] = [("__cudart_i2opi_f", 6), ("__cudart_i2opi_d", 36)];
 
 pub(super) fn add_header(text: &mut String, assumed: &mut Vec<String>) {
@@ -40,7 +42,8 @@ pub(super) fn add_tables(text: &mut String, assumed: &mut Vec<String>) {
 
 /// Where `name` first appears, unless that is its declaration.
 fn undeclared_use(text: &str, name: &str) -> Option<usize> {
-    let (mut lexer, mut previous) = (Lexer::new(text), Kind::End);
+    let mut lexer = Lexer::new(text);
+    let mut previous = Kind::End;
     loop {
         let token = lexer.next();
         match token.kind {
@@ -54,7 +57,8 @@ fn undeclared_use(text: &str, name: &str) -> Option<usize> {
 }
 
 fn header_end(text: &str) -> usize {
-    let (mut lexer, mut end) = (Lexer::new(text), 0);
+    let mut lexer = Lexer::new(text);
+    let mut end = 0;
     loop {
         let token = lexer.next();
         let spelling = &text[token.span.start as usize..token.span.end as usize];

@@ -1,6 +1,7 @@
 //! The bits of 2/π, from Ramanujan's series 2/π = Σ C(2n, n)³ (42n + 5) / 2^(12n + 3).
 //!
-//! Each term is the last times a small fraction, so fixed-point numbers and short division are enough.
+//! Each term is the last times a small fraction, so fixed-point numbers and short division are
+//! enough.
 
 /// The first `count` 32-bit words after the binary point, most significant first.
 pub(super) fn words(count: usize) -> Vec<u32> {
@@ -25,7 +26,8 @@ fn add_multiple(sum: &mut [u32], number: &[u32], factor: u64) {
     let mut carry = 0;
     for (word, &digit) in sum.iter_mut().zip(number).rev() {
         carry += u64::from(*word) + u64::from(digit) * factor;
-        (*word, carry) = (carry as u32, carry >> 32);
+        *word = carry as u32;
+        carry >>= 32;
     }
 }
 
@@ -33,7 +35,8 @@ fn divide(number: &mut [u32], divisor: u64) {
     let mut remainder = 0;
     for word in number {
         let current = remainder << 32 | u64::from(*word);
-        (*word, remainder) = ((current / divisor) as u32, current % divisor);
+        *word = (current / divisor) as u32;
+        remainder = current % divisor;
     }
 }
 
