@@ -22,11 +22,12 @@ pub enum Kind {
     BarrierDivergence,
     WarpMask,
     Deadlock,
+    Autotune,
 }
 
 impl Kind {
     /// Each kind, with its name in reports and suppression files.
-    pub const NAMES: [(Self, &str); 10] = [
+    pub const NAMES: [(Self, &str); 11] = [
         (Self::OutOfBounds, "out-of-bounds"),
         (Self::Misaligned, "misaligned"),
         (Self::UseAfterFree, "use-after-free"),
@@ -37,6 +38,7 @@ impl Kind {
         (Self::BarrierDivergence, "barrier-divergence"),
         (Self::WarpMask, "warp-mask"),
         (Self::Deadlock, "deadlock"),
+        (Self::Autotune, "autotune"),
     ];
 
     /// Its name in reports and suppression files.
@@ -154,7 +156,8 @@ pub(crate) fn demangle(name: &str) -> String {
 }
 
 impl Finding {
-    pub(crate) fn new(kind: Kind, kernel: &str) -> Self {
+    /// A finding that was seen once, and as yet has no message or place.
+    pub fn new(kind: Kind, kernel: &str) -> Self {
         let (message, locations, sides) = Default::default();
         Self {
             kind,

@@ -152,6 +152,11 @@ impl Monitor {
         Some(text).filter(|text| !text.is_empty())
     }
 
+    /// Adds a finding that was made outside the checker. Call [`Monitor::news`] afterwards.
+    pub fn add(&self, finding: crate::Finding) {
+        self.log.add(finding);
+    }
+
     /// Reports the allocations that `chosen` picks as leaks, if leaks are looked for.
     pub fn find_leaks(&self, chosen: impl Fn(u64) -> bool) {
         if self.config.leaks {

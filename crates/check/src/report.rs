@@ -66,8 +66,8 @@ impl Report {
     /// What a terminal should show of the results that `config` asks for.
     pub fn text(&self, config: &Config) -> String {
         let profile = config.profile.then(|| self.profile.to_string());
-        let findings =
-            config.checks().then(|| format!("{}{}\n", render(&self.findings), self.summary()));
+        let findings = (config.checks() || !self.findings.is_empty())
+            .then(|| format!("{}{}\n", render(&self.findings), self.summary()));
         profile.into_iter().chain(findings).collect::<Vec<_>>().join("\n")
     }
 

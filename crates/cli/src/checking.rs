@@ -102,16 +102,13 @@ pub(crate) struct Supervision {
 }
 
 impl Supervision {
-    /// Starts, if `config` asks for anything.
-    pub(crate) fn start(config: Config) -> Result<Option<Self>> {
-        if !config.watches() {
-            return Ok(None);
-        }
+    /// Makes the folder in which the processes leave their results.
+    pub(crate) fn start(config: Config) -> Result<Self> {
         begin(&config)?;
         let journal = tempfile::Builder::new().prefix("softwarp-").tempdir();
         let journal = journal
             .map_err(|error| Error::input(format!("cannot make a folder for findings: {error}")))?;
-        Ok(Some(Self { config, journal }))
+        Ok(Self { config, journal })
     }
 
     /// The variables that the command needs.

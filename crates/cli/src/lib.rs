@@ -80,10 +80,11 @@ impl Command {
 
 /// Runs the command that the process's arguments describe.
 pub fn main() -> ! {
-    let outcome = Cli::parse()
-        .command
-        .run()
-        .and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
+    let outcome = match exec::ptxas::Wrapper::invoked() {
+        Some(wrapper) => wrapper.run(),
+        None => Cli::parse().command.run(),
+    };
+    let outcome = outcome.and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
     let status = match outcome {
         Ok(status) => status,
         Err(error) if error.is_broken_pipe() => 0,

@@ -58,6 +58,8 @@ fn a_signal_reaches_the_command() {
 fn bad_settings_are_bad_usage() {
     assert_eq!(run(&["exec", "--capability", "9.0", "true"]).status.code(), Some(2));
     assert_eq!(run(&["exec", "--devices", "0", "true"]).status.code(), Some(2));
+    assert_eq!(run(&["exec", "--multiprocessors", "0", "true"]).status.code(), Some(2));
+    assert_eq!(run(&["exec", "--autotune", "best", "true"]).status.code(), Some(2));
     let output = softwarp(&TempDir::new().unwrap(), &["exec", "true"])
         .env("SOFTWARP_THREADS", "many")
         .output()
@@ -89,7 +91,8 @@ fn a_program_finds_one_library_under_every_name_and_its_fault_is_explained() {
     let child = [this.to_str().unwrap(), "--ignored", "--exact", "program_under_exec"];
     let output = run(&[&["exec", "--devices", "2", "--capability", "7.5"], &child[..]].concat());
     assert!(output.status.success(), "{}", text(&output.stdout));
-    let fault = "softwarp: kernel `fail`, PTX line 4, block (0, 0, 0), thread (0, 0, 0): the kernel ran `trap`\n";
+    let fault = "softwarp: kernel `fail`, PTX line 4, block (0, 0, 0), thread (0, 0, 0): the \
+                 kernel ran `trap`\n";
     assert_eq!(text(&output.stderr), fault);
 }
 
@@ -101,7 +104,8 @@ fn program_under_exec() {
     let call = |library: &CStr, name: &CStr, arguments: &[u64]| {
         let [a, b, c, d, e, f, g, h, i, j, k] =
             std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
-        // SAFETY: each function takes integers and pointers, and ignores the arguments beyond its last.
+        // SAFETY: each function takes integers and pointers, and ignores the arguments beyond its
+        // last.
         unsafe {
             let function =
                 libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
@@ -118,7 +122,8 @@ fn program_under_exec() {
         );
         answer
     };
-    let (driver, runtime) = (c"libcuda.so.1", c"libcudart.so.13");
+    let driver = c"libcuda.so.1";
+    let runtime = c"libcudart.so.13";
     assert_eq!(ask(runtime, c"cudaGetDeviceCount", &[]), 2);
     assert_eq!(ask(driver, c"cuDeviceGetAttribute", &[76, 1]), 5);
 
@@ -140,4 +145,38 @@ fn program_under_exec() {
     let function = ask(driver, c"cuModuleGetFunction", &[module, c"fail".as_ptr() as u64]);
     assert_eq!(call(driver, c"cuLaunchKernel", &[function, 1, 1, 1, 1, 1, 1]), 0);
     assert_eq!(call(runtime, c"cudaDeviceSynchronize", &[]), 719);
+}
+
+#[test]
+fn the_python_package_comes_last_on_the_path_and_is_mended() {
+    let home = TempDir::new().unwrap();
+    let python_path = || {
+        let mut command = softwarp(&home, &["exec", "printenv", "PYTHONPATH"]);
+        text(&command.env("PYTHONPATH", "mine").output().unwrap().stdout).trim_end().to_owned()
+    };
+    let path = python_path();
+    let root = Path::new(path.strip_prefix("mine:").unwrap());
+    let module = root.join("softwarp/startup.py");
+    let stray = root.join("softwarp/of_another_release.py");
+    std::fs::write(&module, "damaged").unwrap();
+    std::fs::write(&stray, "").unwrap();
+
+    assert_eq!(python_path(), path);
+    assert!(std::fs::read_to_string(module).unwrap().contains("def on_torch_import"));
+    assert!(!stray.exists());
+    assert!(root.join("softwarp.dist-info/entry_points.txt").is_file());
+}
+
+#[test]
+fn the_ptxas_wrapper_answers_as_the_real_one_with_a_line_more_for_the_version() {
+    let home = TempDir::new().unwrap();
+    let folder = softwarp(&home, &["env", "--folder"]).output().unwrap().stdout;
+    let wrapper = Path::new(text(&folder).trim_end()).join("ptxas");
+    let ptxas = |real: &Path, arguments: &[&str]| {
+        Command::new(&wrapper).env("SOFTWARP_PTXAS", real).args(arguments).output().unwrap()
+    };
+    assert_eq!(ptxas("sh".as_ref(), &["-c", "exit 255"]).status.code(), Some(255));
+    let version = ptxas("sh".as_ref(), &["-c", "echo release 13.0", "--version"]).stdout;
+    assert!(text(&version).starts_with("release 13.0\nWrapped by softwarp"));
+    assert!(text(&ptxas(&wrapper, &[]).stderr).contains("set SOFTWARP_PTXAS"));
 }

@@ -17,9 +17,12 @@
 
 mod abi;
 mod cudart;
+mod cupti;
 mod driver;
 mod foreign;
+mod harness;
 mod image;
+mod nvjitlink;
 mod output;
 mod process;
 mod system;

@@ -132,6 +132,15 @@ impl Context {
         }
     }
 
+    /// Waits for all streams, then clears the fault and returns it. Memory and modules stay.
+    pub fn recover(&self) -> Option<Error> {
+        self.finish();
+        let mut fault = lock(&self.fault);
+        self.template.stop.clear();
+        self.failed.store(false, Ordering::Release);
+        fault.take()
+    }
+
     /// A limit's value in bytes.
     pub fn limit(&self, limit: Limit) -> u64 {
         match limit {

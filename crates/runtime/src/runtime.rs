@@ -133,9 +133,10 @@ impl Runtime {
         &self.pool
     }
 
-    /// How many multiprocessors a device reports: one for each thread.
+    /// How many multiprocessors a device reports: by default, one for each thread.
     pub fn multiprocessors(&self) -> u32 {
-        self.pool.threads().min(limits::MAX_MULTIPROCESSORS as usize) as u32
+        let threads = self.pool.threads().min(limits::MAX_MULTIPROCESSORS as usize) as u32;
+        self.settings.multiprocessors.unwrap_or(threads)
     }
 
     /// Waits for all that any context has been given.

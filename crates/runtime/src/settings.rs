@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::limits::MAX_MULTIPROCESSORS;
 use crate::{Error, Simd};
 
 /// The most threads that may run kernels.
@@ -90,6 +91,8 @@ pub struct Settings {
     pub watch: softwarp_check::Config,
     /// `SOFTWARP_DEVICES`: how many devices to show.
     pub devices: u32,
+    /// `SOFTWARP_MULTIPROCESSORS`: how many a device reports; by default, one for each thread.
+    pub multiprocessors: Option<u32>,
     /// `SOFTWARP_CAPABILITY`.
     pub capability: Capability,
 }
@@ -106,6 +109,7 @@ impl Default for Settings {
             log: false,
             watch: softwarp_check::Config::default(),
             devices: 1,
+            multiprocessors: None,
             capability: Capability { major: 8, minor: 0 },
         }
     }
@@ -154,6 +158,11 @@ impl Settings {
                     text.parse().ok().filter(|devices| (1..=MAX_DEVICES).contains(devices))
                 })?
                 .unwrap_or(defaults.devices),
+            multiprocessors: variables.parse(
+                "SOFTWARP_MULTIPROCESSORS",
+                &format!("a number from 1 to {MAX_MULTIPROCESSORS}"),
+                |text| text.parse().ok().filter(|count| (1..=MAX_MULTIPROCESSORS).contains(count)),
+            )?,
             capability: variables
                 .parse("SOFTWARP_CAPABILITY", Capability::EXPECTED, |text| text.parse().ok())?
                 .unwrap_or(defaults.capability),
@@ -232,6 +241,7 @@ mod tests {
             ("TIMEOUT", "-1"),
             ("TIMEOUT", "nan"),
             ("DEVICES", "65"),
+            ("MULTIPROCESSORS", "0"),
             ("CAPABILITY", "9.0"),
         ];
         for (name, value) in bad {

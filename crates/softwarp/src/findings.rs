@@ -50,6 +50,7 @@ impl Finding {
             check::Kind::BarrierDivergence => FindingKind::BarrierDivergence,
             check::Kind::WarpMask => FindingKind::WarpMask,
             check::Kind::Deadlock => FindingKind::Deadlock,
+            check::Kind::Autotune => unreachable!("only the Python package finds these"),
         }
     }
 

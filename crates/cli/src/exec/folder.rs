@@ -1,7 +1,8 @@
-//! The folder in which the one library appears under each of its names.
+//! The folder of all that a program under `exec` needs: the one library under each of its names,
+//! the `ptxas` wrappers, and the Python package.
 //!
-//! Two copies of the library would each have their own devices, and packages cannot hold links, so the links are made
-//! on first use.
+//! Two copies of the library would each have their own devices, and packages cannot hold links, so
+//! the folder is made on first use.
 
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,23 +10,30 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use super::{ptxas, python, system};
 use crate::error::{Error, Result, refuse};
 
 /// The library's file, which is installed beside the command.
 const LIBRARY: &str = "softwarp-libcuda";
 pub(super) const RUNTIME: &str = "libcudart.so.13";
 pub(super) const LINKER: &str = "libnvJitLink.so.13";
-const NAMES: [&str; 5] = ["libcuda.so.1", "libcuda.so", RUNTIME, "libcudart.so", LINKER];
+pub(super) const PROFILER: &str = "libcupti.so.13";
+const NAMES: [&str; 6] = ["libcuda.so.1", "libcuda.so", RUNTIME, "libcudart.so", LINKER, PROFILER];
 /// What nvcc links by default. Ours is a linker script that leads to the shared runtime.
-const STATIC_RUNTIME: (&str, &str) = ("libcudart_static.a", "INPUT(libcudart.so.13)\n");
+const STATIC_RUNTIME: &str = "libcudart_static.a";
+const STATIC_RUNTIME_SCRIPT: &str = "INPUT(libcudart.so.13)\n";
+/// The folder within that holds the Python package.
+pub(super) const PYTHON: &str = "python";
+
+fn command() -> Result<PathBuf> {
+    std::env::current_exe()
+        .and_then(fs::canonicalize)
+        .map_err(|error| Error::input(format!("cannot tell where softwarp is installed: {error}")))
+}
 
 /// Finds the library.
 pub(crate) fn library() -> Result<PathBuf> {
-    let command = std::env::current_exe().and_then(fs::canonicalize);
-    let command = command.map_err(|error| {
-        Error::input(format!("cannot tell where softwarp is installed: {error}"))
-    })?;
-    let library = command.with_file_name(LIBRARY);
+    let library = command()?.with_file_name(LIBRARY);
     if !library.is_file() {
         refuse!(
             "{} is missing; it is built and installed with `softwarp`, and must stay beside it",
@@ -37,6 +45,7 @@ pub(crate) fn library() -> Result<PathBuf> {
 
 /// Makes or mends the folder, in the user's cache if possible, and returns its path.
 pub(crate) fn prepare() -> Result<PathBuf> {
+    let command = command()?;
     let library = library()?;
     let mut hasher = DefaultHasher::new();
     library.hash(&mut hasher);
@@ -44,7 +53,7 @@ pub(crate) fn prepare() -> Result<PathBuf> {
     let mut problems = Vec::new();
     for parent in parents() {
         let folder = parent.join(&name);
-        match fill(&parent, &folder, &library) {
+        match create(&parent, &folder).and_then(|()| fill(&folder, &command, &library)) {
             Ok(()) => return Ok(folder),
             Err(error) => problems.push(format!("{}: {error}", folder.display())),
         }
@@ -55,48 +64,64 @@ pub(crate) fn prepare() -> Result<PathBuf> {
     )
 }
 
+/// Where the folder may go, best first.
 fn parents() -> impl Iterator<Item = PathBuf> {
     let path = |name| {
-        std::env::var_os(name)
-            .filter(|path| !path.is_empty())
-            .and_then(|path| std::path::absolute(path).ok())
+        let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+        std::path::absolute(value).ok()
     };
     let caches = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
-    let temporary =
-        path("TMPDIR").unwrap_or("/tmp".into()).join(format!("softwarp-{}", super::system::user()));
-    [path("SOFTWARP_CACHE").or(caches.map(|caches| caches.join("softwarp"))), Some(temporary)]
-        .into_iter()
-        .flatten()
+    let cache = path("SOFTWARP_CACHE").or(caches.map(|caches| caches.join("softwarp")));
+    let temporary = path("TMPDIR").unwrap_or("/tmp".into());
+    cache.into_iter().chain([temporary.join(format!("softwarp-{}", system::user()))])
 }
 
-fn fill(parent: &Path, folder: &Path, library: &Path) -> io::Result<()> {
+fn create(parent: &Path, folder: &Path) -> io::Result<()> {
     if folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":;$".contains(byte)) {
-        return Err(io::Error::other(
-            "LD_LIBRARY_PATH cannot hold a path with `:`, `;` or `$` in it",
-        ));
+        let problem = "LD_LIBRARY_PATH cannot hold a path with `:`, `;` or `$` in it";
+        return Err(io::Error::other(problem));
     }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    for owned in [parent, folder] {
+    for path in [parent, folder] {
         // Whoever can change the folder chooses the code that our programs run.
-        let (link, target) = (fs::symlink_metadata(owned)?, fs::metadata(owned)?);
-        if [link.uid(), target.uid()] != [super::system::user(); 2] || target.mode() & 0o002 != 0 {
+        let link = fs::symlink_metadata(path)?;
+        let target = fs::metadata(path)?;
+        let is_ours = link.uid() == system::user() && target.uid() == system::user();
+        if !is_ours || target.mode() & libc::S_IWOTH != 0 {
             return Err(io::Error::other("another user owns it or may write to it"));
         }
-    }
-    for name in NAMES {
-        if !fs::read_link(folder.join(name)).is_ok_and(|target| target == library) {
-            replace(folder, name, |path| symlink(library, path))?;
-        }
-    }
-    let (name, script) = STATIC_RUNTIME;
-    if !fs::read(folder.join(name)).is_ok_and(|text| text == script.as_bytes()) {
-        replace(folder, name, |path| fs::write(path, script))?;
     }
     Ok(())
 }
 
+fn fill(folder: &Path, command: &Path, library: &Path) -> io::Result<()> {
+    for name in NAMES {
+        ensure_link(&folder.join(name), library)?;
+    }
+    for wrapper in ptxas::WRAPPERS {
+        ensure_link(&folder.join(wrapper.name), command)?;
+    }
+    ensure_file(&folder.join(STATIC_RUNTIME), STATIC_RUNTIME_SCRIPT)?;
+    python::install(&folder.join(PYTHON))
+}
+
+fn ensure_link(path: &Path, target: &Path) -> io::Result<()> {
+    if fs::read_link(path).is_ok_and(|found| found == target) {
+        return Ok(());
+    }
+    replace(path, |temporary| symlink(target, temporary))
+}
+
+pub(super) fn ensure_file(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|found| found == text.as_bytes()) {
+        return Ok(());
+    }
+    replace(path, |temporary| fs::write(temporary, text))
+}
+
 /// Makes a file under another name and renames it, since many processes may start at once.
-fn replace(folder: &Path, name: &str, make: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
-    tempfile::Builder::new().make_in(folder, make)?.persist(folder.join(name))?;
+fn replace(path: &Path, make: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().expect("each file is within the folder");
+    tempfile::Builder::new().make_in(folder, make)?.persist(path)?;
     Ok(())
 }

@@ -20,7 +20,9 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     unsafe {
         let mut set = std::mem::zeroed();
         libc::sigemptyset(&raw mut set);
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&raw mut set, signal));
+        for signal in signals {
+            libc::sigaddset(&raw mut set, signal);
+        }
         set
     }
 }
@@ -33,12 +35,13 @@ fn mask(how: c_int, set: &sigset_t) -> sigset_t {
     old
 }
 
-/// Runs a command to its end, and passes on the signals that are sent to this process, which has one thread.
-/// They stay blocked afterwards, so that a second Ctrl-C does not cost the results.
+/// Runs a command to its end, and passes on the signals that are sent to this process, which has
+/// one thread. They stay blocked afterwards, so that a second Ctrl-C does not cost the results.
 pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     let awaited = set_of(PASSED_ON.into_iter().chain([SIGCHLD]));
     let inherited = mask(libc::SIG_BLOCK, &awaited);
-    // SAFETY: the default action is always valid. Were the signal ignored, the child's status would be thrown away.
+    // SAFETY: the default action is always valid. Were the signal ignored, the child's status
+    // would be thrown away.
     unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
     let restore = move || {
         mask(libc::SIG_SETMASK, &inherited);
@@ -50,8 +53,8 @@ pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        // SAFETY: the information is plain data for the call to fill, and the child's id is still its own, as nothing
-        // has waited for it.
+        // SAFETY: the information is plain data for the call to fill, and the child's id is still
+        // its own, as nothing has waited for it.
         unsafe {
             let mut information: libc::siginfo_t = std::mem::zeroed();
             let signal = libc::sigwaitinfo(&raw const awaited, &raw mut information);
@@ -65,10 +68,11 @@ pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     }
 }
 
-/// Ends this process as the command ended: by the same signal, or else with the status that this returns.
+/// Ends this process as the command ended: by the same signal, or with the status returned.
 pub(super) fn end_as(status: ExitStatus) -> u8 {
     let Some(signal) = status.signal() else { return status.code().unwrap_or(1) as u8 };
-    // SAFETY: these only change how this process dies. A core file of ours would overwrite the command's.
+    // SAFETY: these only change how this process dies. A core file of ours would overwrite the
+    // command's.
     unsafe {
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::signal(signal, libc::SIG_DFL);

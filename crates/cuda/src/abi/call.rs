@@ -101,6 +101,7 @@ pub(crate) fn enter(
         trace(call, arguments, outcome.as_ref().err());
     }
     let Err(failure) = outcome else { return CUDA_SUCCESS };
+    crate::driver::log::record(call.name, &failure);
     if let Some(advice) = failure.advice() {
         output::say_once(&format!("{}: {advice}", call.name));
     }

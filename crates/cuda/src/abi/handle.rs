@@ -126,6 +126,11 @@ impl<T: Send + Sync + 'static> Table<T> {
         drop(self.remove(handle));
     }
 
+    /// Every object, oldest first.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.read().values().map(|entry| entry.object.clone()).collect()
+    }
+
     /// The handle of the newest object that passes a test.
     pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Handle> {
         self.read().iter().rfind(|(_, entry)| wanted(&entry.object)).map(|(&handle, _)| handle)

@@ -69,7 +69,7 @@ unsupported! {
         cuImportExternalSemaphore cuIpcCloseMemHandle cuIpcGetEventHandle cuIpcGetMemHandle
         cuIpcOpenEventHandle cuIpcOpenMemHandle cuIpcOpenMemHandle_v2
         cuLaunchCooperativeKernelMultiDevice cuLibraryGetUnifiedFunction cuLogsCurrent
-        cuLogsDumpToFile cuLogsDumpToMemory cuLogsRegisterCallback cuLogsUnregisterCallback
+        cuLogsDumpToFile cuLogsDumpToMemory
         cuMemBatchDecompressAsync cuMemBatchDecompressAsync_ptsz cuMemDiscardAndPrefetchBatchAsync
         cuMemDiscardAndPrefetchBatchAsync_ptsz cuMemDiscardBatchAsync cuMemDiscardBatchAsync_ptsz
         cuMemExportToShareableHandle cuMemGetHandleForAddressRange cuMemImportFromShareableHandle
@@ -117,7 +117,7 @@ unsupported! {
         cudaImportExternalMemory cudaImportExternalSemaphore cudaIpcCloseMemHandle
         cudaIpcGetEventHandle cudaIpcGetMemHandle cudaIpcOpenEventHandle cudaIpcOpenMemHandle
         cudaLibraryGetUnifiedFunction cudaLogsCurrent cudaLogsDumpToFile cudaLogsDumpToMemory
-        cudaLogsRegisterCallback cudaLogsUnregisterCallback cudaMemDiscardAndPrefetchBatchAsync
+        cudaMemDiscardAndPrefetchBatchAsync
         cudaMemDiscardAndPrefetchBatchAsync_ptsz cudaMemDiscardBatchAsync
         cudaMemDiscardBatchAsync_ptsz cudaMemPoolExportPointer cudaMemPoolExportToShareableHandle
         cudaMemPoolImportFromShareableHandle cudaMemPoolImportPointer cudaMemPrefetchBatchAsync

@@ -14,6 +14,7 @@ pub(crate) mod graph;
 pub(crate) mod launch;
 pub(crate) mod library;
 pub(crate) mod link;
+pub(crate) mod log;
 pub(crate) mod mapping;
 pub(crate) mod memory;
 pub(crate) mod module;
@@ -44,6 +45,7 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     launch::SYMBOLS,
     library::SYMBOLS,
     link::SYMBOLS,
+    log::SYMBOLS,
     mapping::SYMBOLS,
     memory::SYMBOLS,
     module::SYMBOLS,
