@@ -149,12 +149,6 @@ pub struct Finding {
 /// What makes two findings one: the kind, the kernel, and the lines of the sides, in any order.
 pub(crate) type Identity = (Kind, String, Vec<Vec<(String, u32)>>);
 
-/// A C++ name as it was written; any other name as it is.
-pub(crate) fn demangle(name: &str) -> String {
-    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
-    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
-}
-
 impl Finding {
     /// A finding that was seen once, and as yet has no message or place.
     pub fn new(kind: Kind, kernel: &str) -> Self {
@@ -162,7 +156,7 @@ impl Finding {
         Self {
             kind,
             kernel: kernel.to_owned(),
-            function: demangle(kernel),
+            function: softwarp_machine::demangle(kernel).into_owned(),
             message,
             count: 1,
             locations,

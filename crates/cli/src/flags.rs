@@ -25,6 +25,14 @@ pub(crate) struct EngineFlags {
     /// Give approximations and matrix sums an H100's exact bits, which is slower
     #[arg(long)]
     pub(crate) exact: bool,
+
+    /// At the end, list each kernel's launches, time, engine and compile time
+    #[arg(long)]
+    pub(crate) stats: bool,
+
+    /// Tell `perf` the names of compiled kernels, in /tmp/perf-PID.map
+    #[arg(long)]
+    pub(crate) perf_map: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -61,6 +69,12 @@ impl EngineFlags {
         }
         if self.exact {
             options = options.exact(true);
+        }
+        if self.stats {
+            options = options.stats(true);
+        }
+        if self.perf_map {
+            options = options.perf_map(true);
         }
         options
     }

@@ -19,6 +19,7 @@ mod source;
 mod watch;
 
 use std::io::Write;
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -79,7 +80,7 @@ impl Command {
 }
 
 /// Runs the command that the process's arguments describe.
-pub fn main() -> ! {
+pub fn main() -> ExitCode {
     let outcome = match exec::ptxas::Wrapper::invoked() {
         Some(wrapper) => wrapper.run(),
         None => Cli::parse().command.run(),
@@ -93,8 +94,7 @@ pub fn main() -> ! {
             error.status()
         }
     };
-    // The exit handlers would wait for a compilation that the run has outlasted.
-    signal_hook::low_level::exit(status.into())
+    ExitCode::from(status)
 }
 
 /// Writes a line to the standard error. Unlike `eprintln!`, it does not panic if that is closed.

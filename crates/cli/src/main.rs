@@ -1,5 +1,5 @@
 //! The `softwarp` command.
 
-fn main() {
+fn main() -> std::process::ExitCode {
     softwarp_cli::main()
 }

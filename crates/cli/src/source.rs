@@ -33,5 +33,5 @@ impl Sources {
 
 /// The C++ signature behind a mangled name.
 pub(crate) fn demangle(name: &str) -> Option<String> {
-    name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok())?
+    Some(softwarp_runtime::demangle(name).into_owned()).filter(|signature| signature != name)
 }

@@ -97,6 +97,20 @@ fn a_program_finds_one_library_under_every_name_and_its_fault_is_explained() {
 }
 
 #[test]
+fn the_library_starts_a_compiler_and_ends_with_its_stats() {
+    if text(&run(&["doctor"]).stdout).contains("no  LLVM") {
+        return eprintln!("skipped: there is no LLVM");
+    }
+    let this = std::env::current_exe().unwrap();
+    let flags = ["exec", "--devices", "2", "--capability", "7.5", "--engine", "jit", "--stats"];
+    let child = [this.to_str().unwrap(), "--ignored", "--exact", "program_under_exec"];
+    let output = run(&[&flags[..], &child].concat());
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let row = text(&output.stderr).lines().last().unwrap();
+    assert!(row.contains("  jit  ") && row.ends_with(" ms  fail"), "{row}");
+}
+
+#[test]
 #[ignore = "another test runs it under `softwarp exec`"]
 fn program_under_exec() {
     type Function =

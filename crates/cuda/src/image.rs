@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use softwarp_lower::Module;
 use softwarp_ptx::{ErrorKind, container};
+use softwarp_runtime::isolate_from_host;
 use softwarp_runtime::{Image, Source};
 
 use crate::abi::prelude::*;
@@ -122,7 +123,8 @@ pub(crate) fn in_bytes(name: &str, bytes: &[u8]) -> Result<Vec<Source>> {
         ErrorKind::Unsupported => NO_BINARY_FOR_GPU.advise(error.to_string()),
         _ => INVALID_IMAGE.hint(error.to_string()),
     };
-    let sources = container::unpack_all(name, bytes, architecture).map_err(refuse)?;
+    let sources =
+        isolate_from_host(|| container::unpack_all(name, bytes, architecture)).map_err(refuse)?;
     if sources.iter().any(|source| !source.text.contains(".version")) {
         let hint = format!("{name} is neither a fatbin nor PTX, which starts with `.version`");
         return Err(INVALID_IMAGE.hint(hint));
@@ -170,7 +172,10 @@ pub(crate) fn in_file(path: Text) -> Result<Vec<Source>> {
 }
 
 pub(crate) fn parse(sources: Vec<Source>) -> Result<Vec<Arc<Module>>> {
-    sources.into_iter().map(|source| Ok(Arc::new(Module::load(source)?))).collect()
+    sources
+        .into_iter()
+        .map(|source| Ok(Arc::new(isolate_from_host(|| Module::load(source))?)))
+        .collect()
 }
 
 pub(crate) fn link(sources: Vec<Source>) -> Result<Arc<Image>> {

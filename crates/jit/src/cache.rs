@@ -1,20 +1,34 @@
 //! Keeps object files on disk. Nothing that goes wrong here costs more than a compilation.
 //!
-//! An entry is a file named by its key, holding a checksum of the key and the object, then the object. It is written
-//! under a temporary name and renamed, so processes may share the folder. Since entries are run as code, the folder is
-//! used only if it belongs to this user and no one else can write to it.
+//! | file | what it is |
+//! |---|---|
+//! | `KEY.kernel` | an entry: a checksum of the key and the object, then the object |
+//! | `DIGEST.N.miss` | empty; a run has looked for this text in vain. A compiler locks number 0 |
+//!
+//! An entry is written under a temporary name and renamed, so processes may share the folder.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
 use xxhash_rust::xxh3::Xxh3;
 
-/// Past this many bytes, the entries that were used longest ago are removed.
-const MOST_BYTES: u64 = 256 << 20;
-/// The size is looked at after one in this many writes.
-const TRIM_EVERY: u128 = 32;
+/// How many misses of one kernel are remembered.
+pub const MAX_MISSES: u32 = 2;
+
+/// Past this many bytes, the files that were used longest ago are removed.
+const MAX_BYTES: u64 = 256 << 20;
+/// What a record of a miss counts as, so that their number is bounded too.
+const MISS_BYTES: u64 = 16 << 10;
+/// The size is looked at after one in this many new entries.
+const TRIM_EVERY_ENTRIES: u128 = 32;
+/// And after one in this many new misses, which is rarer since a launch waits for it.
+const TRIM_EVERY_MISSES: u128 = 1024;
+/// An entry's time of last use is brought up to date no more often than this.
+const TOUCH_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// A hash of several strings of bytes.
 pub fn hash(parts: &[&[u8]]) -> u128 {
@@ -26,34 +40,77 @@ pub fn hash(parts: &[&[u8]]) -> u128 {
     hasher.digest128()
 }
 
-/// The folder that the environment asks for, if caching is on.
-pub fn folder_from_environment() -> Option<PathBuf> {
-    let path = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if std::env::var_os("CUDA_CACHE_DISABLE").is_some_and(|value| value == "1") {
-        return None;
+/// The folder for all that softwarp caches, by the variables that `lookup` knows.
+pub fn cache_folder(lookup: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
+    let path = |name| lookup(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = path("SOFTWARP_CACHE").or_else(|| {
+        let caches = path("XDG_CACHE_HOME").filter(|path| path.is_absolute());
+        Some(caches.or_else(|| Some(path("HOME")?.join(".cache")))?.join("softwarp"))
+    })?;
+    // The program may change its working folder.
+    std::path::absolute(folder).ok()
+}
+
+/// Makes a folder if need be, and refuses it unless only this user can change it. Whoever can
+/// change a cache chooses the code that our programs run.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    ensure_private(folder)
+}
+
+fn ensure_private(folder: &Path) -> io::Result<()> {
+    const ROOT: u32 = 0;
+    const WRITABLE_BY_OTHERS: u32 = 0o022;
+    // SAFETY: it has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    // If the name is a link, its owner could point it elsewhere.
+    let name_owner = fs::symlink_metadata(folder)?.uid();
+    let about = fs::metadata(folder)?;
+    if [user, ROOT].contains(&name_owner)
+        && about.uid() == user
+        && about.mode() & WRITABLE_BY_OTHERS == 0
+    {
+        return Ok(());
     }
-    let caches = || {
-        path("XDG_CACHE_HOME")
-            .filter(|path| path.is_absolute())
-            .or_else(|| Some(path("HOME")?.join(".cache")))
-    };
-    path("SOFTWARP_CACHE").or_else(|| Some(caches()?.join("softwarp")))
+    Err(io::Error::other("another user owns it or may write to it"))
+}
+
+/// What an entry is filed under.
+#[derive(Clone, Copy)]
+pub struct Key {
+    /// The hash of the text and of how it is compiled.
+    pub digest: u128,
+    /// The stamp of the libLLVM that compiled it.
+    pub library: u128,
+}
+
+impl Key {
+    fn number(self) -> u128 {
+        hash(&[&self.digest.to_le_bytes(), &self.library.to_le_bytes()])
+    }
+
+    fn checksum(self, object: &[u8]) -> [u8; 16] {
+        hash(&[&self.number().to_le_bytes(), object]).to_le_bytes()
+    }
 }
 
 /// A folder of entries.
 pub struct Cache {
     folder: PathBuf,
-    most_bytes: u64,
+    max_bytes: u64,
 }
 
-fn is_entry(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name.len() > 32 && name[..32].iter().all(u8::is_ascii_hexdigit) && name.ends_with(b".kernel")
+/// One of the cache's own files.
+struct Stored {
+    path: PathBuf,
+    is_entry: bool,
+    bytes: u64,
+    last_used: SystemTime,
 }
 
 impl Cache {
     pub fn new(folder: PathBuf) -> Cache {
-        Cache { folder, most_bytes: MOST_BYTES }
+        Cache { folder, max_bytes: MAX_BYTES }
     }
 
     pub fn folder(&self) -> &Path {
@@ -61,150 +118,211 @@ impl Cache {
     }
 
     /// Makes the folder if need be, and says why it cannot be used, if so.
-    pub fn open(&self) -> Result<(), String> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.folder)
-            .map_err(|error| error.to_string())?;
-        let about = fs::metadata(&self.folder).map_err(|error| error.to_string())?;
-        // SAFETY: it has no preconditions.
-        let private = about.uid() == unsafe { libc::geteuid() } && about.mode() & 0o022 == 0;
-        if private { Ok(()) } else { Err("another user can write to it".to_owned()) }
+    pub fn create(&self) -> io::Result<()> {
+        create_private_folder(&self.folder)
     }
 
-    fn path(&self, key: u128) -> PathBuf {
-        self.folder.join(format!("{key:032x}.kernel"))
+    fn entry_path(&self, key: Key) -> PathBuf {
+        self.folder.join(format!("{:032x}.kernel", key.number()))
     }
 
-    pub fn read(&self, key: u128) -> Option<Vec<u8>> {
-        const DAY: Duration = Duration::from_secs(24 * 3600);
-        self.open().ok()?;
-        let path = self.path(key);
+    fn miss_path(&self, digest: u128, number: u32) -> PathBuf {
+        self.folder.join(format!("{digest:032x}.{number}.miss"))
+    }
+
+    /// The object, if the entry is there and whole. A damaged entry is removed.
+    pub fn read(&self, key: Key) -> Option<Vec<u8>> {
+        ensure_private(&self.folder).ok()?;
+        let path = self.entry_path(key);
         let about = fs::metadata(&path).ok().filter(|about| about.is_file())?;
-        let bytes = if about.len() <= self.most_bytes { fs::read(&path).ok()? } else { Vec::new() };
-        let whole = bytes.split_first_chunk().filter(|(sum, object)| {
-            u128::from_le_bytes(**sum) == hash(&[&key.to_le_bytes(), object])
-        });
+        let bytes = if about.len() <= self.max_bytes { fs::read(&path).ok()? } else { Vec::new() };
+        let whole = bytes.split_first_chunk().filter(|(sum, object)| **sum == key.checksum(object));
         let Some((_, object)) = whole else {
             let _ = fs::remove_file(&path);
             return None;
         };
-        if about.modified().ok().and_then(|time| time.elapsed().ok()).is_some_and(|age| age > DAY) {
+        let age = about.modified().ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age > TOUCH_AFTER) {
             let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         }
         Some(object.to_vec())
     }
 
-    pub fn write(&self, key: u128, object: &[u8]) {
-        if self.open().is_err() {
+    /// Adds an entry, and forgets its misses.
+    pub fn write(&self, key: Key, object: &[u8]) {
+        if ensure_private(&self.folder).is_err() {
             return;
         }
-        let unique = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let temporary =
-            self.folder.join(format!("{key:032x}.{}-{unique}.kernel", std::process::id()));
-        let Ok(mut file) =
-            OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)
-        else {
-            return;
-        };
-        let written =
-            file.write_all(&[&hash(&[&key.to_le_bytes(), object]).to_le_bytes(), object].concat());
-        if written.and_then(|()| fs::rename(&temporary, self.path(key))).is_err() {
+        let path = self.entry_path(key);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let temporary = path.with_extension(format!("{}-{now}.kernel", std::process::id()));
+        let Ok(mut file) = private_file().create_new(true).open(&temporary) else { return };
+        let written = file.write_all(&[&key.checksum(object), object].concat());
+        if written.and_then(|()| fs::rename(&temporary, path)).is_err() {
             let _ = fs::remove_file(&temporary);
         }
-        if key.is_multiple_of(TRIM_EVERY) {
+        // If the disk is full, this also keeps every later run from compiling at once.
+        for number in 0..MAX_MISSES {
+            let _ = fs::remove_file(self.miss_path(key.digest, number));
+        }
+        if key.digest.is_multiple_of(TRIM_EVERY_ENTRIES) {
             self.trim();
         }
     }
 
-    /// When each entry was last used, its bytes and its path.
-    pub fn entries(&self) -> Vec<(SystemTime, u64, PathBuf)> {
-        let paths = fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| is_entry(path));
-        paths
-            .filter_map(|path| {
-                fs::metadata(&path)
-                    .and_then(|about| Ok((about.modified()?, about.len(), path)))
-                    .ok()
-            })
-            .collect()
+    /// Records a miss, and says how many there were before it, up to [`MAX_MISSES`].
+    pub fn note_miss(&self, digest: u128) -> u32 {
+        if ensure_private(&self.folder).is_err() {
+            return 0;
+        }
+        if digest.is_multiple_of(TRIM_EVERY_MISSES) {
+            self.trim();
+        }
+        for number in 0..MAX_MISSES {
+            match private_file().create_new(true).open(self.miss_path(digest, number)) {
+                Ok(_) => return number,
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(_) => return 0,
+            }
+        }
+        MAX_MISSES
+    }
+
+    /// Takes the lock that says "this text is being compiled", unless another process has it.
+    pub fn claim(&self, digest: u128) -> Option<File> {
+        ensure_private(&self.folder).ok()?;
+        let file = private_file().create(true).open(self.miss_path(digest, 0)).ok()?;
+        // On a file system with no locks, all go ahead.
+        let is_taken = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+        (!is_taken).then_some(file)
+    }
+
+    /// How many entries there are, and their bytes.
+    pub fn usage(&self) -> (usize, u64) {
+        let mut entries = self.files();
+        entries.retain(|file| file.is_entry);
+        (entries.len(), entries.iter().map(|entry| entry.bytes).sum())
+    }
+
+    fn files(&self) -> Vec<Stored> {
+        let describe = |path: PathBuf| {
+            let (number, rest) = path.file_name()?.to_str()?.split_at_checked(32)?;
+            let is_entry = rest.ends_with(".kernel");
+            let is_ours = number.bytes().all(|digit| digit.is_ascii_hexdigit())
+                && (is_entry || rest.ends_with(".miss"));
+            let about = is_ours.then(|| fs::metadata(&path))?.ok()?;
+            let bytes = if is_entry { about.len() } else { MISS_BYTES };
+            Some(Stored { path, is_entry, bytes, last_used: about.modified().ok()? })
+        };
+        let listing = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        listing.filter_map(|entry| describe(entry.path())).collect()
     }
 
     fn trim(&self) {
-        let mut entries = self.entries();
-        entries.sort_by(|a, b| b.cmp(a));
+        let mut files = self.files();
+        files.sort_by_key(|file| std::cmp::Reverse(file.last_used));
         let mut total = 0;
-        for (_, size, path) in entries {
-            total += size;
-            if total > self.most_bytes {
-                let _ = fs::remove_file(path);
+        for file in files {
+            total += file.bytes;
+            if total > self.max_bytes {
+                let _ = fs::remove_file(file.path);
             }
         }
     }
 }
 
+fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    options
+}
+
 #[cfg(test)]
 mod tests {
-    use super::*;
     use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
 
     fn cache() -> (tempfile::TempDir, Cache) {
         let root = tempfile::tempdir().unwrap();
         let cache = Cache::new(root.path().join("cache"));
+        cache.create().unwrap();
         (root, cache)
+    }
+
+    fn key(digest: u128) -> Key {
+        Key { digest, library: 0 }
     }
 
     #[test]
     fn an_entry_comes_back_only_whole_and_under_its_own_key() {
         let (_root, cache) = cache();
-        cache.write(1, b"object");
-        assert_eq!(cache.read(1).as_deref(), Some(&b"object"[..]));
-        let whole = fs::read(cache.path(1)).unwrap();
-        fs::write(cache.path(2), &whole).unwrap();
-        assert_eq!(cache.read(2), None);
+        cache.write(key(1), b"object");
+        assert_eq!(cache.read(key(1)).as_deref(), Some(&b"object"[..]));
+        let path = cache.entry_path(key(1));
+        let whole = fs::read(&path).unwrap();
+        fs::write(cache.entry_path(key(2)), &whole).unwrap();
+        assert_eq!(cache.read(key(2)), None);
         for damaged in [&whole[..whole.len() - 1], &whole[..3], &[&whole[..], b"x"].concat()] {
-            fs::write(cache.path(1), damaged).unwrap();
-            assert_eq!((cache.read(1), cache.path(1).exists()), (None, false));
+            fs::write(&path, damaged).unwrap();
+            assert_eq!(cache.read(key(1)), None);
+            assert!(!path.exists());
         }
     }
 
     #[test]
     fn a_folder_that_others_can_write_is_not_used() {
-        let (_root, cache) = cache();
-        cache.write(1, b"object");
-        fs::set_permissions(cache.folder(), fs::Permissions::from_mode(0o777)).unwrap();
-        cache.write(2, b"object");
-        assert_eq!((cache.read(1), cache.entries().len()), (None, 1));
+        for mode in [0o770, 0o707] {
+            let (_root, cache) = cache();
+            cache.write(key(1), b"object");
+            fs::set_permissions(cache.folder(), fs::Permissions::from_mode(mode)).unwrap();
+            cache.write(key(2), b"object");
+            assert_eq!(cache.read(key(1)), None);
+            assert_eq!(cache.usage().0, 1);
+        }
     }
 
     #[test]
-    fn a_folder_that_cannot_be_made_is_no_error() {
+    fn a_folder_that_has_gone_is_no_error_and_stays_gone() {
         let (_root, cache) = cache();
-        fs::write(cache.folder(), "a file in the way").unwrap();
-        cache.write(1, b"object");
-        assert_eq!(cache.read(1), None);
+        fs::remove_dir(cache.folder()).unwrap();
+        cache.write(key(1), b"object");
+        assert_eq!(cache.read(key(1)), None);
+        assert!(!cache.folder().exists());
+    }
+
+    #[test]
+    fn misses_are_counted_until_there_is_an_entry() {
+        let (_root, cache) = cache();
+        assert_eq!([(); 4].map(|()| cache.note_miss(1)), [0, 1, 2, 2]);
+        assert_eq!(cache.usage(), (0, 0));
+        cache.write(key(1), b"object");
+        assert_eq!(cache.files().len(), 1);
+    }
+
+    #[test]
+    fn one_compiler_at_a_time_has_the_claim() {
+        let (_root, cache) = cache();
+        let claim = cache.claim(1).unwrap();
+        assert!(cache.claim(1).is_none());
+        assert!(cache.claim(2).is_some());
+        claim.unlock().unwrap();
+        assert!(cache.claim(1).is_some());
     }
 
     #[test]
     fn the_oldest_entries_go_first_and_other_files_stay() {
         let (_root, mut cache) = cache();
-        cache.most_bytes = 250;
-        for key in 1..4 {
-            cache.write(key, &[0; 100]);
-            File::open(cache.path(key))
-                .unwrap()
-                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(key as u64))
-                .unwrap();
+        cache.max_bytes = 250;
+        for digest in 1..4 {
+            cache.write(key(digest), &[0; 100]);
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(digest as u64);
+            File::open(cache.entry_path(key(digest))).unwrap().set_modified(time).unwrap();
         }
         fs::write(cache.folder().join("notes.txt"), [0; 1000]).unwrap();
-        cache.write(TRIM_EVERY, &[0; 100]);
+        cache.write(key(TRIM_EVERY_ENTRIES), &[0; 100]);
         assert_eq!(
-            [1, 2, 3, TRIM_EVERY].map(|key| cache.path(key).exists()),
+            [1, 2, 3, TRIM_EVERY_ENTRIES].map(|digest| cache.entry_path(key(digest)).exists()),
             [false, false, true, true]
         );
         assert!(cache.folder().join("notes.txt").exists());
@@ -217,8 +335,8 @@ mod tests {
             for _ in 0..4 {
                 scope.spawn(|| {
                     for _ in 0..50 {
-                        cache.write(7, &[9; 50_000]);
-                        assert_eq!(cache.read(7), Some(vec![9; 50_000]));
+                        cache.write(key(7), &[9; 50_000]);
+                        assert_eq!(cache.read(key(7)), Some(vec![9; 50_000]));
                     }
                 });
             }

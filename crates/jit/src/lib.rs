@@ -1,7 +1,8 @@
 //! Internal to softwarp: the SIMD compiler.
 //!
-//! A kernel is specialised for its block's shape, analysed (`plan`), written as LLVM text (`emit`), compiled by the
-//! system's LLVM (`llvm`) unless the `cache` has the object, loaded (`link`), and run (`run`).
+//! A kernel is specialised for its block's shape, analysed (`plan`), and written as LLVM text
+//! (`emit`). Unless the `cache` has the object, the system's LLVM compiles it, in another process
+//! (`llvm`). It is then loaded (`link`) and run (`run`).
 
 #![cfg_attr(
     not(test),
@@ -9,83 +10,42 @@
 )]
 
 mod cache;
+mod config;
 mod emit;
+mod error;
 mod layout;
 mod link;
 mod llvm;
+mod perf;
 mod plan;
 mod run;
 mod target;
 
+pub use cache::{MAX_MISSES, cache_folder, create_private_folder};
+pub use config::{Config, Library};
+pub use error::Error;
 pub use run::Compiled;
 pub use softwarp_ir::analysis::Geometry;
 
-use cache::Cache;
-use link::Code;
-use llvm::{Llvm, find};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
 use softwarp_ir::Kernel;
-use softwarp_machine::Simd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use softwarp_machine::{STACK_BYTES, Simd, demangle};
+
+use cache::{Cache, Key};
+use link::Code;
+use llvm::service::{Job, Service};
+use llvm::{Request, find};
 
 /// The most IR instructions that the JIT takes. LLVM would need minutes for more.
-pub const MOST_INSTRUCTIONS: usize = 100_000;
-/// The stack that [`Jit::compile`] should have, since LLVM recurses.
-pub const COMPILER_STACK: usize = 64 << 20;
+pub const MAX_INSTRUCTIONS: usize = 100_000;
+/// The largest frame of a compiled function. The rest of the stack is for what it calls.
+pub const MAX_FRAME_BYTES: usize = STACK_BYTES / 2;
 
-/// Why there is no compiled code.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// The user has turned the JIT off.
-    #[error(
-        "the JIT is off, as SOFTWARP_LLVM is `none`; unset that, and have LLVM 15 or later (`apt install libllvm15`)"
-    )]
-    Disabled,
-    /// There is no LLVM.
-    #[error(
-        "the JIT needs LLVM 15 or later, and none was found; install it (`apt install libllvm15`, `dnf install \
-         llvm-libs` or `conda install -c conda-forge llvmdev`), or set SOFTWARP_LLVM to the path of a libLLVM"
-    )]
-    NotFound,
-    /// There is one, but it is of no use.
-    #[error("the JIT found {}, but it failed to load: {reason}; set SOFTWARP_LLVM to a libLLVM of 15 or later", path.display())]
-    Unloadable {
-        /// The library.
-        path: PathBuf,
-        /// What the system's loader said.
-        reason: String,
-    },
-    /// The JIT has no back end for this processor.
-    #[error("the JIT makes x86-64 code only")]
-    Processor,
-    /// The system does not give executable memory.
-    #[error("the system refused memory for compiled code: {0}")]
-    NoCodeMemory(String),
-    /// The kernel is past [`MOST_INSTRUCTIONS`].
-    #[error(
-        "the JIT takes up to {MOST_INSTRUCTIONS} operations, and the kernel has {0} once its calls are inlined"
-    )]
-    TooLarge(usize),
-    /// Specialising has taken the kernel past a limit of the IR.
-    #[error(transparent)]
-    Limit(#[from] softwarp_ir::TooLarge),
-    /// A bug in softwarp.
-    #[error("internal error in the JIT: {0}")]
-    Internal(String),
-}
-
-/// Which LLVM to use.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Library {
-    /// The system's.
-    #[default]
-    Search,
-    /// This one.
-    At(PathBuf),
-    /// None.
-    Off,
-}
+/// Tells the user of trouble that costs no result. Any thread may call it.
+pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The state of the disk cache.
 #[derive(Clone, Debug)]
@@ -96,21 +56,18 @@ pub struct CacheReport {
     pub contents: Result<(usize, u64), String>,
 }
 
-/// A compiler. Making one costs nothing: it looks for LLVM, and loads it, only when it must.
+/// A compiler. Making one costs nothing: it looks for LLVM, and starts it, only when it must.
 pub struct Jit {
+    config: Config,
     simd: Simd,
-    library: Library,
     cache: Option<Cache>,
-    /// Where to write each kernel that is compiled, as IR and as LLVM text.
-    listings: Option<PathBuf>,
-    candidates: OnceLock<Result<Vec<PathBuf>, Error>>,
-    llvm: OnceLock<Result<(Llvm, PathBuf), Error>>,
+    warn: Warn,
+    libraries: OnceLock<Result<Arc<[PathBuf]>, Error>>,
 }
 
 /// A kernel as LLVM text.
 pub struct Source {
-    text: String,
-    key: u128,
+    request: Request,
     map: run::Map,
     kernel: Kernel,
     geometry: Geometry,
@@ -123,117 +80,152 @@ impl Source {
             .lines()
             .map(|line| format!("; {line}\n"))
             .collect();
-        ir + &self.text
+        ir + &self.request.text
     }
 }
 
+/// A kernel that LLVM is working on. If this is dropped, the object still goes into the cache.
+pub struct Compilation {
+    source: Box<Source>,
+    job: Arc<Job>,
+}
+
+/// How a [`Compilation`] stands.
+pub enum Progress {
+    /// It goes on.
+    Pending(Compilation),
+    /// It has ended, with this code and after this much of LLVM's time.
+    Done(Box<Compiled>, Duration),
+    /// It has ended without code.
+    Failed(Error),
+}
+
 impl Jit {
-    /// A compiler for a level of vector instructions that this processor has, with the cache that the environment names.
-    pub fn new(simd: Simd, library: Library) -> Jit {
-        let cache = cache::folder_from_environment().map(Cache::new);
-        let listings = std::env::var_os("SOFTWARP_LISTINGS").map(PathBuf::from);
+    /// A compiler for a level of vector instructions that this processor has.
+    pub fn new(config: Config, simd: Simd, warn: Warn) -> Jit {
         Jit {
             simd: simd.min(Simd::detect()),
-            library,
-            cache,
-            listings,
-            candidates: OnceLock::new(),
-            llvm: OnceLock::new(),
+            cache: config.cache.clone().map(Cache::new),
+            config,
+            warn,
+            libraries: OnceLock::new(),
         }
     }
 
-    fn candidates(&self) -> Result<&[PathBuf], Error> {
-        let found = self.candidates.get_or_init(|| match &self.library {
-            Library::Off => Err(Error::Disabled),
-            _ if !cfg!(target_arch = "x86_64") => Err(Error::Processor),
-            Library::At(path) => Ok(vec![path.clone()]),
-            Library::Search => {
-                Some(find::candidates()).filter(|found| !found.is_empty()).ok_or(Error::NotFound)
-            }
-        });
-        found.as_deref().map_err(Error::clone)
-    }
-
-    /// Whether there is an LLVM to try. It is not loaded yet.
-    pub fn available(&self) -> Result<(), Error> {
-        self.candidates().map(|_| ())
+    fn libraries(&self) -> Result<&Arc<[PathBuf]>, Error> {
+        self.libraries.get_or_init(|| self.config.libraries()).as_ref().map_err(Error::clone)
     }
 
     /// Whether there is an LLVM to try, and the kernel is within the limit.
     pub fn accepts(&self, kernel: &Kernel) -> Result<(), Error> {
-        self.available()?;
+        self.libraries()?;
         let size = kernel.body.size();
-        if size <= MOST_INSTRUCTIONS { Ok(()) } else { Err(Error::TooLarge(size)) }
+        if size <= MAX_INSTRUCTIONS { Ok(()) } else { Err(Error::TooLarge(size)) }
     }
 
-    fn llvm(&self) -> Result<&(Llvm, PathBuf), Error> {
-        let loaded = self.llvm.get_or_init(|| {
-            let mut attempts =
-                self.candidates()?.iter().map(|path| Ok((Llvm::load(path)?, path.clone())));
-            let first = attempts.next().unwrap_or(Err(Error::NotFound));
-            first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
-        });
-        loaded.as_ref().map_err(Error::clone)
-    }
-
-    /// Loads LLVM, and gives its path and, if the name tells, its major version.
-    pub fn load_llvm(&self) -> Result<(&Path, Option<u32>), Error> {
-        self.llvm().map(|(_, path)| (path.as_path(), find::version_in_name(path)))
+    /// Has LLVM loaded, and gives its path and, if the name tells, its major version.
+    pub fn load_llvm(&self) -> Result<(PathBuf, Option<u32>), Error> {
+        let request = Request { cache: None, ..self.request(String::new())? };
+        let job = Service::get().submit("an empty module", &request, self.warn.clone());
+        let object = loop {
+            if let Some(reply) = job.wait(Duration::from_secs(1)) {
+                break reply?;
+            }
+        };
+        let version = find::version_in_name(&object.library);
+        Ok((object.library, version))
     }
 
     /// The state of the disk cache, unless it is turned off.
     pub fn cache_report(&self) -> Option<CacheReport> {
         let cache = self.cache.as_ref()?;
-        let contents = cache
-            .open()
-            .map(|()| cache.entries())
-            .map(|entries| (entries.len(), entries.iter().map(|entry| entry.1).sum()));
+        let contents = cache.create().map(|()| cache.usage()).map_err(|error| error.to_string());
         Some(CacheReport { folder: cache.folder().to_owned(), contents })
     }
 
-    /// Writes a kernel as LLVM text, which takes about a hundredth of the time that compiling it does.
-    pub fn source(&self, kernel: &Kernel, geometry: Geometry) -> Result<Source, Error> {
+    /// Writes a kernel as LLVM text, in about a hundredth of the time that compiling it takes.
+    pub fn source(&self, kernel: &Kernel, geometry: Geometry) -> Result<Box<Source>, Error> {
         self.accepts(kernel)?;
-        let library = &self.candidates()?[0];
         let kernel = kernel.specialised(geometry)?;
         let (text, map) = emit::emit(&kernel, geometry, self.simd);
-        let stamp = std::fs::metadata(library).map(|about| (about.len(), about.mtime())).ok();
-        let maker = format!(
-            "{} {library:?} {stamp:?} {:?}",
-            env!("CARGO_PKG_VERSION"),
-            llvm::recipe(self.simd)
-        );
-        Ok(Source {
-            key: cache::hash(&[maker.as_bytes(), text.as_bytes()]),
+        Ok(Box::new(Source { request: self.request(text)?, map, kernel, geometry }))
+    }
+
+    fn request(&self, text: String) -> Result<Request, Error> {
+        let recipe = format!("{} {:?}", env!("CARGO_PKG_VERSION"), llvm::recipe(self.simd));
+        // Only the host makes the folder: a compiler that outlives it must not bring one back.
+        let cache = self.cache.as_ref().filter(|cache| cache.create().is_ok());
+        Ok(Request {
+            libraries: self.libraries()?.clone(),
+            simd: self.simd,
+            cache: cache.map(|cache| cache.folder().to_owned()),
+            digest: cache::hash(&[recipe.as_bytes(), text.as_bytes()]),
             text,
-            map,
-            kernel,
-            geometry,
         })
     }
 
     /// The code from the cache, or else the source again.
-    pub fn cached(&self, source: Box<Source>) -> Result<Compiled, Box<Source>> {
-        let object = self.cache.as_ref().and_then(|cache| cache.read(source.key));
-        match object.and_then(|object| Code::load(&object, emit::ENTRY).ok()) {
-            Some(code) => {
-                Ok(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd))
-            }
+    pub fn cached(&self, source: Box<Source>) -> Result<Box<Compiled>, Box<Source>> {
+        let Some(cache) = &self.cache else { return Err(source) };
+        // Which of the libraries loads is known only to a compiler, so each may have an entry.
+        let Request { libraries, digest, .. } = &source.request;
+        let code = libraries.iter().find_map(|library| {
+            let object = cache.read(Key { digest: *digest, library: find::stamp(library)? })?;
+            Code::load(&object, emit::ENTRY).ok()
+        });
+        match code {
+            Some(code) => Ok(self.install(code, *source)),
             None => Err(source),
         }
     }
 
-    /// Compiles, and keeps the object in the cache.
-    pub fn compile(&self, source: Source) -> Result<Compiled, Error> {
-        if let Some(folder) = &self.listings {
-            let _ =
-                std::fs::write(folder.join(format!("{:032x}.ll", source.key)), source.listing());
+    /// Records that the cache lacked a kernel. Says how often it did before, up to [`MAX_MISSES`].
+    pub fn note_miss(&self, source: &Source) -> u32 {
+        self.cache.as_ref().map_or(0, |cache| cache.note_miss(source.request.digest))
+    }
+
+    /// Whether LLVM has so much to do that a kernel which can wait should not be added.
+    pub fn is_busy(&self) -> bool {
+        Service::get().is_busy()
+    }
+
+    /// Starts to compile, and does not wait.
+    pub fn compile(&self, source: Box<Source>) -> Compilation {
+        if let Some(folder) = &self.config.listings {
+            let path = folder.join(format!("{:032x}.ll", source.request.digest));
+            if let Err(error) = std::fs::write(&path, source.listing()) {
+                (self.warn)(&format!("warning: {}: {error}", path.display()));
+            }
         }
-        let object = self.llvm()?.0.compile(&source.text, self.simd)?;
-        let code = Code::load(&object, emit::ENTRY)?;
-        if let Some(cache) = &self.cache {
-            cache.write(source.key, &object);
+        let name = demangle(&source.kernel.info.name);
+        let job = Service::get().submit(&name, &source.request, self.warn.clone());
+        Compilation { source, job }
+    }
+
+    /// Loads a compilation's code if it ends within `patience`. With none, this is a cheap poll.
+    pub fn finish(&self, compilation: Compilation, patience: Duration) -> Progress {
+        let job = &compilation.job;
+        let reply = if patience.is_zero() { job.poll() } else { job.wait(patience) };
+        let object = match reply {
+            None => return Progress::Pending(compilation),
+            Some(Err(error)) => return Progress::Failed(error),
+            Some(Ok(object)) => object,
+        };
+        match Code::load(&object.bytes, emit::ENTRY) {
+            Ok(code) => Progress::Done(self.install(code, *compilation.source), object.time),
+            Err(error) => Progress::Failed(error),
         }
-        Ok(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd))
+    }
+
+    fn install(&self, mut code: Code, source: Source) -> Box<Compiled> {
+        if self.config.perf_map {
+            // A perf map cannot say that a range has passed to another kernel.
+            code.never_unmap();
+            let name = demangle(&source.kernel.info.name);
+            if let Err(error) = perf::announce(code.range(), &name) {
+                (self.warn)(&format!("warning: `perf` will not know `{name}`: {error}"));
+            }
+        }
+        Box::new(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd))
     }
 }

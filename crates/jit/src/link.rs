@@ -1,22 +1,29 @@
 //! Loads an x86-64 object file into executable memory.
 //!
-//! The emitter's objects refer only to themselves, so this is short. Doing it here lets a cached kernel start without
-//! loading LLVM, which takes longer than most launches, and lets unloaded modules give their memory back.
+//! The emitter's objects refer only to themselves, so this is short. Doing it here keeps LLVM out
+//! of the process, and lets unloaded modules give their memory back.
 
-use crate::Error;
+use std::ops::Range;
+
 use object::elf::{R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32, SHF_ALLOC};
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, ElfSection64};
 use object::{
-    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget,
-    SectionFlags,
+    LittleEndian, Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags,
+    RelocationTarget, SectionFlags, SectionIndex, SymbolIndex,
 };
 use rustc_hash::FxHashMap;
+
+use crate::Error;
+
+type ObjectFile<'a> = ElfFile64<'a, LittleEndian>;
 
 /// Executable code and its constants.
 pub struct Code {
     start: *mut u8,
     size: usize,
+    /// The function's offset.
     entry: usize,
+    unmap_on_drop: bool,
 }
 
 // SAFETY: the memory is read-only from when `load` returns.
@@ -24,97 +31,121 @@ unsafe impl Send for Code {}
 // SAFETY: as above.
 unsafe impl Sync for Code {}
 
+/// An object's sections, one after another, and where things lie in them.
+#[derive(Default)]
+struct Image {
+    bytes: Vec<u8>,
+    sections: FxHashMap<SectionIndex, usize>,
+    symbols: FxHashMap<SymbolIndex, usize>,
+}
+
 fn unlinkable(reason: impl std::fmt::Display) -> Error {
     Error::Internal(format!("the object file cannot be loaded: {reason}"))
 }
 
+fn no_code_memory() -> Error {
+    Error::NoCodeMemory(std::io::Error::last_os_error().to_string())
+}
+
+/// Whether a section takes memory at run time.
+fn is_allocated(section: &ElfSection64<'_, '_, LittleEndian>) -> bool {
+    let SectionFlags::Elf { sh_flags } = section.flags() else { return false };
+    sh_flags & u64::from(SHF_ALLOC) != 0
+}
+
 /// A jump to a function of the C library that LLVM may call for a plain copy or fill.
 fn stub(name: &str) -> Option<Vec<u8>> {
+    const JUMP_THROUGH_NEXT_BYTES: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
     let address = match name {
         "memcpy" | "memmove" => libc::memmove as *const () as usize,
         "memset" => libc::memset as *const () as usize,
         _ => return None,
     };
-    const JUMP_THROUGH_NEXT_BYTES: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
     Some(JUMP_THROUGH_NEXT_BYTES.into_iter().chain(address.to_le_bytes()).collect())
+}
+
+impl Image {
+    fn lay_out(file: &ObjectFile<'_>) -> Result<Self, Error> {
+        let mut image = Self::default();
+        for section in file.sections().filter(is_allocated) {
+            // A cache line at least, and a page at most, which is all that the mapping has.
+            let alignment = section.align().clamp(64, 4096) as usize;
+            image.bytes.resize(image.bytes.len().next_multiple_of(alignment), 0);
+            image.sections.insert(section.index(), image.bytes.len());
+            image.bytes.extend(section.data().map_err(unlinkable)?);
+        }
+        for symbol in file.symbols() {
+            let section = symbol.section_index().and_then(|index| image.sections.get(&index));
+            if let Some(start) = section {
+                image.symbols.insert(symbol.index(), start + symbol.address() as usize);
+            } else if let Some(stub) = symbol.name().ok().and_then(stub) {
+                image.symbols.insert(symbol.index(), image.bytes.len());
+                image.bytes.extend(stub);
+            }
+        }
+        Ok(image)
+    }
+
+    /// Applies the relocation at offset `at`, for an image that will lie at address `base`.
+    fn relocate(
+        &mut self,
+        file: &ObjectFile<'_>,
+        at: usize,
+        relocation: &Relocation,
+        base: i64,
+    ) -> Result<(), Error> {
+        let RelocationTarget::Symbol(symbol) = relocation.target() else {
+            return Err(unlinkable("a relocation has no symbol"));
+        };
+        let Some(&symbol_offset) = self.symbols.get(&symbol) else {
+            let name = file.symbol_by_index(symbol).and_then(|symbol| symbol.name());
+            return Err(unlinkable(format!("it needs `{}`", name.map_err(unlinkable)?)));
+        };
+        let target = symbol_offset as i64 + relocation.addend();
+        let bytes = match relocation.flags() {
+            RelocationFlags::Elf { r_type: R_X86_64_PC32 | R_X86_64_PLT32 } => {
+                ((target - at as i64) as i32).to_le_bytes().to_vec()
+            }
+            RelocationFlags::Elf { r_type: R_X86_64_64 } => (base + target).to_le_bytes().to_vec(),
+            other => return Err(unlinkable(format!("it has the relocation {other:?}"))),
+        };
+        let place = self.bytes.get_mut(at..at + bytes.len());
+        place.ok_or_else(|| unlinkable("a relocation is outside it"))?.copy_from_slice(&bytes);
+        Ok(())
+    }
 }
 
 impl Code {
     /// Loads an object, and finds the function with this name.
     pub fn load(object: &[u8], entry: &str) -> Result<Code, Error> {
-        let file = ElfFile64::<LittleEndian>::parse(object).map_err(unlinkable)?;
-        let loaded = || {
-            file.sections().filter(|section| matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0))
-        };
-        let (mut image, mut sections, mut symbols) =
-            (Vec::new(), FxHashMap::default(), FxHashMap::default());
-        for section in loaded() {
-            image.resize(image.len().next_multiple_of(section.align().clamp(64, 4096) as usize), 0);
-            sections.insert(section.index(), image.len());
-            image.extend(section.data().map_err(unlinkable)?);
-        }
-        for symbol in file.symbols() {
-            if let Some(start) = symbol.section_index().and_then(|section| sections.get(&section)) {
-                symbols.insert(symbol.index(), start + symbol.address() as usize);
-            } else if let Some(stub) = symbol.name().ok().and_then(stub) {
-                symbols.insert(symbol.index(), image.len());
-                image.extend(stub);
-            }
-        }
+        let file = ObjectFile::parse(object).map_err(unlinkable)?;
+        let mut image = Image::lay_out(&file)?;
         let entry = file
             .symbol_by_name(entry)
-            .and_then(|symbol| symbols.get(&symbol.index()))
+            .and_then(|symbol| image.symbols.get(&symbol.index()))
             .ok_or_else(|| unlinkable("no entry"))?;
-        let code = Code::map(image.len(), *entry)?;
-        for section in loaded() {
+        let code = Code::map(image.bytes.len(), *entry)?;
+        for section in file.sections().filter(is_allocated) {
             for (offset, relocation) in section.relocations() {
-                let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
-                    (relocation.target(), relocation.flags())
-                else {
-                    return Err(unlinkable("a relocation has no symbol"));
-                };
-                let name =
-                    || file.symbol_by_index(symbol).and_then(|symbol| symbol.name()).unwrap_or("?");
-                let target = *symbols
-                    .get(&symbol)
-                    .ok_or_else(|| unlinkable(format!("it needs `{}`", name())))?
-                    as i64
-                    + relocation.addend();
-                let at = sections[&section.index()] + offset as usize;
-                let bytes = match r_type {
-                    R_X86_64_PC32 | R_X86_64_PLT32 => {
-                        ((target - at as i64) as i32).to_le_bytes().to_vec()
-                    }
-                    R_X86_64_64 => (code.start as i64 + target).to_le_bytes().to_vec(),
-                    _ => return Err(unlinkable(format!("it has a relocation of type {r_type}"))),
-                };
-                image
-                    .get_mut(at..at + bytes.len())
-                    .ok_or_else(|| unlinkable("a relocation is outside it"))?
-                    .copy_from_slice(&bytes);
+                let at = image.sections[&section.index()] + offset as usize;
+                image.relocate(&file, at, &relocation, code.start as i64)?;
             }
         }
         // SAFETY: the mapping is ours, writable, and of the image's size.
         let status = unsafe {
-            code.start.copy_from_nonoverlapping(image.as_ptr(), image.len());
+            code.start.copy_from_nonoverlapping(image.bytes.as_ptr(), code.size);
             libc::mprotect(code.start.cast(), code.size, libc::PROT_READ | libc::PROT_EXEC)
         };
-        if status == 0 {
-            Ok(code)
-        } else {
-            Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string()))
-        }
+        if status == 0 { Ok(code) } else { Err(no_code_memory()) }
     }
 
     fn map(size: usize, entry: usize) -> Result<Code, Error> {
-        let (access, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping disturbs nothing.
-        match unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, -1, 0) } {
-            libc::MAP_FAILED => {
-                Err(Error::NoCodeMemory(std::io::Error::last_os_error().to_string()))
-            }
-            start => Ok(Code { start: start.cast(), size, entry }),
+        match unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(no_code_memory()),
+            start => Ok(Code { start: start.cast(), size, entry, unmap_on_drop: true }),
         }
     }
 
@@ -122,11 +153,23 @@ impl Code {
     pub fn entry(&self) -> *const u8 {
         self.start.wrapping_add(self.entry)
     }
+
+    /// The addresses that it takes.
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.size
+    }
+
+    /// Keeps those addresses from being used for anything else.
+    pub fn never_unmap(&mut self) {
+        self.unmap_on_drop = false;
+    }
 }
 
 impl Drop for Code {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and whoever runs the code holds a reference to it.
-        unsafe { libc::munmap(self.start.cast(), self.size) };
+        if self.unmap_on_drop {
+            // SAFETY: the mapping is ours, and whoever runs the code holds a reference to it.
+            unsafe { libc::munmap(self.start.cast(), self.size) };
+        }
     }
 }

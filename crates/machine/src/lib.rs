@@ -26,7 +26,7 @@ pub mod texture;
 mod warp;
 
 pub use block::{Block, Footprint};
-pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, space_name};
+pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, demangle, space_name};
 pub use lanes::{FULL, Lanes, Mask, WARP, lanes_of};
 pub use launch::{Launch, Stop, StopReason};
 pub use level::{Each, Level, each};
@@ -35,7 +35,9 @@ pub use memory::{
     ALIGNMENT, Allocation, GuardedMemory, Memory, MemoryError, Purpose, SLACK, Watcher, copy_bytes,
     fill_bytes,
 };
-pub use platform::{FloatMode, Simd, monotonic_nanoseconds, physical_memory};
+pub use platform::{
+    FloatMode, STACK_BYTES, Simd, isolate_from_host, monotonic_nanoseconds, physical_memory,
+};
 pub use pool::{Pool, spin_until};
 pub use schedule::{Engine, Outcome, Parked, RESIDENT_BLOCKS, RESIDENT_THREADS};
 pub use warp::{Warp, fence, resolve};

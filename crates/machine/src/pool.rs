@@ -1,7 +1,8 @@
 //! A pool of threads that join in whatever work is on offer.
 //!
-//! The thread that brings work does it too, so a small launch never waits for another thread to wake. Helpers spin for
-//! a moment before they sleep, which keeps a run of short launches free of system calls.
+//! The thread that brings work does it too, so a small launch never waits for another thread to
+//! wake. Helpers spin for a moment before they sleep, which keeps a run of short launches free of
+//! system calls. On every thread, work has a stack of [`STACK_BYTES`] and the IEEE float mode.
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
@@ -11,12 +12,12 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 pub(crate) use crate::lock;
-use crate::{Block, platform};
+use crate::{Block, STACK_BYTES, isolate_from_host, platform};
 
 /// How long a thread spins for news before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
-/// Compiled kernels keep their spilled vectors on the stack.
-const STACK_BYTES: usize = 8 << 20;
+/// The address space that glibc may reserve for a thread's heap.
+const HEAP_BYTES: u64 = 64 << 20;
 
 /// Work that several threads can do at once. A call returns when nothing is left to start.
 type Work<'a> = dyn Fn() + Sync + 'a;
@@ -49,21 +50,18 @@ struct Shared {
 pub struct Pool {
     threads: usize,
     shared: Arc<Shared>,
-    /// Started on first use, with the process that started them: a forked child has none of them.
+    /// Started on first use. The id is that of their process, since a fork has none of them.
     helpers: OnceLock<(u32, Vec<JoinHandle<()>>)>,
     /// Storage that earlier launches have finished with.
     pub(crate) spare_blocks: Mutex<Vec<Block>>,
 }
 
-/// Under `ulimit -v`, keeps the threads' stacks to an eighth of the limit and their heaps to a sixteenth, as a machine
-/// with many cores would else leave nothing for the compiler.
+/// Under `ulimit -v`, keeps the threads' stacks and heaps to a quarter of the limit. Half of it is
+/// the device's memory, and a machine with many cores would else leave nothing for the program.
 fn affordable(threads: usize) -> usize {
     let Some(limit) = platform::address_space_limit() else { return threads };
-    let heaps = (limit >> 30).max(1);
-    if threads as u64 > heaps {
-        platform::limit_heaps(heaps);
-    }
-    threads.min((limit / 8 / STACK_BYTES as u64) as usize)
+    let per_thread = STACK_BYTES as u64 + HEAP_BYTES;
+    threads.min((limit / 4 / per_thread) as usize)
 }
 
 impl Pool {
@@ -85,19 +83,27 @@ impl Pool {
     /// Calls `each` for `0..count`, on several threads, and waits for all.
     pub fn for_each(&self, count: usize, each: impl Fn(usize) + Sync) {
         let next = AtomicUsize::new(0);
-        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
-        self.share(count, &|| std::iter::from_fn(take).for_each(&each));
+        self.share(count, &|| {
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                if index >= count {
+                    break;
+                }
+                each(index);
+            }
+        });
     }
 
-    /// Calls `work` on this thread and on those that are free, `threads` at most, and waits for every call.
+    /// Calls `work` on this thread and on free ones, `threads` at most, and waits for every call.
     pub(crate) fn share(&self, threads: usize, work: &Work<'_>) {
         let wanted = threads.min(self.threads).saturating_sub(1);
         if wanted == 0 {
-            return work();
+            return isolate_from_host(work);
         }
         self.helpers.get_or_init(|| self.start());
-        // SAFETY: a helper calls `work` only while it is counted in `helping`, and is counted only while the job is on
-        // offer. This function withdraws the offer and waits for the count to fall to zero, even if `work` panics.
+        // SAFETY: a helper calls `work` only while it is counted in `helping`, and is counted only
+        // while the job is on offer. This function withdraws the offer and waits for the count to
+        // fall to zero, even if `work` panics.
         let erased = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(work) };
         let job = Job {
             work: erased,
@@ -107,7 +113,7 @@ impl Pool {
         };
         let job = Arc::new(job);
         self.shared.offer(&job, wanted);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| isolate_from_host(work)));
         self.shared.withdraw(&job);
         let finished = || job.helping.load(Ordering::Acquire) == 0;
         if !spin_until(finished) {
@@ -126,7 +132,7 @@ impl Pool {
             let shared = Arc::clone(&self.shared);
             let builder =
                 thread::Builder::new().name(format!("softwarp-{number}")).stack_size(STACK_BYTES);
-            builder.spawn(move || shared.help()).ok()
+            builder.spawn(move || platform::on_own_thread(|| shared.help())).ok()
         };
         (std::process::id(), (1..self.threads).map_while(spawn).collect())
     }
@@ -141,8 +147,10 @@ impl Drop for Pool {
         lock(&self.shared.offers).closed = true;
         self.shared.news.fetch_add(1, Ordering::Release);
         self.shared.wake.notify_all();
-        // Helpers catch their panics, so joining cannot fail.
-        helpers.into_iter().for_each(|helper| drop(helper.join()));
+        for helper in helpers {
+            // Helpers catch their panics, so joining cannot fail.
+            let _ = helper.join();
+        }
     }
 }
 
@@ -154,7 +162,9 @@ impl Shared {
         drop(offers);
         self.news.fetch_add(1, Ordering::Release);
         if sleeping > wanted {
-            (0..wanted).for_each(|_| self.wake.notify_one());
+            for _ in 0..wanted {
+                self.wake.notify_one();
+            }
         } else if sleeping > 0 {
             self.wake.notify_all();
         }
@@ -234,7 +244,9 @@ mod tests {
             }
         };
         thread::scope(|scope| {
-            [0, 1, 3, 500].into_iter().for_each(|count| _ = scope.spawn(move || sums(count)))
+            for count in [0, 1, 3, 500] {
+                scope.spawn(move || sums(count));
+            }
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use softwarp_lower::{self as lower, Needs};
-use softwarp_machine::WARP;
+use softwarp_machine::{WARP, isolate_from_host};
 
 use crate::limits::{
     DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS,
@@ -107,7 +107,7 @@ impl Kernel {
     pub(crate) fn code(&self) -> Result<&Prepared, Error> {
         self.state()
             .code
-            .get_or_init(|| Prepared::new(&self.module, self.index))
+            .get_or_init(|| isolate_from_host(|| Prepared::new(&self.module, self.index)))
             .as_ref()
             .map_err(Clone::clone)
     }

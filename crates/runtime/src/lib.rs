@@ -24,6 +24,7 @@ mod op;
 mod queue;
 mod runtime;
 mod settings;
+mod stats;
 mod stream;
 mod tiers;
 mod transfer;
@@ -41,12 +42,13 @@ pub use launch::{Launch, Shape};
 pub use module::Module;
 pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
-pub use settings::{Capability, Engine, Llvm, MAX_DEVICES, MAX_THREADS, Settings};
+pub use settings::{Capability, Engine, MAX_DEVICES, MAX_THREADS, Settings};
 pub use softwarp_check as check;
+pub use softwarp_jit::{cache_folder, create_private_folder};
 pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::{
-    Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, lock,
-    texture,
+    Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, demangle,
+    isolate_from_host, lock, texture,
 };
 pub use stream::{Blocking, Stream};
 pub use transfer::{Extent, Fill, Place, Transfer};

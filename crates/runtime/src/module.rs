@@ -64,7 +64,7 @@ impl Module {
             )?;
         }
         if let Some(monitor) = context.runtime().monitor() {
-            module.texts = crate::watch::introduce(monitor, &module);
+            module.texts = crate::isolate_from_host(|| crate::watch::introduce(monitor, &module));
         }
         Ok(Arc::new(module))
     }

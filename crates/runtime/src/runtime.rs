@@ -13,6 +13,7 @@ use softwarp_machine::{Fault, Memory, Pool, Simd, Stop, StopReason};
 use crate::engine::Engines;
 use crate::op::Work;
 use crate::queue::Queue;
+use crate::stats::Stats;
 use crate::watchdog::Watchdog;
 use crate::{Error, Settings, limits, lock};
 
@@ -30,6 +31,8 @@ pub enum Notice<'a> {
     Advice(&'a str),
     /// Findings, or a profile.
     Watched(&'a str),
+    /// The table of the kernels that ran.
+    Stats(&'a str),
 }
 
 impl fmt::Display for Notice<'_> {
@@ -37,7 +40,7 @@ impl fmt::Display for Notice<'_> {
         match self {
             Self::Printed(bytes) => String::from_utf8_lossy(bytes).fmt(f),
             Self::Failed(error) => error.fmt(f),
-            Self::Advice(text) | Self::Watched(text) => text.fmt(f),
+            Self::Advice(text) | Self::Watched(text) | Self::Stats(text) => text.fmt(f),
         }
     }
 }
@@ -54,7 +57,7 @@ pub struct Runtime {
     monitor: Option<Monitor>,
     /// Each context's flag.
     stops: Mutex<Vec<Weak<Stop>>>,
-    listener: Box<dyn Fn(Notice<'_>) + Send + Sync>,
+    listener: Arc<dyn Fn(Notice<'_>) + Send + Sync>,
     next_id: AtomicU64,
 }
 
@@ -77,6 +80,14 @@ impl Runtime {
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let memory = Arc::new(Memory::new()?);
+        let listener = Arc::new(listener);
+        // A compilation may outlive the runtime, and must then say nothing.
+        let weak_listener = Arc::downgrade(&listener);
+        let warn = move |warning: &str| {
+            if let Some(listener) = weak_listener.upgrade() {
+                listener(Notice::Advice(warning));
+            }
+        };
         Ok(Arc::new(Self {
             simd,
             monitor: settings
@@ -87,10 +98,10 @@ impl Runtime {
             memory,
             pool: Pool::new(threads),
             queue: Queue::new(),
-            engines: Engines::new(&settings, simd)?,
+            engines: Engines::new(&settings, simd, Arc::new(warn)),
             watchdog: settings.timeout.map(Watchdog::new).transpose()?,
             stops: Mutex::default(),
-            listener: Box::new(listener),
+            listener,
             next_id: AtomicU64::new(1),
             settings,
         }))
@@ -161,6 +172,9 @@ impl Runtime {
     }
 
     fn finish_watching(&self) {
+        if let Some(table) = self.engines.stats.as_ref().and_then(Stats::take_table) {
+            self.tell(Notice::Stats(&table));
+        }
         self.monitor()
             .and_then(Monitor::finish)
             .into_iter()

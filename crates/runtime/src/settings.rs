@@ -1,7 +1,6 @@
 //! The choices that a user makes with `SOFTWARP_*` variables or the flags of the same names.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -23,18 +22,6 @@ pub enum Engine {
     Interp,
     /// Always compile; a kernel that cannot be compiled is an error.
     Jit,
-}
-
-/// Where to find LLVM.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Llvm {
-    /// Search the system's folders.
-    #[default]
-    Search,
-    /// Load this file.
-    Path(PathBuf),
-    /// Do without.
-    None,
 }
 
 /// The compute capability that devices report. It changes what clients compile for, not what runs.
@@ -81,8 +68,10 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// `SOFTWARP_EXACT`: whether approximations and matrix sums have an H100's bits.
     pub exact: bool,
-    /// `SOFTWARP_LLVM`.
-    pub llvm: Llvm,
+    /// `SOFTWARP_LLVM`, `SOFTWARP_CACHE`, `SOFTWARP_PERF_MAP` and the JIT's other variables.
+    pub jit: softwarp_jit::Config,
+    /// `SOFTWARP_STATS`: whether to end with a table of the kernels that ran.
+    pub stats: bool,
     /// `SOFTWARP_SIMD`; by default, the widest that the processor has.
     pub simd: Option<Simd>,
     /// `SOFTWARP_LOG`: whether to trace what happens.
@@ -104,7 +93,8 @@ impl Default for Settings {
             threads: None,
             timeout: None,
             exact: false,
-            llvm: Llvm::Search,
+            jit: softwarp_jit::Config::default(),
+            stats: false,
             simd: None,
             log: false,
             watch: softwarp_check::Config::default(),
@@ -145,11 +135,11 @@ impl Settings {
                 },
             )?,
             exact: variables.switch("SOFTWARP_EXACT")?,
-            llvm: match variables.get("SOFTWARP_LLVM") {
-                None => Llvm::Search,
-                Some(value) if value == "none" => Llvm::None,
-                Some(path) => Llvm::Path(path.into()),
+            jit: softwarp_jit::Config {
+                perf_map: variables.switch("SOFTWARP_PERF_MAP")?,
+                ..softwarp_jit::Config::from_variables(&variables.0)
             },
+            stats: variables.switch("SOFTWARP_STATS")?,
             simd: variables.parse("SOFTWARP_SIMD", "sse2, avx2 or avx512", Simd::from_name)?,
             log: variables.switch("SOFTWARP_LOG")?,
             watch: softwarp_check::Config::from_variables(&variables.0)?,
@@ -224,7 +214,7 @@ mod tests {
             with("SOFTWARP_TIMEOUT", "0.5").unwrap().timeout,
             Some(Duration::from_millis(500))
         );
-        assert_eq!(with("SOFTWARP_LLVM", "none").unwrap().llvm, Llvm::None);
+        assert_eq!(with("SOFTWARP_LLVM", "none").unwrap().jit.library, softwarp_jit::Library::Off);
         assert_eq!(
             with("SOFTWARP_CAPABILITY", "7.5").unwrap().capability,
             Capability { major: 7, minor: 5 }

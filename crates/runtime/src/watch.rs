@@ -1,19 +1,21 @@
 //! Kernels that are checked or profiled. They run on the interpreter, whatever engine was chosen.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use softwarp_check::{Monitor, Padding, Program, PtxText};
 use softwarp_ir::TooLarge;
 use softwarp_lower::Options;
-use softwarp_machine::Launch;
+use softwarp_machine::{Launch, isolate_from_host};
 
 use crate::engine::Code;
+use crate::stats::{EnginesUsed, KernelStats};
 use crate::{Error, Module, Notice, Runtime};
 
 /// A kernel, ready to run with or without observers.
 pub(crate) enum Prepared {
     Plain(Box<Code>),
-    Watched(Arc<Program>),
+    Watched(Arc<Program>, Option<Arc<KernelStats>>),
 }
 
 enum Refusal {
@@ -42,26 +44,34 @@ impl Prepared {
             };
             image.lower(index, options).map_err(Refusal::Lowering)
         };
-        monitor.prepare(&module.texts, lower).map(Self::Watched).map_err(|refusal| match refusal {
-            Refusal::Lowering(error) => error.into(),
-            Refusal::TooLarge(error) => Error::Unsupported {
-                kernel: image.kernels()[index].name.clone(),
-                reason: error.to_string(),
+        let name = &image.kernels()[index].name;
+        let stats = runtime.engines.never_compiled(name, "it is checked or profiled");
+        monitor.prepare(&module.texts, lower).map(|program| Self::Watched(program, stats)).map_err(
+            |refusal| match refusal {
+                Refusal::Lowering(error) => error.into(),
+                Refusal::TooLarge(error) => Error::Unsupported {
+                    kernel: image.kernels()[index].name.clone(),
+                    reason: error.to_string(),
+                },
             },
-        })
+        )
     }
 
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
     pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
         match (self, runtime.monitor()) {
             (Self::Plain(code), _) => code.run(runtime, launch),
-            (Self::Watched(program), Some(monitor)) => {
-                let outcome =
-                    runtime.timed(&launch.stop, || monitor.run(runtime.pool(), program, launch));
+            (Self::Watched(program, stats), Some(monitor)) => {
+                let start = Instant::now();
+                let run = || isolate_from_host(|| monitor.run(runtime.pool(), program, launch));
+                let outcome = runtime.timed(&launch.stop, run);
+                if let Some(stats) = stats {
+                    stats.record_launch(start, EnginesUsed::INTERPRETER);
+                }
                 monitor.news().into_iter().for_each(|news| runtime.tell(Notice::Watched(&news)));
                 outcome
             }
-            (Self::Watched(_), None) => {
+            (Self::Watched(..), None) => {
                 Err(Error::InvalidValue("the kernel belongs to another device"))
             }
         }

@@ -29,6 +29,9 @@ pub struct Options {
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) exact: Option<bool>,
+    pub(crate) stats: Option<bool>,
+    pub(crate) perf_map: Option<bool>,
+    pub(crate) no_cache: bool,
     pub(crate) check: Option<bool>,
     pub(crate) profile: Option<bool>,
     pub(crate) suppressions: Option<PathBuf>,
@@ -71,6 +74,28 @@ impl Options {
     #[must_use]
     pub fn exact(mut self, on: bool) -> Self {
         self.exact = Some(on);
+        self
+    }
+
+    /// Lists each kernel's launches, time, engine and compile time, in place of `SOFTWARP_STATS`.
+    /// The table goes where advice does, when the device is closed.
+    #[must_use]
+    pub fn stats(mut self, on: bool) -> Self {
+        self.stats = Some(on);
+        self
+    }
+
+    /// Tells Linux's `perf` the names of compiled kernels, in place of `SOFTWARP_PERF_MAP`.
+    #[must_use]
+    pub fn perf_map(mut self, on: bool) -> Self {
+        self.perf_map = Some(on);
+        self
+    }
+
+    /// Neither reads nor writes the disk cache of compiled kernels, as with `CUDA_CACHE_DISABLE=1`.
+    #[must_use]
+    pub fn without_cache(mut self) -> Self {
+        self.no_cache = true;
         self
     }
 

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use softwarp_ir::{Op, Space};
 use softwarp_machine::{Allocation, Fault, FaultKind, Purpose, WARP, space_name};
 
+use softwarp_machine::demangle;
+
 use super::access::Visit;
 use super::buffers::{Buffer, Buffers};
 use super::order::IN_FLIGHT;
 use super::origin::Origin;
 use super::{Checker, Thread};
-use crate::finding::{Place, demangle};
+use crate::finding::Place;
 use crate::{Finding, Kind, lock};
 
 /// An access that is further than this from every allocation is not described by the nearest.

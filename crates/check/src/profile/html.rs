@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
+use softwarp_machine::demangle;
+
 use super::{Counts, Line, Profile, Row, by_line, coverage};
-use crate::finding::demangle;
 use crate::sources::Sources;
 
 struct Escaped<'a>(&'a str);

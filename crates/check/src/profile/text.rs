@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Write};
 
+use softwarp_machine::demangle;
+
 use super::{Counts, Profile, by_line, coverage};
-use crate::finding::demangle;
 use crate::sources::{Sources, printable};
 
 /// A kernel with more lines than this shows its costliest.

@@ -103,12 +103,14 @@ impl Flags {
 
     /// The variables of the flags that were given.
     fn settings(&self) -> Result<Variables> {
-        let EngineFlags { engine, threads, timeout, exact } = &self.engine;
+        let EngineFlags { engine, threads, timeout, exact, stats, perf_map } = &self.engine;
         let flags = [
             ("SOFTWARP_ENGINE", engine.and_then(name_of)),
             ("SOFTWARP_THREADS", threads.map(|threads| threads.to_string())),
             ("SOFTWARP_TIMEOUT", timeout.map(|timeout| timeout.as_secs_f64().to_string())),
             ("SOFTWARP_EXACT", exact.then(|| "1".to_owned())),
+            ("SOFTWARP_STATS", stats.then(|| "1".to_owned())),
+            ("SOFTWARP_PERF_MAP", perf_map.then(|| "1".to_owned())),
             ("SOFTWARP_DEVICES", self.devices.map(|devices| devices.to_string())),
             ("SOFTWARP_CAPABILITY", self.capability.map(|capability| capability.to_string())),
             ("SOFTWARP_MULTIPROCESSORS", self.multiprocessors.map(|count| count.to_string())),

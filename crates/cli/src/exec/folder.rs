@@ -4,11 +4,13 @@
 //! Two copies of the library would each have their own devices, and packages cannot hold links, so
 //! the folder is made on first use.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+
+use softwarp_runtime::{cache_folder, create_private_folder};
 
 use super::{ptxas, python, system};
 use crate::error::{Error, Result, refuse};
@@ -70,8 +72,7 @@ fn parents() -> impl Iterator<Item = PathBuf> {
         let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
         std::path::absolute(value).ok()
     };
-    let caches = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
-    let cache = path("SOFTWARP_CACHE").or(caches.map(|caches| caches.join("softwarp")));
+    let cache = cache_folder(|name| std::env::var_os(name));
     let temporary = path("TMPDIR").unwrap_or("/tmp".into());
     cache.into_iter().chain([temporary.join(format!("softwarp-{}", system::user()))])
 }
@@ -81,16 +82,8 @@ fn create(parent: &Path, folder: &Path) -> io::Result<()> {
         let problem = "LD_LIBRARY_PATH cannot hold a path with `:`, `;` or `$` in it";
         return Err(io::Error::other(problem));
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    for path in [parent, folder] {
-        // Whoever can change the folder chooses the code that our programs run.
-        let link = fs::symlink_metadata(path)?;
-        let target = fs::metadata(path)?;
-        let is_ours = link.uid() == system::user() && target.uid() == system::user();
-        if !is_ours || target.mode() & libc::S_IWOTH != 0 {
-            return Err(io::Error::other("another user owns it or may write to it"));
-        }
-    }
+    create_private_folder(parent)?;
+    create_private_folder(folder)?;
     Ok(())
 }
 

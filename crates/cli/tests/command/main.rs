@@ -1,5 +1,6 @@
 //! The command, run as a user runs it: in an empty folder, judged by its status, its output and its files.
 
+mod compiler;
 mod jobs;
 mod launches;
 mod stopping;

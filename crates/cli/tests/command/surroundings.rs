@@ -11,7 +11,7 @@ const RESULT: &str = "3.0\n6.0\n";
 
 impl Desk {
     /// A desk whose command can compile, if there is an LLVM.
-    fn with_jit() -> Option<Self> {
+    pub(crate) fn with_jit() -> Option<Self> {
         let desk = Self::new();
         let items = desk.run("doctor --json").json()["items"].take();
         let found = items
@@ -115,7 +115,7 @@ fn four_gibibytes_of_address_space_are_enough_and_more_is_refused() {
 }
 
 #[test]
-fn many_threads_leave_address_space_for_the_compiler() {
+fn many_threads_leave_address_space_for_the_program() {
     let Some(desk) = Desk::with_jit() else { return };
     // The C library allows as many heaps as it would on a machine of 64 cores.
     let setup = "ulimit -v 4194304; export MALLOC_ARENA_TEST=512";

@@ -1,9 +1,15 @@
 //! Finds the system's libLLVM without loading it, which a kernel in the cache never needs.
 
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The oldest LLVM that reads what the emitter writes.
-pub const OLDEST: u32 = 15;
+const OLDEST: u32 = 15;
+
+/// Where distributions install it.
+pub const SYSTEM_FOLDERS: [&str; 4] =
+    ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
 
 /// The major version in a name such as `libLLVM-15.so.1` or `libLLVM.so.19.1`.
 pub fn version_in_name(path: &Path) -> Option<u32> {
@@ -14,32 +20,48 @@ pub fn version_in_name(path: &Path) -> Option<u32> {
     rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// The libraries worth trying, best first: by folder, as the system's loader would look, and there the newest.
-pub fn candidates() -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> =
-        std::env::var_os("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths).collect();
-    folders.retain(|folder| folder.is_absolute());
-    let system = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
-    folders.extend(system.map(PathBuf::from));
-    folders.extend(std::env::var_os("CONDA_PREFIX").map(|prefix| Path::new(&prefix).join("lib")));
-    let within = |folder: &PathBuf| {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let named =
-            entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"libLLVM"));
-        let mut found: Vec<(u32, PathBuf)> = named
-            .filter_map(|entry| {
-                Some((version_in_name(&entry.path())?, entry.path().canonicalize().ok()?))
-            })
-            .collect();
-        found.sort_by(|a, b| b.cmp(a));
-        found.dedup();
-        // A Rust toolchain's own copy, which cargo puts on the path, may be built for its own use alone.
-        let usable = |(version, path): &(u32, PathBuf)| {
-            *version >= OLDEST && !path.to_string_lossy().contains("-rust-")
-        };
-        found.into_iter().filter(usable).map(|(_, path)| path).collect::<Vec<_>>()
+/// The libraries worth trying: those of the first folder that has any, newest first.
+pub fn candidates(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let mut by_folder = folders.iter().map(|folder| libraries_in(folder));
+    by_folder.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+fn libraries_in(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if let Some(version) = version_in_name(entry.file_name().as_ref())
+            && version >= OLDEST
+            && let Ok(path) = entry.path().canonicalize()
+            // A Rust toolchain's copy, which cargo puts on the path, is built for its own use.
+            && !path.to_string_lossy().contains("-rust-")
+        {
+            found.push((version, path));
+        }
+    }
+    found.sort_by(|a, b| b.cmp(a));
+    found.dedup();
+    found.into_iter().map(|(_, path)| path).collect()
+}
+
+/// The file that the user means. A bare name is looked for in `folders`, as the loader would.
+pub fn resolve(name: &Path, folders: &[PathBuf]) -> PathBuf {
+    let found = if name.as_os_str().as_bytes().contains(&b'/') {
+        std::path::absolute(name).ok()
+    } else {
+        folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
     };
-    folders.iter().map(within).find(|found| !found.is_empty()).unwrap_or_default()
+    found.unwrap_or_else(|| name.to_owned())
+}
+
+/// Stands for a library in the cache's keys, and changes when the file does. There is none for a
+/// name that only the loader can resolve, so what that library makes is not cached.
+pub fn stamp(library: &Path) -> Option<u128> {
+    let about = std::fs::metadata(library).ok().filter(|_| library.is_absolute())?;
+    Some(crate::cache::hash(&[
+        library.as_os_str().as_bytes(),
+        &about.len().to_le_bytes(),
+        &about.mtime().to_le_bytes(),
+    ]))
 }
 
 #[cfg(test)]

@@ -43,7 +43,8 @@ impl Simd {
     }
 }
 
-/// Holds this thread to IEEE arithmetic (round to nearest, subnormals kept, no traps) until it is dropped.
+/// Holds this thread to IEEE arithmetic (round to nearest, subnormals kept, no traps) until it is
+/// dropped. The exception flags that were raised meanwhile are then forgotten.
 ///
 /// The host program may have chosen otherwise, as loading a library built with `-ffast-math` does.
 pub struct FloatMode {
@@ -63,7 +64,7 @@ impl FloatMode {
 
 impl Drop for FloatMode {
     fn drop(&mut self) {
-        if !control::is_ieee(self.saved) {
+        if control::get() != self.saved {
             control::set(self.saved);
         }
     }
@@ -89,7 +90,7 @@ mod control {
     }
 
     pub fn set(word: Word) {
-        // SAFETY: `word` is the default or a value that the register held, so it has no reserved bit set.
+        // SAFETY: `word` is the default or a value that the register held: no reserved bit is set.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack, readonly)) };
     }
 }

@@ -112,16 +112,6 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().filter_map(limit).min()
 }
 
-/// Stops the C library from giving each thread a heap of its own, at 64 MiB of address space each.
-pub(crate) fn limit_heaps(most: u64) {
-    // SAFETY: the call only sets a number, under the allocator's lock.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, most.try_into().unwrap_or(i32::MAX));
-    }
-    let _ = most;
-}
-
 /// Nanoseconds on a clock that never goes back.
 pub fn monotonic_nanoseconds() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -177,21 +177,8 @@ impl Warp<'_> {
     /// Says where a lane's fault happened.
     #[cold]
     pub fn locate(&self, fault: LaneFault, info: &Info, loc: Loc) -> Box<Fault> {
-        let places = &info.locations;
-        let source =
-            places.places.get(loc).and_then(|place| places.sources.get(place.source? as usize));
-        Box::new(Fault {
-            kind: fault.kind,
-            kernel: info.name.clone(),
-            ptx_line: places.ptx_line(loc),
-            source: source.and_then(|source| {
-                Some((places.files.get(source.file as usize)?.clone(), source.line))
-            }),
-            thread: Some((
-                self.block.index,
-                self.launch.thread_index(self.number * WARP + fault.lane),
-            )),
-        })
+        let thread = self.launch.thread_index(self.number * WARP + fault.lane);
+        Fault::of_thread(fault.kind, info, loc, self.block.index, thread)
     }
 
     /// Checks one lane's access of `size` bytes, a power of two.

@@ -24,6 +24,9 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     settings.threads = options.threads.map(usize::from).or(settings.threads);
     settings.timeout = options.timeout.or(settings.timeout);
     settings.exact = options.exact.unwrap_or(settings.exact);
+    settings.stats = options.stats.unwrap_or(settings.stats);
+    settings.jit.perf_map = options.perf_map.unwrap_or(settings.jit.perf_map);
+    settings.jit.cache.take_if(|_| options.no_cache);
     settings.watch.check = options.check.unwrap_or(settings.watch.check);
     settings.watch.profile = options.profile.unwrap_or(settings.watch.profile);
     settings.watch.suppress = options.suppressions.clone().or(settings.watch.suppress);
@@ -50,10 +53,12 @@ fn deliver(options: &Options, notice: Notice<'_>) {
         },
         // A program that turned these on asks for the results itself.
         Notice::Watched(_) if options.check == Some(true) || options.profile == Some(true) => {}
-        Notice::Advice(advice) | Notice::Watched(advice) => match &options.on_advice {
-            Some(handler) => handler(advice),
-            None => _ = writeln!(std::io::stderr(), "softwarp: {advice}"),
-        },
+        Notice::Advice(advice) | Notice::Watched(advice) | Notice::Stats(advice) => {
+            match &options.on_advice {
+                Some(handler) => handler(advice),
+                None => _ = writeln!(std::io::stderr(), "softwarp: {advice}"),
+            }
+        }
         // The next wait returns it.
         Notice::Failed(_) => {}
     }
@@ -183,7 +188,7 @@ impl Backend for Cpu {
 }
 
 impl Drop for Cpu {
-    /// Every buffer is gone by now, so what still runs can only print. It may, but no compiler outlives the device.
+    /// Every buffer is gone by now, so what still runs can only print. It may.
     fn drop(&mut self) {
         self.context.close();
         self.context.runtime().shut_down();

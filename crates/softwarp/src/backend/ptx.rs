@@ -9,7 +9,8 @@ use softwarp_ptx::Class;
 use crate::{Error, ErrorKind, Parameter, ParameterKind, Result};
 
 pub(super) fn load(name: &str, text: &str) -> Result<Image> {
-    Image::load(Source::new(name, text)).map_err(|error| convert(&error))
+    softwarp_runtime::isolate_from_host(|| Image::load(Source::new(name, text)))
+        .map_err(|error| convert(&error))
 }
 
 pub(super) fn convert(error: &lower::Error) -> Error {
