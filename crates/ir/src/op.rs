@@ -104,6 +104,9 @@ pub enum Op {
     StackSave,
     /// `(B32)`
     StackRestore,
+    /// `(…) -> r`: arithmetic that lowering has yet to spell out, by its number in the function.
+    /// Gone from a [`crate::Program`].
+    Placeholder(u32),
 }
 
 impl Op {
@@ -111,6 +114,7 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => true,
+            Op::Placeholder(_) => true,
             Op::Special(special) => special != Special::Clock,
             Op::Routine(routine) => routine.effects().is_pure(),
             _ => false,

@@ -12,6 +12,7 @@
 
 mod body;
 mod family;
+mod fusion;
 mod image;
 mod instruction;
 mod kernel;

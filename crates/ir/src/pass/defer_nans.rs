@@ -11,8 +11,8 @@ use smallvec::smallvec;
 use super::prune::{Aliases, Graph, Marks, incoming, reachable};
 use crate::analysis::Flow;
 use crate::{
-    Binary, Block, BlockData, Edge, Function, Inst, Loc, Op, Routine, SecondaryMap, Terminator,
-    Unary, Value, ValueTable, eval,
+    Binary, Block, BlockData, Edge, Function, Inst, Loc, Op, Routine, SecondaryMap,
+    SpecialFunction, Terminator, Unary, Value, ValueTable, eval,
 };
 
 /// Whether the operation does the same for every NaN, given that lowering makes its own result
@@ -21,6 +21,9 @@ fn is_blind(op: Op) -> bool {
     match op {
         Op::Float { .. } | Op::Binary(Binary::FMin | Binary::FMax) => true,
         Op::Routine(Routine::Directed(_)) => true,
+        Op::Routine(Routine::Approximation(form)) => {
+            !matches!(form.function, SpecialFunction::Rcp64H | SpecialFunction::Rsqrt64H)
+        }
         Op::Compare(op) => op.is_float(),
         Op::Unary(op) => matches!(
             op,

@@ -8,6 +8,7 @@ mod defer_nans;
 mod demote;
 mod flatten;
 mod order;
+mod promote;
 mod prune;
 mod reducible;
 mod rules;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use crate::analysis::Geometry;
 use crate::verify::{Stage, verify_stage};
-use crate::{Function, Kernel, Program};
+use crate::{Function, Inst, Kernel, Note, Op, Program, Terminator, Values};
 
 /// Each sweep of the simplifier can enable another. Few kernels gain from more than two.
 const MAX_SWEEPS: usize = 4;
@@ -87,6 +88,35 @@ impl Kernel {
         optimise(&mut kernel.body, Some(geometry), |body, pass| check(body, Stage::Ssa, pass));
         finish(&mut kernel.body)?;
         Ok(kernel)
+    }
+}
+
+impl Function {
+    /// A copy to study, not to run: in SSA form, in order, and simplified as any compiler would.
+    ///
+    /// Calls stay calls, and the frame is kept in values if it can be. The copy is the same whether
+    /// or not the function was lowered for observers.
+    pub fn simplified_copy(&self) -> Result<Function, TooLarge> {
+        let mut copy = self.clone();
+        for data in copy.blocks.values_mut() {
+            data.insts.retain(|inst| !matches!(inst.op, Op::Note(_)));
+            // The passes know no returns, so a note keeps the results in use.
+            if let Terminator::Return(values) = &data.terminator {
+                let op = Op::Note(Note::LeaveFrame);
+                let args = Values::from_slice(values);
+                data.insts.push(Inst { op, args, results: Values::new(), loc: data.loc });
+                data.terminator = Terminator::Exit;
+            }
+        }
+        let mut copy = reducible::make_reducible(copy)?;
+        order::order(&mut copy);
+        ssa::build_ssa(&mut copy)?;
+        optimise(&mut copy, None, |_, _| {});
+        if promote::promote_frame(&mut copy) {
+            ssa::build_ssa(&mut copy)?;
+            tidy(&mut copy, false);
+        }
+        Ok(copy)
     }
 }
 

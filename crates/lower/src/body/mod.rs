@@ -24,12 +24,13 @@ pub(crate) use self::operand::{held_as, low_bits};
 pub(crate) use self::param::Param;
 pub(crate) use self::places::Places;
 pub(crate) use self::scope::{Binding, Register};
+use crate::fusion::{Deferred, Placeholders};
 use crate::image::Id;
 use crate::instruction::Inst;
 use crate::layout::Shape;
 use crate::module::{Function, Symbol};
 use crate::plan::{Arena, Plan};
-use crate::{Module, Result, family, limits};
+use crate::{Module, Result, VariableKind, family, limits};
 
 /// What checking a function learns of it.
 #[derive(Debug, Default)]
@@ -71,6 +72,7 @@ pub(crate) struct Cx<'a> {
     params: Vec<param::Storage>,
     frame: Arena,
     carry: Option<Var>,
+    placeholders: Placeholders,
     /// The guard of the current instruction, which a handler may take to apply it itself.
     pub guard: Option<Value>,
     /// A block that was made for a guarded instruction and not needed.
@@ -164,6 +166,9 @@ pub(crate) fn lower(
         cx.statement(statement)?;
     }
     cx.leave();
+    let variables = plan.image.variables();
+    let is_constant = |index: u32| variables[index as usize].kind == VariableKind::Const;
+    cx.placeholders.resolve(&mut cx.builder, is_constant);
     let Arena { regions, end, align } = cx.frame;
     let size = if end == 0 { 0 } else { end as u32 + plan.options.local_padding };
     Ok(ir::Function { frame: Frame { size, align, variables: regions }, ..cx.builder.function })
@@ -191,6 +196,7 @@ impl<'a> Cx<'a> {
             params: Vec::new(),
             frame,
             carry: None,
+            placeholders: Placeholders::default(),
             guard: None,
             spare: None,
             dispatchers: FxHashMap::default(),
@@ -251,6 +257,7 @@ impl<'a> Cx<'a> {
                 self.guard = None;
             }
         }
+        self.placeholders.pass(form);
         if self.function.values.count() > limits::OPERATIONS
             || self.registers.len() > limits::REGISTERS
         {
@@ -307,6 +314,15 @@ impl<'a> Cx<'a> {
         if self.plan.is_some_and(|(plan, _)| plan.options.observed) {
             self.effect(Op::Note(note), &[]);
         }
+    }
+
+    /// The result of an instruction that is lowered once the whole function is known.
+    pub fn defer(&mut self, deferred: Deferred, sources: &[Value]) -> Value {
+        // The assembler does not optimise a module that was compiled for a debugger.
+        if self.plan.is_none() || self.module.target().iter().any(|word| word == "debug") {
+            return deferred.alone(&mut self.builder, sources, None);
+        }
+        self.placeholders.add(&mut self.builder, deferred, sources)
     }
 
     /// How approximations and matrix sums are to be computed.

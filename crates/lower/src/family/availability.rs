@@ -90,6 +90,8 @@ const INTRODUCED: &[(Since, &[&str])] = &[
     ((90, (8, 4)), &["wgmma s8 u8"]),
     ((90, (8, 6)), &["fence sync_restrict::shared::cta|sync_restrict::shared::cluster"]),
     ((100, (8, 7)), &["st|red async release"]),
+    ((90, (8, 1)), &["fma oob"]),
+    ((100, (8, 6)), &["add|sub|mul|fma f32x2", "add|sub|fma f32 f16|bf16"]),
 ];
 
 fn matches(pattern: &str, form: &Form) -> bool {

@@ -4,10 +4,11 @@ use softwarp_ir::{self as ir, Rounding, Unary};
 use softwarp_ptx::Type::{self, *};
 
 use super::Handler;
-use super::float::always_flushes;
+use super::float::{always_flushes, plain};
 use crate::Result;
 use crate::body::{Cx, held_as, low_bits};
 use crate::instruction::{Form, Inst};
+use crate::math::ieee::Ieee;
 use crate::math::rounding::{self, Format, ROUNDINGS, Round};
 use crate::math::{Term, compute};
 
@@ -32,6 +33,8 @@ struct Conversion {
     whole: Option<Rounding>,
     flush: bool,
     saturate: bool,
+    /// For the NaNs of a conversion from `f64` to itself.
+    ieee: Ieee,
 }
 
 fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
@@ -49,7 +52,8 @@ fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let flush = has_single && (inst.flag("ftz") || always_flushes(cx) && to != F64);
     let saturate = !(has_bf16 || always_fits(to, from)) && inst.flag("sat");
     inst.finish()?;
-    let conversion = Conversion { to, from, round, whole, flush, saturate };
+    let ieee = plain(cx, Format::F64);
+    let conversion = Conversion { to, from, round, whole, flush, saturate, ieee };
     let [d, a] = inst.args()?;
     let source = if has_bf16 { cx.read(a, from)? } else { cx.read_wide(a, from)? };
     let result = compute(cx, [source], |[x]| match (Format::of(to), Format::of(from)) {
@@ -149,7 +153,7 @@ impl Conversion {
         match (to, from) {
             (F32, F32 | Bf16) if only_moves => x,
             (F64, F64) if only_moves => x,
-            (F64, F64) => to.encode(x, None),
+            (F64, F64) => self.ieee.passing_nans(to.encode(x, None), &[bits]),
             // To and from f64, a NaN keeps its sign and the head of its payload.
             (F64, F16) => x
                 .unless(x.is_nan(), (bits << 16).sign() | (bits & 0x3FF) << 13 | f64::INFINITY)

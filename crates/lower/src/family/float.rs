@@ -1,29 +1,31 @@
 //! Floating-point arithmetic in every format, exact and approximate.
 
-use softwarp_ir::{self as ir, Binary, Float, Unary};
+use softwarp_ir::{Binary, Compare, Float, SpecialFunction, Unary, Value};
 use softwarp_ptx::Type::{self, BF16, BF16x2, F16, F16x2, F32, F32x2, F64};
 
 use super::Handler;
 use crate::Result;
 use crate::body::Cx;
+use crate::fusion::{Deferred, Operation};
 use crate::instruction::{Form, Inst};
-use crate::math::rounding::{self, Format, ROUNDINGS, Round};
-use crate::math::{Term, approximate, compute};
+use crate::math::approximate::{self, Division};
+use crate::math::ieee::Ieee;
+use crate::math::rounding::{Format, ROUNDINGS, Round};
+use crate::math::{Term, compute, each_element};
 
 const WIDE: &[Type] = &[F32, F64];
+const HALVES: &[Type] = &[F16, F16x2, BF16, BF16x2];
 const ALL: &[Type] = &[F32, F64, F16, F16x2, BF16, BF16x2];
 const ALL_AND_PAIRS: &[Type] = &[F32, F64, F16, F16x2, BF16, BF16x2, F32x2];
 
+/// The magnitude of the NaN with which a tensor copy fills what lies outside the tensor.
+const OUT_OF_BOUNDS_NAN: u64 = 0x7FF7;
+
 pub(crate) fn handler(form: &Form) -> Option<Handler> {
     let on_floats = form.types().any(Type::is_float);
+    let is_mixed = || matches!(form.types().collect::<Vec<_>>()[..], [F32, F16 | BF16]);
     Some(match &*form.opcode {
-        // Mixed precision came with sm_100, and `.oob` belongs to tensor copies.
-        "add" | "sub" | "fma"
-            if matches!(form.types().collect::<Vec<_>>()[..], [F32, F16 | BF16]) =>
-        {
-            super::unsupported
-        }
-        "fma" if form.modifiers().any(|word| word == "oob") => super::unsupported,
+        "add" | "sub" | "fma" if is_mixed() => mixed_precision,
         "add" | "sub" | "mul" if on_floats => sum_or_product,
         "mad" if on_floats => fused,
         "fma" => fused,
@@ -32,7 +34,12 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
         "abs" | "neg" if on_floats => change_sign,
         "copysign" => copy_sign,
         "min" | "max" if on_floats => extreme,
-        "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" => function,
+        "rsqrt" => |cx, inst| approximation(cx, inst, SpecialFunction::Rsqrt),
+        "sin" => |cx, inst| approximation(cx, inst, SpecialFunction::Sin),
+        "cos" => |cx, inst| approximation(cx, inst, SpecialFunction::Cos),
+        "lg2" => |cx, inst| approximation(cx, inst, SpecialFunction::Lg2),
+        "ex2" => |cx, inst| approximation(cx, inst, SpecialFunction::Ex2),
+        "tanh" => |cx, inst| approximation(cx, inst, SpecialFunction::Tanh),
         _ => return None,
     })
 }
@@ -40,7 +47,8 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
 /// Takes the instruction's type, which must be one of the `allowed` floats.
 pub(super) fn float_type(inst: &mut Inst<'_>, allowed: &[Type]) -> Result<(Type, Format)> {
     let ty = inst.ty(allowed)?;
-    Ok((ty, Format::of(ty).ok_or_else(|| inst.invalid("needs a floating-point type"))?))
+    let format = Format::of(ty).ok_or_else(|| inst.invalid("needs a floating-point type"))?;
+    Ok((ty, format))
 }
 
 /// Whether the target is `sm_1x`, where `f32` always flushes subnormals.
@@ -58,7 +66,7 @@ pub(super) fn flushes(cx: &Cx<'_>, inst: &mut Inst<'_>, format: Format) -> bool 
 }
 
 /// Before PTX 1.4, `f32` was approximate and `f64` rounded to nearest without saying so.
-fn is_terse(cx: &Cx<'_>) -> bool {
+fn has_implicit_rounding(cx: &Cx<'_>) -> bool {
     cx.module.version() < (1, 4)
 }
 
@@ -66,100 +74,126 @@ fn saturates(inst: &mut Inst<'_>, ty: Type) -> bool {
     matches!(ty, F32 | F16 | F16x2) && inst.flag("sat")
 }
 
-/// Lowers `d, sources…`, all of type `ty`. The formula maps stored bits to stored bits, for each half of a pair.
+/// An operation that rounds to nearest and has no other modifier.
+pub(super) fn plain(cx: &Cx<'_>, format: Format) -> Ieee {
+    let numerics = cx.numerics();
+    Ieee { format, round: None, flush: false, saturate: false, rectify: false, numerics }
+}
+
+/// Takes `.ftz`, for an operation that rounds so.
+fn modifiers(cx: &Cx<'_>, inst: &mut Inst<'_>, format: Format, round: Round) -> Ieee {
+    Ieee { round, flush: flushes(cx, inst, format), ..plain(cx, format) }
+}
+
+/// Reads the `N` sources that follow the destination, once every modifier is taken.
+fn sources<const N: usize>(cx: &mut Cx<'_>, inst: &Inst<'_>, ty: Type) -> Result<[Value; N]> {
+    inst.finish()?;
+    let count = inst.operands.len();
+    match inst.operands.last_chunk::<N>() {
+        Some(sources) if count == N + 1 => cx.read_all(sources.each_ref(), ty),
+        _ => Err(inst.invalid(format!("takes {} operands, not {count}", N + 1))),
+    }
+}
+
+/// Lowers `d, sources…`, all of type `ty`. The formula maps stored bits to stored bits, for each
+/// half of a pair.
 fn apply<const N: usize>(
     cx: &mut Cx<'_>,
     inst: &Inst<'_>,
     ty: Type,
     formula: impl for<'a> Fn([Term<'a>; N]) -> Term<'a>,
 ) -> Result<()> {
-    inst.finish()?;
-    let split = inst
-        .operands
-        .split_first()
-        .and_then(|(d, sources)| Some((d, <&[_; N]>::try_from(sources).ok()?)));
-    let (d, sources) = split.ok_or_else(|| {
-        inst.invalid(format!("takes {} operands, not {}", N + 1, inst.operands.len()))
-    })?;
-    let sources = cx.read_all(sources.each_ref(), ty)?;
-    let result = compute(cx, sources, |sources| match ty {
-        F16x2 | BF16x2 => formula(sources) | formula(sources.map(|pair| pair >> 16)) << 16,
-        F32x2 => {
-            let half = |at: u64| {
-                formula(sources.map(|pair| (pair >> at).unary(Unary::Truncate)))
-                    .unary(Unary::ZeroExtend)
-            };
-            half(0) | half(32) << 32
-        }
-        _ => formula(sources),
-    });
-    cx.write_clean(d, ty, result)
+    let sources = sources(cx, inst, ty)?;
+    let result = compute(cx, sources, |sources| each_element(ty, sources, &formula));
+    cx.write_clean(&inst.operands[0], ty, result)
 }
 
-/// What an IEEE operation's modifiers say.
-#[derive(Clone, Copy)]
-struct Exact {
-    format: Format,
-    round: Round,
-    flush: bool,
-    saturate: bool,
-    rectify: bool,
+/// As [`apply`], for an instruction that may take part in [fusion](crate::fusion).
+fn defer<const N: usize>(cx: &mut Cx<'_>, inst: &Inst<'_>, deferred: Deferred) -> Result<()> {
+    let sources = sources::<N>(cx, inst, deferred.ty)?;
+    let result = cx.defer(deferred, &sources);
+    cx.write_clean(&inst.operands[0], deferred.ty, result)
 }
 
-impl Exact {
-    fn new(cx: &Cx<'_>, inst: &mut Inst<'_>, format: Format, round: Round) -> Self {
-        Self { format, round, flush: flushes(cx, inst, format), saturate: false, rectify: false }
-    }
-
-    fn run<'a, const N: usize>(self, op: Float, sources: [Term<'a>; N]) -> Term<'a> {
-        let Self { format, round, flush, .. } = self;
-        let result = if format.is_half() {
-            // An f32 is so much more precise that only a fused operation needs care against rounding twice.
-            let sources = sources.map(|source| format.decode(source, flush));
-            let wide = match sources[..] {
-                [a, b, c] => rounding::half_fma(format, [a, b, c]),
-                _ => sources[0].float(op, false, &sources[1..]),
-            };
-            wide.when(flush, rounding::flush_half_result)
-        } else {
-            rounding::arithmetic(op, round, flush, sources[0], &sources[1..])
-        };
-        format.encode(result.clamped(self.saturate).rectified(self.rectify), round)
+fn operation_of(inst: &Inst<'_>) -> Float {
+    match inst.opcode {
+        "add" => Float::Add,
+        "sub" => Float::Sub,
+        "mul" => Float::Mul,
+        _ => Float::Fma,
     }
 }
 
 fn sum_or_product(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, ALL_AND_PAIRS)?;
-    let round = inst.choice(if format.is_half() { &ROUNDINGS[..1] } else { &ROUNDINGS }).flatten();
-    let exact = Exact { saturate: saturates(inst, ty), ..Exact::new(cx, inst, format, round) };
-    let op = match inst.opcode {
-        "add" => Float::Add,
-        "sub" => Float::Sub,
-        _ => Float::Mul,
-    };
-    apply::<2>(cx, inst, ty, |sources| exact.run(op, sources))
+    let stated = inst.choice(if format.is_half() { &ROUNDINGS[..1] } else { &ROUNDINGS });
+    let saturate = saturates(inst, ty);
+    let ieee = Ieee { saturate, ..modifiers(cx, inst, format, stated.flatten()) };
+    let op = operation_of(inst);
+    // A rounding modifier, even `.rn`, forbids fusing.
+    if stated.is_some() || op == Float::Mul && saturate {
+        return apply(cx, inst, ty, |sources| ieee.apply(op, sources));
+    }
+    let operation = if op == Float::Mul { Operation::Product } else { Operation::Sum(op) };
+    defer::<2>(cx, inst, Deferred { operation, ty, ieee })
 }
 
 fn fused(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let is_mad = inst.opcode == "mad";
     let (ty, format) = float_type(inst, if is_mad { WIDE } else { ALL_AND_PAIRS })?;
     let roundings = if format == Format::F16 { &ROUNDINGS[..1] } else { &ROUNDINGS };
-    let optional = is_mad
-        && (is_terse(cx) || ty == F32 && (always_flushes(cx) || cx.module.version() < (3, 2)));
-    let round = if optional { inst.choice(roundings).flatten() } else { inst.one_of(roundings)? };
-    // ptxas lets these pass, though the manual does not, and what it makes of them is no fused operation.
+    let is_old_single = ty == F32 && (always_flushes(cx) || cx.module.version() < (3, 2));
+    let round = if is_mad && (has_implicit_rounding(cx) || is_old_single) {
+        inst.choice(roundings).flatten()
+    } else {
+        inst.one_of(roundings)?
+    };
+    // ptxas lets these pass, though the manual does not, and makes no fused operation of them.
     if format == Format::Bf16 && round.is_some() {
         return Err(inst.unsupported());
     }
+    let skips_fill = HALVES.contains(&ty) && inst.flag("oob");
     let saturate = saturates(inst, ty);
     let rectify = format.is_half() && !saturate && inst.flag("relu");
-    let exact = Exact { saturate, rectify, ..Exact::new(cx, inst, format, round) };
-    apply::<3>(cx, inst, ty, |sources| exact.run(Float::Fma, sources))
+    let flush = !skips_fill && flushes(cx, inst, format);
+    let ieee = Ieee { round, flush, saturate, rectify, ..plain(cx, format) };
+    apply(cx, inst, ty, |[a, b, c]| {
+        let is_fill = |factor| Term::eq(factor & 0x7FFF, OUT_OF_BOUNDS_NAN);
+        let result = ieee.fma([a, b, c], false, false);
+        result.when(skips_fill, |result| result.unless(is_fill(a) | is_fill(b), 0))
+    })
 }
 
-/// Takes the rounding of `div`, `rcp` or `sqrt`, or gives `None` where an `f32` is approximate by default.
+/// `add`, `sub` or `fma` in `f32`, whose sources but the last are 16-bit floats.
+fn mixed_precision(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.ty(&[F32])?;
+    let (narrow, format) = float_type(inst, &[F16, BF16])?;
+    let op = operation_of(inst);
+    let is_fma = op == Float::Fma;
+    let round = if is_fma { inst.one_of(&ROUNDINGS)? } else { inst.choice(&ROUNDINGS).flatten() };
+    let ieee = Ieee { round, saturate: inst.flag("sat"), ..plain(cx, Format::F32) };
+    let [d, a, b, c] = if is_fma {
+        inst.args::<4>()?.each_ref()
+    } else {
+        let [d, a, c] = inst.args()?;
+        [d, a, a, c]
+    };
+    let [a, b] = cx.read_all([a, b], narrow)?;
+    let c = cx.read(c, F32)?;
+    let result = compute(cx, [a, b, c], |[a, b, c]| {
+        let a = format.decode(a, false);
+        if is_fma {
+            ieee.fma([a, format.decode(b, false), c], false, false)
+        } else {
+            ieee.apply(op, [a, c])
+        }
+    });
+    cx.write_clean(d, F32, result)
+}
+
+/// Takes the rounding of `div`, `rcp` or `sqrt`; `None` where an `f32` is approximate by default.
 fn stated_rounding(cx: &Cx<'_>, inst: &mut Inst<'_>, ty: Type) -> Result<Option<Round>> {
-    if is_terse(cx) {
+    if has_implicit_rounding(cx) {
         Ok(inst.choice(&ROUNDINGS).or((ty == F64).then_some(None)))
     } else {
         inst.one_of(&ROUNDINGS).map(Some)
@@ -168,48 +202,51 @@ fn stated_rounding(cx: &Cx<'_>, inst: &mut Inst<'_>, ty: Type) -> Result<Option<
 
 fn divide(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, WIDE)?;
-    let rough = if ty == F32 { inst.any(&["approx", "full"]) } else { None };
-    let round = if rough.is_some() { None } else { stated_rounding(cx, inst, ty)? };
-    let exact = Exact::new(cx, inst, format, round.flatten());
-    apply::<2>(cx, inst, ty, |sources| {
-        if round.is_some() {
-            return exact.run(Float::Div, sources);
-        }
-        let [a, b] = sources.map(|source| source.flushed(exact.flush));
-        let quotient = if rough == Some("full") { a.fdiv(b) } else { approximate::quotient(a, b) };
-        format.encode(quotient.flushed(exact.flush), None)
-    })
+    let divisions = [("approx", Division::Approx), ("full", Division::Full)];
+    let division = if ty == F32 { inst.choice(&divisions) } else { None };
+    let stated = if division.is_some() { None } else { stated_rounding(cx, inst, ty)? };
+    let ieee = modifiers(cx, inst, format, stated.flatten());
+    if stated.is_some() {
+        return apply(cx, inst, ty, |sources| ieee.apply(Float::Div, sources));
+    }
+    let operation = Operation::Quotient(division.unwrap_or(Division::Approx));
+    defer::<2>(cx, inst, Deferred { operation, ty, ieee })
 }
 
 fn reciprocal_or_root(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let ((ty, format), is_root) = (float_type(inst, WIDE)?, inst.opcode == "sqrt");
-    let rough = (ty == F32 || !is_root) && inst.flag("approx");
-    let round = if rough { None } else { stated_rounding(cx, inst, ty)?.flatten() };
-    // Of the f64 reciprocals, only the approximate one heeds `.ftz`, and it must have it.
-    let flush = match ty {
-        F64 if rough => inst.require("ftz").map(|()| true)?,
-        F64 => !is_root && inst.flag("ftz") && rough,
-        _ => flushes(cx, inst, format),
-    };
-    apply(cx, inst, ty, |[x]| {
-        let x = format.decode(x, flush);
-        let result = match is_root {
-            true => rounding::root(x, round),
-            false if ty == F32 => rounding::arithmetic(Float::Div, round, flush, x.like(1.0), &[x]),
-            false => format
-                .decode(rounding::arithmetic(Float::Div, round, false, x.like(1.0), &[x]), flush),
-        };
-        format.encode(result, None)
-    })
+    let (ty, format) = float_type(inst, WIDE)?;
+    let is_root = inst.opcode == "sqrt";
+    let is_approximate = (ty == F32 || !is_root) && inst.flag("approx");
+    let stated = if is_approximate { None } else { stated_rounding(cx, inst, ty)? };
+    let ieee = modifiers(cx, inst, format, stated.flatten());
+    match (stated, ty) {
+        (Some(_), _) if is_root => apply(cx, inst, ty, |[x]| ieee.root(x)),
+        (Some(_), _) => {
+            // An f64 reciprocal may have `.ftz`, but only the approximate one heeds it.
+            if ty == F64 {
+                inst.flag("ftz");
+            }
+            apply(cx, inst, ty, |[x]| ieee.apply(Float::Div, [x.like(1.0), x]))
+        }
+        (None, F64) => {
+            inst.require("ftz")?;
+            apply(cx, inst, ty, |[x]| approximate::double_reciprocal(x, ieee.numerics))
+        }
+        (None, _) => {
+            let function = if is_root { SpecialFunction::Sqrt } else { SpecialFunction::Rcp };
+            let operation = Operation::Approximation(function);
+            defer::<1>(cx, inst, Deferred { operation, ty, ieee })
+        }
+    }
 }
 
 fn change_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, ALL)?;
-    let (flush, op) =
-        (flushes(cx, inst, format), if inst.opcode == "abs" { Unary::FAbs } else { Unary::FNeg });
-    apply(cx, inst, ty, |[x]| {
-        format.decode(x, flush).unary(op).when(ty != F64, |x| format.store(x))
-    })
+    let ieee = modifiers(cx, inst, format, None);
+    if inst.opcode == "abs" {
+        return apply(cx, inst, ty, |[x]| ieee.change_sign(Unary::FAbs, x));
+    }
+    defer::<1>(cx, inst, Deferred { operation: Operation::Negation, ty, ieee })
 }
 
 fn copy_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
@@ -217,60 +254,90 @@ fn copy_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     apply(cx, inst, ty, |[sign, size]| sign.sign() | size.fabs())
 }
 
+/// What the modifiers of `min` or `max` say.
+#[derive(Clone, Copy)]
+struct Extreme {
+    op: Binary,
+    ieee: Ieee,
+    /// `.NaN`
+    keeps_nan: bool,
+    /// `.abs`
+    by_size: bool,
+    /// `.xorsign`
+    multiplies_signs: bool,
+}
+
+impl Extreme {
+    fn of<'a>(self, first: Term<'a>, second: Term<'a>) -> Term<'a> {
+        let format = self.ieee.format;
+        let a = self.ieee.decode(first).when(self.by_size, Term::fabs);
+        let b = self.ieee.decode(second).when(self.by_size, Term::fabs);
+        let mut result = a.binary(self.op, b);
+        if self.multiplies_signs {
+            result = result | (first ^ second).when(format.is_half(), |signs| signs << 16).sign();
+        }
+        if self.keeps_nan {
+            result = result.unless(!a.compare(Compare::FOrdered, b), f64::NAN);
+        }
+        self.ieee.passing_nans(format.store(result), &[second])
+    }
+}
+
 fn extreme(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (ty, format) = float_type(inst, ALL)?;
-    if ty == F32 && inst.operands.len() == 4 && cx.module.syntax.architecture() >= 100 {
-        return Err(inst.unsupported());
-    }
-    let (flush, op) =
-        (flushes(cx, inst, format), if inst.opcode == "min" { Binary::FMin } else { Binary::FMax });
-    let (keeps_nan, by_size) = (ty != F64 && inst.flag("NaN"), ty != F64 && inst.flag("xorsign"));
-    if by_size {
+    let has_three = ty == F32 && inst.operands.len() == 4;
+    let multiplies_signs = ty != F64 && !has_three && inst.flag("xorsign");
+    if multiplies_signs {
         inst.require("abs")?;
     }
-    apply(cx, inst, ty, |sources: [Term; 2]| {
-        let [a, b] = sources.map(|source| format.decode(source, flush));
-        let result = if by_size {
-            let signs = (sources[0] ^ sources[1]).when(format.is_half(), |signs| signs << 16);
-            a.fabs().binary(op, b.fabs()) | signs.sign()
-        } else {
-            a.binary(op, b)
-        };
-        format.store(result.when(keeps_nan, |result| {
-            result.unless(!a.compare(ir::Compare::FOrdered, b), f64::NAN)
-        }))
-    })
+    let extreme = Extreme {
+        op: if inst.opcode == "min" { Binary::FMin } else { Binary::FMax },
+        ieee: modifiers(cx, inst, format, None),
+        keeps_nan: ty != F64 && inst.flag("NaN"),
+        by_size: multiplies_signs || has_three && inst.flag("abs"),
+        multiplies_signs,
+    };
+    if !has_three {
+        return apply(cx, inst, ty, |[a, b]| extreme.of(a, b));
+    }
+    if cx.module.syntax.architecture() < 100 || cx.module.version() < (8, 8) {
+        let needs = "needs `.target sm_100` and `.version 8.8` or later for three sources";
+        return Err(inst.invalid(needs));
+    }
+    apply(cx, inst, ty, |[a, b, c]| extreme.of(extreme.of(a, b), c))
 }
 
 /// The functions that are only ever approximate.
-fn function(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let name = inst.opcode;
-    let types: &[Type] = match name {
-        "rsqrt" => WIDE,
-        "ex2" | "tanh" => &[F32, F16, F16x2, BF16, BF16x2],
+fn approximation(cx: &mut Cx<'_>, inst: &mut Inst<'_>, function: SpecialFunction) -> Result<()> {
+    let types: &[Type] = match function {
+        SpecialFunction::Rsqrt => WIDE,
+        SpecialFunction::Ex2 | SpecialFunction::Tanh => &[F32, F16, F16x2, BF16, BF16x2],
         _ => &[F32],
     };
     let (ty, format) = float_type(inst, types)?;
-    if !inst.flag("approx") && !is_terse(cx) {
+    if !inst.flag("approx") && !has_implicit_rounding(cx) {
         inst.require("approx")?;
     }
-    let flush = match format {
-        _ if name == "tanh" => false,
-        Format::F16 => false,
-        Format::Bf16 => inst.require("ftz").map(|()| true)?,
-        Format::F32 => flushes(cx, inst, format),
-        Format::F64 => inst.flag("ftz"),
-    };
-    apply(cx, inst, ty, |[x]| {
-        // Where a subnormal gives what zero does, or is dealt with anyway, flushing it first would be wasted.
-        let x = format.decode(x, flush && name == "rsqrt");
-        let result = match name {
-            "rsqrt" => approximate::rsqrt(x),
-            "sin" | "cos" => approximate::sine(x, name == "cos", flush),
-            "lg2" => approximate::lg2(x, flush),
-            "ex2" => approximate::ex2(x, flush || format.is_half()),
-            _ => approximate::tanh(x),
-        };
-        format.encode(result, None)
-    })
+    let numerics = cx.numerics();
+    match format {
+        // The assembler leaves even a constant's `tanh` to the unit, so it need not wait.
+        Format::F32 if function == SpecialFunction::Tanh => {
+            apply(cx, inst, ty, |[x]| approximate::single(function, x, false, numerics))
+        }
+        Format::F32 => {
+            let ieee = modifiers(cx, inst, format, None);
+            let operation = Operation::Approximation(function);
+            defer::<1>(cx, inst, Deferred { operation, ty, ieee })
+        }
+        Format::F64 => {
+            let flush = inst.flag("ftz");
+            apply(cx, inst, ty, |[x]| approximate::double_reciprocal_root(x, flush, numerics))
+        }
+        Format::F16 | Format::Bf16 => {
+            if format == Format::Bf16 && function == SpecialFunction::Ex2 {
+                inst.require("ftz")?;
+            }
+            apply(cx, inst, ty, |[x]| approximate::half(function, format, x, numerics))
+        }
+    }
 }

@@ -1,166 +1,178 @@
-//! The `.approx` functions on `f32`, without branches or tables.
+//! The `.approx` and `.full` forms, from stored bits to stored bits.
 //!
-//! An H100's own results use up most of the error that the manual allows. These are within about an ulp of the
-//! truth, so that they are also within that allowance of the H100. The coefficients are minimax fits, each
-//! refitted after rounding those before it.
+//! In the fast mode they are [`polynomial`]s and the host's division. In the exact mode they are
+//! what NVIDIA's assembler builds around the special function unit, which is a routine.
 
-use std::f64::consts::TAU;
+use softwarp_ir::eval::{CANONICAL_DOUBLE_NAN, CANONICAL_NAN};
+use softwarp_ir::{Approximation, Direction, Numerics, Routine, SpecialFunction, Type, Unary};
 
-use softwarp_ir::{Rounding, Type, Unary};
-
+use super::polynomial;
+use super::rounding::Format;
 use super::term::Term;
 
-/// Adding this to a small float rounds it to a whole number, which then lies in the low bits.
-const ROUNDER: f64 = (3 << 22) as f64;
 const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
+/// Above this, a reciprocal is subnormal.
+const GREATEST_DIVISOR: f64 = 1.0 / LEAST_NORMAL;
+/// Makes any subnormal `f32` normal.
+const RAISE: f64 = (1 << 24) as f64;
 
-/// Horner's rule. The coefficients run from the constant up.
-fn polynomial<'a>(x: Term<'a>, coefficients: &[f64]) -> Term<'a> {
-    let highest_first = coefficients.iter().rev().map(|&coefficient| x.like(coefficient));
-    highest_first.reduce(|sum, coefficient| sum.fma(x, coefficient)).unwrap_or(x)
+/// The approximate divisions.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Division {
+    /// `div.approx`, whose reciprocal is 0 for a divisor above 2^126.
+    Approx,
+    /// `div.full`, which scales such a divisor down first.
+    Full,
 }
 
-/// 2^x, as a whole power of two times a polynomial on [0, 1].
-pub(crate) fn ex2(x: Term, flush: bool) -> Term {
-    const FIT: [f64; 7] =
-        [1.0, 0.69314706, 0.24022909, 0.055486184, 0.009673775, 0.001248229, 0.00021565972];
-    let least = if flush { -127.0 } else { -152.0 };
-    let x = x.unless(x.flt(least), least);
-    let x = x.unless(x.fgt(128.0), 128.0);
-    let whole = x.unary(Unary::FRound(Rounding::Down));
-    let fraction = polynomial(x.fsub(whole), &FIT);
-    // The exponent field that this builds reads as 0 for -127, and as infinity for 128.
-    let bias = x.like(ROUNDER + 127.0);
-    if flush {
-        return fraction.fmul(whole.fadd(bias) << 23);
+fn unit(function: SpecialFunction, x: Term, flush: bool) -> Term {
+    x.routine(Routine::Approximation(Approximation { function, flush }), &[])
+}
+
+/// A function of an `f32`.
+pub(crate) fn single(function: SpecialFunction, x: Term, flush: bool, numerics: Numerics) -> Term {
+    match numerics {
+        Numerics::Fast => Format::F32.encode(fast(function, x, flush), None),
+        Numerics::Exact => unit(function, x, flush),
     }
-    let subnormal = x.flt(-126.0);
-    let raised = fraction.fmul(whole.fadd(bias.unless(subnormal, ROUNDER + 127.0 + 32.0)) << 23);
-    raised.fmul(x.like(1.0).unless(subnormal, 1.0 / 4294967296.0))
 }
 
-/// The logarithm to base 2, as an exponent plus a polynomial around 1.
-pub(crate) fn lg2(x: Term, flush: bool) -> Term {
-    const FIT: [f64; 9] = [
-        1.4426949,
-        -0.7213473,
-        0.48091933,
-        -0.36069664,
-        0.28770363,
-        -0.23905298,
-        0.21765634,
-        -0.20686267,
-        0.12009541,
-    ];
-    const ROOT_HALF: u64 = 0x3F35_04F3;
-    let small = x.flt(LEAST_NORMAL);
-    let normal = x.when(!flush, |x| x.fmul(x.like(1.0).unless(small, 16777216.0)));
-    let exponent = (normal - ROOT_HALF).sar(23);
-    let rest = (normal - (exponent << 23)).fsub(1.0);
-    let exponent = exponent.when(!flush, |exponent| exponent - small.as_number(Type::B32, 24));
-    let result = polynomial(rest, &FIT)
-        .fma(rest, exponent.unary(Unary::ToFloat { signed: true, to: Type::B32 }));
-    let is_zero = if flush { x.fabs().flt(LEAST_NORMAL) } else { x.feq(0.0) };
-    let special = x.unless(small, f64::NAN).unless(is_zero, f64::NEG_INFINITY);
-    special.unless((normal - 0x0080_0000).lt_u(0x7F00_0000), result)
+/// A NaN result is any NaN.
+fn fast(function: SpecialFunction, x: Term, flush: bool) -> Term {
+    match function {
+        SpecialFunction::Rcp => x.like(1.0).fdiv(x.flushed(flush)).flushed(flush),
+        SpecialFunction::Sqrt => x.flushed(flush).unary(Unary::FSqrt),
+        SpecialFunction::Rsqrt => polynomial::rsqrt(x.flushed(flush)),
+        // In these, a subnormal gives what zero does or is dealt with anyway.
+        SpecialFunction::Ex2 => polynomial::ex2(x, flush),
+        SpecialFunction::Lg2 => polynomial::lg2(x, flush),
+        SpecialFunction::Sin => polynomial::sine(x, false, flush),
+        SpecialFunction::Cos => polynomial::sine(x, true, flush),
+        SpecialFunction::Tanh => polynomial::tanh(x),
+        SpecialFunction::Rcp64H | SpecialFunction::Rsqrt64H => {
+            unreachable!("{function:?} is no function of an f32")
+        }
+    }
 }
 
-/// The sine, or the cosine. As on the hardware, the angle is first rounded to an `f32` count of turns.
-pub(crate) fn sine(x: Term, cosine: bool, flush: bool) -> Term {
-    #[allow(clippy::approx_constant)]
-    const FIT: [f64; 5] = [6.283185, -41.341618, 81.59865, -76.49603, 39.13378];
-    let turns = x.fabs().fmul(1.0 / TAU).flushed(flush && !cosine);
-    let part = turns.fsub(turns.unary(Unary::FRound(Rounding::NearestEven)));
-    let size = part.fabs();
-    let quarter = if cosine {
-        x.like(0.25).fsub(size)
-    } else {
-        size.unless(size.fgt(0.25), x.like(0.5).fsub(size))
+/// The bits of a function of a constant `f32`. The assembler works that out itself, and gives the
+/// correctly rounded value in place of the unit's.
+pub(crate) fn of_constant(function: SpecialFunction, bits: u64, flush: bool) -> u64 {
+    let flushed = |x: f32| if flush && x.is_subnormal() { 0_f32.copysign(x) } else { x };
+    let x = f64::from(flushed(f32::from_bits(bits as u32)));
+    let exact = match function {
+        SpecialFunction::Rcp => x.recip(),
+        SpecialFunction::Sqrt => x.sqrt(),
+        SpecialFunction::Rsqrt => x.sqrt().recip(),
+        SpecialFunction::Ex2 => x.exp2(),
+        SpecialFunction::Lg2 => x.log2(),
+        SpecialFunction::Sin => x.sin(),
+        SpecialFunction::Cos => x.cos(),
+        _ => unreachable!("the assembler leaves {function:?} to the unit"),
     };
-    quarter
-        .fmul(polynomial(quarter.fmul(quarter), &FIT))
-        .when(!cosine, |value| value | (part ^ x).sign())
+    u64::from(if exact.is_nan() { CANONICAL_NAN } else { flushed(exact as f32).to_bits() })
 }
 
-/// The hyperbolic tangent, as a ratio of polynomials. The relative error is below 2^-17.
-pub(crate) fn tanh(x: Term) -> Term {
-    let square = x.fmul(x);
-    let above = polynomial(square, &[1.0, 0.122045316, 0.0021877587, 3.508108e-6]);
-    let below = polynomial(square, &[1.0, 0.45536608, 0.020660488, 0.00013261235]);
-    x.fmul(above).fdiv(below).unless(square.fgt(44.0), x.sign() | 1.0)
+/// `ex2` or `tanh` of a 16-bit float.
+pub(crate) fn half(
+    function: SpecialFunction,
+    format: Format,
+    bits: Term,
+    numerics: Numerics,
+) -> Term {
+    // What is subnormal in f32 is 0 in f16, and `ex2` always flushes in bf16.
+    let x = format.decode(bits, false);
+    if numerics == Numerics::Fast {
+        return format.encode(fast(function, x, true), None);
+    }
+    // The unit's result is cut, not rounded. Yet it overflows to infinity.
+    let result = unit(function, x, true);
+    let cut = format.encode(result, Some(Direction::Zero));
+    cut.when(format == Format::F16, |cut| {
+        cut.unless(result.fgt(65536_f32.next_down() as f64), 0x7C00)
+    })
 }
 
-/// `div.approx`, which multiplies by a reciprocal that is 0 for a divisor above 2^126.
-pub(crate) fn quotient<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
-    a.fdiv(b.unless(b.fabs().fgt(1.0 / LEAST_NORMAL), b.sign() | f64::INFINITY))
+/// The unit's function of the high word of an `f64`. The low word of the result is 0.
+fn on_high_word(function: SpecialFunction, x: Term) -> Term {
+    let high = (x >> 32).resized(Type::B32, false);
+    unit(function, high, true).resized(Type::B64, false) << 32
 }
 
-/// The reciprocal of the square root, at either width.
-pub(crate) fn rsqrt(x: Term) -> Term {
-    let root = x.like(1.0).fdiv(x.unary(Unary::FSqrt));
-    if x.ty() == Type::B64 {
-        return root;
+/// `rcp.approx.ftz.f64`
+pub(crate) fn double_reciprocal(x: Term, numerics: Numerics) -> Term {
+    if numerics == Numerics::Exact {
+        return on_high_word(SpecialFunction::Rcp64H, x);
     }
-    // Two roundings leave 1.5 ulps, which a step of Newton's method mends. For 0 and infinity its residual is NaN.
-    let residual = x.fmul(root).fneg().fma(root, 1.0);
-    root.fmul(0.5).fma(x.like(1.0).unless(residual.flt(1.0), residual), root)
+    let reciprocal = x.like(1.0).fdiv(Format::F64.decode(x, true));
+    Format::F64.encode(reciprocal.flushed_below(f64::MIN_POSITIVE), None)
 }
 
-#[cfg(test)]
-mod tests {
-    use softwarp_ir::{Block, Builder, EntityRef, Loc, eval};
-
-    use super::*;
-    use crate::math::compute;
-
-    /// The greatest of `error(got, exact)` over points from `low` to `high`.
-    fn worst(
-        formula: fn(Term) -> Term,
-        exact: fn(f64) -> f64,
-        [low, high]: [f64; 2],
-        error: fn(f64, f64) -> f64,
-    ) -> f64 {
-        let mut builder = Builder::new(Loc::new(0));
-        let x = builder.param(Type::B32);
-        let y = compute(&mut builder, [x], |[x]| formula(x));
-        let function = builder.function;
-        let mut bits: Vec<u64> = function
-            .values
-            .all()
-            .map(|value| function.values.constant(value).unwrap_or(0))
-            .collect();
-        let at = |step: u32| {
-            let point = (low + (high - low) * f64::from(step) / 20_011.0) as f32;
-            bits[x.index()] = point.to_bits().into();
-            for inst in &function.blocks[Block::ENTRY].insts {
-                let args: Vec<u64> = inst.args.iter().map(|arg| bits[arg.index()]).collect();
-                bits[inst.results[0].index()] =
-                    eval::arithmetic(inst.op, function.values.ty(inst.args[0]), &args).unwrap();
-            }
-            error(f32::from_bits(bits[y.index()] as u32).into(), exact(point.into()))
-        };
-        (0..=20_011).map(at).max_by(f64::total_cmp).unwrap()
+/// `rsqrt.approx.f64`
+pub(crate) fn double_reciprocal_root(x: Term, flush: bool, numerics: Numerics) -> Term {
+    if numerics == Numerics::Fast {
+        return Format::F64.encode(polynomial::rsqrt(Format::F64.decode(x, flush)), None);
+    } else if flush {
+        return on_high_word(SpecialFunction::Rsqrt64H, x);
     }
+    let is_subnormal = x.flt(f64::MIN_POSITIVE);
+    let normal = x.unless(is_subnormal, x.fmul((1_u64 << 54) as f64));
+    let guess = on_high_word(SpecialFunction::Rsqrt64H, normal);
 
-    fn ulps(got: f64, exact: f64) -> f64 {
-        let size = exact.abs() as f32;
-        (got - exact).abs() / f64::from(size.next_up() - size)
-    }
+    // One step of third order: y + y e (1/2 + 3/8 e), where e = 1 - x y².
+    let error = normal.fma(guess.fmul(guess).fneg(), 1.0);
+    let refined = error.fma(0.375, 0.5).fma(guess.fmul(error), guess);
+    let root = refined.unless(is_subnormal, refined.fmul((1 << 27) as f64));
 
-    fn absolute(got: f64, exact: f64) -> f64 {
-        (got - exact).abs()
-    }
+    // For 0 and infinity the guess is right, and the step gives NaN.
+    root.unless(error.is_nan(), guess)
+        .unless(x.flt(0.0), CANONICAL_DOUBLE_NAN)
+        .unless(x.is_nan(), x | 1 << 51)
+}
 
-    #[test]
-    fn errors_are_within_what_the_documentation_says() {
-        assert!(worst(|x| ex2(x, false), f64::exp2, [-150.0, 127.9], ulps) < 1.2);
-        assert!(worst(|x| ex2(x, true), f64::exp2, [-1.0, 1.0], ulps) < 1.2);
-        assert!(worst(|x| lg2(x, true), f64::log2, [0.5, 2.0], absolute) < 1.2e-7);
-        assert!(worst(|x| lg2(x, false), f64::log2, [1e-42, 1e-37], ulps) < 1.0);
-        assert!(worst(rsqrt, |x| x.powf(-0.5), [1.0, 4.0], ulps) < 1.0);
-        assert!(worst(|x| sine(x, false, true), f64::sin, [-TAU, TAU], absolute) < 6e-7);
-        assert!(worst(|x| sine(x, true, false), f64::cos, [-TAU, TAU], absolute) < 6e-7);
-        assert!(worst(|x| sine(x, false, false), f64::sin, [0.0, 50.0 * TAU], absolute) < 3e-5);
-        assert!(worst(tanh, f64::tanh, [-9.0, 9.0], |got, exact| (got / exact - 1.0).abs()) < 4e-6);
+/// An approximate quotient of `f32`, by the host's division.
+pub(crate) fn quotient<'a>(division: Division, a: Term<'a>, b: Term<'a>, flush: bool) -> Term<'a> {
+    let divisor = b.flushed(flush).when(division == Division::Approx, |b| {
+        b.unless(b.fabs().fgt(GREATEST_DIVISOR), b.sign() | f64::INFINITY)
+    });
+    Format::F32.encode(a.flushed(flush).fdiv(divisor).flushed(flush), None)
+}
+
+/// The two `f32` whose product is a GPU's approximate quotient: the dividend and a reciprocal,
+/// scaled to keep that normal. `constant` is the divisor, if the assembler knows it.
+pub(crate) fn quotient_factors<'a>(
+    division: Division,
+    a: Term<'a>,
+    b: Term<'a>,
+    constant: Option<u64>,
+    flush: bool,
+) -> [Term<'a>; 2] {
+    let b = constant.map_or(b, |bits| b.like(bits));
+    let mut operands = [a, b];
+    if division == Division::Full {
+        let is_large = b.fabs().fgt(GREATEST_DIVISOR);
+        operands = operands.map(|x| x.unless(is_large, x.fmul(0.25)));
     }
+    if !flush {
+        let is_small = b.fabs().flt(LEAST_NORMAL);
+        operands = operands.map(|x| x.unless(is_small, x.fmul(RAISE)));
+    }
+    let [dividend, divisor] = operands;
+    let reciprocal = match constant {
+        // The passes fold this to the correctly rounded reciprocal.
+        Some(_) => fast(SpecialFunction::Rcp, divisor, true),
+        None => unit(SpecialFunction::Rcp, divisor, true),
+    };
+    [dividend, reciprocal]
+}
+
+/// The two `f32` whose product is `rcp.approx` without `.ftz`: a reciprocal and a power of two.
+pub(crate) fn reciprocal_factors(x: Term, numerics: Numerics) -> [Term; 2] {
+    let one = x.like(1.0);
+    if numerics == Numerics::Fast {
+        return [one.fdiv(x), one];
+    }
+    let size = x.fabs();
+    let scale = one.unless(size.flt(LEAST_NORMAL), RAISE).unless(size.fgt(GREATEST_DIVISOR), 0.25);
+    [unit(SpecialFunction::Rcp, x.fmul(scale), true), scale]
 }

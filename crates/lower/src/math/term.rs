@@ -18,8 +18,18 @@ pub(crate) fn compute<const N: usize>(
     inputs: [Value; N],
     formula: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
 ) -> Value {
+    let [result] = compute_all(builder, inputs, |inputs| [formula(inputs)]);
+    result
+}
+
+/// Appends a formula with several results.
+pub(crate) fn compute_all<const N: usize, const M: usize>(
+    builder: &mut Builder,
+    inputs: [Value; N],
+    formula: impl for<'a> FnOnce([Term<'a>; N]) -> [Term<'a>; M],
+) -> [Value; M] {
     let builder = RefCell::new(builder);
-    formula(inputs.map(|value| Term { builder: &builder, value })).value
+    formula(inputs.map(|value| Term { builder: &builder, value })).map(|term| term.value)
 }
 
 /// A second operand: a term, or a constant that takes the width of the first.
@@ -107,8 +117,10 @@ impl<'a> Term<'a> {
         self.float(op, false, &[self.like(other)])
     }
 
-    methods!(arithmetic: fadd = Float::Add, fsub = Float::Sub, fmul = Float::Mul, fdiv = Float::Div);
-    methods!(binary: sar = Binary::ShrS, min_s = Binary::MinS, max_s = Binary::MaxS, min_u = Binary::MinU);
+    methods!(arithmetic: fadd = Float::Add, fsub = Float::Sub);
+    methods!(arithmetic: fmul = Float::Mul, fdiv = Float::Div);
+    methods!(binary: sar = Binary::ShrS);
+    methods!(binary: min_s = Binary::MinS, max_s = Binary::MaxS, min_u = Binary::MinU);
     methods!(compare: eq = Compare::Eq, lt_u = Compare::LtU);
     methods!(compare: feq = Compare::FEq, fne = Compare::FNe, flt = Compare::FLt);
 

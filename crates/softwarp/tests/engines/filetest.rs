@@ -116,8 +116,9 @@ impl Case<'_> {
     fn check(&self, runner: Runner, reference: Option<&Outcome>) -> Result<Outcome> {
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
-        let options =
-            Options::new().on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
+        let options = Options::new()
+            .exact(self.run.exact)
+            .on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
         let device = runner.open(options).map_err(|error| error.to_string())?;
 
         let outcome = match self.prepare(&device) {

@@ -22,6 +22,7 @@ pub struct Run {
     pub may_fail: Option<String>,
     pub prints: Option<String>,
     pub cpu_only: bool,
+    pub exact: bool,
     /// Whether the checker runs it too.
     pub finds_nothing: bool,
 }
@@ -64,6 +65,7 @@ pub fn parse<'a>(name: &str, text: &'a str) -> Result<Comments<'a>, String> {
             ("may fail", Some(run)) => run.may_fail = Some(rest.to_owned()),
             ("prints", Some(run)) => run.prints.get_or_insert_default().extend([rest, "\n"]),
             ("cpu only", Some(run)) => run.cpu_only = true,
+            ("mode", Some(run)) if rest == "exact" => run.exact = true,
             ("finds", Some(run)) if rest == "nothing" => run.finds_nothing = true,
             ("finds", Some(_)) => return Err(format!("{name}:{line}: `finds` takes `nothing`")),
             ("fails" | "may fail" | "prints" | "cpu only" | "finds", None) => {
@@ -102,6 +104,7 @@ fn parse_run(line: usize, text: &str) -> Option<Run> {
         may_fail: None,
         prints: None,
         cpu_only: false,
+        exact: false,
         finds_nothing: false,
     })
 }

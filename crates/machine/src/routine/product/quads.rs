@@ -37,21 +37,22 @@ pub(super) fn run(
                 let single_register = column & 5 | row & 2;
                 let row_lane = lane(row, row);
 
-                let mut sum = 0.0;
-                for k in 0..4 {
-                    let a = factor(operands.a, a_by_column, row, k);
-                    let b = factor(operands.b, b_by_row, column, k);
-                    sum += a * b;
-                }
+                // Products of halves are exact in f32.
+                let [p0, p1, p2, p3] = [0, 1, 2, 3].map(|k| {
+                    factor(operands.a, a_by_column, row, k)
+                        * factor(operands.b, b_by_row, column, k)
+                });
                 let start = match form.c {
                     Element::F16 => element(operands.c, row_lane, column),
                     _ => f32::from_bits(operands.c[single_register].b32()[single_lane]),
                 };
-                let total = canonical(start + sum);
+                // The assembler's order of additions depends on the type.
                 if form.d == Element::F16 {
+                    let total = canonical(start + (p0 + p1) + (p2 + p3));
                     let bits = u32::from(f16::from_f32(f32::from_bits(total)).to_bits());
                     d[column / 2].b32_mut()[row_lane] |= bits << (column % 2 * 16);
                 } else {
+                    let total = canonical(0.0 + p0 + p1 + p2 + p3 + start);
                     d[single_register].b32_mut()[single_lane] = total;
                 }
             }

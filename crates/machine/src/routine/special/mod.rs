@@ -6,44 +6,65 @@ mod unit;
 
 use softwarp_ir::{Approximation, SpecialFunction};
 
-use super::vector::{Each, Level, each, vectorised};
+use super::vector::{Each, Level, vectorised};
+use crate::WARP;
 
 /// Runs [`softwarp_ir::Routine::Approximation`].
-pub(super) fn run(simd: Level, form: Approximation, bits: &Each<u32>) -> Each<u32> {
-    let flush = form.flush;
-    // A loop of its own for each function, so that it is vectorised.
-    macro_rules! lanewise {
-        (|$x:ident| $result:expr) => {
-            vectorised!(
-                simd,
-                each(
-                    #[inline(always)]
-                    |lane| {
-                        let $x = f32::from_bits(bits[lane]);
-                        $result
-                    }
-                )
-            )
-        };
+pub(super) fn run(simd: Level, form: Approximation, x: &Each<u32>) -> Each<u32> {
+    use SpecialFunction::*;
+    match (form.function, form.flush) {
+        (Rcp, true) => vectorised!(simd, reciprocal(x)),
+        (Rcp, false) => vectorised!(simd, forms::rcp(x)),
+        (Sqrt, true) => vectorised!(simd, unit::square_root(x)),
+        (Sqrt, false) => vectorised!(simd, forms::sqrt(x)),
+        (Rsqrt, true) => vectorised!(simd, unit::reciprocal_root(x)),
+        (Rsqrt, false) => vectorised!(simd, forms::rsqrt(x)),
+        (Ex2, true) => vectorised!(simd, unit::exponential(x)),
+        (Ex2, false) => vectorised!(simd, forms::ex2(x)),
+        (Lg2, true) => vectorised!(simd, unit::logarithm(x)),
+        (Lg2, false) => vectorised!(simd, forms::lg2(x)),
+        (Sin | Cos, _) => vectorised!(simd, forms::sine(x, form.function == Cos)),
+        (Tanh, _) => vectorised!(simd, unit::hyperbolic_tangent(x)),
+        (Rcp64H, _) => vectorised!(simd, unit::reciprocal_high(x)),
+        (Rsqrt64H, _) => vectorised!(simd, unit::reciprocal_root_high(x)),
     }
-    match form.function {
-        SpecialFunction::Rcp => lanewise!(|x| forms::rcp(x, flush)),
-        SpecialFunction::Sqrt => lanewise!(|x| forms::sqrt(x, flush)),
-        SpecialFunction::Rsqrt => lanewise!(|x| forms::rsqrt(x, flush)),
-        SpecialFunction::Ex2 => lanewise!(|x| forms::ex2(x, flush)),
-        SpecialFunction::Lg2 => lanewise!(|x| forms::lg2(x, flush)),
-        SpecialFunction::Sin => lanewise!(|x| forms::sine(x, false)),
-        SpecialFunction::Cos => lanewise!(|x| forms::sine(x, true)),
-        SpecialFunction::Tanh => lanewise!(|x| unit::hyperbolic_tangent(x.to_bits())),
-        SpecialFunction::Rcp64H => lanewise!(|x| unit::reciprocal_high(x.to_bits())),
-        SpecialFunction::Rsqrt64H => lanewise!(|x| unit::reciprocal_root_high(x.to_bits())),
+}
+
+/// Divisions call this in the fast mode too, and their divisor is often the same in every lane.
+#[inline(always)]
+fn reciprocal(x: &Each<u32>) -> Each<u32> {
+    let differences = x.iter().fold(0, |differences, lane| differences | lane ^ x[0]);
+    if differences == 0 { [unit::reciprocal(&[x[0]])[0]; WARP] } else { unit::reciprocal(x) }
+}
+
+/// Unlike `array::map`, these are sure to be inlined, and so to be vectorised.
+#[inline(always)]
+fn map<const N: usize>(x: &[u32; N], function: impl Fn(u32) -> u32) -> [u32; N] {
+    let mut results = *x;
+    for result in &mut results {
+        *result = function(*result);
     }
+    results
+}
+
+#[inline(always)]
+fn zip<T: Copy, const N: usize>(
+    x: &[u32; N],
+    y: &[T; N],
+    function: impl Fn(u32, T) -> u32,
+) -> [u32; N] {
+    let mut results = *x;
+    for (result, &y) in results.iter_mut().zip(y) {
+        *result = function(*result, y);
+    }
+    results
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Simd, WARP};
+    use crate::Simd;
+    use crate::routine::vector::each;
 
     fn parse(mnemonic: &str) -> Approximation {
         let function = match mnemonic.split_once('.').unwrap().0 {
@@ -90,6 +111,16 @@ mod tests {
                 scope.spawn(move || assert_eq!(checksum(form), expected, "{form:?}"));
             }
         });
+    }
+
+    #[test]
+    fn one_divisor_in_every_lane_gives_what_it_does_among_others() {
+        let simd = Level::at_most(Simd::detect());
+        let form = parse("rcp.approx.ftz.f32");
+        let divisors = each(|lane| (lane as u32).wrapping_mul(0x9E37_79B1));
+        for (divisor, reciprocal) in divisors.into_iter().zip(run(simd, form, &divisors)) {
+            assert_eq!(run(simd, form, &[divisor; WARP]), [reciprocal; WARP]);
+        }
     }
 
     #[test]

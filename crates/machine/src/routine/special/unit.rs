@@ -4,11 +4,13 @@
 //! interpolates with a quadratic. Nothing is rounded: the result is cut toward zero, and the rows'
 //! constants make up for that. But for `tanh`, subnormal arguments and results count as zero.
 //!
-//! Floats travel as their bits. The code only selects, so that a loop over lanes vectorises.
+//! Floats travel as their bits. Each step is a loop of its own over a warp's lanes, so that all but
+//! the reading of the table is vector code.
 
 use super::tables::{EX2, LG2, RCP, RSQ, SIN, SQRT, TANH};
+use super::{Each, map, zip};
 
-pub(super) const SIGN: u32 = 0x8000_0000;
+const SIGN: u32 = 0x8000_0000;
 pub(super) const NAN: u32 = 0x7FFF_FFFF;
 const INFINITY: u32 = 0x7F80_0000;
 const ONE: u32 = 0x3F80_0000;
@@ -24,14 +26,22 @@ const OFFSET: u32 = (1 << OFFSET_BITS) - 1;
 #[derive(Clone, Copy)]
 pub(super) struct Row(pub i64, pub i32, pub i32);
 
-impl Row {
-    #[inline(always)]
-    fn at(self, offset: u32) -> i64 {
-        let Row(constant, slope, curve) = self;
-        let linear = i64::from(slope) * i64::from(offset as i32);
-        let quadratic = i64::from(curve) * i64::from(truncated_square(offset) as i32);
-        constant + linear + quadratic
+/// Evaluates a table at each position: the number of a row, followed by an offset.
+#[inline(always)]
+fn interpolate<const N: usize>(table: &[Row], positions: [u32; N]) -> [i64; N] {
+    let mut values = [0; N];
+    let mut slopes = [0; N];
+    let mut curves = [0; N];
+    for (lane, position) in positions.iter().enumerate() {
+        Row(values[lane], slopes[lane], curves[lane]) = table[(position >> OFFSET_BITS) as usize];
     }
+    for (lane, position) in positions.iter().enumerate() {
+        let offset = position & OFFSET;
+        let linear = i64::from(slopes[lane]) * i64::from(offset as i32);
+        let quadratic = i64::from(curves[lane]) * i64::from(truncated_square(offset) as i32);
+        values[lane] += linear + quadratic;
+    }
+    values
 }
 
 /// `x * x >> 19`, as a squarer gives it that lacks the partial products below 2^19.
@@ -42,15 +52,9 @@ fn truncated_square(x: u32) -> u32 {
         // The bit's product with itself, and twice its products with the lower bits that matter.
         let lower = (x & ((1 << bit) - 1)) >> (18 - bit);
         let products = (1 << (2 * bit - 19)) + lower;
-        total += if x >> bit & 1 == 1 { products } else { 0 };
+        total += products & (x >> bit & 1).wrapping_neg();
     }
     total
-}
-
-/// Interpolates in a table of 64 rows, at a fraction of 23 bits.
-#[inline(always)]
-fn interpolate(table: &[Row; 64], fraction: u32) -> i64 {
-    table[(fraction >> OFFSET_BITS) as usize % 64].at(fraction & OFFSET)
 }
 
 /// `value * 2^scale` as an `f32`, cut toward zero and flushed. `value` lies in `0..2^52`.
@@ -64,6 +68,17 @@ fn to_float(value: i64, scale: i32) -> u32 {
     if exponent <= 0 { 0 } else { (exponent as u32) << 23 | fraction }
 }
 
+/// Whether the unit takes the float for zero.
+#[inline(always)]
+fn is_zero(x: u32) -> bool {
+    x & INFINITY == 0
+}
+
+#[inline(always)]
+fn is_nan(x: u32) -> bool {
+    x & !SIGN > INFINITY
+}
+
 /// The unbiased exponent.
 #[inline(always)]
 fn exponent(x: u32) -> i32 {
@@ -75,174 +90,177 @@ fn exponent(x: u32) -> i32 {
 fn fixed_point(x: u32, fraction_bits: i32) -> u32 {
     let significand = x & FRACTION | LEAST_NORMAL;
     let shift = exponent(x) - 23 + fraction_bits;
-    match shift {
-        0..32 => significand << shift,
-        -31..0 => significand >> -shift,
-        _ => 0,
-    }
+    // One of the two shifts is out of range, and gives 0.
+    significand.unbounded_shl(shift as u32) | significand.unbounded_shr(shift.wrapping_neg() as u32)
 }
 
 #[inline(always)]
-pub(super) fn reciprocal(x: u32) -> u32 {
-    let row = RCP[(x >> 16) as usize % 128];
-    let size = to_float(row.at(x << 1 & OFFSET), -UNIT_BITS - exponent(x));
-    match x & !SIGN {
-        ..LEAST_NORMAL => x & SIGN | INFINITY,
-        LEAST_NORMAL..=INFINITY => x & SIGN | size,
-        _ => NAN,
-    }
+pub(super) fn reciprocal<const N: usize>(x: &[u32; N]) -> [u32; N] {
+    // The table has 128 rows, which leaves only 16 bits for the offset.
+    let values = interpolate(&RCP, map(x, |x| (x & FRACTION) << 1));
+    zip(x, &values, |x, value| {
+        let size = to_float(value, -UNIT_BITS - exponent(x));
+        let size = if is_zero(x) { INFINITY } else { size };
+        if is_nan(x) { NAN } else { x & SIGN | size }
+    })
 }
 
-/// Interpolates in a table for [1, 4), whose second half is for odd exponents.
+/// The position in a table for [1, 4), whose second half is for odd exponents.
 #[inline(always)]
-fn interpolate_root(table: &[Row; 128], x: u32) -> i64 {
-    table[((x ^ LEAST_NORMAL) >> OFFSET_BITS) as usize % 128].at(x & OFFSET)
+fn root_position(x: u32) -> u32 {
+    (x ^ LEAST_NORMAL) & (LEAST_NORMAL | FRACTION)
 }
 
+/// Completes a function of positive numbers with its results for zeros and for infinity.
 #[inline(always)]
-pub(super) fn square_root(x: u32) -> u32 {
-    let root = to_float(interpolate_root(&SQRT, x), (exponent(x) >> 1) - UNIT_BITS);
-    match x {
-        _ if x & !SIGN < LEAST_NORMAL => x & SIGN,
-        ..INFINITY => root,
-        INFINITY => INFINITY,
-        _ => NAN,
-    }
+fn of_positive(x: u32, result: u32, of_zero: u32, of_infinity: u32) -> u32 {
+    let result = if x == INFINITY { of_infinity } else { result };
+    let result = if x > INFINITY { NAN } else { result };
+    if is_zero(x) { of_zero } else { result }
 }
 
 #[inline(always)]
-pub(super) fn reciprocal_root(x: u32) -> u32 {
-    // An even power of two bypasses the table.
-    let is_power_of_four = x & (FRACTION | LEAST_NORMAL) == LEAST_NORMAL;
-    let interpolated = interpolate_root(&RSQ, x);
-    let value = if is_power_of_four { 1 << UNIT_BITS } else { interpolated };
-    let root = to_float(value, -(exponent(x) >> 1) - UNIT_BITS);
-    match x {
-        _ if x & !SIGN < LEAST_NORMAL => x & SIGN | INFINITY,
-        ..INFINITY => root,
-        INFINITY => 0,
-        _ => NAN,
-    }
+pub(super) fn square_root(x: &Each<u32>) -> Each<u32> {
+    let values = interpolate(&SQRT, map(x, root_position));
+    zip(x, &values, |x, value| {
+        let root = to_float(value, (exponent(x) >> 1) - UNIT_BITS);
+        of_positive(x, root, x & SIGN, INFINITY)
+    })
+}
+
+#[inline(always)]
+pub(super) fn reciprocal_root(x: &Each<u32>) -> Each<u32> {
+    let values = interpolate(&RSQ, map(x, root_position));
+    zip(x, &values, |x, value| {
+        // An even power of two bypasses the table.
+        let value = if root_position(x) == 0 { 1 << UNIT_BITS } else { value };
+        let root = to_float(value, -(exponent(x) >> 1) - UNIT_BITS);
+        of_positive(x, root, x & SIGN | INFINITY, 0)
+    })
 }
 
 /// 2^x.
 #[inline(always)]
-pub(super) fn exponential(x: u32) -> u32 {
+pub(super) fn exponential(x: &Each<u32>) -> Each<u32> {
     const TOO_LARGE: u32 = 128_f32.to_bits();
-    let is_negative = x & SIGN != 0;
-    let size = fixed_point(x, 23) as i32;
-    // A negative argument with a fraction is complemented, not negated.
-    let negated = if size as u32 & FRACTION == 0 { size.wrapping_neg() } else { !size };
-    let fixed = if is_negative { negated } else { size };
-    let power = to_float(interpolate(&EX2, fixed as u32), (fixed >> 23) - UNIT_BITS);
-    match x & !SIGN {
-        ..TOO_LARGE => power,
-        TOO_LARGE..=INFINITY if is_negative => 0,
-        TOO_LARGE..=INFINITY => INFINITY,
-        _ => NAN,
-    }
+    let fixed = map(x, |x| {
+        // A negative argument with a fraction is complemented, not negated.
+        let size = fixed_point(x, 23);
+        let negated = if size & FRACTION == 0 { size.wrapping_neg() } else { !size };
+        if x & SIGN == 0 { size } else { negated }
+    });
+    let values = interpolate(&EX2, map(&fixed, |fixed| fixed & FRACTION));
+    let powers =
+        zip(&fixed, &values, |fixed, value| to_float(value, (fixed as i32 >> 23) - UNIT_BITS));
+    zip(x, &powers, |x, power| {
+        let limit = if x & SIGN == 0 { INFINITY } else { 0 };
+        let power = if x & !SIGN < TOO_LARGE { power } else { limit };
+        if is_nan(x) { NAN } else { power }
+    })
 }
 
 /// The logarithm to base 2.
 #[inline(always)]
-pub(super) fn logarithm(x: u32) -> u32 {
+pub(super) fn logarithm(x: &Each<u32>) -> Each<u32> {
     const FRACTION_BITS: i32 = 36;
-    let fraction = interpolate(&LG2, x) >> (UNIT_BITS - FRACTION_BITS);
-    let fixed = (i64::from(exponent(x)) << FRACTION_BITS) + fraction;
-    // The magnitude of a negative result is the one's complement.
-    let size = to_float(if fixed < 0 { !fixed } else { fixed }, -FRACTION_BITS);
-    match x {
-        _ if x & !SIGN < LEAST_NORMAL => SIGN | INFINITY,
-        ONE => 0,
-        ..INFINITY if fixed < 0 => SIGN | size,
-        ..INFINITY => size,
-        INFINITY => INFINITY,
-        _ => NAN,
-    }
+    let values = interpolate(&LG2, map(x, |x| x & FRACTION));
+    zip(x, &values, |x, value| {
+        let fraction = value >> (UNIT_BITS - FRACTION_BITS);
+        let fixed = (i64::from(exponent(x)) << FRACTION_BITS) + fraction;
+        // The magnitude of a negative result is the one's complement.
+        let size = to_float(if fixed < 0 { !fixed } else { fixed }, -FRACTION_BITS);
+        let result = if fixed < 0 { SIGN | size } else { size };
+        of_positive(x, if x == ONE { 0 } else { result }, SIGN | INFINITY, INFINITY)
+    })
 }
 
 /// The sine or the cosine of an angle in whole turns.
 #[inline(always)]
-pub(super) fn sine(turns: u32, cosine: bool) -> u32 {
+pub(super) fn sine(turns: &Each<u32>, cosine: bool) -> Each<u32> {
     const QUARTER: u32 = 1 << 23;
     const HALF: u32 = 1 << 24;
-    let angle = fixed_point(turns, 25).wrapping_add(if cosine { QUARTER } else { 0 });
-    let mirrored = if angle & QUARTER == 0 { angle } else { !angle };
-    let size = to_float(interpolate(&SIN, mirrored), -UNIT_BITS);
-    let half_turn = if angle & HALF == 0 { 0 } else { SIGN };
-    let direction = if cosine { 0 } else { turns & SIGN };
-    if turns & !SIGN < INFINITY { size | (half_turn ^ direction) } else { NAN }
+    let phase = if cosine { QUARTER } else { 0 };
+    let angles = map(turns, |turns| fixed_point(turns, 25).wrapping_add(phase));
+    // The table has one quadrant, which the second and the fourth read backward.
+    let mirrored = map(&angles, |angle| if angle & QUARTER == 0 { angle } else { !angle });
+    let values = interpolate(&SIN, map(&mirrored, |angle| angle & FRACTION));
+    let results = zip(&angles, &values, |angle, value| {
+        to_float(value, -UNIT_BITS) | if angle & HALF == 0 { 0 } else { SIGN }
+    });
+    let odd_part = if cosine { 0 } else { SIGN };
+    zip(
+        turns,
+        &results,
+        |turns, result| {
+            if turns & !SIGN < INFINITY { result ^ turns & odd_part } else { NAN }
+        },
+    )
 }
 
 #[inline(always)]
-pub(super) fn hyperbolic_tangent(x: u32) -> u32 {
+pub(super) fn hyperbolic_tangent(x: &Each<u32>) -> Each<u32> {
     const TABLE_START: u32 = (1.0_f32 / 256.0).to_bits();
     const TABLE_END: u32 = 8_f32.to_bits();
-    /// For each binade of the table, its first row and how many bits pick among its rows.
-    const BINADES: [(u32, u32); 11] = [
-        (0, 0),
-        (1, 0),
-        (2, 0),
-        (3, 1),
-        (5, 1),
-        (7, 2),
-        (11, 2),
-        (15, 2),
-        (19, 3),
-        (27, 4),
-        (43, 3),
-    ];
-    let (first_row, row_bits) = BINADES[(exponent(x) + 8).clamp(0, 10) as usize];
-    let position = (x & FRACTION) >> (23 - OFFSET_BITS - row_bits);
-    let row = TANH[((first_row + (position >> OFFSET_BITS)) as usize).min(TANH.len() - 1)];
-    let size = to_float(row.at(position & OFFSET), -UNIT_BITS);
-    match x & !SIGN {
-        ..TABLE_START => x,
-        TABLE_START..TABLE_END => x & SIGN | size,
-        TABLE_END..=INFINITY => x & SIGN | ONE,
-        _ => NAN,
-    }
+    /// For each binade of the table, its first row.
+    const FIRST_ROWS: [u32; 11] = [0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 43];
+    /// For each binade, how many bits pick among its rows.
+    const ROW_BITS: [u32; 11] = [0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3];
+    let positions = map(x, |x| {
+        let binade = (exponent(x) - exponent(TABLE_START)).clamp(0, 10) as usize;
+        let within = (x & FRACTION) >> (23 - OFFSET_BITS - ROW_BITS[binade]);
+        (FIRST_ROWS[binade] << OFFSET_BITS) + within
+    });
+    zip(x, &interpolate(&TANH, positions), |x, value| {
+        let size = if x & !SIGN < TABLE_END { to_float(value, -UNIT_BITS) } else { ONE };
+        let result = if x & !SIGN < TABLE_START { x } else { x & SIGN | size };
+        if is_nan(x) { NAN } else { result }
+    })
 }
 
 const HIGH_INFINITY: u32 = 0x7FF0_0000;
 const HIGH_LEAST_NORMAL: u32 = 0x0010_0000;
+const HIGH_REBIAS: i32 = 1023 - 127;
 
-/// Applies an `f32` function to the high word of an `f64`. The argument is divided by 2^`removed`
-/// to bring it into range, and the result is multiplied by 2^`added`.
-#[inline(always)]
-fn on_high_word(function: fn(u32) -> u32, high: u32, removed: i32, added: i32) -> u32 {
-    const REBIAS: i32 = 1023 - 127;
-    let argument = ((high & !SIGN) as i32).wrapping_sub((REBIAS + removed) << 20) << 3;
-    let result = (function(argument as u32) >> 3) as i32 + ((REBIAS + added) << 20);
-    if result < HIGH_LEAST_NORMAL as i32 { 0 } else { result as u32 }
-}
-
+/// The unbiased exponent in the high word of an `f64`.
 #[inline(always)]
 fn high_exponent(high: u32) -> i32 {
     (high >> 20 & 0x7FF) as i32 - 1023
 }
 
+/// The magnitude of a high word over 2^`scale`, as an `f32`.
+#[inline(always)]
+fn from_high(high: u32, scale: i32) -> u32 {
+    (((high & !SIGN) as i32 - ((HIGH_REBIAS + scale) << 20)) << 3) as u32
+}
+
+/// A positive `f32` times 2^`scale`, as a high word: cut toward zero and flushed.
+#[inline(always)]
+fn to_high(x: u32, scale: i32) -> u32 {
+    let high = (x >> 3) as i32 + ((HIGH_REBIAS + scale) << 20);
+    if high < HIGH_LEAST_NORMAL as i32 { 0 } else { high as u32 }
+}
+
 /// RCP64H: from the high word of an `f64` to that of its reciprocal.
 #[inline(always)]
-pub(super) fn reciprocal_high(high: u32) -> u32 {
-    let exponent = high_exponent(high);
-    let size = on_high_word(reciprocal, high, exponent, -exponent);
-    match high & !SIGN {
+pub(super) fn reciprocal_high(high: &Each<u32>) -> Each<u32> {
+    let reduced = map(high, |high| from_high(high, high_exponent(high)));
+    zip(high, &reciprocal(&reduced), |high, reciprocal| match high & !SIGN {
         ..HIGH_LEAST_NORMAL => high & SIGN | HIGH_INFINITY,
-        HIGH_LEAST_NORMAL..=HIGH_INFINITY => high & SIGN | size,
+        HIGH_LEAST_NORMAL..=HIGH_INFINITY => {
+            high & SIGN | to_high(reciprocal, -high_exponent(high))
+        }
         _ => NAN,
-    }
+    })
 }
 
 /// RSQ64H: from the high word of an `f64` to that of its reciprocal root.
 #[inline(always)]
-pub(super) fn reciprocal_root_high(high: u32) -> u32 {
-    let half = high_exponent(high) >> 1;
-    let root = on_high_word(reciprocal_root, high, 2 * half, -half);
-    match high {
+pub(super) fn reciprocal_root_high(high: &Each<u32>) -> Each<u32> {
+    let reduced = map(high, |high| from_high(high, high_exponent(high) & !1));
+    zip(high, &reciprocal_root(&reduced), |high, root| match high {
         _ if high & !SIGN < HIGH_LEAST_NORMAL => high & SIGN | HIGH_INFINITY,
-        ..HIGH_INFINITY => root,
+        ..HIGH_INFINITY => to_high(root, -(high_exponent(high) >> 1)),
         HIGH_INFINITY => 0,
         _ => NAN,
-    }
+    })
 }
