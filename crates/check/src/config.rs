@@ -22,7 +22,8 @@ pub struct Config {
     pub html: Option<PathBuf>,
     /// `SOFTWARP_LCOV`: where coverage goes.
     pub lcov: Option<PathBuf>,
-    /// `SOFTWARP_JOURNAL`: a folder in which to leave results for `softwarp exec`, in place of all other output.
+    /// `SOFTWARP_JOURNAL`: a folder in which to leave results for `softwarp exec`, in place of all
+    /// other output.
     pub journal: Option<PathBuf>,
 }
 
@@ -50,7 +51,8 @@ impl Config {
         })
     }
 
-    /// The variables that give these settings, with absolute paths, since a child may change its folder.
+    /// The variables that give these settings, with absolute paths, since a child may change its
+    /// folder.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
         let switches = [
             ("SOFTWARP_CHECK", self.check),
@@ -69,11 +71,9 @@ impl Config {
         };
         let switches =
             switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, "1".into()));
-        switches
-            .chain(
-                paths.into_iter().filter_map(|(name, path)| Some((name, absolute(path.as_ref()?)))),
-            )
-            .collect()
+        let paths =
+            paths.into_iter().filter_map(|(name, path)| Some((name, absolute(path.as_ref()?))));
+        switches.chain(paths).collect()
     }
 
     /// Whether kernels are checked. A report with nothing else asked for is one of findings.

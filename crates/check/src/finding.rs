@@ -47,7 +47,8 @@ impl Kind {
     }
 }
 
-/// One frame of an instruction's place. The frames of an instruction go from the innermost inlined function outwards.
+/// One frame of an instruction's place. The frames of an instruction go from the innermost inlined
+/// function outwards.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     /// The source file, or the PTX's name where it has no line information.
@@ -152,15 +153,14 @@ pub(crate) type Identity = (Kind, String, Vec<Vec<(String, u32)>>);
 impl Finding {
     /// A finding that was seen once, and as yet has no message or place.
     pub fn new(kind: Kind, kernel: &str) -> Self {
-        let (message, locations, sides) = Default::default();
         Self {
             kind,
             kernel: kernel.to_owned(),
             function: softwarp_machine::demangle(kernel).into_owned(),
-            message,
+            message: String::new(),
             count: 1,
-            locations,
-            sides,
+            locations: Vec::new(),
+            sides: Vec::new(),
             memory: None,
         }
     }
@@ -183,29 +183,26 @@ impl Finding {
         let mut line = |text: String| writeln!(out, "{}", printable(&text));
         line(format!("error[{}]: {}", self.kind.name(), self.message))?;
         for (number, frames) in self.frames().enumerate() {
-            let (Some(shown), side) = (headline(frames), self.sides.get(number)) else { continue };
+            let Some(shown) = headline(frames) else { continue };
+            let side = self.sides.get(number);
             if let Some(side) = side.filter(|side| !side.label.is_empty()) {
                 line(format!("note: {}", side.label))?;
             }
-            line(format!(
-                "    --> {shown}{}",
-                if shown.column == 0 { String::new() } else { format!(":{}", shown.column) }
-            ))?;
-            let source =
-                shown.has_source().then(|| sources.line(&shown.file, shown.line)).flatten();
-            if let Some(text) = source {
-                line(format!("{:>6} | {}", shown.line, text.trim()))?;
+            match shown.column {
+                0 => line(format!("    --> {shown}"))?,
+                column => line(format!("    --> {shown}:{column}"))?,
             }
-            line(if shown.has_source() {
-                format!("       = PTX line {}: {}", shown.ptx_line, shown.ptx)
+            if shown.has_source() {
+                if let Some(text) = sources.line(&shown.file, shown.line) {
+                    line(format!("{:>6} | {}", shown.line, text.trim()))?;
+                }
+                line(format!("       = PTX line {}: {}", shown.ptx_line, shown.ptx))?;
             } else {
-                format!("{:>6} | {}", shown.line, shown.ptx)
-            })?;
-            frames
-                .iter()
-                .skip_while(|frame| *frame != shown)
-                .skip(1)
-                .try_for_each(|frame| line(format!("       = inlined at {frame}")))?;
+                line(format!("{:>6} | {}", shown.line, shown.ptx))?;
+            }
+            for caller in frames.iter().skip_while(|frame| *frame != shown).skip(1) {
+                line(format!("       = inlined at {caller}"))?;
+            }
             if let Some(Side { block: [bx, by, bz], thread: [x, y, z], .. }) = side {
                 line(format!("       = block ({bx}, {by}, {bz}), thread ({x}, {y}, {z})"))?;
             }

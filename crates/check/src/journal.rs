@@ -1,7 +1,8 @@
 //! How the processes under `softwarp exec` hand it their results.
 //!
-//! Each device appends a line of JSON to a file of its own as soon as it finds something, so a process that is killed
-//! loses nothing. Its profile is a second file, which is replaced whole from time to time.
+//! Each device appends a line of JSON to a file of its own as soon as it finds something, so a
+//! process that is killed loses nothing. Its profile is a second file, which is replaced whole from
+//! time to time.
 
 use std::fs::File;
 use std::io::Write;
@@ -49,15 +50,14 @@ impl Journal {
 
     pub(crate) fn save_profile(&self, profile: &Profile) -> Result<(), Error> {
         let path = self.path.with_extension("profile");
-        write_whole(
-            &path,
-            &serde_json::to_vec(profile).map_err(|error| Error::write(&path, &error))?,
-        )
+        let json = serde_json::to_vec(profile).map_err(|error| Error::write(&path, &error))?;
+        write_whole(&path, &json)
     }
 }
 
 impl Report {
-    /// Merges what processes have left in a journal folder. A last line that was cut short is passed over.
+    /// Merges what processes have left in a journal folder. A last line that was cut short is
+    /// passed over.
     pub fn from_journal(folder: &Path) -> Result<Self, Error> {
         let unreadable = |error: std::io::Error| Error::Read {
             path: folder.to_owned(),
@@ -67,16 +67,15 @@ impl Report {
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?;
         paths.sort();
-        let (mut findings, mut profile) = (Findings::default(), Profile::default());
-        for path in
-            paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "findings"))
-        {
+        let mut findings = Findings::default();
+        let mut profile = Profile::default();
+        paths.retain(|path| path.extension().is_some_and(|ending| ending == "findings"));
+        for path in &paths {
+            // The merged number of each finding of this file.
             let mut numbers = Vec::new();
-            for entry in std::fs::read(path)
-                .map_err(unreadable)?
-                .split(|&byte| byte == b'\n')
-                .filter_map(|line| serde_json::from_slice(line).ok())
-            {
+            let bytes = std::fs::read(path).map_err(unreadable)?;
+            for line in bytes.split(|&byte| byte == b'\n') {
+                let Ok(entry) = serde_json::from_slice(line) else { continue };
                 match entry {
                     Entry::Found(finding) => numbers.push(findings.add(*finding).0),
                     Entry::Again(number, count) => {
@@ -86,10 +85,11 @@ impl Report {
                     Entry::Omitted => findings.omitted += 1,
                 }
             }
-            let own = std::fs::read(path.with_extension("profile"))
-                .ok()
-                .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-            own.into_iter().for_each(|own| profile.merge(own));
+            if let Ok(bytes) = std::fs::read(path.with_extension("profile"))
+                && let Ok(own) = serde_json::from_slice(&bytes)
+            {
+                profile.merge(own);
+            }
         }
         Ok(findings.report(profile))
     }

@@ -1,6 +1,7 @@
 //! Internal to softwarp: the checker and the profiler, which watch the interpreter.
 //!
-//! A [`Monitor`] watches one device. `checker` finds bugs and `profile` counts; both end in a [`Report`].
+//! A [`Monitor`] watches one device. `checker` finds bugs and `profile` counts; both end in a
+//! [`Report`].
 
 #![cfg_attr(
     not(test),
@@ -25,7 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use config::Config;
 pub use finding::{Finding, Kind, Location, Place, Side};
-pub use log::MOST_FINDINGS;
+pub use log::MAX_FINDINGS;
 pub use monitor::{Monitor, Padding};
 pub use profile::{Counts, Profile, Row};
 pub use program::{Program, PtxText};

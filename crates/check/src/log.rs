@@ -10,7 +10,7 @@ use crate::profile::Profile;
 use crate::{Config, Error, Finding, Kind, Report, Suppressions, lock};
 
 /// A report holds no more findings than this; the rest are only counted.
-pub const MOST_FINDINGS: usize = 1000;
+pub const MAX_FINDINGS: usize = 1000;
 
 /// A finding's number, unless it was suppressed or omitted.
 pub(crate) type FindingId = Option<usize>;
@@ -30,7 +30,7 @@ impl Findings {
             self.count(id, finding.count);
             return (id, false);
         }
-        let id = Some(self.list.len()).filter(|&count| count < MOST_FINDINGS);
+        let id = (self.list.len() < MAX_FINDINGS).then_some(self.list.len());
         self.known.insert(finding.identity(), id);
         if id.is_some() {
             self.list.push(finding)
@@ -46,11 +46,12 @@ impl Findings {
         }
     }
 
-    /// The findings from `first` on. A read that races with a write finds nothing there if it happens to come first,
-    /// which is no second bug.
+    /// The findings from `first` on. A read that races with a write finds nothing there if it
+    /// happens to come first, which is no second bug.
     fn shown(&self, first: usize) -> Vec<Finding> {
         let places = |finding: &'_ Finding| {
-            finding.identity().2.into_iter().zip(std::iter::repeat(finding.kernel.clone()))
+            let (_, kernel, sides) = finding.identity();
+            sides.into_iter().zip(std::iter::repeat(kernel))
         };
         let racing: HashSet<_> = self
             .list
@@ -131,7 +132,9 @@ impl Log {
     pub(crate) fn count(&self, id: FindingId, count: u64) {
         let mut state = lock(&self.state);
         state.findings.count(id, count);
-        id.into_iter().for_each(|id| self.write(&mut state, &Entry::Again(id, count)));
+        if let Some(id) = id {
+            self.write(&mut state, &Entry::Again(id, count));
+        }
     }
 
     fn write(&self, state: &mut State, entry: &Entry) {

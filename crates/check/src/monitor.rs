@@ -10,11 +10,11 @@ use softwarp_machine::{Fault, Launch, Memory, Pool, Simd};
 use crate::checker::{Buffers, CheckedLaunch};
 use crate::log::Log;
 use crate::profile::Profile;
-use crate::watch::WatchedLaunch;
+use crate::watch::ObservedLaunch;
 use crate::{Config, Error, Program, PtxText, Report, lock, report};
 
-/// The unused bytes around each variable. It is no round number, so that no constant in a kernel is likely to equal a
-/// variable's address by chance.
+/// The unused bytes around each variable. It is no round number, so that no constant in a kernel is
+/// likely to equal a variable's address by chance.
 const PADDING: u32 = 4432;
 /// Those around each local variable of a kernel that has a stack or large frames.
 const NARROW_PADDING: u32 = 32;
@@ -44,7 +44,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Starts to watch `memory`. The files that `config` names are written at once, so that a bad path shows now.
+    /// Starts to watch `memory`. The files that `config` names are written at once, so that a bad
+    /// path shows now.
     pub fn new(config: Config, memory: &Memory, simd: Simd) -> Result<Self, Error> {
         let monitor = Self {
             log: Arc::new(Log::new(&config)?),
@@ -73,7 +74,8 @@ impl Monitor {
         self.buffers.name(address, name.to_owned());
     }
 
-    /// Tells the profile of a kernel that may never be launched, so that its lines count as not covered.
+    /// Tells the profile of a kernel that may never be launched, so that its lines count as not
+    /// covered.
     pub fn declare(&self, program: &ir::Program, texts: &[Arc<PtxText>]) {
         lock(&self.profile).declare(program, texts);
     }
@@ -85,16 +87,15 @@ impl Monitor {
         lower: impl Fn(Padding) -> Result<ir::Program, E>,
     ) -> Result<Arc<Program>, E> {
         let build = |shared, local| {
-            let program = lower(if self.config.checks() {
+            let padding = if self.config.checks() {
                 Padding { shared, local }
             } else {
                 Padding { shared: 0, local: 0 }
-            })?;
+            };
+            let program = lower(padding)?;
             let rows = self.config.profiles().then(|| lock(&self.profile).declare(&program, texts));
-            Ok::<_, E>((
-                ir::Kernel::new(program, ir::Options { observed: true })?,
-                rows.unwrap_or_default(),
-            ))
+            let kernel = ir::Kernel::new(program, ir::Options { observed: true })?;
+            Ok::<_, E>((kernel, rows.unwrap_or_default()))
         };
         let (mut kernel, mut rows) = build(PADDING, PADDING)?;
         if self.config.checks() && (kernel.uses_stack || kernel.local_size > LARGE_FRAMES) {
@@ -121,7 +122,7 @@ impl Monitor {
             ))
         };
         let profile = self.config.profiles().then_some(&self.profile);
-        let engine = WatchedLaunch {
+        let engine = ObservedLaunch {
             program,
             checked: self.config.checks().then(check),
             profile,
@@ -139,10 +140,10 @@ impl Monitor {
     /// Saves the results if that is due, and gives the text of what the user has not been told yet.
     pub fn news(&self) -> Option<String> {
         let (findings, mut failure) = self.log.take_news();
-        let (mut next_save, now) = (lock(&self.next_save), Instant::now());
-        if (now >= *next_save || !findings.is_empty())
-            && (self.log.take_stale() || self.config.profiles())
-        {
+        let mut next_save = lock(&self.next_save);
+        let now = Instant::now();
+        let is_due = now >= *next_save || !findings.is_empty();
+        if is_due && (self.log.take_stale() || self.config.profiles()) {
             failure = failure.or(self.save().err());
             *next_save = now + (now.elapsed() * SAVING_SHARE).max(Duration::from_millis(100));
         }
@@ -160,7 +161,9 @@ impl Monitor {
     /// Reports the allocations that `chosen` picks as leaks, if leaks are looked for.
     pub fn find_leaks(&self, chosen: impl Fn(u64) -> bool) {
         if self.config.leaks {
-            self.buffers.leaks(chosen).into_iter().for_each(|leak| _ = self.log.add(leak));
+            for leak in self.buffers.leaks(chosen) {
+                _ = self.log.add(leak);
+            }
         }
     }
 
@@ -181,7 +184,8 @@ impl Monitor {
         }
     }
 
-    /// Looks for leaks and saves the results, once. Gives the text of what the user has not been told yet.
+    /// Looks for leaks and saves the results, once. Gives the text of what the user has not been
+    /// told yet.
     pub fn finish(&self) -> Option<String> {
         if self.finished.swap(true, Ordering::Relaxed) {
             return None;
@@ -191,8 +195,12 @@ impl Monitor {
         text.extend(self.save().err().map(|failure| format!("{failure}\n")));
         if self.config.journal.is_none() {
             let report = self.report();
-            text.extend(self.config.profile.then(|| report.profile.to_string()));
-            text.extend(self.config.checks().then(|| report.summary()));
+            if self.config.profile {
+                text += &report.profile.to_string();
+            }
+            if self.config.checks() {
+                text += &report.summary();
+            }
         }
         Some(text).filter(|text| !text.is_empty())
     }

@@ -12,7 +12,7 @@ use crate::sources::shortened;
 use crate::{Config, Location, checker, profile};
 
 /// Bounds a chain of inlined calls, which the PTX could make circular.
-const DEEPEST: usize = 256;
+const MAX_INLINE_DEPTH: usize = 256;
 
 /// The text of a PTX module, for findings and profiles to quote.
 pub struct PtxText {
@@ -31,8 +31,9 @@ impl PtxText {
 
     fn line(&self, line: u32) -> Option<String> {
         let index = line.checked_sub(1)? as usize;
-        let text = &self.text[*self.starts.get(index)?
-            ..self.starts.get(index + 1).map_or(self.text.len(), |&end| end)];
+        let start = *self.starts.get(index)?;
+        let end = self.starts.get(index + 1).map_or(self.text.len(), |&end| end);
+        let text = &self.text[start..end];
         Some(shortened(text.trim()).split_whitespace().collect::<Vec<_>>().join(" "))
     }
 }
@@ -46,7 +47,8 @@ pub(crate) fn frames(
 ) -> Vec<Location> {
     let Some(place) = locations.places.get(loc) else { return Vec::new() };
     let name = |file: u32| locations.files.get(file as usize).cloned().unwrap_or_default();
-    let (ptx_file, ptx_line) = (name(place.ptx_file), place.ptx_line);
+    let ptx_file = name(place.ptx_file);
+    let ptx_line = place.ptx_line;
     // Linked modules can share a name, and then it is not known whose line this is.
     let mut namesakes = texts.iter().filter(|text| text.name == ptx_file);
     let ptx = namesakes
@@ -64,8 +66,8 @@ pub(crate) fn frames(
         side,
     };
     let source = |index: Option<u32>| locations.sources.get(index? as usize);
-    let chain =
-        std::iter::successors(source(place.source), |inner| source(inner.inlined_at)).take(DEEPEST);
+    let chain = std::iter::successors(source(place.source), |inner| source(inner.inlined_at))
+        .take(MAX_INLINE_DEPTH);
     let frames: Vec<_> = chain
         .map(|at| Location {
             file: name(at.file),
@@ -91,7 +93,8 @@ pub struct Program {
     pub(crate) lockstep: bool,
     /// For the profile: the row of each place.
     pub(crate) rows: SecondaryMap<Loc, Option<usize>>,
-    /// Whether each place is an `ld.const`, which the IR does not tell from a global load, but a GPU does.
+    /// Whether each place is an `ld.const`, which the IR does not tell from a global load, but a
+    /// GPU does.
     pub(crate) reads_constant: SecondaryMap<Loc, bool>,
 }
 
@@ -119,12 +122,11 @@ impl Program {
                 if config.checks() { checker::interest(op, orders) } else { Interest::None };
             checker.max(if config.profiles() { profile::interest(op) } else { Interest::None })
         };
+        // A site is an instruction or a terminator.
         let mut firsts = vec![0];
-        kernel
-            .body
-            .blocks
-            .values()
-            .for_each(|block| firsts.push(firsts[firsts.len() - 1] + block.insts.len() as u32 + 1));
+        for block in kernel.body.blocks.values() {
+            firsts.push(firsts[firsts.len() - 1] + block.insts.len() as u32 + 1);
+        }
         let mut reads_constant = SecondaryMap::new();
         let insts = kernel.body.blocks.values().flat_map(|block| &block.insts);
         for load in insts.filter(|inst| config.profiles() && matches!(inst.op, Op::Load(_))) {
@@ -187,9 +189,11 @@ impl Program {
 
     /// Whether a thread at one site can later be at another.
     pub(crate) fn reaches(&self, from: u32, to: u32) -> bool {
-        let (from, to, blocks) = (self.site(from), self.site(to), &self.kernel().body.blocks);
-        let (mut seen, mut next) =
-            (vec![false; blocks.len()], Vec::from_iter(blocks[from.block].successors()));
+        let from = self.site(from);
+        let to = self.site(to);
+        let blocks = &self.kernel().body.blocks;
+        let mut seen = vec![false; blocks.len()];
+        let mut next = Vec::from_iter(blocks[from.block].successors());
         while let Some(block) = next.pop() {
             if !std::mem::replace(&mut seen[block.index()], true) {
                 next.extend(blocks[block].successors());

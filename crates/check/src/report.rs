@@ -5,7 +5,7 @@ use std::io::Write as _;
 use std::path::Path;
 
 use serde::Serialize;
-use softwarp_replace::Replacement;
+use softwarp_atomic_file::Replacement;
 
 use crate::profile::Profile;
 use crate::sources::Sources;
@@ -18,7 +18,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// How many more a suppression file hid.
     pub suppressed: u64,
-    /// How many more were past [`crate::MOST_FINDINGS`].
+    /// How many more were past [`crate::MAX_FINDINGS`].
     pub omitted: u64,
     /// The profile, which is empty unless one was asked for.
     pub profile: Profile,
@@ -36,11 +36,12 @@ struct Json<'a> {
 
 /// The text of some findings, with an empty line after each.
 pub(crate) fn render(findings: &[Finding]) -> String {
-    let (mut text, mut sources) = (String::new(), Sources::default());
+    let mut text = String::new();
+    let mut sources = Sources::default();
     // Writing to a string cannot fail.
-    findings.iter().for_each(|finding| {
-        _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text))
-    });
+    for finding in findings.iter() {
+        _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text));
+    }
     text
 }
 
@@ -58,7 +59,9 @@ impl Report {
     pub fn summary(&self) -> String {
         let mut text = Self::tally(self.findings.len());
         for (count, what) in [(self.omitted, "more not shown"), (self.suppressed, "suppressed")] {
-            text.extend((count > 0).then(|| format!(", {count} {what}")));
+            if count > 0 {
+                text += &format!(", {count} {what}");
+            }
         }
         text
     }
@@ -73,12 +76,16 @@ impl Report {
 
     /// Writes each file that `config` names, whole or not at all.
     pub fn save(&self, config: &Config) -> Result<(), Error> {
-        config.report.iter().try_for_each(|path| self.save_json(path))?;
-        config
-            .html
-            .iter()
-            .try_for_each(|path| write_whole(path, self.profile.html().as_bytes()))?;
-        config.lcov.iter().try_for_each(|path| write_whole(path, self.profile.lcov().as_bytes()))
+        if let Some(path) = &config.report {
+            self.save_json(path)?;
+        }
+        if let Some(path) = &config.html {
+            write_whole(path, self.profile.html().as_bytes())?;
+        }
+        if let Some(path) = &config.lcov {
+            write_whole(path, self.profile.lcov().as_bytes())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn save_json(&self, path: &Path) -> Result<(), Error> {

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 /// A larger file is not shown.
-const LARGEST: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 /// A longer line is cut.
-const LONGEST: usize = 400;
+const MAX_LINE_CHARS: usize = 400;
 
 #[derive(Default)]
 pub(crate) struct Sources(HashMap<String, Vec<String>>);
@@ -17,7 +17,7 @@ impl Sources {
         self.0.entry(file.to_owned()).or_insert_with(|| {
             // The name comes from the PTX, and could be that of a pipe or a device.
             let plain = std::fs::metadata(file)
-                .is_ok_and(|about| about.is_file() && (1..=LARGEST).contains(&about.len()));
+                .is_ok_and(|about| about.is_file() && (1..=MAX_FILE_BYTES).contains(&about.len()));
             let bytes = if plain { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
             String::from_utf8_lossy(&bytes).lines().map(shortened).collect()
         })
@@ -30,7 +30,7 @@ impl Sources {
 
 pub(crate) fn shortened(line: &str) -> String {
     line.char_indices()
-        .nth(LONGEST)
+        .nth(MAX_LINE_CHARS)
         .map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
 }
 

@@ -1,10 +1,11 @@
-//! Suppression files: one rule a line, `KIND [KERNEL [FILE[:LINE]]]`, in which `*` stands for any text.
+//! Suppression files: one rule a line, `KIND [KERNEL [FILE[:LINE]]]`, in which `*` stands for any
+//! text.
 
 use std::path::Path;
 
 use crate::{Error, Finding, Kind};
 
-const LARGEST: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 struct Rule {
     kind: Option<Kind>,
@@ -22,10 +23,13 @@ impl Suppressions {
         use std::io::Read;
         let mut text = String::new();
         let read = std::fs::File::open(path)
-            .and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text));
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
         let refuse = |cause: String| Error::Read { path: path.to_owned(), cause };
-        if read.map_err(|error| refuse(error.to_string()))? as u64 > LARGEST {
-            return Err(refuse(format!("it is larger than the limit of {} MiB", LARGEST >> 20)));
+        if read.map_err(|error| refuse(error.to_string()))? as u64 > MAX_FILE_BYTES {
+            return Err(refuse(format!(
+                "it is larger than the limit of {} MiB",
+                MAX_FILE_BYTES >> 20
+            )));
         }
         Self::parse(&text).map_err(|(line, cause)| Error::Rule {
             path: path.to_owned(),
@@ -35,15 +39,14 @@ impl Suppressions {
     }
 
     fn parse(text: &str) -> Result<Self, (usize, String)> {
-        let lines = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(|line| line.split('#').next().unwrap_or("").trim());
-        let rules = lines.zip(1..).filter(|(line, _)| !line.is_empty());
-        rules
-            .map(|(line, number)| Rule::parse(line).map_err(|cause| (number, cause)))
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut rules = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let rule = line.split_once('#').map_or(line, |(rule, _comment)| rule).trim();
+            if !rule.is_empty() {
+                rules.push(Rule::parse(rule).map_err(|cause| (number, cause))?);
+            }
+        }
+        Ok(Self(rules))
     }
 
     pub(crate) fn hide(&self, finding: &Finding) -> bool {
@@ -69,10 +72,11 @@ impl Rule {
         }
         let place = match place.rsplit_once(':') {
             _ if place.is_empty() => None,
-            Some((file, line)) if !line.contains(['/', '\\', '.']) => Some((
-                file.to_owned(),
-                Some(line.parse().map_err(|_| format!("`{line:.60}` is no line number"))?),
-            )),
+            // A colon may also be part of a path.
+            Some((file, line)) if !line.contains(['/', '\\', '.']) => {
+                let line = line.parse().map_err(|_| format!("`{line:.60}` is no line number"))?;
+                Some((file.to_owned(), Some(line)))
+            }
             _ => Some((place.to_owned(), None)),
         };
         Ok(Self {
@@ -108,6 +112,7 @@ impl Rule {
     }
 }
 
+/// Whether `text` matches `pattern`. The earliest match of each middle part leaves the most room.
 fn glob(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
@@ -152,9 +157,9 @@ mod tests {
 
     #[test]
     fn a_bad_rule_is_named_by_its_line() {
-        assert!(
-            matches!(Suppressions::parse("\nraces *"), Err((2, cause)) if cause.starts_with("`races` is no kind"))
-        );
+        let (line, cause) = Suppressions::parse("\nraces *").err().unwrap();
+        assert_eq!(line, 2);
+        assert!(cause.starts_with("`races` is no kind"));
         assert!(matches!(Suppressions::parse("race * a.cu:x"), Err((1, _))));
     }
 }

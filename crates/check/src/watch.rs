@@ -1,4 +1,5 @@
-//! The engine of a watched launch: the interpreter, with the checker and the profiler as its observer.
+//! The engine of a watched launch: the interpreter, with the checker and the profiler as its
+//! observer.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -12,17 +13,17 @@ use crate::{Program, lock};
 
 /// Observers between blocks. They are boxed because the interpreter takes them so.
 #[allow(clippy::vec_box)]
-type Idle = Mutex<Vec<Box<Watcher>>>;
+type Idle = Mutex<Vec<Box<BlockObserver>>>;
 
 /// When it is dropped, its observers hand in their counts.
-pub(crate) struct WatchedLaunch<'a> {
+pub(crate) struct ObservedLaunch<'a> {
     pub(crate) program: &'a Arc<Program>,
     pub(crate) checked: Option<Arc<CheckedLaunch>>,
     pub(crate) profile: Option<&'a Arc<Mutex<Profile>>>,
     pub(crate) idle: Arc<Idle>,
 }
 
-impl Engine for WatchedLaunch<'_> {
+impl Engine for ObservedLaunch<'_> {
     fn name(&self) -> &str {
         self.program.interpreter.name()
     }
@@ -33,8 +34,8 @@ impl Engine for WatchedLaunch<'_> {
 
     fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
         let idle = lock(&self.idle).pop();
-        let mut watcher = idle.unwrap_or_else(|| {
-            Box::new(Watcher {
+        let mut observer = idle.unwrap_or_else(|| {
+            Box::new(BlockObserver {
                 program: Arc::clone(self.program),
                 checker: self
                     .checked
@@ -46,26 +47,26 @@ impl Engine for WatchedLaunch<'_> {
                 home: Arc::downgrade(&self.idle),
             })
         });
-        watcher.check(|checker| checker.begin(launch, block.number));
-        self.program.interpreter.run_observed(launch, block, watcher)
+        observer.check(|checker| checker.begin(launch, block.number));
+        self.program.interpreter.run_observed(launch, block, observer)
     }
 }
 
-pub(crate) struct Watcher {
+pub(crate) struct BlockObserver {
     program: Arc<Program>,
     checker: Option<Checker>,
     counter: Option<Counter>,
     home: Weak<Idle>,
 }
 
-impl Watcher {
+impl BlockObserver {
     #[inline]
     fn check<T: Default>(&mut self, call: impl FnOnce(&mut Checker) -> T) -> T {
         self.checker.as_mut().map(call).unwrap_or_default()
     }
 }
 
-impl Observer for Watcher {
+impl Observer for BlockObserver {
     fn before(&mut self, step: &Step<'_>, inst: &Inst) -> bool {
         if let Some(counter) = &mut self.counter {
             counter.before(step, inst);

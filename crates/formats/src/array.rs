@@ -36,14 +36,17 @@ impl Array {
 
     /// Reads `bytes` as a headerless, one-dimensional array.
     pub fn from_raw(dtype: DType, order: ByteOrder, mut bytes: Vec<u8>) -> Result<Self> {
-        let (length, size) = (bytes.len(), dtype.size());
-        if length % size != 0 {
+        let length = bytes.len();
+        let size = dtype.size();
+        if !length.is_multiple_of(size) {
             return Err(Error::invalid(format!(
                 "{length} bytes are not a whole number of {dtype} values"
             )));
         }
         if order == ByteOrder::Big {
-            bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            for element in bytes.chunks_exact_mut(size) {
+                element.reverse();
+            }
         }
         Self::new(dtype, vec![length / size], bytes)
     }

@@ -34,7 +34,8 @@ impl Colormap {
         }
     }
 
-    /// Paints a two-dimensional `field` as RGB samples, over `range` or else over its finite values.
+    /// Paints a two-dimensional `field` as RGB samples, over `range` or else over its finite
+    /// values.
     pub fn paint(self, field: &Array, range: Option<(f64, f64)>) -> Result<Array> {
         let &[height, width] = field.shape() else {
             return Err(Error::invalid(format!(

@@ -91,12 +91,14 @@ impl DType {
             Self::Bf16 => Number::Float(bf16::from_bits(bits as u16).to_f64()),
             Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
             Self::F64 => Number::Float(f64::from_bits(bits)),
+            // The two shifts extend the sign.
             _ if self.is_signed() => Number::Int((((bits << unused) as i64) >> unused).into()),
             _ => Number::Int(bits.into()),
         }
     }
 
-    /// Appends `number` to `bytes`. Floats are rounded; overflow, or a fraction for an integer type, is an error.
+    /// Appends `number` to `bytes`. Floats are rounded; overflow, or a fraction for an integer
+    /// type, is an error.
     pub fn encode(self, number: Number, bytes: &mut Vec<u8>) -> Result<()> {
         let wide = number.to_f64();
         let bits = match self {
@@ -109,6 +111,7 @@ impl DType {
                 Number::Float(value) => value as i128 as u64,
             },
         };
+        // A value fits if it reads back as itself, or for a float, if it has not become infinite.
         let stored = u64::to_le_bytes(bits);
         let fits = match (self.decode(&stored), number) {
             (Number::Float(kept), _) => kept.is_finite() == wide.is_finite(),

@@ -1,5 +1,6 @@
 //! Loading and saving an array in the format that its file's name asks for.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use crate::picture::{self, Encoding};
@@ -37,7 +38,8 @@ impl Format {
 pub struct LoadOptions {
     /// The format, if the extension is not to decide.
     pub format: Option<Format>,
-    /// The type to convert to. Without it a table is `f64`, a raw file is `u8`, and the others keep their own.
+    /// The type to convert to. Without it a table is `f64`, a raw file is `u8`, and the others keep
+    /// their own.
     pub dtype: Option<DType>,
     /// The byte order of a raw file.
     pub order: ByteOrder,
@@ -68,38 +70,30 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
 
 /// Writes an array whole or not at all.
 ///
-/// As a picture, `u8` and `u16` are samples; other types with two axes go through the default [`Colormap`], and floats
-/// with channels run from 0 to 1.
+/// As a picture, `u8` and `u16` are samples; other types with two axes go through the default
+/// [`Colormap`], and floats with channels run from 0 to 1.
 pub fn save(path: &Path, array: &Array) -> Result<()> {
-    if path
-        .extension()
-        .is_some_and(|last| last.eq_ignore_ascii_case("gz") || last.eq_ignore_ascii_case("npz"))
-    {
-        return Err(Error::unsupported("writing an archive; use .npy, .csv, .png, .jpg or .bin")
-            .in_file(path));
+    let last = path.extension().unwrap_or_default();
+    if last.eq_ignore_ascii_case("gz") || last.eq_ignore_ascii_case("npz") {
+        let refusal = Error::unsupported("writing an archive; use .npy, .csv, .png, .jpg or .bin");
+        return Err(refusal.in_file(path));
     }
     write_whole(path, |out| match Format::of(path) {
         Format::Npy => npy::write(out, array),
         Format::Csv => csv::write(out, array),
         Format::Raw => Ok(out.write_all(array.bytes())?),
-        Format::Picture(encoding) => match (array.dtype(), array.shape().len()) {
-            (DType::U8 | DType::U16, _) => picture::write_samples(out, array, None, encoding),
-            (dtype, 3) if dtype.is_float() => {
-                let levels =
-                    array.numbers().map(|number| (number.to_f64() * 255.0).round() as u8).collect();
-                picture::write_samples(
-                    out,
-                    &Array::new(DType::U8, array.shape().to_vec(), levels)?,
-                    None,
-                    encoding,
-                )
-            }
-            _ => picture::write_samples(
-                out,
-                &Colormap::default().paint(array, None)?,
-                None,
-                encoding,
-            ),
-        },
+        Format::Picture(encoding) => picture::write_samples(out, &*samples(array)?, None, encoding),
     })
+}
+
+/// The samples of the picture that shows an array.
+fn samples(array: &Array) -> Result<Cow<'_, Array>> {
+    match (array.dtype(), array.shape().len()) {
+        (DType::U8 | DType::U16, _) => Ok(Cow::Borrowed(array)),
+        (dtype, 3) if dtype.is_float() => {
+            let levels = array.numbers().map(|number| (number.to_f64() * 255.0).round() as u8);
+            Array::new(DType::U8, array.shape().to_vec(), levels.collect()).map(Cow::Owned)
+        }
+        _ => Colormap::default().paint(array, None).map(Cow::Owned),
+    }
 }

@@ -7,6 +7,8 @@ use std::path::Path;
 use crate::limits::{self, MAX_ARRAY_BYTES, MAX_TEXT_BYTES};
 use crate::{Error, Result};
 
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
 /// Reads a whole file of at most `limit` bytes.
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let read = || {
@@ -39,7 +41,7 @@ fn read_up_to(source: impl Read, expected: usize, limit: u64) -> Result<Vec<u8>>
 pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let mut bytes = read_bytes(path, MAX_TEXT_BYTES)?;
-        if bytes.starts_with(&[0x1f, 0x8b]) {
+        if bytes.starts_with(GZIP_MAGIC) {
             bytes = read_up_to(flate2::read::MultiGzDecoder::new(&bytes[..]), 0, MAX_TEXT_BYTES)?;
         }
         decode_text(&bytes)
@@ -49,8 +51,10 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark, and ends every line with `\n`.
 ///
-/// Bytes of other encodings become U+FFFD, which is harmless in a comment or a title and an error in a number.
+/// Bytes of other encodings become U+FFFD, which is harmless in a comment or a title and an error
+/// in a number.
 pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    // A byte-order mark overrides the encoding that is named here.
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
         return Err(Error::invalid(
@@ -60,6 +64,7 @@ pub fn decode_text(bytes: &[u8]) -> Result<String> {
     if !text.contains('\r') {
         return Ok(text.into_owned());
     }
+    // Returns before a line feed are dropped, and any other is a line break of its own.
     let mut unix = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
         match line.strip_suffix('\n') {

@@ -1,8 +1,8 @@
 //! Internal to softwarp: arrays, tables and pictures on disk.
 //!
-//! [`load`] and [`save`] move an [`Array`] in the format that a file's name asks for. Every reader stays within
-//! [`limits`] and fails with an [`Error`] that names the file, the line and the cause. Every writer goes through
-//! [`WholeFile`], so no output is ever left half written.
+//! [`load`] and [`save`] move an [`Array`] in the format that a file's name asks for. Every reader
+//! stays within [`limits`] and fails with an [`Error`] that names the file, the line and the cause.
+//! Every writer goes through [`WholeFile`], so no output is ever left half written.
 
 #![cfg_attr(
     not(test),

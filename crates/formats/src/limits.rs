@@ -26,7 +26,7 @@ pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
 }
 
 /// `vec![value; count]`, or a report that memory is short.
-pub fn filled<T: Clone>(value: T, count: usize) -> Result<Vec<T>> {
+pub fn try_vec<T: Clone>(value: T, count: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     reserve(&mut vector, count)?;
     vector.resize(count, value);

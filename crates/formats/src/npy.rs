@@ -23,12 +23,15 @@ pub struct Header {
 }
 
 impl Header {
-    /// Parses the first `bytes` of a file of `length` bytes, and checks that the data fills the rest.
+    /// Parses the first `bytes` of a file of `length` bytes, and checks that the data fills the
+    /// rest.
     pub fn parse(bytes: &[u8], length: u64) -> Result<Self> {
         let (header, start) = split_header(bytes)?;
         let (dtype, order, is_complex) = parse_descr(value_of(&header, "descr")?)?;
         let mut shape = parse_shape(value_of(&header, "shape")?)?;
-        shape.extend(is_complex.then_some(2));
+        if is_complex {
+            shape.push(2);
+        }
         let column_major = match value_of(&header, "fortran_order")? {
             value if value.starts_with("True") => true,
             value if value.starts_with("False") => false,
@@ -38,8 +41,8 @@ impl Header {
                 ));
             }
         };
-        let (needed, found) =
-            (Array::byte_size(dtype, &shape)? as u64, length.saturating_sub(start as u64));
+        let needed = Array::byte_size(dtype, &shape)? as u64;
+        let found = length.saturating_sub(start as u64);
         if found != needed {
             let fault =
                 if found < needed { "is cut short" } else { "has more data after the array" };
@@ -58,7 +61,9 @@ pub fn parse(mut bytes: Vec<u8>) -> Result<Array> {
     bytes.drain(..start);
     let axes = shape.len() - usize::from(is_complex);
     if column_major && axes > 1 && !bytes.is_empty() {
-        bytes = to_row_major(&bytes, &shape[..axes], dtype.size() << u8::from(is_complex))?;
+        // The two halves of a complex number stay together.
+        let size = if is_complex { 2 * dtype.size() } else { dtype.size() };
+        bytes = to_row_major(&bytes, &shape[..axes], size)?;
     }
     Array::from_raw(dtype, order, bytes)?.reshape(shape)
 }
@@ -70,6 +75,7 @@ fn split_header(bytes: &[u8]) -> Result<(String, usize)> {
             "an .npz archive; unzip it, or save one array with numpy.save",
         ));
     }
+    // After the version come the header's length, in two bytes or four, and then its text.
     let (text, length) = match bytes.strip_prefix(MAGIC) {
         None => {
             return Err(Error::invalid(
@@ -143,14 +149,20 @@ fn parse_shape(value: &str) -> Result<Vec<usize>> {
 }
 
 fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Result<Vec<u8>> {
-    let strides: Vec<usize> = shape
-        .iter()
-        .scan(size, |stride, &axis| Some(std::mem::replace(stride, *stride * axis)))
-        .collect();
-    let mut rows = limits::filled(0, bytes.len())?;
-    let (mut index, mut from) = (vec![0; shape.len()], 0);
+    // In the source, the first axis is the contiguous one.
+    let mut strides = Vec::new();
+    let mut stride = size;
+    for axis in shape {
+        strides.push(stride);
+        stride *= axis;
+    }
+
+    let mut rows = limits::try_vec(0, bytes.len())?;
+    let mut index = vec![0; shape.len()];
+    let mut from = 0;
     for element in rows.chunks_exact_mut(size) {
         element.copy_from_slice(&bytes[from..from + size]);
+        // Step to the next index as an odometer does, the last axis fastest.
         for axis in (0..shape.len()).rev() {
             index[axis] += 1;
             from += strides[axis];
@@ -171,6 +183,7 @@ pub fn write(out: &mut dyn Write, array: &Array) -> Result<()> {
     };
     let shape: String = array.shape().iter().map(|axis| format!("{axis}, ")).collect();
     let header = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The header is padded with spaces and a line feed, so that the data is aligned to 64.
     let before = MAGIC.len() + 4;
     let length = (before + header.len() + 1).next_multiple_of(64) - before;
     out.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes()].concat())?;

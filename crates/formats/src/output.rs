@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use softwarp_replace::Replacement;
+use softwarp_atomic_file::Replacement;
 
 use crate::{Error, Result};
 
-/// A file that appears under its name only at [`commit`](Self::commit). Dropped earlier, it leaves nothing behind.
+/// A file that appears under its name only at [`commit`](Self::commit). Dropped earlier, it leaves
+/// nothing behind.
 ///
 /// Create it before long work, so that a bad path is reported at once.
 #[derive(Debug)]

@@ -81,7 +81,8 @@ impl Picture {
         let mut decoder = reader.into_decoder()?;
         let (width, height) = decoder.dimensions();
         limits::check("the number of pixels", u128::from(width) * u128::from(height), MAX_PIXELS)?;
-        // The decoder aborts if memory is short, so find that out first. Turning the picture takes a second copy.
+        // The decoder aborts if memory is short, so find that out first. Turning the picture takes
+        // a second copy.
         let needed = 2 * decoder.total_bytes() as usize;
         Vec::<u8>::new().try_reserve(needed).map_err(|_| Cause::Memory(needed))?;
 
@@ -94,7 +95,9 @@ impl Picture {
         let dtype =
             if image.color().bytes_per_pixel() == channels { DType::U8 } else { DType::U16 };
         let mut shape = vec![image.height() as usize, image.width() as usize];
-        shape.extend((channels > 1).then_some(usize::from(channels)));
+        if channels > 1 {
+            shape.push(channels.into());
+        }
         Ok(Self { samples: Array::new(dtype, shape, image.into_bytes())?, profile })
     }
 
@@ -111,17 +114,20 @@ impl Picture {
 
 /// Whether the end marker follows the first scan. The decoder would paint what is missing grey.
 fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    const FILL: u8 = 0xff;
+    const START_OF_SCAN: u8 = 0xda;
+    const END_OF_IMAGE: u8 = 0xd9;
     let mut rest = &bytes[2..];
     // Step over whole segments, as one of them may hold a thumbnail with markers of its own.
     while let [0xff, marker, high, low, ..] = *rest {
-        let length =
-            if marker == 0xff { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
-        if marker == 0xda {
-            break;
-        }
+        let length = match marker {
+            START_OF_SCAN => break,
+            FILL => 1,
+            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
+        };
         rest = rest.get(length..).unwrap_or_default();
     }
-    rest.windows(2).any(|pair| pair == [0xff, 0xd9])
+    rest.windows(2).any(|pair| pair == [0xff, END_OF_IMAGE])
 }
 
 fn size_of_samples(samples: &Array) -> Result<(usize, usize, usize)> {
@@ -149,7 +155,8 @@ pub(crate) fn write_samples(
         if let Some(profile) = profile {
             encoder.set_icc_profile(profile.to_vec()).map_err(ImageError::Unsupported)?;
         }
-        let (height, width) = (samples.shape()[0] as u32, samples.shape()[1] as u32);
+        let height = samples.shape()[0] as u32;
+        let width = samples.shape()[1] as u32;
         Ok(encoder.write_image(samples.bytes(), width, height, color)?)
     }
 

@@ -1,8 +1,9 @@
 //! The syntax tree of a module.
 //!
-//! It is flat, so that a large file is a few large allocations and nothing that walks it recurses: a body is one list
-//! in which scopes open and close, and the operands of all instructions share one pool. Constant expressions are
-//! already folded. What an instruction's modifiers mean is left to lowering.
+//! It is flat, so that a large file is a few large allocations and nothing that walks it recurses:
+//! a body is one list in which scopes open and close, and the operands of all instructions share
+//! one pool. Constant expressions are already folded. What an instruction's modifiers mean is left
+//! to lowering.
 
 use crate::{Name, Names, Span, StateSpace, Type};
 
@@ -236,7 +237,8 @@ pub struct Position {
 pub struct Loc {
     /// The place.
     pub position: Position,
-    /// In inlined code, the label of the function's name in `.debug_str`, and the place of the call.
+    /// In inlined code, the label of the function's name in `.debug_str`, and the place of the
+    /// call.
     pub inlined: Option<(Name, Position)>,
 }
 

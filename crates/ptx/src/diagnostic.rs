@@ -34,13 +34,20 @@ pub enum ErrorKind {
 
 /// One fault, not yet tied to a file. Boxed, so that a `Result` stays small on the hot paths.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem(Box<(ErrorKind, Span, String)>);
+pub struct Problem(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    span: Span,
+    message: String,
+}
 
 impl Problem {
     /// A fault of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, span: Span, message: impl Into<String>) -> Self {
-        Self(Box::new((kind, span, message.into())))
+        Self(Box::new(Details { kind, span, message: message.into() }))
     }
 
     /// The text at `span` is not legal PTX.
@@ -55,17 +62,17 @@ impl Problem {
 
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 
     /// Where it is.
     pub fn span(&self) -> Span {
-        self.0.1
+        self.0.span
     }
 
     /// The cause.
     pub fn message(&self) -> &str {
-        &self.0.2
+        &self.0.message
     }
 }
 
@@ -89,23 +96,23 @@ impl Source {
 
     /// Ties `problem` to its file, line and column.
     pub fn locate(&self, problem: Problem) -> Diagnostic {
-        let line = 1 + self
-            .text
-            .bytes()
-            .take(problem.0.1.start as usize)
-            .filter(|&byte| byte == b'\n')
-            .count();
+        let before = self.text.bytes().take(problem.span().start as usize);
+        let line = 1 + before.filter(|&byte| byte == b'\n').count();
         self.locate_on_line(problem, line as u32)
     }
 
     /// As [`locate`](Self::locate), for a caller that knows the line and so spares the count.
     pub fn locate_on_line(&self, problem: Problem, line: u32) -> Diagnostic {
-        let (kind, span, message) = *problem.0;
-        let start = (0..=self.text.len().min(span.start as usize))
-            .rfind(|&at| self.text.is_char_boundary(at));
-        let (before, after) = self.text.split_at(start.unwrap_or(0));
-        let before = before.rsplit('\n').next().unwrap_or("");
+        let Details { kind, span, message } = *problem.0;
+        let mut start = self.text.len().min(span.start as usize);
+        while !self.text.is_char_boundary(start) {
+            start -= 1;
+        }
+        let (before, after) = self.text.split_at(start);
+        let before = before.rsplit_once('\n').map_or(before, |(_, line)| line);
         let column = before.chars().count();
+
+        // The excerpt: part of the line around the fault, with nothing that a terminal would obey.
         let shown = |c: char| if c.is_control() { ' ' } else { c };
         let lead: String =
             before.chars().skip(column.saturating_sub(EXCERPT_REACH)).map(shown).collect();
@@ -128,7 +135,7 @@ impl Source {
 
     /// Ties each of `problems` to the file, in the order of the text.
     pub fn error(&self, mut problems: Vec<Problem>) -> Error {
-        problems.sort_by_key(|problem| problem.0.1.start);
+        problems.sort_by_key(|problem| problem.span().start);
         Error { diagnostics: problems.into_iter().map(|problem| self.locate(problem)).collect() }
     }
 }
@@ -173,7 +180,8 @@ pub struct Error {
 impl Error {
     /// A fault in `file` as a whole.
     pub fn in_file(kind: ErrorKind, file: &str, message: impl Into<String>) -> Self {
-        let (message, file) = (message.into(), file.to_owned());
+        let message = message.into();
+        let file = file.to_owned();
         Diagnostic { kind, message, file, line: 0, column: 0, excerpt: String::new(), carets: 0..0 }
             .into()
     }

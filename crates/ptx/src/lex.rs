@@ -30,6 +30,14 @@ pub(crate) struct Token {
     pub line: u32,
 }
 
+impl Token {
+    /// Its part of the `text` that it was read from.
+    pub fn spelling(self, text: &str) -> &str {
+        &text[self.span.start as usize..self.span.end as usize]
+    }
+}
+
+/// Whether each byte may continue an identifier.
 static IN_WORD: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0u8;
@@ -54,6 +62,7 @@ impl<'a> Lexer<'a> {
         Self { bytes: text.as_bytes(), at, line: 1 }
     }
 
+    /// The byte at `at`, or 0 past the end, which starts and continues no token.
     fn byte(&self, at: usize) -> u8 {
         self.bytes.get(at).copied().unwrap_or(0)
     }
@@ -87,7 +96,8 @@ impl<'a> Lexer<'a> {
 
     pub fn next(&mut self) -> Token {
         loop {
-            let (start, line) = (self.at, self.line);
+            let start = self.at;
+            let line = self.line;
             let token = |kind, end: usize| Token {
                 kind,
                 span: Span { start: start as u32, end: end as u32 },
@@ -102,6 +112,7 @@ impl<'a> Lexer<'a> {
                     self.line += 1;
                     continue;
                 }
+                // Alone, it is the remainder operator. Otherwise it starts a register's name.
                 b'%' if !IN_WORD[usize::from(second)] => Kind::Mark(first),
                 b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'%' => {
                     self.skip_word();
@@ -135,6 +146,7 @@ impl<'a> Lexer<'a> {
                 }
                 _ if first.is_ascii_punctuation() => Kind::Mark(first),
                 _ => {
+                    // Take the whole character: these are UTF-8's continuation bytes.
                     self.skip_while(|byte| byte & 0xc0 == 0x80);
                     Kind::Stray
                 }
@@ -143,6 +155,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Finds the end of a number. Whether its digits make sense is for the parser to say.
     fn number(&mut self, start: usize) -> Kind {
         self.at = start;
         let prefixed = self.byte(start) == b'0' && b"xXfFdDbB".contains(&self.byte(start + 1));
@@ -152,6 +165,7 @@ impl<'a> Lexer<'a> {
                 self.at += 1;
                 self.skip_while(|byte| byte.is_ascii_digit());
             }
+            // An exponent's sign belongs to the number.
             if matches!((self.byte(self.at), self.byte(self.at + 1)), (b'e' | b'E', b'+' | b'-')) {
                 self.at += 2;
             }

@@ -1,4 +1,5 @@
-//! Writes a module back as PTX, which parses to the same tree. Comments, pragmas and DWARF data are not in the tree.
+//! Writes a module back as PTX, which parses to the same tree. Comments, pragmas and DWARF data are
+//! not in the tree.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -21,7 +22,10 @@ impl Display for Module {
         for (number, path) in &self.files {
             writeln!(f, ".file {number} \"{path}\"")?;
         }
-        self.items.iter().try_for_each(|item| writeln!(f, "{}", In(self, item)))
+        for item in &self.items {
+            writeln!(f, "{}", In(self, item))?;
+        }
+        Ok(())
     }
 }
 
@@ -33,10 +37,12 @@ where
     In<'a, T>: Display,
 {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let mut items = self.1.iter().enumerate();
-        items.try_for_each(|(index, item)| {
-            write!(f, "{}{}", if index == 0 { "" } else { ", " }, In(self.0, item))
-        })
+        let Self(module, items) = *self;
+        for (index, item) in items.iter().enumerate() {
+            let separator = if index == 0 { "" } else { ", " };
+            write!(f, "{separator}{}", In(module, item))?;
+        }
+        Ok(())
     }
 }
 
@@ -93,7 +99,9 @@ impl Display for In<'_, Variable> {
         if variable.managed {
             f.write_str(" .attribute(.managed)")?;
         }
-        variable.align.iter().try_for_each(|align| write!(f, " .align {align}"))?;
+        if let Some(align) = variable.align {
+            write!(f, " .align {align}")?;
+        }
         if variable.lanes > 1 {
             write!(f, " .v{}", variable.lanes)?;
         }
@@ -109,9 +117,14 @@ impl Display for In<'_, Variable> {
             if variable.pointer { " .ptr" } else { "" },
             In(module, &variable.name)
         )?;
-        variable.count.iter().try_for_each(|count| write!(f, "<{count}>"))?;
+        if let Some(count) = variable.count {
+            write!(f, "<{count}>")?;
+        }
         for extent in &variable.dimensions {
-            if *extent == 0 { f.write_str("[]") } else { write!(f, "[{extent}]") }?;
+            match extent {
+                0 => f.write_str("[]")?,
+                _ => write!(f, "[{extent}]")?,
+            }
         }
         let mut separator = " = ";
         for step in &variable.initializer {
@@ -176,7 +189,9 @@ impl Display for In<'_, Function> {
         }
         let Some(body) = &function.body else { return f.write_str(";") };
         f.write_str("\n{\n")?;
-        body.iter().try_for_each(|statement| writeln!(f, "{}", In(module, statement)))?;
+        for statement in body {
+            writeln!(f, "{}", In(module, statement))?;
+        }
         f.write_str("}")
     }
 }
@@ -187,10 +202,9 @@ impl Display for In<'_, Statement> {
         match self.1 {
             Statement::Instruction(instruction) => {
                 f.write_str("\t")?;
-                module
-                    .operands(instruction.guard)
-                    .iter()
-                    .try_for_each(|guard| write!(f, "@{} ", In(module, guard)))?;
+                for guard in module.operands(instruction.guard) {
+                    write!(f, "@{} ", In(module, guard))?;
+                }
                 let operands = module.operands(instruction.operands);
                 let gap = if operands.is_empty() { "" } else { " " };
                 write!(
@@ -238,7 +252,10 @@ impl Display for In<'_, Statement> {
 impl Display for In<'_, Reference> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         In(self.0, &self.1.name).fmt(f)?;
-        self.1.selector.iter().try_for_each(|selector| write!(f, ".{}", In(self.0, selector)))
+        match &self.1.selector {
+            Some(selector) => write!(f, ".{}", In(self.0, selector)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -265,7 +282,8 @@ impl Display for In<'_, Operand> {
             OperandKind::Element(array, None, index) => write!(f, "{}[{index}]", In(module, array)),
             OperandKind::Vector(elements) => write!(f, "{{{}}}", list(elements)),
             OperandKind::Pair(sides) => {
-                write!(f, "{}|{}", In(module, &list(sides).1[0]), In(module, &list(sides).1[1]))
+                let sides = module.operands(*sides);
+                write!(f, "{}|{}", In(module, &sides[0]), In(module, &sides[1]))
             }
             OperandKind::Arguments(arguments) => write!(f, "({})", list(arguments)),
             OperandKind::Coordinates(parts) => write!(f, "[{}]", list(parts)),

@@ -3,7 +3,8 @@
 use softwarp_ptx::container::{extract, fatbin_length, unpack};
 use softwarp_ptx::{ErrorKind, parse};
 
-const KERNEL: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n{\n.reg .b32 %r<2>;\nret;\n}\n";
+const KERNEL: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry \
+                      k()\n{\n.reg .b32 %r<2>;\nret;\n}\n";
 
 /// The module that `text` holds, printed, and the warning.
 fn found(text: impl AsRef<[u8]>) -> (String, Option<String>) {
@@ -70,7 +71,10 @@ fn text_around_the_module_is_ignored() {
 
 #[test]
 fn a_fragment_gets_a_header_and_its_table() {
-    let fragment = "a.ptx\n.entry a() { .reg .b64 p; mov.u64 p, __cudart_i2opi_f; ld.const.b64 p, [p]; }\nb.ptx\n.entry b() {}\n";
+    let fragment = "a.ptx\n\
+                    .entry a() { .reg .b64 p; mov.u64 p, __cudart_i2opi_f; \
+                    ld.const.b64 p, [p]; }\n\
+                    b.ptx\n.entry b() {}\n";
     let (module, warning) = found(fragment);
     assert!(
         module.contains(".const .align 8 .b32 __cudart_i2opi_f[6] = {1011060801, ")

@@ -1,4 +1,5 @@
-//! The grammar: what errors look like, what constants fold to, and that printing and parsing undo each other.
+//! The grammar: what errors look like, what constants fold to, and that printing and parsing undo
+//! each other.
 
 use fastrand::Rng;
 use softwarp_ptx::{Error, ErrorKind, Source, limits, parse};
@@ -15,7 +16,9 @@ fn refusal(items: &str) -> Error {
 
 #[test]
 fn several_faults_are_shown_with_carets() {
-    let items = ".global .u33 x;\n.entry k()\n{\n\tadd.u32 a, b, ;\n\tmov.u32 a, 1\n\tmov.u32 a, 0x; ret;\n}\n.func f( {}\n";
+    let items = ".global .u33 x;\n.entry \
+                 k()\n{\n\tadd.u32 a, b, ;\n\tmov.u32 a, 1\n\tmov.u32 a, 0x; ret;\n}\n.func f( \
+                 {}\n";
     let expected = "\
 k.ptx:4:9: a variable cannot be declared `.u33`
   4 | .global .u33 x;
@@ -151,7 +154,8 @@ impl Writer {
     }
 
     fn operand(&mut self) -> String {
-        let (name, offset) = (self.name(), self.0.i64(..) | 1);
+        let name = self.name();
+        let offset = self.0.i64(..) | 1;
         match self.0.u8(..9) {
             0 => {
                 format!("{}{name}{}", self.pick(&["", "!", "-"]), self.pick(&["", ".x", ".b3210"]))
@@ -177,8 +181,8 @@ impl Writer {
     }
 
     fn variable(&mut self, space: &str) -> String {
-        let (align, ty) =
-            (self.pick(&["", " .align 16"]), self.pick(&[".b8", ".v4 .f32", ".f16x2", ".texref"]));
+        let align = self.pick(&["", " .align 16"]);
+        let ty = self.pick(&[".b8", ".v4 .f32", ".f16x2", ".texref"]);
         format!("{space}{align} {ty} {}{}", self.name(), self.pick(&["", "[]", "[3][5]"]))
     }
 
@@ -218,21 +222,18 @@ impl Writer {
         if self.0.bool() {
             return format!("{linkage}{} = {};\n", self.variable(".global"), self.initializer());
         }
-        let (kind, parameters) = (
-            self.pick(&["entry", "func"]),
-            self.list(0..3, ", ", |writer| writer.variable(".param")),
-        );
-        let (tuning, body) = (
-            self.pick(&["", " .maxntid 8, 4", " .noreturn"]),
-            self.list(0..12, "", Self::statement),
-        );
+        let kind = self.pick(&["entry", "func"]);
+        let parameters = self.list(0..3, ", ", |writer| writer.variable(".param"));
+        let tuning = self.pick(&["", " .maxntid 8, 4", " .noreturn"]);
+        let body = self.list(0..12, "", Self::statement);
         format!("\n{linkage}.{kind} {}({parameters}){tuning}\n{{\n{body}}}\n", self.name())
     }
 }
 
 #[test]
 fn empty_ranges_print_as_text_that_parses() {
-    let items = ".global .u32 g<0>; .entry k() { .reg .u32 r<0>; .shared .u32 s<0>; table: .branchtargets case<0>; }";
+    let items = ".global .u32 g<0>; .entry k() \
+                 { .reg .u32 r<0>; .shared .u32 s<0>; table: .branchtargets case<0>; }";
     let once = printed(&format!(".version 8.0 .target sm_80 {items}")).unwrap();
     assert!(once.contains("table: .branchtargets L<0>;"), "{once}");
     assert_eq!(printed(&once).unwrap(), once);

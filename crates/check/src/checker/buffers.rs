@@ -1,4 +1,5 @@
-//! The allocations of global memory as the checker knows them, each with its shadow, which is made a page at a time.
+//! The allocations of global memory as the checker knows them, each with its shadow, which is made
+//! a page at a time.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -7,19 +8,21 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use softwarp_machine::{Allocation, Purpose, Watcher};
 
-use super::shadow::{LINE, Line, Shadow, span};
+use super::record::{LINE, span};
+use super::shadow::{Shadow, ShadowLine};
 use crate::{Location, lock};
 
 const LINES: usize = 64;
 pub(super) const PAGE: u64 = LINE * LINES as u64;
 /// How many freed allocations are remembered, to tell a use after free from a stray address.
-const REMEMBERED: usize = 1 << 16;
+const MAX_REMEMBERED: usize = 1 << 16;
 
+/// The shadow of [`PAGE`] bytes of global memory.
 pub(super) struct Page {
-    /// The launch that the records and `quiet` are of.
+    /// The launch that the records and `noop_reads` are of.
     launch: AtomicU64,
-    /// Each line's [`super::shadow::Line::quiet`], to be read without the lock.
-    pub(super) quiet: [AtomicU64; LINES],
+    /// Each line's [`ShadowLine::noop_reads`], to be read without the lock.
+    pub(super) noop_reads: [AtomicU64; LINES],
     shadow: Mutex<Shadow>,
 }
 
@@ -30,7 +33,9 @@ impl Page {
         let mut shadow = lock(&self.shadow);
         if self.launch.load(Relaxed) != launch {
             shadow.forget();
-            self.quiet.iter().for_each(|quiet| quiet.store(0, Relaxed));
+            for noop_reads in self.noop_reads.iter() {
+                noop_reads.store(0, Relaxed);
+            }
             self.launch.store(launch, Relaxed);
         }
         shadow
@@ -55,6 +60,7 @@ pub(super) struct HeapBlock {
     pub(super) origin: Arc<(String, Vec<Location>)>,
 }
 
+/// An allocation, and its shadow.
 pub(super) struct Buffer {
     pub(super) allocation: Allocation,
     /// The address of the first page, so that lines are aligned even in registered memory.
@@ -98,7 +104,8 @@ impl Buffer {
 
     /// Notes a new heap block, in place of the freed ones that it overlaps.
     pub(super) fn add_block(&self, start: u64, block: HeapBlock) {
-        let (end, mut blocks) = (start + block.size, lock(&self.blocks));
+        let end = start + block.size;
+        let mut blocks = lock(&self.blocks);
         while let Some((&old, _)) =
             blocks.range(..end).next_back().filter(|(at, old)| start < *at + old.size)
         {
@@ -114,39 +121,36 @@ impl Buffer {
         let slot = &self.slots[(offset / PAGE) as usize];
         slot.page.get_or_init(|| {
             let shadow = Mutex::new(Shadow::new(LINES, slot.defined.load(Relaxed)));
-            Box::new(Page { launch: 0.into(), quiet: [const { AtomicU64::new(0) }; LINES], shadow })
+            Box::new(Page {
+                launch: 0.into(),
+                noop_reads: [const { AtomicU64::new(0) }; LINES],
+                shadow,
+            })
         })
     }
 
-    /// Notes where a page's shadow is, for `expect`.
+    /// Notes where a page's shadow is, for `prefetch`.
     #[inline]
     pub(super) fn remember(&self, offset: u64, shadow: &Shadow) {
         let hints = &self.slots[(offset / PAGE) as usize].hints;
-        hints
-            .iter()
-            .zip(shadow.addresses())
-            .for_each(|(hint, address)| hint.store(address, Relaxed));
+        for (hint, address) in hints.iter().zip(shadow.addresses()) {
+            hint.store(address, Relaxed);
+        }
     }
 
-    /// Starts to fetch what a warp's access at an offset would need, which otherwise is a chain of cache misses.
+    /// Starts to fetch what a warp's access at an offset would need, which otherwise is a chain of
+    /// cache misses.
     #[inline]
-    pub(super) fn expect(&self, offset: u64) {
-        let Some((slot, page)) = self
-            .slots
-            .get((offset / PAGE) as usize)
-            .and_then(|slot| Some((slot, slot.page.get()?)))
-        else {
-            return;
-        };
+    pub(super) fn prefetch(&self, offset: u64) {
+        let Some(slot) = self.slots.get((offset / PAGE) as usize) else { return };
+        let Some(page) = slot.page.get() else { return };
         let index = (offset % PAGE / LINE) as usize;
-        let (lines, records) =
-            (slot.hints[0].load(Relaxed) + index * size_of::<Line>(), slot.hints[1].load(Relaxed));
-        let own = [
-            (&raw const page.launch).addr(),
-            (&raw const page.quiet[index]).addr(),
-            (&raw const page.shadow).addr(),
-        ];
-        own.into_iter().for_each(prefetch);
+        let lines = slot.hints[0].load(Relaxed) + index * size_of::<ShadowLine>();
+        let records = slot.hints[1].load(Relaxed);
+        prefetch((&raw const page.launch).addr());
+        prefetch((&raw const page.noop_reads[index]).addr());
+        prefetch((&raw const page.shadow).addr());
+        // A warp's 32 words are two cache lines.
         for start in [lines, records, (self.base + offset) as usize] {
             prefetch(start);
             prefetch(start + 64);
@@ -155,16 +159,17 @@ impl Buffer {
 
     /// Whether a plain read of some bytes of one line can find and add nothing.
     #[inline]
-    pub(super) fn is_quiet(&self, launch: u64, offset: u64, bytes: u64) -> bool {
+    pub(super) fn read_is_noop(&self, launch: u64, offset: u64, bytes: u64) -> bool {
         self.slots[(offset / PAGE) as usize].page.get().is_some_and(|page| {
             page.launch.load(Relaxed) == launch
-                && page.quiet[(offset % PAGE / LINE) as usize].load(Relaxed) & bytes == bytes
+                && page.noop_reads[(offset % PAGE / LINE) as usize].load(Relaxed) & bytes == bytes
         })
     }
 
     /// Marks the addresses of `range` as having values or not, and forgets who touched them.
     pub(super) fn define(&self, range: Range<u64>, defined: bool) {
-        let (first, end) = (self.allocation.address - self.base, self.allocation.end() - self.base);
+        let first = self.allocation.address - self.base;
+        let end = self.allocation.end() - self.base;
         for part in cut(self.offsets(range), PAGE) {
             let slot = &self.slots[(part.start / PAGE) as usize];
             let whole = (part.start % PAGE == 0 || part.start == first)
@@ -172,6 +177,7 @@ impl Buffer {
             if whole {
                 slot.defined.store(defined, Relaxed);
             }
+            // A page that is all of one kind needs no shadow until a kernel touches it.
             if slot.page.get().is_none() && slot.defined.load(Relaxed) == defined {
                 continue;
             }
@@ -181,14 +187,12 @@ impl Buffer {
                 shadow.forget();
             }
             for part in cut(part, LINE) {
-                let (index, bytes) = (
-                    (part.start % PAGE / LINE) as usize,
-                    span(part.start % LINE, part.end - part.start),
-                );
+                let index = (part.start % PAGE / LINE) as usize;
+                let bytes = span(part.start % LINE, part.end - part.start);
                 shadow.erase(index, bytes);
                 let line = shadow.line(index);
                 line.defined = if defined { line.defined | bytes } else { line.defined & !bytes };
-                page.quiet[index].store(0, Relaxed);
+                page.noop_reads[index].store(0, Relaxed);
             }
         }
     }
@@ -264,41 +268,27 @@ impl Buffers {
     /// The allocation that holds `address`.
     pub(super) fn find(&self, address: u64) -> Option<Arc<Buffer>> {
         let table = lock(&self.0);
-        table
-            .live
-            .range(..=address)
-            .next_back()
-            .filter(|(_, buffer)| address < buffer.allocation.end())
-            .map(|found| found.1.clone())
+        let (_, buffer) = table.live.range(..=address).next_back()?;
+        (address < buffer.allocation.end()).then(|| buffer.clone())
     }
 
     /// The freed allocation that held `address`.
     pub(super) fn find_freed(&self, address: u64) -> Option<Allocation> {
-        lock(&self.0)
-            .freed
-            .range(..=address)
-            .next_back()
-            .map(|(_, freed)| *freed)
-            .filter(|freed| address < freed.end())
+        let table = lock(&self.0);
+        let (_, &freed) = table.freed.range(..=address).next_back()?;
+        (address < freed.end()).then_some(freed)
     }
 
     /// The allocation that is closest to `address`.
     pub(super) fn nearest(&self, address: u64) -> Option<Arc<Buffer>> {
         let table = lock(&self.0);
-        let around = table
-            .live
-            .range(..=address)
-            .next_back()
-            .into_iter()
-            .chain(table.live.range(address..).next());
-        let distance = |buffer: &Buffer| {
-            buffer
-                .allocation
-                .address
-                .abs_diff(address)
-                .min(buffer.allocation.end().abs_diff(address))
+        let below = table.live.range(..=address).next_back();
+        let above = table.live.range(address..).next();
+        let distance = |buffer: &&Arc<Buffer>| {
+            let allocation = buffer.allocation;
+            allocation.address.abs_diff(address).min(allocation.end().abs_diff(address))
         };
-        around.map(|(_, buffer)| buffer).min_by_key(|buffer| distance(buffer)).cloned()
+        below.into_iter().chain(above).map(|(_, buffer)| buffer).min_by_key(distance).cloned()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Buffer>> {
@@ -323,10 +313,9 @@ impl Buffers {
         let tracked = |buffer: &&Arc<Buffer>| {
             matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module)
         };
-        self.overlapping(&range)
-            .iter()
-            .filter(tracked)
-            .for_each(|buffer| buffer.define(range.clone(), defined));
+        for buffer in self.overlapping(&range).iter().filter(tracked) {
+            buffer.define(range.clone(), defined);
+        }
     }
 }
 
@@ -334,6 +323,7 @@ impl Watcher for Buffers {
     fn allocated(&self, allocation: &Allocation) {
         let buffer = Arc::new(Buffer::new(*allocation));
         let mut table = lock(&self.0);
+        // These addresses are in use again, so an access to them is no use after free.
         while let Some((&start, _)) = table
             .freed
             .range(..allocation.end())
@@ -352,7 +342,7 @@ impl Watcher for Buffers {
         }
         table.freed.insert(allocation.address, *allocation);
         table.freed_order.push_back(*allocation);
-        if table.freed_order.len() > REMEMBERED
+        if table.freed_order.len() > MAX_REMEMBERED
             && let Some(oldest) = table.freed_order.pop_front()
             && table.freed.get(&oldest.address) == Some(&oldest)
         {
@@ -365,14 +355,15 @@ impl Watcher for Buffers {
     }
 
     fn copied(&self, to: u64, from: u64, size: u64) {
+        // The copy is defined wherever its source is.
         let mut holes = Vec::new();
-        self.overlapping(&(from..from + size))
-            .iter()
-            .for_each(|buffer| buffer.undefined(from..from + size, &mut holes));
+        for buffer in self.overlapping(&(from..from + size)).iter() {
+            buffer.undefined(from..from + size, &mut holes);
+        }
         self.written(to, size);
-        holes
-            .into_iter()
-            .for_each(|hole| self.define(hole.start - from + to..hole.end - from + to, false));
+        for hole in holes {
+            self.define(hole.start - from + to..hole.end - from + to, false);
+        }
     }
 }
 

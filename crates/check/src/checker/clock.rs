@@ -1,8 +1,8 @@
 //! What a thread knows of other threads' pasts: a vector clock over a whole grid.
 //!
-//! Each block counts ticks, one for each synchronisation within it. A clock says, for each block, up to which tick its
-//! threads' accesses are known. It is a persistent trie by block, so that handing it along a chain of a million blocks
-//! costs each one only the nodes that changed.
+//! Each block counts ticks, one for each synchronisation within it. A clock says, for each block,
+//! up to which tick its threads' accesses are known. It is a persistent trie by block, so that
+//! handing it along a chain of a million blocks costs each one only the nodes that changed.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use softwarp_machine::{FULL, Mask};
 /// A moment within one block, from 1.
 pub(super) type Tick = u32;
 
+/// The children of each branch of the trie.
 const FAN: usize = 8;
 
 /// The accesses of some lanes of a warp, up to a tick.
@@ -28,6 +29,7 @@ enum Node {
     Branch([Clock; FAN]),
 }
 
+/// A vector clock, which knows nothing by default.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Clock(Option<Arc<Node>>);
 
@@ -40,7 +42,8 @@ pub(super) struct Key {
 
 impl Key {
     pub(super) fn depth_for(blocks: u64) -> u32 {
-        (u64::BITS - blocks.saturating_sub(1).leading_zeros()).min(u32::BITS).div_ceil(FAN.ilog2())
+        let bits = u64::BITS - blocks.saturating_sub(1).leading_zeros();
+        bits.min(u32::BITS).div_ceil(FAN.ilog2())
     }
 
     fn digit(self, level: u32) -> usize {
@@ -51,13 +54,15 @@ impl Key {
 impl Clock {
     /// Knows one block: all of it up to `all`, and some parts further.
     pub(super) fn of(key: Key, all: Tick, parts: &[Part]) -> Self {
-        let mut kept = Vec::new();
-        parts.iter().filter(|part| part.tick > all).for_each(|&part| _ = add(&mut kept, part));
-        (0..key.depth).fold(Self(Some(Arc::new(Node::Block(all, kept)))), |below, level| {
+        let (kept, _) = merge(&[], parts, all);
+        // The path from the block's leaf up to the root.
+        let mut clock = Self(Some(Arc::new(Node::Block(all, kept))));
+        for level in 0..key.depth {
             let mut children = [const { Self(None) }; FAN];
-            children[key.digit(level)] = below;
-            Self(Some(Arc::new(Node::Branch(children))))
-        })
+            children[key.digit(level)] = clock;
+            clock = Self(Some(Arc::new(Node::Branch(children))));
+        }
+        clock
     }
 
     #[inline]
@@ -65,6 +70,7 @@ impl Clock {
         self.0.is_none()
     }
 
+    /// Whether the two are the very same node.
     #[inline]
     pub(super) fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
@@ -72,7 +78,8 @@ impl Clock {
 
     /// The lanes of a warp whose accesses at `tick` are known.
     pub(super) fn lanes(&self, key: Key, warp: u8, tick: Tick) -> Mask {
-        let (mut clock, mut level) = (self, key.depth);
+        let mut clock = self;
+        let mut level = key.depth;
         loop {
             match clock.0.as_deref() {
                 None => return 0,
@@ -115,23 +122,16 @@ impl Clock {
             }
             (Some(Node::Block(ours, our_parts)), Some(Node::Block(theirs, their_parts))) => {
                 let all = *ours.max(theirs);
-                let merge = |into: &[Part], from: &[Part]| {
-                    let mut parts: Vec<Part> =
-                        into.iter().copied().filter(|part| part.tick > all).collect();
-                    let news = from
-                        .iter()
-                        .filter(|part| part.tick > all)
-                        .filter(|&&part| add(&mut parts, part))
-                        .count();
-                    (parts, news > 0)
-                };
-                if *theirs == all && !merge(their_parts, our_parts).1 {
+                // Where one side knows all that the other does, it is the join.
+                let (_, we_know_more) = merge(their_parts, our_parts, all);
+                if *theirs == all && !we_know_more {
                     return other.clone();
                 }
-                match merge(our_parts, their_parts) {
-                    (_, false) if *ours == all => return self.clone(),
-                    (parts, _) => Node::Block(all, parts),
+                let (parts, they_know_more) = merge(our_parts, their_parts, all);
+                if *ours == all && !they_know_more {
+                    return self.clone();
                 }
+                Node::Block(all, parts)
             }
             (None, _) => return other.clone(),
             _ => return self.clone(),
@@ -140,17 +140,25 @@ impl Clock {
     }
 }
 
+/// The parts of both lists that are later than `all`, and whether `from` had anything new.
+fn merge(into: &[Part], from: &[Part], all: Tick) -> (Vec<Part>, bool) {
+    let mut parts: Vec<Part> = into.iter().copied().filter(|part| part.tick > all).collect();
+    let mut has_news = false;
+    for &part in from.iter().filter(|part| part.tick > all) {
+        has_news |= add(&mut parts, part);
+    }
+    (parts, has_news)
+}
+
 /// Adds what is new in `part`, and says whether anything was.
 fn add(parts: &mut Vec<Part>, mut part: Part) -> bool {
-    parts
-        .iter()
-        .filter(|old| old.warp == part.warp && old.tick >= part.tick)
-        .for_each(|old| part.lanes &= !old.lanes);
+    for old in parts.iter().filter(|old| old.warp == part.warp && old.tick >= part.tick) {
+        part.lanes &= !old.lanes;
+    }
     if part.lanes != 0 {
-        parts
-            .iter_mut()
-            .filter(|old| old.warp == part.warp)
-            .for_each(|old| old.lanes &= !part.lanes);
+        for old in parts.iter_mut().filter(|old| old.warp == part.warp) {
+            old.lanes &= !part.lanes;
+        }
         parts.retain(|old| old.lanes != 0);
         parts.push(part);
     }

@@ -1,12 +1,14 @@
-//! `cp.async`. The interpreter copies at once, but the writes count as done only when their thread has waited for them.
+//! `cp.async`. The interpreter copies at once, but the writes count as done only when their thread
+//! has waited for them.
 
 use softwarp_machine::{Mask, WARP, lanes_of};
 
-use super::order::Order;
-use super::shadow::{Record, Shadow, Spread};
+use super::order::HappensBefore;
+use super::record::{Record, Spread};
+use super::shadow::Shadow;
 
 /// A warp that never waits keeps no more copies than would fill shared memory.
-const MOST: usize = 16 << 10;
+const MAX_PENDING: usize = 16 << 10;
 
 /// A copy's write to one line of shared memory.
 #[derive(Clone, Copy)]
@@ -32,25 +34,28 @@ impl Copies {
     }
 
     pub(super) fn issue(&mut self, copy: InFlight) {
-        if self.pending.len() < MOST {
+        if self.pending.len() < MAX_PENDING {
             self.pending.push((copy, self.committed[copy.record.lanes.trailing_zeros() as usize]));
         }
     }
 
     pub(super) fn commit(&mut self, lanes: Mask) {
-        lanes_of(lanes)
-            .for_each(|lane| self.committed[lane] = self.committed[lane].wrapping_add(1));
+        for lane in lanes_of(lanes) {
+            self.committed[lane] = self.committed[lane].wrapping_add(1);
+        }
     }
 
-    /// Completes the copies of `lanes` but for their latest `keep` groups; with none, also those not committed.
+    /// Completes the copies of `lanes` but for their latest `keep` groups; with none, also those
+    /// not committed.
     pub(super) fn wait(
         &mut self,
         lanes: Mask,
         keep: Option<u32>,
         shadow: &mut Shadow,
-        order: &Order,
+        order: &HappensBefore,
     ) {
         self.pending.retain_mut(|(copy, group)| {
+            // How many groups its thread has committed since it was issued.
             let age =
                 self.committed[copy.record.lanes.trailing_zeros() as usize].wrapping_sub(*group);
             let done = copy.record.lanes & lanes;
@@ -58,25 +63,25 @@ impl Copies {
                 return true;
             }
             let bytes = lanes_of(done).fold(0, |bytes, lane| bytes | copy.record.bytes_of(lane));
-            place(
-                shadow,
-                copy.line,
-                Record { bytes, lanes: done, tick: order.now, ..copy.record },
-                order,
-            );
+            let landed = Record { bytes, lanes: done, tick: order.now, ..copy.record };
+            place(shadow, copy.line, landed, order);
             copy.record.lanes &= !done;
             copy.record.bytes &= !bytes;
+            // Where lanes share their bytes, the first to wait has completed them all.
             copy.record.lanes != 0 && matches!(copy.record.spread, Spread::Stepped { .. })
         });
     }
 
-    /// Puts the copies back in a shadow that has just forgotten everything: a barrier does not complete them.
-    pub(super) fn restore(&self, shadow: &mut Shadow, order: &Order) {
-        self.pending.iter().for_each(|(copy, _)| place(shadow, copy.line, copy.record, order));
+    /// Puts the copies back in a shadow that has just forgotten everything: a barrier does not
+    /// complete them.
+    pub(super) fn restore(&self, shadow: &mut Shadow, order: &HappensBefore) {
+        for (copy, _) in self.pending.iter() {
+            place(shadow, copy.line, copy.record, order);
+        }
     }
 }
 
 /// Whatever races with a copy was found when the later of the two was made.
-fn place(shadow: &mut Shadow, line: usize, record: Record, order: &Order) {
-    shadow.access(line, record, false, order, |_| 0, &mut Vec::new());
+fn place(shadow: &mut Shadow, line: usize, record: Record, order: &HappensBefore) {
+    shadow.insert(line, record, false, order);
 }

@@ -1,16 +1,14 @@
 //! Puts what the checks found into words.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use softwarp_ir::{Op, Space};
-use softwarp_machine::{Allocation, Fault, FaultKind, Purpose, WARP, space_name};
+use softwarp_machine::{Allocation, Fault, FaultKind, Purpose, WARP, demangle, space_name};
 
-use softwarp_machine::demangle;
-
-use super::access::Visit;
 use super::buffers::{Buffer, Buffers};
 use super::order::IN_FLIGHT;
 use super::origin::Origin;
+use super::visit::Visit;
 use super::{Checker, Thread};
 use crate::finding::Place;
 use crate::{Finding, Kind, lock};
@@ -66,77 +64,71 @@ impl Object {
 impl Checker {
     /// What `address` is in, or was meant to be in.
     fn place(&self, thread: Thread, (space, address): (Space, u64), origin: Origin) -> Place {
-        let (buffers, kernel) = (&self.launch.buffers, self.program.kernel());
-        let object = match (space, origin) {
-            (Space::Shared, _) => {
-                let variables = self.launch.shared.iter().enumerate();
-                let distance = |range: &std::ops::Range<u64>| {
-                    range.start.saturating_sub(address).max((address + 1).saturating_sub(range.end))
-                };
-                let chosen = variables.min_by_key(|&(index, range)| {
-                    (origin != Origin::Shared(index), distance(range))
-                });
-                chosen.map(|(index, range)| {
-                    let name = kernel
-                        .info
-                        .shared
-                        .get(index)
-                        .map(|region| format!("`{}`", demangle(&region.name)));
-                    Object {
-                        name: name.unwrap_or_else(|| "dynamic shared memory".into()),
-                        start: range.start,
-                        size: range.end - range.start,
-                    }
-                })
+        let object = match space {
+            Space::Shared => self.shared_object(address, origin),
+            Space::Local => self.local_object(thread, address),
+            Space::Param => {
+                let size = self.program.kernel().info.param_size.into();
+                Some(Object { name: "the parameters".into(), start: 0, size })
             }
-            (Space::Local, _) => {
-                let (warp, lane) =
-                    (usize::from(thread.number) / WARP, usize::from(thread.number) % WARP);
-                self.warps[warp].locals.nearest(lane, address).map(|variable| {
-                    let name = variable.name.map(|(function, index)| {
-                        format!("`{}`", kernel.frames[function].variables[index].name)
-                    });
-                    Object {
-                        name: name.unwrap_or_else(|| "a block of the stack".into()),
-                        start: variable.start,
-                        size: variable.end() - variable.start,
-                    }
-                })
-            }
-            (Space::Param, _) => Some(Object {
-                name: "the parameters".into(),
-                start: 0,
-                size: kernel.info.param_size.into(),
-            }),
-            (_, Origin::Global(start)) => {
-                buffers.find(start).map(|buffer| Object::buffer(&buffer, address))
-            }
-            _ => buffers.find_freed(address).map(|freed| Object::allocation(freed, None)).or_else(
-                || {
-                    let near = |buffer: &Arc<Buffer>| {
-                        address.saturating_add(NEAR) > buffer.allocation.address
-                            && address < buffer.allocation.end() + NEAR
-                    };
-                    buffers
-                        .nearest(address)
-                        .filter(near)
-                        .map(|buffer| Object::buffer(&buffer, address))
-                },
-            ),
+            Space::Global | Space::Generic => self.global_object(address, origin),
         };
-        let alone = Place {
-            space: space_name(space).into(),
-            address,
-            allocation: None,
-            size: None,
-            offset: None,
-        };
-        object.map_or(alone, |object| object.place(space, address))
+        match object {
+            Some(object) => object.place(space, address),
+            None => {
+                let space = space_name(space).into();
+                Place { space, address, allocation: None, size: None, offset: None }
+            }
+        }
     }
 
-    /// Counts a finding, and has `describe` word it if it is the launch's first of its kind at these places.
+    /// The variable that the address was derived from, or else the nearest.
+    fn shared_object(&self, address: u64, origin: Origin) -> Option<Object> {
+        let distance = |range: &Range<u64>| {
+            range.start.saturating_sub(address).max((address + 1).saturating_sub(range.end))
+        };
+        let variables = self.launch.shared.iter().enumerate();
+        let (index, range) = variables
+            .min_by_key(|&(index, range)| (origin != Origin::Shared(index), distance(range)))?;
+        let name = match self.program.kernel().info.shared.get(index) {
+            Some(region) => format!("`{}`", demangle(&region.name)),
+            None => "dynamic shared memory".into(),
+        };
+        Some(Object { name, start: range.start, size: range.end - range.start })
+    }
+
+    fn local_object(&self, thread: Thread, address: u64) -> Option<Object> {
+        let warp = usize::from(thread.number) / WARP;
+        let lane = usize::from(thread.number) % WARP;
+        let variable = self.warps[warp].locals.nearest(lane, address)?;
+        let name = match variable.name {
+            Some((function, index)) => {
+                format!("`{}`", self.program.kernel().frames[function].variables[index].name)
+            }
+            None => "a block of the stack".into(),
+        };
+        Some(Object { name, start: variable.start, size: variable.end() - variable.start })
+    }
+
+    fn global_object(&self, address: u64, origin: Origin) -> Option<Object> {
+        let buffers = &self.launch.buffers;
+        if let Origin::Global(start) = origin {
+            return buffers.find(start).map(|buffer| Object::buffer(&buffer, address));
+        }
+        if let Some(freed) = buffers.find_freed(address) {
+            return Some(Object::allocation(freed, None));
+        }
+        let buffer = buffers.nearest(address)?;
+        let is_near = address.saturating_add(NEAR) > buffer.allocation.address
+            && address < buffer.allocation.end() + NEAR;
+        is_near.then(|| Object::buffer(&buffer, address))
+    }
+
+    /// Counts a finding, and has `describe` word it if it is the launch's first of its kind at
+    /// these places.
     ///
-    /// `describe` gives the message and the label of the other place, and may fill in more of the finding.
+    /// `describe` gives the message and the label of the other place, and may fill in more of the
+    /// finding.
     pub(super) fn report(
         &mut self,
         kind: Kind,
@@ -147,7 +139,8 @@ impl Checker {
     ) {
         let key = (kind, site, other.map(|(site, _)| site));
         if let Some((_, count)) = self.counts.get_mut(&key) {
-            return *count += 1;
+            *count += 1;
+            return;
         }
         let mut finding = Finding::new(kind, &self.program.kernel().info.name);
         let (message, label) = describe(self, &mut finding);
@@ -168,19 +161,25 @@ impl Checker {
         lane: usize,
         (space, address): (Space, u64),
     ) {
-        let (thread, size, buffers) =
-            (self.thread(visit.step.warp.number, lane), visit.access.bytes(), &self.launch.buffers);
+        let thread = self.thread(visit.step.warp.number, lane);
+        let size = visit.access.bytes();
+        let buffers = &self.launch.buffers;
         let freed_block = || {
             buffers
                 .find(address)?
                 .block_at(address)
                 .filter(|(start, block)| block.freed && address < start + block.size)
         };
+        // An address that comes from a live allocation is out of its bounds, wherever it lands.
+        let has_live_origin = || match visit.origin {
+            Origin::Global(start) => {
+                buffers.find(start).is_some_and(|buffer| buffer.allocation.purpose != Purpose::Heap)
+            }
+            _ => false,
+        };
         let kind = match space {
             _ if address % u64::from(size) != 0 => Kind::Misaligned,
-            Space::Global if matches!(visit.origin, Origin::Global(start) if buffers.find(start).is_some_and(|it| it.allocation.purpose != Purpose::Heap)) => {
-                Kind::OutOfBounds
-            }
+            Space::Global if has_live_origin() => Kind::OutOfBounds,
             Space::Global if buffers.find_freed(address).is_some() || freed_block().is_some() => {
                 Kind::UseAfterFree
             }
@@ -205,35 +204,33 @@ impl Checker {
     /// Reports the races that were just found, whose bytes count from `line`.
     #[cold]
     pub(super) fn report_races(&mut self, visit: &Visit<'_>, space: Space, line: u64) {
+        let warp = visit.step.warp.number;
         while let Some(race) = self.races.pop() {
-            let (old, thread) = (race.earlier, self.thread(visit.step.warp.number, race.lane));
-            let other = Thread {
-                block: old.block,
-                number: u16::from(old.warp) * WARP as u16 + race.earlier_lane as u16,
+            let old = race.earlier;
+            let thread = self.thread(warp, race.lane);
+            let number = u16::from(old.warp) * WARP as u16 + race.earlier_lane as u16;
+            let other = Thread { block: old.block, number };
+            let by = if old.tick == IN_FLIGHT {
+                "a `cp.async` that has not been waited for"
+            } else if other.block != thread.block {
+                "another block"
+            } else if usize::from(old.warp) != warp {
+                "another warp"
+            } else {
+                "another lane of its warp"
             };
-            self.report(
-                Kind::Race,
-                visit.site,
-                Some((old.site, other)),
-                thread,
-                |this, finding| {
-                    let place =
-                        this.place(thread, (space, line + u64::from(race.byte)), Origin::Unknown);
-                    let by = match () {
-                        () if old.tick == IN_FLIGHT => "a `cp.async` that has not been waited for",
-                        () if other.block != thread.block => "another block",
-                        () if usize::from(old.warp) != visit.step.warp.number => "another warp",
-                        () => "another lane of its warp",
-                    };
-                    let theirs = old.manner.kind();
-                    let message = format!(
-                        "nothing orders this {} of {} memory with the {theirs} by {by}, {place}",
-                        visit.kind, place.space
-                    );
-                    finding.memory = Some(place);
-                    (message, format!("the other {theirs}"))
-                },
-            );
+            let describe = |this: &Self, finding: &mut Finding| {
+                let address = line + u64::from(race.byte);
+                let place = this.place(thread, (space, address), Origin::Unknown);
+                let theirs = old.flags.kind();
+                let message = format!(
+                    "nothing orders this {} of {} memory with the {theirs} by {by}, {place}",
+                    visit.kind, place.space
+                );
+                finding.memory = Some(place);
+                (message, format!("the other {theirs}"))
+            };
+            self.report(Kind::Race, visit.site, Some((old.site, other)), thread, describe);
         }
     }
 
@@ -241,7 +238,8 @@ impl Checker {
     #[cold]
     pub(super) fn report_uses(&mut self, warp: usize, site: u32) {
         for used in std::mem::take(&mut self.uses) {
-            let (cause, thread) = (used.cause, self.thread(warp, used.cause.lane.into()));
+            let cause = used.cause;
+            let thread = self.thread(warp, used.cause.lane.into());
             let shuffled = matches!(
                 self.program.inst(cause.site).map(|inst| inst.op),
                 Some(Op::Collective(_))
@@ -257,13 +255,18 @@ impl Checker {
                 if shuffled {
                     let source = cause.source;
                     return (
-                        format!("this shuffle reads lane {source}, which does not take part, and the value {reach}"),
+                        format!(
+                            "this shuffle reads lane {source}, which does not take part, and the \
+                             value {reach}"
+                        ),
                         String::new(),
                     );
                 }
                 let place = this.place(thread, Space::resolve(cause.source), Origin::Unknown);
-                let message =
-                    format!("read of {} memory that nothing has written, {place}; the value {reach}", place.space);
+                let message = format!(
+                    "read of {} memory that nothing has written, {place}; the value {reach}",
+                    place.space
+                );
                 finding.memory = Some(place);
                 (message, String::new())
             });
@@ -274,6 +277,7 @@ impl Checker {
     pub(crate) fn faulted(&mut self, site: softwarp_interp::Site, fault: &Fault) {
         let site = self.program.number(site);
         let op = self.program.inst(site).map(|inst| inst.op);
+        // The checks have seen each plain access before it faulted, but not a routine's.
         let kinds: &[Kind] = match (&fault.kind, op) {
             (FaultKind::Deadlock(_), Some(Op::Collective(_))) => &[Kind::WarpMask, Kind::Deadlock],
             (FaultKind::Deadlock(_), _) => &[Kind::Deadlock],
@@ -287,8 +291,9 @@ impl Checker {
             (FaultKind::Misaligned(_), Some(Op::Routine(_))) => &[Kind::Misaligned],
             _ => &[],
         };
-        let ([x, y, z], [width, height, _]) =
-            (fault.thread.unwrap_or_default().1, self.launch.block);
+        // A fault of the whole block is put down to its first thread.
+        let (_, [x, y, z]) = fault.thread.unwrap_or_default();
+        let [width, height, _] = self.launch.block;
         let thread =
             Thread { block: self.order.key.block, number: (x + width * (y + height * z)) as u16 };
         let message = if let FaultKind::Deadlock(why) = &fault.kind {
@@ -296,14 +301,15 @@ impl Checker {
         } else {
             fault.kind.to_string()
         };
-        kinds.iter().for_each(|&kind| {
-            self.report(kind, site, None, thread, |_, _| (message.clone(), String::new()))
-        });
+        for &kind in kinds.iter() {
+            self.report(kind, site, None, thread, |_, _| (message.clone(), String::new()));
+        }
     }
 }
 
 impl Buffers {
-    /// A finding for each allocation and heap block that the program has not freed, among those `chosen`.
+    /// A finding for each allocation and heap block that the program has not freed, among those
+    /// `chosen`.
     pub(crate) fn leaks(&self, chosen: impl Fn(u64) -> bool) -> Vec<Finding> {
         let mut leaks = Vec::new();
         for buffer in self.all().into_iter().filter(|buffer| chosen(buffer.allocation.address)) {
@@ -319,15 +325,9 @@ impl Buffers {
                 });
             }
             for block in lock(&buffer.blocks).values().filter(|block| !block.freed) {
-                let (message, locations) = (
-                    format!("a heap block of {} is never freed", bytes(block.size)),
-                    block.origin.1.clone(),
-                );
-                leaks.push(Finding {
-                    message,
-                    locations,
-                    ..Finding::new(Kind::Leak, &block.origin.0)
-                });
+                let message = format!("a heap block of {} is never freed", bytes(block.size));
+                let (kernel, locations) = block.origin.as_ref().clone();
+                leaks.push(Finding { message, locations, ..Finding::new(Kind::Leak, &kernel) });
             }
         }
         leaks

@@ -1,4 +1,5 @@
-//! The variables in a warp's local memory, as calls come and go, and which of their bytes have values.
+//! The variables in a warp's local memory, as calls come and go, and which of their bytes have
+//! values.
 
 use softwarp_ir::FuncId;
 use softwarp_machine::Mask;
@@ -39,8 +40,10 @@ impl Locals {
 
     /// Ends the variables of `lanes` from `address` up.
     pub(super) fn release(&mut self, lanes: Mask, address: u32) {
-        // Each lane's variables are in the order of their addresses, so its search ends at the first that stays.
-        let (mut left, mut from) = (lanes, self.0.len());
+        // Each lane's variables are in the order of their addresses, so its search ends at the
+        // first that stays.
+        let mut left = lanes;
+        let mut from = self.0.len();
         while left != 0 && from > 0 {
             from -= 1;
             let variable = &mut self.0[from];
@@ -50,23 +53,26 @@ impl Locals {
                 left &= !variable.lanes
             }
         }
+        // Only the variables from `from` on can have ended.
         self.0.extract_if(from.., |variable| variable.lanes == 0).for_each(drop);
     }
 
     /// The variable that holds `size` bytes at `address` in all of `lanes`.
     #[inline]
     pub(super) fn find(&mut self, lanes: Mask, address: u64, size: u64) -> Option<&mut Variable> {
-        self.0.iter_mut().rev().find(|it| {
-            it.lanes & lanes == lanes && it.start <= address && address + size <= it.end()
+        self.0.iter_mut().rev().find(|variable| {
+            variable.lanes & lanes == lanes
+                && variable.start <= address
+                && address + size <= variable.end()
         })
     }
 
     pub(super) fn nearest(&self, lane: usize, address: u64) -> Option<&Variable> {
-        let distance = |it: &&Variable| {
-            if (it.start..it.end()).contains(&address) {
+        let distance = |variable: &&Variable| {
+            if (variable.start..variable.end()).contains(&address) {
                 0
             } else {
-                it.start.abs_diff(address).min(it.end().abs_diff(address))
+                variable.start.abs_diff(address).min(variable.end().abs_diff(address))
             }
         };
         self.0.iter().filter(|variable| variable.lanes >> lane & 1 != 0).min_by_key(distance)

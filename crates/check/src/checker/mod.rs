@@ -2,25 +2,27 @@
 //!
 //! | file | what it finds or keeps |
 //! |---|---|
-//! | `access`, `skim` | checks each access against the rest |
+//! | `access`, `visit`, `fast_path` | checks each access against the rest |
 //! | `buffers`, `local`, `origin` | what an access may touch |
-//! | `shadow`, `order`, `clock`, `copies` | races |
+//! | `shadow`, `record`, `order`, `clock`, `copies` | races |
 //! | `taint` | uses of undefined values |
-//! | `meeting` | barriers and member masks |
+//! | `convergence` | barriers and member masks |
 //! | `describe` | the words of a finding |
 
 mod access;
 mod buffers;
 mod clock;
+mod convergence;
 mod copies;
 mod describe;
+mod fast_path;
 mod local;
-mod meeting;
 mod order;
 mod origin;
+mod record;
 mod shadow;
-mod skim;
 mod taint;
+mod visit;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,24 +32,26 @@ use softwarp_interp::{Interest, Step};
 use softwarp_ir::{Inst, Note, Op, Routine, SecondaryMap, Space, Terminator, Value};
 use softwarp_machine::{Launch, Mask, WARP, lanes_of};
 
-use self::access::Undefined;
 pub(crate) use self::buffers::Buffers;
 use self::buffers::{Buffer, HeapBlock};
 use self::clock::Key;
+use self::convergence::Arrivals;
 use self::copies::{Copies, InFlight};
 pub(crate) use self::describe::bytes;
+use self::fast_path::Deferred;
 use self::local::Locals;
-use self::meeting::Attendance;
-use self::order::{Order, Released};
+use self::order::{HappensBefore, Released};
 use self::origin::Origin;
-use self::shadow::{LINE, Race, Shadow};
-use self::skim::Deferred;
+use self::record::{LINE, Race};
+use self::shadow::Shadow;
 use self::taint::{Taints, Use};
+use self::visit::Undefined;
 use crate::log::{FindingId, Log};
 use crate::program::Program;
 use crate::{Kind, lock};
 
-/// When the checker needs to see an operation. `orders` says whether the kernel can acquire or release.
+/// When the checker needs to see an operation. `orders` says whether the kernel can acquire or
+/// release.
 pub(crate) fn interest(op: Op, orders: bool) -> Interest {
     match op {
         Op::Atomic(..) if orders => Interest::BeforeAndAfter,
@@ -128,7 +132,7 @@ struct WarpCheck {
     taints: Taints,
     locals: Locals,
     copies: Copies,
-    attendance: Attendance,
+    arrivals: Arrivals,
 }
 
 /// Checks blocks of one launch, one after another.
@@ -144,7 +148,7 @@ pub(crate) struct Checker {
     /// The answers of `is_beyond`.
     beyond: FxHashMap<(u32, u32), bool>,
 
-    order: Order,
+    order: HappensBefore,
     shared: Shadow,
     deferred: Deferred,
     warps: Vec<WarpCheck>,
@@ -159,24 +163,24 @@ pub(crate) struct Checker {
     undefined: Undefined,
     races: Vec<Race>,
     uses: Vec<Use>,
+    /// The addresses of a strong access, each with its lanes.
     polled: Vec<(Mask, (Space, u64))>,
+    /// The bytes that each lane asks of `malloc`.
     sizes: [u64; WARP],
 }
 
 impl Checker {
     pub(crate) fn new(program: Arc<Program>, launch: Arc<CheckedLaunch>) -> Self {
+        let shared_lines = launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE));
         Self {
             buffers: vec![None; program.sites()],
             offsets: vec![0; program.sites()],
-            shared: Shadow::new(
-                launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE)) as usize,
-                false,
-            ),
+            shared: Shadow::new(shared_lines as usize, false),
             program,
             launch,
             counts: FxHashMap::default(),
             beyond: FxHashMap::default(),
-            order: Order::default(),
+            order: HappensBefore::default(),
             deferred: Deferred::default(),
             warps: Vec::new(),
             first_arrivals: [None; 16],
@@ -191,11 +195,8 @@ impl Checker {
     }
 
     pub(crate) fn begin(&mut self, launch: &Launch, block: u64) {
-        self.order.reset(
-            Key { block: block as u32, depth: Key::depth_for(launch.blocks()) },
-            launch.warps(),
-            self.program.lockstep,
-        );
+        let key = Key { block: block as u32, depth: Key::depth_for(launch.blocks()) };
+        self.order.reset(key, launch.warps(), self.program.lockstep);
         self.shared.renew();
         self.deferred.clear();
         self.warps.resize_with(launch.warps(), WarpCheck::default);
@@ -204,9 +205,10 @@ impl Checker {
             warp.taints.clear();
             warp.locals.clear();
             warp.copies.clear();
-            warp.attendance.clear();
+            warp.arrivals.clear();
         }
-        (self.first_arrivals, self.for_all) = ([None; 16], 0);
+        self.first_arrivals = [None; 16];
+        self.for_all = 0;
         self.departed.clear();
     }
 
@@ -248,29 +250,27 @@ impl Checker {
     pub(crate) fn after(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
         let warp = step.warp.number;
         if let Some(access) = inst.op.access() {
-            self.polled.iter().for_each(|&(lanes, place)| {
-                self.order.observe(&self.launch.released, warp, lanes, access, place)
-            });
-        } else {
-            let origin = Arc::new((
-                self.program.kernel().info.name.clone(),
-                self.program.locations(site, 0),
-            ));
-            for lane in lanes_of(step.mask) {
-                let address = step.value(inst.results[0]).b64()[lane];
-                if let Some(heap) = self.launch.buffers.find(address) {
-                    heap.add_block(
-                        address,
-                        HeapBlock {
-                            size: self.sizes[lane],
-                            freed: false,
-                            origin: Arc::clone(&origin),
-                        },
-                    );
-                }
+            for &(lanes, place) in self.polled.iter() {
+                self.order.observe(&self.launch.released, warp, lanes, access, place);
             }
+        } else {
+            self.allocated(step, inst, site);
         }
         self.finish(warp, site)
+    }
+
+    /// Notes the heap blocks that `malloc` has just given.
+    fn allocated(&mut self, step: &Step<'_>, inst: &Inst, site: u32) {
+        debug_assert_eq!(inst.op, Op::Routine(Routine::Malloc));
+        let kernel = self.program.kernel().info.name.clone();
+        let origin = Arc::new((kernel, self.program.locations(site, 0)));
+        for lane in lanes_of(step.mask) {
+            let address = step.value(inst.results[0]).b64()[lane];
+            if let Some(heap) = self.launch.buffers.find(address) {
+                let origin = Arc::clone(&origin);
+                heap.add_block(address, HeapBlock { size: self.sizes[lane], freed: false, origin });
+            }
+        }
     }
 
     pub(crate) fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator, site: u32) -> bool {
@@ -285,7 +285,7 @@ impl Checker {
 
     #[inline(never)]
     fn routine(&mut self, step: &Step<'_>, inst: &Inst, routine: Routine, site: u32) {
-        self.warps[step.warp.number].attendance.worked(step.mask, site);
+        self.warps[step.warp.number].arrivals.worked(step.mask, site);
         let operand = step.value(inst.args[0]).b64();
         match routine {
             Routine::Malloc => self.sizes = *operand,
@@ -302,45 +302,45 @@ impl Checker {
 
     #[inline(never)]
     fn note(&mut self, step: &Step<'_>, inst: &Inst, note: Note) {
-        let (state, mut left) = (&mut self.warps[step.warp.number], step.mask);
+        let state = &mut self.warps[step.warp.number];
         match note {
             Note::Instruction => {}
-            Note::AsyncCommit => state.copies.commit(left),
+            Note::AsyncCommit => state.copies.commit(step.mask),
             Note::AsyncWait(keep) => {
-                state.copies.wait(left, Some(keep), &mut self.shared, &self.order)
+                state.copies.wait(step.mask, Some(keep), &mut self.shared, &self.order)
             }
             Note::AsyncArrive => {
-                state.copies.wait(left, None, &mut self.shared, &self.order);
+                state.copies.wait(step.mask, None, &mut self.shared, &self.order);
                 state.copies.announced = true;
             }
-            Note::EnterFrame(_) | Note::Alloca | Note::LeaveFrame => {
-                let operands = |lane: usize| {
-                    [0, inst.args.len() - 1].map(|index| step.value(inst.args[index]).b32()[lane])
-                };
-                while left != 0 {
-                    let [address, size] = operands(left.trailing_zeros() as usize);
-                    let lanes: Mask = lanes_of(left)
-                        .filter(|&lane| operands(lane) == [address, size])
-                        .map(|lane| 1 << lane)
-                        .sum();
-                    left &= !lanes;
-                    match note {
-                        Note::EnterFrame(function) => {
-                            for (index, variable) in
-                                self.program.kernel().frames[function].variables.iter().enumerate()
-                            {
-                                state.locals.add(
-                                    lanes,
-                                    address + variable.offset,
-                                    variable.size,
-                                    Some((function, index)),
-                                );
-                            }
-                        }
-                        Note::Alloca => state.locals.add(lanes, address, size, None),
-                        _ => state.locals.release(lanes, address),
+            Note::EnterFrame(_) | Note::Alloca | Note::LeaveFrame => self.frame(step, inst, note),
+        }
+    }
+
+    /// Starts or ends variables in local memory.
+    fn frame(&mut self, step: &Step<'_>, inst: &Inst, note: Note) {
+        let locals = &mut self.warps[step.warp.number].locals;
+        // Only `alloca` has a second operand.
+        let addresses = step.value(inst.args[0]).b32();
+        let sizes = step.value(inst.args[inst.args.len() - 1]).b32();
+        let mut left = step.mask;
+        while left != 0 {
+            // Lanes with the same operands share their variables' records.
+            let address = addresses[left.trailing_zeros() as usize];
+            let size = sizes[left.trailing_zeros() as usize];
+            let is_alike = |&lane: &usize| addresses[lane] == address && sizes[lane] == size;
+            let lanes: Mask = lanes_of(left).filter(is_alike).map(|lane| 1 << lane).sum();
+            left &= !lanes;
+            match note {
+                Note::EnterFrame(function) => {
+                    let variables = &self.program.kernel().frames[function].variables;
+                    for (index, variable) in variables.iter().enumerate() {
+                        let name = Some((function, index));
+                        locals.add(lanes, address + variable.offset, variable.size, name);
                     }
                 }
+                Note::Alloca => locals.add(lanes, address, size, None),
+                _ => locals.release(lanes, address),
             }
         }
     }
@@ -358,9 +358,12 @@ impl Checker {
             .all(|(number, warp)| warp.live == 0 || warps >> number & 1 != 0);
         self.order.complete(barrier, warps, all);
         if all {
+            // All that is past happens before all that is to come, but for copies in flight.
             self.shared.forget();
             self.deferred.clear();
-            self.warps.iter().for_each(|warp| warp.copies.restore(&mut self.shared, &self.order));
+            for warp in self.warps.iter() {
+                warp.copies.restore(&mut self.shared, &self.order);
+            }
         }
     }
 
@@ -373,9 +376,8 @@ impl Checker {
 
 impl Drop for Checker {
     fn drop(&mut self) {
-        self.counts
-            .values()
-            .filter(|(_, count)| *count > 0)
-            .for_each(|&(id, count)| self.launch.log.count(id, count));
+        for &(id, count) in self.counts.values().filter(|(_, count)| *count > 0) {
+            self.launch.log.count(id, count);
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Happens-before under the PTX memory model, for the threads of one block.
 //!
-//! The two common orderings are single numbers: the tick of the block's last full barrier, and of each warp's last full
-//! `bar.warp.sync`. All others pass [`Clock`]s. Where the model is finer than what is kept here, more is taken to be
-//! ordered, so a race can be missed but none is invented.
+//! The two common orderings are single numbers: the tick of the block's last full barrier, and of
+//! each warp's last full `bar.warp.sync`. All others pass [`Clock`]s. Where the model is finer than
+//! what is kept here, more is taken to be ordered, so a race can be missed but none is invented.
 
 use std::sync::Mutex;
 
@@ -11,7 +11,7 @@ use softwarp_ir::{Access, Order as Ordering, Scope, Space};
 use softwarp_machine::{FULL, Mask, lanes_of};
 
 use super::clock::{Clock, Key, Part, Tick};
-use super::shadow::Record;
+use super::record::Record;
 use crate::lock;
 
 /// The tick of a `cp.async` that has not been waited for. Nothing is ordered after it.
@@ -27,7 +27,12 @@ impl Released {
     }
 }
 
-/// What waits for a fence, or for a strong write after one, by scope: the block, then the device.
+/// The indices of what is kept for each scope.
+const BLOCK_SCOPE: usize = 0;
+const DEVICE_SCOPE: usize = 1;
+
+/// The halves of release and acquire *patterns* that a warp has run, for each scope: a fence before
+/// a strong write releases, and a fence after a strong read acquires.
 #[derive(Clone, Default)]
 struct Fenced {
     /// Seen by strong reads, to be acquired by the next fence.
@@ -38,7 +43,7 @@ struct Fenced {
 
 impl Fenced {
     fn join(&mut self, other: &Self) {
-        for scope in 0..2 {
+        for scope in [BLOCK_SCOPE, DEVICE_SCOPE] {
             self.seen[scope].join(&other.seen[scope]);
             self.offered[scope].join(&other.offered[scope]);
         }
@@ -54,8 +59,9 @@ struct WarpOrder {
     fenced: Fenced,
 }
 
+/// Which accesses happen before the next of each thread of one block.
 #[derive(Default)]
-pub(super) struct Order {
+pub(super) struct HappensBefore {
     pub(super) key: Key,
     pub(super) now: Tick,
     /// Every thread knows all that the block did up to this tick.
@@ -75,21 +81,28 @@ pub(super) struct Order {
     pub(super) knows_blocks: bool,
 }
 
+/// Whether a strong access can synchronise with other blocks.
 fn is_wide(access: Access, space: Space) -> bool {
     space == Space::Global && (access.scope != Scope::Block || access.order == Ordering::Volatile)
 }
 
-impl Order {
+impl HappensBefore {
     pub(super) fn reset(&mut self, key: Key, warps: usize, lockstep: bool) {
         if self.uses_clocks {
             *self = Self::default();
         }
-        (self.key, self.now, self.barrier, self.lockstep) = (key, 1, 0, lockstep);
+        self.key = key;
+        self.now = 1;
+        self.barrier = 0;
+        self.lockstep = lockstep;
         self.warps.resize_with(warps, WarpOrder::default);
-        self.warps.iter_mut().for_each(|warp| warp.synchronised = 0);
+        for warp in self.warps.iter_mut() {
+            warp.synchronised = 0;
+        }
     }
 
-    /// Ends the current tick, and gives it. A block that runs out of ticks stays at the last, where all is ordered.
+    /// Ends the current tick, and gives it. A block that runs out of ticks stays at the last, where
+    /// all is ordered.
     #[inline]
     fn tick(&mut self) -> Tick {
         let ended = self.now;
@@ -110,25 +123,25 @@ impl Order {
     /// The lanes of a record's warp that one lane comes after, for any other reason.
     #[inline]
     pub(super) fn known_to(&self, warp: u8, lane: usize, old: &Record) -> Mask {
-        let group =
-            self.warps[usize::from(warp)].groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
+        let groups = &self.warps[usize::from(warp)].groups;
+        let group = groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
         let key = Key { block: old.block, ..self.key };
+        let learnt = group.map_or(0, |(_, clock)| clock.lanes(key, old.warp, old.tick));
+        // Program order.
         let itself = old.block == self.key.block && old.warp == warp && old.tick != IN_FLIGHT;
-        group.map_or(0, |(_, clock)| clock.lanes(key, old.warp, old.tick))
-            | Mask::from(itself) << lane
+        learnt | Mask::from(itself) << lane
     }
 
     /// All that some lanes know, their own past included.
     fn past(&mut self, warp: usize, lanes: Mask) -> Clock {
         self.uses_clocks = true;
-        let (lanes, tick) = (if self.lockstep { FULL } else { lanes }, self.tick());
+        let lanes = if self.lockstep { FULL } else { lanes };
+        let tick = self.tick();
         let whole = Part { warp: warp as u8, lanes: FULL, tick: self.warps[warp].synchronised };
         let mut clock = Clock::of(self.key, self.barrier, &[Part { lanes, tick, ..whole }, whole]);
-        self.warps[warp]
-            .groups
-            .iter()
-            .filter(|group| group.0 & lanes != 0)
-            .for_each(|group| clock.join(&group.1));
+        for group in self.warps[warp].groups.iter().filter(|group| group.0 & lanes != 0) {
+            clock.join(&group.1);
+        }
         clock
     }
 
@@ -137,12 +150,14 @@ impl Order {
             return;
         }
         self.uses_clocks = true;
-        let (lanes, groups) =
-            (if self.lockstep { FULL } else { lanes }, &mut self.warps[warp].groups);
+        let lanes = if self.lockstep { FULL } else { lanes };
+        let groups = &mut self.warps[warp].groups;
         let mut ungrouped = lanes;
         for index in 0..groups.len() {
-            let (held, inside) = (groups[index].0, groups[index].0 & lanes);
+            let held = groups[index].0;
+            let inside = groups[index].0 & lanes;
             if inside != 0 {
+                // Only some of the group learn this, so the others split off with its old clock.
                 if inside != held {
                     groups.push((held & !lanes, groups[index].1.clone()));
                 }
@@ -160,12 +175,16 @@ impl Order {
     pub(super) fn synchronise(&mut self, warp: usize, lanes: Mask, whole: bool) {
         if !whole {
             let past = self.past(warp, lanes);
-            return self.learn(warp, lanes, &past);
+            self.learn(warp, lanes, &past);
+            return;
         }
         self.warps[warp].synchronised = self.tick();
         let groups = &mut self.warps[warp].groups;
+        // Each lane now knows what any did.
         if let Some((_, mut all)) = groups.pop() {
-            groups.drain(..).for_each(|(_, clock)| all.join(&clock));
+            for (_, clock) in groups.drain(..) {
+                all.join(&clock);
+            }
             groups.push((FULL, all));
         }
     }
@@ -180,18 +199,24 @@ impl Order {
 
     /// Warps go on from a barrier, and are `all` if no other is live.
     ///
-    /// A barrier also passes on what awaits a fence, so one thread may signal or poll for a block that fences.
+    /// A barrier also passes on what awaits a fence, so one thread may signal or poll for a block
+    /// that fences.
     pub(super) fn complete(&mut self, barrier: u32, warps: Mask, all: bool) {
         if all {
-            (self.barrier, self.knows_warps) = (self.tick(), false);
+            self.barrier = self.tick();
+            self.knows_warps = false;
         }
         if !self.uses_clocks {
             return;
         }
         let (mut clock, mut fenced) = std::mem::take(&mut self.brought[barrier as usize]);
-        for warp in self.warps.iter_mut().filter(|_| all) {
-            warp.groups.drain(..).for_each(|(_, known)| clock.join(&known));
-            fenced.join(&warp.fenced);
+        if all {
+            for warp in &mut self.warps {
+                for (_, known) in warp.groups.drain(..) {
+                    clock.join(&known);
+                }
+                fenced.join(&warp.fenced);
+            }
         }
         self.knows_warps |= !all;
         for warp in lanes_of(warps) {
@@ -202,21 +227,24 @@ impl Order {
     }
 
     pub(super) fn fence(&mut self, warp: usize, lanes: Mask, order: Ordering, scope: Scope) {
-        let scopes = 0..if scope == Scope::Block { 1 } else { 2 };
-        for scope in scopes.clone().filter(|_| order != Ordering::Release) {
-            self.acquire(warp, lanes, scope, &self.warps[warp].fenced.seen[scope].clone());
+        let widest = if scope == Scope::Block { BLOCK_SCOPE } else { DEVICE_SCOPE };
+        if order != Ordering::Release {
+            for scope in BLOCK_SCOPE..=widest {
+                let seen = self.warps[warp].fenced.seen[scope].clone();
+                self.acquire(warp, lanes, scope, &seen);
+            }
         }
         if order != Ordering::Acquire {
             let past = self.past(warp, lanes);
-            self.warps[warp].fenced.offered[scopes]
-                .iter_mut()
-                .for_each(|offered| offered.join(&past));
+            for offered in &mut self.warps[warp].fenced.offered[..=widest] {
+                offered.join(&past);
+            }
         }
     }
 
     fn acquire(&mut self, warp: usize, lanes: Mask, scope: usize, news: &Clock) {
         self.knows_warps |= !news.is_empty();
-        self.knows_blocks |= !news.is_empty() && scope == 1;
+        self.knows_blocks |= !news.is_empty() && scope == DEVICE_SCOPE;
         self.learn(warp, lanes, news);
     }
 
@@ -229,7 +257,8 @@ impl Order {
         self.warps[warp].fenced.offered.clone()
     }
 
-    /// Leaves an offer at an address. This comes before the write itself, so whoever sees the value finds the clock.
+    /// Leaves an offer at an address. This comes before the write itself, so whoever sees the value
+    /// finds the clock.
     pub(super) fn release(
         &mut self,
         device: &Released,
@@ -238,11 +267,11 @@ impl Order {
         offer: &[Clock; 2],
     ) {
         let word = address / 4;
-        if !offer[0].is_empty() {
-            self.released.entry((space, word)).or_default().join(&offer[0]);
+        if !offer[BLOCK_SCOPE].is_empty() {
+            self.released.entry((space, word)).or_default().join(&offer[BLOCK_SCOPE]);
         }
-        if is_wide(access, space) && !offer[1].is_empty() {
-            lock(device.shard(word)).entry(word).or_default().join(&offer[1]);
+        if is_wide(access, space) && !offer[DEVICE_SCOPE].is_empty() {
+            lock(device.shard(word)).entry(word).or_default().join(&offer[DEVICE_SCOPE]);
         }
     }
 
@@ -255,17 +284,21 @@ impl Order {
         access: Access,
         (space, address): (Space, u64),
     ) {
+        let acquires = matches!(
+            access.order,
+            Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential
+        );
         for word in address / 4..=(address + u64::from(access.bytes()) - 1) / 4 {
-            let far = is_wide(access, space)
-                .then(|| lock(device.shard(word)).get(&word).cloned())
-                .flatten();
-            for (scope, news) in [(0, self.released.get(&(space, word)).cloned()), (1, far)] {
+            let near = self.released.get(&(space, word)).cloned();
+            let far = if is_wide(access, space) {
+                lock(device.shard(word)).get(&word).cloned()
+            } else {
+                None
+            };
+            for (scope, news) in [(BLOCK_SCOPE, near), (DEVICE_SCOPE, far)] {
                 let Some(news) = news else { continue };
                 self.uses_clocks = true;
-                if matches!(
-                    access.order,
-                    Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential
-                ) {
+                if acquires {
                     self.acquire(warp, lanes, scope, &news);
                 } else {
                     self.warps[warp].fenced.seen[scope].join(&news);

@@ -1,9 +1,10 @@
-//! Which allocation or shared variable each address was derived from, so that an access which strays into another one
-//! is still out of bounds. Only sums of one known pointer and plain integers have an origin.
+//! Which allocation or shared variable each address was derived from, so that an access which
+//! strays into another one is still out of bounds. Only sums of one known pointer and plain
+//! integers have an origin.
 
 use std::ops::Range;
 
-use softwarp_ir::{Binary, Kernel, Op, SecondaryMap, Space, Special, Type, Unary, Value};
+use softwarp_ir::{Binary, Inst, Kernel, Op, SecondaryMap, Space, Special, Type, Unary, Value};
 use softwarp_machine::{Launch, Purpose};
 
 use super::buffers::Buffers;
@@ -32,6 +33,10 @@ impl Origin {
     }
 }
 
+/// Each pass carries origins round loops once more. If so many do not settle them, none is trusted.
+const MAX_PASSES: usize = 16;
+
+/// Pointer provenance for one launch: a forward dataflow analysis, iterated to a fixed point.
 pub(super) fn analyse(
     kernel: &Kernel,
     launch: &Launch,
@@ -39,87 +44,103 @@ pub(super) fn analyse(
     shared: &[Range<u64>],
 ) -> SecondaryMap<Value, Origin> {
     let body = &kernel.body;
-    let pointer = |bits: u64| {
-        // A pointer just past an allocation may be what an index counts down from.
-        let buffer = (bits >> 32 != 0)
-            .then(|| buffers.find(bits).or_else(|| buffers.find(bits - 1)))
-            .flatten();
-        match buffer.map(|buffer| buffer.allocation) {
-            Some(allocation) if allocation.purpose != Purpose::Registered => {
-                Origin::Global(allocation.address)
-            }
-            _ if (bits as i64).unsigned_abs() >> 32 == 0 || bits == Space::Shared.window() => {
-                Origin::Integer
-            }
-            _ => Origin::Unknown,
+    let mut analysis = Analysis { kernel, launch, buffers, shared, origins: SecondaryMap::new() };
+    for value in body.values.all() {
+        if let Some(bits) = body.values.constant(value) {
+            analysis.origins[value] = analysis.of_constant(bits);
         }
-    };
-    let mut origins = SecondaryMap::new();
-    for (value, bits) in
-        body.values.all().filter_map(|value| Some((value, body.values.constant(value)?)))
-    {
-        let offset = if let (Space::Shared, offset) = Space::resolve(bits) { offset } else { bits };
-        let variable = shared
-            .binary_search_by_key(&offset, |variable| variable.start)
-            .ok()
-            .filter(|_| offset != 0);
-        origins[value] = variable.map_or_else(|| pointer(bits), Origin::Shared);
     }
-    let parameter = |address: Value, offset: i32, index: usize| {
-        let at = (body.values.constant(address)? as u32).wrapping_add_signed(offset) as usize
-            + 8 * index;
-        Some(pointer(u64::from_le_bytes(*launch.params.get(at..)?.first_chunk()?)))
-    };
-    // Each pass carries origins round loops once more. If a few do not settle them, none is trusted.
-    for _ in 0..16 {
+    for _ in 0..MAX_PASSES {
         let mut changed = false;
         for block in body.blocks.values() {
-            for (inst, index, &result) in block
-                .insts
-                .iter()
-                .flat_map(|inst| inst.results.iter().enumerate().map(move |(i, r)| (inst, i, r)))
-            {
-                let (arg, wide) =
-                    (|index: usize| origins[inst.args[index]], body.values.ty(result) == Type::B64);
-                origins[result] = match inst.op {
-                    _ if body.values.ty(result) == Type::Pred => Origin::Integer,
-                    Op::Binary(Binary::Add | Binary::Sub) if arg(1) == Origin::Integer => arg(0),
-                    Op::Binary(Binary::Add) if arg(0) == Origin::Integer => arg(1),
-                    Op::Unary(Unary::Truncate) if matches!(arg(0), Origin::Global(_)) => {
-                        Origin::Unknown
-                    }
-                    Op::Unary(Unary::Truncate | Unary::ZeroExtend) => arg(0),
-                    Op::Select => arg(1).merge(arg(2)),
-                    Op::Load(access) if wide && access.space == Space::Param => {
-                        parameter(inst.args[0], access.offset, index).unwrap_or(Origin::Unknown)
-                    }
-                    Op::Special(Special::Variable(variable)) => {
-                        pointer(launch.variables()[variable as usize])
-                    }
-                    Op::Special(Special::MemoryBase) => pointer(launch.memory.origin()),
-                    Op::Load(_) | Op::Atomic(..) | Op::Routine(_) | Op::Special(_) => {
-                        if wide {
-                            Origin::Unknown
-                        } else {
-                            Origin::Integer
-                        }
-                    }
-                    _ if inst.args.iter().all(|&arg| origins[arg] == Origin::Integer) => {
-                        Origin::Integer
-                    }
-                    _ => Origin::Unknown,
-                };
+            for inst in &block.insts {
+                for (index, &result) in inst.results.iter().enumerate() {
+                    analysis.origins[result] = analysis.of_result(inst, index);
+                }
             }
+            let origins = &mut analysis.origins;
             for edge in block.terminator.edges() {
                 for (&arg, &param) in edge.args.iter().zip(&body.blocks[edge.to].params) {
                     let merged = origins[param].merge(origins[arg]);
-                    changed |= std::mem::replace(&mut origins[param], merged) != merged;
+                    changed |= origins[param] != merged;
+                    origins[param] = merged;
                 }
             }
         }
         if !changed {
-            return origins;
+            return analysis.origins;
         }
     }
     SecondaryMap::new()
+}
+
+struct Analysis<'a> {
+    kernel: &'a Kernel,
+    launch: &'a Launch,
+    buffers: &'a Buffers,
+    shared: &'a [Range<u64>],
+    origins: SecondaryMap<Value, Origin>,
+}
+
+impl Analysis<'_> {
+    /// The origin of 64 bits that may be a global address.
+    fn of_bits(&self, bits: u64) -> Origin {
+        // A pointer just past an allocation may be what an index counts down from.
+        if bits >> 32 != 0
+            && let Some(buffer) = self.buffers.find(bits).or_else(|| self.buffers.find(bits - 1))
+            && buffer.allocation.purpose != Purpose::Registered
+        {
+            return Origin::Global(buffer.allocation.address);
+        }
+        // Adding the shared window makes an address generic, and leaves its origin.
+        let is_small = (bits as i64).unsigned_abs() >> 32 == 0;
+        if is_small || bits == Space::Shared.window() { Origin::Integer } else { Origin::Unknown }
+    }
+
+    /// A constant that equals a shared variable's address is taken for it. Padding makes that safe.
+    fn of_constant(&self, bits: u64) -> Origin {
+        let offset = if let (Space::Shared, offset) = Space::resolve(bits) { offset } else { bits };
+        match self.shared.binary_search_by_key(&offset, |variable| variable.start) {
+            Ok(index) if offset != 0 => Origin::Shared(index),
+            _ => self.of_bits(bits),
+        }
+    }
+
+    /// The origin of element `index` of a load from the parameters, if its address is a constant.
+    fn of_parameter(&self, address: Value, offset: i32, index: usize) -> Option<Origin> {
+        let address = self.kernel.body.values.constant(address)? as u32;
+        let at = address.wrapping_add_signed(offset) as usize + 8 * index;
+        let bytes = self.launch.params.get(at..)?.first_chunk()?;
+        Some(self.of_bits(u64::from_le_bytes(*bytes)))
+    }
+
+    /// The transfer function.
+    fn of_result(&self, inst: &Inst, index: usize) -> Origin {
+        let arg = |index: usize| self.origins[inst.args[index]];
+        let ty = self.kernel.body.values.ty(inst.results[index]);
+        match inst.op {
+            _ if ty == Type::Pred => Origin::Integer,
+            Op::Binary(Binary::Add | Binary::Sub) if arg(1) == Origin::Integer => arg(0),
+            Op::Binary(Binary::Add) if arg(0) == Origin::Integer => arg(1),
+            Op::Unary(Unary::Truncate) if matches!(arg(0), Origin::Global(_)) => Origin::Unknown,
+            Op::Unary(Unary::Truncate | Unary::ZeroExtend) => arg(0),
+            Op::Select => arg(1).merge(arg(2)),
+            Op::Load(access) if ty == Type::B64 && access.space == Space::Param => {
+                self.of_parameter(inst.args[0], access.offset, index).unwrap_or(Origin::Unknown)
+            }
+            Op::Special(Special::Variable(variable)) => {
+                self.of_bits(self.launch.variables()[variable as usize])
+            }
+            Op::Special(Special::MemoryBase) => self.of_bits(self.launch.memory.origin()),
+            Op::Load(_) | Op::Atomic(..) | Op::Routine(_) | Op::Special(_) => {
+                if ty == Type::B64 {
+                    Origin::Unknown
+                } else {
+                    Origin::Integer
+                }
+            }
+            _ if (0..inst.args.len()).all(|index| arg(index) == Origin::Integer) => Origin::Integer,
+            _ => Origin::Unknown,
+        }
+    }
 }

@@ -1,178 +1,45 @@
 //! Which bytes have a value, and who has touched them: the race detector's memory.
 //!
-//! The method is FastTrack's (Flanagan and Freund, 2009), fitted to warps. Memory is cut into lines of 64 bytes. A line
-//! has a list of records, each for the part of one warp's access that fell in it, and masks that sum the list up, so
-//! that most accesses never walk it. A write replaces what it covers. Of reads that are not ordered with each other,
-//! enough are kept that a write cannot come after them all without ordering: two from different warps in shared
-//! memory, or from different blocks in global memory.
+//! The method is FastTrack's (Flanagan and Freund, 2009), fitted to warps. Memory is cut into lines
+//! of 64 bytes. A line has a list of records, each for the part of one warp's access that fell in
+//! it, and masks that sum the list up, so that most accesses never walk it. A write replaces what
+//! it covers. Of reads that are not ordered with each other, enough are kept that a write cannot
+//! come after them all without ordering: two from different warps in shared memory, or from
+//! different blocks in global memory.
 
-use softwarp_ir::{Access, Order as Ordering, Scope, Space};
 use softwarp_machine::{AccessKind, Mask, lanes_of};
 
-use super::clock::Tick;
-use super::order::{IN_FLIGHT, Order};
+use super::order::{HappensBefore, IN_FLIGHT};
+use super::record::{AccessFlags, LINE, Race, Record, Spread, find_race};
 
-/// The bytes in a line.
-pub(super) const LINE: u64 = 64;
 /// So many stores of one value to a byte are kept, which is more than a block has warps.
-const MOST_AGREEING: usize = 40;
+const MAX_SAME_VALUE_STORES: usize = 40;
+/// Ends a list of records. No record has this index.
 const END: u32 = u32::MAX;
 
-/// The mask of `count` bytes of a line from byte `first`. The count is not 0.
-#[inline]
-pub(super) fn span(first: u64, count: u64) -> u64 {
-    u64::MAX >> (LINE - count) << first
-}
-
-/// How an access takes part in races.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Manner(u8);
-
-impl Manner {
-    const WRITE: u8 = 1;
-    const ATOMIC: u8 = 2;
-    const STRONG: u8 = 4;
-    /// Strong, with a scope that holds every thread that can reach the memory.
-    const WIDE: u8 = 8;
-    const VOLATILE: u8 = 16;
-
-    #[inline]
-    pub(super) fn of(kind: AccessKind, access: Access, space: Space) -> Self {
-        let (atomic, volatile) = (kind == AccessKind::Atomic, access.order == Ordering::Volatile);
-        let strong = atomic || access.order.is_strong();
-        let wide = strong && (volatile || space == Space::Shared || access.scope != Scope::Block);
-        let flag = |set: bool, flag: u8| if set { flag } else { 0 };
-        let writes = flag(kind != AccessKind::Read, Self::WRITE) | flag(atomic, Self::ATOMIC);
-        Self(
-            writes
-                | flag(strong, Self::STRONG)
-                | flag(wide, Self::WIDE)
-                | flag(volatile, Self::VOLATILE),
-        )
-    }
-
-    #[inline]
-    fn has(self, flags: u8) -> bool {
-        self.0 & flags == flags
-    }
-
-    #[inline]
-    pub(super) fn is_plain_read(self) -> bool {
-        self.0 == 0
-    }
-
-    /// Whether it is a store that replaces what was there.
-    #[inline]
-    fn is_store(self) -> bool {
-        self.kind() == AccessKind::Write && !self.is_accumulating()
-    }
-
-    /// Whether it writes, but can never race with another like it.
-    #[inline]
-    fn is_accumulating(self) -> bool {
-        self.has(Self::WRITE | Self::WIDE) && !self.has(Self::VOLATILE)
-    }
-
-    #[inline]
-    pub(super) fn kind(self) -> AccessKind {
-        match (self.has(Self::ATOMIC), self.has(Self::WRITE)) {
-            (true, _) => AccessKind::Atomic,
-            (_, true) => AccessKind::Write,
-            _ => AccessKind::Read,
-        }
-    }
-}
-
-/// Which of a record's lanes touched which of its bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Spread {
-    /// Byte `b` is lane `origin + (b >> shift)`'s.
-    Stepped { origin: i8, shift: u8 },
-    /// Each lane touched all.
-    All,
-    /// Each byte is some lane's, or all lanes wrote one value. To come after any of them is enough.
-    Some,
-}
-
-/// The part of a warp's access that fell in one line.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Record {
-    pub(super) bytes: u64,
-    pub(super) block: u32,
-    pub(super) tick: Tick,
-    pub(super) site: u32,
-    pub(super) lanes: Mask,
-    pub(super) warp: u8,
-    pub(super) manner: Manner,
-    pub(super) spread: Spread,
-}
-
-impl Record {
-    /// The lanes that touched some of `bytes`, which lie together.
-    fn lanes_at(&self, bytes: u64) -> Mask {
-        let Spread::Stepped { origin, shift } = self.spread else { return self.lanes };
-        let [low, high] = [bytes.trailing_zeros(), 63 - bytes.leading_zeros()]
-            .map(|byte| (byte >> shift) as i32 + i32::from(origin));
-        span(low as u64, (high - low + 1) as u64) as Mask
-    }
-
-    #[inline]
-    pub(super) fn bytes_of(&self, lane: usize) -> u64 {
-        let Spread::Stepped { origin, shift } = self.spread else { return self.bytes };
-        span(((lane as i64 - i64::from(origin)) << shift) as u64, 1 << shift)
-    }
-
-    #[inline]
-    fn same_warp(&self, other: &Self) -> bool {
-        self.block == other.block && self.warp == other.warp
-    }
-
-    /// Whether each byte that the two share was touched by one and the same thread.
-    #[inline]
-    fn same_threads(&self, other: &Self) -> bool {
-        let alike = matches!(self.spread, Spread::Stepped { .. })
-            || (self.lanes == other.lanes && self.lanes.is_power_of_two());
-        self.same_warp(other) && self.spread == other.spread && alike && self.tick != IN_FLIGHT
-    }
-
-    /// Whether the two need to be ordered.
-    #[inline]
-    fn conflicts(&self, other: &Self) -> bool {
-        let both = Manner(self.manner.0 & other.manner.0);
-        let in_scope =
-            both.has(Manner::WIDE) || (both.has(Manner::STRONG) && self.block == other.block);
-        let within_warp = both.has(Manner::VOLATILE) && self.same_warp(other);
-        (self.manner.0 | other.manner.0) & Manner::WRITE != 0 && (!in_scope || within_warp)
-    }
-}
-
-/// Two accesses that nothing orders.
-pub(super) struct Race {
-    pub(super) earlier: Record,
-    pub(super) earlier_lane: usize,
-    pub(super) lane: usize,
-    /// The first byte that they share, within the line.
-    pub(super) byte: u32,
-}
-
-/// The masks other than `defined` hold for one epoch, and may have more bytes than the records do.
+/// The shadow of [`LINE`] bytes: the head of their list of records, and masks that sum it up.
+///
+/// Each mask has a bit for each byte. `defined` lasts. The others hold for one epoch, which ends
+/// with a full barrier or the launch, and may have more bytes than the records do.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-pub(super) struct Line {
+pub(super) struct ShadowLine {
     pub(super) defined: u64,
     touched: u64,
     written: u64,
     /// Touched by something that an atomic can race with.
     exposed: u64,
-    /// Where enough plain reads, and enough atomics, are kept.
-    enough: [u64; 2],
+    /// Where so many plain reads are kept that another would show no more races.
+    saturated_reads: u64,
+    /// Likewise for morally strong writes.
+    saturated_atomics: u64,
     /// Where several stores are kept, since they wrote one value.
-    agreed: u64,
+    same_value_stores: u64,
     epoch: u32,
     head: u32,
 }
 
-impl Line {
+impl ShadowLine {
     /// The bytes that have values, and have not been written in this epoch.
     #[inline]
     pub(super) fn unchanged(&self) -> u64 {
@@ -181,15 +48,54 @@ impl Line {
 
     /// The bytes of which a plain read can find and add nothing.
     #[inline]
-    pub(super) fn quiet(&self) -> u64 {
-        self.enough[0] & self.unchanged()
+    pub(super) fn noop_reads(&self) -> u64 {
+        self.saturated_reads & self.unchanged()
+    }
+}
+
+/// For each byte of a line, a count that stops at three.
+#[derive(Default)]
+struct Tally {
+    at_least_one: u64,
+    at_least_two: u64,
+    at_least_three: u64,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, bytes: u64) {
+        self.at_least_three |= self.at_least_two & bytes;
+        self.at_least_two |= self.at_least_one & bytes;
+        self.at_least_one |= bytes;
+    }
+}
+
+/// The kept accesses that are like a new one and not ordered with it, by where they came from.
+#[derive(Default)]
+struct Witnesses {
+    same_warp: Tally,
+    same_block: Tally,
+    other_blocks: Tally,
+}
+
+impl Witnesses {
+    /// The bytes for which the new access need not be kept. A later write that races with it would
+    /// most likely race with one of these too, so the history of each byte stays short.
+    #[inline]
+    fn suffice(&self) -> u64 {
+        let Self { same_warp, same_block, other_blocks } = self;
+        let one_here = same_warp.at_least_one | same_block.at_least_one;
+        let two_here = same_warp.at_least_two
+            | same_block.at_least_two
+            | (same_warp.at_least_one & same_block.at_least_one);
+        two_here | (one_here & other_blocks.at_least_one) | other_blocks.at_least_three
     }
 }
 
 /// The shadow of a block's shared memory, or of a page of global memory.
 #[derive(Default)]
 pub(super) struct Shadow {
-    lines: Vec<Line>,
+    lines: Vec<ShadowLine>,
     /// Each with the next of its line, or of the free list.
     records: Vec<(Record, u32)>,
     free: u32,
@@ -200,7 +106,8 @@ pub(super) struct Shadow {
 
 impl Shadow {
     pub(super) fn new(lines: usize, defined: bool) -> Self {
-        let line = Line { defined: if defined { u64::MAX } else { 0 }, ..Line::default() };
+        let line =
+            ShadowLine { defined: if defined { u64::MAX } else { 0 }, ..ShadowLine::default() };
         Self { lines: vec![line; lines], records: Vec::new(), free: END, epoch: 1, born: 0 }
     }
 
@@ -213,11 +120,16 @@ impl Shadow {
     /// Forgets every access.
     pub(super) fn forget(&mut self) {
         if self.epoch == u32::MAX {
-            (0..self.lines.len()).for_each(|index| self.line(index).epoch = 0);
-            (self.epoch, self.born) = (0, 0);
+            // The count is about to wrap, so bring every line up to date and start again.
+            for index in 0..self.lines.len() {
+                self.line(index).epoch = 0;
+            }
+            self.epoch = 0;
+            self.born = 0;
         }
         self.records.clear();
-        (self.free, self.epoch) = (END, self.epoch + 1);
+        self.free = END;
+        self.epoch += 1;
     }
 
     /// Forgets every value too.
@@ -226,68 +138,74 @@ impl Shadow {
         self.born = self.epoch;
     }
 
+    /// A line, which is cleared now if it is of an earlier epoch: forgetting touches no line.
     #[inline(always)]
-    pub(super) fn line(&mut self, index: usize) -> &mut Line {
+    pub(super) fn line(&mut self, index: usize) -> &mut ShadowLine {
         let line = &mut self.lines[index];
         if line.epoch != self.epoch {
             let defined = if line.epoch < self.born { 0 } else { line.defined };
-            *line = Line { defined, epoch: self.epoch, head: END, ..Line::default() };
+            *line = ShadowLine { defined, epoch: self.epoch, head: END, ..ShadowLine::default() };
         }
         line
     }
 
-    /// Whether all bytes of a range, which is not empty, are [`Line::unchanged`].
+    /// Whether all bytes of a range, which is not empty, are [`ShadowLine::unchanged`].
     #[inline(always)]
     pub(super) fn is_unchanged(&mut self, range: std::ops::Range<u64>) -> bool {
-        let (mut index, last) = ((range.start / LINE) as usize, ((range.end - 1) / LINE) as usize);
+        let mut index = (range.start / LINE) as usize;
+        let last = ((range.end - 1) / LINE) as usize;
         let mut bytes = u64::MAX << (range.start % LINE);
-        while index < last && bytes & !self.line(index).unchanged() == 0 {
-            (index, bytes) = (index + 1, u64::MAX);
+        while index < last {
+            if bytes & !self.line(index).unchanged() != 0 {
+                return false;
+            }
+            index += 1;
+            bytes = u64::MAX;
         }
-        index == last
-            && bytes & u64::MAX >> (range.end.wrapping_neg() % LINE) & !self.line(last).unchanged()
-                == 0
+        let before_end = u64::MAX >> (range.end.wrapping_neg() % LINE);
+        bytes & before_end & !self.line(last).unchanged() == 0
     }
 
-    /// Whether an atomic like `like` on some bytes of a line would neither find nor add anything.
+    /// Whether an atomic like `template` on some bytes of a line would neither find nor add
+    /// anything.
     #[inline(always)]
-    pub(super) fn absorbs(&mut self, index: usize, bytes: u64, like: &Record) -> bool {
+    pub(super) fn absorbs(&mut self, index: usize, bytes: u64, template: &Record) -> bool {
         let line = *self.line(index);
-        let repeats = |(last, _): &(Record, u32)| {
-            (last.site, last.tick) == (like.site, like.tick)
-                && last.same_warp(like)
-                && bytes & !last.bytes == 0
-        };
-        bytes & (line.exposed | !line.defined) == 0
-            && (bytes & !line.enough[1] == 0
-                || self.records.get(line.head as usize).is_some_and(repeats))
+        if bytes & (line.exposed | !line.defined) != 0 {
+            return false;
+        }
+        let repeats =
+            |(last, _): &(Record, u32)| last.is_same_step(template) && bytes & !last.bytes == 0;
+        bytes & !line.saturated_atomics == 0
+            || self.records.get(line.head as usize).is_some_and(repeats)
     }
 
     /// Forgets the accesses to some bytes of a line.
     pub(super) fn erase(&mut self, index: usize, bytes: u64) {
         let line = self.line(index);
-        for mask in [&mut line.touched, &mut line.written, &mut line.exposed]
-            .into_iter()
-            .chain(&mut line.enough)
-        {
-            *mask &= !bytes;
-        }
+        line.touched &= !bytes;
+        line.written &= !bytes;
+        line.exposed &= !bytes;
+        line.saturated_reads &= !bytes;
+        line.saturated_atomics &= !bytes;
         self.sift(index, |old| old.bytes &= !bytes);
     }
 
     /// Shows `visit` each record of a line, and drops those that it leaves with no bytes.
     #[inline]
     fn sift(&mut self, index: usize, mut visit: impl FnMut(&mut Record)) {
-        let (mut before, mut at) = (END, self.lines[index].head);
+        let mut before = END;
+        let mut at = self.lines[index].head;
         while let Some((record, link)) = self.records.get_mut(at as usize) {
             let next = *link;
             visit(record);
             if record.bytes == 0 {
+                // Move it from the line's list to the free list.
                 *link = std::mem::replace(&mut self.free, at);
-                *self
-                    .records
-                    .get_mut(before as usize)
-                    .map_or(&mut self.lines[index].head, |record| &mut record.1) = next;
+                match self.records.get_mut(before as usize) {
+                    Some((_, link)) => *link = next,
+                    None => self.lines[index].head = next,
+                }
             } else {
                 before = at;
             }
@@ -304,24 +222,26 @@ impl Shadow {
         index: usize,
         new: Record,
         global: bool,
-        order: &Order,
+        order: &HappensBefore,
         changes: impl Fn(&Record) -> u64,
         races: &mut Vec<Race>,
     ) {
-        let (manner, line) = (new.manner, self.line(index));
-        // The records that were found to be enough are so only until some threads learn of them and others do not.
-        let trusted = !if global { order.knows_blocks } else { order.knows_warps };
-        let (rivals, enough) = match manner {
-            _ if manner.is_plain_read() => (line.written, line.enough[0]),
-            _ if manner.is_accumulating() => (line.exposed, line.enough[1]),
+        let flags = new.flags;
+        let line = self.line(index);
+        // A byte stays saturated only until some threads learn of its records and others do not.
+        let is_partly_known = if global { order.knows_blocks } else { order.knows_warps };
+        let (rivals, saturated) = match flags {
+            _ if flags.is_plain_read() => (line.written, line.saturated_reads),
+            _ if flags.is_morally_strong_write() => (line.exposed, line.saturated_atomics),
             _ => (line.touched, 0),
         };
-        if trusted && new.bytes & (rivals | !enough) == 0 {
+        if !is_partly_known && new.bytes & (rivals | !saturated) == 0 {
             return;
         }
         let bytes = if new.bytes & line.touched == 0 {
             new.bytes
         } else {
+            // A copy, so that `new` can stay in registers on the paths that do not come here.
             self.compare(index, &{ new }, global, order, &changes, races)
         };
         if bytes != 0 {
@@ -329,28 +249,38 @@ impl Shadow {
         }
     }
 
-    /// Finds races, and drops what the new access makes needless. Returns the bytes of it that are worth keeping.
+    /// Adds an access whose races, if any, are found by other means.
+    #[inline(always)]
+    pub(super) fn insert(
+        &mut self,
+        index: usize,
+        new: Record,
+        global: bool,
+        order: &HappensBefore,
+    ) {
+        self.access(index, new, global, order, |_| 0, &mut Vec::new());
+    }
+
+    /// Finds races, and drops what the new access makes needless. Returns the bytes of it that are
+    /// worth keeping.
     fn compare(
         &mut self,
         index: usize,
         new: &Record,
         global: bool,
-        order: &Order,
+        order: &HappensBefore,
         changes: &dyn Fn(&Record) -> u64,
         races: &mut Vec<Race>,
     ) -> u64 {
-        let replaces = new.manner.has(Manner::WRITE) && !new.manner.is_accumulating();
-        let rewrites = new.manner.is_store() && new.bytes & self.lines[index].written != 0;
-        let (agreed, spare) =
+        let ShadowLine { written, same_value_stores, .. } = self.lines[index];
+        let replaces = new.flags.has(AccessFlags::WRITE) && !new.flags.is_morally_strong_write();
+        let rewrites = new.flags.is_store() && new.bytes & written != 0;
+        let (same_value, spare) =
             if rewrites { self.agreement(index, new, order, changes) } else { (0, 0) };
-        let excused = if new.bytes & self.lines[index].agreed != 0 {
-            self.excused(index, new, order)
-        } else {
-            0
-        };
-        // The bytes with at least one, two and three like accesses that this is not ordered with: by its own warp, by
-        // its own block, and by others.
-        let [mut warp, mut block, mut grid] = [[0; 3]; 3];
+        let follows_agreement = new.bytes & same_value_stores != 0;
+        let exempt = if follows_agreement { self.ordered_after_one(index, new, order) } else { 0 };
+
+        let mut witnesses = Witnesses::default();
         self.sift(index, |old| {
             let shared = old.bytes & new.bytes;
             if shared == 0 {
@@ -358,120 +288,120 @@ impl Shadow {
             }
             let ordered = old.same_threads(new) || order.covers(new.warp, old);
             if !ordered && old.conflicts(new) {
-                let stores = |record: &Record| record.manner.kind() == AccessKind::Write;
-                let bytes = if stores(old) && stores(new) {
-                    shared & changes(new)
-                } else {
-                    shared & !agreed
-                };
-                races.extend(find_race(
-                    old,
-                    new,
-                    new.lanes & !if old.manner.is_store() { excused } else { 0 },
-                    bytes,
-                    order,
-                ));
+                // Two stores race only where their values differ.
+                let stores = |record: &Record| record.flags.kind() == AccessKind::Write;
+                let differing = if stores(old) && stores(new) { changes(new) } else { !same_value };
+                let lanes = if old.flags.is_store() { new.lanes & !exempt } else { new.lanes };
+                races.extend(find_race(old, new, lanes, shared & differing, order));
             }
-            let known = || {
-                order.known_to(new.warp, new.lanes.trailing_zeros() as usize, old) & old.lanes
-                    == old.lanes
-            };
+
+            // As in FastTrack, a store stands for all that it covers, and any other access for the
+            // like ones that happen before it.
             if replaces {
-                old.bytes &= !(shared & !agreed);
-            } else if old.manner == new.manner && (ordered || known()) {
-                old.bytes &= !shared;
-            } else if old.manner == new.manner {
-                let counts = match (old.block == new.block, old.warp == new.warp) {
-                    (true, true) => &mut warp,
-                    (true, false) => &mut block,
-                    (false, _) => &mut grid,
-                };
-                *counts = [
-                    counts[0] | shared,
-                    counts[1] | counts[0] & shared,
-                    counts[2] | counts[1] & shared,
-                ];
+                old.bytes &= !shared | same_value;
+            } else if old.flags == new.flags {
+                let first_lane = new.lanes.trailing_zeros() as usize;
+                if ordered || old.lanes & !order.known_to(new.warp, first_lane, old) == 0 {
+                    old.bytes &= !shared;
+                } else if old.same_warp(new) {
+                    witnesses.same_warp.add(shared);
+                } else if old.block == new.block {
+                    witnesses.same_block.add(shared);
+                } else {
+                    witnesses.other_blocks.add(shared);
+                }
             }
         });
+
+        // With the new access, a byte has witnesses from two warps, or two blocks if it is global.
+        let farthest = if global { &witnesses.other_blocks } else { &witnesses.same_block };
         let line = &mut self.lines[index];
         if replaces {
-            line.enough = line.enough.map(|enough| enough & !new.bytes);
-            line.agreed = line.agreed & !new.bytes | agreed;
-        } else if new.manner.is_plain_read() || new.manner.is_accumulating() {
-            line.enough[usize::from(new.manner.is_accumulating())] |=
-                if global { grid[0] } else { block[0] };
+            line.saturated_reads &= !new.bytes;
+            line.saturated_atomics &= !new.bytes;
+            line.same_value_stores = (line.same_value_stores & !new.bytes) | same_value;
+        } else if new.flags.is_plain_read() {
+            line.saturated_reads |= farthest.at_least_one;
+        } else if new.flags.is_morally_strong_write() {
+            line.saturated_atomics |= farthest.at_least_one;
         }
-        let own = warp[0] | block[0];
-        new.bytes & !(warp[1] | block[1] | (warp[0] & block[0]) | (own & grid[0]) | grid[2] | spare)
+        new.bytes & !(witnesses.suffice() | spare)
     }
 
     /// The stores that a line keeps to some of `bytes`.
     fn stores(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
-        let chain = std::iter::successors(
-            self.records.get(self.lines[index].head as usize),
-            |(_, next)| self.records.get(*next as usize),
-        );
+        let first = self.records.get(self.lines[index].head as usize);
+        let chain = std::iter::successors(first, |(_, next)| self.records.get(*next as usize));
         chain
             .map(|(record, _)| record)
-            .filter(move |record| record.manner.is_store() && record.bytes & bytes != 0)
+            .filter(move |record| record.flags.is_store() && record.bytes & bytes != 0)
     }
 
-    /// The bytes to which a store writes what one that it is not ordered with wrote, and those of them for which it
-    /// need not be kept. Whoever reads after any of these stores gets the same value, so they stand together.
+    /// The bytes to which a store writes what one that it is not ordered with wrote, and those of
+    /// them for which it need not be kept. Whoever reads after any of these stores gets the same
+    /// value, so they stand together.
     fn agreement(
         &self,
         index: usize,
         new: &Record,
-        order: &Order,
+        order: &HappensBefore,
         changes: &dyn Fn(&Record) -> u64,
     ) -> (u64, u64) {
-        let (mut rivalled, mut spare) = (0, 0);
+        let mut rivalled = 0;
+        let mut spare = 0;
         for (count, old) in self.stores(index, new.bytes).enumerate() {
             let repeated = old.same_threads(new)
                 || (old.same_warp(new) && (old.lanes, old.spread) == (new.lanes, new.spread));
-            if repeated || count + 1 >= MOST_AGREEING {
+            if repeated || count + 1 >= MAX_SAME_VALUE_STORES {
                 spare |= old.bytes;
             }
             if !old.same_threads(new) && !order.covers(new.warp, old) && old.tick != IN_FLIGHT {
                 rivalled |= old.bytes & new.bytes;
             }
         }
-        let agreed =
-            if rivalled == 0 || new.tick == IN_FLIGHT { 0 } else { rivalled & !changes(new) };
-        (agreed, agreed & spare)
+        if rivalled == 0 || new.tick == IN_FLIGHT {
+            return (0, 0);
+        }
+        let same_value = rivalled & !changes(new);
+        (same_value, same_value & spare)
     }
 
-    /// The lanes of a read that come after one of the stores that agree on their bytes, or may, if not all were kept.
-    fn excused(&self, index: usize, new: &Record, order: &Order) -> Mask {
-        let excused = |&lane: &usize| {
-            let bytes = new.bytes_of(lane);
-            let follows = |old: &&Record| {
-                order.covers(new.warp, old)
-                    || find_race(old, new, 1 << lane, old.bytes & bytes, order).is_none()
-            };
-            let known =
-                self.stores(index, bytes).filter(follows).fold(0, |known, old| known | old.bytes);
-            bytes & self.lines[index].written & !known == 0
-                || self.stores(index, bytes).count() >= MOST_AGREEING
-        };
-        if new.manner.has(Manner::WRITE) {
-            0
-        } else {
-            lanes_of(new.lanes).filter(excused).map(|lane| 1 << lane).sum()
+    /// The lanes of a read that come after one of the stores that agree on their bytes, or may, if
+    /// not all were kept.
+    fn ordered_after_one(&self, index: usize, new: &Record, order: &HappensBefore) -> Mask {
+        if new.flags.has(AccessFlags::WRITE) {
+            return 0;
         }
+        let mut lanes = 0;
+        for lane in lanes_of(new.lanes) {
+            let bytes = new.bytes_of(lane);
+            let mut count = 0;
+            let mut known = 0;
+            for old in self.stores(index, bytes) {
+                let follows = order.covers(new.warp, old)
+                    || find_race(old, new, 1 << lane, old.bytes & bytes, order).is_none();
+                if follows {
+                    known |= old.bytes;
+                }
+                count += 1;
+            }
+            if bytes & self.lines[index].written & !known == 0 || count >= MAX_SAME_VALUE_STORES {
+                lanes |= 1 << lane;
+            }
+        }
+        lanes
     }
 
     #[inline(always)]
     fn add(&mut self, index: usize, new: Record, global: bool) {
         let line = &mut self.lines[index];
         line.touched |= new.bytes;
-        line.written |= if new.manner.has(Manner::WRITE) { new.bytes } else { 0 };
-        line.exposed |= if new.manner.has(Manner::WIDE) { 0 } else { new.bytes };
+        line.written |= if new.flags.has(AccessFlags::WRITE) { new.bytes } else { 0 };
+        line.exposed |= if new.flags.has(AccessFlags::WIDE) { 0 } else { new.bytes };
         // A gather would take many times its own size as a record for each lane.
         if let Some((last, _)) = self.records.get_mut(line.head as usize)
-            && (new.manner.is_accumulating() || (global && new.manner.is_plain_read()))
-            && (last.site, last.tick) == (new.site, new.tick)
-            && last.same_warp(&new)
+            && (new.flags.is_morally_strong_write() || (global && new.flags.is_plain_read()))
+            && last.is_same_step(&new)
         {
             *last = Record {
                 bytes: last.bytes | new.bytes,
@@ -480,27 +410,14 @@ impl Shadow {
                 ..new
             };
         } else if let Some(place) = self.records.get_mut(self.free as usize) {
-            let at = std::mem::replace(&mut self.free, place.1);
-            *place = (new, std::mem::replace(&mut line.head, at));
+            let at = self.free;
+            self.free = place.1;
+            *place = (new, line.head);
+            line.head = at;
         } else {
             let at = self.records.len() as u32;
-            self.records.push((new, std::mem::replace(&mut line.head, at)));
+            self.records.push((new, line.head));
+            line.head = at;
         }
     }
-}
-
-fn find_race(old: &Record, new: &Record, lanes: Mask, shared: u64, order: &Order) -> Option<Race> {
-    lanes_of(if shared == 0 { 0 } else { lanes }).find_map(|lane| {
-        let bytes = Some(new.bytes_of(lane) & shared).filter(|&bytes| bytes != 0)?;
-        // A `cp.async` that fills its end with zeros is several stores by one thread.
-        let own_copy = old.same_warp(new) && (old.tick, new.tick) == (IN_FLIGHT, IN_FLIGHT);
-        let (theirs, known) = (
-            old.lanes_at(bytes),
-            order.known_to(new.warp, lane, old) | Mask::from(own_copy) << lane,
-        );
-        let races =
-            if old.spread == Spread::Some { theirs & known == 0 } else { theirs & !known != 0 };
-        let earlier_lane = (theirs & !known).trailing_zeros() as usize;
-        races.then(|| Race { earlier: *old, earlier_lane, lane, byte: bytes.trailing_zeros() })
-    })
 }

@@ -1,8 +1,9 @@
-//! Follows bits that have no defined value, from the load or shuffle that gave them to where they matter.
+//! Follows bits that have no defined value, from the load or shuffle that gave them to where they
+//! matter.
 //!
-//! Moving, masking and shifting such bits is harmless: that is how a struct's padding gets copied. Arithmetic spoils its
-//! whole result, which is a finding once it is stored or steers anything. One that a select throws away is none, as
-//! compilers compute ahead of their conditions.
+//! Moving, masking and shifting such bits is harmless: that is how a struct's padding gets copied.
+//! Arithmetic spoils its whole result, which is a finding once it is stored or steers anything. One
+//! that a select throws away is none, as compilers compute ahead of their conditions.
 
 use rustc_hash::FxHashMap;
 use softwarp_interp::Step;
@@ -35,6 +36,7 @@ impl Taint {
         Self { bits, ..self }
     }
 
+    /// The bits of both. The cause is a spoilt one's if there is one, as that will be reported.
     fn or(self, other: Self) -> Self {
         let first = if self.bits != 0 && (self.spoilt || other.bits == 0) { self } else { other };
         first.with(self.bits | other.bits)
@@ -69,7 +71,9 @@ impl Taints {
 
     pub(super) fn set(&mut self, value: Value, mask: Mask, taint: impl Fn(usize) -> Taint) {
         let mut lanes = self.get(value);
-        lanes_of(mask).for_each(|lane| lanes[lane] = taint(lane));
+        for lane in lanes_of(mask) {
+            lanes[lane] = taint(lane);
+        }
         if lanes.iter().any(|taint| taint.bits != 0) {
             self.0.insert(value, Box::new(lanes));
         } else {
@@ -83,19 +87,19 @@ impl Taints {
         }
     }
 
-    /// Notes a use of each undefined lane of `value`, which then counts as defined so that one bug is one finding.
+    /// Notes a use of each undefined lane of `value`, which then counts as defined so that one bug
+    /// is one finding.
     fn require(&mut self, value: Value, mask: Mask, what: &'static str, uses: &mut Vec<Use>) {
         if let Some(lanes) = self.0.get(&value) {
-            uses.extend(
-                lanes_of(mask)
-                    .filter(|&lane| lanes[lane].bits != 0)
-                    .map(|lane| Use { cause: lanes[lane].cause, what }),
-            );
+            for lane in lanes_of(mask).filter(|&lane| lanes[lane].bits != 0) {
+                uses.push(Use { cause: lanes[lane].cause, what });
+            }
             self.forget(value, mask);
         }
     }
 
-    /// Carries undefined bits through an instruction that is about to run. A store's values are left to `stored`.
+    /// Carries undefined bits through an instruction that is about to run. A store's values are
+    /// left to `stored`.
     pub(super) fn step(
         &mut self,
         step: &Step<'_>,
@@ -105,6 +109,7 @@ impl Taints {
     ) {
         let mask = step.mask;
         if inst.args.iter().any(|arg| self.0.contains_key(arg)) {
+            // How many of the first operands must be defined, and what a finding calls them.
             let (required, what) = match inst.op {
                 Op::Load(_) | Op::Store(_) => (1, "an address"),
                 Op::Atomic(..) => (inst.args.len(), "an atomic operation"),
@@ -117,7 +122,9 @@ impl Taints {
                 }
                 _ => (0, ""),
             };
-            inst.args[..required].iter().for_each(|&arg| self.require(arg, mask, what, uses));
+            for &arg in inst.args[..required].iter() {
+                self.require(arg, mask, what, uses);
+            }
             if required < inst.args.len() && !inst.results.is_empty() {
                 let args: Vec<_> = inst.args.iter().map(|&arg| self.get(arg)).collect();
                 for &result in &inst.results {
@@ -130,10 +137,13 @@ impl Taints {
                 return;
             }
         }
-        inst.results.iter().for_each(|&result| self.forget(result, mask));
+        for &result in inst.results.iter() {
+            self.forget(result, mask);
+        }
     }
 
-    /// The undefined bytes that a lane stores. Spoilt values are uses, and so are wholly undefined ones if `lasting`.
+    /// The undefined bytes that a lane stores. Spoilt values are uses, and so are wholly undefined
+    /// ones if `lasting`.
     pub(super) fn stored(
         &self,
         access: Access,
@@ -142,15 +152,16 @@ impl Taints {
         lasting: bool,
         uses: &mut Vec<Use>,
     ) -> u32 {
-        let (mut bytes, mut all) = (0, Taint::default());
-        for (index, lanes) in
-            values.iter().enumerate().filter_map(|(index, value)| Some((index, self.0.get(value)?)))
-        {
+        let mut bytes = 0;
+        let mut all = Taint::default();
+        for (index, value) in values.iter().enumerate() {
+            let Some(lanes) = self.0.get(value) else { continue };
             let size = usize::from(access.size);
             let own: u32 = (0..size)
                 .map(|byte| u32::from(lanes[lane].bits >> (8 * byte) & 0xFF != 0) << byte)
                 .sum();
-            (bytes, all) = (bytes | own << (index * size), all.or(lanes[lane].with(own.into())));
+            bytes |= own << (index * size);
+            all = all.or(lanes[lane].with(own.into()));
         }
         if bytes != 0 && (all.spoilt || (lasting && bytes.count_ones() == access.bytes())) {
             uses.push(Use {
@@ -177,6 +188,7 @@ impl Taints {
             masks = [step.mask & taken, step.mask & !taken];
         }
         for (edge, mask) in terminator.edges().iter().zip(masks).filter(|(_, mask)| *mask != 0) {
+            // An edge assigns its parameters in parallel, so read every argument first.
             let carried: Vec<_> = edge.args.iter().map(|arg| self.0.get(arg).cloned()).collect();
             for (&param, lanes) in body.blocks[edge.to].params.iter().zip(carried) {
                 match lanes {
@@ -196,8 +208,8 @@ fn flow(
     args: &[[Taint; WARP]],
     lane: usize,
 ) -> Taint {
-    let (taint, ty) =
-        (|index: usize| args[index][lane], |index: usize| body.values.ty(inst.args[index]));
+    let taint = |index: usize| args[index][lane];
+    let ty = |index: usize| body.values.ty(inst.args[index]);
     let value = |index: usize| {
         let lanes = step.value(inst.args[index]);
         match ty(index) {
@@ -206,6 +218,7 @@ fn flow(
             Type::B64 => lanes.b64()[lane],
         }
     };
+    // Any undefined bit of any operand, in any of `lanes`, spoils the whole result.
     let spoil = |lanes: Mask| {
         let all = args
             .iter()
@@ -214,6 +227,7 @@ fn flow(
         Taint { bits: if all.bits == 0 { 0 } else { u64::MAX }, spoilt: true, ..all }
     };
     match inst.op {
+        // Shadow bits move as the value's bits do, as in Memcheck.
         Op::Unary(op @ (Unary::Truncate | Unary::ZeroExtend | Unary::SignExtend)) => {
             taint(0).with(eval::unary(op, ty(0), taint(0).bits))
         }
@@ -229,7 +243,7 @@ fn flow(
                 .with(taint(0).bits & !decides(1))
                 .or(taint(1).with(taint(1).bits & !decides(0)))
         }
-        Op::Select if taint(0).bits == 0 => taint(2 - value(0) as usize),
+        Op::Select if taint(0).bits == 0 => taint(if value(0) != 0 { 1 } else { 2 }),
         Op::Collective(Collective::Shuffle) if taint(2).bits == 0 => {
             let source = value(2) as usize % WARP;
             if step.mask >> source & 1 == 0 { Taint::default() } else { args[1][source] }
@@ -244,7 +258,8 @@ fn flow(
         Op::Collective(Collective::Match | Collective::Reduce(_)) => {
             spoil(step.mask & value(0) as Mask)
         }
-        // Which lanes a matrix operation mixes is not followed: tiles are often padded with whatever was there.
+        // Which lanes a matrix operation mixes is not followed: tiles are often padded with
+        // whatever was there.
         Op::Routine(routine) if routine.effects().collective => Taint::default(),
         _ => spoil(1 << lane),
     }

@@ -46,7 +46,9 @@ impl Counter {
     }
 
     fn access(&mut self, step: &Step<'_>, inst: &Inst, access: Access) {
-        let (mut addresses, mut global, mut shared) = ([0; WARP], 0, 0);
+        let mut addresses = [0; WARP];
+        let mut global = 0;
+        let mut shared = 0;
         for lane in lanes_of(step.mask) {
             let (space, address) = resolve(access, step.value(inst.args[0]), lane);
             addresses[lane] = address;
@@ -81,8 +83,11 @@ impl Drop for Counter {
 
 /// The different values of `address / unit` in the lanes of `mask`.
 fn distinct(addresses: &[u64; WARP], mask: Mask, unit: u64) -> impl Iterator<Item = u64> {
-    let (mut units, count) = ([0; WARP], mask.count_ones() as usize);
-    lanes_of(mask).enumerate().for_each(|(index, lane)| units[index] = addresses[lane] / unit);
+    let mut units = [0; WARP];
+    let count = mask.count_ones() as usize;
+    for (index, lane) in lanes_of(mask).enumerate() {
+        units[index] = addresses[lane] / unit;
+    }
     units[..count].sort_unstable();
     (0..count)
         .filter(move |&index| index == 0 || units[index] != units[index - 1])
@@ -96,8 +101,8 @@ fn sectors(addresses: &[u64; WARP], mask: Mask) -> u64 {
 
 /// The passes that a shared access takes, and how many it would take with no conflicts.
 ///
-/// A pass serves one word of each bank. Wide accesses go by half or quarter warps, and a load by twice as many lanes
-/// if they come in pairs with one address.
+/// A pass serves one word of each bank. Wide accesses go by half or quarter warps, and a load by
+/// twice as many lanes if they come in pairs with one address.
 fn wavefronts(addresses: &[u64; WARP], mask: Mask, bytes: u32, is_load: bool) -> (u64, u64) {
     let words = bytes.div_ceil(4) as usize;
     let paired = |apart: usize| {
@@ -112,11 +117,18 @@ fn wavefronts(addresses: &[u64; WARP], mask: Mask, bytes: u32, is_load: bool) ->
     };
     let groups =
         (0..WARP).step_by(width).map(|first| mask & (Mask::MAX >> (WARP - width)) << first);
-    groups.filter(|&group| group != 0).fold((0, 0), |(passes, least), group| {
+    let mut passes = 0;
+    let mut least = 0;
+    for group in groups.filter(|&group| group != 0) {
+        // The bank with the most different words sets the count.
         let mut depths = [0; BANKS];
-        distinct(addresses, group, 4).for_each(|word| depths[word as usize % BANKS] += 1);
-        (passes + depths.into_iter().max().unwrap_or(0), least + 1)
-    })
+        for word in distinct(addresses, group, 4) {
+            depths[word as usize % BANKS] += 1;
+        }
+        passes += depths.into_iter().fold(0, u64::max);
+        least += 1;
+    }
+    (passes, least)
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
-//! A profile as one web page that needs nothing else. It has no script, and all text from outside is escaped.
+//! A profile as one web page that needs nothing else. It has no script, and all text from outside
+//! is escaped.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use softwarp_machine::demangle;
 
-use super::{Counts, Line, Profile, Row, by_line, coverage};
+use super::{Counts, LineCounts, Profile, Row, by_line, coverage};
 use crate::sources::Sources;
 
 struct Escaped<'a>(&'a str);
@@ -26,7 +27,8 @@ struct Page {
 }
 
 impl Profile {
-    /// The page: a table of kernels, then each source file and each kernel's PTX beside their figures.
+    /// The page: a table of kernels, then each source file and each kernel's PTX beside their
+    /// figures.
     pub fn html(&self) -> String {
         let mut page =
             Page { text: include_str!("head.html").to_owned(), sources: Sources::default() };
@@ -38,10 +40,8 @@ impl Profile {
 
 impl Page {
     fn body(&mut self, profile: &Profile) -> fmt::Result {
-        let (kernels, files) = (
-            profile.kernels(),
-            by_line(profile.rows.iter().filter(|row| row.locations[0].has_source())),
-        );
+        let kernels = profile.kernels();
+        let files = by_line(profile.rows.iter().filter(|row| row.locations[0].has_source()));
         let most = kernels.first().map_or(0, |kernel| kernel.1.instructions);
         self.table("lines run", "kernel")?;
         for (index, (name, sum, rows)) in kernels.iter().enumerate() {
@@ -51,16 +51,18 @@ impl Page {
             self.row(Some((sum, sum.instructions > 0)), most, &format!("{run} of {all}"), &link)?;
         }
         writeln!(self.text, "</tbody></table></div>")?;
-        files.iter().try_for_each(|(file, lines)| self.file(file, lines))?;
-        kernels
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, (name, _, rows))| self.kernel(index, name, rows))?;
+        for (file, lines) in &files {
+            self.file(file, lines)?;
+        }
+        for (index, (name, _, rows)) in kernels.iter().enumerate() {
+            self.kernel(index, name, rows)?;
+        }
         writeln!(self.text, "</main></body></html>")
     }
 
-    fn file(&mut self, file: &str, lines: &BTreeMap<u32, Line<'_>>) -> fmt::Result {
-        let (source, (run, all)) = (self.sources.lines(file).to_vec(), coverage(lines.values()));
+    fn file(&mut self, file: &str, lines: &BTreeMap<u32, LineCounts<'_>>) -> fmt::Result {
+        let source = self.sources.lines(file).to_vec();
+        let (run, all) = coverage(lines.values());
         let missing = if source.is_empty() { "; the file was not found" } else { "" };
         writeln!(self.text, "<h2>{}</h2><p>{run} of {all} lines ran{missing}.</p>", Escaped(file))?;
         self.table("line", "source")?;
@@ -106,10 +108,9 @@ impl Page {
 
     fn table(&mut self, label: &str, text: &str) -> fmt::Result {
         write!(self.text, "<div class=\"scroll\"><table><thead><tr>")?;
-        Counts::HEADINGS
-            .iter()
-            .chain([&label, &text])
-            .try_for_each(|heading| write!(self.text, "<th scope=\"col\">{heading}</th>"))?;
+        for heading in Counts::HEADINGS.iter().chain([&label, &text]) {
+            write!(self.text, "<th scope=\"col\">{heading}</th>")?;
+        }
         writeln!(self.text, "</tr></thead><tbody>")
     }
 
@@ -121,6 +122,7 @@ impl Page {
         label: &str,
         markup: &str,
     ) -> fmt::Result {
+        // A line that only calls inlined code has no figures of its own.
         let Some((counts, ran)) = figures.filter(|(counts, ran)| !ran || counts.instructions > 0)
         else {
             return writeln!(
@@ -131,10 +133,9 @@ impl Page {
         let [instructions, lanes, sectors, conflicts] = counts.cells();
         let share = 100.0 * counts.instructions as f64 / most.max(1) as f64;
         let flag = |poor: bool| if poor { " class=\"poor\"" } else { "" };
-        let (divergent, scattered) = (
-            ran && counts.lanes < 16 * counts.instructions,
-            counts.global_sectors > 16 * counts.global_requests,
-        );
+        // Half of the lanes idle, or half of the worst scatter, is worth a mark.
+        let divergent = ran && counts.lanes < 16 * counts.instructions;
+        let scattered = counts.global_sectors > 16 * counts.global_requests;
         write!(
             self.text,
             "<tr{}><td class=\"bar\" style=\"--share:{share:.0}%\">",

@@ -91,7 +91,7 @@ pub struct Profile {
 
 /// The figures of one line of a source file, or of PTX that has none.
 #[derive(Clone, Default)]
-struct Line<'a> {
+struct LineCounts<'a> {
     /// Of the instructions whose headline it is.
     counts: Counts,
     /// The most threads that ran one of its instructions, those of inlined calls included.
@@ -100,7 +100,7 @@ struct Line<'a> {
 }
 
 /// Lines by file and number.
-type Files<'a> = BTreeMap<&'a str, BTreeMap<u32, Line<'a>>>;
+type Files<'a> = BTreeMap<&'a str, BTreeMap<u32, LineCounts<'a>>>;
 
 fn by_line<'a>(rows: impl Iterator<Item = &'a Row>) -> Files<'a> {
     let mut files = Files::new();
@@ -119,7 +119,7 @@ fn by_line<'a>(rows: impl Iterator<Item = &'a Row>) -> Files<'a> {
 }
 
 /// How many lines were run, and how many there are.
-fn coverage<'a>(lines: impl Iterator<Item = &'a Line<'a>>) -> (usize, usize) {
+fn coverage<'a>(lines: impl Iterator<Item = &'a LineCounts<'a>>) -> (usize, usize) {
     lines.fold((0, 0), |(run, all), line| (run + usize::from(line.hits > 0), all + 1))
 }
 
@@ -174,7 +174,9 @@ impl Profile {
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        other.rows.into_iter().for_each(|row| _ = self.add(row));
+        for row in other.rows {
+            _ = self.add(row);
+        }
     }
 
     /// Each kernel's rows and their sum, the busiest kernel first.

@@ -8,19 +8,19 @@ use super::{Counts, Profile, by_line, coverage};
 use crate::sources::{Sources, printable};
 
 /// A kernel with more lines than this shows its costliest.
-const MOST_LINES: usize = 60;
+const MAX_LINES: usize = 60;
 
 fn cells(f: &mut fmt::Formatter<'_>, cells: [impl fmt::Display; 4], label: &str) -> fmt::Result {
-    cells
-        .iter()
-        .zip(Counts::HEADINGS)
-        .try_for_each(|(cell, heading)| write!(f, "  {cell:>0$}", heading.len()))?;
+    for (cell, heading) in cells.iter().zip(Counts::HEADINGS) {
+        write!(f, "  {cell:>0$}", heading.len())?;
+    }
     writeln!(f, "  {}", printable(label.trim_end()))
 }
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut sources, kernels) = (Sources::default(), self.kernels());
+        let mut sources = Sources::default();
+        let kernels = self.kernels();
         for (name, sum, rows) in kernels.iter().filter(|kernel| kernel.1.instructions > 0) {
             let files = by_line(rows.iter().copied());
             let (run, all) = coverage(files.values().flat_map(|lines| lines.values()));
@@ -30,7 +30,8 @@ impl fmt::Display for Profile {
                 lines.iter().map(move |(&number, line)| (file, number, line))
             });
             let mut lines: Vec<_> = lines.filter(|(_, _, line)| !line.rows.is_empty()).collect();
-            let left_out = lines.len().saturating_sub(MOST_LINES);
+            // Keep the costliest lines, and show them in the order of the source.
+            let left_out = lines.len().saturating_sub(MAX_LINES);
             lines.sort_by_key(|(_, _, line)| {
                 std::cmp::Reverse(
                     line.counts.instructions
@@ -38,7 +39,7 @@ impl fmt::Display for Profile {
                         + line.counts.shared_wavefronts,
                 )
             });
-            lines.truncate(MOST_LINES);
+            lines.truncate(MAX_LINES);
             lines.sort_by_key(|&(file, number, _)| (file, number));
             for (file, number, line) in lines {
                 let first = &line.rows[0].locations[0];
@@ -47,25 +48,13 @@ impl fmt::Display for Profile {
                 } else {
                     &first.ptx
                 };
-                cells(
-                    f,
-                    line.counts.cells(),
-                    &format!(
-                        "{}:{number}  {:.60}",
-                        file.rsplit('/').next().unwrap_or(file),
-                        text.trim()
-                    ),
-                )?;
+                let name = file.rsplit('/').next().unwrap_or(file);
+                cells(f, line.counts.cells(), &format!("{name}:{number}  {:.60}", text.trim()))?;
             }
-            cells(
-                f,
-                sum.cells(),
-                &if left_out == 0 {
-                    "in all".to_owned()
-                } else {
-                    format!("in all, with {left_out} cheaper lines")
-                },
-            )?;
+            match left_out {
+                0 => cells(f, sum.cells(), "in all")?,
+                _ => cells(f, sum.cells(), &format!("in all, with {left_out} cheaper lines"))?,
+            }
         }
         match kernels.iter().filter(|kernel| kernel.1.instructions == 0).count() {
             idle if idle == kernels.len() => writeln!(f, "profile: no kernel ran"),
@@ -76,14 +65,17 @@ impl fmt::Display for Profile {
 }
 
 impl Profile {
-    /// Line coverage in lcov's format. A line's count is that of the threads that ran its busiest instruction.
+    /// Line coverage in lcov's format. A line's count is that of the threads that ran its busiest
+    /// instruction.
     pub fn lcov(&self) -> String {
         let mut text = String::new();
         for (file, lines) in by_line(self.rows.iter()) {
             let (run, all) = coverage(lines.values());
             // Writing to a string cannot fail.
             let _ = writeln!(text, "TN:\nSF:{}", printable(file));
-            lines.iter().for_each(|(number, line)| _ = writeln!(text, "DA:{number},{}", line.hits));
+            for (number, line) in lines.iter() {
+                _ = writeln!(text, "DA:{number},{}", line.hits);
+            }
             let _ = writeln!(text, "LF:{all}\nLH:{run}\nend_of_record");
         }
         text

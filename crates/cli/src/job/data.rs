@@ -212,7 +212,7 @@ impl Contents {
         if let Body::Stored(array) = self.body {
             return Ok(array);
         }
-        let mut all = limits::filled(0, self.byte_size)?;
+        let mut all = limits::try_vec(0, self.byte_size)?;
         self.each_piece(|offset, bytes| {
             all[offset..][..bytes.len()].copy_from_slice(bytes);
             Ok(())

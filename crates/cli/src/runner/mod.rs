@@ -211,7 +211,7 @@ impl<'a> Runner<'a> {
     /// Copies the buffer `name`, which the job defines, to the host.
     pub(crate) fn array(&self, name: &str) -> Result<Array> {
         let Slot { memory, dtype, shape, .. } = &self.slots[name];
-        let mut bytes = limits::filled(0, Array::byte_size(*dtype, shape)?)?;
+        let mut bytes = limits::try_vec(0, Array::byte_size(*dtype, shape)?)?;
         memory.read_at(0, &mut bytes)?;
         Ok(Array::new(*dtype, shape.clone(), bytes)?)
     }

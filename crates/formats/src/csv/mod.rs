@@ -1,4 +1,5 @@
-//! Tables of numbers as people save them: with any separator, a title, a header, comments or a decimal comma.
+//! Tables of numbers as people save them: with any separator, a title, a header, comments or a
+//! decimal comma.
 //!
 //! Where a file can be read in two ways, reading stops and names the choice.
 
@@ -25,7 +26,8 @@ pub enum Decimal {
 /// Choices that a table may leave open.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The only column to read: its name in the header, or its number from 1. Without it, all are read.
+    /// The only column to read: its name in the header, or its number from 1. Without it, all are
+    /// read.
     pub column: Option<String>,
     /// The decimal mark. Without it, the cells decide.
     pub decimal: Option<Decimal>,
@@ -45,7 +47,9 @@ impl Layout {
     fn check(&self, cells: &[&str]) -> Result<()> {
         const SUMMARIES: [&str; 6] =
             ["total", "totals", "grand total", "subtotal", "average", "mean"];
-        let (found, width, first) = (cells.len(), self.width, self.first_line);
+        let found = cells.len();
+        let width = self.width;
+        let first = self.first_line;
         if found > width {
             return Err(Error::invalid(format!(
                 "this row has {found} cells, but the table has {width} columns"
@@ -60,11 +64,8 @@ impl Layout {
                 column + 1
             )));
         }
-        if self.columns.start > 0
-            && SUMMARIES
-                .iter()
-                .any(|word| word.eq_ignore_ascii_case(cells[0].trim_end_matches(':')))
-        {
+        let label = cells[0].trim_end_matches(':');
+        if self.columns.start > 0 && SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(label)) {
             let message = format!(
                 "the row {} seems to sum up the others; delete it, or rename it",
                 quote(cells[0])
@@ -79,19 +80,24 @@ impl Layout {
 pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
     let separator = Separator::detect(text, options.decimal);
     let layout = find_layout(text, separator, options)?;
+    // Visits the data's cells, until `visit` gives `false`.
     let each_cell = |visit: &mut dyn FnMut(usize, &str) -> Result<bool>| {
         separator.each_row(text, |line, cells| {
             if line < layout.first_line {
                 return Ok(true);
             }
             layout.check(cells)?;
-            layout
-                .columns
-                .clone()
-                .try_fold(true, |go_on, column| Ok(go_on && visit(column, cells[column])?))
+            for column in layout.columns.clone() {
+                if !visit(column, cells[column])? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         })
     };
 
+    // The first cell that reads with only one decimal mark decides. If none does, a cell that reads
+    // with both, to different values, is in doubt.
     let mut decimal = options.decimal;
     let mut doubt = None;
     if decimal.is_none() {
@@ -117,7 +123,8 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
     let mut bytes = Vec::new();
     each_cell(&mut |column, cell| {
         if doubt.as_deref() == Some(cell) {
-            let fix = "name the decimal mark, or save the numbers without grouping and with commas between cells";
+            let fix = "name the decimal mark, or save the numbers without grouping and with commas \
+                       between cells";
             return Err(Cause::Ambiguous(format!(
                 "{} may hold a fraction or thousands; {fix}",
                 quote(cell)
@@ -129,7 +136,8 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
         limits::reserve(&mut bytes, dtype.size())?;
         dtype.encode(number, &mut bytes).map(|()| true)
     })?;
-    let (count, width) = (bytes.len() / dtype.size(), layout.columns.len());
+    let count = bytes.len() / dtype.size();
+    let width = layout.columns.len();
     Array::new(dtype, if width == 1 { vec![count] } else { vec![count / width, width] }, bytes)
 }
 
@@ -150,7 +158,8 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
     let mut header: Vec<String> = Vec::new();
     // The first row that holds a value: its line, its width and its empty cells on the left.
     let mut start = None;
-    let (mut seen, mut header_line) = (0, 0);
+    let mut seen = 0;
+    let mut header_line = 0;
     let wanted = options.column.as_deref().unwrap_or_default();
     separator.each_row(text, |line, cells| {
         seen += 1;
@@ -164,8 +173,10 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         let is_under = line == header_line + 1 && cells.len() <= header.len();
         let is_faulty =
             is_under && cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
+        // The header with the wanted name has been found, so no later row replaces it.
         let is_settled =
             !wanted.is_empty() && header.iter().any(|name| name.eq_ignore_ascii_case(wanted));
+        // A row below one with values is a header only if that one may have been a title.
         let may_head =
             |width| cells.len() > width || cells.len() == width && wanted.parse::<usize>().is_err();
         let heads = values == 0
@@ -173,11 +184,13 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
             && !is_settled
             && start.is_none_or(|(_, width, _)| may_head(width));
         if heads || start.is_none() && numbered {
-            (header, header_line) = (cells.iter().map(|&cell| cell.to_owned()).collect(), line);
+            header = cells.iter().map(|&cell| cell.to_owned()).collect();
+            header_line = line;
             // Above a header, a row such as `Exported,2024` was part of the title.
             start = None;
             return Ok(true);
         }
+        // Look further only while this row could still turn out to be part of a title.
         let all_values = margin + values == cells.len();
         start.get_or_insert((line, cells.len(), margin));
         Ok(!all_values && !is_settled && seen < MAX_TITLE_ROWS && header.len() != cells.len())
@@ -185,6 +198,7 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
     let (first_line, mut width, margin) =
         start.ok_or_else(|| Error::invalid("the file holds no numbers"))?;
 
+    // Under one heading, `1,5` may be two cells or one number.
     if separator == Separator::Mark(b',')
         && width == 2
         && header.len() == 1
@@ -196,10 +210,12 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
             Ok(whole)
         })?;
         if whole {
-            let message = "this may be two columns, or one with a decimal comma; name the decimal mark, or both columns";
+            let message = "this may be two columns, or one with a decimal comma; name the decimal \
+                           mark, or both columns";
             return Err(Error::from(Cause::Ambiguous(message.into())).at_line(first_line));
         }
     }
+    // A line of text that does not fit the columns is a title, and no header.
     if header.len() < width || separator == Separator::Spaces && header.len() != width {
         header.clear();
     }

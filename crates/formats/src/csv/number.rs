@@ -15,6 +15,7 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<Number> {
     {
         return Some(number);
     }
+    // Otherwise spell it as Rust does, and try again.
     let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
     let (sign, digits) = match cell.strip_prefix(['-', '\u{2212}']) {
         Some(digits) => ("-", digits),
@@ -30,6 +31,7 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<Number> {
 
 fn plain(cell: &str) -> Option<Number> {
     if let Ok(value) = cell.parse::<i128>() {
+        // An integer would lose the sign of `-0`.
         return Some(if value == 0 && cell.starts_with('-') {
             Number::Float(-0.0)
         } else {
@@ -59,11 +61,13 @@ pub(super) fn is_number(cell: &str) -> bool {
     parse(cell, Decimal::Point).or_else(|| parse(cell, Decimal::Comma)).is_some()
 }
 
-/// Whether `cell` was meant as a value, even if it is mistyped or missing, so that it cannot be a heading.
+/// Whether `cell` was meant as a value, even if it is mistyped or missing, so that it cannot be a
+/// heading.
 pub(super) fn is_value(cell: &str) -> bool {
     const MISSING: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "-", "?"];
     let unsigned = cell.trim_start_matches(['-', '+', '.', '(', '$', '€', '£', '\u{2212}']);
     let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
+    // `1O0` is a slip, but `2024-01-01` and `1st run` may be headings.
     let mistyped = unsigned.starts_with(char::is_numeric)
         && cell.chars().filter(|c| c.is_alphabetic()).count() <= 1
         && !unsigned.contains(['/', ':', '-']);

@@ -36,6 +36,7 @@ impl Separator {
         }
         let data = |line: &&str| !is_comment(line) && line.contains(|c: char| c.is_ascii_digit());
         let lines: Vec<&str> = text.lines().rev().filter(data).take(50).collect();
+        // A mark separates if at least half of the lines have it outside quotes.
         let common = |mark: u8| {
             let holds = |line: &str| {
                 line.trim().split('"').step_by(2).any(|bare| bare.contains(char::from(mark)))
@@ -67,6 +68,7 @@ impl Separator {
             if is_comment(line) || number == 1 && declared(line.trim_end()).is_some() {
                 continue;
             }
+            // Only so long a line can have too many cells.
             if line.len() as u64 > MAX_COLUMNS {
                 let count = self.split(line).count();
                 limits::check("the number of columns", count as u128, MAX_COLUMNS)
@@ -74,7 +76,8 @@ impl Separator {
             }
             let go_on = if line.contains('"') {
                 // A quoted cell may hold line breaks.
-                let (mut record, mut open) = (line.to_owned(), line.matches('"').count() % 2 == 1);
+                let mut record = line.to_owned();
+                let mut open = line.matches('"').count() % 2 == 1;
                 while open {
                     let unclosed =
                         || Error::invalid("a quotation mark is never closed").at_line(number);
@@ -93,13 +96,12 @@ impl Separator {
                 visit_trimmed(number, &cells, &mut visit)
             } else {
                 cells.clear();
-                cells.extend(
-                    self.split(
-                        line.split_once(" #")
-                            .filter(|(_, rest)| rest.starts_with(' '))
-                            .map_or(line, |(data, _)| data),
-                    ),
-                );
+                // A comment may follow the data.
+                let data = match line.split_once(" #") {
+                    Some((data, comment)) if comment.starts_with(' ') => data,
+                    _ => line,
+                };
+                cells.extend(self.split(data));
                 visit_trimmed(number, &cells, &mut visit)
             };
             if !go_on? {

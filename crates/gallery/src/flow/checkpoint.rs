@@ -115,7 +115,7 @@ impl Checkpoint {
 }
 
 fn aligned<T: bytemuck::Pod>(bytes: &[u8]) -> softwarp_formats::Result<Vec<T>> {
-    let mut values = limits::filled(T::zeroed(), bytes.len() / size_of::<T>())?;
+    let mut values = limits::try_vec(T::zeroed(), bytes.len() / size_of::<T>())?;
     bytemuck::cast_slice_mut(&mut values).copy_from_slice(bytes);
     Ok(values)
 }

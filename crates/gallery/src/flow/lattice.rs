@@ -34,14 +34,14 @@ impl Lattice {
             size: scene.size,
             // An odd number of 128-byte lines keeps the planes from competing for the same sets of a cache.
             plane: (cells.div_ceil(32) | 1) * 32,
-            owner: limits::filled(0, cells)?,
+            owner: limits::try_vec(0, cells)?,
             edges: Vec::new(),
             outlets: 0,
             first_swept: 0,
-            edge_of: limits::filled(-1, cells)?,
+            edge_of: limits::try_vec(-1, cells)?,
             moved: vec![None; scene.bodies.len()],
         };
-        let mut swept = limits::filled(false, cells)?;
+        let mut swept = limits::try_vec(false, cells)?;
         for (number, body) in (1..).zip(&scene.bodies) {
             let refuse = |fault: &str| {
                 Err(Error::invalid(format!("the body {} {fault}", quote(&body.name)))
@@ -111,7 +111,7 @@ impl Lattice {
                 Err(Error::invalid("the bodies leave no fluid"))
             };
         }
-        let mut drains = limits::filled(false, self.cells())?;
+        let mut drains = limits::try_vec(false, self.cells())?;
         let mut queue: std::collections::VecDeque<usize> = column(width - 1).collect();
         queue.iter().for_each(|&cell| drains[cell] = true);
         while let Some(cell) = queue.pop_front() {

@@ -78,8 +78,8 @@ impl Boundary {
     /// Makes the rules of the edge cells that no moving body touches.
     pub(super) fn new(scene: &Scene, lattice: &Lattice) -> Result<Self> {
         let mut boundary = Self {
-            ruled: limits::filled(0, lattice.edges.len())?,
-            packed: limits::filled(Zeroable::zeroed(), lattice.edges.len().div_ceil(32))?,
+            ruled: limits::try_vec(0, lattice.edges.len())?,
+            packed: limits::try_vec(Zeroable::zeroed(), lattice.edges.len().div_ceil(32))?,
             links: Vec::new(),
             fixed_links: 0,
             inflow: 0.0,

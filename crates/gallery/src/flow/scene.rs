@@ -302,7 +302,7 @@ impl Scene {
     fn narrowing(&self) -> Result<f64> {
         let [width, height] = self.size;
         let (mut solid, mut open) =
-            (limits::filled(false, width * height)?, limits::filled(height, width)?);
+            (limits::try_vec(false, width * height)?, limits::try_vec(height, width)?);
         for body in &self.bodies {
             body.shape.each_cell(self.size, |cell| {
                 open[cell % width] -= usize::from(!std::mem::replace(&mut solid[cell], true))

@@ -34,7 +34,7 @@ impl Mask {
     pub(super) fn new(picture: &Picture, lattice: [usize; 2]) -> Result<Self> {
         let (width, height, channels) = picture.size()?;
         let sample = picture.samples.dtype().size();
-        let mut darkness = limits::filled(0, width * height)?;
+        let mut darkness = limits::try_vec(0, width * height)?;
         for (dark, pixel) in
             darkness.iter_mut().zip(picture.samples.bytes().chunks_exact(channels * sample))
         {

@@ -79,7 +79,7 @@ impl<'a> Solver<'a> {
         let lattice = Lattice::new(scene)?;
         let boundary = Boundary::new(scene, &lattice)?;
         let threads = target.choose(1024, 256);
-        let mut plain = limits::filled(0, lattice.cells().next_multiple_of(threads))?;
+        let mut plain = limits::try_vec(0, lattice.cells().next_multiple_of(threads))?;
         (0..lattice.cells()).for_each(|cell| plain[cell] = u8::from(lattice.is_plain(cell)));
         let mut solver = Self {
             step: 0,
@@ -265,7 +265,7 @@ impl<'a> Solver<'a> {
             shape,
             &[&self.states[0], &(self.lattice.plane as i32), &(cells as i32), &buffer],
         )?;
-        let (mut planes, mut solid) = (buffer.to_vec()?, limits::filled(false, cells)?);
+        let (mut planes, mut solid) = (buffer.to_vec()?, limits::try_vec(false, cells)?);
         let ramp = self.scene.start(self.step).0;
         for (cell, body) in (0..cells).filter_map(|cell| Some((cell, self.lattice.body_at(cell)?)))
         {
@@ -279,7 +279,7 @@ impl<'a> Solver<'a> {
 
     /// Each cell's population in direction `k`, after collision and less its rest weight.
     pub fn populations(&self, k: usize) -> Result<Vec<f32>> {
-        let mut plane = limits::filled(0.0, self.lattice.cells())?;
+        let mut plane = limits::try_vec(0.0, self.lattice.cells())?;
         self.states[0].read_at(k * self.lattice.plane, &mut plane)?;
         Ok(plane)
     }

@@ -18,13 +18,13 @@ pub(super) fn partners(system: &System, sites: &Sites) -> Result<(Vec<i32>, Vec<
     ends.extend(system.data.bonds.iter().flat_map(|&[a, b]| [(a, b), (b, a)]));
     ends.sort_unstable();
     ends.dedup();
-    let mut first_end = limits::filled(ends.len(), atoms)?;
+    let mut first_end = limits::try_vec(ends.len(), atoms)?;
     for (index, &(atom, _)) in ends.iter().enumerate().rev() {
         first_end[atom as usize] = index;
     }
 
     let (mut starts, mut partners) = (vec![0], Vec::new());
-    let mut seen_by = limits::filled(u32::MAX, atoms)?;
+    let mut seen_by = limits::try_vec(u32::MAX, atoms)?;
     let mut queue = Vec::new();
     for &site in &sites.own {
         let origin = sites.all[site as usize].atom;

@@ -75,8 +75,8 @@ impl Values {
     ) -> Result<()> {
         let (size, is_native) =
             (self.dtype.size(), self.dtype == DType::F64 && self.order == ByteOrder::Little);
-        let mut doubles = limits::filled(0.0, piece)?;
-        let mut bytes = limits::filled(0, if is_native { 0 } else { piece * size })?;
+        let mut doubles = limits::try_vec(0.0, piece)?;
+        let mut bytes = limits::try_vec(0, if is_native { 0 } else { piece * size })?;
         self.source.seek(SeekFrom::Start(self.bytes.start))?;
         for done in (0..self.len()).step_by(piece) {
             let doubles = &mut doubles[..(self.len() - done).min(piece as u64) as usize];

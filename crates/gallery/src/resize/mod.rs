@@ -82,7 +82,7 @@ pub fn picture(target: &Target, picture: Picture, size: Size, filter: Filter) ->
     let resampler =
         Resampler::new(target, &target.load(ptx!("resize.ptx"))?, filter, pixel, across, down)?;
     let (mut input, mut output) =
-        (picture.samples.into_bytes(), limits::filled(0, resampler.sizes()[1])?);
+        (picture.samples.into_bytes(), limits::try_vec(0, resampler.sizes()[1])?);
 
     let brightest = (1 << pixel.bits) - 1;
     let has_alpha = channels % 2 == 0;
@@ -151,7 +151,7 @@ pub fn video(
     let total = input_bytes.map(|bytes| bytes / (frame_bytes + "FRAME\n".len()) as u64);
     // The first plane is the largest.
     let (mut before, mut after) =
-        (limits::filled(0, planes[0].sizes()[0])?, limits::filled(0, planes[0].sizes()[1])?);
+        (limits::try_vec(0, planes[0].sizes()[0])?, limits::try_vec(0, planes[0].sizes()[1])?);
 
     write(format!("{}\n", header.resized(across.to, down.to)).as_bytes())?;
     let mut frames = 0;

@@ -125,7 +125,7 @@ impl Resampler {
         match row_bytes(from) {
             (row, pitch) if row == pitch => from.buffer.write_at(0, input)?,
             (row, pitch) => {
-                let mut padded = limits::filled(0, from.rows * pitch)?;
+                let mut padded = limits::try_vec(0, from.rows * pitch)?;
                 copy_rows(input, row, &mut padded, pitch);
                 from.buffer.write_at(0, &padded)?;
             }
@@ -158,7 +158,7 @@ impl Resampler {
         match row_bytes(from) {
             (row, pitch) if row == pitch => from.buffer.read_at(0, output)?,
             (row, pitch) => {
-                let mut padded = limits::filled(0, from.rows * pitch)?;
+                let mut padded = limits::try_vec(0, from.rows * pitch)?;
                 from.buffer.read_at(0, &mut padded)?;
                 copy_rows(&padded, pitch, output, row);
             }

@@ -7,7 +7,6 @@ mod fatbin;
 mod page;
 mod quoted;
 mod repair;
-mod two_over_pi;
 
 use std::borrow::Cow;
 use std::ffi::CStr;

@@ -8,7 +8,7 @@ const ITEM_DIRECTIVES: [&str; 10] = [
 ];
 
 /// How many stretches of PTX the warning names.
-const LISTED_RANGES: usize = 8;
+const MAX_LISTED_RANGES: usize = 8;
 
 /// Whether a module, or a fragment of one, could start with `line`.
 pub(super) fn starts_module(line: &str) -> bool {
@@ -29,10 +29,9 @@ pub(super) fn plain_text(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece
-            .split_once('>')
-            .filter(|_| piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!".contains(c)))
-        {
+        // The `<` of `%r<8>` opens no tag.
+        let is_tag = piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!".contains(c));
+        match piece.split_once('>').filter(|_| is_tag) {
             Some((tag, after)) => {
                 plain.extend(tag.matches('\n'));
                 plain.push_str(after);
@@ -40,6 +39,7 @@ pub(super) fn plain_text(text: &str) -> String {
             None => plain.extend(["<", piece]),
         }
     }
+    // `&amp;` comes last, so that what it leaves is not decoded again.
     let entities = [
         ("&lt;", "<"),
         ("&gt;", ">"),
@@ -72,8 +72,8 @@ pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
         if next.is_none() {
             break;
         }
-        let code;
-        (code, rest) = after.split_at(end(after));
+        let (code, tail) = after.split_at(end(after));
+        rest = tail;
         let first = lines + prose.matches('\n').count();
         lines = first + code.matches('\n').count();
         ranges.push(format!("{first} to {}", lines - usize::from(code.ends_with('\n'))));
@@ -81,8 +81,8 @@ pub(super) fn isolate(text: &str, assumed: &mut Vec<String>) -> Option<String> {
         next = first_item(rest);
     }
     if has_prose {
-        let more = if ranges.len() > LISTED_RANGES { " and more" } else { "" };
-        ranges.truncate(LISTED_RANGES);
+        let more = if ranges.len() > MAX_LISTED_RANGES { " and more" } else { "" };
+        ranges.truncate(MAX_LISTED_RANGES);
         assumed.push(format!(
             "took lines {}{more} for PTX and ignored the text around them",
             ranges.join(", ")
@@ -104,11 +104,13 @@ fn start(text: &str) -> Option<usize> {
 
 fn first_item(text: &str) -> Option<usize> {
     let mut offset = 0;
-    let mut lines = text.split_inclusive('\n').map(|line| {
+    for line in text.split_inclusive('\n') {
+        if starts_module(line) {
+            return Some(offset);
+        }
         offset += line.len();
-        (offset - line.len(), line)
-    });
-    lines.find(|(_, line)| starts_module(line)).map(|(start, _)| start)
+    }
+    None
 }
 
 /// Where, outside all braces, an item has ended and what follows is no directive.
@@ -119,15 +121,12 @@ fn end(text: &str) -> usize {
     let mut file_line = 0;
     loop {
         let token = lexer.next();
+        // `.file` has no semicolon, and ends with its line.
         let item_ended = matches!(last.kind, Kind::Mark(b'}' | b';'))
             || (last.line == file_line && token.line > file_line);
         match token.kind {
             Kind::End => return text.len(),
-            Kind::Dotted
-                if &text[token.span.start as usize..token.span.end as usize] == ".file" =>
-            {
-                file_line = token.line
-            }
+            Kind::Dotted if token.spelling(text) == ".file" => file_line = token.line,
             Kind::Dotted | Kind::Mark(b';' | b',') => {}
             _ if depth == 0 && item_ended => return last.span.end as usize,
             Kind::Mark(b'{') => depth += 1,

@@ -12,6 +12,7 @@ pub(super) fn byte_array(text: &str) -> Option<Vec<u8>> {
     for item in list.split('}').next()?.split(',').map(str::trim).filter(|item| !item.is_empty()) {
         match item.trim_end_matches(['u', 'U', 'l', 'L']).strip_prefix("0x") {
             Some(digits) => {
+                // The count of digits says how many bytes the item has.
                 let value = u64::from_str_radix(digits, 16).ok()?.to_le_bytes();
                 bytes.extend_from_slice(value.get(..digits.len().div_ceil(2))?);
             }
@@ -28,13 +29,8 @@ pub(super) fn string(text: &str) -> Option<String> {
     loop {
         reader.skip(reader.rest.find('"')?);
         let lines = reader.literals();
-        let starts_module = |(_, line): &(usize, String)| super::page::starts_module(line);
-        if lines.len() > 1
-            && lines
-                .iter()
-                .find(|(_, line)| !super::first_word(line).is_empty())
-                .is_some_and(starts_module)
-        {
+        let first_code = lines.iter().find(|(_, line)| !super::first_word(line).is_empty());
+        if lines.len() > 1 && first_code.is_some_and(|(_, line)| super::page::starts_module(line)) {
             return Some(arrange(&lines));
         }
     }
@@ -77,10 +73,8 @@ impl Reader<'_> {
     /// backslashes.
     fn skip_gap(&mut self) {
         loop {
-            self.skip(
-                self.rest.len()
-                    - self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\\').len(),
-            );
+            let trimmed = self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\\');
+            self.skip(self.rest.len() - trimmed.len());
             let end = match self.rest.as_bytes() {
                 [b'/', b'/', ..] => "\n",
                 [b'/', b'*', ..] => "*/",
@@ -105,9 +99,11 @@ impl Reader<'_> {
                 };
                 match (character, lines.last_mut()) {
                     (Some('\n'), _) => lines.push((line, String::new())),
-                    (Some(character), Some(last)) => {
-                        last.0 = if last.1.is_empty() { line } else { last.0 };
-                        last.1.push(character);
+                    (Some(character), Some((first_line, text))) => {
+                        if text.is_empty() {
+                            *first_line = line;
+                        }
+                        text.push(character);
                     }
                     _ => {}
                 }
@@ -119,6 +115,7 @@ impl Reader<'_> {
 
     /// What follows a backslash, if it stands for anything.
     fn escape(&mut self) -> Option<char> {
+        // A character's code: `\x` and up to two hexadecimal digits, or up to three octal ones.
         let (radix, skipped, most) =
             if self.rest.starts_with('x') { (16, 1, 2) } else { (8, 0, 3) };
         let digits = self.rest[skipped..]
@@ -133,6 +130,7 @@ impl Reader<'_> {
         match self.next()? {
             'n' => Some('\n'),
             't' | 'r' | 'f' | 'v' => Some(' '),
+            // A backslash at the end of a line joins the next to it.
             '\r' => self.next().filter(|&next| next != '\n'),
             '\n' => None,
             other => Some(other),

@@ -57,7 +57,8 @@ impl Parser<'_> {
         }
     }
 
-    /// Skips what is left of the statement that began at `start`: to its `;`, or to the end of the line.
+    /// Skips what is left of the statement that began at `start`: to its `;`, or to the end of the
+    /// line.
     fn skip_statement(&mut self, start: Span) {
         while self.token.kind != Kind::End && (self.token.span == start || !self.at_line_start()) {
             if self.advance() == ";" {
@@ -83,11 +84,9 @@ impl Parser<'_> {
                 if !self.at_declaration() {
                     return Err(self.expected("an instruction, a label or a declaration"));
                 }
-                body.extend(
-                    self.declaration(linkage)?
-                        .into_iter()
-                        .map(|variable| Statement::Variable(variable.into())),
-                );
+                for variable in self.declaration(linkage)? {
+                    body.push(Statement::Variable(variable.into()));
+                }
             }
         }
         Ok(())
@@ -99,7 +98,10 @@ impl Parser<'_> {
         if self.token.kind != Kind::Word {
             return Err(self.expected("an instruction"));
         }
-        let (line, word_end) = (self.token.line, self.token.span.end);
+        let line = self.token.line;
+        // An opcode and its modifiers become one token, so the usual mnemonic is a slice of the
+        // text.
+        let word_end = self.token.span.end;
         self.token.span.end = self.lexer.touching_modifiers();
         let mut span = self.token.span;
         let mut text = Cow::Borrowed(self.advance());
@@ -110,11 +112,13 @@ impl Parser<'_> {
         if text.ends_with(".const") {
             self.constant_bank()?;
         }
+        // Modifiers may also stand apart, as in `ld .global`.
         while self.token.kind == Kind::Dotted {
             self.token.span.end = self.lexer.touching_modifiers();
             span.end = self.token.span.end;
             text.to_mut().push_str(self.advance());
         }
+        // The length is tested first only to spare the count.
         if text.len() > 2 * limits::MODIFIERS && text.matches('.').count() > limits::MODIFIERS {
             return Err(Problem::invalid(span, "no instruction has this many modifiers"));
         }

@@ -1,4 +1,5 @@
-//! Literals and constant expressions, folded as they are read, with C's precedence and 64-bit arithmetic.
+//! Literals and constant expressions, folded as they are read, with C's precedence and 64-bit
+//! arithmetic.
 
 use super::{Parser, Result};
 use crate::Problem;
@@ -86,6 +87,7 @@ impl Parser<'_> {
         }
     }
 
+    /// Precedence climbing: reads operands for as long as their operators bind at least so tightly.
     fn binary(&mut self, least: u8) -> Result<Number> {
         let mut left = self.unary()?;
         while let Some(level) = precedence(self.token.kind).filter(|&level| level >= least) {
@@ -156,6 +158,7 @@ fn precedence(operator: Kind) -> Option<u8> {
         Kind::Mark(b'&') => 5,
         Kind::Marks(b'=' | b'!', b'=') => 6,
         Kind::Mark(b'<' | b'>') | Kind::Marks(_, b'=') => 7,
+        // `<<` and `>>`.
         Kind::Marks(..) => 8,
         Kind::Mark(b'+' | b'-') => 9,
         Kind::Mark(b'*' | b'/' | b'%') => 10,
@@ -187,10 +190,12 @@ fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Num
             _ => compare(operator, a, b).ok_or("this operator takes integers"),
         };
     }
-    let (Some(a), Some(b)) = (left.integer(), right.integer()) else {
-        return Err("this operator takes two integers, or two floats that are not `0f` literals");
-    };
-    let (x, y) = (a as u64, b as u64);
+    let mixed = "this operator takes two integers, or two floats that are not `0f` literals";
+    let a = left.integer().ok_or(mixed)?;
+    let b = right.integer().ok_or(mixed)?;
+    let x = a as u64;
+    let y = b as u64;
+    // C's usual arithmetic conversions: the result is unsigned if either operand is.
     let signed = matches!((left, right), (Signed(_), Signed(_)));
     let usual = |value: i64| if signed { Signed(value) } else { Unsigned(value as u64) };
     Ok(match (operator, left) {
@@ -200,6 +205,7 @@ fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Num
         ("*", _) => usual(a.wrapping_mul(b)),
         ("/", _) if signed => Signed(a.wrapping_div(b)),
         ("/", _) => Unsigned(x / y),
+        // PTX defines the remainder on unsigned operands, unlike C.
         ("%", _) => Unsigned(x % y),
         ("<<", Signed(_)) => Signed(a.wrapping_shl(y as u32)),
         ("<<", _) => Unsigned(x.wrapping_shl(y as u32)),
@@ -210,8 +216,8 @@ fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Num
         ("^", _) => usual(a ^ b),
         ("&&", _) => Number::truth(a != 0 && b != 0),
         ("||", _) => Number::truth(a != 0 || b != 0),
-        _ => if signed { compare(operator, a, b) } else { compare(operator, x, y) }
-            .ok_or("unknown operator")?,
+        _ if signed => compare(operator, a, b).ok_or("unknown operator")?,
+        _ => compare(operator, x, y).ok_or("unknown operator")?,
     })
 }
 
@@ -235,6 +241,7 @@ fn literal(text: &str) -> Option<Number> {
         _ => (unsuffixed, 10),
     };
     let value = u64::from_str_radix(digits, radix).ok()?;
+    // A literal is signed unless it has a `U` or is too large.
     Some(match i64::try_from(value) {
         Ok(value) if unsuffixed.len() == text.len() => Number::Signed(value),
         _ => Number::Unsigned(value),

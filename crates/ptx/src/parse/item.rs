@@ -22,6 +22,10 @@ const TUNING: [(&str, usize); 13] = [
     ("blocksareclusters", 0),
 ];
 
+/// The directives at which parsing takes up again after an error.
+const ITEM_STARTS: [&str; 8] =
+    [".visible", ".extern", ".weak", ".entry", ".func", ".global", ".const", ".shared"];
+
 const TARGET_OPTIONS: [&str; 4] =
     ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
 
@@ -29,7 +33,8 @@ impl Parser<'_> {
     pub(super) fn module(&mut self) {
         // Without a header this is not PTX at all, and more errors would be noise.
         if let Err(problem) = self.header() {
-            return self.report(problem);
+            self.report(problem);
+            return;
         }
         while self.token.kind != Kind::End {
             let start = self.token.span;
@@ -47,17 +52,7 @@ impl Parser<'_> {
     fn skip_item(&mut self) {
         let mut depth = 0usize;
         while self.token.kind != Kind::End {
-            let starts_item = matches!(
-                self.spelling(),
-                ".visible"
-                    | ".extern"
-                    | ".weak"
-                    | ".entry"
-                    | ".func"
-                    | ".global"
-                    | ".const"
-                    | ".shared"
-            );
+            let starts_item = ITEM_STARTS.contains(&self.spelling());
             if depth == 0 && starts_item && self.at_line_start() {
                 return;
             }
@@ -168,14 +163,16 @@ impl Parser<'_> {
             self.attributes()?;
         }
         let results = if is_kernel { Vec::new() } else { self.parameters()? };
-        let (span, line) = (self.token.span, self.token.line);
+        let span = self.token.span;
+        let line = self.token.line;
         let name = self.name()?;
         let signature = Signature { results, parameters: self.parameters()? };
         let tuning = self.tuning()?;
         let body = if may_define && !self.at(b';') {
             Some(self.body()?)
         } else {
-            self.expect(b';').map(|()| None)?
+            self.expect(b';')?;
+            None
         };
         self.module.items.push(Item::Function(Function {
             name,
@@ -197,7 +194,8 @@ impl Parser<'_> {
                 self.pragma()?;
                 continue;
             }
-            let (span, word) = (self.token.span, self.spelling().strip_prefix('.'));
+            let span = self.token.span;
+            let word = self.spelling().strip_prefix('.');
             let Some(&(name, most)) = TUNING.iter().find(|(name, _)| word == Some(name)) else {
                 return Ok(directives);
             };
@@ -232,6 +230,7 @@ impl Parser<'_> {
         if self.token.kind == Kind::Text {
             path = format!("{path}/{}", self.string()?);
         }
+        // A timestamp and a size may follow.
         while self.eat(b',') {
             self.literal::<u64>()?;
         }
@@ -241,10 +240,8 @@ impl Parser<'_> {
 
     /// A section of DWARF data, which is for debuggers.
     fn section(&mut self) -> Result<()> {
-        self.take(
-            if self.token.kind == Kind::Word { Kind::Word } else { Kind::Dotted },
-            "the section's name",
-        )?;
+        let kind = if self.token.kind == Kind::Word { Kind::Word } else { Kind::Dotted };
+        self.take(kind, "the section's name")?;
         self.expect(b'{')?;
         while matches!(
             self.token.kind,

@@ -1,7 +1,7 @@
 //! A recursive-descent parser with one token of lookahead.
 //!
-//! After an error it skips to the next statement or item and goes on, so that one run reports several faults.
-//! This file holds the handling of tokens; the grammar is in the files beside it.
+//! After an error it skips to the next statement or item and goes on, so that one run reports
+//! several faults. This file holds the handling of tokens; the grammar is in the files beside it.
 
 mod body;
 mod constant;
@@ -122,8 +122,8 @@ impl<'a> Parser<'a> {
 
     /// The names that `prefix<count>` stands for.
     fn numbered(&mut self, prefix: &str, count: u32, span: Span) -> Result<Vec<Name>> {
-        let left =
-            self.expansion_budget.checked_sub((count as usize).saturating_mul(prefix.len() + 2));
+        let bytes = (count as usize).saturating_mul(prefix.len() + 2);
+        let left = self.expansion_budget.checked_sub(bytes);
         self.expansion_budget =
             left.ok_or_else(|| Problem::limit(span, "this stands for too many names"))?;
         Ok((0..count).map(|index| self.module.names.intern(&format!("{prefix}{index}"))).collect())

@@ -6,7 +6,8 @@ use crate::ast::{Operand, OperandKind, OperandList, Reference};
 use crate::lex::Kind;
 
 impl Parser<'_> {
-    /// An instruction's operands, up to and with its `;`. In a call, parentheses hold lists and not arithmetic.
+    /// An instruction's operands, up to and with its `;`. In a call, parentheses hold lists and not
+    /// arithmetic.
     pub(super) fn instruction_operands(&mut self, is_call: bool) -> Result<OperandList> {
         self.pending.clear();
         self.operand_list(0, b';', |parser| {
@@ -90,6 +91,7 @@ impl Parser<'_> {
 
     fn reference(&mut self) -> Result<Reference> {
         let name = self.name()?;
+        // A component, as in `%tid.x`. At the start of a line it would be the next directive.
         let selector = (self.token.kind == Kind::Dotted && !self.at_line_start()).then(|| {
             let dotted = self.advance();
             self.module.names.intern(&dotted[1..])
@@ -120,6 +122,7 @@ impl Parser<'_> {
         let start = self.token.span;
         let kind = if self.at_reference() {
             let base = self.reference()?;
+            // A texture or surface, and then its coordinates.
             if self.at(b',') {
                 let first = self.pending.len();
                 self.pending
@@ -140,6 +143,7 @@ impl Parser<'_> {
     }
 }
 
+/// Appends operands to the module's one list of them.
 fn pool(pool: &mut Vec<Operand>, operands: impl IntoIterator<Item = Operand>) -> OperandList {
     let start = pool.len();
     pool.extend(operands);

@@ -180,11 +180,13 @@ impl Parser<'_> {
                     format!("an array may have at most {} dimensions", limits::EXPRESSION_DEPTH);
                 return Err(Problem::limit(span, message));
             }
+            // An extent that is left out is 0.
             dimensions.push(if self.at(b']') { 0 } else { self.integer()? as u64 });
             self.expect(b']')?;
         }
         let Qualifiers { align, managed, pointer, .. } = *qualifiers;
-        let (lanes, initializer) = (qualifiers.lanes.unwrap_or(1), Vec::new());
+        let lanes = qualifiers.lanes.unwrap_or(1);
+        let initializer = Vec::new();
         Ok(Variable {
             name,
             span,
@@ -218,18 +220,19 @@ impl Parser<'_> {
 
     fn initial(&mut self) -> Result<Initial> {
         let start = self.token.span;
+        // A sampler's field, such as `filter_mode = nearest`.
         if self.token.kind == Kind::Word && self.second() == Kind::Mark(b'=') {
             let key = self.name()?;
             self.advance();
-            let value = self.take(
-                if self.token.kind == Kind::Word { Kind::Word } else { Kind::Number },
-                "a value",
-            )?;
+            let kind = if self.token.kind == Kind::Word { Kind::Word } else { Kind::Number };
+            let value = self.take(kind, "a value")?;
             return Ok(Initial::Field { key, value: self.module.names.intern(value) });
         }
         let value = self.address_or_constant()?;
-        let (Initial::Constant(Constant::Int(mask)), true) = (value, self.at(b'(')) else {
-            return Ok(value);
+        // `0xFF00(x)` stands for one byte of `x`.
+        let mask = match value {
+            Initial::Constant(Constant::Int(mask)) if self.at(b'(') => mask,
+            _ => return Ok(value),
         };
         let byte = (0..8u8).find(|byte| mask == 0xff << (8 * byte));
         let byte = byte.ok_or_else(|| {

@@ -1,6 +1,7 @@
 //! Internal to softwarp: writing a file whole or not at all.
 //!
-//! It is apart from `softwarp-formats` so that the checker, which lives in other people's processes, brings no decoders.
+//! It is apart from `softwarp-formats` so that the checker, which lives in other people's
+//! processes, brings no decoders.
 
 #![cfg_attr(
     not(test),
@@ -12,11 +13,13 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-/// A file that appears under its name only at [`commit`](Self::commit). Dropped earlier, it leaves nothing behind.
+/// A file that appears under its name only at [`commit`](Self::commit). Dropped earlier, it leaves
+/// nothing behind.
 #[derive(Debug)]
 pub struct Replacement {
     writer: BufWriter<File>,
-    /// The temporary name and the final one. A pipe or a device has none, as it is written directly.
+    /// The temporary name and the final one. A pipe or a device has none, as it is written
+    /// directly.
     rename: Option<(tempfile::TempPath, PathBuf)>,
 }
 
@@ -42,6 +45,7 @@ impl Replacement {
                         folder.display()
                     )));
                 }
+                // It lies beside its target, as a rename is atomic only within one file system.
                 let create = |name: &Path| File::create_new(name);
                 let (file, name) = tempfile::Builder::new()
                     .prefix(".partial-")
@@ -59,8 +63,10 @@ impl Replacement {
     /// Puts the finished file in place.
     pub fn commit(mut self) -> io::Result<()> {
         self.writer.flush()?;
-        self.rename
-            .map_or(Ok(()), |(name, target)| name.persist(target).map_err(|failure| failure.error))
+        match self.rename {
+            Some((name, target)) => name.persist(target).map_err(|failure| failure.error),
+            None => Ok(()),
+        }
     }
 }
 
