@@ -3,7 +3,7 @@
 set -euo pipefail
 
 softwarp=${SOFTWARP:-target/release/softwarp}
-runs=${RUNS:-200}
+wanted=${EXITS:-200}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -35,15 +35,17 @@ export SOFTWARP_CACHE=$scratch/cache
 cc "$scratch/client.c" -o "$scratch/client" -L"$("$softwarp" env --folder)" -lcuda
 client() { timeout 60 "$softwarp" exec --stats -- "$scratch/client" "$scratch/churn.ptx" "$1" 2>&1; }
 
+run=0
 during=0
-for run in $(seq "$runs"); do
-    # The records of misses stay, so that from the third run on each compiles. The runs' lengths differ, to end at every stage.
+while [ "$during" -lt "$wanted" ]; do
+    run=$((run + 1))
+    [ "$run" -le $((20 * wanted)) ] || { echo "only $during programs ended during a compilation"; exit 1; }
+    # With no entry, at least every third run compiles. Their lengths differ, to end at every stage.
     rm -f "$SOFTWARP_CACHE"/*.kernel
     stats=$(client $((1 + run % 20))) || { echo "run $run failed with $?: $stats"; exit 1; }
     [[ $stats != *"still at work"* ]] || during=$((during + 1))
 done
-echo "$runs programs exited with 0, $during of them during a compilation"
-[ "$during" -gt 0 ]
+echo "$run programs exited with 0, $during of them during a compilation"
 
 for _ in $(seq 100); do
     [[ $(client 1) != *cached* ]] || exit 0
