@@ -191,7 +191,8 @@ launches        time      engine  compile time  kernel
        1    3.000 ms         jit        cached  warm
        1    2.000 ms      interp             -  late  (not compiled: LLVM was still at work when \
                                                        its last launch ended)
-       1    0.012 ms      interp             -  tiny  (not compiled: too little work to pay for it)";
+       1    0.012 ms      interp             -  tiny  (not compiled: too little work to pay \
+                                                       for it)";
         assert_eq!(stats.take_table().unwrap(), expected);
         assert_eq!(stats.take_table(), None);
     }

@@ -137,6 +137,7 @@ mod tests {
         drop(mode);
         let after = control::get();
         control::set(control::IEEE);
-        assert_eq!((half, after), (0x0040_0000, flushing));
+        assert_eq!(half, 0x0040_0000);
+        assert_eq!(after, flushing);
     }
 }

@@ -1,4 +1,4 @@
-//! Address space from the operating system.
+//! Address space, limits and time from the operating system.
 
 use std::ops::Range;
 
@@ -12,10 +12,8 @@ pub(crate) struct Mapping {
 impl Mapping {
     /// Maps `size` bytes, at `hint` if that place is free. Zero is no hint.
     pub(crate) fn new(hint: u64, size: u64) -> Option<Self> {
-        let (protection, flags) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-        );
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without `MAP_FIXED` an anonymous mapping replaces nothing.
         let address = unsafe {
             libc::mmap(hint as *mut _, usize::try_from(size).ok()?, protection, flags, -1, 0)
@@ -72,7 +70,8 @@ impl Mapping {
 
     fn advise(&self, range: Range<u64>, advice: libc::c_int) {
         if self.holds(&range) {
-            // SAFETY: the range is ours and stays mapped, and no Rust reference points into it. Refusal does no harm.
+            // SAFETY: the range is ours and stays mapped, and no Rust reference points into it.
+            // Refusal does no harm.
             unsafe {
                 libc::madvise(range.start as *mut _, (range.end - range.start) as usize, advice)
             };
@@ -101,7 +100,8 @@ pub fn physical_memory() -> u64 {
     if pages > 0 && page > 0 { pages as u64 * page as u64 } else { 4 << 30 }
 }
 
-/// The least of the process's limits on address space (`ulimit -v`) and on private writable mappings (`ulimit -d`).
+/// The least of the process's limits on address space (`ulimit -v`) and on private writable
+/// mappings (`ulimit -d`).
 pub(crate) fn address_space_limit() -> Option<u64> {
     let limit = |resource| {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };

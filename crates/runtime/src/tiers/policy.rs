@@ -1,7 +1,8 @@
 //! When `auto` looks in the cache, and when it compiles. This is arithmetic alone, with no clock.
 //!
 //! It is the ski-rental problem: pay for a step once the interpreter's time has come to the step's
-//! cost. That time, the *stake*, counts what has been spent and what the running launch still needs.
+//! cost. That time, the *stake*, counts what has been spent and what the running launch still
+//! needs.
 
 use std::time::Duration;
 
@@ -110,8 +111,8 @@ mod tests {
         Progress { ctas, warps_per_cta: 8, threads, ctas_ended: 0, time: Duration::ZERO }
     }
 
-    /// Plays a launch whose CTAs each take `cta_time`, polling as the scheduler does. Gives the time
-    /// interpreted when `decides` first says yes.
+    /// Plays a launch whose CTAs each take `cta_time`, polling as the scheduler does. Gives the
+    /// time interpreted when `decides` first says yes.
     fn time_until(
         costs: Costs,
         mut launch: Progress,
