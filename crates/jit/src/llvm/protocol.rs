@@ -49,7 +49,9 @@ impl Request {
     pub fn encode(&self) -> Vec<u8> {
         let digest = self.digest.to_le_bytes();
         let cache = self.cache.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes());
-        let mut fields = vec![self.simd.name().as_bytes(), cache, &digest, self.text.as_bytes()];
+        // A request that fits the socket's buffer arrives even if the host exits at once.
+        let module = lz4_flex::compress_prepend_size(self.text.as_bytes());
+        let mut fields = vec![self.simd.name().as_bytes(), cache, &digest, &module];
         fields.extend(self.libraries.iter().map(|path| path.as_os_str().as_bytes()));
         encode(&fields)
     }
@@ -64,7 +66,7 @@ impl Request {
             simd: Simd::from_name(&text(simd)).ok_or_else(malformed)?,
             cache: (!cache.is_empty()).then(|| path(cache)),
             digest: number(digest)?,
-            text: text(module),
+            text: text(&lz4_flex::decompress_size_prepended(module).map_err(|_| malformed())?),
         })
     }
 }

@@ -247,7 +247,7 @@ impl Service {
 }
 
 impl Worker {
-    /// The bytes of text that it has yet to compile.
+    /// The bytes of the requests that it has yet to answer.
     fn load(&self) -> usize {
         self.jobs.iter().map(|job| job.message.len()).sum()
     }

@@ -51,6 +51,7 @@ impl Process {
         let command = Command::new(carrier)?;
         let (socket, their_socket) = socket_pair()?;
         let (last_words, their_output) = socket_pair()?;
+        enlarge_send_buffer(&socket);
         last_words.set_nonblocking(true)?;
         their_output.set_nonblocking(true)?;
 
@@ -85,6 +86,15 @@ impl Process {
 fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     Ok((ours.try_clone()?, theirs.try_clone()?))
+}
+
+/// Asks for room for the largest requests. The system grants what it allows.
+fn enlarge_send_buffer(socket: &UnixStream) {
+    let bytes: c_int = 4 << 20;
+    let size = size_of_val(&bytes) as libc::socklen_t;
+    let value = (&raw const bytes).cast();
+    // SAFETY: the option takes an `int`.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_SNDBUF, value, size) };
 }
 
 fn pointers(strings: &[CString]) -> Vec<*const c_char> {

@@ -101,7 +101,11 @@ fn a_kill_costs_a_warning_and_no_job() {
     // Stopped, it cannot answer before it is killed. The large job overflows the socket's buffer,
     // and submitting it must still not block.
     signal(process, libc::SIGSTOP);
-    let large = format!("{PLAIN}\n;{}", "-".repeat(4 << 20));
+    let mut large = format!("{PLAIN}\n;");
+    for number in 0..400_000_u32 {
+        // Hashes do not compress.
+        large += &format!("{:x}", crate::cache::hash(&[&number.to_le_bytes()]));
+    }
     let jobs = [PLAIN, &large, PLAIN].map(|text| bench.submit(text));
     signal(process, libc::SIGKILL);
     for job in jobs {
