@@ -18,8 +18,11 @@ mod link;
 mod llvm;
 mod perf;
 mod plan;
+mod range;
 mod run;
 mod target;
+#[cfg(test)]
+mod testing;
 
 pub use cache::{MAX_MISSES, cache_folder, create_private_folder};
 pub use config::{Config, Library};
@@ -74,9 +77,10 @@ pub struct Source {
 }
 
 impl Source {
-    /// The specialised IR and the LLVM text, for those who debug softwarp.
-    fn listing(&self) -> String {
-        let ir: String = format!("{:?}\n{}", self.kernel.info.name, self.kernel.body)
+    /// The specialised IR, the plan and the LLVM text, for those who debug softwarp.
+    fn listing(&self, simd: Simd) -> String {
+        let plan = plan::access::listing(&self.kernel, self.geometry, simd);
+        let ir: String = format!("{:?}\n{}\n{plan}", self.kernel.info.name, self.kernel.body)
             .lines()
             .map(|line| format!("; {line}\n"))
             .collect();
@@ -193,7 +197,7 @@ impl Jit {
     pub fn compile(&self, source: Box<Source>) -> Compilation {
         if let Some(folder) = &self.config.listings {
             let path = folder.join(format!("{:032x}.ll", source.request.digest));
-            if let Err(error) = std::fs::write(&path, source.listing()) {
+            if let Err(error) = std::fs::write(&path, source.listing(self.simd)) {
                 (self.warn)(&format!("warning: {}: {error}", path.display()));
             }
         }

@@ -256,3 +256,28 @@ fn everything_can_be_shared_between_threads() -> Result<()> {
     assert_eq!(module.variable::<u32>("total")?.to_vec()?, [3 * 200]);
     Ok(())
 }
+
+#[test]
+fn nothing_is_stored_after_a_fault() -> Result<()> {
+    const COPY: &str = ".version 8.0 .target sm_80 .address_size 64
+        .entry copy(.param .u64 to, .param .u64 from) {
+            .reg .b32 %word; .reg .b64 %to, %from;
+            ld.param.u64 %to, [to]; ld.param.u64 %from, [from];
+            ld.global.u32 %word, [%from]; st.global.u32 [%to], %word;
+        }";
+    for engine in [softwarp::Engine::Interpreter, softwarp::Engine::Jit] {
+        let device = match Device::cpu_with(&Options::new().engine(engine)) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                eprintln!("skipped the JIT: {error}");
+                continue;
+            }
+            device => device?,
+        };
+        let to = device.upload(&[7u32])?;
+        device.load(COPY)?.kernel("copy")?.launch(Launch::new(1, 1), &[&to, &8u64])?;
+        assert_eq!(device.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        // SAFETY: a CPU device's addresses are the host's, and nothing runs. No copy works by now.
+        assert_eq!(unsafe { (to.address() as *const u32).read() }, 7, "{engine:?}");
+    }
+    Ok(())
+}

@@ -115,6 +115,11 @@ impl Bound {
         self.low >= 0
     }
 
+    /// Whether it and `offset` are both multiples of `bytes`, a power of two.
+    pub fn is_aligned(self, offset: i32, bytes: u32) -> bool {
+        self.zeros.min(offset.trailing_zeros()) >= bytes.trailing_zeros()
+    }
+
     /// The bits that may be set.
     pub fn possible_bits(self) -> u64 {
         // A shift by 64 leaves no bits.

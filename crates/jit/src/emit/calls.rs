@@ -1,7 +1,7 @@
 //! Calls from compiled code to Rust, for what is rare, large, or has gone wrong.
 //!
-//! Operands pass through an array of [`Lanes`], results first. A fault does not unwind: Rust records
-//! it in the context, and the code returns as soon as the call does.
+//! Operands pass through an array of [`Lanes`], results first. A fault does not unwind: Rust
+//! records it in the context, and the code returns as soon as the call does.
 
 use super::builder::{I64, LlvmValue, PTR, Predicate};
 use super::values::Parts;
@@ -23,43 +23,33 @@ pub(super) enum Frequency {
     Cold,
 }
 
-/// How the address of a [`Task::PrecheckedAccess`] is passed: a vector of offsets, then their start.
+/// How the address of a [`Task::PrecheckedAccess`] is passed: a vector of offsets, then their
+/// start.
 const CHECKED_ADDRESS: ValueLayout = ValueLayout {
     ty: Type::B64,
     shape: Shape::Indexed(Indexed { rows: false, stride: None, signed: true, scale: 1 }),
     row: LANES,
 };
 
+/// An argument of a call.
+pub(super) type Operand = (ValueLayout, Parts);
+
+/// Unless it says otherwise, each of these gives the parts of all the results.
 impl Emitter<'_> {
     /// Has Rust run an instruction, and defines its results.
     pub(super) fn delegate(&mut self, inst: &Inst) {
-        let task = Task::Run(inst.op, inst.loc);
-        let results = self.call(task, &inst.args, &inst.results, Frequency::Hot);
-        for (&result, parts) in inst.results.iter().zip(results) {
-            self.define(result, parts);
-        }
+        let parts = self.run_in_rust(inst);
+        self.define_all(&inst.results, parts);
     }
 
-    /// Has Rust run an instruction, and gives the parts of all its results.
-    pub(super) fn run_in_rust(&mut self, inst: &Inst, frequency: Frequency) -> Vec<LlvmValue> {
-        let task = Task::Run(inst.op, inst.loc);
-        self.call(task, &inst.args, &inst.results, frequency).into_iter().flatten().collect()
+    /// Has Rust run an instruction.
+    pub(super) fn run_in_rust(&mut self, inst: &Inst) -> Vec<LlvmValue> {
+        let args = self.operands(&inst.args);
+        self.call(Task::Run(inst.op, inst.loc), &args, &inst.results, Frequency::Hot)
     }
 
-    /// Has Rust do a task, and gives parts in the shapes of `results`.
-    pub(super) fn call(
-        &mut self,
-        task: Task,
-        args: &[Value],
-        results: &[Value],
-        frequency: Frequency,
-    ) -> Vec<Parts> {
-        let args: Vec<_> = args.iter().map(|&arg| (self.layout(arg), self.parts(arg))).collect();
-        self.call_with_parts(task, &args, results, frequency)
-    }
-
-    /// Has Rust move the data of an access at `offsets` from `start`, which have been checked, and
-    /// gives the parts of all results. `values` are the operands that follow the address.
+    /// Has Rust move the data of an access at `offsets` from `start`, which have been checked.
+    /// `values` are the operands that follow the address.
     pub(super) fn call_prechecked(
         &mut self,
         op: Op,
@@ -69,31 +59,45 @@ impl Emitter<'_> {
     ) -> Vec<LlvmValue> {
         let start = self.builder.ptr_to_int(start);
         let mut args = vec![(CHECKED_ADDRESS, smallvec![offsets, start])];
-        args.extend(values.iter().map(|&value| (self.layout(value), self.parts(value))));
-        let task = Task::PrecheckedAccess(op);
-        self.call_with_parts(task, &args, results, Frequency::Hot).into_iter().flatten().collect()
+        args.extend(self.operands(values));
+        self.call(Task::PrecheckedAccess(op), &args, results, Frequency::Hot)
     }
 
-    fn call_with_parts(
+    /// Values as the arguments of a call.
+    pub(super) fn operands(&mut self, values: &[Value]) -> Vec<Operand> {
+        values.iter().map(|&value| (self.layout(value), self.parts(value))).collect()
+    }
+
+    /// Has Rust do a task whose results have the layouts of these values.
+    pub(super) fn call(
         &mut self,
         task: Task,
-        args: &[(ValueLayout, Parts)],
+        args: &[Operand],
         results: &[Value],
         frequency: Frequency,
-    ) -> Vec<Parts> {
+    ) -> Vec<LlvmValue> {
+        let layouts: Vec<ValueLayout> = results.iter().map(|&result| self.layout(result)).collect();
+        let results_used = results.iter().any(|&result| self.plan.used[result]);
+        self.call_with_layouts(task, args, &layouts, results_used, frequency)
+    }
+
+    pub(super) fn call_with_layouts(
+        &mut self,
+        task: Task,
+        args: &[Operand],
+        results: &[ValueLayout],
+        results_used: bool,
+        frequency: Frequency,
+    ) -> Vec<LlvmValue> {
         for (index, (layout, parts)) in args.iter().enumerate() {
             let pointer = self.operand(results.len() + index);
             self.write_memory(*layout, pointer, parts);
         }
 
         let may_fault = task.may_fault();
-        let site = self.add_site(Site::new(
-            task,
-            args.iter().map(|&(layout, _)| layout).collect(),
-            results.iter().map(|&result| self.layout(result)).collect(),
-            results.iter().any(|&result| self.plan.used[result]),
-            self.plan.target.simd,
-        ));
+        let arg_layouts = args.iter().map(|&(layout, _)| layout).collect();
+        let site = Site::new(task, arg_layouts, results.to_vec(), results_used, self.plan.target);
+        let site = self.add_site(site);
         let handler_args = [CONTEXT, site, self.mask];
         match (frequency, self.plan.target.architecture) {
             (Frequency::Hot, _) => {
@@ -109,9 +113,9 @@ impl Emitter<'_> {
         }
 
         let mut parts = Vec::new();
-        for (index, &result) in results.iter().enumerate() {
+        for (index, &layout) in results.iter().enumerate() {
             let pointer = self.operand(index);
-            parts.push(self.read_memory(self.layout(result), pointer));
+            parts.extend(self.read_memory(layout, pointer));
         }
         parts
     }

@@ -10,12 +10,11 @@ mod builder;
 mod calls;
 mod collectives;
 mod control;
-mod irregular;
 mod memory;
-mod nearby;
-mod prefetch;
 mod segment;
 mod shaped;
+#[cfg(test)]
+mod tests;
 mod textures;
 mod values;
 mod warps;
@@ -23,16 +22,18 @@ mod x86;
 
 use crate::layout::ValueLayout;
 use crate::plan::Plan;
+use crate::plan::access::{Accesses, Strategy};
 use crate::run::{Handover, Map};
 use crate::target::{Architecture, Target};
-use builder::{Builder, Label, LlvmValue, Ordering, PTR, Ty};
+use builder::{Builder, Label, LlvmValue, PTR, Ty};
 use rustc_hash::FxHashMap;
 use segment::Segment;
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Geometry, Shape};
-use softwarp_ir::{Block, Inst, Kernel, Op, Order, Routine, Scope, Value};
+use softwarp_ir::{Block, Inst, Kernel, Op, Routine, Value};
+use softwarp_machine::access::order::Fence;
 use softwarp_machine::{Simd, WARP};
-use values::{Parts, Slots};
+use values::Slots;
 
 /// The name of the function.
 pub const ENTRY: &str = "block";
@@ -57,6 +58,7 @@ use field;
 
 struct Emitter<'a> {
     plan: &'a Plan<'a>,
+    accesses: &'a Accesses,
     builder: Builder,
     /// What Rust will need to know of the code.
     map: Map,
@@ -68,8 +70,6 @@ struct Emitter<'a> {
     segment: Segment,
     /// The variables that carry values from block to block.
     slots: Slots,
-    /// A value that has been tested to have a better shape than its own, in the code at hand.
-    assumed: Option<(Value, Shape, Parts)>,
     warp: warps::Warp,
     /// For each block: where it runs, and where it is tested for waiting lanes.
     labels: Vec<(Label, Label)>,
@@ -80,7 +80,8 @@ struct Emitter<'a> {
 /// The module's text, and what Rust needs to know to work with the code.
 pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
     let plan = Plan::new(kernel, geometry, Target::of(simd));
-    let mut emitter = Emitter::new(&plan);
+    let accesses = Accesses::new(&plan);
+    let mut emitter = Emitter::new(&plan, &accesses);
     for block in kernel.body.blocks.keys() {
         emitter.block(block);
     }
@@ -95,12 +96,13 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
 }
 
 impl<'a> Emitter<'a> {
-    fn new(plan: &'a Plan<'a>) -> Emitter<'a> {
+    fn new(plan: &'a Plan<'a>, accesses: &'a Accesses) -> Emitter<'a> {
         let mut builder = Builder::default();
         let blocks = plan.function.blocks.keys();
         let labels = blocks.map(|_| (builder.create_block(), builder.create_block())).collect();
         Emitter {
             plan,
+            accesses,
             warp: warps::Warp::new(&mut builder),
             builder,
             map: Map::new(&plan.barriers),
@@ -108,25 +110,28 @@ impl<'a> Emitter<'a> {
             mask: LlvmValue::i32(0),
             segment: Segment::default(),
             slots: Slots::default(),
-            assumed: None,
+
             labels,
             counters: FxHashMap::default(),
         }
     }
 
     fn shape(&self, value: Value) -> Shape {
-        match self.assumed {
-            Some((tested, shape, _)) if tested == value => shape,
-            _ => self.plan.shape(value),
-        }
+        self.plan.shape(value)
     }
 
     fn layout(&self, value: Value) -> ValueLayout {
-        ValueLayout { shape: self.shape(value), ..self.plan.layout(value) }
+        self.plan.layout(value)
     }
 
     fn constant(&self, value: Value) -> Option<u64> {
         self.plan.constant(value)
+    }
+
+    /// The strategy of the access at hand.
+    fn strategy(&self) -> Strategy {
+        let (block, index) = self.place;
+        self.accesses.strategy(block, index)
     }
 
     /// The lanes in a row of the warp.
@@ -205,10 +210,7 @@ impl<'a> Emitter<'a> {
             Op::Barrier { .. } => self.barrier(inst),
             Op::Collective(collective) => self.collective(collective, inst),
             Op::ActiveMask => self.define(inst.results[0], smallvec![self.mask]),
-            Op::Fence(Order::Sequential, scope) if scope != Scope::Block => {
-                self.builder.fence(Ordering::SeqCst)
-            }
-            Op::Fence(..) => self.builder.fence(Ordering::AcqRel),
+            Op::Fence(order, scope) => self.fence(Fence::of(order, scope)),
             Op::Routine(routine) if routine.effects().collective => {
                 self.await_members(None);
                 self.delegate(inst);

@@ -1,11 +1,13 @@
-//! What the emitter remembers within a segment: a run of instructions in one block, with no barrier.
+//! What the emitter remembers within a segment: a run of instructions in one block, with no
+//! barrier.
 //!
 //! LLVM would find most of these common subexpressions itself, but only after reading them, and
 //! compile time follows the length of the text.
 
 use super::builder::LlvmValue;
 use super::values::Parts;
-use super::{Emitter, nearby, textures};
+use super::{Emitter, memory, textures};
+use crate::plan::access::GroupId;
 use rustc_hash::FxHashMap;
 use softwarp_ir::Value;
 use std::hash::Hash;
@@ -34,11 +36,10 @@ pub(super) struct ValueCache {
 /// The tests that addresses have passed.
 #[derive(Default)]
 pub(super) struct AddressCache {
-    /// For a shared address and a range of offsets from it that has been checked: the pointer of
-    /// each base.
-    pub shared_groups: FxHashMap<(Value, i32), Vec<LlvmValue>>,
+    /// For a group of shared accesses: a pointer to its start in each row.
+    pub shared_groups: FxHashMap<GroupId, Vec<LlvmValue>>,
     /// For an index, and whether it is signed.
-    pub windows: FxHashMap<(LlvmValue, bool), nearby::Windows>,
+    pub windows: FxHashMap<(LlvmValue, bool), memory::Windows>,
     /// For a vector and a stride: whether the active lanes have that stride, and their base.
     pub strides: FxHashMap<(LlvmValue, i64), (LlvmValue, LlvmValue)>,
 }

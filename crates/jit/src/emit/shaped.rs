@@ -1,7 +1,7 @@
 //! Pure instructions, done on as little as their result's shape needs: on bases, on masks, or on
 //! whole vectors.
 
-use super::builder::{I32, Intrinsic, LlvmValue, Predicate, Ty};
+use super::builder::{I32, Intrinsic, LlvmValue, PTR, Predicate, Ty};
 use super::values::Parts;
 use super::{Emitter, LANES, field};
 use smallvec::smallvec;
@@ -247,7 +247,7 @@ impl Emitter<'_> {
             Special::GridWorkspace => self.invariant(ty, field!(grid_workspace)),
             Special::MemoryBase => self.invariant(ty, field!(memory_base)),
             Special::Variable(index) => {
-                let table = self.invariant(super::builder::PTR, field!(variables));
+                let table = self.invariant(PTR, field!(variables));
                 let entry = self.builder.offset_imm(table, 8 * i64::from(index));
                 self.builder.load_invariant(ty, entry)
             }

@@ -9,6 +9,7 @@ use super::builder::{
 };
 use super::calls::Frequency;
 use super::{Emitter, LANES};
+use crate::plan::access::{Strategy, TextureStrategy};
 use crate::run::{Binding, Task};
 use softwarp_ir::{Access, Inst, Op, Order, Scope, Space, TextureRead, Value};
 use softwarp_machine::texture::DirectTexture;
@@ -50,45 +51,43 @@ struct Texels {
 
 impl Emitter<'_> {
     pub(super) fn texture(&mut self, read: TextureRead, inst: &Inst) {
-        let handle = inst.args[0];
-        let target = self.plan.target;
-        let can_gather = target.has_gather && target.has_gather_handlers;
-        if !(can_gather && DirectTexture::suits(read) && self.shape(handle).is_uniform()) {
+        let Strategy::Texture(strategy) = self.strategy() else {
+            unreachable!("{:?} has no texture's strategy", inst.op)
+        };
+        if strategy == TextureStrategy::Routine {
             return self.delegate(inst);
         }
-        let texture = self.bind(handle, read.integer);
+        let texture = self.bind(inst.args[0], read.integer);
         let texels = if read.integer {
             self.texels_by_index(&texture, inst.args[1])
         } else {
             self.nearest_texels(&texture, inst)
         };
 
-        // By index, many channels are nearly always four words, which are best loaded together.
-        let channels_used = inst.results.iter().filter(|&&result| self.plan.used[result]).count();
-        let in_rust = |e: &mut Self| e.run_in_rust(inst, Frequency::Hot);
-        let channels = match texels.inside {
-            Some(inside) if channels_used > 2 => {
-                let outside = self.builder.not(inside);
-                let power = FOUR_WORDS.bytes().ilog2().into();
-                let is_four_words =
-                    self.builder.icmp_imm(Predicate::Eq, texture.texel_power, power);
-                let all_inside = self.in_no_active_lane(outside);
-                let suits = self.builder.and(texture.is_direct, all_inside);
-                let suits = self.builder.and(suits, is_four_words);
-                let address = (texture.address, texels.offsets);
-                let load = |e: &mut Self| {
-                    e.call_prechecked(Op::Load(FOUR_WORDS), address, &[], &inst.results)
-                };
-                self.either(suits, load, in_rust)
-            }
-            _ => {
-                let gather = |e: &mut Self| e.gather_channels(&texture, texels, &inst.results);
-                self.either(texture.is_direct, gather, in_rust)
-            }
+        let channels = if strategy == TextureStrategy::WholeTexels {
+            let address = (texture.address, texels.offsets);
+            let load =
+                |e: &mut Self| e.call_prechecked(Op::Load(FOUR_WORDS), address, &[], &inst.results);
+            let suits = self.reads_four_words(&texture, texels);
+            self.either(suits, load, |e| e.run_in_rust(inst))
+        } else {
+            let gather = |e: &mut Self| e.gather_channels(&texture, texels, &inst.results);
+            self.either(texture.is_direct, gather, |e| e.run_in_rust(inst))
         };
         for (&result, vector) in inst.results.iter().zip(channels) {
             self.define_vector(result, vector);
         }
+    }
+
+    /// Whether each active lane reads a texel that exists and is four words.
+    fn reads_four_words(&mut self, texture: &BoundTexture, texels: Texels) -> LlvmValue {
+        let inside = texels.inside.expect("whole texels are read by index");
+        let outside = self.builder.not(inside);
+        let all_inside = self.in_no_active_lane(outside);
+        let power = FOUR_WORDS.bytes().ilog2().into();
+        let is_four_words = self.builder.icmp_imm(Predicate::Eq, texture.texel_power, power);
+        let suits = self.builder.and(texture.is_direct, all_inside);
+        self.builder.and(suits, is_four_words)
     }
 
     fn bind(&mut self, handle: Value, by_index: bool) -> BoundTexture {
@@ -108,8 +107,8 @@ impl Emitter<'_> {
         let held = self.builder.load(I64, pointer);
         let is_current = self.builder.icmp(Predicate::Eq, held, wanted);
         let renew = |e: &mut Self| {
-            e.call(Task::Bind { offset, by_index }, &[handle], &[], Frequency::Cold);
-            Vec::new()
+            let args = e.operands(&[handle]);
+            e.call(Task::Bind { offset, by_index }, &args, &[], Frequency::Cold)
         };
         self.either(is_current, |_| Vec::new(), renew);
         binding

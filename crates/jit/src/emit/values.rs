@@ -1,8 +1,8 @@
 //! Where each value is kept, and how it becomes a vector.
 //!
-//! A value is the parts that [`ValueLayout::parts`] lists. One that another block reads goes through
-//! variables, which LLVM turns back into registers; one that is live at a barrier is stored in the
-//! warp's frame when it is defined.
+//! A value is the parts that [`ValueLayout::parts`] lists. One that another block reads goes
+//! through variables, which LLVM turns back into registers; one that is live at a barrier is stored
+//! in the warp's frame when it is defined.
 
 use super::builder::{I1, I32, LlvmValue, Predicate, Ty};
 use super::{Emitter, LANES};
@@ -164,6 +164,16 @@ impl Emitter<'_> {
         self.segment.values.parts.insert(value, parts);
     }
 
+    /// Defines several values, given all their parts in order.
+    pub(super) fn define_all(&mut self, values: &[Value], parts: Vec<LlvmValue>) {
+        let mut parts = parts.into_iter();
+        for &value in values {
+            let count = self.layout(value).parts().count();
+            self.define(value, parts.by_ref().take(count).collect());
+        }
+        debug_assert!(parts.next().is_none(), "too many parts for {values:?}");
+    }
+
     /// Defines a varying value.
     pub(super) fn define_vector(&mut self, value: Value, vector: LlvmValue) {
         let is_predicate = vector.ty.bits() == 1;
@@ -177,11 +187,7 @@ impl Emitter<'_> {
         if let Some(bits) = self.constant(value) {
             return smallvec![LlvmValue::int(Ty::of(layout.ty), bits)];
         }
-        if let Some((tested, _, parts)) = &self.assumed
-            && *tested == value
-        {
-            return parts.clone();
-        }
+
         self.cached(|segment| &mut segment.values.parts, value, |e| e.reload(value))
     }
 
@@ -202,16 +208,12 @@ impl Emitter<'_> {
 
     /// The base of a linear or indexed value in one row.
     pub(super) fn base(&mut self, value: Value, row: u32) -> LlvmValue {
-        let parts = self.parts(value);
-        let count = self.layout(value).bases() as usize;
-        // A value with one base has it in every row.
-        parts[parts.len() - count + row as usize % count]
+        self.parts(value)[self.layout(value).base_part(row)]
     }
 
     /// The index of an indexed value: its vector, or its first in one row.
     pub(super) fn index(&mut self, value: Value, row: u32) -> LlvmValue {
-        let count = self.layout(value).indices();
-        self.parts(value)[(row % count) as usize]
+        self.parts(value)[self.layout(value).index_part(row)]
     }
 
     /// The value in each lane.
@@ -234,18 +236,28 @@ impl Emitter<'_> {
         match layout.shape {
             Shape::Varying => parts[0],
             Shape::Linear(Linear { stride, .. }) => self.ramp(parts, stride),
-            Shape::Indexed(Indexed { stride, signed, scale, .. }) => {
+            Shape::Indexed(indexed) => {
                 let (indices, bases) = parts.split_at(layout.indices() as usize);
-                let index = match stride {
+                let index = match indexed.stride {
                     Some(stride) => self.ramp(indices, stride),
                     None => indices[0],
                 };
-                let extended = self.builder.resize(index, 64, signed);
                 let base = self.ramp(bases, 0);
-                let scaled = self.builder.mul_imm(extended, scale as u64);
-                self.builder.add(base, scaled)
+                self.indexed_address(base, index, indexed)
             }
         }
+    }
+
+    /// `base + scale × extend(index)`, on scalars or on vectors.
+    pub(super) fn indexed_address(
+        &mut self,
+        base: LlvmValue,
+        index: LlvmValue,
+        indexed: Indexed,
+    ) -> LlvmValue {
+        let extended = self.builder.resize(index, 64, indexed.signed);
+        let scaled = self.builder.mul_imm(extended, indexed.scale as u64);
+        self.builder.add(base, scaled)
     }
 
     /// A vector that starts each row at its base, and steps along it by `stride`.
@@ -316,6 +328,13 @@ impl Emitter<'_> {
     pub(super) fn active(&mut self) -> LlvmValue {
         let mask = self.mask;
         self.cached(|segment| &mut segment.values.flags, mask, |e| e.flags(mask))
+    }
+
+    /// What a vector has in the first active lane.
+    pub(super) fn first_active(&mut self, vector: LlvmValue) -> LlvmValue {
+        let lane =
+            if self.all_active() { LlvmValue::i32(0) } else { self.builder.lowest_lane(self.mask) };
+        self.builder.extract(vector, lane)
     }
 
     /// Whether a vector of `i1` is false in all active lanes.

@@ -1,5 +1,7 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
+pub mod access;
+
 use crate::layout::ValueLayout;
 use crate::target::Target;
 use rustc_hash::FxHashSet;

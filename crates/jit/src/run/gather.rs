@@ -1,99 +1,126 @@
-//! Loads, stores and atomics at arbitrary addresses, in AVX2.
+//! Handlers for loads, stores and atomics at arbitrary addresses, in AVX2.
 //!
-//! These are compiled once, with softwarp, which keeps kernels small and quick to compile. Each works on a start and an
-//! offset for each lane, which either the compiled code or [`locate`] has checked.
+//! These are compiled once, with softwarp, which keeps kernels small and quick to compile. Each
+//! works on a start and an offset for each lane, which either the compiled code or [`locate`] has
+//! checked. The offsets of a load are valid in idle lanes too.
 
 use super::Context;
-use super::locate::{Spread, locate};
+use super::locate::{Origin, locate};
 use super::sites::{Handler, Site, Task, serve};
-use crate::layout::lane_of;
-use softwarp_ir::analysis::{Linear, Shape};
-use softwarp_ir::{Atomic, Binary, Op, Order, Space, Type, eval};
+use crate::layout::{CELL_AFTER_INDICES, ValueLayout, lane_of};
+use softwarp_ir::analysis::Shape;
+use softwarp_ir::{Atomic, Binary, Op, Order, Space, Type};
+use softwarp_machine::access::{AtomicCell, local};
 use softwarp_machine::{FULL, Lanes, Mask, WARP, lanes_of};
 use std::arch::x86_64::*;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-/// The handler for an instruction, if there is one here. It needs AVX2.
-pub(super) fn handler(op: Op, result: Option<Shape>) -> Option<Handler> {
-    macro_rules! sized {
-        ($handler:ident, $access:expr, $($size:literal $count:literal),*) => {
+/// The first lane in each register of 32-bit elements.
+const REGISTERS: [usize; 4] = [0, 8, 16, 24];
+
+/// How far the high word of a 64-bit element of local memory is from the low one.
+const HIGH_WORD: usize = local::offset(4, 0);
+
+const ADD: Atomic = Atomic::Integer(Binary::Add);
+
+/// The handler of an access that [`super::has_gather_handler`]. It needs AVX2.
+pub(super) fn handler(op: Op) -> Handler {
+    macro_rules! by_size_and_count {
+        ($handler:ident, $access:expr) => {
             match ($access.size, $access.count) {
-                $(($size, $count) => Some($handler::<$size, $count> as Handler),)*
-                _ => None,
+                (1, 1) => $handler::<1, 1>,
+                (1, 2) => $handler::<1, 2>,
+                (1, 4) => $handler::<1, 4>,
+                (2, 1) => $handler::<2, 1>,
+                (2, 2) => $handler::<2, 2>,
+                (2, 4) => $handler::<2, 4>,
+                (4, 1) => $handler::<4, 1>,
+                (4, 2) => $handler::<4, 2>,
+                (4, 4) => $handler::<4, 4>,
+                (8, 1) => $handler::<8, 1>,
+                (8, 2) => $handler::<8, 2>,
+                _ => unreachable!("{op:?} has no handler"),
             }
         };
     }
-    let access =
-        op.access().filter(|access| access.space != Space::Param && !access.is_indivisible())?;
-    match (op, access.size) {
-        (Op::Load(_), _) if result == Some(Shape::Varying) => {
-            sized!(load, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2)
-        }
-        (Op::Store(_), _) => {
-            sized!(store, access, 1 1, 1 2, 1 4, 2 1, 2 2, 2 4, 4 1, 4 2, 4 4, 8 1, 8 2)
-        }
-        (Op::Atomic(..), 4) => Some(atomic::<4>),
-        (Op::Atomic(..), 8) if access.count == 1 => Some(atomic::<8>),
-        _ => None,
+    match op {
+        Op::Load(access) => by_size_and_count!(load, access),
+        Op::Store(access) => by_size_and_count!(store, access),
+        Op::Atomic(_, access) if access.size == 4 => atomic::<4>,
+        Op::Atomic(_, access) if access.size == 8 => atomic::<8>,
+        _ => unreachable!("{op:?} has no handler"),
     }
 }
 
-/// The checked layout of a site's address, or else `None` once the site has been served the general way.
+/// Turns a site's address into checked offsets, and gives their origin. If that cannot be done,
+/// serves the site the general way and gives `None`.
+///
+/// # Safety
+/// As for a [`Handler`], and `address` must be the site's first argument.
 #[inline(always)]
-unsafe fn spread(
+unsafe fn check(
     context: &mut Context,
     site: &Site,
     mask: Mask,
     address: *mut Lanes,
-) -> Option<Spread> {
-    // SAFETY: passed on from a handler's caller.
+) -> Option<Origin> {
+    // SAFETY: passed on from the caller, which has AVX2.
     unsafe {
         match site.task {
-            Task::PrecheckedAccess(
-                Op::Load(access) | Op::Store(access) | Op::Atomic(_, access),
-            ) => Some(Spread {
-                start: (*address).b64()[WARP / 2] as *mut u8,
-                space: if access.space == Space::Shared { Space::Shared } else { Space::Global },
-            }),
-            _ => locate(context, site, mask, &mut *address).or_else(|| {
-                fall_back(context, site, mask);
-                None
-            }),
+            Task::PrecheckedAccess(op) => {
+                let is_shared = op.access().is_some_and(|access| access.space == Space::Shared);
+                let space = if is_shared { Space::Shared } else { Space::Global };
+                Some(Origin { start: (*address).b64()[CELL_AFTER_INDICES] as *mut u8, space })
+            }
+            Task::Run(op, _) => {
+                if site.args[0].shape != Shape::Varying {
+                    expand(&site.args[..1], std::slice::from_mut(&mut *address));
+                }
+                let origin = locate(context, op, mask, &mut *address);
+                if origin.is_none() {
+                    serve(context, site, mask, 1);
+                }
+                origin
+            }
+            Task::Bind { .. } | Task::Verify { .. } => unreachable!("it is no access"),
         }
     }
 }
 
-#[cold]
+/// Gives each lane its own copy of the values.
 #[inline(never)]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-unsafe fn fall_back(context: &mut Context, site: &Site, mask: Mask) {
-    // SAFETY: passed on from a handler's caller.
-    unsafe { serve(context, site, mask, true) }
-}
-
-/// Gives each lane its own copy of the values after the address.
-#[inline(always)]
-fn expand(site: &Site, values: &mut [Lanes]) {
-    #[inline(never)]
-    #[target_feature(enable = "avx2")]
-    fn each(site: &Site, values: &mut [Lanes]) {
-        site.args[1..].iter().zip(values).for_each(|(layout, value)| layout.expand(value));
-    }
-    if site.args[1..].iter().any(|layout| !matches!(layout.shape, Shape::Varying)) {
-        // SAFETY: only handlers call this, and they have AVX2.
-        unsafe { each(site, values) }
+#[target_feature(enable = "avx2")]
+fn expand(layouts: &[ValueLayout], values: &mut [Lanes]) {
+    for (layout, value) in layouts.iter().zip(values) {
+        layout.expand(value);
     }
 }
 
-/// A lane's offset. Being volatile, it is one scalar load, which is faster than taking it from a vector register.
+/// Does so for the operands after a site's address, which mostly need nothing.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn expand_values(site: &Site, values: &mut [Lanes]) {
+    let layouts = &site.args[1..];
+    if layouts.iter().any(|layout| !matches!(layout.shape, Shape::Varying)) {
+        expand(layouts, values);
+    }
+}
+
+/// A lane's offset. Being volatile, it is one scalar load, which is faster than taking it from a
+/// vector register.
 #[inline(always)]
-fn offset(address: &Lanes, lane: usize) -> isize {
+fn offset(offsets: &Lanes, lane: usize) -> isize {
     // SAFETY: it reads from a reference.
-    unsafe { std::ptr::from_ref(&address.b32()[lane % WARP]).read_volatile() as i32 as isize }
+    unsafe { std::ptr::from_ref(&offsets.b32()[lane % WARP]).read_volatile() as i32 as isize }
+}
+
+/// `start` plus a lane's offset.
+#[inline(always)]
+fn place(start: *mut u8, offsets: &Lanes, lane: usize) -> *mut u8 {
+    start.wrapping_offset(offset(offsets, lane))
 }
 
 /// Runs a statement for the lanes of a mask, with no tests if it is full.
-macro_rules! each_lane {
+macro_rules! for_lanes {
     ($mask:expr, |$lane:ident| $body:expr) => {
         if $mask == FULL {
             for $lane in 0..WARP {
@@ -111,15 +138,15 @@ macro_rules! each_lane {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
-    let (ab, cd) = (
-        [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
-        [_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d)],
-    );
+    let ab_low = _mm256_unpacklo_epi32(a, b);
+    let ab_high = _mm256_unpackhi_epi32(a, b);
+    let cd_low = _mm256_unpacklo_epi32(c, d);
+    let cd_high = _mm256_unpackhi_epi32(c, d);
     [
-        _mm256_unpacklo_epi64(ab[0], cd[0]),
-        _mm256_unpackhi_epi64(ab[0], cd[0]),
-        _mm256_unpacklo_epi64(ab[1], cd[1]),
-        _mm256_unpackhi_epi64(ab[1], cd[1]),
+        _mm256_unpacklo_epi64(ab_low, cd_low),
+        _mm256_unpackhi_epi64(ab_low, cd_low),
+        _mm256_unpacklo_epi64(ab_high, cd_high),
+        _mm256_unpackhi_epi64(ab_high, cd_high),
     ]
 }
 
@@ -129,66 +156,90 @@ unsafe extern "C" fn load<const SIZE: usize, const COUNT: usize>(
     site: &Site,
     mask: Mask,
 ) {
-    // SAFETY: this is a `Handler`. Every lane's offset, idle or not, is checked, and the slack after memory allows
-    // reading a whole word for a byte.
+    // SAFETY: this is a `Handler`. Every lane's offset, idle or not, is checked, and the slack
+    // after memory allows reading a whole word for a byte.
     unsafe {
         let address = context.operands.add(COUNT);
-        let Some(spread) = spread(context, site, mask, address) else { return };
-        let (results, address) = (&mut *context.operands.cast::<[Lanes; COUNT]>(), &*address);
-        if (SIZE, COUNT) == (4, 4) && spread.space != Space::Local {
-            for first in [0, 8, 16, 24] {
-                let pair = |lane| {
-                    _mm256_loadu2_m128i(
-                        spread.start.offset(offset(address, first + lane + 4)).cast(),
-                        spread.start.offset(offset(address, first + lane)).cast(),
-                    )
-                };
-                for (result, column) in
-                    results.iter_mut().zip(transpose([pair(0), pair(1), pair(2), pair(3)]))
-                {
-                    _mm256_storeu_si256(result.b32_mut().as_mut_ptr().add(first).cast(), column);
-                }
-            }
-            return;
+        let Some(origin) = check(context, site, mask, address) else { return };
+        let offsets = &*address;
+        let results = &mut *context.operands.cast::<[Lanes; COUNT]>();
+        if (SIZE, COUNT) == (4, 4) && origin.space != Space::Local {
+            return load_quads(origin.start, offsets, results);
         }
         for (element, result) in results.iter_mut().enumerate() {
-            let at = |lane: usize| spread.byte(element * SIZE).offset(offset(address, lane));
+            let start = origin.byte(element * SIZE);
             if SIZE < 8 {
-                for first in [0, 8, 16, 24] {
-                    let word = |lane| at(first + lane).cast::<i32>().read_unaligned();
-                    let eight = _mm256_setr_epi32(
-                        word(0),
-                        word(1),
-                        word(2),
-                        word(3),
-                        word(4),
-                        word(5),
-                        word(6),
-                        word(7),
-                    );
-                    let kept = _mm256_set1_epi32((u32::MAX >> (32 - 8 * SIZE.min(4))) as i32);
-                    _mm256_storeu_si256(
-                        result.b32_mut().as_mut_ptr().add(first).cast(),
-                        _mm256_and_si256(eight, kept),
-                    );
-                }
-            } else if spread.space == Space::Local {
-                let half =
-                    |lane: usize, row: usize| u64::from(at(lane).add(row).cast::<u32>().read());
-                *result = Lanes::from_b64(|lane| half(lane, 0) | half(lane, 128) << 32);
+                load_words::<SIZE>(start, offsets, result);
+            } else if origin.space == Space::Local {
+                *result = Lanes::from_b64(|lane| {
+                    let low = place(start, offsets, lane);
+                    let high = low.add(HIGH_WORD);
+                    u64::from(low.cast::<u32>().read()) | u64::from(high.cast::<u32>().read()) << 32
+                });
             } else {
-                for first in (0..WARP).step_by(4) {
-                    let long = |lane| at(first + lane).cast::<i64>().read();
-                    _mm256_storeu_si256(
-                        result.b64_mut().as_mut_ptr().add(first).cast(),
-                        _mm256_setr_epi64x(long(0), long(1), long(2), long(3)),
-                    );
-                }
+                load_doubles(start, offsets, result);
             }
         }
     }
 }
 
+/// One 16-byte load for each lane, and a transposition.
+///
+/// # Safety
+/// Each lane's place must have 16 readable bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load_quads(start: *mut u8, offsets: &Lanes, results: &mut [Lanes]) {
+    for first in REGISTERS {
+        // SAFETY: the caller's promise; and each result has eight words from `first`.
+        unsafe {
+            let quad = |lane: usize| place(start, offsets, first + lane).cast();
+            let pair = |lane: usize| _mm256_loadu2_m128i(quad(lane + 4), quad(lane));
+            let columns = transpose([pair(0), pair(1), pair(2), pair(3)]);
+            for (result, column) in results.iter_mut().zip(columns) {
+                _mm256_storeu_si256(result.b32_mut().as_mut_ptr().add(first).cast(), column);
+            }
+        }
+    }
+}
+
+/// The low `SIZE` bytes of a word for each lane. The result is stored in whole vectors, since that
+/// is how it will be loaded.
+///
+/// # Safety
+/// Each lane's place must have 4 readable bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load_words<const SIZE: usize>(start: *mut u8, offsets: &Lanes, result: &mut Lanes) {
+    let kept = _mm256_set1_epi32((u32::MAX >> (32 - 8 * SIZE.min(4))) as i32);
+    for first in REGISTERS {
+        // SAFETY: the caller's promise; and the result has eight words from `first`.
+        unsafe {
+            let at =
+                |lane: usize| place(start, offsets, first + lane).cast::<i32>().read_unaligned();
+            let words = _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+            let to = result.b32_mut().as_mut_ptr().add(first);
+            _mm256_storeu_si256(to.cast(), _mm256_and_si256(words, kept));
+        }
+    }
+}
+
+/// # Safety
+/// Each lane's place must have 8 readable and aligned bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load_doubles(start: *mut u8, offsets: &Lanes, result: &mut Lanes) {
+    for first in (0..WARP).step_by(4) {
+        // SAFETY: the caller's promise; and the result has four elements from `first`.
+        unsafe {
+            let at = |lane: usize| place(start, offsets, first + lane).cast::<i64>().read();
+            let to = result.b64_mut().as_mut_ptr().add(first);
+            _mm256_storeu_si256(to.cast(), _mm256_setr_epi64x(at(0), at(1), at(2), at(3)));
+        }
+    }
+}
+
+/// Lanes store from the lowest up, so where they collide the highest wins.
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(
     context: &mut Context,
@@ -197,43 +248,26 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(
 ) {
     // SAFETY: this is a `Handler`, and writes only at the active lanes' offsets, which are checked.
     unsafe {
-        let Some(spread) = spread(context, site, mask, context.operands) else { return };
-        let (address, values) =
-            (&*context.operands, &mut *context.operands.add(1).cast::<[Lanes; COUNT]>());
-        expand(site, values);
-        if (SIZE, COUNT) == (4, 4) && mask == FULL && spread.space != Space::Local {
-            for first in [0, 8, 16, 24] {
-                let eight = |element: usize| {
-                    _mm256_loadu_si256(values[element % COUNT].b32().as_ptr().add(first).cast())
-                };
-                let pairs = transpose([eight(0), eight(1), eight(2), eight(3)]);
-                for lane in 0..8 {
-                    let half = if lane < 4 {
-                        _mm256_castsi256_si128(pairs[lane])
-                    } else {
-                        _mm256_extracti128_si256::<1>(pairs[lane - 4])
-                    };
-                    _mm_storeu_si128(
-                        spread.start.offset(offset(address, first + lane)).cast(),
-                        half,
-                    );
-                }
-            }
-            return;
+        let Some(origin) = check(context, site, mask, context.operands) else { return };
+        let offsets = &*context.operands;
+        let values = &mut *context.operands.add(1).cast::<[Lanes; COUNT]>();
+        expand_values(site, values);
+        if (SIZE, COUNT) == (4, 4) && mask == FULL && origin.space != Space::Local {
+            return store_quads(origin.start, offsets, values);
         }
-        let starts: [*mut u8; COUNT] = std::array::from_fn(|element| spread.byte(element * SIZE));
-        each_lane!(mask, |lane| {
-            let offset = offset(address, lane);
+        let starts: [*mut u8; COUNT] = std::array::from_fn(|element| origin.byte(element * SIZE));
+        for_lanes!(mask, |lane| {
+            let offset = offset(offsets, lane);
             for (start, value) in starts.iter().zip(values.iter()) {
-                let at = start.offset(offset);
+                let at = start.wrapping_offset(offset);
                 match SIZE {
                     1 => at.write(value.b32()[lane] as u8),
                     2 => at.cast::<u16>().write(value.b32()[lane] as u16),
                     4 => at.cast::<u32>().write(value.b32()[lane]),
-                    _ if spread.space != Space::Local => at.cast::<u64>().write(value.b64()[lane]),
+                    _ if origin.space != Space::Local => at.cast::<u64>().write(value.b64()[lane]),
                     _ => {
                         at.cast::<u32>().write(value.b64()[lane] as u32);
-                        at.add(128).cast::<u32>().write((value.b64()[lane] >> 32) as u32);
+                        at.add(HIGH_WORD).cast::<u32>().write((value.b64()[lane] >> 32) as u32);
                     }
                 }
             }
@@ -241,70 +275,101 @@ unsafe extern "C" fn store<const SIZE: usize, const COUNT: usize>(
     }
 }
 
-/// One of the host's threads runs a block, so only global memory needs the host's atomic instructions.
+/// The inverse of [`load_quads`].
+///
+/// # Safety
+/// Each lane's place must have 16 writable bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn store_quads(start: *mut u8, offsets: &Lanes, values: &[Lanes]) {
+    for first in REGISTERS {
+        // SAFETY: the caller's promise; and each value has eight words from `first`.
+        unsafe {
+            let column = |element: usize| {
+                _mm256_loadu_si256(values[element].b32().as_ptr().add(first).cast())
+            };
+            let pairs = transpose([column(0), column(1), column(2), column(3)]);
+            let quad = |lane: usize| place(start, offsets, first + lane).cast();
+            for (lane, &pair) in pairs.iter().enumerate() {
+                _mm_storeu_si128(quad(lane), _mm256_castsi256_si128(pair));
+            }
+            for (lane, &pair) in pairs.iter().enumerate() {
+                _mm_storeu_si128(quad(lane + 4), _mm256_extracti128_si256::<1>(pair));
+            }
+        }
+    }
+}
+
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Site, mask: Mask) {
-    const ADD: Atomic = Atomic::Integer(Binary::Add);
     let (Task::Run(Op::Atomic(op, access), _) | Task::PrecheckedAccess(Op::Atomic(op, access))) =
         site.task
     else {
-        return;
+        unreachable!("it is no atomic")
     };
-    // SAFETY: this is a `Handler`, and touches only the active lanes' offsets, which are checked and aligned.
+    // SAFETY: this is a `Handler`, and touches only the active lanes' offsets, which are checked
+    // and aligned, and never in local memory.
     unsafe {
-        let Some(Spread { start, space }) = spread(context, site, mask, context.operands.add(1))
-        else {
-            return;
+        let Some(origin) = check(context, site, mask, context.operands.add(1)) else { return };
+        let ([old], [offsets, values @ ..]) = context.operands(site) else {
+            unreachable!("an atomic has one result and an address")
         };
-        let ([old], [address, values @ ..]) = context.operands(site) else { return };
-        if SIZE == 4
-            && op == ADD
-            && space == Space::Shared
-            && !site.results_used
-            && matches!(site.args[1].shape, Shape::Linear(Linear { rows: false, stride: 0, .. }))
-        {
-            let step = values[0].b32()[0];
-            return each_lane!(mask, |lane| {
-                let cell = start.offset(offset(address, lane)).cast::<u32>();
-                cell.write(cell.read().wrapping_add(step));
+
+        // Histograms are made of shared additions of one number, whose results are not used.
+        let counts = op == ADD && !site.results_used && site.args[1].shape.is_uniform();
+        if SIZE == 4 && counts && origin.space == Space::Shared {
+            let step = values[0].b32()[0].into();
+            return for_lanes!(mask, |lane| {
+                AtomicCell::new(place(origin.start, offsets, lane), 4, Space::Shared)
+                    .fetch_add(step);
             });
         }
-        expand(site, values);
-        let (ty, expected, value) =
-            (if SIZE == 8 { Type::B64 } else { Type::B32 }, &values[0], &values[values.len() - 1]);
-        if space == Space::Global && op == ADD {
+
+        expand_values(site, values);
+        if op == ADD && origin.space == Space::Global {
             // An atomic instruction waits for its line before the next can ask for its own.
-            lanes_of(mask).for_each(|lane| {
-                _mm_prefetch::<_MM_HINT_ET0>(start.offset(offset(address, lane)).cast())
-            });
+            for lane in lanes_of(mask) {
+                _mm_prefetch::<_MM_HINT_ET0>(place(origin.start, offsets, lane).cast());
+            }
         }
-        macro_rules! apply {
-            ($op:expr) => {
-                if SIZE == 8 { apply!($op, AtomicU64, b64_mut) } else { apply!($op, AtomicU32, b32_mut) }
-            };
-            ($op:expr, $cell:ty, $view:ident) => {
-                for lane in lanes_of(mask) {
-                    let (at, value) = (start.offset(offset(address, lane)).cast(), lane_of(value, ty, lane));
-                    let new = |held: u64| {
-                        eval::atomic($op, SIZE as u8, space == Space::Global, held, lane_of(expected, ty, lane), value)
-                    };
-                    old.$view()[lane] = match (space, <$cell>::from_ptr(at)) {
-                        (Space::Shared, _) => at.replace(new(at.read() as u64) as _),
-                        (_, cell) if $op == ADD => cell.fetch_add(value as _, SeqCst),
-                        (_, cell) => {
-                            // A relaxed update that changes nothing is a load, and leaves the line with the other cores.
-                            let changed = |held| Some(new(held as u64) as _).filter(|&new| new != held || access.order != Order::Relaxed);
-                            cell.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|held| held)
-                        }
-                    };
-                }
-            };
-        }
-        #[allow(clippy::unnecessary_cast)]
+        // The commonest operations get loops of their own.
+        let turns = Turns::<SIZE> { origin, offsets, values, mask, order: access.order };
         match op {
-            ADD => apply!(ADD),
-            Atomic::FAdd => apply!(Atomic::FAdd),
-            _ => apply!(op),
+            ADD => turns.take(ADD, old),
+            Atomic::FAdd => turns.take(Atomic::FAdd, old),
+            _ => turns.take(op, old),
+        }
+    }
+}
+
+/// A warp's atomic on elements of `SIZE` bytes.
+struct Turns<'a, const SIZE: usize> {
+    origin: Origin,
+    offsets: &'a Lanes,
+    /// The value, with the expected one before it for a compare-and-swap.
+    values: &'a [Lanes],
+    mask: Mask,
+    order: Order,
+}
+
+impl<const SIZE: usize> Turns<'_, SIZE> {
+    /// # Safety
+    /// Each active lane's place must be an aligned element of global or shared memory.
+    #[inline(always)]
+    unsafe fn take(self, op: Atomic, old: &mut Lanes) {
+        let ty = if SIZE == 8 { Type::B64 } else { Type::B32 };
+        let expected = &self.values[0];
+        let value = &self.values[self.values.len() - 1];
+        for lane in lanes_of(self.mask) {
+            let at = place(self.origin.start, self.offsets, lane);
+            // SAFETY: the caller's promise.
+            let cell = unsafe { AtomicCell::new(at, SIZE as u8, self.origin.space) };
+            let held =
+                cell.apply(op, self.order, lane_of(expected, ty, lane), lane_of(value, ty, lane));
+            match ty {
+                Type::B64 => old.b64_mut()[lane] = held,
+                _ => old.b32_mut()[lane] = held as u32,
+            }
         }
     }
 }

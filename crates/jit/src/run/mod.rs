@@ -8,7 +8,7 @@ mod locate;
 mod sites;
 
 pub use handover::Handover;
-pub use sites::{Site, Task, has_gather_handler};
+pub use sites::{Site, Task, has_gather_handler, is_contended};
 
 use crate::layout::ValueLayout;
 use crate::link::Code;

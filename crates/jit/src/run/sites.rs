@@ -2,11 +2,13 @@
 
 use super::{Binding, Context};
 use crate::layout::{ValueLayout, lane_of};
+use crate::target::Target;
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
+use softwarp_machine::access::ValidRange;
 use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{
-    FaultKind, LaneFault, Lanes, Mask, Simd, StopReason, WARP, Warp, lanes_of, routine,
+    Fault, FaultKind, LaneFault, Lanes, Level, Mask, StopReason, WARP, Warp, lanes_of, routine,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -14,13 +16,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub enum Task {
     /// To run an instruction.
     Run(Op, Loc),
-    /// To move the data of an access whose address has been replaced by checked offsets and their start.
+    /// To move the data of an access whose address has been replaced by checked offsets and their
+    /// start.
     PrecheckedAccess(Op),
     /// To renew the [`Binding`] at an offset in the frame, for the handle that is the argument.
     Bind { offset: u32, by_index: bool },
-    /// To check the active lanes of loads and stores that share an address. The result is that address, with the
-    /// `harmless` base in each row that is idle or at fault.
-    Verify { accesses: Vec<(Op, Loc)>, harmless: u32 },
+    /// To check the active lanes of loads and stores that share an address. The result is that
+    /// address, with the `idle_base` in each row that has no active lane.
+    Verify { accesses: Vec<(Op, Loc)>, idle_base: u32 },
 }
 
 impl Task {
@@ -35,7 +38,8 @@ impl Task {
     }
 }
 
-/// Serves a site. The context must be that of the running block, and its operands must hold the site's.
+/// Serves a site. The context must be that of the running block, and its operands must hold the
+/// site's.
 pub(super) type Handler = unsafe extern "C" fn(&mut Context, &Site, Mask);
 
 /// One call in compiled code.
@@ -43,6 +47,8 @@ pub(super) type Handler = unsafe extern "C" fn(&mut Context, &Site, Mask);
 pub struct Site {
     /// First, where the code looks for it.
     handler: Handler,
+    /// The vector instructions to serve it with.
+    level: Level,
     pub(super) task: Task,
     pub args: Vec<ValueLayout>,
     pub results: Vec<ValueLayout>,
@@ -56,46 +62,58 @@ impl Site {
         args: Vec<ValueLayout>,
         results: Vec<ValueLayout>,
         results_used: bool,
-        simd: Simd,
+        target: Target,
     ) -> Site {
-        let special = match task {
-            // The machine does better than lane by lane when all lanes update one address.
-            Task::Run(Op::Atomic(_, access), _)
-                if access.space != Space::Shared && args[0].shape.is_row_uniform() =>
+        let level = Level::at_most(target.simd);
+        let result = results.first().map(|layout| layout.shape);
+        let handler = match task {
+            Task::Run(op, _) | Task::PrecheckedAccess(op)
+                if has_gather_handler(op, result, target) && !is_contended(op, args[0].shape) =>
             {
-                None
+                gather_handler(op, level).unwrap_or(general)
             }
-            Task::Run(op, _) | Task::PrecheckedAccess(op) => {
-                gather_handler(op, results.first().map(|layout| layout.shape), simd)
-            }
-            Task::Bind { .. } => Some(bind as Handler),
-            Task::Verify { .. } => None,
+            Task::Bind { .. } => bind,
+            _ => general,
         };
-        #[cfg(target_arch = "x86_64")]
-        let special = special.or((simd >= Simd::Avx2).then_some(general_avx2 as Handler));
-        Site { handler: special.unwrap_or(general), task, args, results, results_used }
+        Site { handler, level, task, args, results, results_used }
     }
 }
 
-#[allow(unused_variables)]
-fn gather_handler(op: Op, result: Option<Shape>, simd: Simd) -> Option<Handler> {
-    #[cfg(target_arch = "x86_64")]
-    if simd >= Simd::Avx2 {
-        return super::gather::handler(op, result);
-    }
+/// Whether a target has a handler for an access, given the shape of its results.
+pub fn has_gather_handler(op: Op, result: Option<Shape>, target: Target) -> bool {
+    let Some(access) = op.access() else { return false };
+    let has_form = match op {
+        Op::Atomic(..) => access.size >= 4 && access.count == 1,
+        // The handlers give a value for each lane, and have no time to pick bases out of those.
+        Op::Load(_) if result != Some(Shape::Varying) => false,
+        _ => access.count <= 4 && access.bytes() <= 16 && !access.is_indivisible(),
+    };
+    target.has_gather_handlers && has_form && access.space != Space::Param
+}
+
+/// Whether this is an atomic on one global address for each row. The machine makes one of the
+/// host's atomic operations serve all those lanes, which is better than any handler.
+pub fn is_contended(op: Op, address: Shape) -> bool {
+    matches!(op, Op::Atomic(_, access) if access.space != Space::Shared) && address.is_row_uniform()
+}
+
+/// That handler, if this processor can run it.
+#[cfg(target_arch = "x86_64")]
+fn gather_handler(op: Op, level: Level) -> Option<Handler> {
+    level.has_avx2().then(|| super::gather::handler(op))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn gather_handler(_: Op, _: Level) -> Option<Handler> {
     None
-}
-
-/// Whether an access with results of this shape can be a [`Task::PrecheckedAccess`].
-pub fn has_gather_handler(op: Op, result: Option<Shape>, simd: Simd) -> bool {
-    gather_handler(op, result, simd).is_some()
 }
 
 impl Context {
     /// The results and the arguments of a site.
     ///
     /// # Safety
-    /// The site must be of the code that is running, and nothing else may refer to the operands meanwhile.
+    /// The site must be of the code that is running, and nothing else may refer to the operands
+    /// meanwhile.
     #[inline(always)]
     pub(super) unsafe fn operands<'a>(&self, site: &Site) -> (&'a mut [Lanes], &'a mut [Lanes]) {
         // SAFETY: there is room for the operands of the largest site.
@@ -107,107 +125,107 @@ impl Context {
 }
 
 unsafe extern "C" fn bind(context: &mut Context, site: &Site, _: Mask) {
-    let Task::Bind { offset, by_index } = site.task else { return };
+    let Task::Bind { offset, by_index } = site.task else { unreachable!("it binds no texture") };
     // SAFETY: this is a `Handler`, and the emitter has made room for the binding in each frame.
     unsafe {
         let handle = (*context.operands).b64()[0];
-        let binding = Binding {
-            handle,
-            texture: DirectTexture::of(&*context.launch, handle, by_index).unwrap_or_default(),
-        };
-        context
-            .frames
-            .add(context.warp as usize * context.frame_size + offset as usize)
-            .cast::<Binding>()
-            .write_unaligned(binding);
+        // The default has no channels, which tells the code that the texture is not direct.
+        let texture = DirectTexture::of(&*context.launch, handle, by_index).unwrap_or_default();
+        let frame = context.frames.add(context.warp as usize * context.frame_size);
+        frame.add(offset as usize).cast::<Binding>().write_unaligned(Binding { handle, texture });
     }
 }
 
 unsafe extern "C" fn general(context: &mut Context, site: &Site, mask: Mask) {
     // SAFETY: passed on from the caller.
-    unsafe { serve(context, site, mask, false) }
+    unsafe { serve(context, site, mask, 0) }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-unsafe extern "C" fn general_avx2(context: &mut Context, site: &Site, mask: Mask) {
-    // SAFETY: passed on from the caller.
-    unsafe { serve(context, site, mask, false) }
-}
-
-/// Serves any site. `expanded` says that the first argument already has a value for each lane.
+/// Serves a site that runs or verifies. The first `expanded` arguments already have a value for
+/// each lane.
 ///
 /// # Safety
 /// As for a [`Handler`].
+#[inline]
+pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expanded: usize) {
+    // SAFETY: passed on from the caller.
+    site.level.run(
+        #[inline(always)]
+        || unsafe { serve_at_level(context, site, mask, expanded) },
+    )
+}
+
 #[inline(always)]
-pub(super) unsafe fn serve(context: &mut Context, site: &Site, mask: Mask, expanded: bool) {
-    // SAFETY: `run_block` has set these to things that outlive the call of the compiled code.
-    let ((results, args), launch, block, kernel) =
-        unsafe { (context.operands(site), &*context.launch, &*context.block, &*context.kernel) };
+unsafe fn serve_at_level(context: &mut Context, site: &Site, mask: Mask, expanded: usize) {
+    // SAFETY: the caller's promise.
+    let (results, args) = unsafe { context.operands(site) };
+    // SAFETY: the context points to things that outlive the call of the compiled code.
+    let (launch, block, kernel) = unsafe { (&*context.launch, &*context.block, &*context.kernel) };
     let warp = Warp { launch, block, number: context.warp as usize };
-    if let Task::Verify { .. } = site.task {
-        results[0] = args[0];
+
+    if let Task::Verify { idle_base, .. } = site.task {
+        results[0] = with_idle_rows_at(idle_base, &args[0], site.args[0], mask);
     }
-    let first = usize::from(expanded);
-    for (layout, arg) in site.args[first..].iter().zip(&mut args[first..]) {
+    for (layout, arg) in site.args[expanded..].iter().zip(&mut args[expanded..]) {
         layout.expand(arg);
     }
-    if context.fault.is_none() {
-        let work = AssertUnwindSafe(|| match &site.task {
+
+    // A panic must not unwind into compiled code.
+    let outcome = catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || match &site.task {
             &Task::Run(op, loc) => {
-                run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc))
-            }
-            Task::PrecheckedAccess(_) | Task::Bind { .. } => {
-                unreachable!("it has a handler of its own")
+                run(op, site, warp, mask, args, results).map_err(|fault| (fault, loc))?;
+                for (layout, result) in site.results.iter().zip(&mut *results) {
+                    layout.compress(result, mask);
+                }
+                Ok(())
             }
             Task::Verify { accesses, .. } => accesses.iter().try_for_each(|&(op, loc)| {
                 verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))
             }),
-        });
-        context.fault = match catch_unwind(work) {
-            Ok(done) => done.err().map(|(fault, loc)| warp.locate(fault, &kernel.info, loc)),
-            Err(_) => Some(softwarp_machine::Fault::of_launch(
-                &kernel.info.name,
-                FaultKind::Internal("a routine panicked".into()),
-            )),
-        };
-    }
-    if context.fault.is_some() {
-        launch.stop.raise(StopReason::Fault);
-    }
-    let served = if context.fault.is_some() { 0 } else { mask };
-    match site.task {
-        Task::Verify { harmless, .. } => {
-            for base in (0..site.args[0].bases())
-                .filter(|&base| served & site.args[0].lanes_of_base(base) == 0)
-            {
-                results[0].b64_mut()[base as usize] = harmless.into();
+            Task::PrecheckedAccess(_) | Task::Bind { .. } => {
+                unreachable!("it has a handler of its own")
             }
+        },
+    ));
+    let fault = match outcome {
+        Ok(Ok(())) => return,
+        Ok(Err((fault, loc))) => warp.locate(fault, &kernel.info, loc),
+        Err(_) => {
+            Fault::of_launch(&kernel.info.name, FaultKind::Internal("a routine panicked".into()))
         }
-        // Zero is within the bounds that the code assumes of any result.
-        _ if served == 0 => results.fill(Lanes::ZERO),
-        _ => site
-            .results
-            .iter()
-            .zip(results)
-            .for_each(|(layout, result)| layout.compress(result, mask)),
-    }
+    };
+    context.fault.get_or_insert(fault);
+    launch.stop.raise(StopReason::Fault);
+    // After a panic where no fault was expected, the code runs on to its next test of the stop
+    // flag.
+    results.fill(Lanes::ZERO);
 }
 
-fn verify(op: Op, warp: Warp, mask: Mask, address: &Lanes) -> Result<(), LaneFault> {
-    let Some(access) = op.access() else { return Ok(()) };
-    let size = u64::from(warp.block.shared_size());
-    let bad = |&lane: &usize| {
-        let at = address.b32()[lane].wrapping_add_signed(access.offset);
-        !at.is_multiple_of(access.bytes()) || u64::from(at) + u64::from(access.bytes()) > size
+/// A stored linear value, with another base in each row that has no active lane.
+fn with_idle_rows_at(base: u32, stored: &Lanes, layout: ValueLayout, mask: Mask) -> Lanes {
+    let mut moved = *stored;
+    for row in (0..layout.bases()).filter(|&row| mask & layout.lanes_of_base(row) == 0) {
+        moved.b64_mut()[row as usize] = base.into();
+    }
+    moved
+}
+
+/// Finds the fault, if any, that a shared load or store would have.
+fn verify(op: Op, warp: Warp, mask: Mask, addresses: &Lanes) -> Result<(), LaneFault> {
+    let access = op.access().expect("a group has only accesses");
+    let shared = ValidRange::of_size(warp.block.shared_size().into());
+    let is_at_fault = |&lane: &usize| {
+        let address = addresses.b32()[lane].wrapping_add_signed(access.offset);
+        !shared.admits(address.into(), access.bytes())
     };
-    // The machine has the words for it.
-    let (Some(lane), mut values) = (lanes_of(mask).find(bad), [Lanes::ZERO; 8]) else {
-        return Ok(());
-    };
+    let Some(lane) = lanes_of(mask).find(is_at_fault) else { return Ok(()) };
+    // Make that lane's access, which touches nothing, so that the machine builds the fault.
+    let mut values = vec![Lanes::ZERO; access.count.into()];
     match op {
-        Op::Load(_) => warp.load(access, 1 << lane, address, &mut values),
-        _ => warp.store(access, 1 << lane, address, &values),
+        Op::Load(_) => warp.load(access, 1 << lane, addresses, &mut values),
+        _ => warp.store(access, 1 << lane, addresses, &values),
     }
 }
 
@@ -220,42 +238,25 @@ fn run(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    let fail = |kind| Err(LaneFault { lane: mask.trailing_zeros() as usize, kind });
     match op {
-        Op::Load(access) => return warp.load(access, mask, &args[0], results),
-        Op::Store(access) => return warp.store(access, mask, &args[0], &args[1..]),
-        Op::Atomic(op, access) => {
-            return warp.atomic(op, access, mask, &args[0], &args[1..], results);
+        Op::Load(access) => warp.load(access, mask, &args[0], results)?,
+        Op::Store(access) => warp.store(access, mask, &args[0], &args[1..])?,
+        Op::Atomic(op, access) => warp.atomic(op, access, mask, &args[0], &args[1..], results)?,
+        Op::Routine(routine) => routine::run(routine, warp, mask, args, results)?,
+        Op::Trap(trap) => {
+            let lane = mask.trailing_zeros() as usize;
+            return Err(LaneFault { lane, kind: FaultKind::Trap(trap) });
         }
-        Op::Routine(routine) => return routine::run(routine, warp, mask, args, results),
-        Op::Trap(trap) => return fail(FaultKind::Trap(trap)),
         Op::Special(special) => results[0] = Lanes::from_b64(|_| warp.special(special, 0)),
         Op::Collective(collective) => {
             results[0] = together(collective, site.args[1].ty, mask, args)
         }
+        // Hashes and divisions by a constant are made of this one, so it gets a loop of its own.
         Op::Binary(Binary::MulHighU) if site.args[0].ty == Type::B64 => {
             results[0] = wide(Binary::MulHighU, mask, args)
         }
         Op::Binary(op) if site.args[0].ty == Type::B64 => results[0] = wide(op, mask, args),
-        _ => {
-            for lane in lanes_of(mask) {
-                let operands: [u64; 3] = std::array::from_fn(|index| {
-                    site.args.get(index).map_or(0, |layout| lane_of(&args[index], layout.ty, lane))
-                });
-                match (
-                    eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]),
-                    site.results[0].ty,
-                ) {
-                    (Some(bits), Type::B32) => results[0].b32_mut()[lane] = bits as u32,
-                    (Some(bits), Type::B64) => results[0].b64_mut()[lane] = bits,
-                    _ => {
-                        return fail(FaultKind::Internal(format!(
-                            "compiled code asked for {op:?}"
-                        )));
-                    }
-                }
-            }
-        }
+        _ => arithmetic(op, site, mask, args, &mut results[0]),
     }
     Ok(())
 }
@@ -264,11 +265,28 @@ fn run(
 #[inline(always)]
 fn wide(op: Binary, mask: Mask, args: &[Lanes]) -> Lanes {
     let mut result = Lanes::ZERO;
-    lanes_of(mask).for_each(|lane| {
+    for lane in lanes_of(mask) {
         result.b64_mut()[lane] =
-            eval::binary(op, Type::B64, args[0].b64()[lane], args[1].b64()[lane])
-    });
+            eval::binary(op, Type::B64, args[0].b64()[lane], args[1].b64()[lane]);
+    }
     result
+}
+
+/// Any other arithmetic that the target lacks.
+#[inline(never)]
+fn arithmetic(op: Op, site: &Site, mask: Mask, args: &[Lanes], result: &mut Lanes) {
+    let mut operands = [0; 3];
+    for lane in lanes_of(mask) {
+        for ((operand, arg), layout) in operands.iter_mut().zip(args).zip(&site.args) {
+            *operand = lane_of(arg, layout.ty, lane);
+        }
+        let bits = eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]);
+        match (bits, site.results[0].ty) {
+            (Some(bits), Type::B32) => result.b32_mut()[lane] = bits as u32,
+            (Some(bits), Type::B64) => result.b64_mut()[lane] = bits,
+            _ => unreachable!("compiled code asked for {op:?}"),
+        }
+    }
 }
 
 /// A collective whose members are all among the active lanes.

@@ -56,7 +56,23 @@ impl Builder {
         self.bitcast(value, value.ty.as_float(value.ty.bits()))
     }
 
+    /// A conversion. The operand of one that widens a vector of integers is frozen, to hide it.
+    ///
+    /// LLVM 15 turns the extension of a selection between two loads into a selection between two
+    /// extending loads, even once vectors have been split into registers. The mask then keeps its
+    /// old width, and on AVX2 code generation aborts. Any value may turn out to be such a selection
+    /// once variables are gone, and an unsigned conversion to `f64` is expanded to an extension
+    /// too.
     pub fn cast(&mut self, op: Cast, value: LlvmValue, to: Ty) -> LlvmValue {
+        let extends =
+            matches!(op, Cast::ZExt | Cast::SExt | Cast::UiToFp) && to.bits() > value.ty.bits();
+        let is_computed_vector =
+            value.ty.is_vector() && value.ty.bits() > 1 && !value.is_constant();
+        let value = if extends && is_computed_vector { self.freeze(value) } else { value };
+        self.plain_cast(op, value, to)
+    }
+
+    fn plain_cast(&mut self, op: Cast, value: LlvmValue, to: Ty) -> LlvmValue {
         self.define(to, format_args!("{op} {} to {to}", self.typed(value)))
     }
 
@@ -75,6 +91,14 @@ impl Builder {
     /// Truncates integers to a width, or extends them with zeros.
     pub fn zext_or_trunc(&mut self, value: LlvmValue, bits: u32) -> LlvmValue {
         self.resize(value, bits, false)
+    }
+
+    /// Extends integers that come straight from a load, so that the two can be one instruction.
+    pub fn zext_loaded(&mut self, loaded: LlvmValue, bits: u32) -> LlvmValue {
+        if loaded.ty.bits() == bits {
+            return loaded;
+        }
+        self.plain_cast(Cast::ZExt, loaded, loaded.ty.as_int(bits))
     }
 
     pub fn int_to_ptr(&mut self, address: LlvmValue) -> LlvmValue {

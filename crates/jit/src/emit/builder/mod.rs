@@ -1,4 +1,5 @@
-//! Builds one function of LLVM IR as text, in the dialect of LLVM 15, which later versions read too.
+//! Builds one function of LLVM IR as text, in the dialect of LLVM 15, which later versions read
+//! too.
 //!
 //! This is the only module that knows LLVM's syntax. No name from the PTX gets here.
 //!

@@ -155,6 +155,11 @@ impl LlvmValue {
         }
     }
 
+    /// Whether each of its lanes is a constant.
+    pub(super) fn is_constant(self) -> bool {
+        matches!(self.definition, Definition::Constant(_) | Definition::Table(_))
+    }
+
     pub(super) fn poison(ty: Ty) -> LlvmValue {
         LlvmValue { ty, definition: Definition::Poison }
     }

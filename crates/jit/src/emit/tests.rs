@@ -1,0 +1,63 @@
+//! What the printed text must have, or must not, that no run on x86 would show.
+
+use super::emit;
+use crate::testing::{WIDE, kernel, specialised};
+use softwarp_machine::Simd;
+
+fn text(body: &str, simd: Simd) -> String {
+    let (kernel, geometry) = specialised(&kernel(body), WIDE);
+    emit(&kernel, geometry, simd).0
+}
+
+/// The fences and the volatile accesses of a body, in order.
+fn ordered_operations(body: &str) -> Vec<String> {
+    let mut operations = Vec::new();
+    for line in text(body, Simd::Avx2).lines().map(str::trim) {
+        if line.starts_with("fence") {
+            operations.push(line.to_owned());
+        }
+        let volatile =
+            ["load", "store"].into_iter().find(|op| line.contains(&format!("{op} volatile")));
+        operations.extend(volatile.map(str::to_owned));
+    }
+    // Each kernel starts with a volatile load.
+    assert_eq!(operations[..2], ["load", "fence acquire"]);
+    operations.split_off(2)
+}
+
+#[test]
+fn strong_accesses_have_their_fences() {
+    for (body, expected) in [
+        ("ld.acquire.gpu.u32 %r0, [%data];", &["load", "fence acquire"][..]),
+        ("ld.relaxed.gpu.global.u32 %r0, [%data];", &["load", "fence acquire"]),
+        ("st.release.gpu.global.u32 [%data], %n;", &["fence release", "store"]),
+        ("st.volatile.global.u32 [%data], %n;", &["fence release", "store"]),
+        ("st.volatile.shared.u32 [tile], %n;", &["store"]),
+        ("st.global.u32 [%data], %n;", &[]),
+        ("membar.gl;", &["fence seq_cst"]),
+        ("membar.cta;", &["fence acq_rel"]),
+        ("fence.acq_rel.sys;", &["fence acq_rel"]),
+    ] {
+        assert_eq!(ordered_operations(body), expected, "{body}");
+    }
+}
+
+#[test]
+fn no_value_is_undefined() {
+    let body = "mov.u32 %i, 0;
+        AGAIN: setp.lt.u32 %p, %loaded, %i; @%p bra SKIP; mul.lo.u32 %r0, %r0, %x;
+        SKIP: add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %x; @%p bra AGAIN;
+        st.global.u32 [%own], %r0;";
+    assert!(!text(body, Simd::Avx2).contains("undef"));
+}
+
+#[test]
+fn a_target_gets_only_the_instructions_that_it_has() {
+    let body = "mad.wide.u32 %a, %loaded, 4, %data; ld.global.f32 %f0, [%a];
+        min.s32 %i, %x, %n; mad.wide.s32 %a, %i, 4, %data; ld.global.f32 %f1, [%a];
+        fma.rn.f32 %f0, %f0, %f1, %f1; st.global.f32 [%own], %f0;";
+    for intrinsic in ["x86.avx2.gather", "x86.avx2.permd", "llvm.fma"] {
+        assert!(text(body, Simd::Avx2).contains(intrinsic), "{intrinsic}");
+        assert!(!text(body, Simd::Baseline).contains(intrinsic), "{intrinsic}");
+    }
+}

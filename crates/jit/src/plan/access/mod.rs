@@ -1,0 +1,431 @@
+//! Chooses a [`Strategy`] for each access, before anything is printed.
+//!
+//! Each strategy has a function here that gives it, or the [`Reason`] why it does not apply, and
+//! [`Planner::choose`] tries them from the best. To add one: give it a variant, such a function, a
+//! printer in `emit::memory`, its point in [`crate::range`], and a test.
+
+mod guess;
+mod strategy;
+#[cfg(test)]
+mod tests;
+
+pub use strategy::{
+    GroupId, Offsets, PartialStore, Prefetch, Reason, Regular, RowCheck, Scattered, SharedGroup,
+    Strategy, TextureStrategy,
+};
+
+use super::Plan;
+use crate::layout::ValueLayout;
+use crate::range::{MAX_ROW_PITCH, MAX_SCATTERED_STEP, SHARED_GROUP};
+use crate::run::{has_gather_handler, is_contended};
+use crate::target::Target;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use softwarp_ir::analysis::{Geometry, Indexed, Loop, Shape};
+use softwarp_ir::{Access, Block, Inst, Kernel, Op, Routine, Space, TextureRead, Value};
+use softwarp_machine::Simd;
+use softwarp_machine::access::{ValidRange, local};
+use softwarp_machine::texture::DirectTexture;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// An index is worth testing in 32 bits if its elements are smaller than this.
+const MAX_INDEX_SCALE: i64 = 1 << 16;
+
+type Reasons = SmallVec<[Reason; 2]>;
+
+/// What was chosen for one access.
+#[derive(Debug)]
+pub struct Choice {
+    pub strategy: Strategy,
+    /// What has ruled out the better strategies.
+    pub reasons: Reasons,
+}
+
+/// The choices for all of a kernel's accesses.
+#[derive(Default)]
+pub struct Accesses {
+    /// By block and index.
+    choices: BTreeMap<(Block, usize), Choice>,
+    groups: Vec<SharedGroup>,
+}
+
+impl Accesses {
+    pub fn new(plan: &Plan) -> Accesses {
+        let blocks = &plan.function.blocks;
+        let has_barrier = |&block: &Block| blocks[block].insts.iter().any(is_barrier);
+        let mut planner = Planner {
+            plan,
+            accesses: Accesses::default(),
+            open_groups: FxHashMap::default(),
+            barrier_blocks: blocks.keys().filter(has_barrier).collect(),
+        };
+        for block in blocks.keys() {
+            planner.block(block);
+        }
+        planner.accesses
+    }
+
+    /// The strategy of the instruction with this index, which must be an access.
+    pub fn strategy(&self, block: Block, index: usize) -> Strategy {
+        self.choices[&(block, index)].strategy
+    }
+
+    pub fn group(&self, GroupId(number): GroupId) -> &SharedGroup {
+        &self.groups[number]
+    }
+
+    fn listing(&self, plan: &Plan) -> String {
+        let mut text = String::new();
+        for (&(block, index), Choice { strategy, reasons }) in &self.choices {
+            let inst = &plan.function.blocks[block].insts[index];
+            let line = plan.kernel.info.locations.ptx_line(inst.loc);
+            let _ = write!(text, "line {line}, {block}: {}: {strategy}", describe(inst));
+            for reason in reasons {
+                let _ = write!(text, "; {reason}");
+            }
+            text.push('\n');
+        }
+        for (number, SharedGroup { address, start, end, proven, .. }) in
+            self.groups.iter().enumerate()
+        {
+            let check = if *proven { "proven" } else { "tested" };
+            let _ = writeln!(text, "group {number}: {start}..{end} from {address}, {check}");
+        }
+        text
+    }
+}
+
+/// A line for each access and each group of a specialised kernel, for those who tune it or softwarp.
+pub fn listing(kernel: &Kernel, geometry: Geometry, simd: Simd) -> String {
+    let plan = Plan::new(kernel, geometry, Target::of(simd));
+    Accesses::new(&plan).listing(&plan)
+}
+
+fn describe(inst: &Inst) -> String {
+    let verb = match inst.op {
+        Op::Load(_) => "load",
+        Op::Store(_) => "store",
+        Op::Atomic(..) => "atomic",
+        _ => "texture",
+    };
+    match inst.op.access() {
+        Some(Access { space, size, count, .. }) => {
+            format!("{verb} {count}x{size} bytes, {space:?} {}", inst.args[0])
+        }
+        None => format!("{verb} {}", inst.args[0]),
+    }
+}
+
+fn is_barrier(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Barrier { .. })
+}
+
+fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+/// An access to choose for.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    block: Block,
+    inst: &'a Inst,
+    access: Access,
+    address: Value,
+    /// That of the address: its own, or one that the code will test for.
+    layout: ValueLayout,
+}
+
+impl Candidate<'_> {
+    fn is_load(self) -> bool {
+        matches!(self.inst.op, Op::Load(_))
+    }
+
+    fn is_atomic(self) -> bool {
+        matches!(self.inst.op, Op::Atomic(..))
+    }
+
+    /// Whether reading a whole word for each lane, in any order, will do.
+    fn is_weak_word_load(self) -> bool {
+        let Access { size, count, order, .. } = self.access;
+        self.is_load() && size <= 4 && count == 1 && !order.is_strong()
+    }
+}
+
+struct Planner<'a> {
+    plan: &'a Plan<'a>,
+    accesses: Accesses,
+    /// The groups that a later access may join, by address and range of offsets.
+    open_groups: FxHashMap<(Value, i32), GroupId>,
+    /// In order.
+    barrier_blocks: Vec<Block>,
+}
+
+impl Planner<'_> {
+    fn block(&mut self, block: Block) {
+        self.open_groups.clear();
+        for (index, inst) in self.plan.function.blocks[block].insts.iter().enumerate() {
+            if is_barrier(inst) {
+                self.open_groups.clear();
+            }
+            let mut reasons = Reasons::new();
+            let strategy = match (inst.op, inst.op.access()) {
+                (_, Some(access)) => {
+                    let address = inst.args[0];
+                    let layout = self.plan.layout(address);
+                    self.choose(Candidate { block, inst, access, address, layout }, &mut reasons)
+                }
+                (Op::Routine(Routine::Texture(read)), _) => {
+                    Strategy::Texture(self.texture(read, inst).unwrap_or_else(|reason| {
+                        reasons.push(reason);
+                        TextureStrategy::Routine
+                    }))
+                }
+                _ => continue,
+            };
+            self.accesses.choices.insert((block, index), Choice { strategy, reasons });
+        }
+    }
+
+    fn choose(&mut self, candidate: Candidate, reasons: &mut Reasons) -> Strategy {
+        match self.regular(candidate) {
+            Ok(regular) => return Strategy::Regular(regular),
+            Err(reason) => reasons.push(reason),
+        }
+        if let Some(strategy) = self.speculated(candidate).or_else(|| self.nearby(candidate)) {
+            return strategy;
+        }
+        Strategy::Scattered(self.scattered(candidate, reasons))
+    }
+
+    fn regular(&mut self, candidate: Candidate) -> Result<Regular, Reason> {
+        require(!candidate.is_atomic(), Reason::Atomic)?;
+        let Candidate { access, address, layout, .. } = candidate;
+        match access.space {
+            Space::Param => {
+                let base = self.plan.constant(address).ok_or(Reason::IrregularParam)?;
+                let offset = (base as u32).wrapping_add_signed(access.offset);
+                let params = ValidRange::of_size(self.plan.kernel.info.param_size.into());
+                let is_valid = candidate.is_load() && params.admits(offset.into(), access.bytes());
+                require(is_valid, Reason::IrregularParam)?;
+                Ok(Regular::Param { offset })
+            }
+            Space::Local => {
+                require(layout.shape.is_uniform(), Reason::VaryingLocal)?;
+                require(u32::from(access.size) >= local::WORD_BYTES, Reason::NarrowLocal)?;
+                Ok(Regular::Local {
+                    proven: self.is_within(candidate, self.plan.kernel.local_size),
+                })
+            }
+            Space::Shared => {
+                let step = row_step(candidate)?;
+                // A group tests the alignment of its address alone.
+                require(access.offset % access.bytes() as i32 == 0, Reason::MisalignedOffset)?;
+                let group = self.join_group(candidate, step);
+                Ok(self.rows(candidate, step, RowCheck::Shared(group)))
+            }
+            Space::Global | Space::Generic => {
+                let step = row_step(candidate)?;
+                require(self.is_global(candidate), Reason::ProbablyNotGlobal)?;
+                Ok(self.rows(candidate, step, RowCheck::Global))
+            }
+        }
+    }
+
+    fn rows(&self, candidate: Candidate, step: u32, check: RowCheck) -> Regular {
+        if step == 0 {
+            return Regular::Uniform(check);
+        }
+        let is_global = check == RowCheck::Global;
+        let Access { size, count, .. } = candidate.access;
+        let partial = (!candidate.is_load()).then(|| {
+            if count == 1 && !is_global {
+                PartialStore::Blended
+            } else if count == 1 && size >= self.plan.target.min_masked_store_size {
+                PartialStore::Masked
+            } else {
+                PartialStore::Scattered(self.scattered(candidate, &mut Reasons::new()))
+            }
+        });
+        let prefetch = if is_global { self.prefetch(candidate) } else { None };
+        Regular::Rows { step, check, prefetch, partial }
+    }
+
+    /// Adds a shared access to the open group for its address and offset, or to a new one.
+    fn join_group(&mut self, candidate: Candidate, step: u32) -> GroupId {
+        let Candidate { inst, access, address, layout, .. } = candidate;
+        let start = i64::from(access.offset);
+        let end = start + i64::from(layout.row_span(step, access.bytes()));
+        let proven = self.is_in_shared_memory(candidate);
+
+        let fresh = GroupId(self.accesses.groups.len());
+        // What is tested under a speculated shape holds for that one access.
+        let id = if layout == self.plan.layout(address) {
+            let key = (address, access.offset.div_euclid(SHARED_GROUP));
+            *self.open_groups.entry(key).or_insert(fresh)
+        } else {
+            fresh
+        };
+        if id == fresh {
+            let members = Vec::new();
+            let group = SharedGroup { address, members, start, end, alignment: 1, proven };
+            self.accesses.groups.push(group);
+        }
+        let group = &mut self.accesses.groups[id.0];
+        group.members.push((inst.op, inst.loc));
+        group.start = group.start.min(start);
+        group.end = group.end.max(end);
+        group.alignment = group.alignment.max(access.bytes());
+        group.proven &= proven;
+        id
+    }
+
+    fn prefetch(&self, candidate: Candidate) -> Option<Prefetch> {
+        let plan = self.plan;
+        let Some(around) = plan.flow.innermost(candidate.block) else {
+            return guess::leaps_with_block(plan, candidate.address)
+                .then_some(Prefetch::RepeatStep);
+        };
+        let moves = plan.defining_block[candidate.address].is_some_and(|at| around.contains(at));
+        if !moves {
+            None
+        } else if self.has_barrier(around) {
+            // The warps take turns within the loop, so the next one has no time to profit.
+            Some(Prefetch::RepeatStep)
+        } else {
+            candidate.layout.is_one_row().then_some(Prefetch::NextWarp)
+        }
+    }
+
+    fn has_barrier(&self, around: Loop) -> bool {
+        let first = self.barrier_blocks.partition_point(|&block| block < around.header);
+        self.barrier_blocks.get(first).is_some_and(|&block| around.contains(block))
+    }
+
+    fn speculated(&mut self, candidate: Candidate) -> Option<Strategy> {
+        // At the edge of a clamped or wrapped index the test fails, and that is dear. A load that
+        // can be nearby does better there.
+        let Access { size, space, .. } = candidate.access;
+        let could_be_nearby = candidate.is_load() && size <= 4 && space != Space::Shared;
+        let shape = guess::likely_shape(self.plan, candidate.address, !could_be_nearby)?;
+        let layout = ValueLayout { shape, ..candidate.layout };
+        let then = self.regular(Candidate { layout, ..candidate }).ok()?;
+        Some(Strategy::Speculated { shape, then })
+    }
+
+    fn nearby(&self, candidate: Candidate) -> Option<Strategy> {
+        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = candidate.layout.shape
+        else {
+            return None;
+        };
+        let suits = self.plan.target.has_variable_permute
+            && candidate.is_weak_word_load()
+            && scale == candidate.access.size.into()
+            && self.is_global(candidate)
+            && guess::is_smooth(self.plan, candidate.address);
+        suits.then_some(Strategy::Nearby { signed })
+    }
+
+    fn scattered(&self, candidate: Candidate, reasons: &mut Reasons) -> Scattered {
+        let op = candidate.inst.op;
+        let target = self.plan.target;
+        let result = candidate.inst.results.first().map(|&result| self.plan.shape(result));
+        let (strategy, reason) = if is_contended(op, candidate.layout.shape) {
+            (Scattered::General, Reason::Contended)
+        } else if !has_gather_handler(op, result, target) {
+            (Scattered::General, Reason::NoHandler)
+        } else {
+            match self.offsets(candidate) {
+                None => (Scattered::Handler, Reason::NoNarrowOffsets),
+                Some(offsets) if !candidate.is_weak_word_load() => {
+                    (Scattered::Prechecked(offsets), Reason::NotOneWeakWord)
+                }
+                Some(offsets) if !target.has_gather => {
+                    (Scattered::Prechecked(offsets), Reason::NoGather)
+                }
+                Some(offsets) => return Scattered::Gather(offsets),
+            }
+        };
+        reasons.push(reason);
+        strategy
+    }
+
+    fn offsets(&self, candidate: Candidate) -> Option<Offsets> {
+        if candidate.access.space == Space::Shared {
+            return Some(Offsets::Shared { proven: self.is_in_shared_memory(candidate) });
+        }
+        if !self.is_global(candidate) {
+            return None;
+        }
+        // With whole accesses from lane to lane, only the bases need a test of alignment.
+        let bytes = i64::from(candidate.access.bytes());
+        match (candidate.layout.shape, candidate.layout.step()) {
+            (_, Some(step)) if (0..MAX_SCATTERED_STEP as i64).contains(&step) => {
+                (step % bytes == 0).then_some(Offsets::Strided { step: step as u32 })
+            }
+            (Shape::Indexed(Indexed { stride: None, signed, scale, .. }), _) => {
+                let suits = (1..MAX_INDEX_SCALE).contains(&scale) && scale % bytes == 0;
+                suits.then_some(Offsets::Indexed { signed, scale: scale as u32 })
+            }
+            _ => None,
+        }
+    }
+
+    fn texture(&self, read: TextureRead, inst: &Inst) -> Result<TextureStrategy, Reason> {
+        let plan = self.plan;
+        require(DirectTexture::suits(read), Reason::TextureForm)?;
+        require(plan.shape(inst.args[0]).is_uniform(), Reason::VaryingHandle)?;
+        require(plan.target.has_gather, Reason::NoGather)?;
+        let channels = inst.results.iter().filter(|&&result| plan.used[result]).count();
+        Ok(if read.integer && channels > 2 && plan.target.has_gather_handlers {
+            TextureStrategy::WholeTexels
+        } else {
+            TextureStrategy::Channels
+        })
+    }
+
+    /// Whether an address is best tried as a global one. A generic address that was made from a
+    /// shared or local one is known by its bounds, which lie in the windows.
+    fn is_global(&self, candidate: Candidate) -> bool {
+        let below_windows = (Space::Shared.window() / 2) as i64;
+        match candidate.access.space {
+            Space::Global => true,
+            Space::Generic => self.plan.bound(candidate.address).low < below_windows,
+            _ => false,
+        }
+    }
+
+    /// Whether the bounds of a 32-bit address put the access within the first `size` bytes.
+    fn is_within(&self, candidate: Candidate, size: u32) -> bool {
+        let bound = self.plan.bound(candidate.address);
+        let offset = i64::from(candidate.access.offset);
+        let range = ValidRange::of_size(size.into());
+        let covers =
+            |base: i64| range.covers((base + offset) as u64, candidate.access.bytes().into());
+        covers(bound.low) && covers(bound.high)
+    }
+
+    /// Whether they put it within static shared memory, and aligned.
+    fn is_in_shared_memory(&self, candidate: Candidate) -> bool {
+        let Candidate { access, address, .. } = candidate;
+        self.plan.bound(address).is_aligned(access.offset, access.bytes())
+            && self.is_within(candidate, self.plan.kernel.info.shared_size)
+    }
+}
+
+/// The bytes from lane to lane, if whole rows can be moved; 0 if each row has one address.
+fn row_step(candidate: Candidate) -> Result<u32, Reason> {
+    let Candidate { access, layout, .. } = candidate;
+    require(!access.is_indivisible(), Reason::Indivisible)?;
+    if layout.shape.is_row_uniform() {
+        require(candidate.is_load() || !layout.shape.has_rows(), Reason::StoreForEachRow)?;
+        return Ok(0);
+    }
+    let step = layout.step().ok_or(Reason::NoStride)?;
+    require(access.count <= MAX_ROW_PITCH, Reason::TooManyElements)?;
+    // A load may read what lies between its elements, but a store must leave that alone.
+    let bytes = i64::from(access.bytes());
+    let longest = if candidate.is_load() { i64::from(MAX_ROW_PITCH * access.size) } else { bytes };
+    require((bytes..=longest).contains(&step) && step % bytes == 0, Reason::AwkwardStep(step))?;
+    Ok(step as u32)
+}

@@ -1,0 +1,248 @@
+//! The ways to make an access, and the reasons for not using a better one.
+
+use softwarp_ir::analysis::Shape;
+use softwarp_ir::{Loc, Op, Value};
+use std::fmt::{self, Display};
+
+/// How a load, a store, an atomic or a texture read is compiled. The best come first.
+///
+/// Where a strategy's test fails at run time, Rust makes the access or reports its fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Regular(Regular),
+    /// The address probably has a `shape` that the analysis has lost, so the code tests for it.
+    /// Leaving a divergent loop, as each unrolled grid-stride loop does, loses a stride so.
+    Speculated {
+        shape: Shape,
+        then: Regular,
+    },
+    /// Neighbouring lanes probably load neighbouring elements, as clamped, wrapped and scaled
+    /// indices do. Then one load and a permutation serve eight lanes.
+    Nearby {
+        signed: bool,
+    },
+    Scattered(Scattered),
+    Texture(TextureStrategy),
+}
+
+/// An access whose addresses have a known pattern, with at most one scalar test for each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regular {
+    /// A load from a constant place among the parameters.
+    Param { offset: u32 },
+    /// One local address in all lanes, so that each word is a vector. If it is `proven` to be in
+    /// range, it is not tested.
+    Local { proven: bool },
+    /// One address for each row.
+    Uniform(RowCheck),
+    /// Elements a short step apart along each row: whole vectors are moved.
+    Rows {
+        step: u32,
+        check: RowCheck,
+        prefetch: Option<Prefetch>,
+        /// What a store does when some lanes are idle; `None` for a load.
+        partial: Option<PartialStore>,
+    },
+}
+
+/// How the rows of an access are tested.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowCheck {
+    /// Against device memory, by the access itself.
+    Global,
+    /// Against shared memory, by the first access of a [`SharedGroup`].
+    Shared(GroupId),
+}
+
+/// The number of a [`SharedGroup`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GroupId(pub(super) usize);
+
+/// Shared accesses at nearby offsets from one address, with no barrier between them.
+#[derive(Clone, Debug)]
+pub struct SharedGroup {
+    pub address: Value,
+    pub members: Vec<(Op, Loc)>,
+    /// The bytes of a row that they touch, as offsets from its base.
+    pub start: i64,
+    pub end: i64,
+    /// The bytes of the widest.
+    pub alignment: u32,
+    /// Whether the address's bounds put them all in range.
+    pub proven: bool,
+}
+
+/// Where to ask for memory early, since the processor's own prefetcher cannot see the pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefetch {
+    /// Just beyond this warp's elements. A warp runs its whole loop, striding through memory, and
+    /// the next warp then wants those.
+    NextWarp,
+    /// As far ahead as the access has moved since this warp last made it, be that in an earlier
+    /// thread block.
+    RepeatStep,
+}
+
+/// How rows are stored while some lanes are idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartialStore {
+    /// Loaded, blended and stored whole. That is the fastest, but only for memory that no other
+    /// host thread writes.
+    Blended,
+    Masked,
+    Scattered(Scattered),
+}
+
+/// An access with an address for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scattered {
+    /// Tested in vector code, and loaded by the processor's gather.
+    Gather(Offsets),
+    /// Tested in vector code, and moved by a handler of `run::gather`. Those are compiled once,
+    /// with softwarp, which keeps kernels small.
+    Prechecked(Offsets),
+    /// Both tested and moved by such a handler.
+    Handler,
+    /// Left to the machine, a lane at a time.
+    General,
+}
+
+/// How the addresses of a scattered access become 32-bit offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offsets {
+    /// They are offsets in shared memory, which need no test if they are `proven` to be in range.
+    Shared { proven: bool },
+    /// They are a constant step apart along each row.
+    Strided { step: u32 },
+    /// They come from a 32-bit index.
+    Indexed { signed: bool, scale: u32 },
+}
+
+/// How a texture is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextureStrategy {
+    /// With a gather for each channel that is used.
+    Channels,
+    /// By index, where many channels are nearly always four words, which are best loaded together.
+    WholeTexels,
+    Routine,
+}
+
+/// Why an access does not have a better strategy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Atomic,
+    Indivisible,
+    NoStride,
+    AwkwardStep(i64),
+    TooManyElements,
+    StoreForEachRow,
+    MisalignedOffset,
+    ProbablyNotGlobal,
+    IrregularParam,
+    VaryingLocal,
+    NarrowLocal,
+    NotOneWeakWord,
+    NoGather,
+    NoNarrowOffsets,
+    Contended,
+    NoHandler,
+    TextureForm,
+    VaryingHandle,
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Reason::Atomic => "it is an atomic",
+            Reason::Indivisible => "its elements must move in one step",
+            Reason::NoStride => "its address has no known stride",
+            Reason::AwkwardStep(step) => return write!(f, "its lanes are {step} bytes apart"),
+            Reason::TooManyElements => "each lane has too many elements",
+            Reason::StoreForEachRow => "each row stores to one address of its own",
+            Reason::MisalignedOffset => "its offset is not a multiple of its size",
+            Reason::ProbablyNotGlobal => "its generic address is probably not a global one",
+            Reason::IrregularParam => "it is no valid load from a constant place in the parameters",
+            Reason::VaryingLocal => "its local address differs between lanes",
+            Reason::NarrowLocal => "its local elements are narrower than a word",
+            Reason::NotOneWeakWord => "only a weak load of at most one word can be gathered",
+            Reason::NoGather => "the target has no gather",
+            Reason::NoNarrowOffsets => "its addresses are not 32-bit offsets from a base",
+            Reason::Contended => "lanes with one address are best served by one host atomic",
+            Reason::NoHandler => "no handler has its form on this target",
+            Reason::TextureForm => "it is neither by index nor a plain read in two dimensions",
+            Reason::VaryingHandle => "its handle differs between lanes",
+        })
+    }
+}
+
+impl Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Strategy::Regular(regular) => regular.fmt(f),
+            Strategy::Speculated { then, .. } => write!(f, "speculated {then}"),
+            Strategy::Nearby { .. } => f.write_str("nearby"),
+            Strategy::Scattered(scattered) => scattered.fmt(f),
+            Strategy::Texture(TextureStrategy::Channels) => f.write_str("texture by channels"),
+            Strategy::Texture(TextureStrategy::WholeTexels) => f.write_str("texture by texels"),
+            Strategy::Texture(TextureStrategy::Routine) => f.write_str("texture routine"),
+        }
+    }
+}
+
+impl Display for Regular {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Regular::Param { .. } => f.write_str("parameter"),
+            Regular::Local { proven: false } => f.write_str("local rows"),
+            Regular::Local { proven: true } => f.write_str("local rows, proven"),
+            Regular::Uniform(check) => write!(f, "uniform{check}"),
+            Regular::Rows { step, check, prefetch, partial } => {
+                write!(f, "rows, step {step}{check}")?;
+                match prefetch {
+                    Some(Prefetch::NextWarp) => f.write_str(", prefetch for the next warp")?,
+                    Some(Prefetch::RepeatStep) => f.write_str(", prefetch a step ahead")?,
+                    None => {}
+                }
+                match partial {
+                    Some(PartialStore::Blended) => f.write_str(", or blended"),
+                    Some(PartialStore::Masked) => f.write_str(", or masked"),
+                    Some(PartialStore::Scattered(scattered)) => write!(f, ", or {scattered}"),
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+}
+
+/// As a suffix.
+impl Display for RowCheck {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            RowCheck::Global => Ok(()),
+            RowCheck::Shared(GroupId(number)) => write!(f, ", group {number}"),
+        }
+    }
+}
+
+impl Display for Scattered {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Scattered::Gather(offsets) => write!(f, "gather, {offsets}"),
+            Scattered::Prechecked(offsets) => write!(f, "prechecked, {offsets}"),
+            Scattered::Handler => f.write_str("handler"),
+            Scattered::General => f.write_str("general"),
+        }
+    }
+}
+
+impl Display for Offsets {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Offsets::Shared { proven: false } => f.write_str("shared"),
+            Offsets::Shared { proven: true } => f.write_str("shared, proven"),
+            Offsets::Strided { step } => write!(f, "step {step}"),
+            Offsets::Indexed { .. } => f.write_str("indexed"),
+        }
+    }
+}
