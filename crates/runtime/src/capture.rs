@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-use crate::queue::Role;
+use crate::scheduler::Role;
 use crate::{CaptureError, Error, NodeId, Op, SharedGraph, Stream, lock};
 
 /// A capture in progress, which one stream began and others join by waiting for its events.
@@ -106,7 +106,7 @@ impl Stream {
         after: Vec<NodeId>,
         this_thread: bool,
     ) -> Result<Arc<Capture>, Error> {
-        if self.line.role() == Role::Default {
+        if self.key.role == Role::Default {
             return Err(CaptureError::Unsupported.into());
         }
         let mut position = lock(&self.capture);
@@ -123,7 +123,7 @@ impl Stream {
 
     fn enter(self: &Arc<Self>, capture: &Arc<Capture>, after: Vec<NodeId>) -> Position {
         lock(&capture.state).members.push(self.clone());
-        lock(&self.context().captures).push((capture.clone(), self.line.role()));
+        lock(&self.context().captures).push((capture.clone(), self.key.role));
         Position { capture: capture.clone(), after }
     }
 
@@ -135,7 +135,7 @@ impl Stream {
     /// Fails, and invalidates nothing, if this is the default stream and a stream that it takes turns with is capturing.
     pub fn check_unblocked(&self) -> Result<(), Error> {
         let blocks = |(_, role): &(_, Role)| *role == Role::Blocking;
-        if self.line.role() == Role::Default && lock(&self.context().captures).iter().any(blocks) {
+        if self.key.role == Role::Default && lock(&self.context().captures).iter().any(blocks) {
             return Err(CaptureError::Implicit.into());
         }
         Ok(())
@@ -164,7 +164,7 @@ impl Stream {
                 event.capture.invalidate(CaptureError::Merge);
                 return Err(own.capture.invalidate(CaptureError::Merge));
             }
-            None if self.line.role() == Role::Default => {
+            None if self.key.role == Role::Default => {
                 return Err(event.capture.invalidate(CaptureError::Implicit));
             }
             none => *none = Some(self.enter(&event.capture, event.after.clone())),

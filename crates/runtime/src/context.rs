@@ -8,7 +8,7 @@ use softwarp_machine::texture::TextureTable;
 use softwarp_machine::{self as machine, FaultKind, StopReason};
 
 use crate::capture::Capture;
-use crate::queue::{Line, Role};
+use crate::scheduler::{Role, Scope};
 use crate::{
     CaptureError, Error, Image, MemoryKind, Module, Notice, Runtime, Stream, limits, lock,
 };
@@ -30,7 +30,7 @@ pub enum Limit {
 pub struct Context {
     id: u64,
     runtime: Arc<Runtime>,
-    default_line: Arc<Line>,
+
     /// What all its launches have in common.
     pub(crate) template: machine::Launch,
     textures: Mutex<TextureTable>,
@@ -54,7 +54,7 @@ impl Context {
         Arc::new(Self {
             id,
             runtime: runtime.clone(),
-            default_line: Line::new(id, Role::Default),
+
             stack_size: AtomicU64::new(template.stack_size.into()),
             template,
             textures: Mutex::default(),
@@ -77,7 +77,7 @@ impl Context {
 
     /// The stream that takes turns with all blocking ones. Every call gives the same stream, in a new wrapper.
     pub fn default_stream(self: &Arc<Self>) -> Arc<Stream> {
-        Stream::on(self, self.default_line.clone(), self.id)
+        Stream::with_id(self, Role::Default, self.id)
     }
 
     /// Gives an image's variables their memory and first values.
@@ -113,7 +113,7 @@ impl Context {
 
     /// Waits for all streams.
     pub fn finish(&self) {
-        self.runtime.queue.wait(&self.runtime.queue.unfinished(Some(self.id)));
+        self.runtime.scheduler.wait(Scope::Context(self.id));
     }
 
     /// Waits for all streams, and throws away their captures, which would keep the context alive.
@@ -125,11 +125,7 @@ impl Context {
 
     /// The fault, if there has been one. Until it is cleared, streams skip their work.
     pub fn check(&self) -> Result<(), Error> {
-        if self.failed.load(Ordering::Acquire) {
-            lock(&self.fault).clone().map_or(Ok(()), Err)
-        } else {
-            Ok(())
-        }
+        if self.has_failed() { lock(&self.fault).clone().map_or(Ok(()), Err) } else { Ok(()) }
     }
 
     /// Waits for all streams, then clears the fault and returns it. Memory and modules stay.
@@ -174,13 +170,20 @@ impl Context {
         Ok(())
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Acquire)
+    }
+
     pub(crate) fn is_stopping(&self) -> bool {
         self.template.stop.is_raised()
     }
 
     /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to that one.
     pub(crate) fn fail(&self, error: Error) {
-        let stopped = |error: &Error, why| matches!(error, Error::Fault(fault) if fault.kind == FaultKind::Stopped(why));
+        let stopped = |error: &Error, why| match error {
+            Error::Fault(fault) => fault.kind == FaultKind::Stopped(why),
+            _ => false,
+        };
         let mut fault = lock(&self.fault);
         if fault.as_ref().is_some_and(|first| !stopped(first, StopReason::Fault)) {
             return;

@@ -81,6 +81,14 @@ pub enum Error {
     /// A kernel failed, or was stopped.
     #[error(transparent)]
     Fault(#[from] Arc<Fault>),
+    /// Native work in a stream failed.
+    #[error("`{name}` failed: {reason}")]
+    Native {
+        /// What the work is called.
+        name: String,
+        /// What went wrong.
+        reason: String,
+    },
     /// A stream was stopped while it waited.
     #[error("interrupted")]
     Interrupted,

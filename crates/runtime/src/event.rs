@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use crate::capture::Position;
-use crate::queue::Mark;
-use crate::{Context, Error, lock};
+use crate::scheduler::{Scope, SequencePoint};
+use crate::{CaptureError, Context, Error, lock};
 
 /// A point in a stream's work. Recording it again moves it, but not for those who already wait. Clones are one event.
 #[derive(Clone, Default)]
@@ -18,7 +18,7 @@ pub(crate) enum Record {
     Queued {
         context: Arc<Context>,
         /// `None` when the stream was idle.
-        mark: Option<Mark>,
+        point: Option<SequencePoint>,
         time: Arc<OnceLock<Instant>>,
     },
     Captured(Position),
@@ -38,6 +38,15 @@ impl Event {
         *lock(&self.0) = record;
     }
 
+    /// What a graph's node that waits for the event must wait for.
+    pub(crate) fn point(&self) -> Result<Option<SequencePoint>, Error> {
+        match self.get() {
+            Record::Never => Ok(None),
+            Record::Queued { point, .. } => Ok(point),
+            Record::Captured(_) => Err(CaptureError::CapturedEvent.into()),
+        }
+    }
+
     /// Whether two values are clones of one event.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -45,26 +54,26 @@ impl Event {
 
     /// Whether the work before the event has finished.
     pub fn is_reached(&self) -> Result<bool, Error> {
-        self.ask(|context, marks| context.runtime().queue.poll(marks))
+        self.ask(|context, scope| context.runtime().scheduler.poll(scope))
     }
 
     /// Waits for the work before the event.
     pub fn synchronize(&self) -> Result<(), Error> {
-        let wait = |context: &Context, marks: &[Mark]| {
-            context.runtime().queue.wait(marks);
+        let wait = |context: &Context, scope| {
+            context.runtime().scheduler.wait(scope);
             true
         };
         self.ask(wait).map(drop)
     }
 
-    fn ask(&self, reached: impl FnOnce(&Context, &[Mark]) -> bool) -> Result<bool, Error> {
+    fn ask(&self, reached: impl FnOnce(&Context, Scope) -> bool) -> Result<bool, Error> {
         match self.get() {
             Record::Never => Ok(true),
             Record::Captured(position) => {
-                Err(position.capture.invalidate(crate::CaptureError::CapturedEvent))
+                Err(position.capture.invalidate(CaptureError::CapturedEvent))
             }
-            Record::Queued { context, mark, .. } => {
-                let reached = reached(&context, mark.as_slice());
+            Record::Queued { context, point, .. } => {
+                let reached = point.is_none_or(|point| reached(&context, Scope::Until(point)));
                 context.check().map(|()| reached)
             }
         }

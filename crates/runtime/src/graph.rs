@@ -26,14 +26,14 @@ impl Node {
     }
 }
 
-/// Something that a graph only keeps alive.
+/// Something that is only kept alive, by a graph or until a stream's work is done.
 pub type UserObject = Arc<dyn std::any::Any + Send + Sync>;
 
 /// Operations and their dependencies.
 #[derive(Clone, Default)]
 pub struct Graph {
     nodes: BTreeMap<NodeId, Node>,
-    made: u64,
+    last_id: u64,
     /// What must outlast the graph, its copies, and their launches.
     pub user_objects: Vec<UserObject>,
 }
@@ -47,11 +47,13 @@ impl Graph {
         if distinct.len() < dependencies.len() {
             return Err(Error::InvalidValue("a dependency is given twice"));
         }
-        dependencies.iter().try_for_each(|&id| self.node(id).map(drop))?;
-        self.made += 1;
-        self.nodes
-            .insert(NodeId(self.made), Node { op, enabled: true, after: dependencies.to_vec() });
-        Ok(NodeId(self.made))
+        for &dependency in dependencies {
+            self.node(dependency)?;
+        }
+        self.last_id += 1;
+        let id = NodeId(self.last_id);
+        self.nodes.insert(id, Node { op, enabled: true, after: dependencies.to_vec() });
+        Ok(id)
     }
 
     /// Removes a node and its edges.
@@ -127,7 +129,9 @@ impl Graph {
         while let Some(id) = ready.pop_first() {
             order.push(id);
             for next in dependents.remove(&id).unwrap_or_default() {
-                if *waiting.entry(next).and_modify(|count| *count -= 1).or_default() == 0 {
+                let unmet = waiting.get_mut(&next).expect("an edge ends at a node");
+                *unmet -= 1;
+                if *unmet == 0 {
                     ready.insert(next);
                 }
             }
@@ -160,66 +164,6 @@ impl SharedGraph {
     }
 }
 
-/// A snapshot of a graph, ready to launch. Its nodes may change, but not its edges.
-#[derive(Clone)]
-pub struct Executable {
-    graph: Graph,
-    order: Vec<NodeId>,
-}
-
-impl Executable {
-    /// Takes the snapshot. It fails if the graph has a cycle.
-    pub fn new(graph: &Graph) -> Result<Self, Error> {
-        Ok(Self { order: graph.order()?, graph: graph.deep_copy() })
-    }
-
-    /// The snapshot.
-    pub fn graph(&self) -> &Graph {
-        &self.graph
-    }
-
-    /// One node, to change for later launches.
-    pub fn node_mut(&mut self, id: NodeId) -> Result<&mut Node, Error> {
-        self.graph.node_mut(id)
-    }
-
-    /// What a launch does, in order.
-    pub fn ops(&self) -> impl Iterator<Item = &Op> {
-        let nodes = self.order.iter().filter_map(|id| self.graph.nodes.get(id));
-        nodes.filter(|node| node.enabled).map(|node| &node.op)
-    }
-
-    /// Takes the operations of a graph of the same shape, pairing nodes by age.
-    pub fn update(&mut self, from: &Graph) -> Result<(), Mismatch> {
-        if from.nodes.len() != self.graph.nodes.len() {
-            return Err(Mismatch::Shape(None));
-        }
-        let ours: BTreeMap<_, _> = from.nodes.keys().zip(self.graph.nodes.keys()).collect();
-        for ((&id, new), old) in from.nodes.iter().zip(self.graph.nodes.values()) {
-            if !new.after.iter().map(|id| ours[id]).eq(&old.after) {
-                return Err(Mismatch::Shape(Some(id)));
-            }
-            if !new.op.is_like(&old.op) {
-                return Err(Mismatch::Kind(id));
-            }
-        }
-        for (new, old) in from.deep_copy().nodes.into_values().zip(self.graph.nodes.values_mut()) {
-            old.op = new.op;
-        }
-        self.graph.user_objects.clone_from(&from.user_objects);
-        Ok(())
-    }
-}
-
-/// Why a graph cannot update an executable, with the graph's node at which that showed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mismatch {
-    /// The nodes or edges differ.
-    Shape(Option<NodeId>),
-    /// A node does another kind of thing.
-    Kind(NodeId),
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -231,19 +175,9 @@ mod tests {
         graph.connect(c, a).unwrap();
         assert_eq!(graph.order().unwrap(), [b, c, a]);
         graph.connect(a, c).unwrap();
-        assert!(Executable::new(&graph).is_err());
+        assert!(graph.order().is_err());
         graph.remove(c).unwrap();
         assert_eq!(graph.order().unwrap(), [a, b]);
         assert!(graph.add(Op::Nothing, &[c]).is_err());
-    }
-
-    #[test]
-    fn an_update_needs_the_same_shape() {
-        let mut graph = Graph::default();
-        let [a, b] = [(); 2].map(|()| graph.add(Op::Nothing, &[]).unwrap());
-        let mut executable = Executable::new(&graph).unwrap();
-        assert_eq!(executable.update(&graph), Ok(()));
-        graph.connect(a, b).unwrap();
-        assert_eq!(executable.update(&graph), Err(Mismatch::Shape(Some(b))));
     }
 }

@@ -25,6 +25,11 @@ impl GraphMemory {
         self.address
     }
 
+    /// Whether it is allocated, once all that has been submitted has run.
+    pub(crate) fn is_allocated(&self) -> bool {
+        lock(&self.allocated).is_some()
+    }
+
     /// Notes that a launch which allocates it has been submitted.
     pub(crate) fn mark_allocated(self: &Arc<Self>) {
         *lock(&self.allocated) = Some(self.clone());

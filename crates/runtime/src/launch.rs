@@ -1,5 +1,7 @@
 //! Launches: checking one against its kernel, and running it.
 
+use std::sync::Arc;
+
 use softwarp_machine as machine;
 
 use crate::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
@@ -125,15 +127,17 @@ impl Launch {
         self
     }
 
-    pub(crate) fn run(&self) -> Result<(), Error> {
+    /// Runs the kernel, which calls `on_stall` whenever it may be waiting for other work.
+    pub(crate) fn run(mut self, on_stall: Arc<dyn Fn() + Send + Sync>) -> Result<(), Error> {
+        self.inner.on_stall = Some(on_stall);
         let runtime = self.kernel.module().context().runtime();
         let (code, memory) = (self.kernel.code()?, runtime.memory());
         let outcome = if self.inner.cooperative {
-            let mut launch = self.inner.clone();
-            launch.grid_workspace = memory.allocate(WORKSPACE_BYTES as u64, MemoryKind::Module)?;
-            memory.write(launch.grid_workspace, &[0; WORKSPACE_BYTES])?;
-            let outcome = code.run(runtime, &launch);
-            memory.free(launch.grid_workspace)?;
+            let workspace = memory.allocate(WORKSPACE_BYTES as u64, MemoryKind::Module)?;
+            memory.write(workspace, &[0; WORKSPACE_BYTES])?;
+            self.inner.grid_workspace = workspace;
+            let outcome = code.run(runtime, &self.inner);
+            memory.free(workspace)?;
             outcome
         } else {
             code.run(runtime, &self.inner)

@@ -1,16 +1,10 @@
-//! What a stream or a graph's node can do, and doing it.
+//! What a stream or a graph's node can do.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::queue::Task;
-use crate::{Context, Error, Event, Fill, GraphMemory, Launch, Runtime, SharedGraph, Transfer};
+use crate::{Error, Event, Fill, GraphMemory, Launch, Native, Runtime, SharedGraph, Transfer};
 
-/// How often a stream looks at a word that it waits for.
-const POLL: Duration = Duration::from_micros(100);
-
-/// Code of the host that runs in stream order.
+/// Code of the program's that runs in stream order. It may block, and other streams then go on.
 pub trait HostFunction: std::any::Any + Send + Sync {
     /// Runs it. It is also called after a fault, which it is then given.
     fn call(&self, fault: Option<&Error>);
@@ -27,6 +21,8 @@ impl<F: Fn(Option<&Error>) + Send + Sync + 'static> HostFunction for F {
 pub enum Op {
     /// Runs a kernel.
     Launch(Launch),
+    /// Does a kernel's job in native code.
+    Native(Native),
     /// Copies.
     Copy(Transfer),
     /// Sets memory to a value.
@@ -56,6 +52,23 @@ impl Op {
     pub fn is_like(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
     }
+
+    /// Checks what may have changed since the operation was described.
+    pub(crate) fn check(&self, runtime: &Runtime) -> Result<(), Error> {
+        match self {
+            Self::Fill(fill) => fill.check(runtime),
+            Self::Native(native) => native.check(runtime),
+            _ => Ok(()),
+        }
+    }
+
+    /// A launch sees the textures as they are bound when it is submitted.
+    pub(crate) fn with_current_textures(self) -> Self {
+        match self {
+            Self::Launch(launch) => Self::Launch(launch.with_current_textures()),
+            op => op,
+        }
+    }
 }
 
 /// A word of device memory, and a value for it.
@@ -83,7 +96,11 @@ pub enum WordTest {
 }
 
 impl Word {
-    fn passes(&self, runtime: &Runtime, test: WordTest) -> Result<bool, Error> {
+    pub(crate) fn write(&self, runtime: &Runtime) -> Result<(), Error> {
+        Ok(runtime.memory().write(self.address, &self.value.to_le_bytes()[..self.bytes])?)
+    }
+
+    pub(crate) fn passes(&self, runtime: &Runtime, test: WordTest) -> Result<bool, Error> {
         let mut bytes = [0; 8];
         runtime.memory().read(self.address, &mut bytes[..self.bytes])?;
         // At the top of 64 bits, a 32-bit word wraps and compares as it should.
@@ -95,51 +112,5 @@ impl Word {
             WordTest::And => word & value != 0,
             WordTest::Nor => !(word | value) >> unused != 0,
         })
-    }
-}
-
-/// An operation in the queue. Streams resolve events and graphs before they queue anything.
-pub(crate) struct Work {
-    pub context: Arc<Context>,
-    pub op: Op,
-}
-
-impl Task for Work {
-    fn run(self) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.perform()));
-        if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
-            self.context.fail(error);
-        }
-    }
-}
-
-impl Work {
-    fn perform(&self) -> Result<(), Error> {
-        let (runtime, fault) = (self.context.runtime(), self.context.check().err());
-        match &self.op {
-            Op::Host(function) => function.call(fault.as_ref()),
-            _ if fault.is_some() => {}
-            Op::Launch(launch) => launch.run()?,
-            Op::Copy(transfer) => transfer.run(runtime),
-            Op::Fill(fill) => fill.run(runtime)?,
-            Op::WriteWord(word) => {
-                runtime.memory().write(word.address, &word.value.to_le_bytes()[..word.bytes])?
-            }
-            Op::WaitWord(word, test) => {
-                while !word.passes(runtime, *test)? {
-                    if self.context.is_stopping() {
-                        return Err(Error::Interrupted);
-                    }
-                    std::thread::sleep(POLL);
-                }
-            }
-            Op::Record(_)
-            | Op::Wait(_)
-            | Op::Graph(_)
-            | Op::Alloc(_)
-            | Op::Free(_)
-            | Op::Nothing => {}
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What all contexts share: memory, threads, the queue and the engines.
+//! What all contexts share: memory, threads, the scheduler and the engines.
 
 use std::fmt;
 use std::num::NonZero;
@@ -11,10 +11,10 @@ use softwarp_check::Monitor;
 use softwarp_machine::{Fault, Memory, Pool, Simd, Stop, StopReason};
 
 use crate::engine::Engines;
-use crate::op::Work;
-use crate::queue::Queue;
+use crate::scheduler::{Scheduler, Scope};
 use crate::stats::Stats;
 use crate::watchdog::Watchdog;
+use crate::work::Work;
 use crate::{Error, Settings, limits, lock};
 
 /// How long shutting down waits for work that does not heed the request to stop, such as a host function.
@@ -51,7 +51,7 @@ pub struct Runtime {
     simd: Simd,
     memory: Arc<Memory>,
     pool: Pool,
-    pub(crate) queue: Arc<Queue<Work>>,
+    pub(crate) scheduler: Arc<Scheduler<Work>>,
     pub(crate) engines: Engines,
     watchdog: Option<Watchdog>,
     monitor: Option<Monitor>,
@@ -81,13 +81,20 @@ impl Runtime {
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let memory = Arc::new(Memory::new()?);
         let listener = Arc::new(listener);
-        // A compilation may outlive the runtime, and must then say nothing.
+        // A compilation or a worker may outlive the runtime, and must then say nothing.
         let weak_listener = Arc::downgrade(&listener);
-        let warn = move |warning: &str| {
+        let warn = Arc::new(move |warning: &str| {
             if let Some(listener) = weak_listener.upgrade() {
                 listener(Notice::Advice(warning));
             }
-        };
+        });
+        let engines = Engines::new(&settings, simd, warn.clone());
+        let scheduler = Scheduler::new(move |error| {
+            warn(&format!(
+                "cannot start a thread for a stream ({error}), so work runs only while the program \
+                 waits; raise `ulimit -u` or `ulimit -v`"
+            ));
+        });
         Ok(Arc::new(Self {
             simd,
             monitor: settings
@@ -97,8 +104,8 @@ impl Runtime {
                 .transpose()?,
             memory,
             pool: Pool::new(threads),
-            queue: Queue::new(),
-            engines: Engines::new(&settings, simd, Arc::new(warn)),
+            scheduler,
+            engines,
             watchdog: settings.timeout.map(Watchdog::new).transpose()?,
             stops: Mutex::default(),
             listener,
@@ -152,7 +159,7 @@ impl Runtime {
 
     /// Waits for all that any context has been given.
     pub fn finish(&self) {
-        self.queue.wait(&self.queue.unfinished(None));
+        self.scheduler.wait(Scope::Everything);
     }
 
     /// Stops every context's kernels, now and until the context's fault is cleared.
@@ -165,9 +172,9 @@ impl Runtime {
 
     /// Stops what is running, drops what is pending, and waits for kernels, so that the process can exit.
     pub fn shut_down(&self) {
-        self.queue.close(Duration::ZERO);
+        self.scheduler.close(Duration::ZERO);
         self.interrupt();
-        self.queue.close(SHUTDOWN_LIMIT);
+        self.scheduler.close(SHUTDOWN_LIMIT);
         self.finish_watching();
     }
 
@@ -216,7 +223,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         // Every job keeps the runtime alive, so there is none to wait for but perhaps the one that is dropping it.
-        self.queue.close(Duration::ZERO);
+        self.scheduler.close(Duration::ZERO);
         self.finish_watching();
     }
 }

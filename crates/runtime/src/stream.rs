@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use crate::capture::Position;
 use crate::event::Record;
-use crate::op::Work;
-use crate::queue::{Line, Mark, Marks, Role};
-use crate::{CaptureError, Context, Error, Event, Executable, Op, Transfer, lock};
+use crate::scheduler::{Role, Scope, SequencePoint, StreamId};
+use crate::work::{Action, Work};
+use crate::{CaptureError, Context, Error, Event, Executable, Op, Transfer, UserObject, lock};
 
 /// Whether a stream takes turns with its context's default stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +20,8 @@ pub enum Blocking {
 
 /// A sequence of operations. Work that is pending when the stream is dropped still runs.
 pub struct Stream {
-    id: u64,
+    pub(crate) key: StreamId,
     context: Arc<Context>,
-    pub(crate) line: Arc<Line>,
     pub(crate) capture: Mutex<Option<Position>>,
 }
 
@@ -30,16 +29,17 @@ impl Stream {
     /// An empty stream.
     pub fn new(context: &Arc<Context>, blocking: Blocking) -> Arc<Self> {
         let role = if blocking == Blocking::Yes { Role::Blocking } else { Role::NonBlocking };
-        Self::on(context, Line::new(context.id(), role), context.runtime().fresh_id())
+        Self::with_id(context, role, context.runtime().fresh_id())
     }
 
-    pub(crate) fn on(context: &Arc<Context>, line: Arc<Line>, id: u64) -> Arc<Self> {
-        Arc::new(Self { id, context: context.clone(), line, capture: Mutex::new(None) })
+    pub(crate) fn with_id(context: &Arc<Context>, role: Role, id: u64) -> Arc<Self> {
+        let key = StreamId { context: context.id(), role, id };
+        Arc::new(Self { key, context: context.clone(), capture: Mutex::new(None) })
     }
 
     /// A number that no other stream has.
     pub fn id(&self) -> u64 {
-        self.id
+        self.key.id
     }
 
     /// The context that the stream belongs to.
@@ -50,53 +50,24 @@ impl Stream {
     /// Adds an operation to the stream, or to the graph that it is capturing.
     pub fn submit(self: &Arc<Self>, op: Op) -> Result<(), Error> {
         self.check()?;
-        if let Op::Fill(fill) = &op {
-            fill.check(self.context.runtime())?;
-        }
+        op.check(self.context.runtime())?;
         if let Some(position) = &mut *lock(&self.capture) {
             return position.append(op);
         }
         match op {
-            Op::Record(event) => self.record(&event),
-            Op::Wait(event) => self.wait(&event),
+            Op::Record(event) => self.record(&event)?,
+            Op::Wait(event) => self.wait(&event)?,
             Op::Graph(graph) => {
                 let executable = Executable::new(&graph.lock())?;
-                self.launch_graph(&executable)
+                self.launch_graph(&executable)?;
             }
-            Op::Nothing => Ok(()),
-            Op::Alloc(memory) => {
-                memory.mark_allocated();
-                Ok(())
-            }
+            Op::Alloc(memory) => memory.mark_allocated(),
             Op::Free(memory) => {
                 memory.mark_freed();
-                self.enqueue(Op::Free(memory), None);
-                Ok(())
+                self.keep_alive(memory);
             }
-            Op::Launch(launch) => {
-                self.enqueue(Op::Launch(launch.with_current_textures()), None);
-                Ok(())
-            }
-            op => {
-                self.enqueue(op, None);
-                Ok(())
-            }
-        }
-    }
-
-    /// Submits every operation of a graph.
-    pub fn launch_graph(self: &Arc<Self>, executable: &Executable) -> Result<(), Error> {
-        self.refuse_capture()?;
-        executable.ops().try_for_each(|op| self.submit(op.clone()))?;
-        // The graph may be destroyed before it has run, and what it owns must outlast the launch.
-        let mut kept = executable.graph().user_objects.clone();
-        for op in executable.ops() {
-            if let Op::Alloc(memory) = op {
-                kept.push(memory.clone());
-            }
-        }
-        if !kept.is_empty() {
-            self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = kept.len())), None);
+            Op::Nothing => {}
+            op => _ = self.enqueue(Action::Op(op.with_current_textures()), None),
         }
         Ok(())
     }
@@ -109,17 +80,13 @@ impl Stream {
             return Ok(());
         }
         let time = Arc::new(OnceLock::new());
-        let mark = if self.has_work() {
-            let time = time.clone();
-            Some(self.enqueue(
-                Op::Host(Arc::new(move |_: Option<&Error>| _ = time.set(Instant::now()))),
-                None,
-            ))
+        let point = if self.has_work() {
+            Some(self.enqueue(Action::Timestamp(time.clone()), None))
         } else {
             time.get_or_init(Instant::now);
             None
         };
-        event.set(Record::Queued { context: self.context.clone(), mark, time });
+        event.set(Record::Queued { context: self.context.clone(), point, time });
         Ok(())
     }
 
@@ -131,8 +98,10 @@ impl Stream {
             (Record::Queued { .. }, Some(own)) => {
                 return Err(own.capture.invalidate(CaptureError::Isolation));
             }
-            (Record::Queued { mark: Some(mark), .. }, None) if !mark.is_reached() => {
-                self.enqueue(Op::Nothing, Some(mark));
+            (Record::Queued { point: Some(point), .. }, None)
+                if !self.context.runtime().scheduler.is_done(Scope::Until(point)) =>
+            {
+                self.enqueue(Action::Join, Some(point));
             }
             _ => {}
         }
@@ -142,14 +111,14 @@ impl Stream {
     /// Waits for everything submitted, and returns the context's fault if it has one.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.refuse_capture()?;
-        self.context.runtime().queue.wait(&self.ahead());
+        self.context.runtime().scheduler.wait(Scope::AheadOf(self.key));
         self.context.check()
     }
 
     /// Whether everything submitted has finished.
     pub fn is_idle(&self) -> Result<bool, Error> {
         self.refuse_capture()?;
-        let idle = self.context.runtime().queue.poll(&self.ahead());
+        let idle = self.context.runtime().scheduler.poll(Scope::AheadOf(self.key));
         self.context.check().map(|()| idle)
     }
 
@@ -192,32 +161,25 @@ impl Stream {
     }
 
     /// Drops `object` once everything submitted has finished.
-    pub fn keep_alive(&self, object: crate::UserObject) {
+    pub fn keep_alive(&self, object: UserObject) {
         if self.has_work() {
-            self.enqueue(Op::Host(Arc::new(move |_: Option<&Error>| _ = &object)), None);
+            self.enqueue(Action::Release(vec![object]), None);
         }
     }
 
     /// Whether something submitted now would have to wait.
     pub fn has_work(&self) -> bool {
-        !self.ahead().is_empty()
+        !self.context.runtime().scheduler.is_done(Scope::AheadOf(self.key))
     }
 
-    fn ahead(&self) -> Marks {
-        self.context.runtime().queue.ahead_of(&self.line)
-    }
-
-    fn enqueue(&self, op: Op, after: Option<Mark>) -> Mark {
-        self.context.runtime().queue.submit(
-            &self.line,
-            Work { context: self.context.clone(), op },
-            after,
-        )
+    fn enqueue(&self, action: Action, after: Option<SequencePoint>) -> SequencePoint {
+        let work = Work { context: self.context.clone(), action };
+        self.context.runtime().scheduler.submit(self.key, work, after)
     }
 
     /// Fails after a fault, and where using the default stream would mean waiting for a stream that is capturing.
     fn check(&self) -> Result<(), Error> {
-        if self.line.role() == Role::Default {
+        if self.key.role == Role::Default {
             self.context
                 .invalidate_captures(CaptureError::Implicit, |role| role == Role::Blocking)?;
         }
@@ -226,10 +188,9 @@ impl Stream {
 
     /// Fails, and invalidates the capture, if the stream is capturing.
     pub fn refuse_capture(&self) -> Result<(), Error> {
-        match &*lock(&self.capture) {
-            Some(position) => Err(position.capture.invalidate(CaptureError::Unsupported)),
-            None => Ok(()),
-        }?;
+        if let Some(position) = &*lock(&self.capture) {
+            return Err(position.capture.invalidate(CaptureError::Unsupported));
+        }
         self.check()
     }
 }

@@ -124,16 +124,40 @@ fn variables_are_buffers_that_outlive_their_module() -> Result<()> {
 
 #[test]
 fn a_stream_waits_for_another() -> Result<()> {
+    // Spins until the flag is 0, and then adds 1 to the data.
+    const GATED_ADD: &str = "
+        .version 7.0
+        .target sm_70
+        .address_size 64
+        .entry gated_add(.param .u64 flag, .param .u64 data) {
+            .reg .pred %closed;
+            .reg .b32 %word;
+            .reg .b64 %address;
+            ld.param.u64 %address, [flag];
+        AGAIN:
+            ld.volatile.global.u32 %word, [%address];
+            setp.ne.u32 %closed, %word, 0;
+            @%closed bra AGAIN;
+            ld.param.u64 %address, [data];
+            red.global.add.f32 [%address], 1.0;
+        }";
     let (device, module) = open();
-    let (first, second, scale) = (device.stream()?, device.stream()?, module.kernel("scale")?);
-    let data = device.upload(&[1.0f32; 256])?;
-    for _ in 0..10 {
-        first.launch(&scale, Launch::new(1, 256), &[&data, &2.0f32])?;
-    }
+    let scale = module.kernel("scale")?;
+    let gated_add = device.load(GATED_ADD)?.kernel("gated_add")?;
+    let first = device.stream()?;
+    let second = device.stream()?;
+    let opener = device.stream()?;
+    let flag = device.upload(&[1.0f32])?;
+    let data = device.upload(&[1.0f32])?;
+    let one = Launch::new(1, 1);
+
+    // Without the wait, `second` would overtake while `first` spins, and the result would be 4.
+    first.launch(&gated_add, one, &[&flag, &data])?;
     second.wait_for(&first)?;
-    second.launch(&scale, Launch::new(1, 256), &[&data, &3.0f32])?;
+    second.launch(&scale, one, &[&data, &3.0f32])?;
+    opener.launch(&scale, one, &[&flag, &0.0f32])?;
     second.synchronize()?;
-    assert_eq!(data.to_vec()?, [3072.0; 256]);
+    assert_eq!(data.to_vec()?, [6.0]);
     Ok(())
 }
 

@@ -160,7 +160,7 @@ impl From<Error> for Failure {
             Error::NotRecorded => (INVALID_HANDLE, Detail),
             // It was said when it happened.
             Error::Fault(fault) => (of_fault(&fault.kind), Detail),
-            Error::Interrupted => (LAUNCH_FAILED, Detail),
+            Error::Interrupted | Error::Native { .. } => (LAUNCH_FAILED, Detail),
             Error::Internal(_) => (UNKNOWN, Advice),
         };
         Self { code, cause: cause(error.to_string().into()) }

@@ -62,7 +62,10 @@ api!(
         if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
             return Err(NOT_SUPPORTED.advise("graphs cannot be launched from the device"));
         }
-        let inner = Mutex::new(Arc::new(rt::Executable::new(&GRAPHS.get(source)?.shared.lock())?));
+        let mut inner = rt::Executable::new(&GRAPHS.get(source)?.shared.lock())?;
+        inner.frees_on_launch =
+            flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0;
+        let inner = Mutex::new(Arc::new(inner));
         executable.make(|| Ok(EXECUTABLES.add(Executable { inner, source, flags })))
     }
 

@@ -444,7 +444,8 @@ api!(
     #[runtime(cudaGraphNodeGetType)]
     fn cuGraphNodeGetType(node: Handle, kind: Out<u32>) -> Status {
         kind.set(match op_of(node)? {
-            Op::Launch(_) => CU_GRAPH_NODE_TYPE_KERNEL,
+            // On a GPU, what we do natively would be a library's kernel.
+            Op::Launch(_) | Op::Native(_) => CU_GRAPH_NODE_TYPE_KERNEL,
             Op::Copy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
             Op::Fill(_) => CU_GRAPH_NODE_TYPE_MEMSET,
             Op::Host(_) => CU_GRAPH_NODE_TYPE_HOST,

@@ -78,7 +78,7 @@ fn convert(error: impl Into<runtime::Error>) -> Error {
         Inner::Fault(fault) if matches!(fault.kind, FaultKind::Stopped(StopReason::Timeout)) => {
             ErrorKind::TimedOut
         }
-        Inner::Fault(_) => ErrorKind::Fault,
+        Inner::Fault(_) | Inner::Native { .. } => ErrorKind::Fault,
         Inner::Internal(_) => ErrorKind::Internal,
         _ => ErrorKind::InvalidArgument,
     };

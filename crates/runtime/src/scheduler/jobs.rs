@@ -1,0 +1,348 @@
+//! The unfinished jobs, as a graph of dependencies. Nothing here knows of threads.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Condvar};
+
+use smallvec::SmallVec;
+
+use super::Task;
+use super::policy::Ready;
+
+/// How many jobs a stream may be given between two checkpoints. Submitting waits at each for the
+/// one before, so a stream holds at most twice as many.
+pub(super) const CHECKPOINT_INTERVAL: usize = 2048;
+/// Looking at this many blocked jobs costs about as much as running an empty one.
+const POLLS_PER_JOB: usize = 16;
+
+/// How a stream is ordered against the others of its context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    /// The legacy default stream: it takes turns with every blocking stream.
+    Default,
+    Blocking,
+    NonBlocking,
+}
+
+/// A stream. The fields' order keeps a context's streams of one role together in a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct StreamId {
+    pub context: u64,
+    pub role: Role,
+    pub id: u64,
+}
+
+/// A context's streams with a role from `first` to `last`.
+fn streams(context: u64, first: Role, last: Role) -> RangeInclusive<StreamId> {
+    StreamId { context, role: first, id: 0 }..=StreamId { context, role: last, id: u64::MAX }
+}
+
+/// The moment at which a job has finished. It also names the job until then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SequencePoint {
+    slot: usize,
+    /// The job's place in the order of submission, which tells it from others that use the slot.
+    ticket: u64,
+}
+
+pub(crate) type SequencePoints = SmallVec<[SequencePoint; 2]>;
+
+/// Work to wait for.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope {
+    /// All that a job submitted to this stream now would come after.
+    AheadOf(StreamId),
+    /// All that a context has been given.
+    Context(u64),
+    /// All that any context has been given.
+    Everything,
+    /// One job.
+    Until(SequencePoint),
+}
+
+/// A node of a graph that is being launched.
+pub(crate) struct GraphNode<T> {
+    pub task: T,
+    /// The positions of the earlier nodes that it depends on.
+    pub after_nodes: SmallVec<[usize; 2]>,
+    /// What it waits for outside the graph.
+    pub after: Option<SequencePoint>,
+}
+
+pub(super) struct Job<T> {
+    ticket: u64,
+    /// Its ticket among the ready jobs.
+    place: u64,
+    /// The stream that it is in. A graph's inner nodes are in none.
+    stream: Option<StreamId>,
+    /// `None` once it has started.
+    task: Option<T>,
+    dependencies: SequencePoints,
+    /// How many of those are unfinished.
+    unmet: usize,
+    dependents: SequencePoints,
+    /// The last wait that was found to be unable to end before this job has.
+    pub needed_by: Option<u64>,
+    /// Whether some thread must be woken when it finishes.
+    pub is_awaited: bool,
+    /// Where its threads wait while it is stalled.
+    pub resumed: Option<Arc<Condvar>>,
+}
+
+impl<T> Job<T> {
+    pub fn has_started(&self) -> bool {
+        self.task.is_none()
+    }
+}
+
+/// The end of a stream that has unfinished work.
+struct Tail {
+    last: SequencePoint,
+    checkpoint: Option<SequencePoint>,
+    since_checkpoint: usize,
+}
+
+/// What came of adding to a stream.
+pub(super) struct Appended {
+    pub end: SequencePoint,
+    /// What the submitter must wait for, as the stream holds too much.
+    pub backlog: Option<SequencePoint>,
+}
+
+pub(super) struct Jobs<T> {
+    slots: Vec<Option<Job<T>>>,
+    free_slots: Vec<usize>,
+    next_ticket: u64,
+    tails: BTreeMap<StreamId, Tail>,
+    pub ready: Ready,
+    /// Jobs with no dependency left, but a condition on memory that does not hold yet.
+    blocked: Vec<SequencePoint>,
+    finished_since_poll: usize,
+}
+
+impl<T: Task> Jobs<T> {
+    pub fn new() -> Self {
+        Self {
+            slots: Vec::new(),
+            free_slots: Vec::new(),
+            next_ticket: 0,
+            tails: BTreeMap::new(),
+            ready: Ready::default(),
+            blocked: Vec::new(),
+            finished_since_poll: 0,
+        }
+    }
+
+    /// A number that grows with each submission.
+    pub fn next_ticket(&self) -> u64 {
+        self.next_ticket
+    }
+
+    pub fn is_reached(&self, point: SequencePoint) -> bool {
+        self.slots[point.slot].as_ref().is_none_or(|job| job.ticket != point.ticket)
+    }
+
+    pub fn has_blocked(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
+    pub fn get(&self, job: SequencePoint) -> &Job<T> {
+        debug_assert!(!self.is_reached(job));
+        self.slots[job.slot].as_ref().expect("the job is unfinished")
+    }
+
+    pub fn get_mut(&mut self, job: SequencePoint) -> &mut Job<T> {
+        debug_assert!(!self.is_reached(job));
+        self.slots[job.slot].as_mut().expect("the job is unfinished")
+    }
+
+    /// The task of a job that has not started.
+    pub fn task(&self, job: SequencePoint) -> &T {
+        self.get(job).task.as_ref().expect("the job has not started")
+    }
+
+    /// The unfinished jobs with which a scope's work ends.
+    pub fn ends(&self, scope: Scope) -> SequencePoints {
+        let last_of = |streams| self.tails.range(streams).map(|(_, tail)| tail.last);
+        match scope {
+            Scope::AheadOf(stream) => {
+                let mut ends: SequencePoints = last_of(stream..=stream).collect();
+                let takes_turns_with = match stream.role {
+                    Role::Default => Role::Blocking,
+                    Role::Blocking => Role::Default,
+                    Role::NonBlocking => return ends,
+                };
+                ends.extend(last_of(streams(stream.context, takes_turns_with, takes_turns_with)));
+                ends
+            }
+            Scope::Context(id) => last_of(streams(id, Role::Default, Role::NonBlocking)).collect(),
+            Scope::Everything => self.tails.values().map(|tail| tail.last).collect(),
+            Scope::Until(point) if self.is_reached(point) => SequencePoints::new(),
+            Scope::Until(point) => SequencePoints::from_slice(&[point]),
+        }
+    }
+
+    /// Adds a job to the end of a stream.
+    pub fn append(&mut self, stream: StreamId, task: T, after: Option<SequencePoint>) -> Appended {
+        let mut dependencies = self.ends(Scope::AheadOf(stream));
+        dependencies.extend(after);
+        let end = self.add(Some(stream), task, dependencies);
+        self.extend_stream(stream, end, 1)
+    }
+
+    /// Adds a graph to the end of a stream, and then `last`, which follows all of its nodes.
+    /// Returns each node's end too.
+    pub fn append_graph(
+        &mut self,
+        stream: StreamId,
+        nodes: Vec<GraphNode<T>>,
+        last: T,
+        after: Option<SequencePoint>,
+    ) -> (Vec<SequencePoint>, Appended) {
+        let mut ahead = self.ends(Scope::AheadOf(stream));
+        ahead.extend(after);
+        let mut ends: Vec<SequencePoint> = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            let mut dependencies = match node.after_nodes.as_slice() {
+                [] => ahead.clone(),
+                earlier => earlier.iter().map(|&index| ends[index]).collect(),
+            };
+            dependencies.extend(node.after);
+            ends.push(self.add(None, node.task, dependencies));
+        }
+        // What is ahead counts too, for a graph with no nodes.
+        let leaves = ends.iter().copied().filter(|&end| self.get(end).dependents.is_empty());
+        ahead.extend(leaves);
+        let end = self.add(Some(stream), last, ahead);
+        let appended = self.extend_stream(stream, end, ends.len() + 1);
+        (ends, appended)
+    }
+
+    fn add(
+        &mut self,
+        stream: Option<StreamId>,
+        task: T,
+        mut dependencies: SequencePoints,
+    ) -> SequencePoint {
+        dependencies.retain(|dependency| !self.is_reached(*dependency));
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        let ticket = self.take_ticket();
+        let point = SequencePoint { slot, ticket };
+        for &dependency in &dependencies {
+            self.get_mut(dependency).dependents.push(point);
+        }
+        let unmet = dependencies.len();
+        self.slots[slot] = Some(Job {
+            ticket,
+            place: ticket,
+            stream,
+            task: Some(task),
+            dependencies,
+            unmet,
+            dependents: SequencePoints::new(),
+            needed_by: None,
+            is_awaited: false,
+            resumed: None,
+        });
+        if unmet == 0 {
+            self.release(point);
+        }
+        point
+    }
+
+    fn take_ticket(&mut self) -> u64 {
+        self.next_ticket += 1;
+        self.next_ticket - 1
+    }
+
+    fn extend_stream(&mut self, stream: StreamId, end: SequencePoint, added: usize) -> Appended {
+        let idle = Tail { last: end, checkpoint: None, since_checkpoint: 0 };
+        let tail = self.tails.entry(stream).or_insert(idle);
+        tail.last = end;
+        tail.since_checkpoint += added;
+        let mut backlog = None;
+        if tail.since_checkpoint >= CHECKPOINT_INTERVAL {
+            tail.since_checkpoint = 0;
+            backlog = tail.checkpoint.replace(end);
+        }
+        Appended { end, backlog }
+    }
+
+    /// Files a job whose last dependency has finished.
+    fn release(&mut self, job: SequencePoint) {
+        if self.task(job).is_blocked() {
+            self.blocked.push(job);
+        } else {
+            self.ready.insert(job.ticket, job);
+        }
+    }
+
+    /// Makes ready the blocked jobs whose conditions now hold.
+    pub fn poll_blocked(&mut self) {
+        self.finished_since_poll = 0;
+        let mut blocked = std::mem::take(&mut self.blocked);
+        blocked.retain(|&job| {
+            let is_blocked = self.task(job).is_blocked();
+            if !is_blocked {
+                self.ready.insert(job.ticket, job);
+            }
+            is_blocked
+        });
+        self.blocked = blocked;
+    }
+
+    /// Takes a job from the ready ones. Returns its task, unless it has started before.
+    pub fn take(&mut self, job: SequencePoint) -> Option<T> {
+        self.ready.remove(self.get(job).place);
+        self.get_mut(job).task.take()
+    }
+
+    /// Puts a job that has stalled behind all that has been submitted.
+    pub fn requeue(&mut self, job: SequencePoint) {
+        let place = self.take_ticket();
+        self.get_mut(job).place = place;
+        self.ready.insert(place, job);
+    }
+
+    /// Removes a job that has run, and releases what waited only for it. Returns whether a thread
+    /// waits for it too.
+    pub fn finish(&mut self, point: SequencePoint) -> bool {
+        let job = self.slots[point.slot].take().expect("a job finishes once");
+        self.free_slots.push(point.slot);
+        if let Some(stream) = job.stream
+            && self.tails[&stream].last == point
+        {
+            self.tails.remove(&stream);
+        }
+        for &dependent in &job.dependents {
+            self.get_mut(dependent).unmet -= 1;
+            if self.get(dependent).unmet == 0 {
+                self.release(dependent);
+            }
+        }
+        // The job may have written what blocked ones wait for. With thousands of those, looking
+        // after every job would take quadratic time.
+        self.finished_since_poll += 1;
+        if self.has_blocked() && self.finished_since_poll * POLLS_PER_JOB >= self.blocked.len() {
+            self.poll_blocked();
+        }
+        job.is_awaited
+    }
+
+    /// Marks the jobs that must finish before all of `ends` can.
+    pub fn mark_needed(&mut self, ends: &[SequencePoint], wait: u64) {
+        let mut unvisited = SmallVec::<[SequencePoint; 8]>::from_slice(ends);
+        while let Some(point) = unvisited.pop() {
+            if self.is_reached(point) {
+                continue;
+            }
+            let job = self.get_mut(point);
+            if job.needed_by.replace(wait) != Some(wait) {
+                unvisited.extend_from_slice(&job.dependencies);
+            }
+        }
+    }
+}
