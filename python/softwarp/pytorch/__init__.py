@@ -36,10 +36,12 @@ def install() -> bool:
         )
         return False
 
-    from softwarp.pytorch import cudnn, graphs, registry
+    from softwarp.pytorch import cudnn, distributed, graphs, jiterator, registry
 
     private.disable_generated_kernels()
     registry.install()
     cudnn.install()
+    distributed.install()
     graphs.install()
+    jiterator.install()
     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,20 +12,21 @@ from torch import Tensor
 from softwarp import checking
 from softwarp.pytorch import stream, tensors
 from softwarp.pytorch.signature import Args, Kwargs, Signature
-from softwarp.pytorch.tensors import CPU, Convert, HostViews, map_tensors, tensors_in
+from softwarp.pytorch.tensors import CPU, Convert, map_tensors, tensors_in
 
 Compute = Callable[..., Any]
 """Does an operator's work: it takes and gives CPU tensors, as the schema says."""
 
 
-def declare_accesses(name: str, raw_stream: int, read: list[Tensor], written: list[Tensor]) -> None:
-    """Tells the checker of an operator's work. Every access from the host passes through here."""
-    checking.operator_ran(
-        name,
-        raw_stream,
-        [part for tensor in read for part in tensors.dense_parts(tensor)],
-        [part for tensor in written for part in tensors.dense_parts(tensor)],
-    )
+def mark_written(written: list[Tensor]) -> None:
+    """Tells the checker of an operator's work. Every write from the host passes through here."""
+    parts = [part for tensor in written for part in tensors.dense_parts(tensor)]
+    checking.operator_ran("operator", 0, [], parts)
+
+
+@functools.cache
+def _cuda_device(index: int) -> torch.device:
+    return torch.device("cuda", index)
 
 
 class HostArguments:
@@ -37,9 +39,9 @@ class HostArguments:
         self.pairs: dict[int, Tensor] = {}
         """The stand-in of each argument, by the argument's `id`."""
         self.args: Args = tuple([map_tensors(self.stand_in, value) for value in args])
-        self.kwargs = {name: map_tensors(self.stand_in, value) for name, value in kwargs.items()}
-        if self.kwargs.get("device") is not None:
-            self.kwargs["device"] = CPU
+        self.kwargs: Kwargs = {}
+        for name, value in kwargs.items():
+            self.kwargs[name] = CPU if name == "device" else map_tensors(self.stand_in, value)
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         """The CPU tensor for an argument. One that is passed twice has just one."""
@@ -60,7 +62,7 @@ class Call:
         self.signature = signature
         self.args = args
         self.kwargs = kwargs
-        self.device = torch.device("cuda", device)
+        self.device = _cuda_device(device)
         self.raw_stream = raw_stream
         self.written = signature.written(args, kwargs)
 
@@ -72,9 +74,8 @@ class Call:
             self._write_back(host.stand_in(tensor), tensor)
         result = self.on_device(result, host, self._upload)
         if checking.is_enabled():
-            read = self.signature.read(self.args, self.kwargs)
             written = {id(tensor): tensor for tensor in self.written + tensors_in(result)}
-            declare_accesses(self.signature.name, self.raw_stream, read, list(written.values()))
+            mark_written(list(written.values()))
         return result
 
     def on_device(self, result: Any, host: HostArguments, make_fresh: Convert) -> Any:
@@ -90,20 +91,23 @@ class Call:
         return map_tensors(convert, result)
 
     def _compute(self, compute: Compute) -> tuple[HostArguments, Any]:
-        views = HostViews()
-        host = HostArguments(views.view, self.args, self.kwargs)
-        try:
+        if not self.written:
+            host = HostArguments(tensors.read_only_view, self.args, self.kwargs)
             return host, compute(*host.args, **host.kwargs)
-        except RuntimeError as error:
-            if not self.written or "not resizable" not in str(error):
-                raise
+        if all(map(Tensor.numel, self.written)):
+            host = HostArguments(tensors.host_view, self.args, self.kwargs)
+            try:
+                return host, compute(*host.args, **host.kwargs)
+            except RuntimeError as error:
+                if "not resizable" not in str(error):
+                    raise
 
         # An output has to grow, which a view cannot. Operators resize before they write, so
-        # nothing has changed yet: start again on copies of the outputs.
+        # nothing has changed yet: work on copies of the outputs.
         written = {id(tensor) for tensor in self.written}
 
         def view_or_copy(tensor: Tensor) -> Tensor:
-            view = views.view(tensor)
+            view = tensors.host_view(tensor)
             return view.clone() if id(tensor) in written else view
 
         host = HostArguments(view_or_copy, self.args, self.kwargs)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
 from softwarp.pytorch import private
 from softwarp.pytorch.signature import Args, Kwargs, Signature, TensorParameter
 from softwarp.pytorch.tensors import tensors_in
 
-_COPIES = frozenset({"copy_", "_foreach_copy_"})
+COPIES = frozenset({"copy_", "_foreach_copy_"})
+"""The operators that go from one device to another."""
 
 _HOST_ARGUMENTS = {
     "index": {"indices"},
     "_index_put_impl_": {"indices"},
     "bernoulli_": {"p"},
+    "_use_cudnn_ctc_loss": {"targets", "input_lengths", "target_lengths"},
+    "_use_miopen_ctc_loss": {"targets", "input_lengths", "target_lengths"},
     "_ctc_loss": {"targets", "input_lengths", "target_lengths"},
     "_ctc_loss_backward": {"targets", "input_lengths", "target_lengths"},
     "_foreach_addcdiv": {"scalars"},
@@ -29,6 +33,14 @@ _HOST_ARGUMENTS = {
 }
 """The arguments that may be CPU tensors of any shape, by operator."""
 
+_POINTWISE_TOO = frozenset(
+    """
+    __irshift copysign eq ge gt le lt ne floor_divide heaviside rsub where fill masked_fill
+    index_fill _index_put_impl binomial mse_loss smooth_l1_loss
+    """.split()
+)
+"""Beside the pointwise operators, these take a CPU tensor without axes as a number."""
+
 
 def device_of_call(signature: Signature, args: Args, kwargs: Kwargs) -> int:
     """The index of the device that runs a call. Raises PyTorch's error if they are mixed."""
@@ -43,7 +55,7 @@ def device_of_call(signature: Signature, args: Args, kwargs: Kwargs) -> int:
                 device = index
             elif index != device:
                 is_mixed = True
-    if is_mixed and signature.packet not in _COPIES:
+    if is_mixed and signature.packet not in COPIES:
         raise _mixed_devices(signature, args, kwargs)
     if device >= 0:
         return device
@@ -53,19 +65,15 @@ def device_of_call(signature: Signature, args: Args, kwargs: Kwargs) -> int:
     return int(requested.index)
 
 
-def other_devices(signature: Signature, args: Args, device: int) -> set[int]:
-    """The devices, besides its own, whose memory a call touches."""
-    if signature.packet not in _COPIES:
-        return set()
-    return {tensor.get_device() for tensor in tensors_in(args)} - {device, -1}
-
-
 def _may_be_on_host(signature: Signature, parameter: TensorParameter, tensor: Tensor) -> bool:
     if parameter.name in _HOST_ARGUMENTS.get(signature.packet, ()):
         return True
-    # A GPU's kernels take a CPU tensor without axes as a number, where numbers make sense.
-    is_indexed = signature.packet == "index"
-    return not (tensor.is_nested or tensor.dim() or parameter.is_written or is_indexed)
+    is_number = not tensor.is_nested and tensor.dim() == 0 and not parameter.is_written
+    packet = signature.packet
+    if not is_number or packet.startswith("clamp"):
+        return False
+    is_pointwise = torch.Tag.pointwise in signature.tags or packet.rstrip("_") in _POINTWISE_TOO
+    return is_pointwise or packet.startswith(("_foreach_", "_fused_")) or "attention" in packet
 
 
 def _mixed_devices(signature: Signature, args: Args, kwargs: Kwargs) -> RuntimeError:

@@ -11,6 +11,7 @@ import torch
 from softwarp.pytorch import devices, graphs, private, random, stream
 from softwarp.pytorch.call import Call, Compute
 from softwarp.pytorch.signature import Args, Kwargs, Signature
+from softwarp.pytorch.tensors import tensors_in
 
 
 class Operator:
@@ -33,7 +34,7 @@ class Operator:
         # A default device or the CPU's autocast would change what the CPU kernel does.
         with private.without_torch_function(), private.without_autocast():
             signature = self._signature
-            if signature.packet.startswith("_foreach") and _is_list_of_several_devices(args):
+            if signature.is_foreach and _is_list_of_several_devices(args):
                 return self._call_for_each(args, kwargs)
             device = devices.device_of_call(signature, args, kwargs)
             if device == private.current_device():
@@ -50,15 +51,16 @@ class Operator:
         # The default stream, which is 0, cannot be captured.
         if raw_stream and private.is_capturing():
             return graphs.record(call, kernel, generator)
-        for other in devices.other_devices(signature, args, device):
-            stream.synchronize_device(other)
+        if signature.packet in devices.COPIES:
+            for other in {tensor.get_device() for tensor in tensors_in(args)} - {device, -1}:
+                stream.synchronize_device(other)
         if generator is None:
             return call.run(kernel)
         return call.run(functools.partial(random.draw_from, generator, kernel))
 
     def _call_for_each(self, args: Args, kwargs: Kwargs) -> Any:
         """Runs a `_foreach` operator one element at a time, each on its own device."""
-        results = []
+        results: list[torch.Tensor] = []
         for index in range(len(args[0])):
             single = [[value[index]] if isinstance(value, list) else value for value in args]
             results += self._signature.operator(*single, **kwargs) or []

@@ -22,9 +22,9 @@ from torch import Tensor
 
 from softwarp import checking
 from softwarp.pytorch import private, random, stream, tensors
-from softwarp.pytorch.call import Call, Compute, HostArguments, declare_accesses, reshape_like
+from softwarp.pytorch.call import Call, Compute, HostArguments, mark_written, reshape_like
 from softwarp.pytorch.random.philox import Philox
-from softwarp.pytorch.tensors import HostViews, tensors_in
+from softwarp.pytorch.tensors import tensors_in
 
 
 class Node:
@@ -33,13 +33,9 @@ class Node:
     def __init__(self, call: Call, kernel: Compute, results: list[Tensor]) -> None:
         self._signature = call.signature
         self.device = call.device.index
-        self._raw_stream = call.raw_stream
         self._kernel = kernel
-        views = HostViews()
-        self._host = HostArguments(
-            functools.partial(_captured, call, views), call.args, call.kwargs
-        )
-        self._results = [views.view(result) for result in results]
+        self._host = HostArguments(functools.partial(_captured, call), call.args, call.kwargs)
+        self._results = [tensors.host_view(result) for result in results]
         self.generator: torch.Generator | None = None
         self.increment = 0
         """How far each replay moves the generator's offset."""
@@ -47,9 +43,8 @@ class Node:
         self.error: Exception | None = None
         self._callback = stream.add_host_function(call.raw_stream, _weakly(self))
 
-    def prepare(self, raw_stream: int) -> None:
+    def prepare(self) -> None:
         """Readies the node for a replay. It may not call CUDA when it runs, as generators do."""
-        self._raw_stream = raw_stream
         if self.generator is not None:
             self._philox = random.reserve(self.generator, self.increment)
 
@@ -81,8 +76,7 @@ class Node:
             else:
                 view.copy_(fresh)
         if checking.is_enabled():
-            read = self._signature.read(args, kwargs)
-            declare_accesses(self._signature.name, self._raw_stream, read, written + self._results)
+            mark_written(written + self._results)
 
 
 private.hide_from_dynamo(Node.run)
@@ -162,10 +156,10 @@ def _not_capturable(name: str, reason: str) -> RuntimeError:
     return RuntimeError(f"{name}: operation not permitted when stream is capturing: {reason}")
 
 
-def _captured(call: Call, views: HostViews, tensor: Tensor) -> Tensor:
+def _captured(call: Call, tensor: Tensor) -> Tensor:
     """What a node keeps of an argument. A GPU takes a CPU tensor by value, except in a copy."""
     if tensor.is_cuda:
-        return views.view(tensor)
+        return tensors.host_view(tensor)
     return tensor.detach() if call.signature.packet == "copy_" else tensor.detach().clone()
 
 
@@ -213,11 +207,10 @@ def install() -> None:
             launch(graph)
             return
         with torch.cuda.device(nodes[0].device):
-            raw_stream = private.current_raw_stream(nodes[0].device)
             for node in nodes:
-                node.prepare(raw_stream)
+                node.prepare()
             launch(graph)
-            stream.synchronize(raw_stream)
+            stream.synchronize_device(nodes[0].device)
         _raise_first_error(nodes)
 
     graph_class.capture_begin = capture_begin

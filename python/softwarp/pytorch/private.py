@@ -7,6 +7,7 @@ is simply never called.
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, _prims_common
+from torch.distributed import distributed_c10d
 
 from softwarp.hooks import Target
 
@@ -40,6 +42,8 @@ without_autocast: Callable[[], AbstractContextManager[None]] = _C._DisableAutoca
 
 _DispatchKey = _C.DispatchKey
 _COMPOSITE = _DispatchKey.CompositeImplicitAutograd
+_DispatchKeySet = _C.DispatchKeySet
+_get_kernel = _C._dispatch_get_computed_kernel_for_dispatch_key
 _get_schema = _C._get_schema
 _open_library = _C._dispatch_library
 _libraries: list[object] = []
@@ -91,6 +95,13 @@ def overload(name: str) -> Overload:
     return found
 
 
+def entry_point(name: str) -> Overload:
+    """What an operator calls, one Python frame sooner."""
+    operator: Any = overload(name)
+    function: Overload = operator._op
+    return function
+
+
 def tags(name: str) -> list[torch.Tag]:
     """The tags of an operator."""
     operator: Any = overload(name)
@@ -101,6 +112,12 @@ def call_composite(name: str, *args: Any, **kwargs: Any) -> Any:
     """Calls PyTorch's definition of an operator in terms of others, past any replacement."""
     operator: Any = overload(name)
     return operator._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+def cuda_kernel(name: str) -> Overload:
+    """The kernel that an operator has for CUDA tensors now, for calling after it is replaced."""
+    kernel = _get_kernel(name, _DispatchKey.CUDA)
+    return functools.partial(kernel.call_boxed, _DispatchKeySet(_DispatchKey.CUDA))
 
 
 def replace_kernels(namespace: str, key: str, kernels: Iterable[tuple[str, Overload]]) -> None:
@@ -177,6 +194,92 @@ enable_cudnn: Callable[[bool], None] = _C._set_cudnn_enabled
 def replace_cudnn_reserve_size(function: Callable[[Tensor, bool], int]) -> None:
     """Replaces the query of batch normalisation's scratch space, which would start cuDNN."""
     _C._get_cudnn_batch_norm_reserve_space_size = function
+
+
+NVRTC_LOADER = os.path.join(os.path.dirname(torch.__file__), "lib", "libcaffe2_nvrtc.so")
+"""A library that links NVRTC, wherever this installation has that."""
+
+
+def replace_jiterator(launch: Callable[..., Tensor | tuple[Tensor, ...]]) -> None:
+    """Replaces what compiles and launches the functions of `torch.cuda.jiterator`."""
+    _C._cuda_jiterator_compile_and_launch_kernel = launch
+
+
+# Process groups.
+
+_c10d: Any = distributed_c10d
+_create_group = _c10d._new_process_group_helper
+_work_from_future = _C._distributed_c10d._create_work_from_future
+_backend_of = _c10d.ProcessGroup._get_backend
+_set_default_backend = _c10d.ProcessGroup._set_default_backend
+_groups = _c10d._world
+_GlooOptions = _c10d.ProcessGroupGloo._Options
+
+AllreduceOptions = _c10d.AllreduceOptions
+AllToAllOptions = _c10d.AllToAllOptions
+GLOO_BACKENDS = (_c10d.ProcessGroupGloo, _c10d._ProcessGroupWrapper)
+"""Gloo's back end, and what `TORCH_DISTRIBUTED_DEBUG=DETAIL` wraps it in."""
+
+
+def substitute_backends(substitute: Callable[[str], str]) -> None:
+    """Makes new process groups with other back ends, under the names that the program gave."""
+
+    def create_group(
+        size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        requested = _c10d.BackendConfig(backend)
+        by_device = requested.get_device_backend_map()
+        if all(substitute(name) == name for name in by_device.values()):
+            return _create_group(size, rank, ranks, backend, *args, **kwargs)
+        actual = ",".join(f"{device}:{substitute(name)}" for device, name in by_device.items())
+        group, store = _create_group(size, rank, ranks, actual, *args, **kwargs)
+        if isinstance(group, _c10d.ProcessGroup):
+            _set_default_backend(group, _c10d.ProcessGroup.BackendType.GLOO)
+            _groups.pg_map[group] = (backend, store)
+            _groups.pg_backend_config[group] = str(requested)
+        return group, store
+
+    _c10d._new_process_group_helper = create_group
+    # NCCL makes a group by splitting its parent, with calls that no other back end has.
+    _c10d._get_split_source = lambda *_: None
+    # In older releases, `split_group` copies the options of its parent, as only NCCL's allow.
+    if not hasattr(_GlooOptions, "__deepcopy__"):
+        _GlooOptions.__deepcopy__ = _copy_gloo_options
+
+
+def _copy_gloo_options(options: Any, _memo: object) -> Any:
+    copy = _GlooOptions()
+    copy._devices = options._devices
+    copy._threads = options._threads
+    copy._timeout = options._timeout
+    return copy
+
+
+def unbox_group(boxed: Any) -> tuple[Any, bool]:
+    """The CUDA back end of an operator's process group, and whether it was asked for as NCCL."""
+    group = _c10d.ProcessGroup.unbox(boxed)
+    is_nccl = "nccl" in _groups.pg_backend_config.get(group, "")
+    return _backend_of(group, torch.device("cuda")), is_nccl
+
+
+def unbox_reduction(boxed: Any) -> tuple[Any, Tensor | float | None]:
+    """An operator's `ReduceOp.RedOpType`, and the factor of `PREMUL_SUM` if PyTorch tells it."""
+    kind = _c10d.ReduceOp.RedOpType(boxed.op())
+    if kind == _c10d.ReduceOp.PREMUL_SUM and hasattr(_c10d.ReduceOp, "unbox"):
+        return kind, _c10d.ReduceOp.unbox(boxed).factor
+    return kind, None
+
+
+def replace_broadcasts(single: Overload, into: Overload, coalesced: Overload) -> None:
+    """Replaces what is behind `torch.cuda.comm.broadcast` and `broadcast_coalesced`."""
+    _C._broadcast = single
+    _C._broadcast_out = into
+    _C._broadcast_coalesced = coalesced
+
+
+def boxed_work(future: torch.futures.Future[list[Tensor]]) -> object:
+    """The `Work` that a collective operator returns. It ends when the future does."""
+    return _work_from_future(future).boxed()
 
 
 # Starting CUDA, extensions and Inductor. The last two take seconds to import, so `hooks` looks for

@@ -25,6 +25,9 @@ _LAUNCH_NOTHING = frozenset(
 _SKIP_THE_DISPATCHER = ("aten::copy_", "aten::convolution", "aten::_convolution")
 """These have one kernel for all devices, which calls CUDA code directly."""
 
+_OTHER_NAMESPACES = ("fsdp", "quantization", "quantized", "symm_mem")
+"""PyTorch's own, beside `aten`. What has no CPU kernel in them is refused by name."""
+
 _SPARSE_AND_NESTED_KEYS = ("SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA")
 
 _STRUCTURAL = frozenset(
@@ -46,10 +49,14 @@ def install() -> None:
         _replace(key, names, kernels.sparse_or_nested_kernel)
     refusals = [(name, _refuse_quantized) for name in _operators_of("QuantizedCUDA")]
     private.replace_kernels("aten", "QuantizedCUDA", refusals)
+    for namespace in _OTHER_NAMESPACES:
+        names = _operators_of("CUDA", namespace)
+        operators = [(name, Operator(name, kernels.dense_kernel)) for name in names]
+        private.replace_kernels(namespace, "CUDA", operators)
 
 
-def _operators_of(key: str) -> list[str]:
-    return [name for name in private.operators_of(key) if name.startswith("aten::")]
+def _operators_of(key: str, namespace: str = "aten") -> list[str]:
+    return [name for name in private.operators_of(key) if name.startswith(f"{namespace}::")]
 
 
 def _replace(key: str, names: list[str], choose_kernel: Callable[[Signature], Compute]) -> None:

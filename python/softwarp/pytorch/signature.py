@@ -13,6 +13,8 @@ from softwarp.pytorch.tensors import tensors_in
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
+_NUMBER_TYPES = frozenset({bool, int, float, complex})
+
 _RUNNING_STATISTICS = frozenset({"running_mean", "running_var"})
 _UPDATES_STATISTICS = frozenset(
     {
@@ -25,14 +27,6 @@ _UPDATES_STATISTICS = frozenset(
 )
 """These write their running statistics, though their schemas do not say so."""
 
-_OVERWRITES_SELF = frozenset(
-    """
-    copy_ fill_ zero_ _foreach_copy_ _foreach_zero_ bernoulli_ cauchy_ exponential_ geometric_
-    log_normal_ normal_ random_ uniform_
-    """.split()
-)
-"""In-place operators that do not read what they replace."""
-
 
 class TensorParameter(NamedTuple):
     """A parameter that takes a tensor, or a list of them."""
@@ -40,7 +34,6 @@ class TensorParameter(NamedTuple):
     name: str
     position: int | None
     """`None` for one that goes by keyword."""
-    is_read: bool
     is_written: bool
 
     def value(self, args: Args, kwargs: Kwargs) -> Any:
@@ -58,7 +51,8 @@ class Signature:
         self.short_name = name.partition("::")[2]
         self.packet = self.short_name.partition(".")[0]
         """The name that all overloads share, such as `add`."""
-        self.operator = private.overload(name)
+        self.is_foreach = self.packet.startswith("_foreach")
+        self.operator = private.entry_point(name)
         self.tags = private.tags(name)
         # A backward pass that has the tag repeats the numbers of its forward pass.
         is_seeded = torch.Tag.nondeterministic_seeded in self.tags
@@ -73,6 +67,7 @@ class Signature:
         self.tensors = [
             self._describe(parameter) for parameter in parameters if "Tensor" in parameter.type
         ]
+        self._written = [parameter for parameter in self.tensors if parameter.is_written]
         self.outputs = [
             parameter.name
             for parameter in parameters
@@ -90,11 +85,8 @@ class Signature:
     def _describe(self, parameter: private.Parameter) -> TensorParameter:
         name = parameter.name
         is_statistic = self.packet in _UPDATES_STATISTICS and name in _RUNNING_STATISTICS
-        is_overwritten = parameter.is_written and (
-            parameter.is_keyword or self.packet in _OVERWRITES_SELF
-        )
         is_written = parameter.is_written or is_statistic
-        return TensorParameter(name, self._positions.get(name), not is_overwritten, is_written)
+        return TensorParameter(name, self._positions.get(name), is_written)
 
     def argument(self, name: str, args: Args, kwargs: Kwargs) -> Any:
         """The argument of that name, or `None` if it has its default."""
@@ -103,18 +95,17 @@ class Signature:
             return kwargs.get(name)
         return args[position] if position < len(args) else None
 
-    def read(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
-        """The tensors that a call reads."""
-        return tensors_in([each.value(args, kwargs) for each in self.tensors if each.is_read])
-
     def written(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
         """The tensors that a call writes."""
-        return tensors_in([each.value(args, kwargs) for each in self.tensors if each.is_written])
+        written = []
+        for parameter in self._written:
+            written += tensors_in(parameter.value(args, kwargs))
+        return written
 
     def wrap_numbers(self, args: Args) -> Args:
         """Undoes the dispatcher's turning of a wrapped number into a Python one."""
         for position in self._may_be_numbers:
-            if position < len(args) and isinstance(args[position], (int, float, complex)):
+            if position < len(args) and type(args[position]) in _NUMBER_TYPES:
                 wrapped = _wrap_number(args[position], tensors_in(args))
                 args = (*args[:position], wrapped, *args[position + 1 :])
         return args

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ from torch import Tensor
 from softwarp.pytorch import private
 
 CPU = torch.device("cpu")
+
+_REMEMBERED = 4096
 
 Convert = Callable[[Tensor], Tensor]
 
@@ -100,51 +103,70 @@ def copy_lazy_bits(source: Tensor, target: Tensor) -> None:
         private.set_negative_bit(target, True)
 
 
-class HostViews:
-    """Makes CPU tensors on the memory of CUDA tensors. They do not keep that memory alive.
+def host_view(tensor: Tensor) -> Tensor:
+    """A CPU tensor on the memory of a CUDA tensor, which it does not keep alive.
 
     Tensors that share a storage get views that share one, so PyTorch still finds their overlaps.
+    A CPU tensor is its own view.
     """
-
-    __slots__ = ("_storages",)
-
-    def __init__(self) -> None:
-        self._storages: dict[int, torch.UntypedStorage] = {}
-
-    def view(self, tensor: Tensor) -> Tensor:
-        """The view of a CUDA tensor. A CPU tensor is its own."""
-        if not tensor.is_cuda:
-            return tensor
-        if not is_dense(tensor):
-            return map_parts(self.view, tensor)
-        if private.is_zero_tensor(tensor):
-            return torch.zeros(tensor.shape, dtype=tensor.dtype)
-        storage = tensor.untyped_storage()
-        address = storage.data_ptr()
-        if not address:
-            return _without_memory(tensor)
-        shared = self._storages.get(address)
-        if shared is None or shared.nbytes() < storage.nbytes():
-            shared = private.storage_at(address, CPU, storage.nbytes())
-            self._storages[address] = shared
-        view = torch.empty(0, dtype=tensor.dtype)
-        view.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())
-        copy_lazy_bits(tensor, view)
-        return view
+    return _view(tensor, _make_view)
 
 
-def _without_memory(tensor: Tensor) -> Tensor:
-    if tensor.numel():
+def read_only_view(tensor: Tensor) -> Tensor:
+    """As `host_view`, for a caller that will not change even the view's shape."""
+    return _view(tensor, _remembered_view)
+
+
+def _view(tensor: Tensor, make: Callable[..., Tensor]) -> Tensor:
+    if not tensor.is_cuda:
+        return tensor
+    if not is_dense(tensor):
+        return map_parts(host_view, tensor)
+    if private.is_zero_tensor(tensor):
+        # Autograd's zeros, which have no memory.
+        return torch.zeros(tensor.shape, dtype=tensor.dtype)
+    storage = tensor.untyped_storage()
+    return make(
+        (storage.data_ptr(), storage.nbytes()),
+        (tensor.storage_offset(), tensor.shape, tensor.stride()),
+        tensor.dtype,
+        tensor.is_conj(),
+        tensor.is_neg(),
+    )
+
+
+def _make_view(
+    memory: tuple[int, int],
+    layout: tuple[int, torch.Size, tuple[int, ...]],
+    dtype: torch.dtype,
+    is_conjugate: bool,
+    is_negative: bool,
+) -> Tensor:
+    address, size = memory
+    offset, shape, strides = layout
+    if address:
+        view = torch.empty(0, dtype=dtype).set_(_storage(address, size), offset, shape, strides)
+    elif shape.numel():
         raise RuntimeError(
-            f"The CUDA tensor of shape {list(tensor.shape)} has no memory: its storage was resized "
-            "to 0 bytes"
+            f"The CUDA tensor of shape {list(shape)} has no memory: its storage was resized to 0"
         )
-    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+    else:
+        view = torch.empty_strided(shape, strides, dtype=dtype)
+    if is_conjugate:
+        private.set_conjugate_bit(view, True)
+    if is_negative:
+        private.set_negative_bit(view, True)
+    return view
 
 
-def host_view(tensor: Tensor) -> Tensor:
-    """The CPU view of one CUDA tensor."""
-    return HostViews().view(tensor)
+# A view is a function of its arguments alone, and the allocator gives out the same addresses again
+# and again. Making one costs more than a small operator does.
+_remembered_view = functools.lru_cache(_REMEMBERED)(_make_view)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _storage(address: int, size: int) -> torch.UntypedStorage:
+    return private.storage_at(address, CPU, size)
 
 
 def allocate_like(host: Tensor, device: torch.device) -> Tensor:
@@ -156,7 +178,8 @@ def allocate_like(host: Tensor, device: torch.device) -> Tensor:
 
 def copy_bytes(host: Tensor, tensor: Tensor) -> None:
     """Fills a result of `allocate_like`."""
-    ctypes.memmove(tensor.data_ptr(), host.data_ptr(), span(host) * host.element_size())
+    size = host.nbytes if host.is_contiguous() else span(host) * host.element_size()
+    ctypes.memmove(tensor.data_ptr(), host.data_ptr(), size)
 
 
 def blank_like(tensor: Tensor, value: int) -> Tensor:

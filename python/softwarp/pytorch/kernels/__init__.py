@@ -19,8 +19,9 @@ from softwarp.pytorch.tensors import tensors_in
 
 _MODULES = """
     kernels.attention.cudnn kernels.attention.efficient kernels.attention.flash kernels.batch_norm
-    kernels.conventions kernels.convolution kernels.linalg kernels.normalization kernels.products
-    kernels.recurrent random.elementwise random.layers random.rejection random.sampling
+    kernels.conventions kernels.convolution kernels.integers kernels.linalg kernels.normalization
+    kernels.products kernels.recurrent random.elementwise random.layers random.rejection
+    random.sampling
     """.split()
 """The modules that fill the table."""
 

@@ -51,9 +51,15 @@ def _no_reserve() -> Tensor:
 
 
 @kernel("_batch_norm_with_update")
-def _batch_norm_with_update(*args: Any) -> tuple[Tensor, ...]:
-    *tensors, momentum, eps = args
-    return *_batch_norm(*[*tensors, True, momentum, eps]), _no_reserve()
+def _batch_norm_with_update(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    *options: float,
+) -> tuple[Tensor, ...]:
+    return *_batch_norm(x, weight, bias, running_mean, running_var, True, *options), _no_reserve()
 
 
 @kernel("cudnn_batch_norm")
@@ -94,8 +100,9 @@ def _like(gradient: Tensor | None, tensor: Tensor) -> Tensor | None:
 
 @kernel("cudnn_batch_norm_backward")
 def _cudnn_batch_norm_backward(x: Tensor, gradient: Tensor, *args: Any) -> Gradients:
-    *tensors, eps, _reserve = args
-    return _batch_norm_backward(gradient, x, *[*tensors, True, eps, [True] * 3])
+    weight, running_mean, running_var, mean, scale, eps, _reserve = args
+    statistics = (running_mean, running_var, mean, scale)
+    return _batch_norm_backward(gradient, x, weight, *statistics, True, eps, [True] * 3)
 
 
 def _other_axes(x: Tensor) -> list[int]:

@@ -9,6 +9,10 @@ import torch
 from torch import Tensor
 
 from softwarp.pytorch.kernels.table import aten, kernel, widen
+from softwarp.pytorch.tensors import map_tensors
+
+_BAG_SUM = 0
+_BAG_MAX = 2
 
 
 def _softmax(operator: Any, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
@@ -54,3 +58,62 @@ def _weight_norm_backward(
         widen(gradient), widen(direction), widen(length), norms, axis
     )
     return of_direction.to(direction.dtype), of_length.to(length.dtype)
+
+
+@kernel("max_unpool2d")
+def _max_unpool(x: Tensor, indices: Tensor, size: list[int]) -> Tensor:
+    result: Tensor = aten.max_unpool2d(x.contiguous(), indices.contiguous(), size)
+    return result.contiguous()
+
+
+@kernel("unique_consecutive")
+def _unique_consecutive(
+    x: Tensor, wants_inverse: bool = False, wants_counts: bool = False, axis: int | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    values, inverse, counts = aten.unique_consecutive(x, wants_inverse, wants_counts, axis)
+    nothing = torch.empty(0, dtype=torch.int64)
+    return values, inverse if wants_inverse else nothing, counts if wants_counts else nothing
+
+
+@kernel("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scales_by_frequency: bool = False,
+    mode: int = 0,
+    *options: Any,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A GPU always says which bag each index is in, and where the maxima are only for that mode."""
+    wide_options = map_tensors(widen, options)
+    bags, _, sizes, maxima = aten._embedding_bag(
+        widen(weight), indices, offsets, scales_by_frequency, mode, *wide_options
+    )
+    positions = torch.arange(len(indices))
+    bag_of_index = torch.searchsorted(offsets.contiguous(), positions, right=True).sub_(1)
+    padded_sizes = sizes.new_zeros(offsets.shape)
+    if mode != _BAG_SUM:
+        padded_sizes[: len(bags)] = sizes[: len(bags)]
+    if mode != _BAG_MAX:
+        maxima = maxima.new_empty(0)
+    return bags.to(weight.dtype), bag_of_index.to(sizes.dtype), padded_sizes, maxima
+
+
+@kernel("nansum")
+def _nansum(
+    x: Tensor, axes: list[int] | None = None, keeps: bool = False, **options: Any
+) -> Tensor:
+    """A CPU has it only for real numbers."""
+    if not x.is_complex():
+        return torch.nansum(x, axes, keeps, **options)
+    dtype = options.get("dtype") or x.dtype
+    wide = x.to(torch.promote_types(dtype, torch.complex64))
+    return wide.masked_fill(wide.isnan(), 0).sum(axes, keeps).to(dtype)
+
+
+@kernel("nansum.out")
+def _nansum_into(x: Tensor, *args: Any, out: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    if not x.is_complex():
+        return torch.nansum(x, *args, dtype=dtype, out=out)
+    total = _nansum(x, *args, dtype=out.dtype)
+    return out.resize_(total.shape).copy_(total)

@@ -134,7 +134,7 @@ def _cudnn_affine_grid_backward(gradient: Tensor, *size: int) -> Tensor:
     return of_theta
 
 
-@kernel("_use_cudnn_ctc_loss")
-def _use_cudnn_ctc_loss(*_args: Any) -> bool:
+@kernel("_use_cudnn_ctc_loss", "_use_miopen_ctc_loss")
+def _use_library_ctc_loss(*_args: Any) -> bool:
     """PyTorch's own kernel computes the same."""
     return False

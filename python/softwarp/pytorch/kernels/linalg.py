@@ -50,3 +50,9 @@ def _svd(
         raise RuntimeError(f"torch.linalg.svd: unknown svd driver {driver} in svd_cusolver")
     left, values, right = aten._linalg_svd(matrices, full_matrices, compute_uv)
     return left, values, right.contiguous()
+
+
+@kernel("linalg_eig")
+def _eig(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    values, vectors = aten.linalg_eig(matrices)
+    return values, vectors.contiguous()

@@ -1,4 +1,8 @@
-"""Layer and RMS normalisation. A GPU keeps their statistics in `f32` for half-precision input."""
+"""Layer, group and RMS normalisation.
+
+A GPU wants the parameters in the input's type. For half-precision input, it keeps the statistics of
+layer and RMS normalisation in `f32`.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +47,16 @@ def _layer_norm_backward(
         widen(gradient), widen(x), shape, mean, scale, *parameters, wanted
     )
     return tuple(None if each is None else each.to(x.dtype) for each in gradients)
+
+
+@kernel("native_group_norm")
+def _group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: float
+) -> tuple[Tensor, ...]:
+    require_same_type(x, weight, bias)
+    parameters = (widen_optional(weight), widen_optional(bias))
+    results = aten.native_group_norm(widen(x), *parameters, *options)
+    return tuple(result.to(x.dtype) for result in results)
 
 
 @kernel("_fused_rms_norm")

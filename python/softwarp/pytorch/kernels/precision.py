@@ -17,23 +17,26 @@ from softwarp.pytorch.tensors import map_tensors, tensors_in
 _ALWAYS_WIDENED = frozenset(
     """
     mm addmm addmm_ _addmm_activation bmm baddbmm baddbmm_ addbmm addbmm_ addmv addmv_ dot vdot
-    embedding_dense_backward native_group_norm native_group_norm_backward nll_loss_forward
-    nll_loss2d_forward prod cumprod cumprod_ _fft_r2c _fft_c2c _fft_c2r
+    embedding_dense_backward native_group_norm_backward nll_loss_forward
+    nll_loss2d_forward prod cumprod cumprod_ _fft_r2c _fft_c2c _fft_c2r sparse_sampled_addmm
     """.split()
 )
 """A CPU is up to 50 times slower at these in half precision, rounds at each step, or lacks them."""
 
-_TAKES_WIDE_NUMBERS = frozenset({"add", "add_", "sub", "sub_"})
+_TAKES_WIDE_NUMBERS = frozenset(
+    {"add.Tensor", "add_.Tensor", "add.out", "sub.Tensor", "sub_.Tensor", "sub.out"}
+)
 """On a CPU these round a number to the tensor's type first."""
 
-_NEVER_WIDENED = re.compile(r"_?linalg_|cholesky|_cholesky|geqrf|ormqr|triangular_solve")
-"""A GPU has no factorisations in half precision either."""
+_NEVER_WIDENED = re.compile(
+    r"_?(linalg_|cholesky|geqrf|ormqr|triangular_solve|special_|cdist_|pdist_|ctc_loss)"
+)
+"""A GPU lacks these in half precision too."""
 
-_LACKS_HALF = re.compile(r"not implemented for '(Half|BFloat16|B?ComplexHalf|BComplex32)'")
+_LACKS_HALF = re.compile(r"not implemented for '(Half|BFloat16|ComplexHalf)'")
 
 _COMPLEX_OF = {torch.float16: torch.complex32}
-if hasattr(torch, "bcomplex32"):
-    _COMPLEX_OF[torch.bfloat16] = torch.bcomplex32
+"""The complex results of `bfloat16` stay wide."""
 _REAL_OF = {complex_type: real for real, complex_type in _COMPLEX_OF.items()}
 _WIDE = dict.fromkeys(HALF_TYPES, torch.float32) | dict.fromkeys(_REAL_OF, torch.complex64)
 
@@ -42,7 +45,7 @@ def as_on_a_gpu(signature: Signature) -> Compute:
     """An operator's CPU kernel, widened where it must be."""
     if signature.packet in _ALWAYS_WIDENED:
         return functools.partial(widen_if_all_half, signature)
-    if signature.packet in _TAKES_WIDE_NUMBERS:
+    if signature.short_name in _TAKES_WIDE_NUMBERS:
         return functools.partial(_widen_beside_number, signature)
     if _NEVER_WIDENED.match(signature.packet):
         return signature.operator
@@ -51,6 +54,8 @@ def as_on_a_gpu(signature: Signature) -> Compute:
 
 def widen_if_all_half(signature: Signature, /, *args: Any, **kwargs: Any) -> Any:
     """Runs a CPU kernel, in `f32` if all its floating tensors have one half-precision type."""
+    if args[0].dtype not in _WIDE:
+        return signature.operator(*args, **kwargs)
     # A mixture goes to the CPU's kernel as it is, to be refused.
     types = {_REAL_OF.get(dtype, dtype) for dtype in _floating_types(args, kwargs)}
     if len(types) == 1 and types <= set(HALF_TYPES):
@@ -58,10 +63,13 @@ def widen_if_all_half(signature: Signature, /, *args: Any, **kwargs: Any) -> Any
     return signature.operator(*args, **kwargs)
 
 
-def _widen_beside_number(signature: Signature, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(args[1], (int, float)) and isinstance(args[0], Tensor):
-        return widen_if_all_half(signature, *args, **kwargs)
-    return _widen_if_lacking(signature, *args, **kwargs)
+def _widen_beside_number(signature: Signature, x: Any, other: Any, /, **kwargs: Any) -> Any:
+    if type(other) not in (int, float) or not isinstance(x, Tensor) or x.dtype not in HALF_TYPES:
+        return signature.operator(x, other, **kwargs)
+    if signature.outputs:
+        return widen_if_all_half(signature, x, other, **kwargs)
+    result = signature.operator(x.float(), other, **kwargs)
+    return x.copy_(result) if signature.packet.endswith("_") else result.to(x.dtype)
 
 
 def _widen_if_lacking(signature: Signature, /, *args: Any, **kwargs: Any) -> Any:

@@ -202,5 +202,15 @@ def _int4_product(x: Tensor, packed: Tensor, group_size: int, scales_and_zeros: 
     pairs = packed.view(torch.uint8).view(packed.size(0) * 8, -1)
     nibbles = torch.stack([pairs >> 4, pairs & 15], -1).view(len(pairs), -1, group_size)
     scales, zeros = scales_and_zeros.float().permute(2, 1, 0)[..., None]
-    weights = ((nibbles.float() - 8) * scales + zeros).bfloat16().flatten(1)
+    weights: Tensor = ((nibbles.float() - 8) * scales + zeros).bfloat16().flatten(1)
     return (x.float() @ weights.float().t()).bfloat16()
+
+
+@kernel("_int_mm")
+def _int8_product(left: Tensor, right: Tensor) -> Tensor:
+    product: Tensor = aten._int_mm(left, right)
+    if left.size(0) <= 16:
+        raise RuntimeError(f"self.size(0) needs to be greater than 16, but got {left.size(0)}")
+    if any(size == 0 or size % 8 for size in right.shape):
+        raise RuntimeError(f"mat2's sizes need to be multiples of 8, but got {list(right.shape)}")
+    return product

@@ -19,6 +19,12 @@ _MISSING_TYPES = [
     ("addmv_impl_cuda", "addmv addmv_", _INTEGERS),
     ("dot", "dot vdot", _INTEGERS),
     ("convolution_cuda", "convolution _convolution", _INTEGERS),
+    ("avg_pool_cuda", "avg_pool2d avg_pool3d", _INTEGERS),
+    ("max_pool_cuda", "max_pool2d_with_indices max_pool3d_with_indices", _INTEGERS),
+    ("upsample_cuda", "upsample_bilinear2d upsample_bicubic2d", _INTEGERS),
+    ("upsample_cuda", "_upsample_bilinear2d_aa _upsample_bicubic2d_aa", _INTEGERS),
+    ("igamma_cuda", "igamma igamma_ igammac igammac_", frozenset(HALF_TYPES)),
+    ("histc", "histc", frozenset(HALF_TYPES)),
 ]
 """The name in PyTorch's error, the operators, and the types of a first argument that they lack."""
 
@@ -50,7 +56,7 @@ def _guard_fft(compute: Compute) -> Compute:
         # Only the transform from complex to real has a number here: the length of its result.
         if not isinstance(option, bool):
             sizes[-1] = option
-        is_half = x.dtype.to_real() in HALF_TYPES
+        is_half = x.dtype in (torch.float16, torch.complex32)
         if is_half and any(size & (size - 1) for size in sizes):
             raise RuntimeError(
                 "cuFFT only supports dimensions whose sizes are powers of two when computing in "

@@ -209,8 +209,6 @@ def _wrap(value: int) -> int:
 
 def _unsigned_remainder(values: Tensor, modulus: int) -> Tensor:
     """The remainders of `int64` values whose bits are read as unsigned."""
-    if modulus == 1 << 64:
-        return values
     if modulus >= 1 << 63:
         # Flipping the top bit turns the unsigned order into the signed one.
         is_over = (values ^ _INT64_MIN) >= modulus + _INT64_MIN
@@ -241,11 +239,13 @@ def _random(philox: Philox, tensor: Tensor, **_: Any) -> Tensor:
 def integers(philox: Philox, tensor: Tensor, low: int, high: int | None, **_: Any) -> Tensor:
     """Fills a tensor with integers from `low` up to `high`, or to the end of its type."""
     validate(getattr(aten.random_, "from"), tensor, low, high)
+    if high is None and low == _INT64_MIN:
+        return _fill(philox, tensor, 2, words.long_words)
     if high is None:
-        high = 1 << 63 if low == _INT64_MIN else _largest_integer(tensor.dtype) + 1
+        high = _largest_integer(tensor.dtype) + 1
     elif tensor.is_floating_point():
         high = _representable_end(high, tensor.dtype)
-    if tensor.is_floating_point() and low != _INT64_MIN:
+    if tensor.is_floating_point():
         low = _representable_start(low, tensor.dtype)
     return _fill_integers(philox, tensor, low, high - low, high - low >= _NEEDS_LONG_WORDS)
 

@@ -86,7 +86,7 @@ def _vectorised_uniforms(philox: Philox, elements: int, width: int) -> Tensor:
         block = words.blocks(philox.seed, counters[:, None], subsequences)
         drawn = words.uniform(block).transpose(0, 1).flatten(0, 1)[:used]
         # From [vector, lane, thread] to the order in memory.
-        values.append(drawn.unflatten(0, (-1, width)).transpose(1, 2).flatten())
+        values.append(torch.unflatten(drawn, 0, (-1, width)).transpose(1, 2).flatten())
     return torch.cat(values)[:elements]
 
 

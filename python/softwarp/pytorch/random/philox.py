@@ -15,7 +15,6 @@ from torch import Tensor
 
 WORDS_PER_BLOCK = 4
 
-_ROUNDS = 10
 _MULTIPLIERS = torch.tensor([[0xD2511F53], [0xCD9E8D57]], device="cpu")
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _WORD = 0xFFFFFFFF
@@ -45,11 +44,10 @@ class Philox:
         return start
 
 
-def blocks(seed: int, counter: Tensor | int, subsequence: Tensor | int) -> Tensor:
+def blocks(seed: int, counter: Tensor | int, subsequence: Tensor | int, rounds: int = 10) -> Tensor:
     """The blocks for counters and subsequences, which broadcast. The first axis is the word's."""
-    counters, subsequences = torch.broadcast_tensors(
-        torch.as_tensor(counter), torch.as_tensor(subsequence)
-    )
+    counters = torch.as_tensor(counter) + torch.zeros_like(torch.as_tensor(subsequence))
+    subsequences = torch.as_tensor(subsequence).expand_as(counters)
     inputs = torch.stack([counters.flatten(), subsequences.flatten()])
     keys = torch.tensor(
         [
@@ -57,7 +55,7 @@ def blocks(seed: int, counter: Tensor | int, subsequence: Tensor | int) -> Tenso
                 [(seed + turn * _KEY_STEPS[0]) & _WORD],
                 [((seed >> 32) + turn * _KEY_STEPS[1]) & _WORD],
             ]
-            for turn in range(_ROUNDS)
+            for turn in range(rounds)
         ]
     ).unbind()
     result = torch.empty(2, 2, inputs.size(1), dtype=torch.int64)

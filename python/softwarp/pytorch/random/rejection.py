@@ -113,13 +113,18 @@ def _binomial(philox: Philox, trials: Tensor, chances: Tensor, _generator: objec
     return counts.view(shape).to(trials.dtype)
 
 
+def _low_bits(threads: Threads, drawing: Tensor) -> Tensor:
+    """The binomial kernel's uniform numbers: in [0, 1), from the low 24 bits of a word."""
+    return (threads.word(drawing) & 0xFFFFFF).float().mul_(2.0**-24)
+
+
 def _by_waiting_times(threads: Threads, thread_of: Tensor, n: Tensor, p: Tensor) -> Tensor:
     """Counts the geometric gaps between successes that fit in the trials."""
     counts = torch.zeros_like(n)
     used = torch.zeros_like(n)
     waiting = torch.arange(len(n))
     while len(waiting):
-        u = threads.uniform(thread_of[waiting]).to(n.dtype)
+        u = _low_bits(threads, thread_of[waiting]).to(n.dtype)
         used[waiting] += (u.log() / (-p[waiting]).log1p()).ceil()
         waiting = waiting[used[waiting] <= n[waiting]]
         counts[waiting] += 1
@@ -136,8 +141,8 @@ def _by_rejection(threads: Threads, thread_of: Tensor, trials: Tensor, chances: 
         deviation = (n * p * (1 - p)).sqrt()
         b = 1.15 + 2.53 * deviation
         a = -0.0873 + 0.0248 * b + 0.01 * p
-        u = threads.uniform(thread_of[waiting]).double() - 0.5
-        v = threads.uniform(thread_of[waiting]).double()
+        u = _low_bits(threads, thread_of[waiting]).double() - 0.5
+        v = _low_bits(threads, thread_of[waiting]).double()
         edge = 0.5 - u.abs()
         k = ((2 * a / edge + b) * u + n * p + 0.5).floor()
 

@@ -38,7 +38,7 @@ def _randperm(philox: Philox, n: int, *, out: Tensor, **_: Any) -> Tensor:
 def _shuffle_ties(philox: Philox, keys: Tensor, order: Tensor) -> None:
     """Shuffles each run of equal keys, as Fisher and Yates do, in the thread of its first."""
     offset = philox.take(len(keys))
-    lengths = keys.unique_consecutive(return_counts=True)[1]
+    lengths = torch.unique_consecutive(keys, return_counts=True)[1]
     starts = lengths.cumsum(0) - lengths
     for run in (lengths > 1).nonzero().flatten().tolist():
         thread = Threads(philox.seed, offset, starts[run, None])
@@ -61,7 +61,7 @@ def _multinomial(
             return speeds.argmax(-1, keepdim=True)
         return speeds.topk(samples).indices
 
-    rows = torch.atleast_2d(weights)
+    rows = weights if weights.dim() == 2 else weights[None]
     shares = rows / rows.sum(1, keepdim=True)
     grid_rows = max(1, min(len(rows), _MAX_GRID_ROWS))
     first = philox.take(math.ceil(len(rows) / grid_rows) * WORDS_PER_BLOCK) // WORDS_PER_BLOCK

@@ -119,8 +119,8 @@ def _tiles(problem: Problem) -> Iterator[_Operands]:
         strict=True,
     )
     for batch, (query, key, value) in enumerate(sequences):
-        scores_per_head = max(1, query.size(1) * key.size(1))
-        for heads in torch.arange(problem.heads).split(max(1, _MAX_SCORES // scores_per_head)):
+        heads_at_once = max(1, _MAX_SCORES // max(1, query.size(1) * key.size(1)))
+        for heads in torch.split(torch.arange(problem.heads), heads_at_once):
             yield _Operands(
                 Tile(batch, heads, query.size(1), key.size(1)),
                 query[heads].float(),

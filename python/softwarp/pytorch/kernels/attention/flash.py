@@ -16,11 +16,12 @@ from softwarp.pytorch.random import philox as words
 from softwarp.pytorch.random.philox import Philox
 
 _LANES = 32
+_PHILOX_ROUNDS = 7
 _MAX_FEATURES = 256
 
 
 def _dropout(chance: float, seed: int, offset: int, head_count: int) -> Dropout | None:
-    """A warp covers 16 queries and 32 keys, and each lane spends one byte on each of its weights."""
+    """A warp covers 16 queries and 32 keys, and a lane spends one byte on each of its weights."""
     if chance == 0:
         return None
     threshold = math.floor((1 - chance) * 255)
@@ -29,9 +30,8 @@ def _dropout(chance: float, seed: int, offset: int, head_count: int) -> Dropout 
         rows = torch.arange(math.ceil(tile.queries / 16))[:, None, None]
         columns = torch.arange(math.ceil(tile.keys / 32))[:, None]
         heads = (tile.batch * head_count + tile.heads)[:, None, None, None]
-        block = words.blocks(
-            seed, offset + heads * _LANES + torch.arange(_LANES), rows | columns << 32
-        )
+        counters = offset + heads * _LANES + torch.arange(_LANES)
+        block = words.blocks(seed, counters, rows | columns << 32, _PHILOX_ROUNDS)
         is_kept = block.movedim(0, -1).contiguous().int().view(torch.uint8) <= threshold
         # The layout of `mma`'s accumulators. A lane has a row and a pair of columns, in both halves
         # of the rows and in each eight columns.
@@ -173,7 +173,7 @@ def _heads_first_forward(
 
 @kernel("_scaled_dot_product_flash_attention_backward")
 def _heads_first_backward(*args: Any, **options: Any) -> tuple[Tensor, ...]:
-    arguments = [*core.swap_heads(*args[:5]), *args[5:]]
+    arguments: list[Any] = [*core.swap_heads(*args[:5]), *args[5:]]
     return tuple(core.swap_heads(*_backward(*arguments, **options)))
 
 
