@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use softwarp_ir as ir;
-use softwarp_machine::{Fault, Launch, Memory, Pool, Simd};
+use softwarp_machine::{Fault, InterpreterOnly, Launch, Memory, Pool, Simd};
 
 use crate::checker::{Buffers, CheckedLaunch};
 use crate::log::Log;
@@ -121,20 +121,21 @@ impl Monitor {
                 self.log.clone(),
             ))
         };
-        let profile = self.config.profiles().then_some(&self.profile);
+        let profile = self.config.profiles().then(|| Arc::clone(&self.profile));
         let engine = ObservedLaunch {
-            program,
+            program: Arc::clone(program),
             checked: self.config.checks().then(check),
             profile,
             idle: Arc::default(),
         };
+        let tiers = InterpreterOnly { kernel: program.kernel(), interpreter: &engine };
         if program.kernel().uses_stack {
             // Padding, and values that no pass has removed, make each frame larger.
             let mut roomy = launch.clone();
             roomy.stack_size = launch.stack_size.max(4096).saturating_mul(3);
-            return pool.run(&engine, &roomy);
+            return pool.run(&tiers, &roomy);
         }
-        pool.run(&engine, launch)
+        pool.run(&tiers, launch)
     }
 
     /// Saves the results if that is due, and gives the text of what the user has not been told yet.

@@ -135,7 +135,7 @@ impl Program {
                 place.first().is_some_and(|place| place.ptx.contains(".const"));
         }
         Self {
-            interpreter: Interpreter::for_observers(kernel, simd, &interest),
+            interpreter: Interpreter::for_observers(Arc::new(kernel.clone()), simd, &interest),
             texts: texts.to_vec(),
             firsts,
             orders,

@@ -3,9 +3,11 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use softwarp_interp::{Arrival, Observer, Site, Step};
+use softwarp_interp::{Arrival, Observer, Site, State, Step};
 use softwarp_ir::{Inst, Terminator};
-use softwarp_machine::{Block, Engine, Fault, Footprint, Launch, Mask, Outcome};
+use softwarp_machine::{
+    Cta, Engine, Event, Fault, Interpret, Launch, Mask, Warp, WarpState, Yield,
+};
 
 use crate::checker::{CheckedLaunch, Checker};
 use crate::profile::{Counter, Profile};
@@ -16,39 +18,79 @@ use crate::{Program, lock};
 type Idle = Mutex<Vec<Box<BlockObserver>>>;
 
 /// When it is dropped, its observers hand in their counts.
-pub(crate) struct ObservedLaunch<'a> {
-    pub(crate) program: &'a Arc<Program>,
+pub(crate) struct ObservedLaunch {
+    pub(crate) program: Arc<Program>,
     pub(crate) checked: Option<Arc<CheckedLaunch>>,
-    pub(crate) profile: Option<&'a Arc<Mutex<Profile>>>,
+    pub(crate) profile: Option<Arc<Mutex<Profile>>>,
     pub(crate) idle: Arc<Idle>,
 }
 
-impl Engine for ObservedLaunch<'_> {
-    fn name(&self) -> &str {
-        self.program.interpreter.name()
-    }
-
-    fn footprint(&self) -> Footprint {
-        self.program.interpreter.footprint()
-    }
-
-    fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
+impl ObservedLaunch {
+    fn observer(&self) -> Box<BlockObserver> {
         let idle = lock(&self.idle).pop();
-        let mut observer = idle.unwrap_or_else(|| {
+        idle.unwrap_or_else(|| {
+            let program = || Arc::clone(&self.program);
+            let checked = self.checked.clone();
             Box::new(BlockObserver {
-                program: Arc::clone(self.program),
-                checker: self
-                    .checked
-                    .as_ref()
-                    .map(|checked| Checker::new(Arc::clone(self.program), Arc::clone(checked))),
-                counter: self
-                    .profile
-                    .map(|profile| Counter::new(Arc::clone(self.program), Arc::clone(profile))),
+                program: program(),
+                checker: checked.map(|checked| Checker::new(program(), checked)),
+                counter: self.profile.clone().map(|profile| Counter::new(program(), profile)),
                 home: Arc::downgrade(&self.idle),
             })
-        });
-        observer.check(|checker| checker.begin(launch, block.number));
-        self.program.interpreter.run_observed(launch, block, observer)
+        })
+    }
+}
+
+impl Engine for ObservedLaunch {
+    type State = State;
+
+    fn prepare(&self, state: &mut State, launch: &Launch, cta: &Cta) {
+        self.program.interpreter.prepare(state, launch, cta);
+    }
+
+    fn start(&self, state: &mut State, launch: &Launch, cta: &Cta) {
+        self.program.interpreter.start(state, launch, cta);
+        let mut observer = self.observer();
+        observer.check(|checker| checker.begin(launch, cta.number));
+        state.observe(observer);
+    }
+
+    fn run_warp(&self, state: &mut State, warp: Warp<'_>) -> Yield {
+        self.program.interpreter.run_warp(state, warp)
+    }
+
+    fn deliver_votes(&self, state: &mut State, warp: Warp<'_>, votes: u32) {
+        self.program.interpreter.deliver_votes(state, warp, votes);
+    }
+
+    fn save(&self, state: &mut State, warp: Warp<'_>) -> WarpState {
+        self.program.interpreter.save(state, warp)
+    }
+
+    fn take_outside_reads(&self, state: &mut State) -> bool {
+        self.program.interpreter.take_outside_reads(state)
+    }
+}
+
+impl Interpret for ObservedLaunch {
+    fn adopt(&self, state: &mut State, warp: Warp<'_>, saved: &WarpState) {
+        self.program.interpreter.adopt(state, warp, saved);
+    }
+
+    fn part_lanes(&self, state: &mut State, warp: Warp<'_>) {
+        self.program.interpreter.part_lanes(state, warp);
+    }
+
+    fn is_in_lockstep(&self, state: &State, warp: usize) -> bool {
+        self.program.interpreter.is_in_lockstep(state, warp)
+    }
+
+    fn stop_at_entries(&self, state: &mut State) {
+        self.program.interpreter.stop_at_entries(state);
+    }
+
+    fn notify(&self, state: &mut State, event: Event<'_>) {
+        self.program.interpreter.notify(state, event);
     }
 }
 
@@ -105,7 +147,7 @@ impl Observer for BlockObserver {
         self.check(|checker| checker.faulted(site, fault));
     }
 
-    fn ended(self: Box<Self>, _: &Outcome) {
+    fn ended(self: Box<Self>) {
         if let Some(home) = self.home.upgrade() {
             lock(&home).push(self);
         }

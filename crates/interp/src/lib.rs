@@ -1,7 +1,7 @@
 //! Internal to softwarp: the reference engine, which runs a whole warp for each operation.
 //!
-//! `code` decodes a kernel into handlers, `step` has those handlers, and `run` schedules the lanes and warps of a block.
-//! An [`Observer`] can watch it all.
+//! `code` decodes a kernel into handlers, `step` has those handlers, and `run` chooses among the
+//! lanes of a warp until it yields to the machine's scheduler. An [`Observer`] can watch it all.
 
 #![cfg_attr(
     not(test),
@@ -18,76 +18,99 @@ mod vector;
 use std::sync::{Arc, OnceLock};
 
 use softwarp_ir::analysis::Liveness;
-use softwarp_ir::{Kernel, Op, Value};
-use softwarp_machine::{Block, Engine, Footprint, Lanes, Launch, Outcome, Simd};
+use softwarp_ir::{Kernel, Op};
+use softwarp_machine::{
+    Cta, Engine, Event, Interpret, Launch, Level, Simd, Warp, WarpState, Yield,
+};
 
 use crate::code::Code;
-pub use crate::observe::{Arrival, Interest, Observer, Run, Site, Step};
-pub use crate::run::WarpState;
-use crate::vector::Level;
+pub use crate::observe::{Arrival, Interest, Observer, Run, Step};
+use crate::run::Core;
+pub use crate::run::State;
+pub use softwarp_ir::Site;
 
-/// A decoded kernel. Clones share it.
-#[derive(Clone)]
+/// A decoded kernel.
 pub struct Interpreter {
-    code: Arc<Code>,
-    liveness: Arc<OnceLock<Liveness>>,
+    code: Code,
+    /// Needed only to describe a warp, which few launches do.
+    liveness: OnceLock<Liveness>,
 }
 
 impl Interpreter {
     /// Decodes a kernel, for vector instructions up to `simd`.
-    pub fn new(kernel: &Kernel, simd: Simd) -> Self {
+    pub fn new(kernel: Arc<Kernel>, simd: Simd) -> Self {
         Self::for_observers(kernel, simd, &|_| Interest::None)
     }
 
     /// Decodes a kernel for observers that have this interest in each operation.
-    pub fn for_observers(kernel: &Kernel, simd: Simd, interest: &dyn Fn(Op) -> Interest) -> Self {
-        Self {
-            code: Arc::new(Code::new(kernel, Level::at_most(simd), interest)),
-            liveness: Arc::default(),
-        }
+    pub fn for_observers(
+        kernel: Arc<Kernel>,
+        simd: Simd,
+        interest: &dyn Fn(Op) -> Interest,
+    ) -> Self {
+        Self { code: Code::new(kernel, Level::at_most(simd), interest), liveness: OnceLock::new() }
     }
 
     /// The kernel.
+    #[inline]
     pub fn kernel(&self) -> &Kernel {
         &self.code.kernel
-    }
-
-    /// Runs a block from its start, in sight of an observer.
-    pub fn run_observed(
-        &self,
-        launch: &Launch,
-        block: &mut Block,
-        observer: Box<dyn Observer>,
-    ) -> Outcome {
-        run::start(&self.code, launch, block, Some(observer))
-    }
-
-    /// Goes on with a block that another engine has begun, whose shared and local memory are in `block`.
-    ///
-    /// `warps` has an entry for each warp, and no barrier has counted any. `fill(warp, value, lanes)` is asked for the
-    /// values that are live where that warp's lanes are, and only those lanes of its answer are used.
-    pub fn adopt(
-        &self,
-        launch: &Launch,
-        block: &mut Block,
-        warps: &[WarpState],
-        fill: &mut dyn FnMut(usize, Value, &mut Lanes),
-    ) -> Outcome {
-        let liveness = self.liveness.get_or_init(|| Liveness::new(&self.code.kernel.body));
-        run::adopt(&self.code, liveness, launch, block, warps, fill)
     }
 }
 
 impl Engine for Interpreter {
-    fn name(&self) -> &str {
-        &self.code.kernel.info.name
+    type State = State;
+
+    fn prepare(&self, state: &mut State, launch: &Launch, cta: &Cta) {
+        state.prepare(&self.code, launch, cta);
     }
 
-    fn footprint(&self) -> Footprint {
-        Footprint::of(&self.code.kernel)
+    fn start(&self, state: &mut State, launch: &Launch, cta: &Cta) {
+        state.start(&self.code, launch, cta);
     }
 
-    fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
-        run::start(&self.code, launch, block, None)
+    fn run_warp(&self, state: &mut State, warp: Warp<'_>) -> Yield {
+        Core::new(&self.code, state, warp).run()
+    }
+
+    fn deliver_votes(&self, state: &mut State, warp: Warp<'_>, votes: u32) {
+        Core::new(&self.code, state, warp).deliver_votes(votes);
+    }
+
+    fn save(&self, state: &mut State, warp: Warp<'_>) -> WarpState {
+        let liveness = self.liveness.get_or_init(|| Liveness::new(&self.code.kernel.body));
+        Core::new(&self.code, state, warp).save(liveness)
+    }
+
+    fn take_outside_reads(&self, state: &mut State) -> bool {
+        std::mem::take(&mut state.has_read_outside)
+    }
+}
+
+impl Interpret for Interpreter {
+    fn adopt(&self, state: &mut State, warp: Warp<'_>, saved: &WarpState) {
+        Core::new(&self.code, state, warp).adopt(saved);
+    }
+
+    fn part_lanes(&self, state: &mut State, warp: Warp<'_>) {
+        state.warps[warp.number].part();
+    }
+
+    fn is_in_lockstep(&self, state: &State, warp: usize) -> bool {
+        state.warps[warp].is_in_lockstep()
+    }
+
+    fn stop_at_entries(&self, state: &mut State) {
+        state.stop_at_entries();
+    }
+
+    fn notify(&self, state: &mut State, event: Event<'_>) {
+        let Some(observer) = &mut state.observer else { return };
+        match event {
+            Event::Completed(barrier, warps) => observer.completed(barrier, warps),
+            Event::GroupCompleted(barrier, warps) => observer.group_completed(barrier, warps),
+            Event::Faulted(site, fault) => observer.faulted(site, fault),
+            Event::Ended => state.observer.take().expect("it was just borrowed").ended(),
+        }
     }
 }

@@ -1,12 +1,14 @@
-//! The hooks through which checkers and profilers see a block run. The interpreter knows none of them by name.
+//! The hooks through which checkers and profilers see a block run. The interpreter knows none of
+//! them by name.
 
-use softwarp_ir::{Access, Block, Inst, Kernel, Loc, Terminator, Value};
-use softwarp_machine::{Fault, Lanes, Mask, Outcome, Warp};
+use softwarp_ir::{Access, GroupBarrier, Inst, Site, Terminator, Value};
+use softwarp_machine::{Fault, Lanes, Mask, Warp};
 
 use crate::code::Code;
 use crate::registers::Registers;
 
-/// When an observer wants to see an operation. It never sees those whose results the whole block shares.
+/// When an observer wants to see an operation. It never sees those whose results the whole block
+/// shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
     /// Only while it traces the warp.
@@ -15,23 +17,6 @@ pub enum Interest {
     Before,
     /// Before, and again once it has its results. Not for operations that can wait.
     BeforeAndAfter,
-}
-
-/// An instruction's place in a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Site {
-    /// Its block.
-    pub block: Block,
-    /// Its number there; the terminator comes last.
-    pub index: usize,
-}
-
-impl Site {
-    /// The PTX that it came from.
-    pub fn loc(self, kernel: &Kernel) -> Loc {
-        let block = &kernel.body.blocks[self.block];
-        block.insts.get(self.index).map_or(block.loc, |inst| inst.loc)
-    }
 }
 
 /// Some lanes of a warp at one instruction.
@@ -49,7 +34,8 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// An operand before the instruction runs, or a result after. Only the view of its type has a meaning.
+    /// An operand before the instruction runs, or a result after. Only the view of its type has a
+    /// meaning.
     #[inline]
     pub fn value(&self, value: Value) -> &Lanes {
         self.registers.lanes(self.code.slots[value])
@@ -76,7 +62,8 @@ impl Step<'_> {
     }
 }
 
-/// Neighbouring lanes whose accesses follow each other in memory with no gap, or are all at one address.
+/// Neighbouring lanes whose accesses follow each other in memory with no gap, or are all at one
+/// address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     /// The lowest lane.
@@ -108,8 +95,8 @@ pub struct Arrival {
     pub threads: u32,
 }
 
-/// Watches one block. Hooks that return a `bool` say whether to trace the warp: to show every instruction and
-/// terminator that it runs, until one of them says otherwise.
+/// Watches one block. Hooks that return a `bool` say whether to trace the warp: to show every
+/// instruction and terminator that it runs, until one of them says otherwise.
 pub trait Observer: Send {
     /// Lanes are about to run an instruction.
     fn before(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
@@ -123,10 +110,15 @@ pub trait Observer: Send {
     fn arrived(&mut self, warp: usize, arrival: Arrival);
     /// A barrier has all of its arrivals, and these warps go on from it.
     fn completed(&mut self, barrier: u32, warps: Mask);
+    /// A warp has come to a barrier of its warpgroup or cluster.
+    fn group_arrived(&mut self, _warp: usize, _barrier: GroupBarrier) {}
+    /// A warpgroup's barrier, or a phase of the cluster's, has all of its arrivals. These of the
+    /// CTA's warps took part. The cluster's is named as [`GroupBarrier::ClusterWait`].
+    fn group_completed(&mut self, _barrier: GroupBarrier, _warps: Mask) {}
     /// Threads have ended.
     fn exited(&mut self, warp: usize, lanes: Mask);
     /// An instruction has faulted.
     fn faulted(&mut self, site: Site, fault: &Fault);
     /// The block is over. A block that is parked when its launch stops drops its observer instead.
-    fn ended(self: Box<Self>, outcome: &Outcome);
+    fn ended(self: Box<Self>);
 }

@@ -1,7 +1,8 @@
 //! Where values live while a block runs.
 //!
-//! Each running warp has a frame, and the block has one common area for constants and for values that all of its
-//! threads share. A slot holds one value in the layout of [`Lanes`], but takes only the bytes that its type needs.
+//! Each running warp has a frame, and the block has one common area for constants and for values
+//! that all of its threads share. A slot holds one value in the layout of [`Lanes`], but takes only
+//! the bytes that its type needs.
 
 use softwarp_ir::Type;
 use softwarp_machine::{FULL, Lanes, Mask, WARP};
@@ -22,7 +23,7 @@ impl Slot {
 }
 
 /// Hands out the slots of one kernel.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Layout {
     frame: u32,
     common: u32,
@@ -49,23 +50,32 @@ fn grow(size: &mut u32, ty: Type) -> u32 {
 #[derive(Default)]
 pub(crate) struct File {
     lanes: Vec<Lanes>,
-    /// In units of `Lanes`, with one to spare, so that the last slot too can be read as a whole `Lanes`.
+    layout: Layout,
+    /// In units of `Lanes`, with one to spare, so that the last slot too can be read as a whole
+    /// `Lanes`.
     common: usize,
     frame: usize,
 }
 
 impl File {
-    #[inline]
     pub(crate) fn prepare(&mut self, layout: Layout) {
         let units = |bytes: u32| (bytes as usize).div_ceil(size_of::<Lanes>()) + 1;
-        (self.common, self.frame) = (units(layout.common), units(layout.frame));
+        self.layout = layout;
+        self.common = units(layout.common);
+        self.frame = units(layout.frame);
+    }
+
+    /// Whether it was prepared for this layout.
+    #[inline]
+    pub(crate) fn suits(&self, layout: Layout) -> bool {
+        self.layout == layout
     }
 
     /// The registers of the warp that has this frame.
     ///
     /// # Safety
-    /// They may be used only with slots of the layout that the file was prepared for, each as its own type, and only
-    /// until the file is next used.
+    /// They may be used only with slots of the layout that the file was prepared for, each as its
+    /// own type, and only until the file is next used.
     pub(crate) unsafe fn registers(&mut self, frame: usize) -> Registers {
         let start = self.common + frame * self.frame;
         if self.lanes.len() < start + self.frame {
@@ -79,14 +89,10 @@ impl File {
             ],
         }
     }
-
-    /// The contents of the first `frames` frames.
-    pub(crate) fn frames(&self, frames: usize) -> &[Lanes] {
-        &self.lanes[self.common..self.common + frames * self.frame]
-    }
 }
 
-/// One warp's view of a [`File`]. Every write keeps the lanes outside its mask, which may hold another value.
+/// One warp's view of a [`File`]. Every write keeps the lanes outside its mask, which may hold
+/// another value.
 pub(crate) struct Registers {
     bases: [*mut u8; 2],
 }
@@ -100,7 +106,8 @@ impl Registers {
     /// The slot, and whatever follows it.
     #[inline(always)]
     pub(crate) fn lanes(&self, slot: Slot) -> &Lanes {
-        // SAFETY: slots are aligned, and a whole `Lanes` follows each within the file: see `File::registers`.
+        // SAFETY: slots are aligned, and a whole `Lanes` follows each within the file: see
+        // `File::registers`.
         unsafe { &*self.at(slot).cast() }
     }
 
@@ -127,8 +134,8 @@ impl Registers {
         if mask == FULL {
             *held = value;
         } else {
-            // A compiler that sees the same place read and written makes this a masked store, which is many times
-            // slower on AMD's processors.
+            // A compiler that sees the same place read and written makes this a masked store, which
+            // is many times slower on AMD's processors.
             *held = W::select::<V>(mask, &value, std::hint::black_box(&*held));
         }
     }
@@ -144,7 +151,11 @@ impl Registers {
         fn copy<W: Word>(held: &mut [W; WARP], mask: Mask, value: &[W; WARP]) {
             match mask {
                 FULL => *held = *value,
-                _ => softwarp_machine::lanes_of(mask).for_each(|lane| held[lane] = value[lane]),
+                _ => {
+                    for lane in softwarp_machine::lanes_of(mask) {
+                        held[lane] = value[lane];
+                    }
+                }
             }
         }
         match ty {
@@ -152,14 +163,5 @@ impl Registers {
             Type::B32 => copy(self.get_mut(slot), mask, value.b32()),
             Type::B64 => copy(self.get_mut(slot), mask, value.b64()),
         }
-    }
-}
-
-/// The same bits in every lane.
-pub(crate) fn splat(ty: Type, bits: u64) -> Lanes {
-    match ty {
-        Type::Pred => Lanes::from_pred(if bits == 0 { 0 } else { FULL }),
-        Type::B32 => Lanes::from_b32(|_| bits as u32),
-        Type::B64 => Lanes::from_b64(|_| bits),
     }
 }

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use softwarp_interp::{Interpreter, WarpState};
-use softwarp_ir::{self as ir, *};
-use softwarp_machine::{
-    Block, Engine, FULL, FaultKind, Lanes, Launch, Memory, Outcome, Pool, Purpose, Simd,
-};
+use softwarp_interp::Interpreter;
+use softwarp_ir::*;
+use softwarp_machine::{FULL, FaultKind, InterpreterOnly, Launch, Memory, Pool, Purpose, Simd};
 
 const WORDS: usize = 256;
 
@@ -27,10 +25,12 @@ fn kernel(body: impl FnOnce(&mut Builder, Value)) -> Kernel {
     Kernel::new(Program { info, functions, entry }, Options::default()).unwrap()
 }
 
-fn launch(blocks: u32, threads: u32) -> (Launch, u64) {
+fn launch(blocks: u32, threads: u32, cluster: Option<[u32; 3]>) -> (Launch, u64) {
     let memory = Arc::new(Memory::with_size(0).unwrap());
     let out = memory.allocate(4 * WORDS as u64, Purpose::Device).unwrap();
-    (Launch::new(memory, [blocks, 1, 1], [threads, 1, 1], out.to_le_bytes().into()), out)
+    let mut launch = Launch::new(memory, [blocks, 1, 1], [threads, 1, 1], out.to_le_bytes().into());
+    launch.cluster = cluster;
+    (launch, out)
 }
 
 fn words(launch: &Launch, out: u64) -> Vec<u32> {
@@ -41,9 +41,21 @@ fn words(launch: &Launch, out: u64) -> Vec<u32> {
 
 /// The output buffer after a run, which must be the same with every level of vector instructions.
 fn run(kernel: &Kernel, blocks: u32, threads: u32) -> Result<Vec<u32>, FaultKind> {
+    run_clusters(kernel, blocks, threads, None)
+}
+
+fn run_clusters(
+    kernel: &Kernel,
+    blocks: u32,
+    threads: u32,
+    cluster: Option<[u32; 3]>,
+) -> Result<Vec<u32>, FaultKind> {
     let [first, rest @ ..] = [Simd::Baseline, Simd::Avx2, Simd::Avx512].map(|simd| {
-        let (launch, out) = launch(blocks, threads);
-        Pool::new(1).run(&Interpreter::new(kernel, simd), &launch).map_err(|fault| fault.kind)?;
+        let (launch, out) = launch(blocks, threads, cluster);
+        let interpreter = &Interpreter::new(Arc::new(kernel.clone()), simd);
+        Pool::new(1)
+            .run(&InterpreterOnly { kernel, interpreter }, &launch)
+            .map_err(|fault| fault.kind)?;
         Ok(words(&launch, out))
     });
     assert!(rest.iter().all(|other| *other == first));
@@ -69,7 +81,8 @@ fn volatile(space: Space) -> Access {
 
 /// Runs `body` again until it gives true.
 fn until(b: &mut Builder, body: impl FnOnce(&mut Builder) -> Value) {
-    let (again, after) = (b.new_block(), b.new_block());
+    let again = b.new_block();
+    let after = b.new_block();
     b.fall_into(again);
     let done = body(b);
     b.branch(done, after, again);
@@ -84,19 +97,24 @@ fn barrier(b: &mut Builder, id: u32, threads: u32) {
 #[test]
 fn lanes_keep_their_values_when_they_leave_a_loop_and_meet_after_it() {
     let fibonacci = kernel(|b, thread| {
-        let [turns, x, y] = [(); 3].map(|()| b.var(Type::B32));
+        let turns = b.var(Type::B32);
+        let x = b.var(Type::B32);
+        let y = b.var(Type::B32);
         let one = b.b32(1);
         b.set(y, one);
         until(b, |b| {
-            let (old_x, old_y, turn) = (b.get(x), b.get(y), b.get(turns));
-            let (sum, next) =
-                (b.binary(Binary::Add, old_x, old_y), b.binary(Binary::Add, turn, one));
-            [(x, old_y), (y, sum), (turns, next)]
-                .into_iter()
-                .for_each(|(var, value)| b.set(var, value));
+            let old_x = b.get(x);
+            let old_y = b.get(y);
+            let turn = b.get(turns);
+            let sum = b.binary(Binary::Add, old_x, old_y);
+            let next = b.binary(Binary::Add, turn, one);
+            for (var, value) in [(x, old_y), (y, sum), (turns, next)] {
+                b.set(var, value);
+            }
             b.compare(Compare::Eq, turn, thread)
         });
-        let (x, together) = (b.get(x), b.value(Op::ActiveMask, &[], Type::B32));
+        let x = b.get(x);
+        let together = b.value(Op::ActiveMask, &[], Type::B32);
         let result = b.binary(Binary::And, x, together);
         output(b, thread, result);
     });
@@ -112,9 +130,11 @@ fn each_thread_can_wait_for_the_one_above_it_across_warps_and_blocks() {
     let relay = kernel(|b, thread| {
         let block = b.special(Special::Block(0));
         let first = b.binary_imm(Binary::Mul, block, 40);
-        let (number, last, counter) =
-            (b.binary(Binary::Add, first, thread), b.b32(119), b.b32(200));
-        let (my_turn, counter) = (b.binary(Binary::Sub, last, number), address(b, counter));
+        let number = b.binary(Binary::Add, first, thread);
+        let last = b.b32(119);
+        let counter = b.b32(200);
+        let my_turn = b.binary(Binary::Sub, last, number);
+        let counter = address(b, counter);
         until(b, |b| {
             let turn = b.load(volatile(Space::Global), counter)[0];
             b.compare(Compare::Eq, turn, my_turn)
@@ -128,11 +148,9 @@ fn each_thread_can_wait_for_the_one_above_it_across_warps_and_blocks() {
 #[test]
 fn a_collective_meets_from_two_places() {
     let swap = kernel(|b, thread| {
-        let (full, partner, odd) = (
-            b.b32(FULL),
-            b.binary_imm(Binary::Xor, thread, 1),
-            b.binary_imm(Binary::And, thread, 1),
-        );
+        let full = b.b32(FULL);
+        let partner = b.binary_imm(Binary::Xor, thread, 1);
+        let odd = b.binary_imm(Binary::And, thread, 1);
         for (side, added) in [(0, 100), (1, 200)] {
             let here = b.compare_imm(Compare::Eq, odd, side);
             let after = b.begin_if(here);
@@ -157,7 +175,8 @@ fn waits_that_cannot_end_are_errors() {
         });
     });
     let absent_members = kernel(|b, thread| {
-        let (few, full) = (b.compare_imm(Compare::LtU, thread, 5), b.b32(FULL));
+        let few = b.compare_imm(Compare::LtU, thread, 5);
+        let full = b.b32(FULL);
         let after = b.begin_if(few);
         b.effect(Op::Collective(Collective::Sync), &[full]);
         b.fall_into(after);
@@ -185,27 +204,36 @@ fn one_stray_lane_among_contiguous_ones_faults() {
     );
 }
 
+/// A kernel in which each thread writes its word, calls `meet`, and then copies the word of the
+/// thread whose number differs by `partner`'s bits to 128 further on.
+fn exchange(partner: u64, meet: impl FnOnce(&mut Builder)) -> Kernel {
+    kernel(|b, thread| {
+        let block = b.special(Special::Block(0));
+        let size = b.special(Special::BlockSize(0));
+        let first = b.binary(Binary::Mul, block, size);
+        let number = b.binary(Binary::Add, first, thread);
+        let value = b.binary_imm(Binary::Add, number, 1000);
+        output(b, number, value);
+        meet(b);
+        let other = b.binary_imm(Binary::Xor, number, partner);
+        let other = address(b, other);
+        let seen = b.load(volatile(Space::Global), other)[0];
+        let index = b.binary_imm(Binary::Add, number, 128);
+        output(b, index, seen);
+    })
+}
+
 #[test]
-fn an_adopted_block_goes_on_from_the_values_that_it_is_given() {
-    let copy = kernel(|b, thread| {
-        let zero = b.b32(0);
-        let loaded = b.load(volatile(Space::Shared), zero)[0];
-        barrier(b, 0, 0);
-        output(b, thread, loaded);
+fn the_barriers_of_a_warpgroup_and_of_a_cluster_hold_their_warps() {
+    let expected: Vec<u32> = (0..128).map(|number| 1000 + (number ^ 96)).collect();
+    let warpgroup = exchange(96, |b| b.effect(Op::GroupBarrier(GroupBarrier::Warpgroup), &[]));
+    assert_eq!(run(&warpgroup, 1, 128).unwrap()[128..], expected);
+
+    let cluster = exchange(96, |b| {
+        b.effect(Op::GroupBarrier(GroupBarrier::ClusterArrive), &[]);
+        b.effect(Op::GroupBarrier(GroupBarrier::ClusterWait), &[]);
     });
-    let insts = &copy.body.blocks[ir::Block::ENTRY].insts;
-    let index = insts.iter().position(|inst| matches!(inst.op, Op::Barrier { .. })).unwrap();
-    let loaded =
-        insts.iter().find(|inst| inst.op == Op::Load(volatile(Space::Shared))).unwrap().results[0];
-    let (interpreter, (launch, out), mut block) =
-        (Interpreter::new(&copy, Simd::Avx2), launch(1, 64), Block::default());
-    block.prepare(&launch, interpreter.footprint()).unwrap();
-    let warps =
-        [WarpState::default(), WarpState { live: 6, at: vec![(6, ir::Block::ENTRY, index)] }];
-    let outcome = interpreter.adopt(&launch, &mut block, &warps, &mut |warp, value, lanes| {
-        *lanes =
-            Lanes::from_b32(|lane| if value == loaded { 7 } else { (32 * warp + lane) as u32 });
-    });
-    assert!(matches!(outcome, Outcome::Done));
-    assert_eq!(words(&launch, out)[32..36], [0, 7, 7, 0]);
+    assert_eq!(run_clusters(&cluster, 2, 64, Some([2, 1, 1])).unwrap()[128..], expected);
+    // Without the cluster, the first block goes on alone.
+    assert_eq!(run(&cluster, 2, 64).unwrap()[128], 0);
 }

@@ -1,4 +1,5 @@
-//! What an operation says of the memory that it touches: the space, the width, the ordering and the atomic update.
+//! What an operation says of the memory that it touches: the space, the width, the ordering and the
+//! atomic update.
 
 use crate::{Binary, Type};
 
@@ -27,7 +28,8 @@ impl Space {
         }
     }
 
-    /// What turns an address in this space into a generic one. Each window is 4 GiB, above every host address.
+    /// What turns an address in this space into a generic one. Each window is 4 GiB, above every
+    /// host address.
     #[inline]
     pub const fn window(self) -> u64 {
         match self {
@@ -78,8 +80,9 @@ impl Access {
         u32::from(self.size) * u32::from(self.count)
     }
 
-    /// Whether other blocks must see all of its elements change at once. The manual promises that only of each element,
-    /// but GPUs do it for up to 16 bytes, and single-pass scans pass a value beside its flag so.
+    /// Whether other blocks must see all of its elements change at once. The manual promises that
+    /// only of each element, but GPUs do it for up to 16 bytes, and single-pass scans pass a value
+    /// beside its flag so.
     #[inline]
     pub fn is_indivisible(self) -> bool {
         self.order.is_strong()

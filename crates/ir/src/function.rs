@@ -32,6 +32,33 @@ impl Block {
     pub const ENTRY: Block = Block(0);
 }
 
+/// An instruction's place in a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    /// Its block.
+    pub block: Block,
+    /// Its number there; the terminator comes last.
+    pub index: usize,
+}
+
+impl Site {
+    /// The start of a block, where its parameters have just been set.
+    pub fn start_of(block: Block) -> Site {
+        Site { block, index: 0 }
+    }
+
+    /// The place after this instruction, which is no terminator.
+    pub fn next(self) -> Site {
+        Site { index: self.index + 1, ..self }
+    }
+
+    /// The PTX that it came from.
+    pub fn loc(self, kernel: &crate::Kernel) -> Loc {
+        let block = &kernel.body.blocks[self.block];
+        block.insts.get(self.index).map_or(block.loc, |inst| inst.loc)
+    }
+}
+
 /// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
 
@@ -110,7 +137,9 @@ impl Terminator {
         match self {
             Terminator::Branch(condition, _) => *condition = replace(*condition),
             Terminator::Return(values) => {
-                values.iter_mut().for_each(|value| *value = replace(*value))
+                for value in values.iter_mut() {
+                    *value = replace(*value);
+                }
             }
             Terminator::Jump(_) | Terminator::Exit => {}
         }
@@ -176,7 +205,8 @@ impl ValueTable {
         self.data.push((ty, None))
     }
 
-    /// The constant with these bits, cut to the type. Nothing defines a constant: any block may use it.
+    /// The constant with these bits, cut to the type. Nothing defines a constant: any block may use
+    /// it.
     pub fn intern(&mut self, ty: Type, bits: u64) -> Value {
         let bits = bits & ty.ones();
         *self.constants.entry((ty, bits)).or_insert_with(|| self.data.push((ty, Some(bits))))

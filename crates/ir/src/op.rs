@@ -1,4 +1,5 @@
-//! The operations. Each acts on the active lanes of a warp; [`crate::eval`] gives the arithmetic its exact meaning.
+//! The operations. Each acts on the active lanes of a warp; [`crate::eval`] gives the arithmetic
+//! its exact meaning.
 
 use crate::{Access, Atomic, FuncId, Order, Routine, Scope, Var};
 
@@ -65,32 +66,41 @@ pub enum Op {
     Load(Access),
     /// `(address, count values)`: the low `size` bytes of each.
     Store(Access),
-    /// `(address, value) -> old`, or `(address, expected, value) -> old` for `CompareSwap`. The count is 1, but for
-    /// the 128-bit `Swap` and `CompareSwap`, in which each value is two `B64`, low first.
+    /// `(address, value) -> old`, or `(address, expected, value) -> old` for `CompareSwap`. The
+    /// count is 1, but for the 128-bit `Swap` and `CompareSwap`, in which each value is two `B64`,
+    /// low first.
     Atomic(Atomic, Access),
     /// `()`: orders this thread's accesses.
     Fence(Order, Scope),
-    /// `(id, threads)`, or `(id, threads, Pred) -> B32` for `Count`. `threads` is 0 for all that have not exited.
+    /// `(id, threads)`, or `(id, threads, Pred) -> B32` for `Count`. `threads` is 0 for all that
+    /// have not exited.
     Barrier {
         /// Whether it waits and counts.
         kind: Barrier,
         /// The program promises that a warp's threads all run this same instruction.
         aligned: bool,
     },
-    /// `(member mask, …)`: waits for the members that have not exited, even at another instruction of the same kind.
+    /// `()`: a barrier among a fixed group of warps, at which a warp's live lanes arrive together.
+    GroupBarrier(GroupBarrier),
+    /// `(B32 address, B32 parity)`: the `mbarrier` at that shared address was just seen in a phase
+    /// of that parity. The warp lets others run until the phase ends, or a time limit does.
+    MbarrierWait,
+    /// `(member mask, …)`: waits for the members that have not exited, even at another instruction
+    /// of the same kind.
     Collective(Collective),
     /// `() -> B32`: the lanes that run this instruction together.
     ActiveMask,
     /// A Rust function that both engines call; [`Routine::signature`] gives its operands.
     Routine(Routine),
-    /// `()`: the thread has nothing to do for now (`nanosleep`).
+    /// `()`: the thread has nothing to do for now (`nanosleep`), so its warp lets others run.
     Pause,
     /// `()`: stops the launch with a fault.
     Trap(Trap),
     /// Does nothing, but observers see it. Only kernels that are lowered for observers have these.
     Note(Note),
 
-    /// `() -> r`: reads a variable, which is 0 until set. Gone from a [`crate::Kernel`], like all that follow.
+    /// `() -> r`: reads a variable, which is 0 until set. Gone from a [`crate::Kernel`], like all
+    /// that follow.
     Get(Var),
     /// `(a)`: writes a variable.
     Set(Var),
@@ -110,7 +120,8 @@ pub enum Op {
 }
 
 impl Op {
-    /// Whether the results depend on the operands and the thread's place alone, and nothing else happens.
+    /// Whether the results depend on the operands and the thread's place alone, and nothing else
+    /// happens.
     pub fn is_pure(self) -> bool {
         match self {
             Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => true,
@@ -119,6 +130,16 @@ impl Op {
             Op::Routine(routine) => routine.effects().is_pure(),
             _ => false,
         }
+    }
+
+    /// Whether all of a warp's live lanes come to it together, to meet other warps.
+    pub fn is_barrier(self) -> bool {
+        matches!(self, Op::Barrier { .. } | Op::GroupBarrier(_))
+    }
+
+    /// Whether a warp's turn always ends at it.
+    pub fn yields(self) -> bool {
+        self.is_barrier() || matches!(self, Op::MbarrierWait | Op::Pause)
     }
 
     /// The memory that it reads or writes.
@@ -166,7 +187,8 @@ pub enum Unary {
     Widen,
     /// `f64` to `f32`, to nearest even. A NaN is quieted and keeps its sign and leading payload.
     Narrow,
-    /// The `f16` in the low half of a `B32` (the high half is ignored) to `f32`. A NaN gives some NaN.
+    /// The `f16` in the low half of a `B32` (the high half is ignored) to `f32`. A NaN gives some
+    /// NaN.
     FromHalf,
     /// `f32` to a zero-extended `f16`, to nearest even. A NaN gives `0x7FFF`.
     ToHalf,
@@ -200,8 +222,9 @@ impl Unary {
 
 /// Operations on two values. Integers wrap; `S` and `U` mean signed and unsigned.
 ///
-/// Division and remainder by zero give all ones. A shift by the width or more shifts everything out. `And`, `Or` and
-/// `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a single NaN; two give some NaN.
+/// Division and remainder by zero give all ones. A shift by the width or more shifts everything
+/// out. `And`, `Or` and `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a
+/// single NaN; two give some NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Binary {
@@ -252,7 +275,8 @@ pub enum Float {
     Fma,
 }
 
-/// Comparisons. Those of floats are all false when either side is NaN; the others are built by swapping and negating.
+/// Comparisons. Those of floats are all false when either side is NaN; the others are built by
+/// swapping and negating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Compare {
@@ -289,7 +313,8 @@ pub enum Rounding {
     Up,
 }
 
-/// What a thread knows of its launch. An axis is 0, 1 or 2. All are `B32` unless the variant says otherwise.
+/// What a thread knows of its launch. An axis is 0, 1 or 2. All are `B32` unless the variant says
+/// otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Special {
     /// `%tid`
@@ -341,6 +366,17 @@ pub enum Barrier {
     Count,
 }
 
+/// The barriers that have no number. Warps that have exited count as arrived at them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GroupBarrier {
+    /// Arrives, and waits for the other three warps of the warpgroup.
+    Warpgroup,
+    /// Arrives at the cluster's barrier, and goes on.
+    ClusterArrive,
+    /// Waits until every warp of the cluster has made the arrival that this one made last.
+    ClusterWait,
+}
+
 /// What the members of a mask do together. Only those that have not exited take part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collective {
@@ -348,7 +384,8 @@ pub enum Collective {
     Sync,
     /// `(mask, Pred) -> B32`: the members whose predicate is true.
     Ballot,
-    /// `(mask, B32 value, B32 lane) -> B32`: the value of that lane, which is below 32; 0 if it does not take part.
+    /// `(mask, B32 value, B32 lane) -> B32`: the value of that lane, which is below 32; 0 if it
+    /// does not take part.
     Shuffle,
     /// `(mask, value) -> B32`: the members with the same value.
     Match,

@@ -87,9 +87,9 @@ pub struct Program {
 
 /// A kernel as one function in SSA form, with no calls or variables.
 ///
-/// Its blocks are numbered in the order that a warp runs them: of the blocks at which lanes wait, the lowest goes next.
-/// A loop is a run of blocks from its header to its one latch, whose edge to the header is the only kind that leads
-/// back. [`crate::verify`] lists the invariants.
+/// Its blocks are numbered in the order that a warp runs them: of the blocks at which lanes wait,
+/// the lowest goes next. A loop is a run of blocks from its header to its one latch, whose edge to
+/// the header is the only kind that leads back. [`crate::verify`] lists the invariants.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The facts about it.

@@ -195,6 +195,8 @@ fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         | (Op::Collective(Collective::Shuffle), [B32, B32, B32], [B32])
         | (Op::Collective(Collective::Match), [B32, B32 | B64], [B32])
         | (Op::Collective(Collective::Reduce(_)), [B32, B32], [B32])
+        | (Op::GroupBarrier(_), [], [])
+        | (Op::MbarrierWait, [B32, B32], [])
         | (Op::ActiveMask, [], [B32])
         | (Op::Fence(..) | Op::Pause | Op::Trap(_), [], [])
         | (Op::Note(_), _, []) => true,

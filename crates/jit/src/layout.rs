@@ -186,8 +186,7 @@ impl ValueLayout {
         let all = *lanes;
         for base in 0..self.bases() {
             let lane = (mask & self.lanes_of_base(base)).trailing_zeros() as usize;
-            lanes.b64_mut()[base as usize] =
-                if lane < WARP { lane_of(&all, self.ty, lane) } else { 0 };
+            lanes.b64_mut()[base as usize] = if lane < WARP { all.get(self.ty, lane) } else { 0 };
         }
     }
 }
@@ -214,14 +213,4 @@ fn ramp32(starts: [u64; GROUPS], stride: i64) -> [u32; WARP] {
         }
     }
     lanes
-}
-
-/// One lane of a value.
-#[inline(always)]
-pub fn lane_of(lanes: &Lanes, ty: Type, lane: usize) -> u64 {
-    match ty {
-        Type::Pred => (lanes.pred() >> lane & 1).into(),
-        Type::B32 => lanes.b32()[lane].into(),
-        Type::B64 => lanes.b64()[lane],
-    }
 }

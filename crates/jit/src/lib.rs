@@ -72,7 +72,7 @@ pub struct Jit {
 pub struct Source {
     request: Request,
     map: run::Map,
-    kernel: Kernel,
+    kernel: Arc<Kernel>,
     geometry: Geometry,
 }
 
@@ -148,9 +148,11 @@ impl Jit {
     }
 
     /// Writes a kernel as LLVM text, in about a hundredth of the time that compiling it takes.
-    pub fn source(&self, kernel: &Kernel, geometry: Geometry) -> Result<Box<Source>, Error> {
+    ///
+    /// The kernel must be specialised for `geometry`.
+    pub fn source(&self, kernel: &Arc<Kernel>, geometry: Geometry) -> Result<Box<Source>, Error> {
         self.accepts(kernel)?;
-        let kernel = kernel.specialised(geometry)?;
+        let kernel = Arc::clone(kernel);
         let (text, map) = emit::emit(&kernel, geometry, self.simd);
         Ok(Box::new(Source { request: self.request(text)?, map, kernel, geometry }))
     }
@@ -230,6 +232,6 @@ impl Jit {
                 (self.warn)(&format!("warning: `perf` will not know `{name}`: {error}"));
             }
         }
-        Box::new(Compiled::new(code, source.map, source.kernel, source.geometry, self.simd))
+        Box::new(Compiled::new(code, source.map, source.kernel, source.geometry))
     }
 }

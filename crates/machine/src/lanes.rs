@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use softwarp_ir::Type;
+
 /// The number of threads in a warp.
 pub const WARP: usize = 32;
 
@@ -23,7 +25,8 @@ pub fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
-/// A warp's copy of one value. All three views begin at the first byte: 32 `u64`, 32 `u32`, or one bit mask.
+/// A warp's copy of one value. All three views begin at the first byte: 32 `u64`, 32 `u32`, or one
+/// bit mask.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C, align(64))]
 pub struct Lanes([u64; WARP]);
@@ -52,6 +55,40 @@ impl Lanes {
         let mut lanes = Self::ZERO;
         lanes.set_pred(mask);
         lanes
+    }
+
+    /// The same bits in every lane.
+    #[inline]
+    pub fn splat(ty: Type, bits: u64) -> Self {
+        match ty {
+            Type::Pred => Self::from_pred(if bits == 0 { 0 } else { FULL }),
+            Type::B32 => Self::from_b32(|_| bits as u32),
+            Type::B64 => Self::from_b64(|_| bits),
+        }
+    }
+
+    /// One lane of a value of this type, zero-extended.
+    #[inline(always)]
+    pub fn get(&self, ty: Type, lane: usize) -> u64 {
+        match ty {
+            Type::Pred => (self.pred() >> lane & 1).into(),
+            Type::B32 => self.b32()[lane].into(),
+            Type::B64 => self.b64()[lane],
+        }
+    }
+
+    /// Takes the lanes of `mask` from another value of this type.
+    pub fn blend(&mut self, ty: Type, mask: Mask, other: &Self) {
+        if ty == Type::Pred {
+            return self.set_pred(self.pred() & !mask | other.pred() & mask);
+        }
+        for lane in lanes_of(mask) {
+            if ty == Type::B32 {
+                self.b32_mut()[lane] = other.b32()[lane];
+            } else {
+                self.b64_mut()[lane] = other.b64()[lane];
+            }
+        }
     }
 
     /// The value as 32-bit lanes.

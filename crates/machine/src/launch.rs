@@ -69,6 +69,8 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// The threads of a block along each axis; 1,024 in all at most.
     pub block: [u32; 3],
+    /// The CTAs of a cluster along each axis, if the launch names any. Each divides the grid's.
+    pub cluster: Option<[u32; 3]>,
     /// The parameters, laid out as the kernel declares them.
     pub params: Vec<u8>,
     /// What [`Launch::variables`] gives, if the module has any.
@@ -102,6 +104,7 @@ impl Launch {
             memory,
             grid,
             block,
+            cluster: None,
             params,
             variables: None,
             dynamic_shared: 0,
@@ -156,9 +159,25 @@ impl Launch {
         if threads >= WARP { FULL } else { (1 << threads) - 1 }
     }
 
-    /// The index of the block with this number. The x axis runs fastest.
-    pub fn block_index(&self, number: u64) -> [u32; 3] {
-        unflatten(number, self.grid)
+    /// The CTAs of a cluster along each axis. Without clusters, each CTA is one by itself.
+    #[inline]
+    pub fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
+
+    /// The number of CTAs in a cluster.
+    #[inline]
+    pub fn cluster_size(&self) -> u32 {
+        self.cluster_shape().iter().product()
+    }
+
+    /// The index in the grid of a cluster's CTA. Clusters and ranks both count x fastest.
+    pub fn cta_index(&self, cluster: u64, rank: u32) -> [u32; 3] {
+        let Some(shape) = self.cluster else { return unflatten(cluster, self.grid) };
+        let clusters = std::array::from_fn(|axis| self.grid[axis] / shape[axis]);
+        let outer = unflatten(cluster, clusters);
+        let inner = unflatten(rank.into(), shape);
+        std::array::from_fn(|axis| outer[axis] * shape[axis] + inner[axis])
     }
 
     /// The index in its block of the thread with this number.

@@ -1,7 +1,8 @@
 //! Internal to softwarp: the machine that both engines run on.
 //!
-//! A [`Pool`] runs the blocks of a [`Launch`] through an [`Engine`]. The engine reaches [`Memory`] and its [`Block`]'s
-//! storage through a [`Warp`], and what goes wrong is a [`Fault`].
+//! A [`Pool`] runs the CTAs of a [`Launch`], and gives their warps in turn to an [`Engine`]. The
+//! engine reaches [`Memory`] and its [`Cta`]'s storage through a [`Warp`], and what goes wrong is a
+//! [`Fault`].
 
 #![cfg_attr(
     not(test),
@@ -9,7 +10,8 @@
 )]
 
 pub mod access;
-mod block;
+pub mod collective;
+mod cta;
 mod fault;
 mod lanes;
 mod launch;
@@ -25,7 +27,7 @@ pub mod tensor_map;
 pub mod texture;
 mod warp;
 
-pub use block::{Block, Footprint};
+pub use cta::{Cta, Footprint, Storage};
 pub use fault::{AccessKind, BadAccess, Fault, FaultKind, LaneFault, demangle, space_name};
 pub use lanes::{FULL, Lanes, Mask, WARP, lanes_of};
 pub use launch::{Launch, Stop, StopReason};
@@ -39,5 +41,8 @@ pub use platform::{
     FloatMode, STACK_BYTES, Simd, isolate_from_host, monotonic_nanoseconds, physical_memory,
 };
 pub use pool::{Pool, spin_until};
-pub use schedule::{Engine, Outcome, Parked, RESIDENT_BLOCKS, RESIDENT_THREADS};
-pub use warp::{Warp, fence, resolve};
+pub use schedule::{
+    Arrival, BARRIERS, CompiledCode, Engine, Event, Interpret, InterpreterOnly, NoCode, Path,
+    RESIDENT_BLOCKS, RESIDENT_THREADS, Rounds, Tiers, Turns, WarpState, Yield,
+};
+pub use warp::{Warp, resolve};

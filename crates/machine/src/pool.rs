@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 pub(crate) use crate::lock;
-use crate::{Block, STACK_BYTES, isolate_from_host, platform};
+use crate::{STACK_BYTES, isolate_from_host, platform};
 
 /// How long a thread spins for news before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
@@ -53,7 +53,7 @@ pub struct Pool {
     /// Started on first use. The id is that of their process, since a fork has none of them.
     helpers: OnceLock<(u32, Vec<JoinHandle<()>>)>,
     /// Storage that earlier launches have finished with.
-    pub(crate) spare_blocks: Mutex<Vec<Block>>,
+    pub(crate) spare_clusters: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 /// Under `ulimit -v`, keeps the threads' stacks and heaps to a quarter of the limit. Half of it is
@@ -71,7 +71,7 @@ impl Pool {
             threads: affordable(threads).max(1),
             shared: Arc::default(),
             helpers: OnceLock::new(),
-            spare_blocks: Mutex::default(),
+            spare_clusters: Mutex::default(),
         }
     }
 

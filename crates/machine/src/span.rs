@@ -47,8 +47,8 @@ impl Warp<'_> {
     /// Where `size` bytes at a shared address lie, if all are in the memory of a CTA of the cluster.
     #[inline]
     pub(crate) fn cluster_shared(&self, address: u32, size: u32) -> Option<*mut u8> {
-        let inside = address.checked_add(size)? <= self.block.shared_size();
-        inside.then(|| self.block.shared().wrapping_add(address as usize))
+        let inside = address.checked_add(size)? <= self.cta.shared_size();
+        inside.then(|| self.cta.shared().wrapping_add(address as usize))
     }
 }
 

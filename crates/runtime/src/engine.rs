@@ -2,15 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use softwarp_interp::Interpreter;
 use softwarp_ir as ir;
-use softwarp_jit::{self as jit, Geometry, Jit, Warn};
+use softwarp_jit::{self as jit, Compiled, Geometry, Jit, Warn};
 use softwarp_lower::Image;
-use softwarp_machine::{
-    self as machine, Block, Footprint, Launch, Outcome, Simd, demangle, isolate_from_host, lock,
-};
+use softwarp_machine::{InterpreterOnly, Launch, Simd, Tiers, demangle, isolate_from_host, lock};
 
 use crate::stats::{EnginesUsed, Event, KernelStats, Stats};
 use crate::tiers::{Tiering, Variant};
@@ -103,7 +101,7 @@ impl Code {
         let engines = &runtime.engines;
         let name = &self.kernel.info.name;
         let may_compile = engines.choice != Engine::Interp && self.refusal.is_none();
-        let variant = may_compile.then(|| self.variant(launch));
+        let variant = may_compile.then(|| self.variant(launch)).transpose()?;
         let variant = variant.as_deref();
 
         if let Some(variant) = variant.filter(|_| engines.choice == Engine::Jit) {
@@ -138,71 +136,83 @@ impl Code {
         variant: Option<&Variant>,
         launch: &Launch,
     ) -> (Result<(), Error>, EnginesUsed) {
-        let run = |engine: &dyn machine::Engine| {
-            runtime.timed(&launch.stop, || runtime.pool().run(engine, launch))
+        let pool = runtime.pool();
+        let Some(variant) = variant else {
+            let decode = || Interpreter::new(Arc::clone(&self.kernel), runtime.simd());
+            let interpreter = self.interpreter.get_or_init(decode);
+            let tiers = InterpreterOnly { kernel: &self.kernel, interpreter };
+            let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch));
+            return (outcome, EnginesUsed::INTERPRETER);
         };
-        match variant.map(|variant| (variant, variant.compiled())) {
-            Some((_, Some(Ok(compiled)))) => (run(compiled), EnginesUsed::JIT),
-            Some((variant, None)) => {
-                let threads = runtime.pool().threads();
-                let tiering = Tiering::new(variant, &runtime.engines.jit, launch, threads);
-                let outcome = run(&Tiered { code: self, runtime, variant, tiering: &tiering });
-                let used = EnginesUsed {
-                    interpreter: tiering.used_interpreter(),
-                    jit: tiering.used_compiled_code(),
-                };
-                (outcome, used)
-            }
-            Some((_, Some(Err(_)))) | None => {
-                (run(self.interpreter(runtime)), EnginesUsed::INTERPRETER)
-            }
-        }
+
+        let start_tiering = || Tiering::new(variant, &runtime.engines.jit, launch, pool.threads());
+        let tiering = variant.compiled().is_none().then(start_tiering);
+        let tiers = Tiered { runtime, variant, tiering: tiering.as_ref() };
+        let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch));
+        let used = match tiering {
+            Some(tiering) => EnginesUsed {
+                interpreter: tiering.used_interpreter(),
+                jit: tiering.used_compiled_code(),
+            },
+            None if tiers.compiled().is_some() => EnginesUsed::JIT,
+            None => EnginesUsed::INTERPRETER,
+        };
+        (outcome, used)
     }
 
-    fn interpreter(&self, runtime: &Runtime) -> &Interpreter {
-        self.interpreter.get_or_init(|| Interpreter::new(&self.kernel, runtime.simd()))
-    }
-
-    fn variant(&self, launch: &Launch) -> Arc<Variant> {
+    /// The kernel as specialised for a launch's shape of block.
+    fn variant(&self, launch: &Launch) -> Result<Arc<Variant>, Error> {
         let geometry = Geometry::new(launch.grid, launch.block);
         let mut variants = lock(&self.variants);
         if let Some(variant) = variants.iter().find(|variant| variant.geometry == geometry) {
-            return variant.clone();
+            return Ok(variant.clone());
         }
         if variants.len() == MAX_VARIANTS {
             variants.remove(0);
         }
-        let variant = Arc::new(Variant::new(&self.kernel, geometry, self.stats.clone()));
+        let kernel = isolate_from_host(|| self.kernel.specialised(geometry))
+            .map_err(|error| unsupported(&self.kernel.info.name, &error))?;
+        let variant = Arc::new(Variant::new(Arc::new(kernel), geometry, self.stats.clone()));
         variants.push(variant.clone());
-        variant
+        Ok(variant)
     }
 }
 
-/// Runs each block on the best engine that there is when it starts.
+/// A variant's engines, for one launch.
 struct Tiered<'a> {
-    code: &'a Code,
     runtime: &'a Runtime,
     variant: &'a Variant,
-    tiering: &'a Tiering<'a>,
+    /// Present if the launch starts before it is known whether there will be compiled code.
+    tiering: Option<&'a Tiering<'a>>,
 }
 
-impl machine::Engine for Tiered<'_> {
-    fn name(&self) -> &str {
-        &self.code.kernel.info.name
+impl Tiers for Tiered<'_> {
+    type Interpreter = Interpreter;
+    type Compiled = Compiled;
+
+    fn kernel(&self) -> &ir::Kernel {
+        self.variant.kernel()
     }
 
-    fn footprint(&self) -> Footprint {
-        Footprint::of(&self.code.kernel)
+    fn interpreter(&self) -> &Interpreter {
+        self.variant.interpreter(self.runtime.simd())
     }
 
-    fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
-        if let Some(Ok(compiled)) = self.variant.compiled() {
-            return compiled.run_block(launch, block);
+    fn compiled(&self) -> Option<&Compiled> {
+        self.variant.compiled()?.ok()
+    }
+
+    fn interpreted(&self, time: Duration, ctas_ended: u64) {
+        if let Some(tiering) = self.tiering {
+            tiering.interpreted(time, ctas_ended);
         }
-        let interpreter = self.code.interpreter(self.runtime);
-        let start = Instant::now();
-        let outcome = interpreter.run_block(launch, block);
-        self.tiering.interpreted(start.elapsed(), 1);
-        outcome
+    }
+
+    fn deoptimised(&self) {
+        self.variant.record(Event::Deoptimised);
+    }
+
+    fn shuttles(&self) -> bool {
+        self.runtime.settings().shuttle_warps
     }
 }

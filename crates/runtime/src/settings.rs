@@ -72,6 +72,8 @@ pub struct Settings {
     pub jit: softwarp_jit::Config,
     /// `SOFTWARP_STATS`: whether to end with a table of the kernels that ran.
     pub stats: bool,
+    /// Whether warps change engine as often as they can. Only softwarp's own tests set it.
+    pub shuttle_warps: bool,
     /// `SOFTWARP_SIMD`; by default, the widest that the processor has.
     pub simd: Option<Simd>,
     /// `SOFTWARP_LOG`: whether to trace what happens.
@@ -95,6 +97,7 @@ impl Default for Settings {
             exact: false,
             jit: softwarp_jit::Config::default(),
             stats: false,
+            shuttle_warps: false,
             simd: None,
             log: false,
             watch: softwarp_check::Config::default(),
@@ -140,6 +143,7 @@ impl Settings {
                 ..softwarp_jit::Config::from_variables(&variables.0)
             },
             stats: variables.switch("SOFTWARP_STATS")?,
+            shuttle_warps: false,
             simd: variables.parse("SOFTWARP_SIMD", "sse2, avx2 or avx512", Simd::from_name)?,
             log: variables.switch("SOFTWARP_LOG")?,
             watch: softwarp_check::Config::from_variables(&variables.0)?,

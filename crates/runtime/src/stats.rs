@@ -16,6 +16,8 @@ pub(crate) enum Event {
     Compiled(Duration),
     /// It will stay on the interpreter, for this reason.
     NotCompiled(String),
+    /// A warp whose lanes wait for each other has left compiled code for the interpreter.
+    Deoptimised,
 }
 
 /// The engines that have run some part of a launch, or of a kernel's launches.
@@ -46,6 +48,7 @@ struct Row {
     pending: u32,
     was_refused_as_busy: bool,
     failure: Option<String>,
+    handovers: u64,
 }
 
 impl KernelStats {
@@ -60,6 +63,7 @@ impl KernelStats {
                 *row.compile_time.get_or_insert_default() += time;
             }
             Event::NotCompiled(reason) => row.failure = Some(reason),
+            Event::Deoptimised => row.handovers += 1,
         }
     }
 
@@ -84,6 +88,7 @@ const COLUMNS: &[Column] = &[
     Column { heading: "time", cell: |row| milliseconds(row.time) },
     Column { heading: "engine", cell: |row| row.engine().to_owned() },
     Column { heading: "compile time", cell: Row::compile_cell },
+    Column { heading: "handovers", cell: |row| row.handovers.to_string() },
 ];
 
 fn milliseconds(time: Duration) -> String {
@@ -180,19 +185,19 @@ mod tests {
         };
         let compiled = Event::Compiled(Duration::from_millis(31));
         add("_Z4stepPf", 1, EnginesUsed::INTERPRETER, vec![Event::Submitted]);
-        add("_Z4stepPf", 120_500, EnginesUsed::JIT, vec![compiled]);
+        add("_Z4stepPf", 120_500, EnginesUsed::JIT, vec![compiled, Event::Deoptimised]);
         add("tiny", 12, EnginesUsed::INTERPRETER, vec![]);
         add("warm", 3_000, EnginesUsed::JIT, vec![Event::FoundInCache]);
         add("late", 2_000, EnginesUsed::INTERPRETER, vec![Event::Submitted]);
         stats.of_kernel("never launched");
         let expected = "the kernels that ran
-launches        time      engine  compile time  kernel
-       2  120.500 ms  interp+jit     31.000 ms  step(float*)
-       1    3.000 ms         jit        cached  warm
-       1    2.000 ms      interp             -  late  (not compiled: LLVM was still at work when \
-                                                       its last launch ended)
-       1    0.012 ms      interp             -  tiny  (not compiled: too little work to pay \
-                                                       for it)";
+launches        time      engine  compile time  handovers  kernel
+       2  120.500 ms  interp+jit     31.000 ms          1  step(float*)
+       1    3.000 ms         jit        cached          0  warm
+       1    2.000 ms      interp             -          0  late  \
+           (not compiled: LLVM was still at work when its last launch ended)
+       1    0.012 ms      interp             -          0  tiny  \
+           (not compiled: too little work to pay for it)";
         assert_eq!(stats.take_table().unwrap(), expected);
         assert_eq!(stats.take_table(), None);
     }

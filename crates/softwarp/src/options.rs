@@ -32,6 +32,7 @@ pub struct Options {
     pub(crate) stats: Option<bool>,
     pub(crate) perf_map: Option<bool>,
     pub(crate) no_cache: bool,
+    pub(crate) shuttle_warps: bool,
     pub(crate) check: Option<bool>,
     pub(crate) profile: Option<bool>,
     pub(crate) suppressions: Option<PathBuf>,
@@ -96,6 +97,15 @@ impl Options {
     #[must_use]
     pub fn without_cache(mut self) -> Self {
         self.no_cache = true;
+        self
+    }
+
+    /// Moves warps between the engines as often as it can. It is for softwarp's own tests, and is
+    /// no part of the API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn shuttle_warps(mut self) -> Self {
+        self.shuttle_warps = true;
         self
     }
 

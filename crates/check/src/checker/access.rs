@@ -186,7 +186,7 @@ impl Checker {
         for part in cut(range.clone(), LINE) {
             let index = (part.start / LINE) as usize;
             let record = visit.record(Space::Shared, run, range.start, &part);
-            let host = visit.step.warp.block.shared().wrapping_add(index * LINE as usize);
+            let host = visit.step.warp.cta.shared().wrapping_add(index * LINE as usize);
             let mut context = TouchContext {
                 global: false,
                 order: &self.order,

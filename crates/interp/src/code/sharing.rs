@@ -1,30 +1,30 @@
-//! Finds the values that all threads of a launch, or of a block, share. They are computed once, before any warp runs.
+//! Finds the values that all threads of a launch, or of a CTA, share. They are computed once,
+//! before any warp runs.
 
-use softwarp_ir::{Inst, Kernel, Op, SecondaryMap, Space, Special, Value};
+use softwarp_ir::{Access, Inst, Kernel, Op, SecondaryMap, Space, Special, Value};
 
 /// Who has the same value. Later variants are shared by fewer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Sharing {
     Launch,
-    Block,
+    Cta,
     #[default]
     Thread,
 }
 
 pub(super) fn analyse(kernel: &Kernel) -> SecondaryMap<Value, Sharing> {
+    let values = &kernel.body.values;
     let mut sharing = SecondaryMap::new();
-    for constant in
-        kernel.body.values.all().filter(|&value| kernel.body.values.constant(value).is_some())
-    {
+    for constant in values.all().filter(|&value| values.constant(value).is_some()) {
         sharing[constant] = Sharing::Launch;
     }
+    // Definitions come before uses, and a block's parameters are each thread's own.
     for inst in kernel.body.blocks.values().flat_map(|block| &block.insts) {
-        let least = inst
-            .args
-            .iter()
-            .map(|&arg| sharing[arg])
-            .fold(of_operation(kernel, inst), Sharing::max);
-        inst.results.iter().for_each(|&result| sharing[result] = least);
+        let operands = inst.args.iter().map(|&arg| sharing[arg]);
+        let narrowest = operands.fold(of_operation(kernel, inst), Sharing::max);
+        for &result in &inst.results {
+            sharing[result] = narrowest;
+        }
     }
     sharing
 }
@@ -35,18 +35,20 @@ fn of_operation(kernel: &Kernel, inst: &Inst) -> Sharing {
         Op::Special(Special::Thread(_) | Special::Lane | Special::Warp | Special::Clock) => {
             Sharing::Thread
         }
-        Op::Special(Special::Block(_)) => Sharing::Block,
-        Op::Load(access) if access.space == Space::Param => {
-            let address = kernel.body.values.constant(inst.args[0]);
-            let address =
-                address.map(|base| u64::from((base as u32).wrapping_add_signed(access.offset)));
-            let bytes = u64::from(access.bytes());
-            let valid = address
-                .is_some_and(|at| at % bytes == 0 && at + bytes <= kernel.info.param_size.into());
-            if valid { Sharing::Launch } else { Sharing::Thread }
-        }
+        Op::Special(Special::Block(_)) => Sharing::Cta,
+        Op::Load(access) if reads_a_parameter(kernel, access, inst.args[0]) => Sharing::Launch,
         Op::Routine(_) => Sharing::Thread,
         op if op.is_pure() => Sharing::Launch,
         _ => Sharing::Thread,
     }
+}
+
+/// Whether a load is at a constant, aligned address within the parameters.
+fn reads_a_parameter(kernel: &Kernel, access: Access, address: Value) -> bool {
+    let Some(base) = kernel.body.values.constant(address) else { return false };
+    let start = u64::from((base as u32).wrapping_add_signed(access.offset));
+    let bytes = u64::from(access.bytes());
+    access.space == Space::Param
+        && start.is_multiple_of(bytes)
+        && start + bytes <= kernel.info.param_size.into()
 }

@@ -1,63 +1,90 @@
-//! Runs one block: its warps in turn, and within a warp the lanes at the earliest instruction first.
-//!
-//! A warp runs until all of its lanes have exited or wait. Lanes that spin yield to the rest of their warp, then to the
-//! other warps, and a block that keeps spinning is parked.
+//! Runs one warp until it yields. Of its lanes, those at the earliest instruction go first, so
+//! that they meet again as soon as they can.
 
-mod adopt;
-mod barrier;
 mod paths;
+mod transfer;
 mod watch;
+mod yields;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
 
 use softwarp_ir as ir;
-use softwarp_machine::{
-    Block, FULL, Fault, FaultKind, LaneFault, Lanes, Launch, Mask, Outcome, Parked, Stop, WARP,
-    Warp, lanes_of,
-};
+use softwarp_machine::{Cta, FULL, LaneFault, Lanes, Launch, Mask, Stop, WARP, Warp, Yield};
 
-pub use self::adopt::WarpState;
-pub(crate) use self::adopt::adopt;
-use self::barrier::{BARRIERS, Count};
 use self::paths::Paths;
 pub(crate) use self::paths::{Path, Wait};
 use crate::Observer;
-use crate::code::{Code, Edge, Inst, LEAVE, PATIENCE, Pc};
-use crate::registers::{File, Registers, splat};
+use crate::code::{Code, Edge, EdgeKind, Inst, LEAVE, Pc};
+use crate::registers::{File, Registers};
 use crate::step::collective;
 use crate::vector::{Vectors, Word};
 
-/// A block is parked after this many rounds in which lanes yielded.
-const ROUNDS_BEFORE_PARKING: u32 = 4;
-/// Code from before Volta may count on lockstep, so its warps spin this many turns before their lanes part.
-const TURNS_IN_LOCKSTEP: u32 = 64;
+/// About how many instructions a CTA runs in loops between reports to the scheduler.
+const TIME_SLICE: i32 = 1 << 16;
 
-/// All that a block has beside its memory. It stays with the block's storage, for the next block to use.
+/// All that the interpreter keeps of a CTA, beside its memory.
 #[derive(Default)]
-pub(crate) struct State {
-    /// The code and the [`Block::epoch`] that the common area and `threads` were filled for.
-    filled_for: Option<(Arc<Code>, u64)>,
+pub struct State {
     file: File,
     /// `%tid`, by warp and axis.
     threads: Vec<[[u32; WARP]; 3]>,
-    warps: Vec<Paths>,
-    /// The frames that warps have. One that exits frees its own, which is still in the cache for the next.
+    pub(crate) warps: Vec<Paths>,
+    /// The frames that warps have. One that exits frees its own, which is still in the cache for
+    /// the next.
     frames: Mask,
-    /// The warps that have not exited.
-    live: Mask,
-    /// The warps that were counted at a barrier and wait there.
-    at_barriers: Mask,
-    barriers: [Count; BARRIERS],
     /// Room for the operands of what the machine runs.
     pub(crate) operands: Vec<Lanes>,
-    /// How many times in a row the block was parked without looking outside itself, and a digest from one of them.
-    idle: (u64, u64),
-    observer: Option<Box<dyn Observer>>,
+    /// Whether the CTA has read anything that other clusters can change.
+    pub(crate) has_read_outside: bool,
+    /// What is left of the time slice.
+    fuel: i32,
+    /// Whether there is compiled code for warps to move to.
+    stops_at_entries: bool,
+    pub(crate) observer: Option<Box<dyn Observer>>,
 }
 
-/// What handlers work on: the running lanes of the current warp.
+impl State {
+    /// Shows the CTA that has just started to an observer.
+    pub fn observe(&mut self, observer: Box<dyn Observer>) {
+        self.observer = Some(observer);
+    }
+
+    /// Computes what all threads of a launch share.
+    pub(crate) fn prepare(&mut self, code: &Code, launch: &Launch, cta: &Cta) {
+        self.file.prepare(code.layout);
+        self.warps.resize_with(launch.warps(), Paths::default);
+        number_threads(&mut self.threads, launch);
+        let mut core = Core::with_frame(code, self, Warp { launch, cta, number: 0 }, 0);
+        for &(slot, ty, bits) in &code.constants {
+            core.registers.set_lanes(slot, ty, FULL, &Lanes::splat(ty, bits));
+        }
+        core.execute(Code::LAUNCH_PROLOGUE);
+    }
+
+    /// Computes what the threads of a CTA share, and puts them all at the kernel's start.
+    pub(crate) fn start(&mut self, code: &Code, launch: &Launch, cta: &Cta) {
+        let pc = code.starts[ir::Block::ENTRY];
+        for (number, paths) in self.warps.iter_mut().enumerate() {
+            let mask = launch.lanes(number);
+            paths.reset(mask, code.yields.wait_loops().len());
+            paths.add(Path { pc, mask });
+        }
+        self.frames = 0;
+        self.has_read_outside = false;
+        self.fuel = TIME_SLICE;
+        self.stops_at_entries = false;
+        self.observer = None;
+        Core::with_frame(code, self, Warp { launch, cta, number: 0 }, 0).execute(code.cta_prologue);
+    }
+
+    pub(crate) fn stop_at_entries(&mut self) {
+        self.stops_at_entries = true;
+        // With no fuel, every edge that leads back takes the slow way, which looks for an entry.
+        self.fuel = 0;
+    }
+}
+
+/// What handlers work on: the running lanes of one warp.
 pub(crate) struct Core<'a> {
     pub(crate) registers: Registers,
     pub(crate) mask: Mask,
@@ -68,156 +95,63 @@ pub(crate) struct Core<'a> {
     pub(crate) state: &'a mut State,
     /// Device memory that is known to be valid.
     pub(crate) global: Range<u64>,
-    /// Whether the block has read anything in this turn that others can change.
-    pub(crate) looked_outside: bool,
     stop: &'a Stop,
-    yielded: bool,
-    /// Why the turn is over, if it is.
-    end: Option<Outcome>,
+    /// Why the warp yields, once it does.
+    yielded: Option<Yield>,
 }
 
-/// Runs a block from its start.
-pub(crate) fn start(
-    code: &Arc<Code>,
-    launch: &Launch,
-    block: &mut Block,
-    observer: Option<Box<dyn Observer>>,
-) -> Outcome {
-    turn(code, launch, block, |core| {
-        core.begin(code);
-        core.state.observer = observer;
-        let pc = code.starts[ir::Block::ENTRY];
-        core.state.warps.iter_mut().for_each(|paths| paths.add(Path { pc, mask: paths.live }));
-    })
-}
-
-struct Resume(Arc<Code>);
-
-impl Parked for Resume {
-    fn resume(self: Box<Self>, launch: &Launch, block: &mut Block) -> Outcome {
-        turn(&self.0, launch, block, |_| {})
+impl<'a> Core<'a> {
+    /// Takes up a warp of a CTA that has started.
+    #[inline]
+    pub(crate) fn new(code: &'a Code, state: &'a mut State, warp: Warp<'a>) -> Self {
+        let frame = *state.warps[warp.number].frame.get_or_insert_with(|| {
+            let frame = state.frames.trailing_ones();
+            state.frames |= 1 << frame;
+            frame as usize
+        });
+        Self::with_frame(code, state, warp, frame)
     }
-}
 
-fn turn(
-    code: &Arc<Code>,
-    launch: &Launch,
-    block: &mut Block,
-    prepare: impl FnOnce(&mut Core<'_>),
-) -> Outcome {
-    let mut state = block.scratch::<Option<Box<State>>>().take().unwrap_or_default();
-    state.file.prepare(code.layout);
-    let mut core = Core {
-        // SAFETY: the file is prepared for this code, and `switch_to`, its only other use, replaces these registers.
-        registers: unsafe { state.file.registers(0) },
-        mask: FULL,
-        horizon: LEAVE,
-        code,
-        warp: Warp { launch, block, number: 0 },
-        state: &mut state,
-        global: launch.memory.valid(),
-        looked_outside: false,
-        stop: &launch.stop,
-        yielded: false,
-        end: None,
-    };
-    prepare(&mut core);
-    let outcome =
-        core.run_warps().unwrap_or_else(|| Outcome::Parked(Box::new(Resume(Arc::clone(code)))));
-    if let Some(observer) = state.observer.take_if(|_| !matches!(outcome, Outcome::Parked(_))) {
-        observer.ended(&outcome);
-    }
-    *block.scratch() = Some(state);
-    outcome
-}
-
-impl Core<'_> {
-    /// Computes what the block's threads share, and leaves every warp with no lanes placed.
-    fn begin(&mut self, code: &Arc<Code>) {
-        let Warp { launch, block, .. } = self.warp;
-        self.state.warps.resize_with(launch.warps(), Paths::default);
-        self.state
-            .warps
-            .iter_mut()
-            .enumerate()
-            .for_each(|(warp, paths)| paths.reset(launch.lanes(warp)));
-        let state = &mut *self.state;
-        state.live = u32::MAX.checked_shr((WARP - launch.warps()) as u32).unwrap_or(0);
-        (state.frames, state.at_barriers, state.barriers, state.idle) =
-            (0, 0, Default::default(), (0, 0));
-        state.observer = None;
-        if !state
-            .filled_for
-            .as_ref()
-            .is_some_and(|(held, epoch)| Arc::ptr_eq(held, code) && *epoch == block.epoch())
-        {
-            state.filled_for = Some((Arc::clone(code), block.epoch()));
-            number_threads(&mut state.threads, launch);
-            code.constants.iter().for_each(|&(slot, ty, bits)| {
-                self.registers.set_lanes(slot, ty, FULL, &splat(ty, bits))
-            });
-            self.execute(0);
+    #[inline]
+    fn with_frame(code: &'a Code, state: &'a mut State, warp: Warp<'a>, frame: usize) -> Self {
+        assert!(state.file.suits(code.layout), "the state was prepared for another kernel");
+        Core {
+            // SAFETY: the file is prepared for this code, and a core never touches it otherwise.
+            registers: unsafe { state.file.registers(frame) },
+            mask: FULL,
+            horizon: LEAVE,
+            code,
+            warp,
+            state,
+            global: warp.launch.memory.valid(),
+            stop: &warp.launch.stop,
+            yielded: None,
         }
-        self.execute(code.block_prologue);
     }
 
-    /// Runs the block until it ends, or returns nothing if it should be parked.
-    fn run_warps(&mut self) -> Option<Outcome> {
-        let mut rounds = 0;
-        while self.end.is_none() && self.state.live != 0 {
-            let mut ran = false;
-            for warp in lanes_of(self.state.live) {
-                if self.end.is_none() && self.state.at_barriers >> warp & 1 == 0 {
-                    ran |= self.run_warp(warp);
-                }
-            }
-            if !ran {
-                self.deadlock();
-            }
-            rounds += u32::from(std::mem::take(&mut self.yielded));
-            if rounds >= ROUNDS_BEFORE_PARKING
-                && self.end.is_none()
-                && self.state.live != 0
-                && !self.spins_in_vain()
-            {
-                return None;
-            }
-        }
-        Some(self.end.take().unwrap_or(Outcome::Done))
-    }
-
-    /// Gives a warp a turn, and says whether any of its lanes ran.
-    fn run_warp(&mut self, warp: usize) -> bool {
-        self.switch_to(warp);
-        let paths = self.paths_mut();
-        if !paths.waiting.is_empty() {
-            paths.release(paths.lanes_waiting_for(Wait::Turn), 0);
-        }
+    /// Runs the warp until it yields.
+    pub(crate) fn run(&mut self) -> Yield {
         let mut pc = self.next_path();
-        if pc == LEAVE {
-            return false;
-        }
+        assert!(pc != LEAVE, "a warp that is given a turn has lanes that are ready");
         while pc != LEAVE {
             if self.state.observer.is_some() {
-                self.execute_watched(pc)
+                self.execute_watched(pc);
             } else {
-                self.execute(pc)
+                self.execute(pc);
             }
-            if self.end.is_some() {
-                return true;
+            if let Some(yielded) = self.yielded.take() {
+                return yielded;
             }
-            pc = self.gather();
+            // No lanes are ready, but some may now have all those that they were waiting for.
+            self.meet();
+            pc = self.next_path();
         }
         if self.live() != 0 {
-            self.arrive();
-            return true;
+            return self.yield_when_all_wait();
         }
-        self.state.live &= !(1 << warp);
-        self.state.frames &= !self.paths().frame.map_or(0, |frame| 1 << frame);
-        if self.state.at_barriers != 0 {
-            (0..BARRIERS).for_each(|id| self.complete(id));
-        }
-        true
+        let frame = self.paths().frame.expect("a warp that has run has a frame");
+        self.state.frames &= !(1 << frame);
+        Yield::Exited
     }
 
     #[inline(never)]
@@ -231,71 +165,17 @@ impl Core<'_> {
         }
     }
 
-    /// With no lanes ready, lets those go on that have all the lanes that they wait for.
-    fn gather(&mut self) -> Pc {
-        if self.paths().waiting.iter().all(|(_, wait)| matches!(wait, Wait::Barrier | Wait::Turn)) {
-            return LEAVE;
+    /// Makes those lanes ready whose collective has all of its members.
+    #[inline]
+    fn meet(&mut self) {
+        if !self.paths().any_wait_for_lanes() {
+            return;
         }
         collective::meet(self);
         let paths = self.paths_mut();
         if paths.waiting_for(Wait::WholeWarp).any(|path| path.mask == paths.live) {
             paths.release(paths.live, 0);
         }
-        self.next_path()
-    }
-
-    /// Whether the block is back in a state that it was in, with nothing to disturb it; if so, fails it. Brent's way of
-    /// finding a cycle keeps one earlier state.
-    fn spins_in_vain(&mut self) -> bool {
-        let (count, earlier) = self.state.idle;
-        if self.looked_outside {
-            self.state.idle = (0, 0);
-            return false;
-        }
-        let digest = self.digest();
-        self.state.idle = (count + 1, if (count + 1).is_power_of_two() { digest } else { earlier });
-        if count == 0 || digest != earlier {
-            return false;
-        }
-        let spinning =
-            |warp: usize| Some((warp, self.state.warps[warp].waiting_for(Wait::Turn).next()?));
-        let Some((warp, path)) = lanes_of(self.state.live).find_map(spinning) else { return false };
-        self.switch_to(warp);
-        let kind = FaultKind::Deadlock(
-            "this loop waits for a change that no thread of its block can make".to_owned(),
-        );
-        self.fail(path.pc, LaneFault { lane: path.mask.trailing_zeros() as usize, kind });
-        true
-    }
-
-    fn digest(&mut self) -> u64 {
-        let (mut hasher, Warp { launch, block, .. }) = (DefaultHasher::new(), self.warp);
-        (&self.state.warps, &self.state.barriers).hash(&mut hasher);
-        let frames = (u32::BITS - self.state.frames.leading_zeros()) as usize;
-        self.state.file.frames(frames).iter().for_each(|lanes| lanes.b64().hash(&mut hasher));
-        let local = block.local_size() as usize * WARP * launch.warps();
-        for (start, size) in
-            [(block.shared(), block.shared_size() as usize), (block.local(0), local)]
-        {
-            // SAFETY: these are the block's own bytes, which no other thread touches.
-            hasher.write(unsafe { std::slice::from_raw_parts(start, size) });
-        }
-        self.switch_to(self.warp.number);
-        hasher.finish()
-    }
-
-    /// Makes a warp the current one.
-    #[inline]
-    fn switch_to(&mut self, warp: usize) {
-        let state = &mut *self.state;
-        let frame = *state.warps[warp].frame.get_or_insert_with(|| {
-            let frame = state.frames.trailing_ones();
-            state.frames |= 1 << frame;
-            frame as usize
-        });
-        self.warp.number = warp;
-        // SAFETY: as in `turn`.
-        self.registers = unsafe { state.file.registers(frame) };
     }
 
     #[inline(always)]
@@ -328,9 +208,9 @@ impl Core<'_> {
     /// Runs the earliest lanes that are ready.
     #[inline]
     fn next_path(&mut self) -> Pc {
-        let paths = self.paths_mut();
-        let Some(path) = paths.take_earliest() else { return LEAVE };
-        (self.horizon, self.mask) = (paths.earliest(), path.mask);
+        let Some(path) = self.paths_mut().take_earliest() else { return LEAVE };
+        self.horizon = self.paths().earliest();
+        self.mask = path.mask;
         path.pc
     }
 
@@ -344,16 +224,12 @@ impl Core<'_> {
     /// Moves the running lanes along an edge.
     #[inline(always)]
     pub(crate) fn follow(&mut self, edge: &Edge) -> Pc {
-        if let Some(cost) = edge.cost {
-            if self.stop.is_raised() {
-                self.end = Some(Outcome::Stopped);
-                return LEAVE;
-            }
-            if cost != 0 {
-                let paths = self.paths_mut();
-                paths.patience = paths.patience.saturating_sub(cost);
-                if paths.patience == 0 {
-                    return self.give_way(edge.to);
+        match &edge.kind {
+            EdgeKind::Forward => {}
+            EdgeKind::IntoWaitLoop(wait_loop) => self.paths_mut().turns[wait_loop.number] = 0,
+            EdgeKind::Back(back) => {
+                if self.yields_on(back, edge.to) {
+                    return LEAVE;
                 }
             }
         }
@@ -363,22 +239,6 @@ impl Core<'_> {
     #[inline(never)]
     fn join(&mut self, pc: Pc) -> Pc {
         self.set_aside(pc, self.mask);
-        self.next_path()
-    }
-
-    #[cold]
-    fn give_way(&mut self, pc: Pc) -> Pc {
-        let old_target = self.code.kernel.info.target < 70;
-        self.yielded = true;
-        let (mask, paths) = (self.mask, self.paths_mut());
-        paths.patience = PATIENCE;
-        paths.wait(Path { pc, mask }, Wait::Turn);
-        paths.held_together = (paths.held_together + 1) % TURNS_IN_LOCKSTEP;
-        if old_target && paths.held_together != 0 {
-            while let Some(path) = paths.take_earliest() {
-                paths.wait(path, Wait::Turn);
-            }
-        }
         self.next_path()
     }
 
@@ -399,16 +259,22 @@ impl Core<'_> {
         self.next_path()
     }
 
+    /// Ends the launch with a fault at `pc`.
     #[cold]
     pub(crate) fn fail(&mut self, pc: Pc, fault: LaneFault) -> Pc {
-        let (kernel, site) = (&self.code.kernel, self.code.sites[pc]);
-        let fault: Box<Fault> = self.warp.locate(fault, &kernel.info, site.loc(kernel));
-        self.tell(|observer, _| observer.faulted(site, &fault));
-        self.end = Some(Outcome::Fault(fault));
+        self.yielded = Some(self.fault_at(pc, fault));
         LEAVE
     }
 
-    /// Calls the observer, if there is one, with the current warp's number.
+    fn fault_at(&mut self, pc: Pc, fault: LaneFault) -> Yield {
+        let kernel = &self.code.kernel;
+        let site = self.code.sites[pc];
+        let fault = self.warp.locate(fault, &kernel.info, site.loc(kernel));
+        self.tell(|observer, _| observer.faulted(site, &fault));
+        Yield::Fault(fault)
+    }
+
+    /// Calls the observer, if there is one, with the warp's number.
     #[inline(always)]
     pub(crate) fn tell(&mut self, news: impl FnOnce(&mut dyn Observer, usize)) {
         if let Some(observer) = &mut self.state.observer {
@@ -417,17 +283,23 @@ impl Core<'_> {
     }
 }
 
-/// Fills in `%tid` for every lane of a block, by counting, which is much quicker than dividing.
+/// Fills in `%tid` for every lane of a CTA, by counting, which is much quicker than dividing.
 fn number_threads(threads: &mut Vec<[[u32; WARP]; 3]>, launch: &Launch) {
     threads.resize(launch.warps(), [[0; WARP]; 3]);
-    let ([width, height, _], [mut x, mut y, mut z]) = (launch.block, [0; 3]);
-    for [xs, ys, zs] in threads {
+    let [width, height, _] = launch.block;
+    let mut index = [0; 3];
+    for axes in threads {
         for lane in 0..WARP {
-            (xs[lane], ys[lane], zs[lane]) = (x, y, z);
-            (x, y, z) = match (x + 1 < width, y + 1 < height) {
-                (true, _) => (x + 1, y, z),
-                (false, true) => (0, y + 1, z),
-                (false, false) => (0, 0, z + 1),
+            for (axis, coordinate) in axes.iter_mut().zip(index) {
+                axis[lane] = coordinate;
+            }
+            let [x, y, z] = index;
+            index = if x + 1 < width {
+                [x + 1, y, z]
+            } else if y + 1 < height {
+                [0, y + 1, z]
+            } else {
+                [0, 0, z + 1]
             };
         }
     }

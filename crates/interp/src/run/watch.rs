@@ -6,43 +6,56 @@ use super::Core;
 use crate::code::Pc;
 use crate::{Interest, Step};
 
+#[derive(Clone, Copy)]
+enum When {
+    Before,
+    After,
+}
+
 impl Core<'_> {
     pub(super) fn execute_watched(&mut self, mut pc: Pc) {
-        let (insts, mut traced) = (&self.code.insts[..], self.paths().traced);
+        let insts = &self.code.insts[..];
+        let mut traced = self.paths().traced;
         while let Some(inst) = insts.get(pc) {
             if inst.interest == Interest::None && !traced {
                 pc = inst.handler.call(self, inst, pc);
                 continue;
             }
-            let (here, mask) = (pc, self.mask);
-            traced = self.show(here, false);
+            let shown = pc;
+            let mask = self.mask;
+            traced = self.show(shown, When::Before);
             pc = inst.handler.call(self, inst, pc);
-            if inst.interest == Interest::BeforeAndAfter && pc == here + 1 && self.mask == mask {
-                traced = self.show(here, true);
+            // An instruction that waited or faulted has no results to show.
+            let has_run = pc == shown + 1 && self.mask == mask;
+            if inst.interest == Interest::BeforeAndAfter && has_run {
+                traced = self.show(shown, When::After);
             }
         }
         self.paths_mut().traced = traced;
     }
 
-    /// Shows the observer the instruction at `pc`, and says whether it wants to see all that follow.
+    /// Shows the observer the instruction at `pc`, and says whether it wants to see all that
+    /// follow.
     #[inline]
-    fn show(&mut self, pc: Pc, done: bool) -> bool {
-        let (site, live) = (self.code.sites[pc], self.live());
-        let Some(observer) = &mut self.state.observer else { return false };
+    fn show(&mut self, pc: Pc, when: When) -> bool {
+        let site = self.code.sites[pc];
         let step = Step {
             warp: self.warp,
             mask: self.mask,
-            live,
+            live: self.live(),
             site,
             code: self.code,
             registers: &self.registers,
         };
+        let observer = self.state.observer.as_mut().expect("a watched CTA has an observer");
         let block = &self.code.kernel.body.blocks[site.block];
-        match (block.insts.get(site.index), &block.terminator) {
-            (Some(inst), _) if done => observer.after(&step, inst),
-            (Some(inst), _) => observer.before(&step, inst),
-            (None, Terminator::Return(_) | Terminator::Exit) => true,
-            (None, terminator) => observer.leaving(&step, terminator),
+        match (block.insts.get(site.index), when) {
+            (Some(inst), When::Before) => observer.before(&step, inst),
+            (Some(inst), When::After) => observer.after(&step, inst),
+            (None, _) => match &block.terminator {
+                Terminator::Return(_) | Terminator::Exit => true,
+                terminator => observer.leaving(&step, terminator),
+            },
         }
     }
 }

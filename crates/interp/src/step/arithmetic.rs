@@ -1,13 +1,16 @@
-//! Arithmetic: the functions of [`softwarp_ir::eval`] in a loop over lanes, compiled once for each operation and type.
+//! Arithmetic: the functions of [`softwarp_ir::eval`] in a loop over lanes, compiled once for each
+//! operation and type.
 
 use softwarp_ir::Type::{B32, B64, Pred};
 use softwarp_ir::{Binary, Compare, Float, Rounding, Type, Unary, eval};
+use softwarp_machine::{Level, each};
 
 use crate::code::{Inst, Pc};
 use crate::run::Core;
-use crate::vector::{Handler, Level, Word, each, handler};
+use crate::vector::{Handler, Word, handler};
 
-/// A handler that computes each lane of its result from the same lane of its operands, all widened to `u64`.
+/// A handler that computes each lane of its result from the same lane of its operands, all widened
+/// to `u64`.
 macro_rules! lanewise {
     ($level:expr, |$($arg:ident @ $index:literal: $word:ty),*| -> $result:ty { $body:expr }) => {
         handler!($level, |core, inst| {
@@ -36,8 +39,12 @@ pub(super) fn unary(op: Unary, ty: Type, level: Level) -> Handler {
     macro_rules! table {
         ($([$($op:tt)*] $narrow:ty, $wide:ty;)*) => {
             match op {
-                $($($op)* if ty == B64 => lanewise!(level, |a @ 0: u64| -> $wide { eval::unary($($op)*, B64, a) }),
-                $($op)* => lanewise!(level, |a @ 0: u32| -> $narrow { eval::unary($($op)*, B32, a) }),)*
+                $($($op)* if ty == B64 => {
+                    lanewise!(level, |a @ 0: u64| -> $wide { eval::unary($($op)*, B64, a) })
+                }
+                $($op)* => {
+                    lanewise!(level, |a @ 0: u32| -> $narrow { eval::unary($($op)*, B32, a) })
+                })*
                 _ => conversion(op, ty, level),
             }
         };
@@ -98,18 +105,20 @@ fn conversion(op: Unary, ty: Type, level: Level) -> Handler {
         (Unary::ToInt { .. }, _) => {
             lanewise!(level, |a @ 0: u32| -> u32 { to_unsigned(widened(a)) })
         }
-        _ => Handler::plain(super::general),
+        _ => unreachable!("{op:?} takes either width, and so is in the table"),
     }
 }
 
-// The forms below give the bits of `eval`, which a test checks, in ways that the compiler vectorises.
+// The forms below give the bits of `eval`, which a test checks, in ways that the compiler
+// vectorises.
 
 #[inline(always)]
 fn widened(bits: u64) -> f64 {
     f32::from_bits(bits as u32).into()
 }
 
-/// The low 32 bits of the whole part of `x`, which is below 2⁵¹ in size: a sum with 1.5 × 2⁵² has them at its end.
+/// The low 32 bits of the whole part of `x`, which is below 2⁵¹ in size: a sum with 1.5 × 2⁵² has
+/// them at its end.
 #[inline(always)]
 fn whole(x: f64) -> u64 {
     (x.trunc() + 6_755_399_441_055_744.0).to_bits() & 0xFFFF_FFFF
@@ -134,7 +143,8 @@ fn from_half(half: u32) -> u32 {
     (half & 0x8000) << 16 | if size >= 0x0F80_0000 { size | 0x7F80_0000 | quiet } else { finite }
 }
 
-/// A 32-bit quotient or remainder. The `f64` quotient of such numbers never rounds across a whole number.
+/// A 32-bit quotient or remainder. The `f64` quotient of such numbers never rounds across a whole
+/// number.
 #[inline(always)]
 fn divide(signed: bool, remainder: bool, a: u64, b: u64) -> u64 {
     let real = |x: u64| if signed { f64::from(x as i32) } else { f64::from(x as u32) };
@@ -169,10 +179,8 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
     {
         // Every index is scaled so, and only AVX-512 multiplies 64-bit lanes.
         return handler!(level, |core, inst| {
-            let (a, count) = (
-                core.registers.get::<u64>(inst.args[0]),
-                core.registers.get::<u64>(inst.args[1])[0].trailing_zeros(),
-            );
+            let a = core.registers.get::<u64>(inst.args[0]);
+            let count = core.registers.get::<u64>(inst.args[1])[0].trailing_zeros();
             core.set::<V, u64>(inst, each(|lane| a[lane].wrapping_shl(count)))
         });
     }
@@ -184,15 +192,23 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
         };
     }
     macro_rules! table {
-        (plain: $($plain:ident)*; shifts: $($shift:ident)*; divisions: $($div:ident $signed:literal $rem:literal)*) => {
+        (
+            plain: $($plain:ident)*;
+            shifts: $($shift:ident)*;
+            divisions: $($div:ident $signed:literal $remainder:literal)*
+        ) => {
             match (op, ty) {
                 (Binary::And, Pred) => logic!(|a @ 0, b @ 1| a & b),
                 (Binary::Or, Pred) => logic!(|a @ 0, b @ 1| a | b),
                 (_, Pred) => logic!(|a @ 0, b @ 1| a ^ b),
-                $((Binary::$plain, B32) => both!($plain, u32), (Binary::$plain, B64) => both!($plain, u64),)*
-                $((Binary::$shift, B32) => shift!($shift, u32), (Binary::$shift, B64) => shift!($shift, u64),)*
-                $((Binary::$div, B32) => lanewise!(level, |a @ 0: u32, b @ 1: u32| -> u32 { divide($signed, $rem, a, b) }),
-                (Binary::$div, B64) => both!($div, u64),)*
+                $((Binary::$plain, B32) => both!($plain, u32),)*
+                $((Binary::$plain, B64) => both!($plain, u64),)*
+                $((Binary::$shift, B32) => shift!($shift, u32),)*
+                $((Binary::$shift, B64) => shift!($shift, u64),)*
+                $((Binary::$div, B32) => lanewise!(level, |a @ 0: u32, b @ 1: u32| -> u32 {
+                    divide($signed, $remainder, a, b)
+                }),)*
+                $((Binary::$div, B64) => both!($div, u64),)*
             }
         };
     }
@@ -227,10 +243,8 @@ pub(super) fn compare(op: Compare, ty: Type, level: Level) -> Handler {
     macro_rules! form {
         ($op:ident, $word:ty) => {
             handler!(level, |core, inst| {
-                let (a, b) = (
-                    core.registers.get::<$word>(inst.args[0]),
-                    core.registers.get::<$word>(inst.args[1]),
-                );
+                let a = core.registers.get::<$word>(inst.args[0]);
+                let b = core.registers.get::<$word>(inst.args[1]);
                 let holds = V::mask(|lane| {
                     eval::compare(Compare::$op, <$word>::TYPE, a[lane].into(), b[lane].into())
                 });
@@ -243,7 +257,7 @@ pub(super) fn compare(op: Compare, ty: Type, level: Level) -> Handler {
             match (op, ty) {
                 (Compare::Eq, Pred) => logic!(|a @ 0, b @ 1| !(a ^ b)),
                 (Compare::Ne, Pred) => logic!(|a @ 0, b @ 1| a ^ b),
-                (_, Pred) => Handler::plain(super::general),
+                (_, Pred) => unreachable!("predicates have no order"),
                 $((Compare::$op, B32) => form!($op, u32), (Compare::$op, B64) => form!($op, u64),)*
             }
         };
@@ -255,7 +269,8 @@ pub(super) fn select(ty: Type, level: Level) -> Handler {
     macro_rules! form {
         ($word:ty) => {
             handler!(level, |core, inst| {
-                let (a, b) = (core.registers.get(inst.args[1]), core.registers.get(inst.args[2]));
+                let a = core.registers.get(inst.args[1]);
+                let b = core.registers.get(inst.args[2]);
                 core.set::<V, $word>(
                     inst,
                     <$word>::select::<V>(core.registers.pred(inst.args[0]), a, b),

@@ -1,11 +1,11 @@
 //! Terminators.
 
 use softwarp_ir::{Terminator, Type};
-use softwarp_machine::Mask;
+use softwarp_machine::{Level, Mask};
 
 use crate::code::{Edge, Inst, Move, Pc};
 use crate::run::Core;
-use crate::vector::{Action, Handler, Level, Vectors, compile};
+use crate::vector::{Action, Handler, Vectors, compile};
 
 pub(crate) fn terminator(terminator: &Terminator, level: Level) -> Handler {
     match terminator {
@@ -33,7 +33,8 @@ impl Action for Branch {
     fn run<V: Vectors>(core: &mut Core<'_>, inst: &Inst, _: Pc) -> Pc {
         let taken = core.registers.pred(inst.args[0]) & core.mask;
         let edges = &core.code.edges[inst.number as usize..][..2];
-        // A real branch, so that the processor predicts the way and need not wait for the predicate.
+        // A real branch, so that the processor predicts the way and need not wait for the
+        // predicate.
         let edge = if taken == core.mask {
             std::hint::black_box(());
             &edges[0]

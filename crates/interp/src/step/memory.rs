@@ -1,21 +1,23 @@
 //! Loads, stores and atomics whose lanes all lie in one space, and within one 4 GiB of it.
 //!
-//! First each half of the warp is tested for being contiguous or uniform, since that is one row of a 16-wide block.
-//! Failing that, addresses are cut down to 32-bit offsets and checked as a vector. Anything else, and every fault, is
-//! left to the machine.
+//! First each half of the warp is tested for being contiguous or uniform, since that is one row of
+//! a 16-wide block. Failing that, addresses are cut down to 32-bit offsets and checked as a vector.
+//! Anything else, and every fault, is left to the machine.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{Ordering, fence};
 
 use softwarp_ir::{Access, Atomic, Binary, Op, Space};
-use softwarp_machine::{FULL, Lanes, Mask, WARP, lanes_of, resolve};
+use softwarp_machine::access::AtomicCell;
+use softwarp_machine::access::local::ROW_BYTES;
+use softwarp_machine::access::order::Fence;
+use softwarp_machine::{FULL, Lanes, Level, Mask, WARP, each, lanes_of, resolve};
 
-use super::address::{Halves, Offsets, ROW};
+use super::address::{Halves, Offsets};
 use super::general;
 use crate::code::{Inst, Pc};
 use crate::registers::Slot;
 use crate::run::Core;
-use crate::vector::{Action, HALF, Handler, Level, Vectors, Word, compile, each};
+use crate::vector::{Action, HALF, Handler, Vectors, Word, compile};
 
 /// An element in memory.
 trait Element: Copy + Default + Into<u64> + 'static {
@@ -39,7 +41,8 @@ macro_rules! elements {
 }
 elements!(u8: u32, u16: u32, u32: u32, u64: u64);
 
-/// The space of an access, for the compiler to specialise on. Global addresses are treated as generic ones.
+/// The space of an access, for the compiler to specialise on. Global addresses are treated as
+/// generic ones.
 const SPACES: [Space; 4] = [Space::Generic, Space::Shared, Space::Local, Space::Param];
 
 macro_rules! by_form {
@@ -82,7 +85,7 @@ pub(super) fn may_read_global(op: Op, args: &[Lanes], mask: Mask) -> bool {
         Op::Load(access) | Op::Atomic(_, access) => {
             lanes_of(mask).any(|lane| resolve(access, &args[0], lane).0 == Space::Global)
         }
-        op => matches!(op, Op::Routine(_)),
+        op => matches!(op, Op::Routine(_)) && !op.is_pure(),
     }
 }
 
@@ -98,25 +101,33 @@ fn slot(core: &Core<'_>, inst: &Inst, pc: Pc, stores: bool, element: u32) -> Slo
 }
 
 #[inline(always)]
-fn loaded(core: &mut Core<'_>, inst: &Inst, pc: Pc, space: Space) -> Pc {
-    core.looked_outside |= space == Space::Global;
-    if inst.strong {
-        fence(Ordering::Acquire);
+fn issue(fence: Option<Fence>) {
+    if let Some(fence) = fence {
+        fence.issue();
     }
+}
+
+/// Ends a load from this space.
+#[inline(always)]
+fn loaded(core: &mut Core<'_>, inst: &Inst, pc: Pc, space: Space) -> Pc {
+    core.state.has_read_outside |= space == Space::Global;
+    issue(inst.fence);
     pc + 1
 }
 
+/// A load whose [`Halves`] are contiguous or uniform.
 struct Load<E, const SPACE: usize>(PhantomData<E>);
 
 impl<E: Element, const SPACE: usize> Action for Load<E, SPACE> {
     #[inline(always)]
     fn run<V: Vectors>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
         let Some(at) = Halves::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE) else {
-            return V::hand_over::<Gather<E, SPACE>>(core, inst, pc);
+            return V::call_outlined::<Gather<E, SPACE>>(core, inst, pc);
         };
         let widen = |element: E| E::Word::cut(element.into());
         if !at.uniform {
-            // SAFETY: all 16 places after each start are valid. Another thread's write can only change the bits.
+            // SAFETY: all 16 places after each start are valid. Another thread's write can only
+            // change the bits.
             let halves = at.starts.map(|start| unsafe { start.cast::<[E; HALF]>().read() });
             core.set::<V, E::Word>(inst, each(|lane| widen(halves[lane / HALF][lane % HALF])));
             return loaded(core, inst, pc, at.space);
@@ -125,7 +136,10 @@ impl<E: Element, const SPACE: usize> Action for Load<E, SPACE> {
             // SAFETY: all elements at each start are valid, and in local memory their whole rows.
             let lanes = unsafe {
                 if at.space == Space::Local {
-                    at.starts[0].add((element * ROW) as usize).cast::<[E::Word; WARP]>().read()
+                    at.starts[0]
+                        .add((element * ROW_BYTES) as usize)
+                        .cast::<[E::Word; WARP]>()
+                        .read()
                 } else {
                     let halves = at
                         .starts
@@ -143,12 +157,14 @@ impl<E: Element, const SPACE: usize> Action for Load<E, SPACE> {
     }
 }
 
+/// Any other load within one space.
 struct Gather<E, const SPACE: usize>(PhantomData<E>);
 
 impl<E: Element, const SPACE: usize> Action for Gather<E, SPACE> {
     #[inline(always)]
     fn run<V: Vectors>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
-        let (mask, at) = (core.mask, Offsets::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE));
+        let mask = core.mask;
+        let at = Offsets::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE);
         let at = match &at {
             Some(at) if at.all_valid::<V>(mask) => at,
             _ => return general(core, inst, pc),
@@ -156,13 +172,14 @@ impl<E: Element, const SPACE: usize> Action for Gather<E, SPACE> {
         let places = at.places::<V>(mask);
         for element in 0..u32::from(inst.count) {
             let further = at.distance(element * E::SIZE);
-            // SAFETY: `all_valid` covers the lanes of the mask, and the others have the place of one of those.
+            // SAFETY: `all_valid` covers the lanes of the mask, and the others have the place of
+            // one of those.
             let lanes = unsafe {
                 if at.space == Space::Local && E::SIZE == 8 {
                     let word = |lane: usize, row: u32| {
                         u64::from(at.read::<u32>(places[lane] + row, further))
                     };
-                    each(|lane| E::Word::cut(word(lane, 0) | word(lane, ROW) << 32))
+                    each(|lane| E::Word::cut(word(lane, 0) | word(lane, ROW_BYTES) << 32))
                 } else {
                     each(|lane| E::Word::cut(at.read::<E>(places[lane], further).into()))
                 }
@@ -173,22 +190,24 @@ impl<E: Element, const SPACE: usize> Action for Gather<E, SPACE> {
     }
 }
 
+/// A store whose [`Halves`] are contiguous, or to one row of local memory.
 struct Store<E, const SPACE: usize>(PhantomData<E>);
 
 impl<E: Element, const SPACE: usize> Action for Store<E, SPACE> {
     #[inline(always)]
     fn run<V: Vectors>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
-        if inst.strong {
-            fence(Ordering::Release);
-        }
-        let (mask, at) = (core.mask, Halves::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE));
+        issue(inst.fence);
+        let mask = core.mask;
+        let at = Halves::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE);
         let values = |element| core.registers.get::<E::Word>(slot(core, inst, pc, true, element));
         match at {
             Some(Halves { starts, uniform: false, .. }) => {
                 let words = values(0);
                 for (half, start) in starts.into_iter().enumerate() {
-                    let (start, lanes) = (start.cast::<E>(), (mask >> (half * HALF)) as u16);
-                    // SAFETY: all 16 places after each start are valid, and no Rust reference points to them.
+                    let start = start.cast::<E>();
+                    let lanes = (mask >> (half * HALF)) as u16;
+                    // SAFETY: all 16 places after each start are valid, and no Rust reference
+                    // points to them.
                     let put = |lane: usize| unsafe {
                         start.add(lane).write(E::cut(words[half * HALF + lane % HALF]))
                     };
@@ -201,9 +220,11 @@ impl<E: Element, const SPACE: usize> Action for Store<E, SPACE> {
             }
             Some(Halves { space: Space::Local, starts: [start, _], .. }) => {
                 for element in 0..u32::from(inst.count) {
-                    let row =
-                        start.wrapping_add((element * ROW) as usize).cast::<[E::Word; WARP]>();
-                    // SAFETY: the whole row is valid, and only this thread touches the idle lanes' words.
+                    let row = start
+                        .wrapping_add((element * ROW_BYTES) as usize)
+                        .cast::<[E::Word; WARP]>();
+                    // SAFETY: the whole row is valid, and only this thread touches the idle lanes'
+                    // words.
                     unsafe {
                         row.write(E::Word::select::<V>(
                             mask,
@@ -213,18 +234,20 @@ impl<E: Element, const SPACE: usize> Action for Store<E, SPACE> {
                     };
                 }
             }
-            _ => return V::hand_over::<Scatter<E, SPACE>>(core, inst, pc),
+            _ => return V::call_outlined::<Scatter<E, SPACE>>(core, inst, pc),
         }
         pc + 1
     }
 }
 
+/// Any other store within one space. Where lanes collide, the highest wins.
 struct Scatter<E, const SPACE: usize>(PhantomData<E>);
 
 impl<E: Element, const SPACE: usize> Action for Scatter<E, SPACE> {
     #[inline(always)]
     fn run<V: Vectors>(core: &mut Core<'_>, inst: &Inst, pc: Pc) -> Pc {
-        let (mask, at) = (core.mask, Offsets::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE));
+        let mask = core.mask;
+        let at = Offsets::new::<V>(core, inst, pc, SPACES[SPACE], E::SIZE);
         let at = match &at {
             Some(at) if at.space != Space::Param && at.all_valid::<V>(mask) => at,
             _ => return general(core, inst, pc),
@@ -237,7 +260,7 @@ impl<E: Element, const SPACE: usize> Action for Scatter<E, SPACE> {
             let put = |lane: usize| unsafe {
                 if at.space == Space::Local && E::SIZE == 8 {
                     at.write(places[lane], further, words[lane].into() as u32);
-                    at.write(places[lane] + ROW, further, (words[lane].into() >> 32) as u32);
+                    at.write(places[lane] + ROW_BYTES, further, (words[lane].into() >> 32) as u32);
                 } else {
                     at.write(places[lane], further, E::cut(words[lane]));
                 }
@@ -248,7 +271,7 @@ impl<E: Element, const SPACE: usize> Action for Scatter<E, SPACE> {
     }
 }
 
-/// The atomic that histograms are made of. One thread runs the whole block, so plain accesses do.
+/// An integer addition in shared memory, the one atomic that is cheap enough to need a handler.
 struct SharedAdd;
 
 impl Action for SharedAdd {
@@ -259,13 +282,12 @@ impl Action for SharedAdd {
             Some(at) if at.all_valid::<V>(core.mask) => at,
             _ => return general(core, inst, pc),
         };
-        let (values, mut old) = (core.registers.get::<u32>(inst.args[1]), [0_u32; WARP]);
+        let values = core.registers.get::<u32>(inst.args[1]);
+        let mut old = [0_u32; WARP];
         for lane in lanes_of(core.mask) {
             // SAFETY: `all_valid` covers the lanes of the mask.
-            unsafe {
-                old[lane] = at.read(at.lanes[lane], 0);
-                at.write(at.lanes[lane], 0, old[lane].wrapping_add(values[lane]));
-            }
+            let cell = unsafe { AtomicCell::new(at.pointer(at.lanes[lane], 0), 4, Space::Shared) };
+            old[lane] = cell.fetch_add(values[lane].into()) as u32;
         }
         core.set::<V, u32>(inst, old);
         pc + 1

@@ -6,6 +6,7 @@ mod flow;
 mod liveness;
 mod shapes;
 mod tree;
+mod yields;
 
 pub use bounds::{Bound, Bounds, Geometry};
 pub use divergence::Divergence;
@@ -14,3 +15,4 @@ pub use liveness::{Liveness, defining_blocks};
 pub(crate) use liveness::{exposed_reads, live_variables};
 pub use shapes::{Indexed, Linear, Shape, Shapes};
 pub(crate) use tree::Tree;
+pub use yields::{WaitLoop, YieldPoints};

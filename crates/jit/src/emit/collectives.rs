@@ -1,42 +1,44 @@
-//! What a warp's lanes do together. Compiled code does it only when all members are at this very instruction.
+//! What a warp's lanes do together. Compiled code does it only when all members are at this very
+//! instruction.
 
-use super::Emitter;
 use super::builder::{I32, LlvmValue, Predicate, Reduction};
+use super::{Emitter, LANES};
 use smallvec::smallvec;
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Collective, Inst, Value};
+use softwarp_machine::FULL;
 
 impl Emitter<'_> {
-    /// Hands over unless the active lanes are just the members that have not exited; `None` stands for all lanes.
+    /// Deoptimises unless the active lanes are just the members that have not exited. `None` stands
+    /// for all lanes.
     pub(super) fn await_members(&mut self, members: Option<Value>) {
-        let members = members.filter(|&members| self.constant(members) != Some(u32::MAX.into()));
-        let whole = self.plan.shapes.divergence.others(self.place.0).is_none();
-        if members.is_none() && whole || self.segment.converged.contains(&members) {
+        let members = members.filter(|&members| self.constant(members) != Some(FULL.into()));
+        let is_whole = self.plan.shapes.divergence.others(self.place.0).is_none();
+        if (members.is_none() && is_whole) || self.segment.converged.contains(&members) {
             return;
         }
         self.segment.converged.push(members);
-        let (mask, live) = (self.mask, self.live());
-        let present = match members {
-            None => self.builder.icmp(Predicate::Eq, live, mask),
+        let live = self.live();
+        let all_present = match members {
+            None => self.builder.icmp(Predicate::Eq, live, self.mask),
             Some(members) if self.shape(members).is_uniform() => {
                 let members = self.base(members, 0);
                 let expected = self.builder.and(members, live);
-                self.builder.icmp(Predicate::Eq, expected, mask)
+                self.builder.icmp(Predicate::Eq, expected, self.mask)
             }
             Some(members) => {
                 // Each active lane must name itself, and no lane that is elsewhere.
-                let (members, elsewhere) = (self.vector(members), self.builder.xor(live, mask));
-                let (elsewhere, own) = (
-                    self.builder.splat(elsewhere, 32),
-                    self.builder.table(I32.times(32), |lane| 1 << lane),
-                );
+                let members = self.vector(members);
+                let elsewhere = self.builder.xor(live, self.mask);
+                let elsewhere = self.builder.splat(elsewhere, LANES);
+                let own = self.builder.table(I32.times(LANES), |lane| 1 << lane);
                 let telling = self.builder.or(elsewhere, own);
                 let named = self.builder.and(members, telling);
                 let wrong = self.builder.icmp(Predicate::Ne, named, own);
                 self.in_no_active_lane(wrong)
             }
         };
-        self.hand_over_unless(present);
+        self.deoptimise_unless(all_present);
     }
 
     /// The value in the active lanes, and a constant in the others.
@@ -52,6 +54,7 @@ impl Emitter<'_> {
 
     pub(super) fn collective(&mut self, collective: Collective, inst: &Inst) {
         self.await_members(Some(inst.args[0]));
+        // The forms that have no vector code of their own call Rust.
         let part = match collective {
             Collective::Sync => return,
             _ if !self.shape(inst.args[0]).is_uniform() => None,
@@ -64,8 +67,8 @@ impl Emitter<'_> {
                 self.builder.reduce(op, values)
             }),
             Collective::Shuffle if self.shape(inst.results[0]) != Shape::Varying => {
-                let (values, lane) =
-                    (self.where_active(inst.args[1], 0), self.base(inst.args[2], 0));
+                let values = self.where_active(inst.args[1], 0);
+                let lane = self.base(inst.args[2], 0);
                 let lane = self.builder.and_imm(lane, 31);
                 Some(self.builder.extract(values, lane))
             }

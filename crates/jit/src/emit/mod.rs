@@ -1,9 +1,9 @@
 //! Prints a kernel's [`Plan`] as one LLVM function that runs a thread block.
 //!
-//! The function is a loop over warps. A warp runs until it exits or reaches a barrier, where it
-//! notes its place in its frame; the loop goes round until all have exited. Within a warp, values
-//! are scalars or `<32 x T>` vectors as their shapes allow ([`values`]), and control flow is real
-//! branches on scalar masks ([`control`]).
+//! The function is a loop over warps ([`warps`]). A warp runs until it exits or yields, where it
+//! notes its place in its frame ([`yields`]). Within a warp, values are scalars or `<32 x T>`
+//! vectors as their shapes allow ([`values`]), and control flow is real branches on scalar masks
+//! ([`control`]).
 
 mod arithmetic;
 mod builder;
@@ -19,13 +19,16 @@ mod textures;
 mod values;
 mod warps;
 mod x86;
+mod yields;
 
 use crate::layout::ValueLayout;
 use crate::plan::Plan;
 use crate::plan::access::{Accesses, Strategy};
-use crate::run::{Handover, Map};
+use crate::run::Map;
+use crate::run::frame::Reason;
 use crate::target::{Architecture, Target};
 use builder::{Builder, Label, LlvmValue, PTR, Ty};
+use control::Labels;
 use rustc_hash::FxHashMap;
 use segment::Segment;
 use smallvec::smallvec;
@@ -71,10 +74,10 @@ struct Emitter<'a> {
     /// The variables that carry values from block to block.
     slots: Slots,
     warp: warps::Warp,
-    /// For each block: where it runs, and where it is tested for waiting lanes.
-    labels: Vec<(Label, Label)>,
-    /// The frame offsets of the counters of loops that may spin.
-    counters: FxHashMap<Block, Option<u32>>,
+    /// For each block.
+    labels: Vec<Labels>,
+    /// For the header of each loop that has an entry, that yield point's place.
+    loop_places: FxHashMap<Block, u32>,
 }
 
 /// The module's text, and what Rust needs to know to work with the code.
@@ -99,20 +102,22 @@ impl<'a> Emitter<'a> {
     fn new(plan: &'a Plan<'a>, accesses: &'a Accesses) -> Emitter<'a> {
         let mut builder = Builder::default();
         let blocks = plan.function.blocks.keys();
-        let labels = blocks.map(|_| (builder.create_block(), builder.create_block())).collect();
+        let labels = blocks
+            .map(|_| Labels { body: builder.create_block(), test: builder.create_block() })
+            .collect();
         Emitter {
             plan,
             accesses,
             warp: warps::Warp::new(&mut builder),
             builder,
-            map: Map::new(&plan.barriers),
+            map: Map::new(plan.yields.wait_loops()),
             place: (Block::ENTRY, 0),
             mask: LlvmValue::i32(0),
             segment: Segment::default(),
             slots: Slots::default(),
 
             labels,
-            counters: FxHashMap::default(),
+            loop_places: FxHashMap::default(),
         }
     }
 
@@ -207,7 +212,10 @@ impl<'a> Emitter<'a> {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
                 self.transfer(access, inst)
             }
-            Op::Barrier { .. } => self.barrier(inst),
+            Op::Barrier { kind, .. } => self.barrier(kind, inst),
+            Op::GroupBarrier(barrier) => self.group_barrier(barrier),
+            Op::MbarrierWait => self.suspend(Reason::Mbarrier, inst),
+            Op::Pause => self.suspend(Reason::Pause, inst),
             Op::Collective(collective) => self.collective(collective, inst),
             Op::ActiveMask => self.define(inst.results[0], smallvec![self.mask]),
             Op::Fence(order, scope) => self.fence(Fence::of(order, scope)),
@@ -216,13 +224,8 @@ impl<'a> Emitter<'a> {
                 self.delegate(inst);
             }
             Op::Routine(Routine::Texture(read)) => self.texture(read, inst),
-            Op::Pause | Op::Note(_) => {}
+            Op::Note(_) => {}
             _ => self.delegate(inst),
         }
-    }
-
-    fn add_handover(&mut self, handover: Handover) -> u32 {
-        self.map.handovers.push(handover);
-        crate::run::FIRST_HANDOVER + self.map.handovers.len() as u32 - 1
     }
 }

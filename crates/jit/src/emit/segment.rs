@@ -22,6 +22,8 @@ pub(super) struct Segment {
     pub textures: TextureCache,
     /// Member masks whose members are known to be here; `None` stands for all lanes.
     pub converged: Vec<Option<Value>>,
+    /// Whether the scheduler has been told of a read from outside the cluster.
+    pub has_read_outside: bool,
 }
 
 /// The forms in which the IR's values have been needed.

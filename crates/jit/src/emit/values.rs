@@ -191,6 +191,17 @@ impl Emitter<'_> {
         self.cached(|segment| &mut segment.values.parts, value, |e| e.reload(value))
     }
 
+    /// Fills a value's variables from the frame, where a yield point has saved it.
+    pub(super) fn restore_value(&mut self, value: Value) {
+        let variables = self.slots.values[value].clone();
+        // It has none if only a later block defines it, and then no lanes that need it can wait.
+        if !variables.is_empty() {
+            let slot = self.frame_slot(value);
+            let parts = self.read_memory(self.layout(value), slot);
+            self.write_variables(&variables, &parts);
+        }
+    }
+
     /// Fetches a value that an earlier segment has defined.
     fn reload(&mut self, value: Value) -> Parts {
         let layout = self.layout(value);
@@ -200,7 +211,7 @@ impl Emitter<'_> {
         }
         let slots = self.slots.values[value].clone();
         if slots.is_empty() {
-            // A handover also saves what later blocks read, some of which has no definition yet.
+            // A yield point also saves what later blocks read, some of which has no definition yet.
             return layout.parts().map(|part| LlvmValue::int(part_type(part), 0)).collect();
         }
         self.read_variables(layout, &slots)

@@ -6,12 +6,12 @@ use crate::layout::ValueLayout;
 use crate::target::Target;
 use rustc_hash::FxHashSet;
 use softwarp_ir::analysis::{
-    Bound, Flow, Geometry, Liveness, Loop, Shape, Shapes, defining_blocks, only_exits,
+    Bound, Flow, Geometry, Liveness, Shape, Shapes, YieldPoints, defining_blocks, only_exits,
 };
 use softwarp_ir::{
-    Atomic, Barrier, Binary, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Space,
-    Special, Terminator, Value,
+    Barrier, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Terminator, Value,
 };
+use softwarp_machine::{BARRIERS, WARP};
 
 /// The analyses of a kernel that is specialised for one geometry.
 pub struct Plan<'a> {
@@ -30,61 +30,102 @@ pub struct Plan<'a> {
     pub used: SecondaryMap<Value, bool>,
     /// Those that another block reads.
     pub exported: SecondaryMap<Value, bool>,
-    /// Those that are live at a barrier, and so are kept in the warp's frame.
+    /// Those that are kept in the warp's frame from when they are defined.
     pub resident: SecondaryMap<Value, bool>,
     /// The blocks at which lanes may wait while others run.
     pub waits: SecondaryMap<Block, bool>,
-    /// The barriers that are compiled, as a block and an index.
-    pub barriers: Vec<(Block, usize)>,
+    pub yields: YieldPoints,
+    /// The blocks that have a barrier which [`Plan::cta_barrier`] accepts.
+    pub cta_barriers: Vec<Block>,
     /// The first block after which some of a warp's lanes may have exited and others not.
     first_partial_exit: Option<Block>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(kernel: &'a Kernel, geometry: Geometry, target: Target) -> Plan<'a> {
-        let (function, flow) = (&kernel.body, Flow::new(&kernel.body));
-        let (definitions, used, exported, resident, waits, barriers, first_partial_exit) =
-            Default::default();
+        let function = &kernel.body;
+        let flow = Flow::new(function);
         let mut plan = Plan {
-            shapes: Shapes::new(kernel, &flow, Some(geometry)),
-            liveness: Liveness::new(function),
-            defining_block: defining_blocks(function),
-            target,
             kernel,
             function,
             geometry,
+            target,
+            shapes: Shapes::new(kernel, &flow, Some(geometry)),
+            liveness: Liveness::new(function),
+            yields: YieldPoints::new(function, &flow),
             flow,
-            definitions,
-            used,
-            exported,
-            resident,
-            waits,
-            barriers,
-            first_partial_exit,
+            defining_block: defining_blocks(function),
+            definitions: SecondaryMap::new(),
+            used: SecondaryMap::new(),
+            exported: SecondaryMap::new(),
+            resident: SecondaryMap::new(),
+            waits: SecondaryMap::new(),
+            cta_barriers: Vec::new(),
+            first_partial_exit: None,
         };
-        for (block, data) in &function.blocks {
-            data.uses().for_each(|value| plan.used[value] = true);
-            plan.liveness.live_in(block).iter().for_each(|&value| plan.exported[value] = true);
-            for (index, inst) in data.insts.iter().enumerate() {
-                inst.results.iter().for_each(|&result| plan.definitions[result] = Some(inst));
-                if plan.whole_block_barrier(inst).is_some() {
-                    plan.barriers.push((block, index));
-                }
-            }
-            if plan.barriers.last().is_some_and(|&(at, _)| at == block) {
-                plan.find_residents(block);
-            }
-            for to in data.successors().filter(|&to| to > block && !only_exits(function, to)) {
-                plan.waits[to] |= !plan.goes_straight(block, to);
-            }
-            let divergence = &plan.shapes.divergence;
-            let exits = data.terminator == Terminator::Exit
-                || data.successors().any(|to| only_exits(function, to));
-            if exits && (divergence.splits(block) || divergence.others(block).is_some()) {
-                plan.first_partial_exit.get_or_insert(block);
+        for block in function.blocks.keys() {
+            plan.study_values(block);
+            plan.study_control(block);
+        }
+        plan.limit_loop_entries();
+        plan
+    }
+
+    /// Notes the definitions and uses in a block, and where its values must be kept.
+    fn study_values(&mut self, block: Block) {
+        let data = &self.function.blocks[block];
+        for value in data.uses() {
+            self.used[value] = true;
+        }
+        for &value in self.liveness.live_in(block) {
+            self.exported[value] = true;
+        }
+        for inst in &data.insts {
+            for &result in &inst.results {
+                self.definitions[result] = Some(inst);
             }
         }
-        plan
+        if data.insts.iter().any(|inst| self.cta_barrier(inst).is_some()) {
+            self.cta_barriers.push(block);
+        }
+        if data.insts.iter().any(|inst| inst.op.yields()) {
+            self.find_residents(block);
+        }
+    }
+
+    /// Notes where a block's lanes may have to wait, and whether it lets only some of them exit.
+    fn study_control(&mut self, block: Block) {
+        let data = &self.function.blocks[block];
+        let mut exits = data.terminator == Terminator::Exit;
+        for to in data.successors() {
+            if only_exits(self.function, to) {
+                exits = true;
+            } else if to > block && !self.goes_straight(block, to) {
+                self.waits[to] = true;
+            }
+        }
+        let divergence = &self.shapes.divergence;
+        if exits && (divergence.splits(block) || divergence.others(block).is_some()) {
+            self.first_partial_exit.get_or_insert(block);
+        }
+    }
+
+    /// Each entry into a loop has code to load the values that live through it. Past one load for
+    /// each of the kernel's instructions, those values are made resident instead, so that the
+    /// code grows no faster than the kernel.
+    fn limit_loop_entries(&mut self) {
+        let mut loads_left = self.function.size();
+        for header in self.function.blocks.keys().filter(|&block| self.yields.is_entry(block)) {
+            let live = self.liveness.live_in(header);
+            let loads = live.iter().filter(|&&value| !self.resident[value]).count();
+            if loads <= loads_left {
+                loads_left -= loads;
+                continue;
+            }
+            for &value in live {
+                self.resident[value] = true;
+            }
+        }
     }
 
     pub fn shape(&self, value: Value) -> Shape {
@@ -107,34 +148,34 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Marks the values that are live at any barrier of a block, in one walk back.
+    /// Marks the values that are live where any instruction of a block yields, in one walk back.
     fn find_residents(&mut self, block: Block) {
         let data = &self.function.blocks[block];
-        let mut unmarked: FxHashSet<Value> =
-            self.liveness.before(self.function, block, data.insts.len()).into_iter().collect();
+        let live_out = self.liveness.before(self.function, block, data.insts.len());
+        // The values that are live at the instruction at hand, less those that are marked already.
+        let mut unmarked: FxHashSet<Value> = live_out.into_iter().collect();
         for inst in data.insts.iter().rev() {
-            inst.results.iter().for_each(|result| _ = unmarked.remove(result));
-            unmarked.extend(
-                inst.args.iter().filter(|&&arg| self.function.values.constant(arg).is_none()),
-            );
-            if self.whole_block_barrier(inst).is_some() {
-                std::mem::take(&mut unmarked)
-                    .into_iter()
-                    .for_each(|value| self.resident[value] = true);
+            for result in &inst.results {
+                unmarked.remove(result);
             }
+            if inst.op.yields() {
+                for value in unmarked.drain() {
+                    self.resident[value] = true;
+                }
+            }
+            unmarked.extend(inst.args.iter().filter(|&&arg| self.constant(arg).is_none()));
         }
     }
 
-    /// The number of a barrier that waits for all of the block, and whether it names the count. No other is compiled.
-    pub fn whole_block_barrier(&self, inst: &Inst) -> Option<(u32, bool)> {
+    /// The number and the count of threads of a barrier that waits for the whole CTA, which the
+    /// loop over warps can release without the scheduler.
+    pub fn cta_barrier(&self, inst: &Inst) -> Option<[u32; 2]> {
         let Op::Barrier { kind: Barrier::Sync | Barrier::Count, .. } = inst.op else { return None };
-        let (id, threads) = (
-            self.function.values.constant(inst.args[0])?,
-            self.function.values.constant(inst.args[1])?,
-        );
-        let whole =
-            threads == 0 || threads == u64::from(self.geometry.threads().next_multiple_of(32));
-        (id < 16 && whole).then_some((id as u32, threads != 0))
+        let id = self.constant(inst.args[0])? as u32;
+        let threads = self.constant(inst.args[1])? as u32;
+        let is_whole =
+            threads == 0 || threads == self.geometry.threads().next_multiple_of(WARP as u32);
+        (id < BARRIERS && is_whole).then_some([id, threads])
     }
 
     /// What the edges that lead forward pass to a parameter.
@@ -167,72 +208,12 @@ impl<'a> Plan<'a> {
             && self.first_partial_exit.is_none_or(|exit| Some(exit) > self.latest_before(block))
     }
 
-    /// The blocks from `first` on at which lanes may be waiting, given that none wait before it and it has not run.
+    /// The blocks from `first` on at which lanes may be waiting, given that none wait before it and
+    /// it has not run.
     pub fn waiting_from(&self, first: Block) -> impl Iterator<Item = Block> + '_ {
         let valid = |block: Block| self.function.blocks.is_valid(block).then_some(block);
         let after =
             move |&block: &Block| valid(Block::new(self.flow.last_dominated(block).index() + 1));
         std::iter::successors(valid(first), after).filter(|&block| self.waits[block])
-    }
-
-    /// Whether a loop may be waiting for another thread: it polls, and what it sees may decide a branch.
-    pub fn may_spin(&self, around: Loop) -> bool {
-        let blocks = || around.blocks().map(|block| &self.function.blocks[block]);
-        let insts = || blocks().flat_map(|data| &data.insts);
-        let stores = insts()
-            .any(|inst| matches!(inst.op, Op::Store(access) if access.space != Space::Local));
-        let invariant =
-            |value: Value| self.defining_block[value].is_none_or(|home| !around.contains(home));
-        let polls = |inst: &Inst| match inst.op {
-            Op::Load(access) if access.order.is_strong() => true,
-            Op::Load(access) => {
-                !stores
-                    && !matches!(access.space, Space::Local | Space::Param)
-                    && invariant(inst.args[0])
-            }
-            // Taking the next ticket is progress.
-            Op::Atomic(Atomic::Integer(Binary::Add), _) => {
-                self.function.values.constant(inst.args[1]).is_none_or(|step| step == 0)
-            }
-            Op::Atomic(..) | Op::Special(Special::Clock) => true,
-            _ => false,
-        };
-        let mut seen: FxHashSet<Value> = insts()
-            .filter(|inst| polls(inst))
-            .flat_map(|inst| inst.results.iter().copied())
-            .filter(|&value| self.used[value])
-            .collect();
-        if insts().any(|inst| inst.op == Op::Pause) {
-            return true;
-        }
-        let mut known = 0;
-        while seen.len() > known {
-            known = seen.len();
-            for data in blocks() {
-                for inst in &data.insts {
-                    if inst.args.iter().any(|arg| seen.contains(arg)) {
-                        // What a thread has seen may come back to a branch through its own or its block's memory.
-                        if matches!(inst.op, Op::Store(access) if access.space != Space::Global && !access.order.is_strong())
-                        {
-                            return true;
-                        }
-                        seen.extend(&inst.results);
-                    }
-                }
-                if matches!(data.terminator, Terminator::Branch(condition, _) if seen.contains(&condition))
-                {
-                    return true;
-                }
-                for edge in data.terminator.edges() {
-                    for (&param, arg) in self.function.blocks[edge.to].params.iter().zip(&edge.args)
-                    {
-                        if seen.contains(arg) {
-                            seen.insert(param);
-                        }
-                    }
-                }
-            }
-        }
-        false
     }
 }

@@ -7,7 +7,7 @@
 use super::Context;
 use super::locate::{Origin, locate};
 use super::sites::{Handler, Site, Task, serve};
-use crate::layout::{CELL_AFTER_INDICES, ValueLayout, lane_of};
+use crate::layout::{CELL_AFTER_INDICES, ValueLayout};
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Atomic, Binary, Op, Order, Space, Type};
 use softwarp_machine::access::{AtomicCell, local};
@@ -364,8 +364,7 @@ impl<const SIZE: usize> Turns<'_, SIZE> {
             let at = place(self.origin.start, self.offsets, lane);
             // SAFETY: the caller's promise.
             let cell = unsafe { AtomicCell::new(at, SIZE as u8, self.origin.space) };
-            let held =
-                cell.apply(op, self.order, lane_of(expected, ty, lane), lane_of(value, ty, lane));
+            let held = cell.apply(op, self.order, expected.get(ty, lane), value.get(ty, lane));
             match ty {
                 Type::B64 => old.b64_mut()[lane] = held,
                 _ => old.b32_mut()[lane] = held as u32,

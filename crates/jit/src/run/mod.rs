@@ -1,98 +1,44 @@
-//! Runs compiled code: what it is given, what it calls, and what happens when it gives up a block.
+//! Runs compiled code: what it is given, what it calls, and how its warps yield.
 
+pub mod frame;
 #[cfg(target_arch = "x86_64")]
 mod gather;
-mod handover;
 #[cfg(target_arch = "x86_64")]
 mod locate;
 mod sites;
+mod transfer;
 
-pub use handover::Handover;
+pub use frame::{Binding, Map};
 pub use sites::{Site, Task, has_gather_handler, is_contended};
 
-use crate::layout::ValueLayout;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use softwarp_ir::Kernel;
+use softwarp_ir::analysis::{Geometry, Liveness};
+use softwarp_machine::{
+    Arrival, CompiledCode, Cta, Engine, FULL, Fault, Lanes, Launch, Mask, Rounds, SLACK, WARP,
+    Warp, WarpState, Yield, lanes_of,
+};
+
+use self::frame::{AT_START, EXITED, Frame, OPERANDS, PLACE, Reason, VOTES};
 use crate::link::Code;
-use rustc_hash::FxHashMap;
-use softwarp_interp::Interpreter;
-use softwarp_ir::analysis::Geometry;
-use softwarp_ir::{self as ir, Kernel, SecondaryMap, Value};
-use softwarp_machine::texture::DirectTexture;
-use softwarp_machine::{Block, Engine, Fault, Footprint, Lanes, Launch, Outcome, SLACK, Simd};
-use std::sync::OnceLock;
 
-/// What compiled code returns when all warps have exited.
+// What compiled code returns.
+/// All warps that it was given have exited.
 pub const DONE: u32 = 0;
-/// When it has seen the stop flag.
+/// It has seen the stop flag, or a fault.
 pub const STOPPED: u32 = 1;
-/// When all warps are at barriers that cannot simply be released.
-pub const MIXED_BARRIERS: u32 = 2;
-/// This plus the number of a [`Handover`].
-pub const FIRST_HANDOVER: u32 = 3;
+/// [`Context::warp`] has had its turn, and what comes next is for the scheduler to decide.
+pub const YIELDED: u32 = 2;
 
-/// In a warp's frame: 0 before it starts, then the number of its barrier from 1, then [`EXITED`].
-pub const PLACE: u32 = 0;
-/// In a warp's frame: its lanes that have not exited.
-pub const LIVE: u32 = 4;
-pub const EXITED: u32 = u32::MAX;
-
-/// In a warp's frame: the texture that a handle last stood for. It has no channels unless it is plain.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Binding {
-    pub handle: u64,
-    pub texture: DirectTexture,
-}
-
-/// What the emitter tells Rust about the code.
-pub struct Map {
-    pub sites: Vec<Site>,
-    pub handovers: Vec<Handover>,
-    /// The most operands and results that a site has.
-    pub operands: usize,
-    barriers: Vec<(ir::Block, usize)>,
-    slots: SecondaryMap<Value, Option<(u32, ValueLayout)>>,
-    bindings: FxHashMap<(Value, bool), u32>,
-    frame_end: u32,
-}
-
-impl Map {
-    pub fn new(barriers: &[(ir::Block, usize)]) -> Map {
-        let (sites, handovers, slots, bindings) = Default::default();
-        Map {
-            sites,
-            handovers,
-            operands: 0,
-            barriers: barriers.to_vec(),
-            slots,
-            bindings,
-            frame_end: LIVE + 4,
-        }
-    }
-
-    /// Makes room in each warp's frame.
-    pub fn reserve(&mut self, size: u32) -> u32 {
-        let offset = self.frame_end.next_multiple_of(if size >= 64 { 64 } else { 4 });
-        self.frame_end = offset + size;
-        offset
-    }
-
-    /// A value's offset in the frame.
-    pub fn slot(&mut self, value: Value, layout: ValueLayout) -> u32 {
-        let slot = self.slots[value].unwrap_or_else(|| (self.reserve(layout.size()), layout));
-        self.slots[value].insert(slot).0
-    }
-
-    /// The offset in the frame of a handle's [`Binding`].
-    pub fn binding(&mut self, handle: Value, by_index: bool) -> u32 {
-        let offset = self.bindings.get(&(handle, by_index)).copied();
-        let offset = offset.unwrap_or_else(|| self.reserve(size_of::<Binding>() as u32));
-        *self.bindings.entry((handle, by_index)).or_insert(offset)
-    }
-
-    pub fn frame_size(&self) -> u32 {
-        self.frame_end.next_multiple_of(64)
-    }
-}
+// The record of a round of turns has a bit for each barrier that a warp waits at, and these.
+/// A warp has exited, in this round or an earlier one.
+pub const SOME_EXITED: u32 = 1 << 16;
+/// A barrier names its count of threads, and so does not excuse those that have exited.
+pub const COUNT_NAMED: u32 = 1 << 17;
+/// The code has only some of the warps, and may release no barrier.
+const PARTIAL: u32 = SOME_EXITED | COUNT_NAMED;
 
 /// What compiled code reads, and passes to each [`Site`].
 #[repr(C)]
@@ -105,10 +51,14 @@ pub struct Context {
     pub sites: *const Site,
     pub block_index: [u32; 3],
     pub grid: [u32; 3],
-    /// The warp whose turn it is.
+    /// The first warp to run, and then the one whose turn it is.
     pub warp: u32,
-    /// The result of the last barrier that counted.
-    pub votes: u32,
+    /// The warp after the last to run.
+    pub end_warp: u32,
+    /// What the record of the first round starts as.
+    pub round: u32,
+    /// Set when a loop reads what other clusters can change.
+    pub has_read_outside: u32,
     pub dynamic_shared: u32,
     pub local_size: u32,
     pub local: *mut u8,
@@ -121,22 +71,40 @@ pub struct Context {
     operands: *mut Lanes,
     kernel: *const Kernel,
     launch: *const Launch,
-    block: *const Block,
+    cta: *const Cta,
     /// Set by a [`Site`]. The code tests it for null after each call that may fault.
     pub fault: Option<Box<Fault>>,
 }
 
-/// What a thread keeps from block to block.
-struct Worker {
-    /// The [`Block::epoch`] that the context was made in.
-    epoch: u64,
-    context: Context,
+/// What compiled code keeps of a CTA, beside its memory.
+#[derive(Default)]
+pub struct State {
+    /// From when the state is first prepared.
+    context: Option<Context>,
+    /// The memory of the warps' frames, and of the operands of calls, which the context points to.
     frames: Vec<Lanes>,
     operands: Vec<Lanes>,
+    warps: usize,
 }
 
-// SAFETY: the context's pointers are followed only during `run_block`, which first makes sure that they are current.
-unsafe impl Send for Worker {}
+// SAFETY: the context's pointers are followed only in `Compiled::enter`, on the thread that has
+// the state, and point to what that call borrows.
+unsafe impl Send for State {}
+
+impl State {
+    #[inline]
+    fn context(&mut self) -> &mut Context {
+        self.context.as_mut().expect("the state has been prepared")
+    }
+
+    #[inline]
+    fn frame(&mut self, warp: usize) -> Frame<'_> {
+        assert!(warp < self.warps, "the CTA has no warp {warp}");
+        let Context { frames, frame_size, .. } = *self.context();
+        // SAFETY: `self.frames` has room for each warp, and no compiled code runs meanwhile.
+        Frame(unsafe { std::slice::from_raw_parts_mut(frames.add(warp * frame_size), frame_size) })
+    }
+}
 
 type Entry = unsafe extern "C" fn(*mut Context, *const u8, *mut u8, *mut u8, *mut Lanes) -> u32;
 
@@ -144,120 +112,188 @@ type Entry = unsafe extern "C" fn(*mut Context, *const u8, *mut u8, *mut u8, *mu
 pub struct Compiled {
     code: Code,
     map: Map,
-    kernel: Kernel,
+    kernel: Arc<Kernel>,
     geometry: Geometry,
-    simd: Simd,
-    /// For blocks that are handed over. It runs the same specialised kernel, so values have the same numbers.
-    interpreter: OnceLock<Interpreter>,
+    /// Needed only to move a warp between engines, which few launches do.
+    liveness: OnceLock<Liveness>,
 }
 
 impl Compiled {
-    /// `code` and `map` must be what the emitter made of `kernel`, `geometry` and `simd`.
-    pub(crate) fn new(
-        code: Code,
-        map: Map,
-        kernel: Kernel,
-        geometry: Geometry,
-        simd: Simd,
-    ) -> Compiled {
-        Compiled { code, map, kernel, geometry, simd, interpreter: OnceLock::new() }
+    /// `code` and `map` must be what the emitter made of `kernel` and `geometry`.
+    pub(crate) fn new(code: Code, map: Map, kernel: Arc<Kernel>, geometry: Geometry) -> Compiled {
+        Compiled { code, map, kernel, geometry, liveness: OnceLock::new() }
     }
 
-    #[cold]
-    fn worker(&self, old: Option<Box<Worker>>, launch: &Launch, block: &Block) -> Box<Worker> {
-        let suits = Geometry::new(launch.grid, launch.block) == self.geometry;
-        assert!(
-            suits && launch.params.len() >= self.kernel.info.param_size as usize,
-            "the launch does not suit the code"
-        );
-        let (mut frames, mut operands) =
-            old.map(|old| (old.frames, old.operands)).unwrap_or_default();
-        if !self.map.bindings.is_empty() {
-            // Zeros are the binding of handle 0, which is no texture.
-            frames.clear();
-        }
-        frames.resize(
-            frames.len().max(
-                (launch.warps() * self.map.frame_size() as usize).div_ceil(size_of::<Lanes>()),
-            ),
-            Lanes::ZERO,
-        );
-        operands.resize(operands.len().max(self.map.operands), Lanes::ZERO);
-        let memory = launch.memory.valid();
-        let context = Context {
-            memory_start: memory.start,
-            memory_size: (memory.end - memory.start).max(SLACK),
-            shared_size: block.shared_size().into(),
-            stop: launch.stop.as_ptr(),
-            sites: self.map.sites.as_ptr(),
-            block_index: block.index,
-            grid: launch.grid,
-            warp: 0,
-            votes: 0,
-            dynamic_shared: launch.dynamic_shared,
-            local_size: block.local_size(),
-            local: block.local(0),
-            grid_workspace: launch.grid_workspace,
-            memory_base: launch.memory.origin(),
-            variables: launch.variables().as_ptr(),
-            shared: block.shared(),
-            frames: frames.as_mut_ptr().cast(),
-            frame_size: self.map.frame_size() as usize,
-            operands: operands.as_mut_ptr(),
-            kernel: &self.kernel,
-            launch,
-            block,
-            fault: None,
+    /// Gives the warps in a range their turns, from a round's record.
+    #[inline]
+    fn enter(
+        &self,
+        state: &mut State,
+        launch: &Launch,
+        cta: &Cta,
+        warps: Range<usize>,
+        round: u32,
+    ) -> Rounds {
+        assert!(warps.start < warps.end && warps.end <= state.warps);
+        let context = state.context();
+        let is_current = std::ptr::eq(context.kernel, &*self.kernel)
+            && std::ptr::eq(context.launch, launch)
+            && context.shared == cta.shared();
+        assert!(is_current, "the state was prepared for another kernel, launch or storage");
+        context.cta = cta;
+        context.warp = warps.start as u32;
+        context.end_warp = warps.end as u32;
+        context.round = round;
+        // SAFETY: the code has the signature of `Entry`, and `prepare` has checked that it suits
+        // the launch. It touches only the context, the frames, the operands, and memory that it
+        // checks.
+        let status = unsafe {
+            let entry = std::mem::transmute::<*const u8, Entry>(self.code.entry());
+            entry(context, launch.params.as_ptr(), context.frames, context.shared, context.operands)
         };
-        Box::new(Worker { epoch: block.epoch(), context, frames, operands })
+        match (context.fault.take(), status) {
+            (Some(fault), _) => Rounds::Fault(fault),
+            (None, DONE) => Rounds::Exited,
+            (None, STOPPED) => Rounds::Stopped,
+            (None, YIELDED) => Rounds::Until(context.warp as usize),
+            (None, _) => unreachable!("compiled code returned {status}"),
+        }
     }
 }
 
 impl Engine for Compiled {
-    fn name(&self) -> &str {
-        &self.kernel.info.name
+    type State = State;
+
+    fn prepare(&self, state: &mut State, launch: &Launch, cta: &Cta) {
+        assert!(
+            Geometry::new(launch.grid, launch.block) == self.geometry
+                && launch.params.len() >= self.kernel.info.param_size as usize,
+            "the launch does not suit the code"
+        );
+        let frame_size = self.map.frame_size() as usize;
+        state.warps = launch.warps();
+        if self.map.has_bindings() {
+            // Zeros are the binding of handle 0, which is no texture.
+            state.frames.clear();
+        }
+        let frame_units = (state.warps * frame_size).div_ceil(size_of::<Lanes>());
+        state.frames.resize(state.frames.len().max(frame_units), Lanes::ZERO);
+        state.operands.resize(state.operands.len().max(self.map.operands), Lanes::ZERO);
+
+        let memory = launch.memory.valid();
+        state.context = Some(Context {
+            memory_start: memory.start,
+            memory_size: (memory.end - memory.start).max(SLACK),
+            shared_size: cta.shared_size().into(),
+            stop: launch.stop.as_ptr(),
+            sites: self.map.sites.as_ptr(),
+            block_index: cta.index,
+            grid: launch.grid,
+            warp: 0,
+            end_warp: 0,
+            round: 0,
+            has_read_outside: 0,
+            dynamic_shared: launch.dynamic_shared,
+            local_size: cta.local_size(),
+            local: cta.local(0),
+            grid_workspace: launch.grid_workspace,
+            memory_base: launch.memory.origin(),
+            variables: launch.variables().as_ptr(),
+            shared: cta.shared(),
+            frames: state.frames.as_mut_ptr().cast(),
+            frame_size,
+            operands: state.operands.as_mut_ptr(),
+            kernel: &*self.kernel,
+            launch,
+            cta,
+            fault: None,
+        });
     }
 
-    fn footprint(&self) -> Footprint {
-        Footprint::of(&self.kernel)
+    #[inline]
+    fn start(&self, state: &mut State, _: &Launch, cta: &Cta) {
+        let context = state.context();
+        context.block_index = cta.index;
+        context.has_read_outside = 0;
+        // Code without yield points keeps no places.
+        if !self.map.points.is_empty() {
+            for warp in 0..state.warps {
+                state.frame(warp).set_word(PLACE, AT_START);
+            }
+        }
     }
 
-    fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
-        let mut worker = match block.scratch::<Option<Box<Worker>>>().take() {
-            Some(worker)
-                if worker.epoch == block.epoch()
-                    && std::ptr::eq(worker.context.kernel, &self.kernel) =>
-            {
-                worker
-            }
-            old => self.worker(old, launch, block),
+    fn run_warp(&self, state: &mut State, warp: Warp<'_>) -> Yield {
+        let only = warp.number..warp.number + 1;
+        match self.enter(state, warp.launch, warp.cta, only, PARTIAL) {
+            Rounds::Exited => Yield::Exited,
+            Rounds::Until(_) => self.last_yield(state, warp.number),
+            Rounds::Stopped => Yield::Stopped,
+            Rounds::Fault(fault) => Yield::Fault(fault),
+        }
+    }
+
+    fn deliver_votes(&self, state: &mut State, warp: Warp<'_>, votes: u32) {
+        state.frame(warp.number).set_word(VOTES, votes);
+    }
+
+    fn save(&self, state: &mut State, warp: Warp<'_>) -> WarpState {
+        self.describe(&mut state.frame(warp.number))
+    }
+
+    fn take_outside_reads(&self, state: &mut State) -> bool {
+        std::mem::take(&mut state.context().has_read_outside) != 0
+    }
+}
+
+impl CompiledCode for Compiled {
+    fn try_adopt(&self, state: &mut State, warp: Warp<'_>, saved: &WarpState) -> bool {
+        self.fill(&mut state.frame(warp.number), saved).is_some()
+    }
+
+    #[inline]
+    fn run_rounds(&self, state: &mut State, launch: &Launch, cta: &Cta, live: Mask) -> Rounds {
+        let exited = !live & FULL >> (WARP - state.warps);
+        // A warp that exited in the interpreter has left no word of it here.
+        for warp in lanes_of(exited) {
+            assert!(!self.map.points.is_empty(), "without yield points one round ends all warps");
+            state.frame(warp).set_word(PLACE, EXITED);
+        }
+        let round = if exited == 0 { 0 } else { SOME_EXITED };
+        self.enter(state, launch, cta, 0..state.warps, round)
+    }
+
+    fn last_yield(&self, state: &mut State, warp: usize) -> Yield {
+        let frame = state.frame(warp);
+        let place = frame.word(PLACE);
+        if place == EXITED {
+            return Yield::Exited;
+        }
+        let point = self.map.point(place);
+        let operands = || OPERANDS.map(|offset| frame.word(offset));
+        let spin = |streak: u32| {
+            let mut others = point.groups[1..].iter();
+            let withheld = others.any(|group| group.can_signal && frame.word(group.mask) != 0);
+            Yield::Spin { streak, withheld }
         };
-        let context = &mut worker.context;
-        (context.block_index, context.block) = (block.index, &raw const *block);
-        let (frames, frame_size) = (context.frames, context.frame_size);
-        // SAFETY: there is a frame for each warp. The code has the signature of `Entry`, was compiled for this launch's
-        // geometry, and touches only the context, the frames, the operands, and memory that it has checked.
-        let status = unsafe {
-            if !self.map.barriers.is_empty() {
-                (0..launch.warps()).for_each(|warp| {
-                    frames.add(warp * frame_size + PLACE as usize).cast::<u32>().write(0)
-                });
+        match point.reason {
+            Reason::Barrier(kind, constants) => {
+                let [id, threads] = constants.unwrap_or_else(operands);
+                let counts = kind == softwarp_ir::Barrier::Count;
+                let votes = if counts { frame.word(VOTES) } else { 0 };
+                Yield::Barrier(Arrival { kind, id, threads, votes })
             }
-            let entry = std::mem::transmute::<*const u8, Entry>(self.code.entry());
-            entry(context, launch.params.as_ptr(), frames, context.shared, context.operands)
-        };
-        let outcome = match (context.fault.take(), status) {
-            (Some(fault), _) => Outcome::Fault(fault),
-            (None, DONE) => Outcome::Done,
-            (None, STOPPED) => Outcome::Stopped,
-            (None, _) => {
-                // SAFETY: these are the frames' bytes, which nothing else refers to now.
-                let frames =
-                    unsafe { std::slice::from_raw_parts(frames, launch.warps() * frame_size) };
-                self.hand_over(status, context, frames, launch, block)
+            Reason::Group(barrier) => Yield::Group(barrier),
+            Reason::Mbarrier => {
+                let [address, parity] = operands();
+                Yield::Mbarrier { address, parity }
             }
-        };
-        *block.scratch() = Some(worker);
-        outcome
+            Reason::Pause => spin(0),
+            Reason::LoopHead(wait_loop) => {
+                let wait_loop = wait_loop.expect("only a loop that may wait yields");
+                spin(frame.word(Map::turns(wait_loop)) / wait_loop.budget)
+            }
+            Reason::Diverged => Yield::Diverged,
+        }
     }
 }

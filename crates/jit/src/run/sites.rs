@@ -1,14 +1,15 @@
 //! The places where compiled code calls Rust, and the general way to serve each.
 
 use super::{Binding, Context};
-use crate::layout::{ValueLayout, lane_of};
+use crate::layout::ValueLayout;
 use crate::target::Target;
 use softwarp_ir::analysis::Shape;
-use softwarp_ir::{Binary, Collective, Loc, Op, Space, Type, eval};
+use softwarp_ir::{Binary, Loc, Op, Space, Type, eval};
 use softwarp_machine::access::ValidRange;
 use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{
-    Fault, FaultKind, LaneFault, Lanes, Level, Mask, StopReason, WARP, Warp, lanes_of, routine,
+    Fault, FaultKind, LaneFault, Lanes, Level, Mask, StopReason, Warp, collective, lanes_of,
+    routine,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -160,8 +161,8 @@ unsafe fn serve_at_level(context: &mut Context, site: &Site, mask: Mask, expande
     // SAFETY: the caller's promise.
     let (results, args) = unsafe { context.operands(site) };
     // SAFETY: the context points to things that outlive the call of the compiled code.
-    let (launch, block, kernel) = unsafe { (&*context.launch, &*context.block, &*context.kernel) };
-    let warp = Warp { launch, block, number: context.warp as usize };
+    let (launch, cta, kernel) = unsafe { (&*context.launch, &*context.cta, &*context.kernel) };
+    let warp = Warp { launch, cta, number: context.warp as usize };
 
     if let Task::Verify { idle_base, .. } = site.task {
         results[0] = with_idle_rows_at(idle_base, &args[0], site.args[0], mask);
@@ -215,7 +216,7 @@ fn with_idle_rows_at(base: u32, stored: &Lanes, layout: ValueLayout, mask: Mask)
 /// Finds the fault, if any, that a shared load or store would have.
 fn verify(op: Op, warp: Warp, mask: Mask, addresses: &Lanes) -> Result<(), LaneFault> {
     let access = op.access().expect("a group has only accesses");
-    let shared = ValidRange::of_size(warp.block.shared_size().into());
+    let shared = ValidRange::of_size(warp.cta.shared_size().into());
     let is_at_fault = |&lane: &usize| {
         let address = addresses.b32()[lane].wrapping_add_signed(access.offset);
         !shared.admits(address.into(), access.bytes())
@@ -249,7 +250,8 @@ fn run(
         }
         Op::Special(special) => results[0] = Lanes::from_b64(|_| warp.special(special, 0)),
         Op::Collective(collective) => {
-            results[0] = together(collective, site.args[1].ty, mask, args)
+            let operands = [&args[0], &args[1], &args[args.len() - 1]];
+            results[0] = collective::evaluate(collective, site.args[1].ty, mask, &operands)
         }
         // Hashes and divisions by a constant are made of this one, so it gets a loop of its own.
         Op::Binary(Binary::MulHighU) if site.args[0].ty == Type::B64 => {
@@ -278,7 +280,7 @@ fn arithmetic(op: Op, site: &Site, mask: Mask, args: &[Lanes], result: &mut Lane
     let mut operands = [0; 3];
     for lane in lanes_of(mask) {
         for ((operand, arg), layout) in operands.iter_mut().zip(args).zip(&site.args) {
-            *operand = lane_of(arg, layout.ty, lane);
+            *operand = arg.get(layout.ty, lane);
         }
         let bits = eval::arithmetic(op, site.args[0].ty, &operands[..args.len()]);
         match (bits, site.results[0].ty) {
@@ -286,32 +288,5 @@ fn arithmetic(op: Op, site: &Site, mask: Mask, args: &[Lanes], result: &mut Lane
             (Some(bits), Type::B64) => result.b64_mut()[lane] = bits,
             _ => unreachable!("compiled code asked for {op:?}"),
         }
-    }
-}
-
-/// A collective whose members are all among the active lanes.
-#[inline(always)]
-fn together(collective: Collective, ty: Type, mask: Mask, args: &[Lanes]) -> Lanes {
-    let (members, values) = (|lane: usize| args[0].b32()[lane] & mask, &args[1]);
-    match collective {
-        Collective::Sync => Lanes::ZERO,
-        Collective::Ballot => Lanes::from_b32(|lane| values.pred() & members(lane)),
-        Collective::Shuffle => Lanes::from_b32(|lane| {
-            let source = args[2].b32()[lane] as usize % WARP;
-            values.b32()[source] & (members(lane) >> source & 1).wrapping_neg()
-        }),
-        Collective::Match => {
-            let keys = Lanes::from_b64(|lane| lane_of(values, ty, lane));
-            let keys = keys.b64();
-            Lanes::from_b32(|lane| {
-                members(lane)
-                    & (0..WARP)
-                        .fold(0, |same, other| same | u32::from(keys[other] == keys[lane]) << other)
-            })
-        }
-        Collective::Reduce(op) => Lanes::from_b32(|lane| {
-            let own = lanes_of(members(lane)).map(|member| u64::from(values.b32()[member]));
-            own.reduce(|a, b| eval::binary(op, Type::B32, a, b)).unwrap_or(0) as u32
-        }),
     }
 }

@@ -1,4 +1,5 @@
-//! `mbarrier`: a barrier that is 64 bits of shared memory, laid out as [`softwarp_ir::eval::mbarrier`] says.
+//! `mbarrier`: a barrier that is 64 bits of shared memory, laid out as
+//! [`softwarp_ir::eval::mbarrier`] says.
 //!
 //! The state that an arrival returns is the object as it was before.
 
@@ -42,7 +43,8 @@ impl Object {
         Ok(Self(Access { order, scope: Scope::Block, ..address.access(8, 1) }, address.base))
     }
 
-    /// As [`at`](Self::at), for an instruction that may say `.relaxed` in place of its `usual` order, and a scope.
+    /// As [`at`](Self::at), for an instruction that may say `.relaxed` in place of its `usual`
+    /// order, and a scope.
     fn ordered(
         cx: &mut Cx<'_>,
         inst: &mut Inst<'_>,
@@ -70,8 +72,8 @@ fn in_fields(cx: &mut Cx<'_>, amount: Value, positions: &[u32]) -> Value {
 
 fn initialize(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [a, count] = inst.args()?;
-    let (Object(access, address), count) =
-        (Object::at(cx, inst, a, Order::Weak)?, cx.read(count, U32)?);
+    let Object(access, address) = Object::at(cx, inst, a, Order::Weak)?;
+    let count = cx.read(count, U32)?;
     let fresh = in_fields(cx, count, &[PENDING, EXPECTED]);
     cx.store(access, address, &[fresh]);
     Ok(())
@@ -90,17 +92,20 @@ fn arrive(cx: &mut Cx<'_>, inst: &mut Inst<'_>, fields: &[u32]) -> Result<()> {
         inst.args::<3>()?;
     }
     let object = Object::ordered(cx, inst, a, ("release", Order::Release))?;
-    let (one, zero) = (cx.b32(1), cx.b32(0));
+    let one = cx.b32(1);
+    let zero = cx.b32(0);
     let amount = amount.map_or(Ok(one), |amount| cx.read(amount, U32))?;
     let (count, bytes) = if variant == Some("expect_tx") { (one, amount) } else { (amount, zero) };
     let fewer = negate(cx, count);
-    let (arrivals, bytes) = (in_fields(cx, fewer, fields), in_fields(cx, bytes, &[TRANSACTIONS]));
+    let arrivals = in_fields(cx, fewer, fields);
+    let bytes = in_fields(cx, bytes, &[TRANSACTIONS]);
     let change = cx.binary(Binary::Or, arrivals, bytes);
     let old = object.update(cx, change);
     cx.write_or_sink(state, B64, old)
 }
 
-/// `cp.async.mbarrier.arrive`. Without `.noinc` it adds an arrival to wait for and then makes it, which is no change.
+/// `cp.async.mbarrier.arrive`. Without `.noinc` it adds an arrival to wait for and then makes it,
+/// which is no change.
 pub(super) fn arrive_after_copies(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.require("arrive")?;
     inst.ty(&[B64])?;
@@ -114,8 +119,8 @@ pub(super) fn arrive_after_copies(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Resul
 
 fn transact(cx: &mut Cx<'_>, inst: &mut Inst<'_>, completes: bool) -> Result<()> {
     let [a, bytes] = inst.args()?;
-    let (object, bytes) =
-        (Object::ordered(cx, inst, a, ("relaxed", Order::Relaxed))?, cx.read(bytes, U32)?);
+    let object = Object::ordered(cx, inst, a, ("relaxed", Order::Relaxed))?;
+    let bytes = cx.read(bytes, U32)?;
     let bytes = if completes { negate(cx, bytes) } else { bytes };
     let change = in_fields(cx, bytes, &[TRANSACTIONS]);
     object.update(cx, change);
@@ -137,14 +142,32 @@ fn test(cx: &mut Cx<'_>, inst: &mut Inst<'_>, may_suspend: bool) -> Result<()> {
     } else {
         cx.read(phase, B64)?
     };
-    let current = cx.load(access, address)[0];
-    let changed = cx.binary(Binary::Xor, current, state);
-    let changed = cx.binary_imm(Binary::ShrU, changed, PHASE.into());
-    let over = cx.compare_imm(Compare::Ne, changed, 0);
-    if may_suspend {
-        let waiting = cx.unary(ir::Unary::Not, over);
-        cx.only_if(waiting, |cx| cx.effect(Op::Pause, &[]));
+    let is_over = |cx: &mut Cx<'_>| {
+        let current = cx.load(access, address)[0];
+        let changed = cx.binary(Binary::Xor, current, state);
+        let changed = cx.binary_imm(Binary::ShrU, changed, PHASE.into());
+        cx.compare_imm(Compare::Ne, changed, 0)
+    };
+    let over = is_over(cx);
+    if !may_suspend {
+        return cx.write(done, Pred, over);
     }
+
+    // `try_wait` suspends the warp, and then looks once more.
+    let outcome = cx.var(ir::Type::Pred);
+    cx.set(outcome, over);
+    let waiting = cx.unary(ir::Unary::Not, over);
+    cx.only_if(waiting, |cx| {
+        // The low half of a generic address in shared memory is the shared address.
+        let object = cx.resize(address, ir::Type::B32, false);
+        let object = cx.binary_imm(Binary::Add, object, access.offset as u64);
+        let parity = cx.binary_imm(Binary::ShrU, state, PHASE.into());
+        let parity = cx.resize(parity, ir::Type::B32, false);
+        cx.effect(Op::MbarrierWait, &[object, parity]);
+        let over = is_over(cx);
+        cx.set(outcome, over);
+    });
+    let over = cx.get(outcome);
     cx.write(done, Pred, over)
 }
 

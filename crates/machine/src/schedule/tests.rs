@@ -1,68 +1,128 @@
-use std::sync::Arc;
+//! How clusters are handed out and parked. `crates/interp/tests` and the filetests have real warps.
 
-use softwarp_ir::Trap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use softwarp_ir::{Builder, Info, Kernel, Location, PrimaryMap, Program, Trap};
 
 use super::*;
-use crate::Memory;
+use crate::{Cta, Fault, FaultKind, Launch, Memory, Pool, StopReason, Warp, lock};
 
-/// A kernel whose blocks call `begin`, then park until `ready`.
-struct Toy<B, R> {
-    begin: B,
-    ready: Arc<R>,
+type Begin = dyn Fn(&Launch, &Cta) -> Option<Yield> + Send + Sync;
+
+/// A kernel whose first warp calls `begin`, and then spins until `ready`.
+struct Toy {
+    begin: Box<Begin>,
+    ready: Box<dyn Fn(u64) -> bool + Send + Sync>,
 }
 
-struct Until<R>(Arc<R>);
+impl Engine for Toy {
+    /// Whether the CTA has begun.
+    type State = bool;
 
-impl<R: Fn(u64) -> bool + Send + Sync + 'static> Parked for Until<R> {
-    fn resume(self: Box<Self>, _: &Launch, block: &mut Block) -> Outcome {
-        if self.0(block.number) { Outcome::Done } else { Outcome::Parked(self) }
+    fn prepare(&self, _: &mut bool, _: &Launch, _: &Cta) {}
+
+    fn start(&self, begun: &mut bool, _: &Launch, _: &Cta) {
+        *begun = false;
+    }
+
+    fn run_warp(&self, begun: &mut bool, warp: Warp<'_>) -> Yield {
+        if warp.number > 0 {
+            return Yield::Exited;
+        }
+        if !std::mem::replace(begun, true)
+            && let Some(yielded) = (self.begin)(warp.launch, warp.cta)
+        {
+            return yielded;
+        }
+        let is_ready = (self.ready)(warp.cta.number);
+        if is_ready { Yield::Exited } else { Yield::Spin { streak: 1, withheld: false } }
+    }
+
+    fn deliver_votes(&self, _: &mut bool, _: Warp<'_>, _: u32) {
+        unreachable!()
+    }
+
+    fn save(&self, _: &mut bool, _: Warp<'_>) -> WarpState {
+        unreachable!()
+    }
+
+    fn take_outside_reads(&self, _: &mut bool) -> bool {
+        true
     }
 }
 
-impl<B: Fn(&Launch, &Block) -> Option<Outcome> + Sync, R: Fn(u64) -> bool + Send + Sync + 'static>
-    Engine for Toy<B, R>
-{
-    fn name(&self) -> &str {
-        "toy"
+impl Interpret for Toy {
+    fn adopt(&self, _: &mut bool, _: Warp<'_>, _: &WarpState) {
+        unreachable!()
     }
 
-    fn footprint(&self) -> Footprint {
-        Footprint::default()
+    fn part_lanes(&self, _: &mut bool, _: Warp<'_>) {
+        unreachable!()
     }
 
-    fn run_block(&self, launch: &Launch, block: &mut Block) -> Outcome {
-        (self.begin)(launch, block)
-            .unwrap_or_else(|| Box::new(Until(Arc::clone(&self.ready))).resume(launch, block))
+    fn is_in_lockstep(&self, _: &bool, _: usize) -> bool {
+        unreachable!()
     }
+
+    fn stop_at_entries(&self, _: &mut bool) {
+        unreachable!()
+    }
+
+    fn notify(&self, _: &mut bool, _: Event<'_>) {}
+}
+
+fn launch(grid: [u32; 3]) -> Launch {
+    Launch::new(Arc::new(Memory::with_size(0).unwrap()), grid, [1024, 1, 1], Vec::new())
 }
 
 fn run(
     threads: usize,
-    grid: [u32; 3],
-    begin: impl Fn(&Launch, &Block) -> Option<Outcome> + Sync,
+    launch: Launch,
+    begin: impl Fn(&Launch, &Cta) -> Option<Yield> + Send + Sync + 'static,
     ready: impl Fn(u64) -> bool + Send + Sync + 'static,
 ) -> Result<(), FaultKind> {
-    let launch =
-        Launch::new(Arc::new(Memory::with_size(0).unwrap()), grid, [1024, 1, 1], Vec::new());
-    Pool::new(threads)
-        .run(&Toy { begin, ready: Arc::new(ready) }, &launch)
-        .map_err(|fault| fault.kind)
+    let mut info = Info::default();
+    let mut functions = PrimaryMap::new();
+    let entry =
+        functions.push(Builder::new(info.locations.places.push(Location::default())).function);
+    let kernel = Kernel::new(Program { info, functions, entry }, Default::default()).unwrap();
+    let toy = Toy { begin: Box::new(begin), ready: Box::new(ready) };
+    let tiers = InterpreterOnly { kernel: &kernel, interpreter: &toy };
+    Pool::new(threads).run(&tiers, &launch).map_err(|fault| fault.kind)
+}
+
+/// The number, the index and the rank of each CTA that a launch runs, from the lowest.
+fn ctas_of(launch: Launch) -> Vec<(u64, [u32; 3], u32)> {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let list = Arc::clone(&seen);
+    let note = move |_: &Launch, cta: &Cta| {
+        lock(&list).push((cta.number, cta.index, cta.rank()));
+        None
+    };
+    assert_eq!(run(3, launch, note, |_| true), Ok(()));
+    let mut seen = lock(&seen).clone();
+    seen.sort_unstable();
+    seen
 }
 
 #[test]
-fn every_block_runs_once_with_its_index() {
-    let seen = Mutex::new(Vec::new());
-    let note = |_: &Launch, block: &Block| {
-        lock(&seen).push((block.number, block.index));
-        None
-    };
-    assert_eq!(run(3, [7, 5, 3], note, |_| true), Ok(()));
-    let mut seen = seen.into_inner().unwrap();
-    seen.sort_unstable();
-    assert_eq!(
-        seen,
-        (0..105).map(|n| (u64::from(n), [n % 7, n / 7 % 5, n / 35])).collect::<Vec<_>>()
-    );
+fn every_cta_runs_once_with_its_index() {
+    let expected = (0..105).map(|n| (u64::from(n), [n % 7, n / 7 % 5, n / 35], 0));
+    assert_eq!(ctas_of(launch([7, 5, 3])), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn ranks_count_x_first_within_each_cluster() {
+    let mut clustered = launch([4, 6, 2]);
+    clustered.cluster = Some([2, 3, 1]);
+    let expected = (0..48).map(|n| {
+        let x = n % 4;
+        let y = n / 4 % 6;
+        let z = n / 24;
+        (u64::from(n), [x, y, z], x % 2 + y % 3 * 2)
+    });
+    assert_eq!(ctas_of(clustered), expected.collect::<Vec<_>>());
 }
 
 #[test]
@@ -70,12 +130,13 @@ fn a_grid_barrier_completes() {
     for threads in [1, 3] {
         let arrived = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&arrived);
-        let arrive = |_: &Launch, _: &Block| {
+        let arrive = move |_: &Launch, _: &Cta| {
             counter.fetch_add(1, Ordering::SeqCst);
             None
         };
         assert_eq!(
-            run(threads, [200, 1, 1], arrive, move |_| arrived.load(Ordering::SeqCst) == 200),
+            run(threads, launch([200, 1, 1]), arrive, move |_| arrived.load(Ordering::SeqCst)
+                == 200),
             Ok(())
         );
     }
@@ -86,15 +147,17 @@ fn a_chain_longer_than_a_gpu_holds_completes() {
     let turn = AtomicU64::new(0);
     let my_turn =
         move |n| turn.compare_exchange(n, n + 1, Ordering::SeqCst, Ordering::SeqCst).is_ok();
-    assert_eq!(run(3, [3000, 1, 1], |_, _| None, my_turn), Ok(()));
+    assert_eq!(run(3, launch([3000, 1, 1]), |_, _| None, my_turn), Ok(()));
 }
 
 #[test]
 fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
-    let (turn, started, late_waits) =
-        (AtomicU64::new(0), Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
-    let (counter, waits) = (Arc::clone(&started), Arc::clone(&late_waits));
-    let start = |_: &Launch, _: &Block| {
+    let turn = AtomicU64::new(0);
+    let started = Arc::new(AtomicU64::new(0));
+    let late_waits = Arc::new(AtomicU64::new(0));
+    let counter = Arc::clone(&started);
+    let waits = Arc::clone(&late_waits);
+    let start = move |_: &Launch, _: &Cta| {
         counter.fetch_add(1, Ordering::SeqCst);
         None
     };
@@ -105,23 +168,22 @@ fn a_backlog_in_a_chain_drains_before_more_blocks_join_it() {
         waits.fetch_add(u64::from(!ready && n >= 200), Ordering::SeqCst);
         ready
     };
-    assert_eq!(run(1, [1000, 1, 1], start, my_turn), Ok(()));
+    assert_eq!(run(1, launch([1000, 1, 1]), start, my_turn), Ok(()));
     assert_eq!(late_waits.load(Ordering::SeqCst), 0);
 }
 
 #[test]
 fn a_fault_or_the_flag_ends_blocks_that_wait_for_ever() {
-    let trap = FaultKind::Trap(Trap::Instruction);
-    let fault = |_: &Launch, b: &Block| {
-        (b.number == 9).then(|| Outcome::Fault(Fault::of_launch("toy", trap.clone())))
-    };
-    assert_eq!(run(2, [50, 1, 1], fault, |_| false), Err(trap));
-    let time_out = |launch: &Launch, _: &Block| {
+    const TRAP: FaultKind = FaultKind::Trap(Trap::Instruction);
+    let fault =
+        |_: &Launch, b: &Cta| (b.number == 9).then(|| Yield::Fault(Fault::of_launch("toy", TRAP)));
+    assert_eq!(run(2, launch([50, 1, 1]), fault, |_| false), Err(TRAP));
+    let time_out = |launch: &Launch, _: &Cta| {
         launch.stop.raise(StopReason::Timeout);
         None
     };
     assert_eq!(
-        run(2, [50, 1, 1], time_out, |_| false),
+        run(2, launch([50, 1, 1]), time_out, |_| false),
         Err(FaultKind::Stopped(StopReason::Timeout))
     );
 }

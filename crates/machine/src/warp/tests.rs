@@ -1,15 +1,17 @@
 use std::sync::Arc;
 
+use softwarp_ir::{Access, Atomic, Binary, Space};
+
 use super::*;
-use crate::{FULL, Footprint, Memory, Purpose};
+use crate::{FULL, Footprint, Lanes, Memory, Purpose, Storage};
 
 fn with_warp(test: impl FnOnce(Warp<'_>, u64)) {
     let memory = Arc::new(Memory::with_size(0).unwrap());
     let buffer = memory.allocate(1024, Purpose::Device).unwrap();
-    let (launch, mut block) =
-        (Launch::new(memory, [1; 3], [64, 1, 1], vec![7; 8]), Block::default());
-    block.prepare(&launch, Footprint { shared: 256, local: 32, uses_stack: false }).unwrap();
-    test(Warp { launch: &launch, block: &block, number: 1 }, buffer);
+    let launch = Launch::new(memory, [1; 3], [64, 1, 1], vec![7; 8]);
+    let footprint = Footprint { shared: 256, local: 32, uses_stack: false };
+    let cta = Cta::new(Storage::new(&launch, footprint, None).unwrap(), 0);
+    test(Warp { launch: &launch, cta: &cta, number: 1 }, buffer);
 }
 
 #[test]
@@ -19,8 +21,8 @@ fn one_generic_access_reaches_a_different_space_in_each_lane() {
         let address = Lanes::from_b64(|lane| {
             starts[lane % 3] + if lane % 3 == 2 { 8 } else { 8 * lane as u64 }
         });
-        let (access, value) =
-            (Access::weak(Space::Generic, 8), Lanes::from_b64(|lane| !(lane as u64) << 20));
+        let access = Access::weak(Space::Generic, 8);
+        let value = Lanes::from_b64(|lane| !(lane as u64) << 20);
         let mut loaded = [Lanes::ZERO];
         warp.store(access, FULL, &address, &[value]).unwrap();
         warp.load(access, FULL, &address, &mut loaded).unwrap();
@@ -54,9 +56,10 @@ fn bad_accesses_name_their_lane_and_cause() {
 #[test]
 fn lanes_take_their_turns_at_an_atomic_from_the_lowest_up() {
     with_warp(|warp, buffer| {
-        let (address, mut old) =
-            (Lanes::from_b64(|lane| buffer + 4 * (lane as u64 / 16)), [Lanes::ZERO]);
-        let (add, access) = (Atomic::Integer(Binary::Add), Access::weak(Space::Global, 4));
+        let address = Lanes::from_b64(|lane| buffer + 4 * (lane as u64 / 16));
+        let mut old = [Lanes::ZERO];
+        let add = Atomic::Integer(Binary::Add);
+        let access = Access::weak(Space::Global, 4);
         warp.atomic(add, access, FULL, &address, &[Lanes::from_b32(|_| 3)], &mut old).unwrap();
         assert_eq!(old, [Lanes::from_b32(|lane| lane as u32 % 16 * 3)]);
         assert_eq!(warp.read(0, buffer, 8), Ok(48 << 32 | 48));

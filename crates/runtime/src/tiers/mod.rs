@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use softwarp_interp::Interpreter;
 use softwarp_ir::Kernel;
 use softwarp_jit::{Compilation, Compiled, Error, Geometry, Jit, Progress, Source};
-use softwarp_machine::{Launch, Stop, lock};
+use softwarp_machine::{Launch, Simd, Stop, lock};
 
 use crate::stats::{Event, KernelStats};
 use policy::Costs;
@@ -43,9 +44,11 @@ enum Demand {
     Now,
 }
 
-/// A kernel's compiled form for one geometry, or the way to it.
+/// A kernel that is specialised for one geometry, with its compiled form or the way to it.
 pub(crate) struct Variant {
     kernel: Arc<Kernel>,
+    /// It runs the specialised kernel too, so that a warp's values mean the same to both engines.
+    interpreter: OnceLock<Interpreter>,
     pub geometry: Geometry,
     costs: Costs,
     stats: Option<Arc<KernelStats>>,
@@ -56,16 +59,25 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    pub fn new(kernel: &Arc<Kernel>, geometry: Geometry, stats: Option<Arc<KernelStats>>) -> Self {
+    pub fn new(kernel: Arc<Kernel>, geometry: Geometry, stats: Option<Arc<KernelStats>>) -> Self {
         Self {
-            kernel: kernel.clone(),
+            costs: Costs::of(&kernel),
+            kernel,
+            interpreter: OnceLock::new(),
             geometry,
-            costs: Costs::of(kernel),
             stats,
             interpreted: AtomicU64::new(0),
             stage: Mutex::new(Stage::Untried),
             compiled: OnceLock::new(),
         }
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    pub fn interpreter(&self, simd: Simd) -> &Interpreter {
+        self.interpreter.get_or_init(|| Interpreter::new(Arc::clone(&self.kernel), simd))
     }
 
     /// The code, or why there will be none, once that is known.
@@ -152,7 +164,7 @@ impl Variant {
         Stage::Finished
     }
 
-    fn record(&self, event: Event) {
+    pub fn record(&self, event: Event) {
         if let Some(stats) = &self.stats {
             stats.record(event);
         }

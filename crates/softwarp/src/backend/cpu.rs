@@ -24,6 +24,7 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     settings.threads = options.threads.map(usize::from).or(settings.threads);
     settings.timeout = options.timeout.or(settings.timeout);
     settings.exact = options.exact.unwrap_or(settings.exact);
+    settings.shuttle_warps = options.shuttle_warps;
     settings.stats = options.stats.unwrap_or(settings.stats);
     settings.jit.perf_map = options.perf_map.unwrap_or(settings.jit.perf_map);
     settings.jit.cache.take_if(|_| options.no_cache);

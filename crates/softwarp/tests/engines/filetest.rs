@@ -116,9 +116,16 @@ impl Case<'_> {
     fn check(&self, runner: Runner, reference: Option<&Outcome>) -> Result<Outcome> {
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
-        let options = Options::new()
+        let mut options = Options::new()
             .exact(self.run.exact)
             .on_output(move |bytes| sink.lock().unwrap().extend_from_slice(bytes));
+        let handovers = self.run.handovers.as_ref().filter(|_| runner == Runner::Jit);
+        let stats = Arc::new(Mutex::new(String::new()));
+        if handovers.is_some() {
+            let sink = stats.clone();
+            options =
+                options.stats(true).on_advice(move |text| sink.lock().unwrap().push_str(text));
+        }
         let device = runner.open(options).map_err(|error| error.to_string())?;
 
         let outcome = match self.prepare(&device) {
@@ -141,10 +148,19 @@ impl Case<'_> {
             return Err(format!("it printed:\n{printed}"));
         }
         self.judge(&outcome, reference)?;
-        match device.findings().first() {
-            Some(finding) => Err(format!("the checker finds\n{finding}")),
-            None => Ok(outcome),
+        if let Some(finding) = device.findings().first() {
+            return Err(format!("the checker finds\n{finding}"));
         }
+
+        // The table comes when the device closes. Its last row ends with the count and the kernel.
+        drop(device);
+        let stats = stats.lock().unwrap();
+        if let Some(wanted) = handovers
+            && stats.split_whitespace().nth_back(1) != Some(wanted)
+        {
+            return Err(format!("{wanted} handovers were expected:\n{stats}"));
+        }
+        Ok(outcome)
     }
 
     /// Loads the kernel, and allocates each argument that is a buffer.

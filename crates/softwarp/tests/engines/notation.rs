@@ -23,6 +23,8 @@ pub struct Run {
     pub prints: Option<String>,
     pub cpu_only: bool,
     pub exact: bool,
+    /// How often a warp must go from compiled code to the interpreter.
+    pub handovers: Option<String>,
     /// Whether the checker runs it too.
     pub finds_nothing: bool,
 }
@@ -64,11 +66,12 @@ pub fn parse<'a>(name: &str, text: &'a str) -> Result<Comments<'a>, String> {
             ("fails", Some(run)) => run.fails.push(rest.to_owned()),
             ("may fail", Some(run)) => run.may_fail = Some(rest.to_owned()),
             ("prints", Some(run)) => run.prints.get_or_insert_default().extend([rest, "\n"]),
+            ("handovers", Some(run)) => run.handovers = Some(rest.to_owned()),
             ("cpu only", Some(run)) => run.cpu_only = true,
             ("mode", Some(run)) if rest == "exact" => run.exact = true,
             ("finds", Some(run)) if rest == "nothing" => run.finds_nothing = true,
             ("finds", Some(_)) => return Err(format!("{name}:{line}: `finds` takes `nothing`")),
-            ("fails" | "may fail" | "prints" | "cpu only" | "finds", None) => {
+            ("fails" | "may fail" | "prints" | "handovers" | "cpu only" | "finds", None) => {
                 return Err(format!("{name}:{line}: `{key}` needs a `run` before it"));
             }
             _ => {}
@@ -105,6 +108,7 @@ fn parse_run(line: usize, text: &str) -> Option<Run> {
         prints: None,
         cpu_only: false,
         exact: false,
+        handovers: None,
         finds_nothing: false,
     })
 }

@@ -17,6 +17,8 @@ pub enum Runner {
     /// The checker, which must find nothing.
     Checked,
     Jit,
+    /// Both engines by turns, with each warp moved from one to the other at many yield points.
+    Shuttle,
     /// The default engine. With several launches, one of them may change to compiled code midway.
     Auto {
         launches: usize,
@@ -33,6 +35,7 @@ impl Runner {
             Self::Interpreter => options.engine(Engine::Interpreter).threads(NonZeroUsize::MIN),
             Self::Checked => options.check(true),
             Self::Jit => options.engine(Engine::Jit),
+            Self::Shuttle => options.engine(Engine::Jit).shuttle_warps(),
             // Without a JIT, each device would say so.
             Self::Auto { .. } => options.engine(Engine::Auto).on_advice(|_| {}),
             Self::Gpu => return GPU.get_or_init(Device::gpu).clone(),
@@ -65,7 +68,7 @@ impl Setup {
     pub fn runners(self, auto: Runner) -> Vec<Runner> {
         let mut runners = vec![Runner::Interpreter];
         if self.has_jit {
-            runners.push(Runner::Jit);
+            runners.extend([Runner::Jit, Runner::Shuttle]);
         }
         if self.has_gpu {
             // Time on a GPU is dear, and these two can be tested anywhere.

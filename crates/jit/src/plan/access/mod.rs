@@ -53,7 +53,8 @@ pub struct Accesses {
 impl Accesses {
     pub fn new(plan: &Plan) -> Accesses {
         let blocks = &plan.function.blocks;
-        let has_barrier = |&block: &Block| blocks[block].insts.iter().any(is_barrier);
+        let has_barrier =
+            |&block: &Block| blocks[block].insts.iter().any(|inst| inst.op.is_barrier());
         let mut planner = Planner {
             plan,
             accesses: Accesses::default(),
@@ -117,10 +118,6 @@ fn describe(inst: &Inst) -> String {
     }
 }
 
-fn is_barrier(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Barrier { .. })
-}
-
 fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
     if holds { Ok(()) } else { Err(otherwise) }
 }
@@ -165,7 +162,7 @@ impl Planner<'_> {
     fn block(&mut self, block: Block) {
         self.open_groups.clear();
         for (index, inst) in self.plan.function.blocks[block].insts.iter().enumerate() {
-            if is_barrier(inst) {
+            if inst.op.yields() {
                 self.open_groups.clear();
             }
             let mut reasons = Reasons::new();

@@ -80,7 +80,7 @@ pub(super) struct SharedMemory {
 
 impl SharedMemory {
     pub fn of(warp: Warp) -> Result<Self, FaultKind> {
-        let size = warp.block.shared_size();
+        let size = warp.cta.shared_size();
         Ok(Self { span: warp.span(BadAccess { size, ..chunk_at(0) }, CHUNK)?, size })
     }
 

@@ -201,7 +201,7 @@ impl Generator {
         self.spend(2);
         let end = self.fresh("L");
         let value = self.source(scope);
-        let kind = self.below(7);
+        let kind = self.below(10);
         // The threads that contend are those whose numbers have none of some bits. Tickets are slow
         // with many. A semaphore can livelock with more than two, unless they run in lockstep.
         let (span, thread, bits) = match kind {
@@ -330,7 +330,7 @@ impl Generator {
             emit!(node, "sub.u32 {rank}, {}, {rank}", ranks - 1);
             self.cooperative |= span == Span::Grid;
         }
-        let is_additive = self.chance(0);
+        let is_additive = self.chance(30);
         let slot = self.slot(node, &format!("relay {is_reversed} {is_additive}"), span);
         let relay = Relay { slot, rank, ranks, is_additive };
 
