@@ -8,7 +8,7 @@ modules are internal: they change with any release.
 |---|---|
 | `startup` | what happens at the end of `import torch` |
 | `pytorch` | PyTorch's operators on CUDA tensors |
-| `compilers`, `caches` | getting PTX from Triton and nvcc, and keeping what they make from a GPU's |
+| `compilers`, `caches` | getting PTX from Triton and nvcc; keeping their caches from a GPU's |
 | `autotune` | `--autotune` |
 | `checking`, `allocator` | `--check` on tensors |
 | `pytest_plugin` | findings as failures, and a working device for each test |

@@ -1,4 +1,4 @@
-"""Telling the checker what PyTorch's operators do, which it cannot see: they run on the host."""
+"""Telling the checker what PyTorch's operators write. They run on the host, out of its sight."""
 
 from __future__ import annotations
 
@@ -18,17 +18,11 @@ def is_enabled() -> bool:
     return driver.is_checking()
 
 
-def operator_ran(name: str, stream: int, read: Iterable[Tensor], written: Iterable[Tensor]) -> None:
-    """Declares what an operator has just read and written, as work of the raw CUDA `stream`.
+def mark_written(tensors: Iterable[Tensor]) -> None:
+    """Declares that an operator has written these tensors' elements, but not the gaps between them.
 
-    Only the tensors' elements count, not the gaps between them. A tensor may be a CUDA tensor or a
-    CPU view of one, and one outside device memory is passed over. A host function may call this.
+    A tensor may be a CUDA tensor or a CPU view of one, and one outside device memory is passed
+    over. A host function may call this.
     """
-    for tensor in read:
-        driver.declare_access(name, stream, _elements(tensor), is_write=False)
-    for tensor in written:
-        driver.declare_access(name, stream, _elements(tensor), is_write=True)
-
-
-def _elements(tensor: Tensor) -> driver.Elements:
-    return driver.Elements(tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride())
+    for tensor in tensors:
+        driver.mark_written(tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride())

@@ -6,18 +6,8 @@ import ctypes
 import functools
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import softwarp
-
-
-class Elements(NamedTuple):
-    """A strided array in memory. The strides count elements, as PyTorch's do."""
-
-    address: int
-    element_bytes: int
-    sizes: Sequence[int]
-    strides: Sequence[int]
 
 
 @functools.cache
@@ -33,18 +23,17 @@ def is_checking() -> bool:
     return bool(_library().softwarpIsChecking())
 
 
-def declare_access(name: str, stream: int, elements: Elements, *, is_write: bool) -> None:
-    """Tells the checker that the host has read or written `elements` on behalf of a stream."""
-    rank = len(elements.sizes)
-    _library().softwarpDeclareAccess(
-        name.encode(),
-        ctypes.c_uint64(stream),
-        ctypes.c_uint64(elements.address),
-        ctypes.c_uint64(elements.element_bytes),
-        ctypes.c_uint32(rank),
-        (ctypes.c_uint64 * rank)(*elements.sizes),
-        (ctypes.c_uint64 * rank)(*elements.strides),
-        ctypes.c_int(is_write),
+def mark_written(
+    address: int, element_bytes: int, sizes: Sequence[int], strides: Sequence[int]
+) -> None:
+    """Tells the checker that the host has written an array, whose strides count elements."""
+    axes = ctypes.c_uint64 * len(sizes)
+    _library().softwarpMarkWritten(
+        ctypes.c_uint64(address),
+        ctypes.c_uint64(element_bytes),
+        ctypes.c_size_t(len(sizes)),
+        axes(*sizes),
+        axes(*strides),
     )
 
 

@@ -63,18 +63,23 @@ class _DeviceWatcher:
         """Waits for the device and mends it. Gives the findings, and faults that went unnoticed."""
         faults = driver.recover()
         if self._timer is not None and phase in (self._last_timed_phase, "teardown"):
-            self._timer.cancel()
-            self._timer.join()
-            self._timer = None
+            self._stop_timer()
             # The timer may have fired just now.
             driver.recover()
         if faults:
             faults = f"a kernel failed, and the test did not wait for it: {faults}"
         return (driver.take_findings() + faults).strip()
 
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer.join()
+            self._timer = None
+
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, settings: Any) -> None:
         """Stops the kernels when a test's time is up: Python handles no signal while it waits."""
+        self._stop_timer()
         self._last_timed_phase = "call" if settings.func_only else "teardown"
         self._timer = threading.Timer(settings.timeout + _TIMEOUT_MARGIN, _interrupt)
         self._timer.daemon = True

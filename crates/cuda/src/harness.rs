@@ -38,25 +38,18 @@ extern "C" fn softwarpIsChecking() -> i32 {
     config.is_ok_and(|config| config.checks()).into()
 }
 
-/// Declares that an operator, which ran on the host, has read or written a strided array.
+/// Tells the checker that the host has written a strided array, whose strides count elements.
 #[unsafe(no_mangle)]
-extern "C" fn softwarpDeclareAccess(
-    _operator: Text,
-    _stream: Handle,
+extern "C" fn softwarpMarkWritten(
     address: u64,
     element_bytes: u64,
-    rank: u32,
+    rank: usize,
     sizes: In<u64>,
     strides: In<u64>,
-    is_write: i32,
 ) {
     enter(|runtime| {
-        if is_write != 0 {
-            let sizes = sizes.to_vec(rank as usize)?;
-            let strides = strides.to_vec(rank as usize)?;
-            let runs = Runs::new(element_bytes, &sizes, &strides);
-            runs.visit(address, &mut |start| runtime.memory().note_written(start, runs.bytes));
-        }
+        let runs = Runs::new(element_bytes, &sizes.to_vec(rank)?, &strides.to_vec(rank)?);
+        runs.visit(address, &mut |start| runtime.memory().note_written(start, runs.bytes));
         Ok(())
     });
 }

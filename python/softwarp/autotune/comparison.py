@@ -71,7 +71,9 @@ class Comparison:
     def __init__(self, kernel: Kernel, arguments: Mapping[str, object]) -> None:
         self._kernel = kernel
         self._tensors = {
-            name: tensor for key, value in arguments.items() for name, tensor in _tensors(key, value)
+            name: tensor
+            for key, value in arguments.items()
+            for name, tensor in _tensors(key, value)
         }
         self._inputs = Snapshot(self._tensors)
         self._reference: tuple[str, Snapshot] | None = None
@@ -106,10 +108,8 @@ class Comparison:
         if self._reference is None or not self._disagreements:
             return
         first, _ = self._reference
-        message = "; ".join(
-            [f"the outputs depend on the configuration: the first is ({first})"]
-            + self._disagreements
-        )
+        opening = f"the outputs depend on the configuration: the first is ({first})"
+        message = "; ".join([opening, *self._disagreements])
         name, file, line = self._kernel
         driver.report_autotune(name, message, file, line, linecache.getline(file, line).strip())
 

@@ -47,6 +47,16 @@ def _start_round(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs:
     return configurations
 
 
+def _take_turn(tuner: Any) -> _Round:
+    """The round that the next configuration belongs to. The autotuner forgets it with its last."""
+    # A subclass may prune in its own way, or not at all.
+    state: _Round = vars(tuner).pop(_ROUND, None) or _Round(remaining=len(tuner.configs))
+    state.remaining -= 1
+    if state.remaining > 0:
+        setattr(tuner, _ROUND, state)
+    return state
+
+
 def _skip_disk_cache(
     original: object, tuner: object, key: object, configurations: object, tune: Callable[[], None]
 ) -> bool:
@@ -57,7 +67,7 @@ def _skip_disk_cache(
 
 def _choose(original: Callable[..., Times], tuner: Any, /, *args: Any, **kwargs: Any) -> Times:
     """Stands in for `_bench`, and tries no configuration after one that fits."""
-    state: _Round = getattr(tuner, _ROUND)
+    state = _take_turn(tuner)
     if state.has_chosen:
         return _NOT_CHOSEN
     state.has_chosen = _fits(original, tuner, args, kwargs)
@@ -66,7 +76,7 @@ def _choose(original: Callable[..., Times], tuner: Any, /, *args: Any, **kwargs:
 
 def _compare(original: Callable[..., Times], tuner: Any, /, *args: Any, **kwargs: Any) -> Times:
     """Stands in for `_bench`. It leaves the choice and the tensors as `_choose` does."""
-    state: _Round = getattr(tuner, _ROUND)
+    state = _take_turn(tuner)
     comparison = state.comparison or Comparison(Kernel.of(tuner.base_fn), tuner.nargs | kwargs)
     state.comparison = comparison
     post_hook = tuner.post_hook
@@ -81,10 +91,8 @@ def _compare(original: Callable[..., Times], tuner: Any, /, *args: Any, **kwargs
     with inputs, _replaced(tuner, "post_hook", take_outputs):
         is_chosen = _fits(original, tuner, args, kwargs) and not state.has_chosen
     state.has_chosen |= is_chosen
-    state.remaining -= 1
     if state.remaining == 0:
         comparison.report()
-        state.comparison = None
     return _CHOSEN if is_chosen else _NOT_CHOSEN
 
 

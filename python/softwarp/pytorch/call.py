@@ -21,7 +21,7 @@ Compute = Callable[..., Any]
 def mark_written(written: list[Tensor]) -> None:
     """Tells the checker of an operator's work. Every write from the host passes through here."""
     parts = [part for tensor in written for part in tensors.dense_parts(tensor)]
-    checking.operator_ran("operator", 0, [], parts)
+    checking.mark_written(parts)
 
 
 @functools.cache
