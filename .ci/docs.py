@@ -5,6 +5,7 @@ order; `…` stands for any text. It must succeed, unless one of those lines sta
 A `toml` block that starts with `version = 1` is a job, or a scene on a page of the gallery, and must run.
 
 A block marked `slow`, as in "```console slow", takes long or needs other programs, and runs only with --slow.
+One marked `pytorch` needs PyTorch, and runs only with --pytorch.
 `cargo test` runs the `rust` blocks, and .ci/slow/install.sh the ways to install.
 """
 
@@ -20,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BLOCK = re.compile(r"^```(console|toml)( slow)?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(console|toml)( slow| pytorch)?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
@@ -44,11 +45,11 @@ class Example:
         return None
 
 
-def examples(page: Path, folder: Path, slow: bool) -> Iterator[Example]:
+def examples(page: Path, folder: Path, mark: str | None) -> Iterator[Example]:
     text = page.read_text()
     for block in BLOCK.finditer(text):
         line = text.count("\n", 0, block.end(1)) + 1
-        if bool(block[2]) != slow:
+        if block[2] != mark:
             continue
         if block[1] == "console":
             yield from (Example(line, command, shown.splitlines()) for command, shown in COMMAND.findall(block[3]))
@@ -60,8 +61,10 @@ def examples(page: Path, folder: Path, slow: bool) -> Iterator[Example]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--slow", action="store_true", help="run the slow examples, in place of the others")
-    slow = parser.parse_args().slow
+    for name in ("slow", "pytorch"):
+        explanation = f"run the examples marked `{name}`, in place of the others"
+        parser.add_argument(f"--{name}", dest="mark", action="store_const", const=f" {name}", help=explanation)
+    mark = parser.parse_args().mark
     os.environ["PATH"] = f"{ROOT / 'target/release'}:{os.environ['PATH']}"
     count, failures = 0, 0
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
@@ -69,7 +72,7 @@ def main() -> int:
             folder = Path(name)
             shutil.copytree(ROOT / "examples", folder / "examples")
             os.environ.update(HOME=name, XDG_CACHE_HOME=f"{name}/.cache", LC_ALL="C.UTF-8")
-            for example in examples(page, folder, slow):
+            for example in examples(page, folder, mark):
                 count += 1
                 if problem := example.problem(folder):
                     failures += 1

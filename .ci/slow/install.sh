@@ -14,12 +14,18 @@ git clone --quiet . "$scratch/source"
 cp -r examples "$scratch"
 cd "$scratch"
 
-# Runs the README's example, and a program under `exec`, with the command in this folder.
+# Python that finds the package as PyTorch does.
+entry_points='from importlib.metadata import entry_points
+entry_points(group="torch.backends")["softwarp"].load()
+import softwarp.pytorch'
+
+# Runs the README's example, and programs under `exec`, with the command in this folder.
 try() {
     rm -f spheres.png
     "$1/softwarp" run examples/spheres.toml
     test -s spheres.png
     "$1/softwarp" exec -- python3 examples/programs/saxpy.py | grep -Fx '1.0 3.5 6.0 8.5 ... 2498.5'
+    "$1/softwarp" exec -- python3 -c "$entry_points"
 }
 
 echo "== cargo install --git"
@@ -43,6 +49,7 @@ from-file/bin/pip install --quiet maturin
 (cd source && ../from-file/bin/maturin build --quiet --release --out ../dist)
 from-file/bin/pip install --quiet dist/softwarp-*.whl
 try from-file/bin
+from-file/bin/python -I -c "$entry_points"
 
 jobs=$root/../shared/clients
 if [ -d "$jobs" ]; then
