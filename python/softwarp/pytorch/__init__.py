@@ -36,9 +36,10 @@ def install() -> bool:
         )
         return False
 
-    from softwarp.pytorch import cudnn, distributed, graphs, jiterator, registry
+    from softwarp.pytorch import cudnn, distributed, graphs, jiterator, registry, stream
 
     private.disable_generated_kernels()
+    private.replace_sleep(stream.sleep)
     registry.install()
     cudnn.install()
     distributed.install()

@@ -139,8 +139,11 @@ def disable_generated_kernels() -> None:
     """Stops PyTorch from putting Triton and CuTe kernels of its own in front of some operators.
 
     They would compute the same after seconds of compiling, and `--check` would report on them.
+    TorchScript's fuser, in the releases that have it, would compile to machine code.
     """
     os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
+    if hasattr(_C, "_jit_override_can_fuse_on_gpu"):
+        _C._jit_override_can_fuse_on_gpu(False)
 
 
 # Dynamo.
@@ -198,6 +201,11 @@ def replace_cudnn_reserve_size(function: Callable[[Tensor, bool], int]) -> None:
 
 NVRTC_LOADER = os.path.join(os.path.dirname(torch.__file__), "lib", "libcaffe2_nvrtc.so")
 """A library that links NVRTC, wherever this installation has that."""
+
+
+def replace_sleep(sleep: Callable[[int], None]) -> None:
+    """Replaces the kernel behind `torch.cuda._sleep`, which keeps a stream busy for some cycles."""
+    _C._cuda_sleep = sleep
 
 
 def replace_jiterator(launch: Callable[..., Tensor | tuple[Tensor, ...]]) -> None:

@@ -22,7 +22,9 @@ _LAUNCH_NOTHING = frozenset(
 )
 """These allocate, describe or copy memory through the CUDA runtime, and work as they are."""
 
-_SKIP_THE_DISPATCHER = ("aten::copy_", "aten::convolution", "aten::_convolution")
+_SKIP_THE_DISPATCHER = frozenset(
+    "copy_ convolution _convolution kaiser_window ldexp ldexp_".split()
+)
 """These have one kernel for all devices, which calls CUDA code directly."""
 
 _OTHER_NAMESPACES = ("fsdp", "quantization", "quantized", "symm_mem")
@@ -43,7 +45,9 @@ _STRUCTURAL = frozenset(
 def install() -> None:
     """Replaces every kernel of PyTorch's own that is machine code."""
     dense = [name for name in _operators_of("CUDA") if _packet(name) not in _LAUNCH_NOTHING]
-    _replace("CUDA", [*dense, *_SKIP_THE_DISPATCHER], kernels.dense_kernel)
+    shared = _operators_of("CompositeExplicitAutograd")
+    dense += [name for name in shared if _packet(name) in _SKIP_THE_DISPATCHER]
+    _replace("CUDA", dense, kernels.dense_kernel)
     for key in _SPARSE_AND_NESTED_KEYS:
         names = [name for name in _operators_of(key) if _computes(name)]
         _replace(key, names, kernels.sparse_or_nested_kernel)

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import time
 from collections.abc import Callable
 
 import torch
 
 from softwarp.pytorch import private
+
+_CYCLES_PER_SECOND = 1.98e9
 
 HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -40,6 +43,13 @@ def synchronize_device(device: int) -> None:
     """Waits for the current stream of any device."""
     with torch.cuda.device(device):
         synchronize(private.current_raw_stream(device))
+
+
+def sleep(cycles: int) -> None:
+    """Lets some of an H100's clock cycles pass. Like any operator, it does so on the host."""
+    if not private.is_capturing():
+        synchronize_device(private.current_device())
+        time.sleep(max(cycles, 0) / _CYCLES_PER_SECOND)
 
 
 def add_host_function(stream: int, function: Callable[[], None]) -> object:

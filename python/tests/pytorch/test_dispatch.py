@@ -126,6 +126,24 @@ def test_an_operator_waits_for_its_stream():
         assert x[-1:].sum().item() == 2
 
 
+def test_operators_that_skip_the_dispatcher():
+    assert torch.ldexp(ramp(2), ramp(2).int()).tolist() == [2, 8]
+    assert ramp(2).ldexp_(ramp(2).long()).tolist() == [2, 8]
+    assert_close(torch.kaiser_window(5, device="cuda").cpu(), torch.kaiser_window(5))
+    torch.cuda._sleep(1000)
+    torch.cuda.synchronize()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
+def test_torchscript_does_not_fuse():
+    x = ramp(9)
+    traced = torch.jit.trace(lambda x: (x * 2 + 1).sin() * x, x)
+    # The fuser starts after some runs.
+    for _ in range(4):
+        assert_close(traced(x), (x * 2 + 1).sin() * x)
+
+
 def test_threads_draw_different_numbers():
     torch.manual_seed(0)
     want = sorted(torch.rand((), device="cuda").item() for _ in range(40))
