@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import softwarp
 from softwarp import checking
 from softwarp.pytorch import private, random, stream, tensors
 from softwarp.pytorch.call import Call, Compute, HostArguments, mark_written, reshape_like
@@ -40,11 +41,13 @@ class Node:
         self.increment = 0
         """How far each replay moves the generator's offset."""
         self._philox: Philox | None = None
+        self._is_awaited = False
         self.error: Exception | None = None
         self._callback = stream.add_host_function(call.raw_stream, _weakly(self))
 
     def prepare(self) -> None:
         """Readies the node for a replay. It may not call CUDA when it runs, as generators do."""
+        self._is_awaited = True
         if self.generator is not None:
             self._philox = random.reserve(self.generator, self.increment)
 
@@ -61,6 +64,9 @@ class Node:
             except Exception as error:
                 # Nothing can be raised through the driver.
                 self.error = error
+                if not self._is_awaited:
+                    softwarp.say(f"{self._signature.name} failed in a CUDA graph: {error}")
+        self._is_awaited = False
 
     def _compute(self) -> None:
         args = self._host.args

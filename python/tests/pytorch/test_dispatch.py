@@ -59,6 +59,13 @@ def test_several_outputs_keep_their_places():
     assert indices.tolist() == [2, 2]
 
 
+def test_a_result_never_shares_memory_with_an_argument():
+    mean = ramp(3)
+    _, saved, _ = torch.native_batch_norm(ramp(2, 3), None, None, mean, ramp(3), False, 0.1, 1e-5)
+    assert torch.equal(saved, mean)
+    assert saved.data_ptr() != mean.data_ptr()
+
+
 def test_results_have_the_strides_of_their_operands():
     x = ramp(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     assert (x + 1).stride() == x.stride()

@@ -34,7 +34,7 @@ def _batch_norm(
             if statistic is not None and updated is not None:
                 statistic.copy_(updated)
     elif running_mean is not None and running_var is not None:
-        mean = widen(running_mean)
+        mean = widen(running_mean).clone()
         scale = (widen(running_var) + eps).rsqrt()
     return result.to(x.dtype), mean, scale
 
