@@ -50,11 +50,11 @@ fn run_in_worker(seeds: &[u64], level: &str, setup: Setup) -> Result<(), Failed>
 
     let mut worker = Command::new(std::env::current_exe()?);
     worker.env(WORKER, job).env("SOFTWARP_SIMD", level);
+    worker.env_remove("CUDA_CACHE_DISABLE").env("SOFTWARP_CACHE", &cache);
     if setup.has_gpu {
         // A context with fewer hardware queues is quicker to make.
         worker.env("CUDA_DEVICE_MAX_CONNECTIONS", "1");
-    } else {
-        worker.env_remove("CUDA_CACHE_DISABLE").env("SOFTWARP_CACHE", &cache);
+        worker.env("CUDA_CACHE_PATH", cache.join("nvidia"));
     }
     let output = worker.output()?;
     let _ = std::fs::remove_dir_all(&cache);
