@@ -13,6 +13,7 @@ library=$PWD/target/release/libcuda.so
 
 SOFTWARP_ENGINE=interp python conformance/run.py --lib "$library"
 SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" programs warp
+python conformance/handovers.py --lib "$library" programs warp
 SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" --one-in 10 --seed "$(git rev-parse HEAD 2>/dev/null)" \
     spelling integer float convert memory textures rare matrices sampling
 
@@ -23,6 +24,8 @@ if [ -d ../shared/acceptance ]; then
         SOFTWARP_ENGINE=$engine python ../shared/acceptance/run.py --lib "$library" programs \
             -k '^(maths|physics|cub|groups|grid_sync)\b'
     done
+    python conformance/handovers.py --lib "$library" --suite ../shared/acceptance programs \
+        -k '^(maths|physics|cub|groups|grid_sync)\b'
 else
     skip "the cases with other people's code, as there is no ../shared/acceptance"
 fi
