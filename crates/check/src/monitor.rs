@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use softwarp_ir as ir;
-use softwarp_machine::{Fault, InterpreterOnly, Launch, Memory, Pool, Simd};
+use softwarp_machine::{Fault, InterpreterOnly, Launch, Memory, OnStall, Pool, Simd};
 
 use crate::checker::{Buffers, CheckedLaunch};
 use crate::log::Log;
@@ -110,6 +110,7 @@ impl Monitor {
         pool: &Pool,
         program: &Arc<Program>,
         launch: &Launch,
+        on_stall: OnStall<'_>,
     ) -> Result<(), Box<Fault>> {
         let serial = self.launches.fetch_add(1, Ordering::Relaxed);
         let check = || {
@@ -133,9 +134,9 @@ impl Monitor {
             // Padding, and values that no pass has removed, make each frame larger.
             let mut roomy = launch.clone();
             roomy.stack_size = launch.stack_size.max(4096).saturating_mul(3);
-            return pool.run(&tiers, &roomy);
+            return pool.run(&tiers, &roomy, on_stall);
         }
-        pool.run(&tiers, launch)
+        pool.run(&tiers, launch, on_stall)
     }
 
     /// Saves the results if that is due, and gives the text of what the user has not been told yet.

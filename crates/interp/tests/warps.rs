@@ -54,7 +54,7 @@ fn run_clusters(
         let (launch, out) = launch(blocks, threads, cluster);
         let interpreter = &Interpreter::new(Arc::new(kernel.clone()), simd);
         Pool::new(1)
-            .run(&InterpreterOnly { kernel, interpreter }, &launch)
+            .run(&InterpreterOnly { kernel, interpreter }, &launch, &|| {})
             .map_err(|fault| fault.kind)?;
         Ok(words(&launch, out))
     });

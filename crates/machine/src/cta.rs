@@ -67,6 +67,7 @@ pub struct Storage {
     ctas: u32,
     /// The bytes from one CTA's memory to the next one's.
     stride: u64,
+    warps: usize,
 }
 
 impl Storage {
@@ -84,7 +85,15 @@ impl Storage {
             Some(memory) => memory,
             None => Arc::new(GuardedMemory::new(size).ok_or(size)?),
         };
-        Ok(Self { memory, shared_size, local_size, ctas, stride })
+        Ok(Self { memory, shared_size, local_size, ctas, stride, warps: launch.warps() })
+    }
+
+    /// Whether it is just what [`Storage::new`] would make for a launch.
+    pub(crate) fn suits(&self, launch: &Launch, footprint: Footprint) -> bool {
+        self.shared_size == footprint.shared_size(launch)
+            && self.local_size == footprint.local_size(launch)
+            && self.ctas == launch.cluster_size()
+            && self.warps == launch.warps()
     }
 
     /// The bytes of address space that it holds.

@@ -90,8 +90,6 @@ pub struct Launch {
     pub textures: TextureTable,
     /// The context's heap and printed text.
     pub services: Arc<Services>,
-    /// What [`Launch::stalled`] calls.
-    pub on_stall: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 impl Launch {
@@ -114,18 +112,6 @@ impl Launch {
             stop: Arc::default(),
             textures: TextureTable::default(),
             services: Arc::default(),
-            on_stall: None,
-        }
-    }
-
-    /// Says that the launch may be waiting for something outside it, such as a kernel in another
-    /// stream. The call may block while other work has its turn, so the caller must hold no lock.
-    ///
-    /// Nothing else lets later work overtake a launch: one that polls for ever must keep calling
-    /// it.
-    pub fn stalled(&self) {
-        if let Some(on_stall) = &self.on_stall {
-            on_stall();
         }
     }
 
@@ -187,6 +173,10 @@ impl Launch {
 }
 
 fn unflatten(number: u64, shape: [u32; 3]) -> [u32; 3] {
+    // Divisions are a good part of what the smallest launch costs.
+    if number < shape[0].into() {
+        return [number as u32, 0, 0];
+    }
     let width = u64::from(shape[0]);
     let height = u64::from(shape[1]);
     [number % width, number / width % height, number / width / height].map(|index| index as u32)

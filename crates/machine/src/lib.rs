@@ -42,7 +42,7 @@ pub use platform::{
 };
 pub use pool::{Pool, spin_until};
 pub use schedule::{
-    Arrival, BARRIERS, CompiledCode, Engine, Event, Interpret, InterpreterOnly, NoCode, Path,
-    RESIDENT_BLOCKS, RESIDENT_THREADS, Rounds, Tiers, Turns, WarpState, Yield,
+    Arrival, BARRIERS, CompiledCode, Engine, Event, Interpret, InterpreterOnly, NoCode, OnStall,
+    Path, RESIDENT_BLOCKS, RESIDENT_THREADS, Rounds, Tiers, Turns, WarpState, Yield,
 };
 pub use warp::{Warp, resolve};

@@ -1,5 +1,6 @@
 //! Stream capture: turning what is submitted to streams into a graph instead of running it.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
@@ -123,6 +124,7 @@ impl Stream {
 
     fn enter(self: &Arc<Self>, capture: &Arc<Capture>, after: Vec<NodeId>) -> Position {
         lock(&capture.state).members.push(self.clone());
+        self.context().has_captured.store(true, Ordering::Release);
         lock(&self.context().captures).push((capture.clone(), self.key.role));
         Position { capture: capture.clone(), after }
     }

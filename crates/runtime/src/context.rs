@@ -34,6 +34,8 @@ pub struct Context {
     /// What all its launches have in common.
     pub(crate) template: machine::Launch,
     textures: Mutex<TextureTable>,
+    /// Whether that table was ever asked for. Until then, a launch need not lock it.
+    has_used_textures: AtomicBool,
     stack_size: AtomicU64,
     printf_size: AtomicU64,
     /// Whether `fault` holds one, to ask without a lock.
@@ -41,6 +43,8 @@ pub struct Context {
     fault: Mutex<Option<Error>>,
     /// For each of its streams that is capturing, the capture and the stream's role.
     pub(crate) captures: Mutex<Vec<(Arc<Capture>, Role)>>,
+    /// Whether any capture has ever begun. Until then, no call need lock that list.
+    pub(crate) has_captured: AtomicBool,
 }
 
 impl Context {
@@ -58,10 +62,12 @@ impl Context {
             stack_size: AtomicU64::new(template.stack_size.into()),
             template,
             textures: Mutex::default(),
+            has_used_textures: AtomicBool::new(false),
             printf_size: AtomicU64::new(DEFAULT_PRINTF_SIZE),
             failed: AtomicBool::new(false),
             fault: Mutex::default(),
             captures: Mutex::default(),
+            has_captured: AtomicBool::new(false),
         })
     }
 
@@ -101,7 +107,13 @@ impl Context {
 
     /// The textures and surfaces. A change shows in launches that are submitted after it.
     pub fn textures(&self) -> MutexGuard<'_, TextureTable> {
+        self.has_used_textures.store(true, Ordering::Release);
         lock(&self.textures)
+    }
+
+    /// The textures as they are now, unless there have never been any.
+    pub(crate) fn snapshot_textures(&self) -> Option<TextureTable> {
+        self.has_used_textures.load(Ordering::Acquire).then(|| lock(&self.textures).clone())
     }
 
     /// Waits for all streams, and returns the fault if there is one.
@@ -204,6 +216,9 @@ impl Context {
         why: CaptureError,
         affected: impl Fn(Role) -> bool,
     ) -> Result<(), Error> {
+        if !self.has_captured.load(Ordering::Acquire) {
+            return Ok(());
+        }
         let mut outcome = Ok(());
         for (capture, _) in lock(&self.captures).iter().filter(|(_, role)| affected(*role)) {
             outcome = Err(capture.invalidate(why));

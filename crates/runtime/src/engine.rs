@@ -1,5 +1,6 @@
 //! Which engine runs a kernel.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -8,7 +9,9 @@ use softwarp_interp::Interpreter;
 use softwarp_ir as ir;
 use softwarp_jit::{self as jit, Compiled, Geometry, Jit, Warn};
 use softwarp_lower::Image;
-use softwarp_machine::{InterpreterOnly, Launch, Simd, Tiers, demangle, isolate_from_host, lock};
+use softwarp_machine::{
+    InterpreterOnly, Launch, OnStall, Simd, Tiers, demangle, isolate_from_host, lock,
+};
 
 use crate::stats::{EnginesUsed, Event, KernelStats, Stats};
 use crate::tiers::{Tiering, Variant};
@@ -34,6 +37,8 @@ pub(crate) struct Code {
     /// Why the JIT will not take it, where that was known without trying.
     refusal: Option<jit::Error>,
     interpreter: OnceLock<Interpreter>,
+    /// Most kernels have only this variant, which is found without a lock.
+    first_variant: OnceLock<Arc<Variant>>,
     variants: Mutex<Vec<Arc<Variant>>>,
     stats: Option<Arc<KernelStats>>,
 }
@@ -70,6 +75,7 @@ impl Engines {
             kernel: Arc::new(kernel),
             refusal,
             interpreter: OnceLock::new(),
+            first_variant: OnceLock::new(),
             variants: Mutex::default(),
             stats,
         })
@@ -97,12 +103,17 @@ fn unsupported(kernel: &str, reason: &dyn std::error::Error) -> Error {
 
 impl Code {
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
-    pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
+    pub fn run(
+        &self,
+        runtime: &Runtime,
+        launch: &Launch,
+        on_stall: OnStall<'_>,
+    ) -> Result<(), Error> {
         let engines = &runtime.engines;
         let name = &self.kernel.info.name;
         let may_compile = engines.choice != Engine::Interp && self.refusal.is_none();
         let variant = may_compile.then(|| self.variant(launch)).transpose()?;
-        let variant = variant.as_deref();
+        let variant = variant.as_deref().map(Arc::as_ref);
 
         if let Some(variant) = variant.filter(|_| engines.choice == Engine::Jit) {
             if variant.compiled().is_none() {
@@ -118,7 +129,8 @@ impl Code {
         }
 
         let start = self.stats.as_ref().map(|stats| (stats, Instant::now()));
-        let (outcome, used) = isolate_from_host(|| self.run_blocks(runtime, variant, launch));
+        let (outcome, used) =
+            isolate_from_host(|| self.run_blocks(runtime, variant, launch, on_stall));
         if let Some((stats, start)) = start {
             stats.record_launch(start, used);
         }
@@ -135,20 +147,21 @@ impl Code {
         runtime: &Runtime,
         variant: Option<&Variant>,
         launch: &Launch,
+        on_stall: OnStall<'_>,
     ) -> (Result<(), Error>, EnginesUsed) {
         let pool = runtime.pool();
         let Some(variant) = variant else {
             let decode = || Interpreter::new(Arc::clone(&self.kernel), runtime.simd());
             let interpreter = self.interpreter.get_or_init(decode);
             let tiers = InterpreterOnly { kernel: &self.kernel, interpreter };
-            let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch));
+            let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch, on_stall));
             return (outcome, EnginesUsed::INTERPRETER);
         };
 
         let start_tiering = || Tiering::new(variant, &runtime.engines.jit, launch, pool.threads());
         let tiering = variant.compiled().is_none().then(start_tiering);
         let tiers = Tiered { runtime, variant, tiering: tiering.as_ref() };
-        let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch));
+        let outcome = runtime.timed(&launch.stop, || pool.run(&tiers, launch, on_stall));
         let used = match tiering {
             Some(tiering) => EnginesUsed {
                 interpreter: tiering.used_interpreter(),
@@ -161,11 +174,14 @@ impl Code {
     }
 
     /// The kernel as specialised for a launch's shape of block.
-    fn variant(&self, launch: &Launch) -> Result<Arc<Variant>, Error> {
+    fn variant(&self, launch: &Launch) -> Result<Cow<'_, Arc<Variant>>, Error> {
         let geometry = Geometry::new(launch.grid, launch.block);
+        if let Some(first) = self.first_variant.get().filter(|first| first.geometry == geometry) {
+            return Ok(Cow::Borrowed(first));
+        }
         let mut variants = lock(&self.variants);
         if let Some(variant) = variants.iter().find(|variant| variant.geometry == geometry) {
-            return Ok(variant.clone());
+            return Ok(Cow::Owned(variant.clone()));
         }
         if variants.len() == MAX_VARIANTS {
             variants.remove(0);
@@ -174,7 +190,8 @@ impl Code {
             .map_err(|error| unsupported(&self.kernel.info.name, &error))?;
         let variant = Arc::new(Variant::new(Arc::new(kernel), geometry, self.stats.clone()));
         variants.push(variant.clone());
-        Ok(variant)
+        self.first_variant.get_or_init(|| variant.clone());
+        Ok(Cow::Owned(variant))
     }
 }
 

@@ -1,7 +1,5 @@
 //! Launches: checking one against its kernel, and running it.
 
-use std::sync::Arc;
-
 use softwarp_machine as machine;
 
 use crate::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
@@ -123,24 +121,25 @@ impl Launch {
     }
 
     pub(crate) fn with_current_textures(mut self) -> Self {
-        self.inner.textures = self.kernel.module().context().textures().clone();
+        if let Some(textures) = self.kernel.module().context().snapshot_textures() {
+            self.inner.textures = textures;
+        }
         self
     }
 
     /// Runs the kernel, which calls `on_stall` whenever it may be waiting for other work.
-    pub(crate) fn run(mut self, on_stall: Arc<dyn Fn() + Send + Sync>) -> Result<(), Error> {
-        self.inner.on_stall = Some(on_stall);
+    pub(crate) fn run(mut self, on_stall: machine::OnStall<'_>) -> Result<(), Error> {
         let runtime = self.kernel.module().context().runtime();
         let (code, memory) = (self.kernel.code()?, runtime.memory());
         let outcome = if self.inner.cooperative {
             let workspace = memory.allocate(WORKSPACE_BYTES as u64, MemoryKind::Module)?;
             memory.write(workspace, &[0; WORKSPACE_BYTES])?;
             self.inner.grid_workspace = workspace;
-            let outcome = code.run(runtime, &self.inner);
+            let outcome = code.run(runtime, &self.inner, on_stall);
             memory.free(workspace)?;
             outcome
         } else {
-            code.run(runtime, &self.inner)
+            code.run(runtime, &self.inner, on_stall)
         };
         let printed = self.inner.services.take_output();
         if !printed.is_empty() {

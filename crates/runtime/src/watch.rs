@@ -6,7 +6,7 @@ use std::time::Instant;
 use softwarp_check::{Monitor, Padding, Program, PtxText};
 use softwarp_ir::TooLarge;
 use softwarp_lower::Options;
-use softwarp_machine::{Launch, isolate_from_host};
+use softwarp_machine::{Launch, OnStall, isolate_from_host};
 
 use crate::engine::Code;
 use crate::stats::{EnginesUsed, KernelStats};
@@ -58,12 +58,18 @@ impl Prepared {
     }
 
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
-    pub fn run(&self, runtime: &Runtime, launch: &Launch) -> Result<(), Error> {
+    pub fn run(
+        &self,
+        runtime: &Runtime,
+        launch: &Launch,
+        on_stall: OnStall<'_>,
+    ) -> Result<(), Error> {
         match (self, runtime.monitor()) {
-            (Self::Plain(code), _) => code.run(runtime, launch),
+            (Self::Plain(code), _) => code.run(runtime, launch, on_stall),
             (Self::Watched(program, stats), Some(monitor)) => {
                 let start = Instant::now();
-                let run = || isolate_from_host(|| monitor.run(runtime.pool(), program, launch));
+                let run =
+                    || isolate_from_host(|| monitor.run(runtime.pool(), program, launch, on_stall));
                 let outcome = runtime.timed(&launch.stop, run);
                 if let Some(stats) = stats {
                     stats.record_launch(start, EnginesUsed::INTERPRETER);

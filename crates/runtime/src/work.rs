@@ -64,7 +64,7 @@ fn perform(context: &Context, op: Op, turn: &Turn<'_, Work>) -> Result<(), Error
     match op {
         Op::Host(function) => function.call(fault.as_ref()),
         _ if fault.is_some() => {}
-        Op::Launch(launch) => launch.run(Arc::new(turn.stall()))?,
+        Op::Launch(launch) => launch.run(&|| turn.stall())?,
         Op::Native(native) => native.run(runtime)?,
         Op::Copy(transfer) => transfer.run(runtime),
         Op::Fill(fill) => fill.run(runtime)?,

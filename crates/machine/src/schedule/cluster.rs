@@ -38,20 +38,23 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
 
     /// Makes room for a launch. On failure, gives the bytes that the system refused.
     pub fn prepare(&mut self, launch: &Launch, footprint: Footprint) -> Result<(), u64> {
-        let old = self.ctas.first().map(|first| first.cta.storage().clone());
-        let storage = Storage::new(launch, footprint, old)?;
+        self.warps = launch.warps();
+        for scheduler in &mut self.ctas {
+            scheduler.placement.invalidate();
+        }
+        let old = self.ctas.first().map(|first| first.cta.storage());
+        if old.is_some_and(|old| old.suits(launch, footprint)) {
+            return Ok(());
+        }
+        let storage = Storage::new(launch, footprint, old.cloned())?;
         self.ctas.truncate(launch.cluster_size() as usize);
         for rank in 0..launch.cluster_size() {
             let cta = Cta::new(storage.clone(), rank);
             match self.ctas.get_mut(rank as usize) {
-                Some(kept) => {
-                    kept.cta = cta;
-                    kept.placement.invalidate();
-                }
+                Some(kept) => kept.cta = cta,
                 None => self.ctas.push(CtaScheduler::new(cta)),
             }
         }
-        self.warps = launch.warps();
         Ok(())
     }
 

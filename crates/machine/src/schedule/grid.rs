@@ -27,6 +27,10 @@ const MAX_SPARE_BYTES: u64 = 16 << 20;
 /// A thread takes at most this share of what is left for it, so that all end together.
 const RUNS_FOR_EACH_THREAD: u64 = 4;
 
+/// Hears that a launch may be waiting for something outside it, such as a kernel in another stream.
+/// It may block while other work has its turn. Nothing else lets later work overtake a launch.
+pub type OnStall<'a> = &'a (dyn Fn() + Sync);
+
 /// The clusters that are out of the plain order, once any was parked.
 struct Waiting<I: Engine, C: Engine> {
     parked: VecDeque<Box<Cluster<I, C>>>,
@@ -58,6 +62,7 @@ struct Grid<'a, I: Engine, C: Engine> {
     pool: &'a Pool,
     tiers: &'a dyn Tiers<Interpreter = I, Compiled = C>,
     launch: &'a Launch,
+    on_stall: OnStall<'a>,
     clusters: u64,
     /// The first cluster that no thread has taken.
     next: CachePadded<AtomicU64>,
@@ -74,6 +79,7 @@ impl Pool {
         &self,
         tiers: &dyn Tiers<Interpreter = I, Compiled = C>,
         launch: &Launch,
+        on_stall: OnStall<'_>,
     ) -> Result<(), Box<Fault>> {
         let waiting = Waiting {
             parked: VecDeque::new(),
@@ -86,6 +92,7 @@ impl Pool {
             pool: self,
             tiers,
             launch,
+            on_stall,
             clusters: launch.blocks() / u64::from(launch.cluster_size()),
             next: CachePadded(AtomicU64::new(0)),
             any_parked: AtomicBool::new(false),
@@ -141,7 +148,7 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
                     }
                     // What it waits for may be in another stream, or may need this core.
                     if is_last_resort {
-                        self.launch.stalled();
+                        (self.on_stall)();
                     }
                     std::thread::yield_now();
                 }

@@ -27,7 +27,7 @@ pub use engine::{
     Arrival, CompiledCode, Engine, Event, Interpret, InterpreterOnly, NoCode, Path, Rounds, Tiers,
     Turns, WarpState, Yield,
 };
-pub use grid::{RESIDENT_BLOCKS, RESIDENT_THREADS};
+pub use grid::{OnStall, RESIDENT_BLOCKS, RESIDENT_THREADS};
 
 #[cfg(test)]
 mod tests;

@@ -89,7 +89,7 @@ fn run(
     let kernel = Kernel::new(Program { info, functions, entry }, Default::default()).unwrap();
     let toy = Toy { begin: Box::new(begin), ready: Box::new(ready) };
     let tiers = InterpreterOnly { kernel: &kernel, interpreter: &toy };
-    Pool::new(threads).run(&tiers, &launch).map_err(|fault| fault.kind)
+    Pool::new(threads).run(&tiers, &launch, &|| {}).map_err(|fault| fault.kind)
 }
 
 /// The number, the index and the rank of each CTA that a launch runs, from the lowest.

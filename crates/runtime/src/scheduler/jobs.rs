@@ -1,10 +1,11 @@
 //! The unfinished jobs, as a graph of dependencies. Nothing here knows of threads.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Condvar};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Task;
 use super::policy::Ready;
@@ -163,6 +164,16 @@ impl<T: Task> Jobs<T> {
 
     /// The unfinished jobs with which a scope's work ends.
     pub fn ends(&self, scope: Scope) -> SequencePoints {
+        // A program that waits for each launch has one stream with work at most. Its answer takes
+        // no search of ranges, which would be a tenth of what such a launch costs.
+        match (scope, self.tails.len()) {
+            (Scope::AheadOf(_) | Scope::Context(_), 0) => return SequencePoints::new(),
+            (Scope::Context(id), 1) => {
+                let own = self.tails.first_key_value().filter(|(stream, _)| stream.context == id);
+                return own.map_or_else(SequencePoints::new, |(_, tail)| smallvec![tail.last]);
+            }
+            _ => {}
+        }
         let last_of = |streams| self.tails.range(streams).map(|(_, tail)| tail.last);
         match scope {
             Scope::AheadOf(stream) => {
@@ -313,9 +324,10 @@ impl<T: Task> Jobs<T> {
         let job = self.slots[point.slot].take().expect("a job finishes once");
         self.free_slots.push(point.slot);
         if let Some(stream) = job.stream
-            && self.tails[&stream].last == point
+            && let Entry::Occupied(tail) = self.tails.entry(stream)
+            && tail.get().last == point
         {
-            self.tails.remove(&stream);
+            tail.remove();
         }
         for &dependent in &job.dependents {
             self.get_mut(dependent).unmet -= 1;

@@ -54,12 +54,10 @@ pub(crate) struct Turn<'a, T> {
 }
 
 impl<T: Task> Turn<'_, T> {
-    /// A function for any thread of the job to call when it may be waiting for another job. It
-    /// returns once the jobs that are ready have had their turns.
-    pub fn stall(&self) -> impl Fn() + Send + Sync + use<T> {
-        let scheduler = self.scheduler.clone();
-        let job = self.job;
-        move || scheduler.stall(job)
+    /// Any thread of the job calls this when it may be waiting for another job. It returns once
+    /// the jobs that are ready have had their turns.
+    pub fn stall(&self) {
+        self.scheduler.stall(self.job);
     }
 }
 

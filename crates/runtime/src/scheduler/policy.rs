@@ -1,24 +1,29 @@
 //! The one place that chooses among the jobs that could run.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use super::SequencePoint;
 
 /// The jobs that wait for nothing but their turn.
 #[derive(Default)]
 pub(super) struct Ready {
-    /// By ticket. A job has the one that it got when it was submitted, or when it last stalled.
-    jobs: BTreeMap<u64, SequencePoint>,
+    /// Sorted by ticket. A job has the one that it got when it was submitted, or when it last
+    /// stalled. Most join at the back and leave from the front.
+    jobs: VecDeque<(u64, SequencePoint)>,
 }
 
 impl Ready {
     pub fn insert(&mut self, ticket: u64, job: SequencePoint) {
-        self.jobs.insert(ticket, job);
+        self.jobs.insert(self.position(ticket), (ticket, job));
     }
 
     pub fn remove(&mut self, ticket: u64) {
-        let removed = self.jobs.remove(&ticket);
-        debug_assert!(removed.is_some(), "only a ready job gets a turn");
+        let removed = self.jobs.remove(self.position(ticket));
+        debug_assert!(removed.is_some_and(|job| job.0 == ticket), "only a ready job gets a turn");
+    }
+
+    fn position(&self, ticket: u64) -> usize {
+        self.jobs.partition_point(|&(other, _)| other < ticket)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -31,6 +36,6 @@ impl Ready {
     /// end. Taking the lowest ticket does that, and makes runs repeat: unless something stalls,
     /// jobs run in the order in which they were submitted, whenever the host got round to that.
     pub fn choose(&self, eligible: impl Fn(SequencePoint) -> bool) -> Option<SequencePoint> {
-        self.jobs.values().copied().find(|&job| eligible(job))
+        self.jobs.iter().map(|&(_, job)| job).find(|&job| eligible(job))
     }
 }

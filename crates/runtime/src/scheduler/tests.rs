@@ -26,7 +26,7 @@ impl Task for Test {
         match self {
             Self::Plain(body) | Self::Host(body) => body(),
             Self::Spin(is_over, then) => {
-                let stall = turn.stall();
+                let stall = || turn.stall();
                 while !is_over() {
                     stall();
                     thread::yield_now();
