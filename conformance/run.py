@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import multiprocessing
+import os
 import re
 import sys
 import zlib
@@ -20,6 +21,10 @@ import numpy as np
 
 from case import Case, Outputs, Random
 from cuda import Gpu
+
+EXACT = {"SOFTWARP_EXACT": "1"}
+SETTINGS = {"exact": EXACT, "exact_edges": EXACT, "hopper_edges": EXACT}
+"""The variables that a group needs. Those that the caller has set win."""
 
 
 def load_cases(path: Path) -> list[Case]:
@@ -91,9 +96,12 @@ def main() -> int:
     args = parser.parse_args()
 
     passed = failed = 0
+    inherited = dict(os.environ)
     for group in args.groups or sorted(p.stem for p in (args.suite / "cases").glob("[!_]*.py")):
         cases = [c for c in load_cases(args.suite / "cases" / f"{group}.py") if re.search(args.k, c.name)]
         cases = [c for c in cases if zlib.crc32((args.seed + c.name).encode()) % args.one_in == 0]
+        os.environ.clear()
+        os.environ.update(SETTINGS.get(group, {}) | inherited)
         recorded = load_recorded(args.suite / "recorded" / f"{group}.npz")
         fresh: Outputs = {}
         for case, result in results(cases, args.lib, args.salt, args.timeout):

@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from cuda import Gpu
 
 FOLDER = Path(__file__).resolve().parent.parent / "crates/machine/src/routine/special"

@@ -15,7 +15,11 @@ SOFTWARP_ENGINE=interp python conformance/run.py --lib "$library"
 SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" programs warp
 python conformance/handovers.py --lib "$library" programs warp
 SOFTWARP_ENGINE=jit python conformance/run.py --lib "$library" --one-in 10 --seed "$(git rev-parse HEAD 2>/dev/null)" \
-    spelling integer float convert memory textures rare matrices sampling
+    spelling integer float convert memory textures rare matrices sampling exact exact_edges
+for engine in interp jit; do
+    SOFTWARP_EXACT=0 SOFTWARP_ENGINE=$engine python conformance/run.py --lib "$library" exact exact_edges \
+        -k '^fusing(?!.*reciprocal)'
+done
 
 # The cases that hold other people's code.
 if [ -d ../shared/acceptance ]; then
