@@ -1,7 +1,8 @@
 //! Appends instructions to a function.
 //!
-//! Mutable state goes through variables ([`Builder::get`], [`Builder::set`]); a value may be used wherever its
-//! definition dominates. Nothing is folded here: write the general form, and the passes fold what is constant.
+//! Mutable state goes through variables ([`Builder::get`], [`Builder::set`]); a value may be used
+//! wherever its definition dominates. Nothing is folded here: write the general form, and the
+//! passes fold what is constant.
 
 use crate::{
     Access, Binary, Block, BlockData, Compare, Float, Function, Inst, Loc, Op, Routine, Special,
@@ -112,7 +113,7 @@ impl Builder {
         self.binary(op, a, b)
     }
 
-    /// Adds [`Op::Float`]. An `f32` result is not yet [`Unary::Canonical`].
+    /// Adds [`Op::Float`]. Its result is not yet [`Unary::Canonical`].
     pub fn float(&mut self, op: Float, flush: bool, args: &[Value]) -> Value {
         self.value(Op::Float { op, flush }, args, self.ty(args[0]))
     }
@@ -187,7 +188,8 @@ impl Builder {
     /// Ends the current block.
     pub fn terminate(&mut self, terminator: Terminator) {
         let block = &mut self.function.blocks[self.block];
-        (block.terminator, block.loc) = (terminator, self.loc);
+        block.terminator = terminator;
+        block.loc = self.loc;
     }
 
     /// Ends the current block with a jump.
@@ -200,18 +202,21 @@ impl Builder {
         self.terminate(Terminator::Branch(condition, [if_true.into(), if_false.into()]));
     }
 
-    /// Ends the current block by going to `targets[index]`, or to the last of them for any larger index.
+    /// Ends the current block by going to `targets[index]`, or to the last of them for any larger
+    /// index.
     pub fn dispatch(&mut self, index: Value, targets: &[Block]) {
         self.dispatch_from(index, 0, targets);
     }
 
+    /// A binary search among `targets`, of which the first is for the index `first`.
     fn dispatch_from(&mut self, index: Value, first: usize, targets: &[Block]) {
         let Some(&only) = targets.first() else { return self.terminate(Terminator::Exit) };
         if targets.iter().all(|&target| target == only) {
             return self.jump(only);
         }
         let half = targets.len() / 2;
-        let (low, high) = (self.new_block(), self.new_block());
+        let low = self.new_block();
+        let high = self.new_block();
         let below = self.compare_imm(Compare::LtU, index, (first + half) as u64);
         self.branch(below, low, high);
         self.switch_to(low);
@@ -220,9 +225,11 @@ impl Builder {
         self.dispatch_from(index, first + half, &targets[half..]);
     }
 
-    /// Goes on with the lanes where `condition` holds. The others wait at the block that this returns.
+    /// Goes on with the lanes where `condition` holds. The others wait at the block that this
+    /// returns.
     pub fn begin_if(&mut self, condition: Value) -> Block {
-        let (inside, after) = (self.new_block(), self.new_block());
+        let inside = self.new_block();
+        let after = self.new_block();
         self.branch(condition, inside, after);
         self.switch_to(inside);
         after

@@ -278,8 +278,9 @@ fn half(op: HalfAtomic, format: HalfFormat, a: u16, b: u16) -> u16 {
 
 /// The 64 bits of an `mbarrier` object: three counts of 21 bits and the phase.
 ///
-/// `init` stores the count in `PENDING` and `EXPECTED`. The operand of [`Atomic::Mbarrier`] has the same layout, and
-/// holds what to add to each count, modulo 2²¹. A wait is an acquiring load and a test of the phase.
+/// `init` stores the count in `PENDING` and `EXPECTED`. The operand of [`Atomic::Mbarrier`] has the
+/// same layout, and holds what to add to each count, modulo 2²¹. A wait is an acquiring load and a
+/// test of the phase.
 pub mod mbarrier {
     /// The mask of one count.
     pub const FIELD: u64 = (1 << 21) - 1;

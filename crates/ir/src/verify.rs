@@ -155,6 +155,8 @@ fn check_types(function: &Function, block: Block, stage: Stage) -> Result<(), St
 fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
     use crate::Binary::{And, Or, Xor};
     use Type::*;
+    // Whether the first operand is the access's address, and `types` are so many sets of its
+    // elements.
     let elements = |types: &[Type], copies: usize| {
         inst.op.access().is_some_and(|access| {
             args.first() == Some(&access.space.address_type())

@@ -4,15 +4,18 @@ use crate::analysis::defining_blocks;
 use crate::{Block, Function, Inst, Op, SecondaryMap, Value, Var};
 use smallvec::smallvec;
 
-/// Reads a value from a variable in each block for which `crosses(the value's block, that block)` holds.
+/// Reads a value from a variable in each block for which `crosses(the value's block, that block)`
+/// holds. Returns whether there was any.
 pub(super) fn demote(function: &mut Function, crosses: impl Fn(Block, Block) -> bool) -> bool {
     let defining_blocks = defining_blocks(function);
     let Function { values, blocks, vars, .. } = function;
     let mut var_of: SecondaryMap<Value, Option<Var>> = SecondaryMap::new();
     let mut copy_of: SecondaryMap<Value, Option<(Block, Value)>> = SecondaryMap::new();
     let mut any = false;
+    // A block reads each such variable once, at its start.
     for (block, data) in blocks.iter_mut() {
-        let (mut reads, loc) = (Vec::new(), data.loc);
+        let mut reads = Vec::new();
+        let loc = data.loc;
         data.map_uses(|value| match (defining_blocks[value], copy_of[value]) {
             (_, Some((at, copy))) if at == block => copy,
             (Some(home), _) if home != block && crosses(home, block) => {
@@ -32,6 +35,7 @@ pub(super) fn demote(function: &mut Function, crosses: impl Fn(Block, Block) -> 
         any |= !reads.is_empty();
         data.insts.splice(0..0, reads);
     }
+    // The defining block writes it at its end.
     for data in blocks.values_mut() {
         let write = |value| {
             Some(Inst {

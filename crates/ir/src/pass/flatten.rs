@@ -1,8 +1,9 @@
 //! Makes a program one function.
 //!
-//! A call is inlined where that is possible and affordable. Otherwise the callee has one shared copy: the caller notes
-//! a return site in a variable and jumps, and the callee ends by dispatching on that variable. Around a recursive call,
-//! the caller keeps its live variables on the thread's stack in local memory.
+//! A call is inlined where that is possible and affordable. Otherwise the callee has one shared
+//! copy: the caller notes a return site in a variable and jumps, and the callee ends by dispatching
+//! on that variable. Around a recursive call, the caller keeps its live variables on the thread's
+//! stack in local memory.
 
 use super::components::components;
 use super::demote::demote;
@@ -16,9 +17,9 @@ use crate::{
 /// Inlining stops short of making a kernel larger than this, or than a few times its program.
 const INLINED_SIZE: u64 = 200_000;
 /// The most local memory that a thread may have, as on an H100.
-const MOST_LOCAL_BYTES: u64 = 512 << 10;
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// The most variables that all recursive calls together may keep on the stack.
-const MOST_KEPT: u64 = 1 << 20;
+const MAX_KEPT: u64 = 1 << 20;
 
 pub(super) struct Flattened {
     pub body: Function,
@@ -69,53 +70,80 @@ fn split_at_calls(function: &mut Function) {
 struct Plan {
     /// The cycle of calls that it lies on.
     cycle: Option<usize>,
+    /// Whether it has one copy for all its callers.
     shared: bool,
 }
 
-/// Decides which functions are shared, and finds the local memory of the deepest chain of calls that does not recurse.
-fn plan(functions: &Functions, entry: FuncId) -> (SecondaryMap<FuncId, Plan>, u64, bool) {
+/// What the call graph says of the whole program.
+struct CallGraph {
+    plans: SecondaryMap<FuncId, Plan>,
+    /// The local memory of the deepest chain of calls that does not recurse.
+    local_size: u64,
+    uses_stack: bool,
+}
+
+fn study_calls(functions: &Functions, entry: FuncId) -> CallGraph {
+    // Callees come before their callers.
     let groups = components(functions.len(), [entry.index()], |id| {
         callees(&functions[FuncId::new(id)]).map(FuncId::index)
     });
     let mut plans: SecondaryMap<FuncId, Plan> = SecondaryMap::new();
-    let (mut depth, mut sites) =
-        (SecondaryMap::<FuncId, u64>::new(), SecondaryMap::<FuncId, u32>::new());
-    let (mut own_size, mut uses_stack) = (0, false);
-    let ids = || groups.iter().flatten().map(|&id| FuncId::new(id));
+    let mut depth: SecondaryMap<FuncId, u64> = SecondaryMap::new();
+    let mut uses_stack = false;
+    let mut bottom_up = Vec::new();
     for (number, group) in groups.iter().enumerate() {
         for id in group.iter().map(|&id| FuncId::new(id)) {
             let function = &functions[id];
             let recursive = group.len() > 1 || callees(function).any(|callee| callee == id);
             plans[id] = Plan { cycle: recursive.then_some(number), shared: recursive };
             uses_stack |= recursive || allocates(function);
-            own_size += function.size() as u64;
-            callees(function).for_each(|callee| sites[callee] += 1);
-            let padding = if id == entry || function.frame.size == 0 {
-                0
-            } else {
-                function.frame.align.max(8)
-            };
-            let deepest = callees(function).map(|callee| depth[callee]).max().unwrap_or(0);
-            depth[id] =
-                u64::from(function.frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
+            bottom_up.push(id);
+
+            // A callee's frame may have to skip bytes to be aligned.
+            let frame = &function.frame;
+            let padding = if id == entry || frame.size == 0 { 0 } else { frame.align.max(8) };
+            let deepest = callees(function).map(|callee| depth[callee]).fold(0, u64::max);
+            depth[id] = u64::from(frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
         }
     }
-    let mut most_inlined = INLINED_SIZE;
+    limit_inlining(functions, entry, &bottom_up, &mut plans);
+    CallGraph { plans, local_size: depth[entry], uses_stack }
+}
+
+/// Shares ever smaller functions that have several callers, until the kernel is small enough.
+fn limit_inlining(
+    functions: &Functions,
+    entry: FuncId,
+    bottom_up: &[FuncId],
+    plans: &mut SecondaryMap<FuncId, Plan>,
+) {
+    let mut call_sites: SecondaryMap<FuncId, u32> = SecondaryMap::new();
+    let mut program_size = 0;
+    for &id in bottom_up {
+        program_size += functions[id].size() as u64;
+        for callee in callees(&functions[id]) {
+            call_sites[callee] += 1;
+        }
+    }
+    let mut max_inlined = INLINED_SIZE;
     loop {
-        let (mut size, mut total) = (SecondaryMap::<FuncId, u64>::new(), 0u64);
-        for id in ids() {
+        // The size of each function with its callees inlined, and of all copies together.
+        let mut size: SecondaryMap<FuncId, u64> = SecondaryMap::new();
+        let mut total = 0_u64;
+        for &id in bottom_up {
             let inlined = callees(&functions[id])
                 .filter(|&callee| !plans[callee].shared)
                 .map(|callee| size[callee]);
             size[id] = inlined.fold(functions[id].size() as u64, u64::saturating_add);
-            plans[id].shared |= sites[id] > 1 && size[id] > most_inlined;
-            total =
-                total.saturating_add(if plans[id].shared || id == entry { size[id] } else { 0 });
+            plans[id].shared |= call_sites[id] > 1 && size[id] > max_inlined;
+            if plans[id].shared || id == entry {
+                total = total.saturating_add(size[id]);
+            }
         }
-        if total <= INLINED_SIZE.max(4 * own_size) || most_inlined == 0 {
-            return (plans, depth[entry], uses_stack);
+        if total <= INLINED_SIZE.max(4 * program_size) || max_inlined == 0 {
+            return;
         }
-        most_inlined /= 4;
+        max_inlined /= 4;
     }
 }
 
@@ -139,6 +167,21 @@ struct Scope {
     stack_at_entry: Var,
 }
 
+/// What stands for each value of a function in the copy that is being made.
+struct Copies<'a> {
+    function: &'a Function,
+    values: SecondaryMap<Value, Option<Value>>,
+}
+
+impl Copies<'_> {
+    fn of(&self, out: &mut Builder, value: Value) -> Value {
+        match self.function.values.constant(value) {
+            Some(bits) => out.constant(self.function.values.ty(value), bits),
+            None => self.values[value].expect("only variables are live between blocks"),
+        }
+    }
+}
+
 struct Flattener<'a> {
     functions: &'a Functions,
     plans: SecondaryMap<FuncId, Plan>,
@@ -158,18 +201,20 @@ pub(super) fn flatten(
     entry: FuncId,
     options: Options,
 ) -> Result<Flattened, TooLarge> {
-    functions.values_mut().for_each(split_at_calls);
-    let (plans, local_size, uses_stack) = plan(&functions, entry);
-    if local_size > MOST_LOCAL_BYTES && !options.observed || local_size > u64::from(u32::MAX / 4) {
+    for function in functions.values_mut() {
+        split_at_calls(function);
+    }
+    let CallGraph { plans, local_size, uses_stack } = study_calls(&functions, entry);
+    // The padding that observers ask for does not count against a GPU's limit.
+    if local_size > MAX_LOCAL_BYTES && !options.observed || local_size > u64::from(u32::MAX / 4) {
         return Err(TooLarge {
             what: "bytes of local memory in a thread",
             needs: local_size,
-            limit: MOST_LOCAL_BYTES,
+            limit: MAX_LOCAL_BYTES,
         });
     }
     let mut out = Builder::new(functions[entry].blocks[Block::ENTRY].loc);
     let stack_top = out.var(Type::B32);
-    let (shared, return_sites, to_copy, kept) = Default::default();
     let mut this = Flattener {
         functions: &functions,
         plans,
@@ -177,16 +222,17 @@ pub(super) fn flatten(
         uses_stack,
         out,
         stack_top,
-        shared,
-        return_sites,
-        to_copy,
-        kept,
+        shared: SecondaryMap::new(),
+        return_sites: SecondaryMap::new(),
+        to_copy: Vec::new(),
+        kept: 0,
     };
     let kernel = this.instance(entry, &[]);
     this.out.jump(kernel.entry);
     while let Some(instance) = this.to_copy.pop() {
         this.copy(&instance)?;
     }
+    // Only now are all the callers of each shared copy known.
     for (id, instance) in this.shared.iter() {
         if let Some(&Instance { exit, return_site: Some(site), .. }) = instance.as_ref() {
             this.out.switch_to(exit);
@@ -198,11 +244,13 @@ pub(super) fn flatten(
 }
 
 impl Flattener<'_> {
+    /// The copy of a function that a call is to enter. A new one is queued to be filled in.
     fn instance(&mut self, id: FuncId, results: &[Type]) -> Instance {
         if let Some(instance) = &self.shared[id] {
             return instance.clone();
         }
-        let (function, out) = (&self.functions[id], &mut self.out);
+        let function = &self.functions[id];
+        let out = &mut self.out;
         let instance = Instance {
             function: id,
             entry: out.new_block(),
@@ -224,16 +272,19 @@ impl Flattener<'_> {
 
     /// Reserves bytes on the stack and gives their address.
     fn reserve(&mut self, size: Value, align: u32) -> Value {
-        let (out, align) = (&mut self.out, u64::from(align.max(8)));
+        let out = &mut self.out;
+        let align = u64::from(align.max(8));
         let top = out.get(self.stack_top);
         let padded = out.binary_imm(Binary::Add, top, align - 1);
         let start = out.binary_imm(Binary::And, padded, !(align - 1));
+        // A huge size must overflow the stack, not wrap around.
         let bounded = out.binary_imm(Binary::MinU, size, 1 << 30);
         let end = out.binary(Binary::Add, start, bounded);
         if self.uses_stack {
             let limit = out.special(Special::LocalSize);
             let overflows = out.compare(Compare::LtU, limit, end);
-            let (trap, fine) = (out.new_block(), out.new_block());
+            let trap = out.new_block();
+            let fine = out.new_block();
             out.branch(overflows, trap, fine);
             out.switch_to(trap);
             out.effect(Op::Trap(Trap::StackOverflow), &[]);
@@ -254,6 +305,7 @@ impl Flattener<'_> {
         }
     }
 
+    /// Fills in one copy of a function.
     fn copy(&mut self, instance: &Instance) -> Result<(), TooLarge> {
         let function = &self.functions[instance.function];
         let vars = function.vars.values().map(|&ty| self.out.var(ty)).collect();
@@ -262,37 +314,11 @@ impl Flattener<'_> {
         let blocks: Vec<Block> = function.blocks.keys().map(|_| self.out.new_block()).collect();
         let cycle = self.plans[instance.function].cycle;
         let live = if cycle.is_some() { live_variables(function) } else { SecondaryMap::new() };
-        let mut copies: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-        let copy_of =
-            |copies: &SecondaryMap<Value, Option<Value>>, out: &mut Builder, value: Value| {
-                let bits = function.values.constant(value).unwrap_or(0);
-                copies[value].unwrap_or_else(|| out.constant(function.values.ty(value), bits))
-            };
+        let mut copies = Copies { function, values: SecondaryMap::new() };
 
-        self.out.switch_to(instance.entry);
-        self.out.loc = function.blocks[Block::ENTRY]
-            .insts
-            .first()
-            .map_or(function.blocks[Block::ENTRY].loc, |inst| inst.loc);
-        // Each call starts with registers of zero, whatever the last one left there.
-        let mut carried: Vec<Var> =
-            exposed_reads(function).into_iter().map(|(var, _)| var).collect();
-        carried.sort_unstable();
-        carried.dedup();
-        for var in carried {
-            let zero = self.out.constant(function.vars[var], 0);
-            self.out.set(scope.vars[var.index()], zero);
-        }
-        let top = self.out.get(self.stack_top);
-        self.out.set(scope.stack_at_entry, top);
-        if function.frame.size > 0 {
-            let size = self.out.b32(function.frame.size);
-            let frame = self.reserve(size, function.frame.align);
-            self.out.set(scope.frame, frame);
-            self.note(Note::EnterFrame(instance.function), &[frame]);
-        }
+        self.prologue(instance, &scope);
         for (&param, &var) in function.blocks[Block::ENTRY].params.iter().zip(&instance.params) {
-            copies[param] = Some(self.out.get(var));
+            copies.values[param] = Some(self.out.get(var));
         }
         self.out.jump(blocks[0]);
 
@@ -302,42 +328,36 @@ impl Flattener<'_> {
             for inst in &data.insts {
                 self.out.loc = inst.loc;
                 let args: Values =
-                    inst.args.iter().map(|&arg| copy_of(&copies, &mut self.out, arg)).collect();
+                    inst.args.iter().map(|&arg| copies.of(&mut self.out, arg)).collect();
                 let types: Vec<Type> =
                     inst.results.iter().map(|&result| function.values.ty(result)).collect();
                 let results = match inst.op {
-                    Op::Call(callee) => {
-                        let mut kept = Vec::new();
-                        if cycle.is_some() && cycle == self.plans[callee].cycle {
-                            kept.extend(live[block].iter().map(|var| scope.vars[var.index()]));
-                            kept.extend(
-                                [scope.frame, scope.stack_at_entry]
-                                    .into_iter()
-                                    .chain(instance.return_site),
-                            );
-                        }
-                        self.kept += kept.len() as u64;
-                        TooLarge::check(
-                            "registers kept across recursive calls",
-                            self.kept,
-                            MOST_KEPT,
-                        )?;
-                        self.call(callee, &args, &types, &kept)
+                    // The callee may come back into this same copy, and overwrite its variables.
+                    Op::Call(callee) if cycle.is_some() && cycle == self.plans[callee].cycle => {
+                        let mut kept: Vec<Var> =
+                            live[block].iter().map(|var| scope.vars[var.index()]).collect();
+                        kept.extend([scope.frame, scope.stack_at_entry]);
+                        kept.extend(instance.return_site);
+                        self.recursive_call(callee, &args, &types, kept)?
                     }
+                    Op::Call(callee) => self.call(callee, &args, &types),
                     _ => self.instruction(inst, &args, &types, &scope),
                 };
-                inst.results.iter().zip(results).for_each(|(&old, new)| copies[old] = Some(new));
+                for (&old, new) in inst.results.iter().zip(results) {
+                    copies.values[old] = Some(new);
+                }
             }
+
             self.out.loc = data.loc;
             let mut terminator = data.terminator.clone();
-            terminator.map_uses(|value| copy_of(&copies, &mut self.out, value));
-            terminator.edges_mut().iter_mut().for_each(|edge| edge.to = blocks[edge.to.index()]);
+            terminator.map_uses(|value| copies.of(&mut self.out, value));
+            for edge in terminator.edges_mut() {
+                edge.to = blocks[edge.to.index()];
+            }
             if let Terminator::Return(values) = &terminator {
-                instance
-                    .results
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&var, &value)| self.out.set(var, value));
+                for (&var, &value) in instance.results.iter().zip(values) {
+                    self.out.set(var, value);
+                }
                 if moves_stack {
                     let top = self.out.get(scope.stack_at_entry);
                     self.release(top);
@@ -347,6 +367,33 @@ impl Flattener<'_> {
             self.out.terminate(terminator);
         }
         Ok(())
+    }
+
+    /// Starts a copy: clears its registers and reserves its frame.
+    fn prologue(&mut self, instance: &Instance, scope: &Scope) {
+        let function = &self.functions[instance.function];
+        let entry = &function.blocks[Block::ENTRY];
+        self.out.switch_to(instance.entry);
+        self.out.loc = entry.insts.first().map_or(entry.loc, |inst| inst.loc);
+
+        // Each call starts with registers of zero, whatever the last one left there.
+        let mut carried: Vec<Var> =
+            exposed_reads(function).into_iter().map(|(var, _)| var).collect();
+        carried.sort_unstable();
+        carried.dedup();
+        for var in carried {
+            let zero = self.out.constant(function.vars[var], 0);
+            self.out.set(scope.vars[var.index()], zero);
+        }
+
+        let top = self.out.get(self.stack_top);
+        self.out.set(scope.stack_at_entry, top);
+        if function.frame.size > 0 {
+            let size = self.out.b32(function.frame.size);
+            let frame = self.reserve(size, function.frame.align);
+            self.out.set(scope.frame, frame);
+            self.note(Note::EnterFrame(instance.function), &[frame]);
+        }
     }
 
     fn instruction(
@@ -375,32 +422,11 @@ impl Flattener<'_> {
         self.out.emit(op, args, types)
     }
 
-    /// Calls a function, keeping the variables in `kept` on the stack meanwhile.
-    fn call(&mut self, callee: FuncId, args: &[Value], results: &[Type], kept: &[Var]) -> Values {
-        let mut kept = kept.to_vec();
-        kept.sort_by_key(|&var| std::cmp::Reverse(self.out.function.vars[var]));
-        let (mut slots, mut size) = (Vec::new(), 0);
-        for var in kept {
-            let bytes = if self.out.function.vars[var] == Type::B64 { 8 } else { 4 };
-            slots.push((var, Access { offset: size, ..Access::weak(Space::Local, bytes) }));
-            size += i32::from(bytes);
-        }
-        if size > 0 {
-            let size = self.out.b32(size as u32);
-            let area = self.reserve(size, 8);
-            self.note(Note::Alloca, &[area, size]);
-            for &(var, access) in &slots {
-                let mut value = self.out.get(var);
-                if self.out.ty(value) == Type::Pred {
-                    let (one, zero) = (self.out.b32(1), self.out.b32(0));
-                    value = self.out.select(value, one, zero);
-                }
-                self.out.store(access, area, &[value]);
-            }
-        }
-
+    fn call(&mut self, callee: FuncId, args: &[Value], results: &[Type]) -> Values {
         let instance = self.instance(callee, results);
-        instance.params.iter().zip(args).for_each(|(&var, &arg)| self.out.set(var, arg));
+        for (&var, &arg) in instance.params.iter().zip(args) {
+            self.out.set(var, arg);
+        }
         let mut after = instance.exit;
         if let Some(var) = instance.return_site {
             after = self.out.new_block();
@@ -410,20 +436,55 @@ impl Flattener<'_> {
         }
         self.out.jump(instance.entry);
         self.out.switch_to(after);
-        let values = instance.results.iter().map(|&var| self.out.get(var)).collect();
+        instance.results.iter().map(|&var| self.out.get(var)).collect()
+    }
 
-        if size > 0 {
-            let top = self.out.get(self.stack_top);
-            let area = self.out.binary_imm(Binary::Sub, top, size as u64);
-            for &(var, access) in &slots {
-                let mut value = self.out.load(access, area)[0];
-                if self.out.function.vars[var] == Type::Pred {
-                    value = self.out.compare_imm(Compare::Ne, value, 0);
-                }
-                self.out.set(var, value);
-            }
-            self.release(area);
+    /// Calls a function, and spills the variables in `kept` to the stack meanwhile.
+    fn recursive_call(
+        &mut self,
+        callee: FuncId,
+        args: &[Value],
+        results: &[Type],
+        mut kept: Vec<Var>,
+    ) -> Result<Values, TooLarge> {
+        self.kept += kept.len() as u64;
+        TooLarge::check("registers kept across recursive calls", self.kept, MAX_KEPT)?;
+
+        // The widest first, so that every slot is aligned.
+        kept.sort_by_key(|&var| std::cmp::Reverse(self.out.function.vars[var]));
+        let mut slots = Vec::new();
+        let mut size = 0;
+        for var in kept {
+            let bytes = if self.out.function.vars[var] == Type::B64 { 8 } else { 4 };
+            slots.push((var, Access { offset: size, ..Access::weak(Space::Local, bytes) }));
+            size += i32::from(bytes);
         }
-        values
+        let size = self.out.b32(size as u32);
+        let area = self.reserve(size, 8);
+        self.note(Note::Alloca, &[area, size]);
+        for &(var, access) in &slots {
+            let mut value = self.out.get(var);
+            if self.out.ty(value) == Type::Pred {
+                let one = self.out.b32(1);
+                let zero = self.out.b32(0);
+                value = self.out.select(value, one, zero);
+            }
+            self.out.store(access, area, &[value]);
+        }
+
+        let values = self.call(callee, args, results);
+
+        // `area` itself has not survived the call, but it is at the top of the stack again.
+        let top = self.out.get(self.stack_top);
+        let area = self.out.binary(Binary::Sub, top, size);
+        for &(var, access) in &slots {
+            let mut value = self.out.load(access, area)[0];
+            if self.out.function.vars[var] == Type::Pred {
+                value = self.out.compare_imm(Compare::Ne, value, 0);
+            }
+            self.out.set(var, value);
+        }
+        self.release(area);
+        Ok(values)
     }
 }

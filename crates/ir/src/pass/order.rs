@@ -1,7 +1,9 @@
-//! Numbers the blocks of a reducible function in the order that a warp runs them, and drops those that it cannot reach.
+//! Numbers the blocks of a reducible function in the order that a warp runs them, and drops those
+//! that it cannot reach.
 //!
-//! The order is a preorder of the dominator tree in which a loop's exits come after the loop, so lanes meet again as
-//! early as they can. Where that leaves a choice, blocks keep their order. Each loop gets one way in and one way back.
+//! The order is a preorder of the dominator tree in which a loop's exits come after the loop, so
+//! lanes meet again as early as they can. Where that leaves a choice, blocks keep their order. Each
+//! loop gets one way in and one way back.
 
 use crate::analysis::{Predecessors, Tree, predecessors};
 use crate::{Block, BlockData, Edge, EntityRef, Function, PrimaryMap, SecondaryMap, Terminator};
@@ -25,7 +27,10 @@ pub(super) fn order(function: &mut Function) {
 /// Each reachable block's place in a topological order of the forward edges.
 fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
     let count = function.blocks.len();
-    let (mut seen, mut on_path) = (vec![false; count], vec![false; count]);
+    let mut seen = vec![false; count];
+    let mut on_path = vec![false; count];
+    // A depth-first search counts each block's forward edges. One to a block on the path leads
+    // back.
     let mut waiting = vec![0u32; count];
     let mut path = vec![(Block::ENTRY, function.blocks[Block::ENTRY].successors())];
     while let Some((block, edges)) = path.last_mut() {
@@ -40,8 +45,10 @@ fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
             path.push((to, function.blocks[to].successors()));
         }
     }
+    // Kahn's algorithm, taking the lowest block that is ready, so that the source's order stays.
     let mut rank = SecondaryMap::new();
-    let (mut ready, mut next) = (BinaryHeap::from([Reverse(Block::ENTRY)]), 0);
+    let mut ready = BinaryHeap::from([Reverse(Block::ENTRY)]);
+    let mut next = 0;
     while let Some(Reverse(block)) = ready.pop() {
         rank[block] = Some(next);
         next += 1;
@@ -55,8 +62,10 @@ fn ranks(function: &Function) -> SecondaryMap<Block, Option<u32>> {
     rank
 }
 
+/// Gives each loop one preheader and one latch. Returns whether that took new blocks.
 fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u32>>) -> bool {
-    let (from, before) = (predecessors(function), function.blocks.len());
+    let from = predecessors(function);
+    let before = function.blocks.len();
     let original: Vec<Vec<Block>> =
         function.blocks.values().map(|data| data.successors().collect()).collect();
     for header in function.blocks.keys() {
@@ -80,7 +89,8 @@ fn normalise_loops(function: &mut Function, rank: &SecondaryMap<Block, Option<u3
     function.blocks.len() > before
 }
 
-/// Whether lanes can get from a latch back to it without passing the header, so that it cannot be the loop's last block.
+/// Whether lanes can get from a latch back to it without passing the header, so that it cannot be
+/// the loop's last block.
 fn lies_in_inner_loop(
     from: &Predecessors,
     successors: &[Block],
@@ -88,7 +98,8 @@ fn lies_in_inner_loop(
     header: Block,
 ) -> bool {
     let Some(&other) = successors.iter().find(|&&to| to != header) else { return false };
-    let (mut seen, mut work) = (FxHashSet::from_iter([header]), vec![latch]);
+    let mut seen = FxHashSet::from_iter([header]);
+    let mut work = vec![latch];
     while let Some(block) = work.pop() {
         if seen.insert(block) {
             work.extend(&from[block]);
@@ -110,23 +121,27 @@ fn gather_edges(function: &mut Function, sources: &[Block], target: Block) {
         loc: blocks[sources[0]].loc,
     });
     for &source in sources {
-        blocks[source]
-            .terminator
-            .edges_mut()
-            .iter_mut()
-            .filter(|edge| edge.to == target)
-            .for_each(|edge| edge.to = new);
+        for edge in
+            blocks[source].terminator.edges_mut().iter_mut().filter(|edge| edge.to == target)
+        {
+            edge.to = new;
+        }
     }
 }
 
+/// Keeps only the blocks in `order`, numbered by their place there.
 fn renumber(function: &mut Function, order: &[Block]) {
     let mut number = vec![Block::ENTRY; function.blocks.len()];
-    order.iter().enumerate().for_each(|(new, old)| number[old.index()] = Block::new(new));
+    for (new, old) in order.iter().enumerate() {
+        number[old.index()] = Block::new(new);
+    }
     let mut blocks = PrimaryMap::with_capacity(order.len());
     for &old in order {
         let emptied = BlockData::new(function.blocks[old].loc);
         let mut data = std::mem::replace(&mut function.blocks[old], emptied);
-        data.terminator.edges_mut().iter_mut().for_each(|edge| edge.to = number[edge.to.index()]);
+        for edge in data.terminator.edges_mut().iter_mut() {
+            edge.to = number[edge.to.index()];
+        }
         blocks.push(data);
     }
     function.blocks = blocks;
@@ -134,11 +149,14 @@ fn renumber(function: &mut Function, order: &[Block]) {
 
 /// The final order, given a topological one.
 fn nest(function: &Function) -> Vec<Block> {
-    let (from, count) = (predecessors(function), function.blocks.len());
+    let from = predecessors(function);
+    let count = function.blocks.len();
     // The header of the innermost loop around each block; for a header, of the loop around its own.
     let mut around: Vec<Option<usize>> = vec![None; count];
     let is_header =
         |block: usize| from[Block::new(block)].last().is_some_and(|latch| latch.index() >= block);
+    // Inner loops first, walk back from the latch. A loop that is already known counts as its
+    // header.
     for header in (0..count).rev().filter(|&block| is_header(block)) {
         let mut work: Vec<Block> = from[Block::new(header)].last().copied().into_iter().collect();
         while let Some(block) = work.pop() {
@@ -151,6 +169,7 @@ fn nest(function: &Function) -> Vec<Block> {
             }
         }
     }
+    // The headers of the loops that hold a block, from the innermost.
     let loops = |block: usize| {
         std::iter::successors(
             if is_header(block) { Some(block) } else { around[block] },
@@ -158,19 +177,22 @@ fn nest(function: &Function) -> Vec<Block> {
         )
     };
 
+    // The dominator tree, except that a loop's exits hang from its header. They are marked, so that
+    // they sort after the header's other children, which are the loop's body.
     let mut dominators = Tree::new();
     let mut children: Vec<Vec<(bool, usize)>> = vec![Vec::new(); count];
     for block in 1..count {
         let forward =
             from[Block::new(block)].iter().copied().filter(|source| source.index() < block);
-        let common =
-            forward.reduce(|a, b| dominators.common_ancestor(a, b)).map_or(0, Block::index);
+        let common = forward.reduce(|a, b| dominators.common_ancestor(a, b));
+        let common = common.expect("every block is reached from an earlier one").index();
         let left = loops(common).take_while(|&header| Some(header) != around[block]).last();
         let parent = left.unwrap_or(common);
         dominators.push(Block::new(parent));
         children[parent].push((left.is_some(), block));
     }
-    let (mut order, mut work) = (Vec::with_capacity(count), vec![0]);
+    let mut order = Vec::with_capacity(count);
+    let mut work = vec![0];
     while let Some(block) = work.pop() {
         order.push(Block::new(block));
         children[block].sort_unstable();

@@ -30,10 +30,12 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
             Flush,
             Some((Op::Unary(Flush | ToFloat { .. } | FromHalf) | Op::Float { flush: true, .. }, _)),
         ) => Some(a),
+        // With `Canonical` outermost, `defer_nans` can put it off.
         (Flush, Some((Op::Unary(Canonical), &[x]))) => {
             let flushed = s.unary(Flush, x);
             Some(s.unary(Canonical, flushed))
         }
+        // One kind of extension lets equal indices be recognised.
         (ZeroExtend, _) if natural => Some(s.unary(SignExtend, a)),
         // Vector units convert signed numbers best.
         (ToFloat { signed: false, to }, _) if natural => {
@@ -42,7 +44,7 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
         (ToFloat { signed: true, to }, Some((Op::Unary(SignExtend), &[x]))) => {
             Some(s.unary(ToFloat { signed: true, to }, x))
         }
-        (Truncate, _) if halves(s, a).is_some() => halves(s, a).map(|(low, _)| low),
+        (Truncate, _) if halves(s, a).is_some() => Some(halves(s, a)?.0),
         // Narrow arithmetic is cheaper, and keeps the strides that extending hides.
         (
             Truncate,
@@ -57,8 +59,8 @@ fn unary(s: &mut Simplifier, op: Unary, a: Value) -> Option<Value> {
                     || matches!(s.definition(value), Some((Op::Unary(ZeroExtend | SignExtend), _)))
             };
             (simple(x) && simple(y) || op == Binary::Add && s.constant(y).is_some()).then(|| {
-                let (x, y) =
-                    (s.unary(Truncate, x), if op.is_shift() { y } else { s.unary(Truncate, y) });
+                let x = s.unary(Truncate, x);
+                let y = if op.is_shift() { y } else { s.unary(Truncate, y) };
                 s.binary(op, x, y)
             })
         }
@@ -72,6 +74,7 @@ fn halves(s: &Simplifier, value: Value) -> Option<(Value, Value)> {
     packed(s, a, b).or_else(|| packed(s, b, a))
 }
 
+/// The two words, if `low` is one of them extended and `high` is the other shifted into place.
 fn packed(s: &Simplifier, low: Value, high: Value) -> Option<(Value, Value)> {
     let word = |value| match s.definition(value)? {
         (Op::Unary(Unary::ZeroExtend), &[word]) => Some(word),
@@ -94,10 +97,13 @@ fn repacked(s: &Simplifier, a: Value, b: Value) -> Option<Value> {
     })
 }
 
+/// `a op c`, for a constant `c`.
 fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> Option<Value> {
     use Binary::*;
-    let (bound, power) = (s.bound(a), u64::from(c.trailing_zeros()));
+    let bound = s.bound(a);
+    let power = u64::from(c.trailing_zeros());
     let possible = bound.possible_bits() & ty.ones();
+    // Reassociation: `(x op c1) op c2` is `x op (c1 op c2)`.
     if matches!(op, Add | Mul | And | Or | Xor)
         && let Some((x, inner)) = s.with_constant(op, a)
     {
@@ -113,6 +119,7 @@ fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> 
         (And, _) if possible & c == 0 => s.intern(ty, 0),
         (Or, _) if c == ty.ones() => s.intern(ty, c),
         (Xor, _) if c == ty.ones() => s.unary(Unary::Not, a),
+        // With no bit in common this is a sum, whose constant an access can take as its offset.
         (Or | Xor, _) if ty != Type::Pred && possible & c == 0 => s.binary_imm(Add, a, c),
         (Sub, _) => s.binary_imm(Add, a, c.wrapping_neg()),
         (Shl | ShrU, _) if c >= ty.bits().into() => s.intern(ty, 0),
@@ -122,6 +129,7 @@ fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> 
         (DivS, _) if bound.non_negative() && ty.signed(c) > 0 => s.binary_imm(DivU, a, c),
         (RemS, _) if bound.non_negative() && ty.signed(c) > 0 => s.binary_imm(RemU, a, c),
         (ShrS, _) if bound.non_negative() => s.binary_imm(ShrU, a, c),
+        // `(x + step) << c` is `(x << c) + (step << c)`, for the same reason.
         (Shl, _) => {
             let (x, step) = s.with_constant(Add, a)?;
             let shifted = s.binary_imm(Shl, x, c);
@@ -136,7 +144,8 @@ fn with_constant(s: &mut Simplifier, op: Binary, a: Value, c: u64, ty: Type) -> 
 
 /// A minimum or maximum that the bounds decide.
 fn choice(s: &Simplifier, op: Binary, a: Value, b: Value) -> Option<Value> {
-    let (x, y) = (s.bound(a), s.bound(b));
+    let x = s.bound(a);
+    let y = s.bound(b);
     let sorted = if x.high <= y.low { Some((a, b)) } else { (y.high <= x.low).then_some((b, a)) };
     match op {
         Binary::MinU | Binary::MaxU if !(x.non_negative() && y.non_negative()) => None,
@@ -179,6 +188,7 @@ fn compare(s: &mut Simplifier, op: Compare, a: Value, b: Value) -> Option<Value>
     if a == b {
         return Some(s.intern(Type::Pred, matches!(op, Eq | LeS | LeU).into()));
     }
+    // Testing a choice between two constants only tests its condition.
     if let (Eq | Ne, Some((Op::Select, &[condition, x, y])), Some(c)) =
         (op, s.definition(a), s.constant(b))
         && let (Some(x), Some(y)) = (s.constant(x), s.constant(y))
@@ -194,6 +204,7 @@ fn compare(s: &mut Simplifier, op: Compare, a: Value, b: Value) -> Option<Value>
     if matches!(op, LtU | LeU) && s.bound(a).non_negative() && s.bound(b).non_negative() {
         return Some(s.make(Op::Compare(if op == LtU { LtS } else { LeS }), &[a, b], Type::Pred));
     }
+    // Sign extension keeps both the signed and the unsigned order, and 32 bits are cheaper.
     let narrow = |value| match (s.definition(value), s.constant(value)) {
         (Some((Op::Unary(Unary::SignExtend), _)), _) => true,
         (_, constant) => constant.is_some_and(|bits| i32::try_from(bits as i64).is_ok()),
@@ -221,10 +232,12 @@ fn select(s: &mut Simplifier, condition: Value, a: Value, b: Value, ty: Type) ->
     }
 }
 
-/// `fma.rm.f32` of a fraction in [0, 1], a whole number and a far larger one, as every `expf` has it, in two plain FMAs.
+/// `fma.rm.f32` of a fraction in [0, 1], a whole number and a far larger one, as every `expf` has
+/// it, in two plain FMAs.
 ///
-/// The nearest result `r` is within a factor of two of `c`, so `c - r` is exact, and `a·b + (c - r)` is a multiple of
-/// the least subnormal: its sign survives rounding, and says whether `r` is too high.
+/// The nearest result `r` is within a factor of two of `c`, so `c - r` is exact, and
+/// `a·b + (c - r)` is a multiple of the least subnormal: its sign survives rounding, and says
+/// whether `r` is too high.
 fn scaled_fraction(
     s: &mut Simplifier,
     form: Directed,
@@ -233,22 +246,19 @@ fn scaled_fraction(
     c: Value,
 ) -> Option<Value> {
     let single = |value| s.constant(value).map(|bits| f32::from_bits(bits as u32));
-    let (scale, offset) = (single(b)?, single(c)?);
+    let scale = single(b)?;
+    let offset = single(c)?;
     let mut fraction = a;
     while let Some((Op::Unary(Unary::Canonical | Unary::Flush), &[inner])) = s.definition(fraction)
     {
         fraction = inner;
     }
-    if form
-        != (Directed {
-            operation: Arithmetic::Fma,
-            double: false,
-            direction: Direction::Down,
-            ..form
-        })
-        || !matches!(s.definition(fraction), Some((Op::Unary(Unary::FSaturate), _)))
-        || !(scale >= 1.0 && scale.fract() == 0.0 && offset >= 2.0 * scale && offset < 1e30)
-    {
+    let is_single_fma_down =
+        form.operation == Arithmetic::Fma && !form.double && form.direction == Direction::Down;
+    let is_fraction = matches!(s.definition(fraction), Some((Op::Unary(Unary::FSaturate), _)));
+    let offset_dominates =
+        scale >= 1.0 && scale.fract() == 0.0 && offset >= 2.0 * scale && offset < 1e30;
+    if !(is_single_fma_down && is_fraction && offset_dominates) {
         return None;
     }
     let a = if form.flush { s.make(Op::Unary(Unary::Flush), &[a], Type::B32) } else { a };
@@ -256,6 +266,7 @@ fn scaled_fraction(
     let nearest = float(Float::Fma, &[a, b, c]);
     let gap = float(Float::Sub, &[c, nearest]);
     let error = float(Float::Fma, &[a, b, gap]);
+    // -1 where the error is negative: one float down.
     let step = s.binary_imm(Binary::ShrS, error, 31);
     Some(s.binary(Binary::Add, nearest, step))
 }

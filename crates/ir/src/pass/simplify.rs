@@ -1,4 +1,5 @@
-//! Folds constants, applies [`super::rules`], and computes each pure value once, in one sweep down the dominator tree.
+//! Folds constants, applies [`super::rules`], and computes each pure value once (value numbering),
+//! in one sweep down the dominator tree.
 
 use super::prune::Aliases;
 use crate::analysis::{Bound, Bounds, Flow, Geometry};
@@ -14,10 +15,13 @@ pub(super) struct Simplifier<'a> {
     values: &'a mut ValueTable,
     bounds: Bounds,
     flow: Flow,
+    /// The pure instruction behind each value, for rules to match on.
     definitions: SecondaryMap<Value, Option<(Op, Values)>>,
+    /// Where each pure instruction was last computed, and its results.
     available: FxHashMap<(Op, Values), (Block, Values)>,
     block: Block,
     loc: Loc,
+    /// The current block's new instructions.
     insts: Vec<Inst>,
     /// How many rules are at work, one within another.
     depth: u32,
@@ -25,33 +29,33 @@ pub(super) struct Simplifier<'a> {
 
 /// Returns whether a branch was folded, which may let another sweep do more.
 pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> bool {
-    let (bounds, flow, loc) =
-        (Bounds::new(function, geometry), Flow::new(function), function.blocks[Block::ENTRY].loc);
-    let (definitions, available, insts) = Default::default();
-    let values = &mut function.values;
     let mut this = Simplifier {
-        values,
-        bounds,
-        flow,
-        definitions,
-        available,
+        bounds: Bounds::new(function, geometry),
+        flow: Flow::new(function),
+        values: &mut function.values,
+        definitions: SecondaryMap::new(),
+        available: FxHashMap::default(),
         block: Block::ENTRY,
-        loc,
-        insts,
+        loc: function.blocks[Block::ENTRY].loc,
+        insts: Vec::new(),
         depth: 0,
     };
-    let (mut aliases, mut folded) = (Aliases::default(), false);
+    let mut aliases = Aliases::default();
+    let mut folded = false;
     for (block, data) in function.blocks.iter_mut() {
         this.block = block;
         for mut inst in std::mem::take(&mut data.insts) {
             this.loc = inst.loc;
-            inst.args.iter_mut().for_each(|arg| *arg = aliases.resolve(*arg));
+            for arg in inst.args.iter_mut() {
+                *arg = aliases.resolve(*arg);
+            }
             let old = inst.results.clone();
             let new = this.add(inst);
-            old.into_iter()
-                .zip(new)
-                .filter(|(old, new)| old != new)
-                .for_each(|(old, new)| aliases.set(old, new));
+            for (old, new) in old.into_iter().zip(new) {
+                if old != new {
+                    aliases.set(old, new);
+                }
+            }
         }
         data.insts = std::mem::take(&mut this.insts);
         data.terminator.map_uses(|value| aliases.resolve(value));
@@ -124,6 +128,7 @@ impl Simplifier<'_> {
         self.fold_offset(&mut inst);
         let reads_param = matches!(inst.op, Op::Load(access) if access.space == Space::Param);
         if inst.op.is_pure() || reads_param {
+            // A constant goes second, which is where the rules look for it.
             if matches!(inst.op, Op::Binary(op) if op.commutes())
                 && self.constant(inst.args[0]).is_some()
             {
@@ -148,8 +153,9 @@ impl Simplifier<'_> {
         results
     }
 
+    /// A simpler value for an instruction's one result: by folding, by its bounds, or by a rule.
     fn replacement(&mut self, inst: &Inst) -> Option<Value> {
-        const DEEPEST: u32 = 8;
+        const MAX_DEPTH: u32 = 8;
         let &[result] = &inst.results[..] else { return None };
         let ty = self.ty(result);
         let constants: Option<smallvec::SmallVec<[u64; 3]>> =
@@ -165,7 +171,7 @@ impl Simplifier<'_> {
             return Some(self.intern(ty, bound.low as u64));
         }
         self.depth += 1;
-        let value = if self.depth <= DEEPEST {
+        let value = if self.depth <= MAX_DEPTH {
             super::rules::rewrite(self, inst.op, &inst.args, ty)
         } else {
             None
@@ -174,8 +180,10 @@ impl Simplifier<'_> {
         value
     }
 
-    /// Makes a generic access one to shared or local memory, if its address is an offset in that window.
+    /// Makes a generic access one to shared or local memory, if its address is an offset in that
+    /// window.
     fn name_space(&mut self, inst: &mut Inst) {
+        // An offset this small cannot lead from a window to device memory.
         const NEAR: i64 = 1 << 40;
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(_, access)) = &mut inst.op else {
             return;
@@ -188,18 +196,21 @@ impl Simplifier<'_> {
         if let (Space::Generic, Some((space @ (Space::Shared | Space::Local), _))) =
             (access.space, start.map(Space::resolve))
         {
-            (access.space, inst.args[0]) = (space, self.unary(Unary::Truncate, address));
+            access.space = space;
+            inst.args[0] = self.unary(Unary::Truncate, address);
         }
     }
 
-    /// Moves a constant from an address into its access, so that neighbouring accesses share the address.
+    /// Moves a constant from an address into its access, so that neighbouring accesses share the
+    /// address.
     fn fold_offset(&mut self, inst: &mut Inst) {
         if let Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) = &mut inst.op
             && let Some((base, step)) = self.with_constant(Binary::Add, inst.args[0])
             && let Some(offset) = self.ty(base).signed(step).checked_add(access.offset.into())
             && let Ok(offset) = i32::try_from(offset)
         {
-            (inst.args[0], access.offset) = (base, offset);
+            inst.args[0] = base;
+            access.offset = offset;
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Turns variables into values.
 //!
-//! A read looks back for what reaches it, and makes a parameter where ways may disagree (Braun et al., "Simple and
-//! efficient construction of static single assignment form"). Blocks are in a preorder of the dominator tree, so the
-//! search jumps over all blocks since the last write at once: its cost does not grow with the length of a live range.
+//! A read looks back for what reaches it, and makes a parameter where ways may disagree (Braun et
+//! al., "Simple and efficient construction of static single assignment form"). Blocks are in a
+//! preorder of the dominator tree, so the search jumps over all blocks since the last write at
+//! once: its cost does not grow with the length of a live range.
 //!
-//! A value that leaves the loop that made it always passes through a parameter. Lanes leave in different iterations,
-//! and the parameter is where each keeps its own last value.
+//! A value that leaves the loop that made it always passes through a parameter (LCSSA). Lanes leave
+//! in different iterations, and the parameter is where each keeps its own last value.
 
 use super::TooLarge;
 use super::demote::demote;
@@ -15,8 +16,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
-/// The most values that all edges may pass. Many variables at a join of many edges need their product.
-const MOST_ARGUMENTS: u64 = 1 << 24;
+/// The most values that all edges may pass. Many variables at a join of many edges need their
+/// product.
+const MAX_ARGUMENTS: u64 = 1 << 24;
 
 /// A block that writes a variable, and what it leaves there once the sweep has passed.
 type Writer = (Block, Option<Value>);
@@ -33,8 +35,12 @@ struct Search {
 
 impl Search {
     fn new(function: &Function) -> Search {
-        let (writers, found, open) = Default::default();
-        let mut search = Search { flow: Flow::new(function), writers, found, open };
+        let mut search = Search {
+            flow: Flow::new(function),
+            writers: SecondaryMap::new(),
+            found: FxHashMap::default(),
+            open: VecDeque::new(),
+        };
         for (block, data) in &function.blocks {
             for inst in &data.insts {
                 if let Op::Set(var) = inst.op
@@ -68,6 +74,8 @@ impl Search {
             if let Some(&mut Some(value)) = self.written(var, block) {
                 break value;
             }
+            // The value can have changed after the last writer, or at the header of a loop that
+            // writes the variable further on. With neither, it is still 0.
             let (last, next) = self.writers_around(var, block);
             let rewrites = |around: &Loop| next.is_some_and(|next| around.contains(next));
             let header = self.flow.loops_around(block).find(rewrites).map(|around| around.header);
@@ -80,6 +88,8 @@ impl Search {
                 break value;
             }
             passed.push(top);
+            // A parameter (a phi) is needed at that header, at a loop's exit, and at a join that a
+            // write since the common dominator may reach by only some ways.
             let parent = self.flow.parent(top);
             let escapes = self.flow.headed_by(parent).is_some_and(|left| !left.contains(top));
             let joins = self.flow.predecessors[top].get(1).is_some_and(|&second| second < top);
@@ -95,20 +105,20 @@ impl Search {
         value
     }
 
+    /// Gives each new parameter its arguments. Looking for those can open more parameters.
     fn pass_arguments(&mut self, function: &mut Function) -> Result<(), TooLarge> {
         let mut arguments = 0;
         while let Some((var, block)) = self.open.pop_front() {
             let mut sources = self.flow.predecessors[block].clone();
             arguments += sources.len() as u64;
-            TooLarge::check("values passed between blocks", arguments, MOST_ARGUMENTS)?;
+            TooLarge::check("values passed between blocks", arguments, MAX_ARGUMENTS)?;
             sources.dedup();
             for source in sources {
                 let value = self.read(function, var, source);
                 let edges = function.blocks[source].terminator.edges_mut();
-                edges
-                    .iter_mut()
-                    .filter(|edge| edge.to == block)
-                    .for_each(|edge| edge.args.push(value));
+                for edge in edges.iter_mut().filter(|edge| edge.to == block) {
+                    edge.args.push(value);
+                }
             }
         }
         Ok(())
@@ -121,13 +131,15 @@ pub(super) fn build_ssa(function: &mut Function) -> Result<(), TooLarge> {
     for block in function.blocks.keys() {
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
         insts.retain_mut(|inst| {
-            inst.args.iter_mut().for_each(|arg| *arg = alias[*arg].unwrap_or(*arg));
+            for arg in inst.args.iter_mut() {
+                *arg = alias[*arg].unwrap_or(*arg);
+            }
             match inst.op {
                 Op::Get(var) => alias[inst.results[0]] = Some(search.read(function, var, block)),
-                Op::Set(var) => search
-                    .written(var, block)
-                    .into_iter()
-                    .for_each(|place| *place = Some(inst.args[0])),
+                Op::Set(var) => {
+                    let place = search.written(var, block).expect("every writer was listed");
+                    *place = Some(inst.args[0]);
+                }
                 _ => return true,
             }
             false
@@ -140,7 +152,7 @@ pub(super) fn build_ssa(function: &mut Function) -> Result<(), TooLarge> {
     Ok(())
 }
 
-/// Restores the parameters at loops' exits, which simplifying removes.
+/// Restores LCSSA form: the parameters at loops' exits, which simplifying removes.
 pub(super) fn close_loops(function: &mut Function) -> Result<(), TooLarge> {
     let flow = Flow::new(function);
     if demote(function, |home, user| {

@@ -1,7 +1,7 @@
 //! Products, quotients and roots that round in a direction.
 //!
-//! The processor rounds to nearest. Knowing on which side of that result the exact one lies is enough to
-//! step to the right neighbour.
+//! The processor rounds to nearest. Knowing on which side of that result the exact one lies is
+//! enough to step to the right neighbour.
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
@@ -13,6 +13,7 @@ use crate::{Lanes, Mask, lanes_of};
 /// Runs [`softwarp_ir::Routine::Directed`].
 pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], result: &mut Lanes) {
     vectorised!(simd, {
+        // The last operand stands in for those that the operation does not take.
         let [a, b, c] = [0, 1, 2].map(|index: usize| &args[index.min(args.len() - 1)]);
         if form.double {
             for lane in lanes_of(mask) {
@@ -25,7 +26,8 @@ pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], resul
             let value = f32::from_bits(operand.b32()[lane]);
             f64::from(if form.flush { flushed(value) } else { value })
         };
-        // In f64, a product is exact, and a quotient or a root never lands on an f32 unless it is exact.
+        // In f64, a product is exact, and a quotient or a root never lands on an f32 unless it is
+        // exact.
         let close = match form.operation {
             Arithmetic::Mul => each(|lane| wide(a, lane) * wide(b, lane)),
             Arithmetic::Div => each(|lane| wide(a, lane) / wide(b, lane)),
@@ -35,7 +37,8 @@ pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], resul
             }
         };
         *result.b32_mut() = each(|lane| {
-            // Scaled up, the result shows whether it would be below the least normal if exponents had no floor.
+            // Scaled up, the result shows whether it would be below the least normal if exponents
+            // had no floor.
             let tiny = form.flush
                 && narrow(close[lane] * 4.0, form.direction).abs() < 4.0 * f32::MIN_POSITIVE;
             narrow(close[lane], form.direction).to_bits() & if tiny { 1 << 31 } else { u32::MAX }
@@ -48,15 +51,18 @@ pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], resul
 fn odd_sum(a: f64, b: f64, direction: Direction) -> f64 {
     // Rounding down is the one direction in which opposites add up to -0.
     let sum = if direction == Direction::Down { -(-a - b) } else { a + b };
-    let (low, high) = ((sum - a < b) | (sum - b < a), (sum - a > b) | (sum - b > a));
+    // Taking the larger term from the sum is exact, and the other test never holds by mistake.
+    let low = (sum - a < b) | (sum - b < a);
+    let high = (sum - a > b) | (sum - b > a);
     let too_large = if sum > 0.0 { high } else { low };
     f64::from_bits((sum.to_bits() - u64::from(too_large)) | u64::from(low | high))
 }
 
-/// What to add to the bits of a result that is `low` or `high`.
+/// What to add to the bits of a nearest result that is below (`low`) or above (`high`) the exact.
 #[inline(always)]
 fn step(direction: Direction, negative: bool, low: bool, high: bool) -> i32 {
-    let (too_small, too_large) = if negative { (high, low) } else { (low, high) };
+    let too_small = if negative { high } else { low };
+    let too_large = if negative { low } else { high };
     let outward = direction == if negative { Direction::Down } else { Direction::Up };
     if outward { too_small.into() } else { -i32::from(too_large) }
 }
@@ -64,12 +70,9 @@ fn step(direction: Direction, negative: bool, low: bool, high: bool) -> i32 {
 #[inline(always)]
 fn narrow(value: f64, direction: Direction) -> f32 {
     let nearest = value as f32;
-    let step = step(
-        direction,
-        nearest.is_sign_negative(),
-        f64::from(nearest) < value,
-        f64::from(nearest) > value,
-    );
+    let low = f64::from(nearest) < value;
+    let high = f64::from(nearest) > value;
+    let step = step(direction, nearest.is_sign_negative(), low, high);
     f32::from_bits(nearest.to_bits().wrapping_add_signed(step))
 }
 
@@ -84,6 +87,7 @@ pub(super) fn double(operation: Arithmetic, direction: Direction, [a, b, c]: [f6
             (a / b, (a / b).mul_add(b, -a) * b.signum())
         }
         Arithmetic::Sqrt => {
+            // Scaling by 2^256 keeps the error of a tiny root from underflowing.
             let scale = if a < 1e-140 { f64::from_bits((1023 + 256) << 52) } else { 1.0 };
             (a.sqrt(), (a.sqrt() * scale).mul_add(a.sqrt() * scale, -a * scale * scale))
         }
@@ -135,10 +139,8 @@ mod tests {
                 .map(|()| Lanes::from_b32(|lane| (noise(&mut state) >> 20) as u32 >> lane << lane));
             for operation in [Arithmetic::Mul, Arithmetic::Div, Arithmetic::Fma] {
                 for simd in [Simd::Baseline, Simd::Avx2, Simd::Avx512] {
-                    let (form, mut result) = (
-                        Directed { operation, double: false, flush: false, direction },
-                        Lanes::ZERO,
-                    );
+                    let form = Directed { operation, double: false, flush: false, direction };
+                    let mut result = Lanes::ZERO;
                     run(Level::at_most(simd), form, FULL, &args, &mut result);
                     for (lane, &got) in result.b32().iter().enumerate() {
                         let [a, b, c] = args.map(|arg| Single::from_bits(arg.b32()[lane].into()));
@@ -166,10 +168,8 @@ mod tests {
             let operands =
                 [(); 3].map(|()| f64::from_bits(noise(&mut state) & !1 << (state >> 58)));
             for operation in [Arithmetic::Mul, Arithmetic::Div] {
-                let (got, want) = (
-                    double(operation, direction, operands),
-                    in_software(operation, direction, operands),
-                );
+                let got = double(operation, direction, operands);
+                let want = in_software(operation, direction, operands);
                 assert_eq!(
                     got.to_bits(),
                     want.to_bits(),

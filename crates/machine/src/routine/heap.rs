@@ -1,4 +1,5 @@
-//! The allocator behind device `malloc`. Its books are kept on the host, where no kernel can spoil them.
+//! The allocator behind device `malloc`. Its books are kept on the host, where no kernel can spoil
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -6,8 +7,8 @@ use std::ops::Range;
 /// Blocks start at a multiple of this, and at least this far after the block before.
 const GRAIN: u64 = 16;
 
-/// Hands out one free stretch from its start, and then the largest other. So a freed address stays unused
-/// for long, and the checker can tell when it is touched.
+/// Hands out one free stretch from its start, and then the largest other. So a freed address stays
+/// unused for long, and the checker can tell when it is touched.
 #[derive(Debug, Default)]
 pub(super) struct Heap {
     current: Range<u64>,
@@ -40,15 +41,19 @@ impl Heap {
 
     /// Whether a block started at `address`.
     pub fn free(&mut self, address: u64) -> bool {
-        self.blocks.remove(&address).map(|end| self.release(address..end)).is_some()
+        let Some(end) = self.blocks.remove(&address) else { return false };
+        self.release(address..end);
+        true
     }
 
+    /// Takes the free stretch that begins at `start`, if there is one.
     fn claim(&mut self, start: u64) -> Option<Range<u64>> {
         let end = self.free.remove(&start)?;
         self.by_length.remove(&(end - start, start));
         Some(start..end)
     }
 
+    /// Adds a free stretch, coalesced with its neighbours.
     fn release(&mut self, Range { mut start, mut end }: Range<u64>) {
         if start == end {
             return;

@@ -30,7 +30,8 @@ pub fn run(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    let (launch, services) = (warp.launch, &*warp.launch.services);
+    let launch = warp.launch;
+    let services = &*warp.launch.services;
     let simd = services.simd;
     match routine {
         Routine::Directed(form) => directed::run(simd, form, mask, args, &mut results[0]),

@@ -39,7 +39,8 @@ struct Arguments<'a> {
 impl Arguments<'_> {
     fn next(&mut self, size: u8) -> Result<u64, LaneFault> {
         let at = self.offset.next_multiple_of(size.into());
-        (self.offset, self.count) = (at + u64::from(size), self.count + 1);
+        self.offset = at + u64::from(size);
+        self.count += 1;
         self.thread.warp.read(self.thread.lane, self.address.wrapping_add(at), size)
     }
 }
@@ -70,7 +71,8 @@ pub(super) fn format(
     address: u64,
     mut write: impl FnMut(&[u8]),
 ) -> Result<u32, LaneFault> {
-    let (mut text, mut arguments) = (text, Arguments { thread, address, offset: 0, count: 0 });
+    let mut text = text;
+    let mut arguments = Arguments { thread, address, offset: 0, count: 0 };
     while let Some(percent) = text.iter().position(|&byte| byte == b'%') {
         write(&text[..percent]);
         let start = &text[percent..];
@@ -79,12 +81,14 @@ pub(super) fn format(
         let width = number(&mut text, &mut arguments)?;
         let precision =
             if take(&mut text, b".").is_empty() { -1 } else { number(&mut text, &mut arguments)? };
+        // The bytes that an integer argument takes, and the bits of it that count.
         let (size, bits) = match take(&mut text, b"hlLqjzt") {
             b"" => (4, 32),
             b"h" => (4, 16),
             b"hh" => (4, 8),
             _ => (8, 64),
         };
+        // A format that ends within a conversion gives 0, which is none.
         let conversion = text.split_off_first().copied().unwrap_or(0);
         let value = match conversion {
             b'd' | b'i' => {
@@ -132,13 +136,16 @@ impl Field<'_> {
     fn spell(&self, value: Value) -> Vec<u8> {
         let Self { flags, width, precision, conversion } = *self;
         let pattern = |length: &[u8]| {
-            CString::new([b"%", flags, b"*.*", length, &[conversion]].concat()).unwrap_or_default()
+            let pattern = [b"%", flags, b"*.*", length, &[conversion]].concat();
+            CString::new(pattern).expect("flags and conversions are not NUL")
         };
         // The digits of the largest double, its sign and its point fit in the slack.
         let mut bytes = vec![0; (width.abs() + precision.max(0)) as usize + 330];
-        let (buffer, room) = (bytes.as_mut_ptr().cast(), bytes.len());
+        let buffer = bytes.as_mut_ptr().cast();
+        let room = bytes.len();
         let length = match value {
-            // SAFETY: the pattern is one integer conversion, which takes two `int` and a `long long`.
+            // SAFETY: the pattern is one integer conversion, which takes two `int` and a
+            // `long long`.
             Value::Integer(value) => unsafe {
                 libc::snprintf(buffer, room, pattern(b"ll").as_ptr(), width, precision, value)
             },
@@ -149,12 +156,8 @@ impl Field<'_> {
             Value::Text(text) => {
                 let padding =
                     vec![b' '; (width.unsigned_abs() as usize).saturating_sub(text.len())];
-                return if width < 0 || flags.contains(&b'-') {
-                    [text, padding]
-                } else {
-                    [padding, text]
-                }
-                .concat();
+                let is_left = width < 0 || flags.contains(&b'-');
+                return if is_left { [text, padding].concat() } else { [padding, text].concat() };
             }
         };
         bytes.truncate(length.max(0) as usize);

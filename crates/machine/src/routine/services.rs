@@ -54,7 +54,8 @@ impl Services {
         lock(&self.heap).size
     }
 
-    /// Sets the size of the heap, and says whether that was possible: it is not once a kernel has used it.
+    /// Sets the size of the heap, and says whether that was possible: it is not once a kernel has
+    /// used it.
     #[must_use]
     pub fn set_heap_size(&self, size: u64) -> bool {
         let mut heap = lock(&self.heap);
@@ -91,8 +92,9 @@ impl Services {
                 .map(|start| (start, Heap::new(start..start + *size)));
         }
         for lane in lanes_of(mask) {
-            addresses.b64_mut()[lane] =
-                made.as_mut().and_then(|(_, heap)| heap.allocate(sizes.b64()[lane])).unwrap_or(0);
+            let block = made.as_mut().and_then(|(_, heap)| heap.allocate(sizes.b64()[lane]));
+            // A full heap gives a null pointer.
+            addresses.b64_mut()[lane] = block.unwrap_or(0);
         }
     }
 
@@ -128,13 +130,12 @@ impl Services {
         for lane in lanes_of(mask) {
             let thread = Thread { warp, lane };
             counts.b32_mut()[lane] = match args[0].b64()[lane] {
+                // `printf` returns -1 for a null format.
                 0 => u32::MAX,
-                text => print::format(
-                    thread,
-                    &thread.string(text, None)?,
-                    args[1].b64()[lane],
-                    &mut write,
-                )?,
+                address => {
+                    let format = thread.string(address, None)?;
+                    print::format(thread, &format, args[1].b64()[lane], &mut write)?
+                }
             };
         }
         Ok(())

@@ -13,7 +13,8 @@ pub(super) fn transposed(tile: &Each<u32>) -> Each<u32> {
     let word = |lane: usize, second: usize| {
         tile[(lane % 4 * 2 + second) * 4 + lane / 8] >> (lane / 4 % 2 * 16)
     };
-    let (low, high) = (each(|lane| word(lane, 0)), each(|lane| word(lane, 1)));
+    let low = each(|lane| word(lane, 0));
+    let high = each(|lane| word(lane, 1));
     each(|lane| low[lane] & 0xFFFF | high[lane] << 16)
 }
 

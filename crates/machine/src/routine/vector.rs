@@ -19,6 +19,7 @@ where
             .filter(|&lane| values[lane] == wanted)
             .fold(0, |found, lane| found | 1 << lane)
     }
+    // Nearly always all 32 agree, idle lanes too, which one vector loop shows.
     let mut differences = T::default();
     for &value in values {
         differences = differences | (value ^ wanted);
@@ -26,8 +27,9 @@ where
     if differences == T::default() { mask } else { one_by_one(values, wanted, mask) }
 }
 
-/// Runs a block compiled for the [`Level`], out of line. All that it calls should be `#[inline(always)]`, or
-/// do the same. Keep the blocks small: each is compiled once for each level, with its loops unrolled.
+/// Runs a block compiled for the [`Level`], out of line. All that it calls should be
+/// `#[inline(always)]`, or do the same. Keep the blocks small: each is compiled once for each
+/// level, with its loops unrolled.
 macro_rules! vectorised {
     ($level:expr, $body:expr) => {
         $level.run(
@@ -83,6 +85,7 @@ mod f16c {
     #[inline]
     #[target_feature(enable = "avx2,f16c")]
     pub fn widen(words: &Each<u32>, low: &mut Each<f32>, high: &mut Each<f32>) {
+        // Sorts the low halves before the high ones, within each 128 bits and then across them.
         let apart = _mm256_broadcastsi128_si256(_mm_setr_epi8(
             0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15,
         ));

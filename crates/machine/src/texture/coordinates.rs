@@ -1,4 +1,5 @@
-//! From a read's coordinates to texel indices, filter weights, and mipmap levels, in an H100's fixed point.
+//! From a read's coordinates to texel indices, filter weights, and mipmap levels, in an H100's
+//! fixed point.
 
 use super::{AddressMode, Filter, Sampler};
 use crate::routine::vector::{Each, Level, each, floor_to_i32, floor_wide_to_i32, vectorised};
@@ -19,6 +20,7 @@ pub(super) struct Axis {
 impl Axis {
     #[inline(always)]
     pub fn new(simd: Level, size: u32, mode: AddressMode, normalized: bool) -> Self {
+        // Wrapping and mirroring need normalised coordinates.
         let mode =
             if normalized || mode == AddressMode::Border { mode } else { AddressMode::Clamp };
         Self { simd, size: size as i32, mode, normalized }
@@ -32,18 +34,22 @@ impl Axis {
             let x = f32::from_bits(coordinates[lane]);
             if x.abs() >= f32::MIN_POSITIVE { x } else { 0.0 }
         };
+        // After how many widths of the texture its pattern repeats, if it does.
         let periods = match self.mode {
             AddressMode::Wrap => 1,
             AddressMode::Mirror => 2,
             _ => 0,
         };
         let positions = if self.normalized {
+            // The hardware first cuts the coordinate to so many bits after the point.
             let bits = 21 + u32::from(self.size > 8192) + u32::from(self.size > 65536);
-            let (unit, scale) =
-                ((1 << bits) as f32, f64::from(self.size) * 512.0 / f64::from(1 << bits));
-            // Floats of 2^24 and more are all even, and infinity acts as they do. No offset reaches from 64 to the texture.
-            let (limit, period) =
-                if periods == 0 { (64.0, -1) } else { (16777216.0, (periods << bits) - 1) };
+            let unit = (1 << bits) as f32;
+            let scale = f64::from(self.size) * 512.0 / f64::from(1 << bits);
+            // Floats of 2^24 and more are all even, and infinity acts as they do. Without
+            // repetition, no offset reaches from 64 to the texture.
+            let limit = if periods == 0 { 64.0 } else { 16777216.0 };
+            let period = if periods == 0 { -1 } else { (periods << bits) - 1 };
+            // Taking off an even whole number keeps the fixed-point number within 32 bits.
             let even = if periods == 0 { 0.0 } else { 2.0 };
             let fixed = each(|lane| {
                 let x = if value(lane).abs() < limit {
@@ -93,21 +99,19 @@ impl Axis {
     ) -> ([Each<i32>; 2], Each<i32>) {
         vectorised!(self.simd, {
             let positions = self.positions(coordinates, offsets);
+            // Round to 256ths, and measure from the centre of a texel.
             let steps = each(|lane| ((positions[lane] + 1) >> 1) - WHOLE / 2);
             let last = if self.mode == AddressMode::Clamp {
                 ((self.size - 1) * WHOLE) as u32
             } else {
                 u32::MAX
             };
+            // Where both neighbours are clamped to one texel, the first takes all the weight.
             let weights =
                 each(|lane| if steps[lane] as u32 > last { 0 } else { steps[lane] & (WHOLE - 1) });
-            (
-                [
-                    self.resolve(each(|lane| steps[lane] >> 8)),
-                    self.resolve(each(|lane| (steps[lane] >> 8) + 1)),
-                ],
-                weights,
-            )
+            let first = self.resolve(each(|lane| steps[lane] >> 8));
+            let second = self.resolve(each(|lane| (steps[lane] >> 8) + 1));
+            ([first, second], weights)
         })
     }
 
@@ -115,6 +119,7 @@ impl Axis {
     #[inline(always)]
     fn resolve(self, indices: Each<i32>) -> Each<i32> {
         let size = self.size;
+        // An index is less than one period outside, so one addition or subtraction is enough.
         let wrapped = |index: i32, period: i32| {
             index + (index >> 31 & period) - ((period - 1 - index) >> 31 & period)
         };
@@ -130,7 +135,8 @@ impl Axis {
     }
 }
 
-/// Splits a weight in two, the second taking `fraction` of it. A tie goes to the second if `ties_up`.
+/// Splits a weight in two, the second taking `fraction` of it. A tie goes to the second if
+/// `ties_up`.
 #[inline(always)]
 pub(super) fn split(weights: &Each<i32>, fractions: &Each<i32>, ties_up: bool) -> [Each<i32>; 2] {
     let second =
@@ -149,7 +155,9 @@ pub(super) fn level_of_gradients(dx: [f32; 3], dy: [f32; 3]) -> f32 {
     };
     let diagonal =
         |sign: f32| length([0, 1, 2].map(|axis| dx[axis] + sign * dy[axis])) * (11.0 / 16.0);
-    log2(length(dx).max(length(dy)).max(diagonal(1.0)).max(diagonal(-1.0))) + 0.5 / WHOLE as f32
+    let longest = length(dx).max(length(dy)).max(diagonal(1.0)).max(diagonal(-1.0));
+    // Half a step, as the level is rounded down later.
+    log2(longest) + 0.5 / WHOLE as f32
 }
 
 /// Ten bits of a logarithm, by squaring, as a C library's last bits vary from host to host.
@@ -159,7 +167,8 @@ fn log2(value: f32) -> f32 {
     for bit in 1..=10 {
         rest *= rest;
         if rest >= 2.0 {
-            (rest, logarithm) = (rest / 2.0, logarithm + 1.0 / (1 << bit) as f32);
+            rest /= 2.0;
+            logarithm += 1.0 / (1 << bit) as f32;
         }
     }
     logarithm

@@ -10,10 +10,13 @@ pub(super) struct Face(pub i32);
 impl Face {
     /// The face that a direction points at.
     pub fn facing([x, y, z]: [f32; 3]) -> Self {
-        let (axis, along) = match () {
-            () if z.abs() >= x.abs() && z.abs() >= y.abs() => (2, z),
-            () if y.abs() >= x.abs() => (1, y),
-            () => (0, x),
+        // A tie goes to the later axis.
+        let (axis, along) = if z.abs() >= x.abs() && z.abs() >= y.abs() {
+            (2, z)
+        } else if y.abs() >= x.abs() {
+            (1, y)
+        } else {
+            (0, x)
         };
         Self(2 * axis + i32::from(along < 0.0))
     }
@@ -32,6 +35,7 @@ impl Face {
 
     /// The face and the texel that continue this face where `texel` is just outside it.
     fn beyond(self, texel: [i32; 2], size: i32) -> (Self, [i32; 2]) {
+        // The direction of the texel's centre, in half texels: the inverse of `project`.
         let [s, t] = texel.map(|index| (2 * index + 1 - size) as f32);
         let out = size as f32;
         let direction = [
@@ -53,9 +57,11 @@ impl Face {
 pub(super) fn across_seams([x, y, faces]: [&Each<i32>; 3], size: i32) -> [Each<i32>; 3] {
     let mut moved = [*x, *y, *faces];
     for lane in (0..WARP).filter(|&lane| x[lane].min(y[lane]) < 0 || x[lane].max(y[lane]) >= size) {
-        let (face, [x, y]) = Face(faces[lane] % 6)
-            .beyond([x[lane], y[lane]].map(|index| index.clamp(-1, size)), size);
-        (moved[0][lane], moved[1][lane], moved[2][lane]) = (x, y, faces[lane] / 6 * 6 + face.0);
+        let texel = [x[lane], y[lane]].map(|index| index.clamp(-1, size));
+        let (face, [x, y]) = Face(faces[lane] % 6).beyond(texel, size);
+        moved[0][lane] = x;
+        moved[1][lane] = y;
+        moved[2][lane] = faces[lane] / 6 * 6 + face.0;
     }
     moved
 }

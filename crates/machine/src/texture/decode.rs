@@ -22,13 +22,9 @@ impl Decoder {
     pub fn new(simd: Level, format: Format, sampler: &Sampler) -> Self {
         let unit = format.channel.unit().filter(|_| format.fractions || !sampler.read_as_integer);
         let srgb = sampler.srgb && unit.is_some() && format.channel == Channel::U8;
-        // The last of several channels is alpha.
-        Self {
-            simd,
-            format,
-            unit,
-            srgb: if srgb { usize::from(format.channels - 1).max(1) } else { 0 },
-        }
+        // The last of several channels is alpha, which is linear.
+        let colours = usize::from(format.channels - 1).max(1);
+        Self { simd, format, unit, srgb: if srgb { colours } else { 0 } }
     }
 
     #[inline(always)]
@@ -91,7 +87,8 @@ impl Decoder {
         weights: &Each<i32>,
         sums: &mut Each<f64>,
     ) {
-        let (channel, spare) = (self.format.channel, self.spare_bits());
+        let channel = self.format.channel;
+        let spare = self.spare_bits();
         let widens = channel == Channel::F16 || index < self.srgb;
         if widens {
             vectorised!(self.simd, self.decode(index, &{ *stored }, stored));
@@ -151,13 +148,16 @@ fn at_least_minus_one(value: f32) -> f32 {
 /// The bits of an `f16`, as the texture unit converts: toward zero.
 pub(super) fn half_toward_zero(value: f32) -> u16 {
     if value.is_nan() {
-        return (value.to_bits() >> 16 & 0xFC00 | (value.to_bits() >> 13 & 0x3FF).max(1)) as u16;
+        // A NaN keeps its sign and leading payload, and stays a NaN.
+        let payload = (value.to_bits() >> 13 & 0x3FF).max(1);
+        return (value.to_bits() >> 16 & 0xFC00 | payload) as u16;
     }
     let nearest = f16::from_f32(value);
     nearest.to_bits() - u16::from(nearest.to_f32().abs() > value.abs())
 }
 
-/// The light that each 8-bit sRGB code stands for, as measured on an H100: the top half of an `f32`.
+/// The light that each 8-bit sRGB code stands for, as measured on an H100: the top half of an
+/// `f32`.
 static SRGB: [u16; 256] = [
     0x0000, 0x39A0, 0x3A20, 0x3A70, 0x3AA0, 0x3AC8, 0x3AF0, 0x3B0C, 0x3B20, 0x3B34, 0x3B48, 0x3B5C,
     0x3B70, 0x3B84, 0x3B90, 0x3B9C, 0x3BAA, 0x3BB8, 0x3BC6, 0x3BD6, 0x3BE6, 0x3BF6, 0x3C03, 0x3C0C,

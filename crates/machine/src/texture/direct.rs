@@ -5,7 +5,8 @@ use softwarp_ir::{Detail, Geometry, TextureRead};
 use super::{AddressMode, Channel, Filter};
 use crate::Launch;
 
-/// A texture that is read by index with zeros outside, or in two dimensions at the nearest texel, clamped.
+/// A texture that is read by index with zeros outside, or in two dimensions at the nearest texel,
+/// clamped.
 ///
 /// All its texels lie in device memory, less than 2 GiB from `address`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,25 +39,26 @@ impl DirectTexture {
         simple && form.geometry == if form.integer { Geometry::D1 } else { Geometry::D2 }
     }
 
-    /// The texture with this handle, if reads of a form that [`DirectTexture::suits`] can be direct on it.
+    /// The texture with this handle, if reads of a form that [`DirectTexture::suits`] can be direct
+    /// on it.
     pub fn of(launch: &Launch, handle: u64, by_index: bool) -> Option<Self> {
         let entry = launch.textures.get(handle).ok()?;
-        let (image, sampler, memory) =
-            (entry.image.as_ref()?, &entry.sampler, launch.memory.valid());
-        let (&[level], channel) = (&image.levels[..], image.format.channel) else { return None };
+        let image = entry.image.as_ref()?;
+        let sampler = &entry.sampler;
+        let channel = image.format.channel;
+        let &[level] = &image.levels[..] else { return None };
         let nearest = sampler.filter == Filter::Point
             && !sampler.normalized_coordinates
             && !sampler.address.contains(&AddressMode::Border);
         let addressed = image.linear == by_index
             && (by_index
                 || nearest && image.axes < 3 && level.size.iter().all(|&size| size <= 1 << 24));
+        let memory = launch.memory.valid();
         let placed = (1..1 << 31).contains(&image.bytes)
             && memory.contains(&image.address)
             && image.bytes <= memory.end - image.address;
-        let (bytes, unit) = (
-            channel.bytes() as u32,
-            channel.unit().filter(|_| image.format.fractions || !sampler.read_as_integer),
-        );
+        let bytes = channel.bytes() as u32;
+        let unit = channel.unit().filter(|_| image.format.fractions || !sampler.read_as_integer);
         (addressed && placed && channel != Channel::F16 && !sampler.srgb).then(|| Self {
             address: image.address + level.offset,
             last: [level.size[0] - 1, level.size[1] - 1],

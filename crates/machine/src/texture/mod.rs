@@ -1,4 +1,5 @@
-//! Textures and surfaces: their descriptions, the table of handles, and what instructions do with them.
+//! Textures and surfaces: their descriptions, the table of handles, and what instructions do with
+//! them.
 
 mod coordinates;
 mod cube;

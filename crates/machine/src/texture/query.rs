@@ -17,11 +17,13 @@ pub(crate) fn run(
 ) -> Result<(), LaneFault> {
     for lane in lanes_of(mask) {
         let entry = entry(launch, args[0].b64()[lane], lane)?;
-        result.b32_mut()[lane] = answer(property, entry, args[1].b32()[lane] as usize).unwrap_or(0);
+        let level = args[1].b32()[lane] as usize;
+        result.b32_mut()[lane] = answer(property, entry, level).unwrap_or(0);
     }
     Ok(())
 }
 
+/// `None` where the texture is unbound or lacks the level or the axis, which a GPU answers with 0.
 fn answer(property: Property, Entry { image, sampler }: &Entry, level: usize) -> Option<u32> {
     let image = image.as_ref();
     let size = |axis: usize| Some(image?.levels.get(level)?.size[axis]);

@@ -15,8 +15,8 @@ pub const MAX_LAYERS: u32 = 2048;
 
 /// The shape of an array, as the driver API describes it.
 ///
-/// Its owner allocates [`ArrayLayout::bytes`] of device memory. Mipmap levels follow each other there,
-/// and within a level the slices and rows are packed tight.
+/// Its owner allocates [`ArrayLayout::bytes`] of device memory. Mipmap levels follow each other
+/// there, and within a level the slices and rows are packed tight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayLayout {
     /// The texel.
@@ -65,12 +65,8 @@ impl ArrayLayout {
 
     /// The number of levels down to one texel. The driver API clamps a request to it.
     pub fn most_levels(&self) -> u32 {
-        self.width
-            .max(self.height)
-            .max(if self.is_volume() { self.depth } else { 1 })
-            .max(1)
-            .ilog2()
-            + 1
+        let depth = if self.is_volume() { self.depth } else { 1 };
+        self.width.max(self.height).max(depth).max(1).ilog2() + 1
     }
 
     fn is_volume(&self) -> bool {
@@ -100,6 +96,7 @@ impl ArrayLayout {
     }
 
     fn shrunk(&self, level: u32) -> Self {
+        // An axis that is absent stays 0, and the others stop at 1.
         let halve = |size: u32| (size >> level).max(size.min(1));
         let depth = if self.is_volume() { halve(self.depth) } else { self.depth };
         Self { width: halve(self.width), height: halve(self.height), depth, levels: 1, ..*self }
@@ -172,6 +169,7 @@ impl Image {
             }
             Resource::Array { address, layout } => {
                 layout.validate()?;
+                let faces = if layout.cube { 6 } else { 1 };
                 let levels = (0..layout.levels).filter_map(|level| layout.level(level)).map(
                     |(offset, array)| Level {
                         offset,
@@ -186,11 +184,7 @@ impl Image {
                     levels: levels.collect(),
                     linear: false,
                     axes: 1 + usize::from(layout.height != 0) + usize::from(layout.is_volume()),
-                    layers: if layout.layered {
-                        layout.depth / if layout.cube { 6 } else { 1 }
-                    } else {
-                        0
-                    },
+                    layers: if layout.layered { layout.depth / faces } else { 0 },
                 })
             }
         }

@@ -1,7 +1,7 @@
 //! `tex` and `tld4`.
 //!
-//! Each step works on all 32 lanes at once, idle ones too, so that it is a few vector instructions. Lanes
-//! that differ in texture or in mipmap level are served group by group.
+//! Each step works on all 32 lanes at once, idle ones too, so that it is a few vector instructions.
+//! Lanes that differ in texture or in mipmap level are served group by group.
 
 use softwarp_ir::{Detail, Geometry, TextureRead};
 
@@ -24,26 +24,26 @@ pub(crate) fn run(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    let (handles, Some(lane)) = (&args[..form.handles()], lanes_of(mask).next()) else {
-        return Ok(());
-    };
+    let Some(lane) = lanes_of(mask).next() else { return Ok(()) };
+    let (handles, operands) = args.split_at(form.handles());
     vectorised!(simd, {
         if lanes_like(lane, handles, mask) != mask {
             return run_apart(simd, form, launch, mask, args, results);
         }
         let texture = entry(launch, handles[0].b64()[lane], lane)?;
-        let sampler =
-            &if form.sampler { entry(launch, handles[1].b64()[lane], lane)? } else { texture }
-                .sampler;
+        let sampler = match handles.get(1) {
+            Some(handles) => &entry(launch, handles.b64()[lane], lane)?.sampler,
+            None => &texture.sampler,
+        };
         let mut filled = 0;
         if let Some(texels) =
             Texels::of(texture, launch, lane)?.filter(|&texels| suits(form, texels))
         {
             let decoder = Decoder::new(simd, texels.image().format, &texture.sampler);
-            Read { simd, form, args: &args[form.handles()..], mask, texels, sampler, decoder }
-                .run(results);
+            Read { simd, form, args: operands, mask, texels, sampler, decoder }.run(results);
             filled = if form.gather.is_some() { 4 } else { decoder.channels() };
         }
+        // The channels that the texture lacks are 0.
         for result in &mut results[filled..4] {
             *result.b32_mut() = [0; WARP];
         }
@@ -60,6 +60,7 @@ fn lanes_like(lane: usize, handles: &[Lanes], mut mask: Mask) -> Mask {
     mask
 }
 
+/// Serves each group of lanes with the same handles by itself.
 #[cold]
 fn run_apart(
     simd: Level,
@@ -79,9 +80,12 @@ fn run_apart(
     Ok(())
 }
 
+/// Copies the lanes of `mask`.
 fn merge(mask: Mask, part: &[Lanes], results: &mut [Lanes]) {
     for (result, part) in results.iter_mut().zip(part) {
-        lanes_of(mask).for_each(|lane| result.b32_mut()[lane] = part.b32()[lane]);
+        for lane in lanes_of(mask) {
+            result.b32_mut()[lane] = part.b32()[lane];
+        }
     }
 }
 
@@ -121,11 +125,16 @@ struct Place<'a> {
 type Sums = [Each<f64>; 4];
 
 impl<'a> Read<'a> {
-    /// The reads of one texel are by far the commonest, so their steps are inlined here. Other reads call them.
+    /// The reads of one texel are by far the commonest, so their steps are inlined here. Other
+    /// reads call them.
     #[inline(always)]
     fn run(&self, results: &mut [Lanes]) {
-        let (form, image) = (self.form, self.texels.image());
-        let (layers, on_faces, faces);
+        let form = self.form;
+        let image = self.texels.image();
+        // What `place` may come to borrow.
+        let layers;
+        let on_faces;
+        let faces;
         let mut place = Place {
             coordinates: [self.coordinate(0), self.coordinate(1), self.coordinate(2)],
             slices: &ORIGIN,
@@ -140,9 +149,10 @@ impl<'a> Read<'a> {
             (on_faces, faces) = self.on_cube(place.slices);
             place = Place { coordinates: [&on_faces[0], &on_faces[1], &[0; WARP]], slices: &faces };
         }
-        let (mut indices, mut stored) = ([ORIGIN; 3], [[0; WARP]; 4]);
+        let mut indices = [ORIGIN; 3];
+        let mut stored = [[0; WARP]; 4];
         let border = if form.integer {
-            self.whole(place, &mut indices);
+            self.integer_indices(place, &mut indices);
             if form.detail == Detail::Level {
                 return self.by_index_and_level(self.with_slices(place, &indices), results);
             }
@@ -163,11 +173,13 @@ impl<'a> Read<'a> {
         }
     }
 
+    /// Reads a mipmap, a group of lanes for each level that they ask for.
     fn by_levels(&self, place: Place, results: &mut [Lanes]) {
         let levels = self.levels();
-        let (whole, fractions) =
-            (each(|lane| levels[lane] >> 8), each(|lane| levels[lane] & (WHOLE - 1)));
-        let (mut rest, mut part) = (self.mask, [Lanes::ZERO; 4]);
+        let whole = each(|lane| levels[lane] >> 8);
+        let fractions = each(|lane| levels[lane] & (WHOLE - 1));
+        let mut rest = self.mask;
+        let mut part = [Lanes::ZERO; 4];
         while let Some(lane) = lanes_of(rest).next() {
             let group = lanes_with(&whole, whole[lane], rest);
             if rest == self.mask {
@@ -219,7 +231,7 @@ impl<'a> Read<'a> {
 
     /// The indices that whole coordinates name.
     #[inline(always)]
-    fn whole(&self, place: Place, indices: &mut [Each<i32>; 3]) {
+    fn integer_indices(&self, place: Place, indices: &mut [Each<i32>; 3]) {
         for (axis, indices) in indices.iter_mut().enumerate().take(self.form.geometry.coordinates())
         {
             *indices = each(|lane| place.coordinates[axis][lane] as i32);
@@ -229,6 +241,7 @@ impl<'a> Read<'a> {
         }
     }
 
+    /// The indices, with the layer or face as the third where there is no third axis.
     #[inline(always)]
     fn with_slices<'i>(
         &self,
@@ -241,15 +254,17 @@ impl<'a> Read<'a> {
     /// In a mipmap, whole coordinates are clamped, but a level that does not exist is zero.
     #[cold]
     fn by_index_and_level(&self, indices: [&Each<i32>; 3], results: &mut [Lanes]) {
-        let (indices, mut stored) =
-            (indices.map(|indices| each(|lane| indices[lane].max(0))), [[0; WARP]; 4]);
+        let indices = indices.map(|indices| each(|lane| indices[lane].max(0)));
+        let mut stored = [[0; WARP]; 4];
         for level in 0..self.texels.image().levels.len() {
             let mut part = [[0; WARP]; 4];
             self.fetch(level, indices.each_ref(), None, &mut part);
             for lane in
                 lanes_of(lanes_with(self.after_coordinates()[0].b32(), level as u32, self.mask))
             {
-                (0..4).for_each(|channel| stored[channel][lane] = part[channel][lane]);
+                for channel in 0..4 {
+                    stored[channel][lane] = part[channel][lane];
+                }
             }
         }
         self.decode(0, &stored, results);
@@ -266,19 +281,21 @@ impl<'a> Read<'a> {
         vectorised!(self.simd, self.texels.gather(level, indices, border, stored));
     }
 
+    /// The border colour as it would be stored, if any axis has one.
     #[inline(always)]
     fn border(&self) -> Option<[u32; 4]> {
-        let [u, v, w] = self.sampler.address.map(|mode| mode == AddressMode::Border);
-        if u | v | w {
+        if self.sampler.address.contains(&AddressMode::Border) {
             Some(self.sampler.border.map(|value| self.decoder.border(value)))
         } else {
             None
         }
     }
 
+    /// How one axis of a level is addressed.
     #[inline(always)]
     fn along(&self, level: usize, axis: usize) -> Axis {
-        let (image, cube) = (self.texels.image(), self.form.geometry == Geometry::Cube);
+        let image = self.texels.image();
+        let cube = self.form.geometry == Geometry::Cube;
         let mode = match self.sampler.address[axis] {
             _ if cube && self.sampler.filter == Filter::Point && self.form.gather.is_none() => {
                 AddressMode::Clamp
@@ -294,14 +311,10 @@ impl<'a> Read<'a> {
     /// The indices of the texel that holds each point.
     #[inline(always)]
     fn nearest(&self, place: Place, level: usize, indices: &mut [Each<i32>; 3]) {
-        for (axis, indices) in
-            indices.iter_mut().enumerate().take(2 + usize::from(self.form.geometry == Geometry::D3))
-        {
-            self.along(level, axis).nearest(
-                place.coordinates[axis],
-                self.offsets(axis).as_ref(),
-                indices,
-            );
+        let axes = if self.form.geometry == Geometry::D3 { 3 } else { 2 };
+        for (axis, indices) in indices.iter_mut().enumerate().take(axes) {
+            let offsets = self.offsets(axis);
+            self.along(level, axis).nearest(place.coordinates[axis], offsets.as_ref(), indices);
         }
     }
 
@@ -313,11 +326,13 @@ impl<'a> Read<'a> {
 
     /// Reads `level`, blended with `fractions` of the next.
     fn at_level(&self, place: Place, level: usize, fractions: &Each<i32>, results: &mut [Lanes]) {
-        let (linear, levels) =
-            (self.sampler.filter == Filter::Linear, self.texels.image().levels.len());
+        let linear = self.sampler.filter == Filter::Linear;
+        let levels = self.texels.image().levels.len();
         let blends_levels = self.sampler.mipmap_filter == Filter::Linear && levels > 1;
         vectorised!(self.simd, {
-            let (mut stored, mut sums) = ([[0; WARP]; 4], [[-0.0; WARP]; 4]);
+            let mut stored = [[0; WARP]; 4];
+            // Adding to -0 keeps the sign of any zero.
+            let mut sums = [[-0.0; WARP]; 4];
             if let Some(channel) = self.form.gather {
                 return self.gather(place, level, channel.into(), results);
             } else if !linear && !blends_levels {
@@ -325,9 +340,8 @@ impl<'a> Read<'a> {
                 return self.decode(0, &stored[..self.decoder.channels()], results);
             }
             let weights = [each(|lane| WHOLE - fractions[lane]), *fractions];
-            for (level, weights) in
-                (level..levels).zip(&weights).take(1 + usize::from(blends_levels))
-            {
+            let count = if blends_levels { 2 } else { 1 };
+            for (level, weights) in (level..levels).zip(&weights).take(count) {
                 if linear {
                     self.filter(place, level, weights, &mut stored, &mut sums);
                 } else {
@@ -367,8 +381,8 @@ impl<'a> Read<'a> {
         stored: &mut [Each<u32>; 4],
         sums: &mut Sums,
     ) {
-        let ((xs, across), (ys, down)) =
-            (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
+        let (xs, across) = self.neighbours(place, level, 0);
+        let (ys, down) = self.neighbours(place, level, 1);
         let (zs, planes) = if self.form.geometry == Geometry::D3 {
             let (zs, deep) = self.neighbours(place, level, 2);
             (zs, split(weights, &deep, true))
@@ -376,21 +390,18 @@ impl<'a> Read<'a> {
             ([*place.slices, ORIGIN], [*weights, ORIGIN])
         };
         let border = self.border();
-        for (z, plane) in
-            zs.iter().zip(&planes).take(1 + usize::from(self.form.geometry == Geometry::D3))
-        {
+        let depth = if self.form.geometry == Geometry::D3 { 2 } else { 1 };
+        for (z, plane) in zs.iter().zip(&planes).take(depth) {
+            // The hardware splits a weight axis by axis, and rounds each time.
             let [left, right] = split(plane, &across, true);
             let mut corners = [split(&left, &down, false), split(&right, &down, true)];
             if self.is_seamless() {
-                share_cube_corners(
-                    &xs,
-                    &ys,
-                    self.texels.image().levels[level].size[0],
-                    &mut corners,
-                );
+                let side = self.texels.image().levels[level].size[0];
+                share_cube_corners(&xs, &ys, side, &mut corners);
             }
             for (x, column) in xs.iter().zip(&corners) {
                 for (y, weights) in ys.iter().zip(column) {
+                    // A corner that no lane weighs is not read.
                     if weights.iter().fold(0, |any, weight| any | weight) != 0 {
                         self.corner(level, [x, y, z], border, stored);
                         self.weigh(stored, weights, sums);
@@ -405,17 +416,20 @@ impl<'a> Read<'a> {
         self.form.geometry == Geometry::Cube && self.sampler.seamless_cube
     }
 
-    /// One channel of the four texels around each point, anticlockwise from the first of the second row.
+    /// One channel of the four texels around each point, anticlockwise from the first of the second
+    /// row.
     fn gather(&self, place: Place, level: usize, channel: usize, results: &mut [Lanes]) {
-        let ((xs, _), (ys, _)) =
-            (self.neighbours(place, level, 0), self.neighbours(place, level, 1));
-        let (mut stored, border) = ([[0; WARP]; 4], self.border());
+        let (xs, _) = self.neighbours(place, level, 0);
+        let (ys, _) = self.neighbours(place, level, 1);
+        let mut stored = [[0; WARP]; 4];
+        let border = self.border();
         for (result, (x, y)) in results.iter_mut().zip([(0, 1), (1, 1), (1, 0), (0, 0)]) {
             self.corner(level, [&xs[x], &ys[y], place.slices], border, &mut stored);
             self.decode(channel, &stored[channel..], std::slice::from_mut(result));
         }
     }
 
+    /// Reads one of the texels around each point, from the next face if it lies past a seam.
     #[inline(always)]
     fn corner(
         &self,
@@ -434,6 +448,7 @@ impl<'a> Read<'a> {
         self.fetch(level, indices, border, stored);
     }
 
+    /// A lane's floats from the arguments that start at `first`, one for each axis.
     fn vector(&self, first: &[Lanes], lane: usize) -> [f32; 3] {
         let axes = self.form.geometry.coordinates();
         [0, 1, 2]
@@ -447,7 +462,8 @@ impl<'a> Read<'a> {
     /// The coordinates on a face, and the face's number among those of all cubes.
     #[inline(never)]
     fn on_cube(&self, cubes: &Each<i32>) -> ([Each<u32>; 2], Each<i32>) {
-        let (mut points, mut faces) = ([[0; WARP]; 2], ORIGIN);
+        let mut points = [[0; WARP]; 2];
+        let mut faces = ORIGIN;
         for lane in lanes_of(self.mask) {
             let face = Face::facing(self.direction(lane));
             [points[0][lane], points[1][lane]] = face.point(self.direction(lane)).map(f32::to_bits);
@@ -459,13 +475,16 @@ impl<'a> Read<'a> {
     /// Each lane's mipmap level, in 256ths.
     #[inline(never)]
     fn levels(&self) -> Each<i32> {
-        let (image, detail) = (self.texels.image(), self.after_coordinates());
+        let image = self.texels.image();
+        let detail = self.after_coordinates();
         let in_texels = |first: &[Lanes], lane: usize| {
-            let (mut gradient, size) = (self.vector(first, lane), image.levels[0].size);
+            let mut gradient = self.vector(first, lane);
+            let size = image.levels[0].size;
             if self.form.geometry == Geometry::Cube {
+                // The derivative of the point on the face, by the quotient rule.
                 let face = Face::facing(self.direction(lane));
-                let ([s, t, out], [ds, dt, dout]) =
-                    (face.project(self.direction(lane)), face.project(gradient));
+                let [s, t, out] = face.project(self.direction(lane));
+                let [ds, dt, dout] = face.project(gradient);
                 gradient = [ds - s * dout / out, dt - t * dout / out, 0.0]
                     .map(|change| change / (2.0 * out));
             }

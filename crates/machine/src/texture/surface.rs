@@ -28,14 +28,16 @@ impl Spot<'_> {
 /// Calls `visit` for each lane, with its spot unless the access falls outside and is to be dropped.
 #[inline(always)]
 fn for_each_spot<'a>(
-    (access, kind): (SurfaceAccess, AccessKind),
+    access: SurfaceAccess,
+    kind: AccessKind,
     launch: &'a Launch,
     mask: Mask,
     args: &[Lanes],
     mut visit: impl FnMut(usize, Option<Spot<'a>>),
 ) -> Result<(), LaneFault> {
-    let (coordinates, mut last) =
-        (&args[1 + usize::from(access.layered)..][..access.geometry.coordinates()], None);
+    let coordinates = &args[1 + usize::from(access.layered)..][..access.geometry.coordinates()];
+    // Lanes nearly always share a surface, so the last lookup is kept.
+    let mut last = None;
     for lane in lanes_of(mask) {
         let handle = args[0].b64()[lane];
         let texels = match last {
@@ -46,54 +48,62 @@ fn for_each_spot<'a>(
         };
         last = Some((handle, texels));
 
-        let (image, Level { size, pitch, .. }) = (texels.image(), texels.image().levels[0]);
-        let mut at = [0, 1, 2].map(|axis| {
-            coordinates.get(axis).map_or(0, |lanes| i64::from(lanes.b32()[lane] as i32))
-        });
+        let mut position = [0; 3];
+        for (position, lanes) in position.iter_mut().zip(coordinates) {
+            *position = i64::from(lanes.b32()[lane] as i32);
+        }
         if access.layered {
-            at[2] = args[1].b32()[lane].into();
+            position[2] = args[1].b32()[lane].into();
         }
-        let texel = image.format.bytes() as i64;
-        let bytes = if access.formatted { texel } else { i64::from(access.bytes * access.count) };
-        at[0] *= if access.formatted { texel } else { 1 };
-        if at[0] & (bytes - 1) != 0 {
-            let (address, size) = (image.address.wrapping_add_signed(at[0]), bytes as u32);
-            return Err(LaneFault {
-                lane,
-                kind: FaultKind::Misaligned(BadAccess {
-                    kind,
-                    space: Space::Global,
-                    address,
-                    size,
-                }),
-            });
-        }
-        let ends = [
-            (i64::from(size[0]) * texel - bytes) & -bytes,
-            i64::from(size[1]) - 1,
-            i64::from(size[2]) - 1,
-        ];
-        let held = [0, 1, 2].map(|axis| at[axis].min(ends[axis]).max(0));
-        let (inside, fits) = (held == at, ends[0] >= 0);
-        if !(inside && fits) && access.boundary == Boundary::Trap {
-            let ([x, y, z], [width, height, depth]) = (at, size);
-            let message = format!(
-                "{kind} of {bytes} bytes at byte {x}, row {y}, slice {z}, outside a surface of \
-                 {width} x {height} x {depth} texels of {texel} bytes"
-            );
-            return Err(bad_operand(lane, &message));
-        }
-        let offset =
-            (held[2] as u64 * u64::from(size[1]) + held[1] as u64) * pitch + held[0] as u64;
-        visit(
-            lane,
-            (fits && (inside || access.boundary == Boundary::Clamp))
-                .then_some(Spot { texels, offset }),
-        );
+        visit(lane, locate(access, kind, texels, position, lane)?);
     }
     Ok(())
 }
 
+/// The spot at a position, as the access's boundary mode has it.
+#[inline(always)]
+fn locate(
+    access: SurfaceAccess,
+    kind: AccessKind,
+    texels: Texels<'_>,
+    mut position: [i64; 3],
+    lane: usize,
+) -> Result<Option<Spot<'_>>, LaneFault> {
+    let image = texels.image();
+    let Level { size, pitch, .. } = image.levels[0];
+    let texel = image.format.bytes() as i64;
+    let bytes = if access.formatted { texel } else { i64::from(access.bytes * access.count) };
+    // From here on, x counts bytes.
+    if access.formatted {
+        position[0] *= texel;
+    }
+    if position[0] & (bytes - 1) != 0 {
+        let address = image.address.wrapping_add_signed(position[0]);
+        let bad = BadAccess { kind, space: Space::Global, address, size: bytes as u32 };
+        return Err(LaneFault { lane, kind: FaultKind::Misaligned(bad) });
+    }
+
+    let [width, height, depth] = size.map(i64::from);
+    let last = [(width * texel - bytes) & -bytes, height - 1, depth - 1];
+    let clamped = [0, 1, 2].map(|axis| position[axis].min(last[axis]).max(0));
+    // An access that is wider than a row fits nowhere, not even clamped.
+    let fits = last[0] >= 0;
+    if fits && (clamped == position || access.boundary == Boundary::Clamp) {
+        let [x, y, z] = clamped.map(|index| index as u64);
+        let offset = (z * height as u64 + y) * pitch + x;
+        return Ok(Some(Spot { texels, offset }));
+    } else if access.boundary != Boundary::Trap {
+        return Ok(None);
+    }
+    let [x, y, z] = position;
+    let message = format!(
+        "{kind} of {bytes} bytes at byte {x}, row {y}, slice {z}, outside a surface of \
+         {width} x {height} x {depth} texels of {texel} bytes"
+    );
+    Err(bad_operand(lane, &message))
+}
+
+/// A lane's element at `index`, of those that end the arguments.
 fn operand(access: SurfaceAccess, args: &[Lanes], index: usize, lane: usize) -> u64 {
     let lanes = &args[args.len() - usize::from(access.count) + index];
     if access.bytes == 8 { lanes.b64()[lane] } else { lanes.b32()[lane].into() }
@@ -107,7 +117,7 @@ pub(crate) fn load(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    for_each_spot((access, AccessKind::Read), launch, mask, args, |lane, spot| {
+    for_each_spot(access, AccessKind::Read, launch, mask, args, |lane, spot| {
         for (index, result) in results.iter_mut().enumerate() {
             let value = spot.map_or(0, |spot| read(spot, index, access.bytes));
             if access.bytes == 8 {
@@ -132,8 +142,9 @@ fn write(spot: Spot, index: usize, size: u8, value: u64) {
         return element.store(value);
     }
     for at in 0..usize::from(size) {
-        spot.element(index * usize::from(size) + at, 1)
-            .inspect(|byte| byte.store(value >> (8 * at)));
+        if let Some(byte) = spot.element(index * usize::from(size) + at, 1) {
+            byte.store(value >> (8 * at));
+        }
     }
 }
 
@@ -144,9 +155,10 @@ pub(crate) fn store(
     mask: Mask,
     args: &[Lanes],
 ) -> Result<(), LaneFault> {
-    for_each_spot((access, AccessKind::Write), launch, mask, args, |lane, spot| {
+    for_each_spot(access, AccessKind::Write, launch, mask, args, |lane, spot| {
         let Some(spot) = spot else { return };
-        let (format, count) = (spot.format(), usize::from(access.count));
+        let format = spot.format();
+        let count = usize::from(access.count);
         if access.formatted {
             for index in 0..format.channels.into() {
                 let value =
@@ -154,16 +166,17 @@ pub(crate) fn store(
                 write(spot, index, format.channel.bytes() as u8, encode(format, value).into());
             }
         } else {
-            (0..count).for_each(|index| {
-                write(spot, index, access.bytes, operand(access, args, index, lane))
-            });
+            for index in 0..count {
+                write(spot, index, access.bytes, operand(access, args, index, lane));
+            }
         }
     })
 }
 
 /// A register's value as a channel. Integers saturate.
 fn encode(format: Format, value: u32) -> u32 {
-    let (channel, spare) = (format.channel, 32 - 8 * format.channel.bytes());
+    let channel = format.channel;
+    let spare = 32 - 8 * format.channel.bytes();
     match channel.unit().filter(|_| format.fractions) {
         Some(unit) => {
             let fraction =
@@ -186,19 +199,19 @@ pub(crate) fn reduce(
     mask: Mask,
     args: &[Lanes],
 ) -> Result<(), LaneFault> {
-    let (ty, mut unfit) = (if access.bytes == 8 { Type::B64 } else { Type::B32 }, None);
-    for_each_spot((access, AccessKind::Atomic), launch, mask, args, |lane, spot| {
+    let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
+    // The first lane whose element is not aligned in memory.
+    let mut unfit = None;
+    for_each_spot(access, AccessKind::Atomic, launch, mask, args, |lane, spot| {
         let Some(spot) = spot else { return };
         let is_signed =
             |said: bool| if access.formatted { spot.format().channel.is_signed() } else { said };
         let operation = match reduction {
             Reduction::Add => Binary::Add,
-            Reduction::Min { signed } => {
-                [Binary::MinU, Binary::MinS][usize::from(is_signed(signed))]
-            }
-            Reduction::Max { signed } => {
-                [Binary::MaxU, Binary::MaxS][usize::from(is_signed(signed))]
-            }
+            Reduction::Min { signed } if is_signed(signed) => Binary::MinS,
+            Reduction::Min { .. } => Binary::MinU,
+            Reduction::Max { signed } if is_signed(signed) => Binary::MaxS,
+            Reduction::Max { .. } => Binary::MaxU,
             Reduction::And => Binary::And,
             Reduction::Or => Binary::Or,
         };

@@ -64,8 +64,8 @@ pub(super) struct Entry {
 
 /// A context's texture and surface objects and references. Handles count from 1.
 ///
-/// A clone is a cheap snapshot: a launch takes one, and so keeps the bindings that it was made with.
-/// The table owns no device memory.
+/// A clone is a cheap snapshot: a launch takes one, and so keeps the bindings that it was made
+/// with. The table owns no device memory.
 #[derive(Clone, Debug, Default)]
 pub struct TextureTable {
     slots: Arc<Slots>,
@@ -96,7 +96,8 @@ impl TextureTable {
         self.create_texture(resource, Sampler::default())
     }
 
-    /// Makes the handle of a `.texref`, `.surfref` or `.samplerref`. It reads as zeros until it is bound.
+    /// Makes the handle of a `.texref`, `.surfref` or `.samplerref`. It reads as zeros until it is
+    /// bound.
     pub fn create_reference(&mut self) -> u64 {
         self.insert(Entry::default())
     }
@@ -109,10 +110,8 @@ impl TextureTable {
         sampler: Sampler,
     ) -> Result<(), TextureError> {
         self.get(handle)?;
-        self.set(
-            handle as usize - 1,
-            Some(Entry { image: resource.map(Image::new).transpose()?, sampler }),
-        );
+        let image = resource.map(Image::new).transpose()?;
+        self.set(handle as usize - 1, Some(Entry { image, sampler }));
         Ok(())
     }
 
@@ -141,8 +140,9 @@ impl TextureTable {
     }
 
     fn set(&mut self, index: usize, entry: Option<Entry>) {
-        Arc::make_mut(&mut Arc::make_mut(&mut self.slots).pages[index / PAGE])[index % PAGE] =
-            entry.map(Arc::new);
+        // Copy on write: first the list of pages, then the one page.
+        let page = &mut Arc::make_mut(&mut self.slots).pages[index / PAGE];
+        Arc::make_mut(page)[index % PAGE] = entry.map(Arc::new);
     }
 }
 

@@ -18,7 +18,8 @@ const PLANE: TextureRead = TextureRead {
     offsets: false,
 };
 
-/// A launch, and an array of 4 by 2 bytes: 0, 10, 20, 30, and then 100 to 130. Its second level holds 200 and 250.
+/// A launch, and an array of 4 by 2 bytes: 0, 10, 20, 30, and then 100 to 130. Its second level
+/// holds 200 and 250.
 fn scene(levels: u32) -> (Launch, Resource) {
     let memory = Arc::new(Memory::with_size(1 << 24).unwrap());
     let address = memory.allocate(10, Purpose::Array).unwrap();
@@ -114,7 +115,8 @@ fn levels_are_chosen_and_blended_lane_by_lane() {
 #[test]
 fn a_texture_over_host_memory_is_a_fault() {
     let (mut launch, _) = scene(1);
-    let (secret, format) = ([7u8; 64], Format::new(Channel::U8, 1).unwrap());
+    let secret = [7u8; 64];
+    let format = Format::new(Channel::U8, 1).unwrap();
     let resource = Resource::Linear { address: secret.as_ptr() as u64, format, bytes: 64 };
     let handle = launch.textures.create_texture(resource, integers()).unwrap();
     let fetch = TextureRead { geometry: Geometry::D1, integer: true, ..PLANE };

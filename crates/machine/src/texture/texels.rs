@@ -47,7 +47,8 @@ impl<'a> Texels<'a> {
     }
 
     /// Reads each lane's texel of a level into the leading `channels`, zero-extended.
-    /// An index outside the level gives the `border`, or without one is taken as the last along its axis.
+    /// An index outside the level gives the `border`, or without one is taken as the last along its
+    /// axis.
     #[inline(always)]
     pub fn gather(
         self,
@@ -56,16 +57,20 @@ impl<'a> Texels<'a> {
         border: Option<[u32; 4]>,
         channels: &mut [Each<u32>; 4],
     ) {
-        let (format, Level { offset, size, pitch }) = (self.image.format, self.image.levels[level]);
-        let (base, [x, y, z]) = ((self.image.address + offset) as *const u8, indices);
+        let format = self.image.format;
+        let Level { offset, size, pitch } = self.image.levels[level];
+        let base = (self.image.address + offset) as *const u8;
+        let [x, y, z] = indices;
         // No array has 2^32 rows, and no row 2^32 bytes.
-        let (shift, pitch) = (format.bytes().trailing_zeros(), u64::from(pitch as u32));
+        let shift = format.bytes().trailing_zeros();
+        let pitch = u64::from(pitch as u32);
         let columns = each(|lane| (x[lane] as u32).min(size[0] - 1) << shift);
         let mut rows = each(|lane| (y[lane] as u32).min(size[1] - 1));
         if size[2] > 1 {
             rows = each(|lane| rows[lane] + (z[lane] as u32).min(size[2] - 1) * size[1]);
         }
         let offsets = each(|lane| u64::from(rows[lane]) * pitch + u64::from(columns[lane]));
+        // Reads `$count` words of each texel, then transposes them into one array for each word.
         macro_rules! read {
             ($word:ty, $count:literal) => {{
                 let mut texels = [[0u32; $count]; WARP];
@@ -89,7 +94,8 @@ impl<'a> Texels<'a> {
             _ => read!(u32, 4),
         }
         // Narrow channels share words. Going backwards, each word is used up before it is replaced.
-        let (bits, count) = (8 * format.channel.bytes(), usize::from(format.channels));
+        let bits = 8 * format.channel.bytes();
+        let count = usize::from(format.channels);
         if bits < 32 && count > 1 {
             for index in (0..count).rev() {
                 let words = channels[index * bits / 32];
@@ -109,7 +115,8 @@ impl<'a> Texels<'a> {
         }
     }
 
-    /// The element of `size` bytes (1, 2, 4 or 8) at an offset, if it is aligned and within the image.
+    /// The element of `size` bytes (1, 2, 4 or 8) at an offset, if it is aligned and within the
+    /// image.
     #[inline]
     pub fn element(self, offset: u64, size: u8) -> Option<Element> {
         let address = self.image.address.wrapping_add(offset);
