@@ -51,8 +51,9 @@ pub struct Variable {
 /// Where the host has put an image's variables.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement<'a> {
-    /// For each of [`Image::variables`], its device address, or a reference's handle. Constant variables must lie
-    /// within 2 GiB of each other, and those of a 32-bit module in the first 4 GiB from `memory_base`.
+    /// For each of [`Image::variables`], its device address, or a reference's handle. Constant
+    /// variables must lie within 2 GiB of each other, and those of a 32-bit module in the first 4
+    /// GiB from `memory_base`.
     pub addresses: &'a [u64],
     /// The address that 32-bit pointers are offsets from.
     pub memory_base: u64,
@@ -163,14 +164,18 @@ impl Image {
     /// Links modules.
     ///
     /// # Errors
-    /// A symbol is defined twice, is used but never defined, or is declared differently from its definition.
+    /// A symbol is defined twice, is used but never defined, or is declared differently from its
+    /// definition.
     pub fn link(modules: Vec<Arc<Module>>) -> Result<Self, Error> {
-        let counts = modules
-            .iter()
-            .scan(0, |sum, module| Some(std::mem::replace(sum, *sum + module.functions.len())));
+        let mut function_counts = Vec::new();
+        let mut total = 0;
+        for module in &modules {
+            function_counts.push(total);
+            total += module.functions.len();
+        }
         let mut image = Self {
             exported: exports(&modules)?,
-            function_counts: counts.collect(),
+            function_counts,
             modules,
             kernels: Vec::new(),
             kernel_ids: Vec::new(),
@@ -216,7 +221,8 @@ impl Image {
         self.variable_names.get(name).copied()
     }
 
-    /// The bytes that a variable starts with, addresses filled in. The rest of it, up to its size, starts as zeros.
+    /// The bytes that a variable starts with, addresses filled in. The rest of it, up to its size,
+    /// starts as zeros.
     pub fn initial_bytes(&self, variable: usize, placement: Placement<'_>) -> Vec<u8> {
         let id = self.variable_ids[variable];
         let variable = self.variable(id);
@@ -230,6 +236,7 @@ impl Image {
                 Symbol::Variable(index) => {
                     let address =
                         self.address(self.resolve_variable(Id { index, ..id }), placement);
+                    // A 32-bit pointer is an offset into device memory.
                     let offset = narrow && relocation.size < 8;
                     address.wrapping_sub(if offset { placement.memory_base } else { 0 })
                 }
@@ -265,7 +272,8 @@ impl Image {
         self.variable_index(id).map_or(0, |index| placement.addresses[index])
     }
 
-    /// Code has no place in memory, so a function's address is a small number that only a call can use.
+    /// Code has no place in memory, so a function's address is a small number that only a call can
+    /// use.
     pub(crate) fn function_address(&self, id: Id) -> u64 {
         16 * (1 + self.function_counts[id.module] + id.index) as u64
     }
@@ -298,7 +306,8 @@ impl Image {
         Id { module, index: self.modules[module].functions[index].alias.unwrap_or(index) }
     }
 
-    /// Checks that what a module uses is defined as it expects, and notes the functions that it points at.
+    /// Checks that what a module uses is defined as it expects, and notes the functions that it
+    /// points at.
     fn check_uses(&mut self, index: usize) -> Result<(), Error> {
         let module = Arc::clone(&self.modules[index]);
         let facts = module.functions.iter().map(|function| &function.facts);
@@ -321,22 +330,21 @@ impl Image {
             .try_for_each(|&callee| self.check_use(index, Symbol::Function(callee)))
     }
 
+    /// Checks that a symbol which the module `user` names is defined, and as it declares it.
     fn check_use(&self, user: usize, symbol: Symbol) -> Result<(), Error> {
         let module = &self.modules[user];
         let (home, definition) = self.resolve(user, symbol);
         let (defined, agrees) = match (symbol, definition) {
             (Symbol::Variable(ours), Symbol::Variable(theirs)) => {
-                let (ours, theirs) =
-                    (&module.variables[ours], &self.modules[home].variables[theirs]);
+                let ours = &module.variables[ours];
+                let theirs = &self.modules[home].variables[theirs];
                 let agrees = ours.declaration.space == theirs.declaration.space
                     && ours.layout.size <= theirs.layout.size;
                 (self.modules[home].declared(definition).defined, agrees)
             }
             (Symbol::Function(index), Symbol::Function(_)) => {
-                let (ours, theirs) = (
-                    &module.functions[index],
-                    self.function(self.resolve_function(Id { module: user, index })),
-                );
+                let ours = &module.functions[index];
+                let theirs = self.function(self.resolve_function(Id { module: user, index }));
                 match Builtin::named(module.name(ours.syntax.name)) {
                     Some(builtin) if theirs.syntax.body.is_none() => {
                         (true, builtin.accepts(&ours.shape))
@@ -388,7 +396,8 @@ impl Image {
     }
 }
 
-/// Chooses among the definitions of each shared name: a visible one, or the largest common one, or the first weak one.
+/// Chooses among the definitions of each shared name: a visible one, or the largest common one, or
+/// the first weak one.
 fn exports(modules: &[Arc<Module>]) -> Result<FxHashMap<String, (usize, Symbol)>, Error> {
     let strength = |declared: &Declared| match declared.linkage {
         Linkage::Visible => (2, 0),
@@ -405,7 +414,8 @@ fn exports(modules: &[Arc<Module>]) -> Result<FxHashMap<String, (usize, Symbol)>
             match exported.entry(module.name(new.name).to_owned()) {
                 Entry::Vacant(entry) => drop(entry.insert((index, symbol))),
                 Entry::Occupied(mut entry) => {
-                    let (home, old) = (&modules[entry.get().0], entry.get().1);
+                    let home = &modules[entry.get().0];
+                    let old = entry.get().1;
                     let old = home.declared(old);
                     if old.linkage == Linkage::Visible && new.linkage == Linkage::Visible {
                         return Err(module.link_error(

@@ -1,7 +1,7 @@
 //! An instruction as a family's code sees it: modifiers to take in any order, and operands.
 //!
-//! A handler takes the modifiers that its form allows. Whatever it leaves is then reported as illegal, so a handler
-//! never lists what is forbidden.
+//! A handler takes the modifiers that its form allows. Whatever it leaves is then reported as
+//! illegal, so a handler never lists what is forbidden.
 
 use softwarp_ptx::ast::{Instruction, Operand};
 use softwarp_ptx::{ErrorKind, Problem, Span, StateSpace, Type};
@@ -29,7 +29,7 @@ impl Form {
     /// `dialect` is the module's target and version.
     pub fn new(text: &str, dialect: Since) -> Self {
         let mut words = text.split('.');
-        let opcode = words.next().unwrap_or_default();
+        let opcode = words.next().expect("a split gives at least one part");
         let mut modifiers: Vec<(Box<str>, _)> = Vec::new();
         for word in words {
             if !(REPEATABLE.contains(&word)
@@ -74,14 +74,22 @@ pub(crate) struct Inst<'a> {
     pub operands: &'a [Operand],
     /// Where the mnemonic is written.
     pub span: Span,
+    /// A bit for each of the form's modifiers.
     taken: u64,
     /// How many operands at the end have been dealt with, and are no longer in `operands`.
-    aside: usize,
+    consumed_operands: usize,
 }
 
 impl<'a> Inst<'a> {
     pub fn new(form: &'a Form, instruction: &Instruction, operands: &'a [Operand]) -> Self {
-        Self { opcode: &form.opcode, form, operands, span: instruction.span, taken: 0, aside: 0 }
+        Self {
+            opcode: &form.opcode,
+            form,
+            operands,
+            span: instruction.span,
+            taken: 0,
+            consumed_operands: 0,
+        }
     }
 
     fn left(&self) -> impl Iterator<Item = (usize, &'a str, Option<Type>)> + use<'a> {
@@ -133,7 +141,8 @@ impl<'a> Inst<'a> {
         self.left().find_map(|(.., ty)| ty)
     }
 
-    /// Takes the next type, which must be one of `allowed`. Types are the only modifiers whose order matters.
+    /// Takes the next type, which must be one of `allowed`. Types are the only modifiers whose
+    /// order matters.
     pub fn ty(&mut self, allowed: &[Type]) -> Result<Type> {
         let names = allowed.iter().map(|ty| ty.name());
         match self.left().find_map(|(index, _, ty)| Some((index, ty?))) {
@@ -143,6 +152,7 @@ impl<'a> Inst<'a> {
             }
             Some((_, ty)) => Err(self
                 .invalid(format!("cannot have the type `{ty}` here: it takes {}", listed(names)))),
+            // A modifier that is left may be a misspelt type, which is the better thing to report.
             None => self.finish().and(Err(self.needs(names))),
         }
     }
@@ -181,18 +191,18 @@ impl<'a> Inst<'a> {
 
     /// Leaves only the leading operands `rest`, once those after them have been dealt with.
     pub fn set_aside(&mut self, rest: &'a [Operand]) {
-        self.aside += self.operands.len() - rest.len();
+        self.consumed_operands += self.operands.len() - rest.len();
         self.operands = rest;
     }
 
     fn miscounted(&self, least: usize, or_one_more: bool) -> Problem {
-        let least = least + self.aside;
+        let least = least + self.consumed_operands;
         let wanted =
             if or_one_more { format!("{least} or {}", least + 1) } else { least.to_string() };
         let plural = if wanted == "1" { "" } else { "s" };
         self.invalid(format!(
             "takes {wanted} operand{plural}, not {}",
-            self.operands.len() + self.aside
+            self.operands.len() + self.consumed_operands
         ))
     }
 
@@ -226,6 +236,6 @@ impl<'a> Inst<'a> {
 /// ".a, .b or .c"
 fn listed<'n>(names: impl Iterator<Item = &'n str>) -> String {
     let mut names: Vec<_> = names.map(|name| format!(".{name}")).collect();
-    let last = names.pop().unwrap_or_default();
+    let last = names.pop().expect("there is something to choose from");
     if names.is_empty() { last } else { format!("{} or {last}", names.join(", ")) }
 }

@@ -48,7 +48,8 @@ pub struct Kernel {
     pub version: (u32, u32),
     /// The number in its module's `.target`.
     pub target: u32,
-    /// Its module's `.address_size`, or 32 where none is given. Files before PTX 2.3 give none, whatever their pointers.
+    /// Its module's `.address_size`, or 32 where none is given. Files before PTX 2.3 give none,
+    /// whatever their pointers.
     pub address_bits: u32,
 }
 

@@ -64,7 +64,8 @@ impl Layout {
 
 /// How many items stand directly within the outer braces.
 fn outer_length(steps: &[Initial]) -> u64 {
-    let (mut depth, mut length) = (0, 0);
+    let mut depth = 0;
+    let mut length = 0;
     for step in steps {
         length += u64::from(depth == 1 && *step != Initial::Close);
         depth += i32::from(*step == Initial::Open) - i32::from(*step == Initial::Close);
@@ -116,6 +117,7 @@ impl Contents {
         let mut contents = Self::default();
         let Element::Scalar(ty) = variable.element else { return Ok(contents) };
         let invalid = |message: &str| Err(Problem::invalid(variable.span, message));
+        // Each dimension, and a vector's lanes, is one level of braces.
         let mut extents = variable.dimensions.clone();
         extents.extend((variable.lanes > 1).then_some(u64::from(variable.lanes)));
         // How many items each open brace has held so far.
@@ -173,7 +175,8 @@ impl Contents {
     }
 }
 
-/// How one argument or result crosses a call. It depends on the size alone, so that declarations need agree on no more.
+/// How one argument or result crosses a call. It depends on the size alone, so that declarations
+/// need agree on no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Slot {
     Pred,
@@ -187,13 +190,13 @@ pub(crate) enum Slot {
 
 impl Slot {
     /// Larger parameters stay in memory.
-    const MOST_BYTES: u64 = 256;
+    const MAX_BYTES: u64 = 256;
 
     pub fn of(variable: &Variable) -> Result<Self> {
         Ok(match Layout::of(variable)?.size {
             _ if scalar(variable) == Type::Pred => Self::Pred,
             8 => Self::Double,
-            size @ 1..=Self::MOST_BYTES => Self::Words(size.div_ceil(4) as u32),
+            size @ 1..=Self::MAX_BYTES => Self::Words(size.div_ceil(4) as u32),
             _ => Self::Reference,
         })
     }

@@ -1,8 +1,9 @@
 //! Internal to softwarp: checks PTX modules, links them, and lowers a kernel to the IR.
 //!
-//! [`Module::load`] parses a file and checks every instruction, by lowering it and keeping only what was learnt.
-//! [`Image::link`] joins modules and lists their kernels and variables. [`Image::lower`] makes one kernel's program,
-//! which gets the variables' addresses from its launch.
+//! [`Module::load`] parses a file and checks every instruction, by lowering it and keeping only
+//! what was learnt. [`Image::link`] joins modules and lists their kernels and variables.
+//! [`Image::lower`] makes one kernel's program, which gets the variables' addresses from its
+//! launch.
 
 #![cfg_attr(
     not(test),

@@ -20,5 +20,6 @@ pub const PARAMETER_BYTES: u64 = 32764;
 pub const REGISTERS: usize = 4 << 20;
 /// The most IR operations that a function may lower to.
 pub const OPERATIONS: usize = 16 << 20;
-/// The memory that lowering, the passes and decoding take at their peak, for each of those operations.
+/// The memory that lowering, the passes and decoding take at their peak, for each of those
+/// operations.
 pub const BYTES_PER_OPERATION: usize = 512;

@@ -17,7 +17,8 @@ pub(crate) enum Symbol {
     Function(usize),
 }
 
-/// A variable that outlives a call: one at module scope, or a function's own in shared, global or constant memory.
+/// A variable that outlives a call: one at module scope, or a function's own in shared, global or
+/// constant memory.
 #[derive(Debug)]
 pub(crate) struct StaticVariable {
     /// Its definition, or its declaration if it has none here.
@@ -25,7 +26,8 @@ pub(crate) struct StaticVariable {
     pub layout: Layout,
     pub bytes: Vec<u8>,
     pub relocations: Vec<Relocation<Symbol>>,
-    /// The first function that it points at, which gives its signature to a call that names the variable as its table.
+    /// The first function that it points at, which gives its signature to a call that names the
+    /// variable as its table.
     pub first_function: Option<usize>,
     /// Whether it is declared in a function, so that nothing outside can name it.
     pub scoped: bool,
@@ -73,7 +75,8 @@ impl Module {
     /// Parses `source` and checks all of it.
     ///
     /// # Errors
-    /// What is invalid, past a limit or too new. What is merely unsupported fails later, in the kernels that reach it.
+    /// What is invalid, past a limit or too new. What is merely unsupported fails later, in the
+    /// kernels that reach it.
     pub fn load(source: Source) -> std::result::Result<Self, Error> {
         let mut syntax = softwarp_ptx::parse(&source)?;
         let items = std::mem::take(&mut syntax.items);
@@ -104,7 +107,8 @@ impl Module {
         if problems.is_empty() { Ok(module) } else { Err(module.source.error(problems)) }
     }
 
-    /// Makes the module a whole program. As in NVIDIA's assembler, a variable that it only declares is then its own.
+    /// Makes the module a whole program. As in NVIDIA's assembler, a variable that it only declares
+    /// is then its own.
     pub(crate) fn close(&mut self) {
         for variable in self.variables.iter_mut().filter(|variable| variable.layout.size > 0) {
             if variable.declaration.linkage == Linkage::Extern {
@@ -167,33 +171,31 @@ impl Module {
         match item {
             Item::Variable(variable) => self.declare_variable(variable),
             Item::Function(function) => self.declare_function(function),
-            Item::Alias { name, target, span } => {
-                let function = |name| match self.symbols.get(&name) {
-                    Some(&(Symbol::Function(index), _))
-                        if !self.functions[index].syntax.is_kernel =>
-                    {
-                        Ok(index)
-                    }
-                    _ => Err(self.invalid(name, span, "is not a declared function")),
-                };
-                let (alias, target) = (function(name)?, function(target)?);
-                if self.functions[alias].syntax.body.is_some()
-                    || self.functions[alias].shape != self.functions[target].shape
-                {
-                    return Err(self.invalid(
-                        name,
-                        span,
-                        "must have no body, and the prototype of what it stands for",
-                    ));
-                }
-                self.functions[alias].alias = Some(target);
-                Ok(())
-            }
+            Item::Alias { name, target, span } => self.declare_alias(name, target, span),
         }
     }
 
+    fn declare_alias(&mut self, name: Name, target: Name, span: Span) -> Result<()> {
+        let function = |name| match self.symbols.get(&name) {
+            Some(&(Symbol::Function(index), _)) if !self.functions[index].syntax.is_kernel => {
+                Ok(index)
+            }
+            _ => Err(self.invalid(name, span, "is not a declared function")),
+        };
+        let alias = function(name)?;
+        let target = function(target)?;
+        let has_body = self.functions[alias].syntax.body.is_some();
+        if has_body || self.functions[alias].shape != self.functions[target].shape {
+            let predicate = "must have no body, and the prototype of what it stands for";
+            return Err(self.invalid(name, span, predicate));
+        }
+        self.functions[alias].alias = Some(target);
+        Ok(())
+    }
+
     fn declare_variable(&mut self, declaration: ast::Variable) -> Result<()> {
-        let (name, span) = (declaration.name, declaration.span);
+        let name = declaration.name;
+        let span = declaration.span;
         if declaration.space == StateSpace::Param {
             return Err(self.invalid(name, span, "is a parameter outside any function"));
         }
@@ -206,6 +208,7 @@ impl Module {
                 &format!("is `{}`, so it must be in a function", declaration.space),
             ));
         }
+        // The name is entered first, as an initialiser may hold the variable's own address.
         let fresh = (Symbol::Variable(self.variables.len()), span);
         let (symbol, first) = *self.symbols.entry(name).or_insert(fresh);
         let variable = self.lay_out(declaration, &FxHashMap::default(), false);
@@ -217,8 +220,10 @@ impl Module {
             Symbol::Variable(index) => &mut self.variables[index],
             Symbol::Function(_) => return Err(self.invalid(name, span, "is already a function")),
         };
+        // It is a redeclaration. One of the two must be `.extern`, and a definition replaces that.
         let variable = variable?;
-        let (old, new) = (&earlier.declaration, &variable.declaration);
+        let old = &earlier.declaration;
+        let new = &variable.declaration;
         let sizes = [earlier.layout.size, variable.layout.size];
         if old.linkage != Linkage::Extern && new.linkage != Linkage::Extern {
             return Err(self.invalid(name, span, "is defined twice"));
@@ -239,7 +244,8 @@ impl Module {
         nearer: &FxHashMap<Name, usize>,
         scoped: bool,
     ) -> Result<StaticVariable> {
-        let (name, span) = (declaration.name, declaration.span);
+        let name = declaration.name;
+        let span = declaration.span;
         let layout = Layout::of(&declaration)?;
         let external = declaration.linkage == Linkage::Extern;
         if layout.size == 0 && !external {
@@ -281,13 +287,15 @@ impl Module {
             Symbol::Function(index) => Some(index),
             Symbol::Variable(_) => None,
         });
+        // The bytes have replaced the syntax, which may be large. Only a reference's fields remain.
         declaration.initializer.retain(|step| matches!(step, ast::Initial::Field { .. }));
         declaration.initializer.shrink_to_fit();
         Ok(StaticVariable { declaration, layout, bytes, relocations, first_function, scoped })
     }
 
     fn declare_function(&mut self, syntax: ast::Function) -> Result<()> {
-        let (name, span) = (syntax.name, syntax.span);
+        let name = syntax.name;
+        let span = syntax.span;
         if syntax.linkage == Linkage::Extern && syntax.body.is_some() {
             return Err(self.invalid(name, span, "is `.extern`, so it cannot have a body"));
         }
@@ -310,12 +318,9 @@ impl Module {
             .transpose()?;
         let shape = Shape::of(&syntax.signature)?;
         let function = Function { syntax, shape, kernel, alias: None, facts: Facts::default() };
-        let index = match self
-            .symbols
-            .entry(name)
-            .or_insert((Symbol::Function(self.functions.len()), span))
-            .0
-        {
+        let fresh = (Symbol::Function(self.functions.len()), span);
+        let (symbol, _) = *self.symbols.entry(name).or_insert(fresh);
+        let index = match symbol {
             Symbol::Function(index) => index,
             Symbol::Variable(_) => return Err(self.invalid(name, span, "is already a variable")),
         };
@@ -336,6 +341,7 @@ impl Module {
         self.declare_scoped(index)
     }
 
+    /// Declares a function's own static variables.
     fn declare_scoped(&mut self, function: usize) -> Result<()> {
         let mut nearer = FxHashMap::default();
         for statement in self.functions[function].syntax.body.iter().flatten() {
@@ -356,6 +362,7 @@ impl Module {
     }
 }
 
+/// Splits `%r12` into `%r` and 12, if the module has the name `%r`.
 fn split_number(module: &ast::Module, name: &str) -> Option<(Name, u32)> {
     let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let number = name[prefix.len()..].parse().ok()?;

@@ -1,4 +1,5 @@
-//! Lowering one kernel: what it can reach, where its shared variables go, and then each function's body.
+//! Lowering one kernel: what it can reach, where its shared variables go, and then each function's
+//! body.
 
 use std::collections::BTreeSet;
 
@@ -166,11 +167,11 @@ impl Image {
         self.lower_some(kernel, options, |_| true)
     }
 
-    /// Each kernel that can be lowered, with those of its functions that no kernel before it reaches. These programs
-    /// cannot run; together they list every instruction once.
+    /// Each kernel that can be lowered, with those of its functions that no kernel before it
+    /// reaches. These programs cannot run; together they list every instruction once.
     pub fn listings(&self) -> impl Iterator<Item = Program> {
-        let (options, mut listed) =
-            (Options { observed: true, ..Options::default() }, FxHashSet::default());
+        let options = Options { observed: true, ..Options::default() };
+        let mut listed = FxHashSet::default();
         let list = move |kernel| self.lower_some(kernel, options, |id| listed.insert(id)).ok();
         (0..self.kernels().len()).filter_map(list)
     }
@@ -270,7 +271,8 @@ impl Image {
         let mut next = 0;
         while let Some(&id) = reach.functions.get(next) {
             next += 1;
-            let (module, facts) = (&self.modules()[id.module], &self.function(id).facts);
+            let module = &self.modules()[id.module];
+            let facts = &self.function(id).facts;
             if let Some((problem, line)) = &facts.unsupported {
                 return Err(module.source.locate_on_line(problem.clone(), *line).into());
             }
@@ -293,7 +295,8 @@ impl Image {
                     let module = &self.modules()[callee.module];
                     let name = module.name(syntax.name);
                     let message = format!(
-                        "`{name:.200}` is not supported: kernels cannot call the CUDA runtime or launch kernels"
+                        "`{name:.200}` is not supported: kernels cannot call the CUDA runtime or \
+                         launch kernels"
                     );
                     return Err(module
                         .source
@@ -326,10 +329,12 @@ impl Image {
             StateSpace::Shared => limits::SHARED_BYTES,
             _ => limits::FRAME_BYTES,
         };
-        // The gaps between variables do not count, as NVIDIA's assembler may choose an order with fewer.
+        // The gaps between variables do not count, as NVIDIA's assembler may choose an order with
+        // fewer.
         let mut bytes = 0;
         for &id in &reach.variables {
-            let (module, variable) = (&self.modules()[id.module], self.variable(id));
+            let module = &self.modules()[id.module];
+            let variable = self.variable(id);
             if variable.declaration.space != space || variable.is_dynamic_shared() {
                 continue;
             }

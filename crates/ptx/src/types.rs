@@ -86,6 +86,10 @@ types! {
     E5M2 "e5m2" 8 Float,
     E4M3x2 "e4m3x2" 16 Float,
     E5M2x2 "e5m2x2" 16 Float,
+    E2M1x2 "e2m1x2" 8 Float,
+    E2M3x2 "e2m3x2" 16 Float,
+    E3M2x2 "e3m2x2" 16 Float,
+    UE8M0x2 "ue8m0x2" 16 Float,
 }
 
 impl Type {

@@ -1,4 +1,5 @@
-//! Address operands, the addresses of symbols, and the mapping of PTX's state spaces and 32-bit pointers onto the IR's.
+//! Address operands, the addresses of symbols, and the mapping of PTX's state spaces and 32-bit
+//! pointers onto the IR's.
 
 use softwarp_ir::{self as ir, Access, Binary, Compare, Space, Special, Value};
 use softwarp_ptx::ast::{self, Element, Operand, OperandKind, Reference};
@@ -37,7 +38,8 @@ pub(crate) struct Memory {
     pub stride: u32,
 }
 
-/// The top byte of a 32-bit generic pointer into each window. Lower pointers are offsets into device memory.
+/// The top byte of a 32-bit generic pointer into each window. Lower pointers are offsets into
+/// device memory.
 const NARROW_WINDOWS: [(Space, u64); 3] =
     [(Space::Shared, 0xff), (Space::Local, 0xfe), (Space::Param, 0xfd)];
 const NARROW_WINDOW_BITS: u64 = 24;
@@ -95,7 +97,8 @@ impl<'a> Cx<'a> {
         Ok(self.displaced(memory.space, memory.address, offset))
     }
 
-    /// As [`address`](Self::address), for an instruction that only works on shared memory, even by a generic address.
+    /// As [`address`](Self::address), for an instruction that only works on shared memory, even by
+    /// a generic address.
     pub fn shared_address(
         &mut self,
         operand: &Operand,
@@ -152,7 +155,8 @@ impl<'a> Cx<'a> {
     /// The 64-bit address that a 32-bit pointer to generic, global or constant memory stands for.
     pub fn widen_pointer(&mut self, pointer: Value, space: Option<StateSpace>) -> Value {
         if space == Some(StateSpace::Const) && self.module.address_bits() == 64 {
-            // A short pointer to a constant is the low half of its address, which is near any other constant's.
+            // A short pointer to a constant is the low half of its address, which is near any other
+            // constant's.
             let anchor = self.constant_anchor();
             let short_anchor = self.resize(anchor, ir::Type::B32, false);
             let distance = self.binary(Binary::Sub, pointer, short_anchor);
@@ -245,7 +249,8 @@ impl<'a> Cx<'a> {
         Ok(Memory { address, ..memory })
     }
 
-    /// The place of `variable`, `variable+4` or `array[i]`, or `None` if the operand is none of them.
+    /// The place of `variable`, `variable+4` or `array[i]`, or `None` if the operand is none of
+    /// them.
     pub fn named_memory(&mut self, operand: &Operand) -> Result<Option<Memory>> {
         let (name, offset) = match operand.kind {
             OperandKind::Name(Reference { name, selector: None }) => (name, 0),
@@ -282,7 +287,8 @@ impl<'a> Cx<'a> {
         Some(self.b64(address))
     }
 
-    /// The handle of the texture, sampler or surface reference that `operand` names, if it names one.
+    /// The handle of the texture, sampler or surface reference that `operand` names, if it names
+    /// one.
     pub fn reference(&mut self, operand: &Operand) -> Option<Value> {
         let OperandKind::Name(Reference { name, selector: None }) = operand.kind else {
             return None;
@@ -299,7 +305,8 @@ impl<'a> Cx<'a> {
         }
     }
 
-    /// The `B64` handle of a texture, sampler or surface: a reference's, or an object's in a register.
+    /// The `B64` handle of a texture, sampler or surface: a reference's, or an object's in a
+    /// register.
     pub fn handle(&mut self, operand: &Operand) -> Result<Value> {
         self.reference(operand).map_or_else(|| self.read(operand, Type::U64), Ok)
     }

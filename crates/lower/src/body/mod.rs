@@ -1,13 +1,16 @@
-//! Lowering one function's body: the walk over its statements, and the context that instruction families work in.
+//! Lowering one function's body: the walk over its statements, and the context that instruction
+//! families work in.
 //!
-//! The same code runs twice. At load it has no [`Plan`]: addresses are placeholders, the IR is dropped, and what is
-//! kept are the errors and the function's [`Facts`]. So what is legal and what is lowered can never disagree.
+//! The same code runs twice. At load it has no [`Plan`]: addresses are placeholders, the IR is
+//! dropped, and what is kept are the errors and the function's [`Facts`]. So what is legal and what
+//! is lowered can never disagree.
 
 mod address;
 mod operand;
 mod param;
 mod places;
 mod scope;
+mod widths;
 
 use std::ops::{Deref, DerefMut};
 
@@ -20,10 +23,10 @@ use softwarp_ptx::limits::REPORTED_ERRORS;
 use softwarp_ptx::{ErrorKind, Name, Problem};
 
 pub(crate) use self::address::Address;
-pub(crate) use self::operand::{held_as, low_bits};
 pub(crate) use self::param::Param;
 pub(crate) use self::places::Places;
 pub(crate) use self::scope::{Binding, Register};
+pub(crate) use self::widths::{held_as, low_bits};
 use crate::fusion::{Deferred, Placeholders};
 use crate::image::Id;
 use crate::instruction::Inst;
@@ -79,7 +82,8 @@ pub(crate) struct Cx<'a> {
     spare: Option<Block>,
     /// Where `ret` goes.
     pub epilogue: Block,
-    /// The blocks that dispatch each table of branch targets, and the variable that holds the index.
+    /// The blocks that dispatch each table of branch targets, and the variable that holds the
+    /// index.
     pub dispatchers: FxHashMap<u32, (Block, Var)>,
     /// The lists of call targets that have been checked, by where their label starts.
     pub listed: FxHashSet<u32>,
@@ -132,6 +136,7 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
                 _ => problems.push(problem),
             }
         }
+        // The IR is only counted, so that checking a large function takes little memory.
         let current = cx.current();
         cx.facts.operations += cx.function.blocks[current].insts.len();
         cx.function.blocks[current].insts.clear();
@@ -149,7 +154,7 @@ pub(crate) fn lower(
 ) -> Result<ir::Function> {
     let module = &*plan.image.modules()[id.module];
     let owner = &module.functions[id.index];
-    let body = owner.syntax.body.as_deref().unwrap_or_default();
+    let body = owner.syntax.body.as_deref().expect("only defined functions are lowered");
     places.enter(module);
     let mut cx =
         Cx::new(module, owner, Some((plan, id.module)), frame, places.at(owner.syntax.line));
@@ -261,16 +266,19 @@ impl<'a> Cx<'a> {
         if self.function.values.count() > limits::OPERATIONS
             || self.registers.len() > limits::REGISTERS
         {
-            let (operations, registers) = (limits::OPERATIONS, limits::REGISTERS);
+            let operations = limits::OPERATIONS;
+            let registers = limits::REGISTERS;
             let message = format!(
-                "this function is past the limit of {operations} operations or {registers} registers"
+                "this function is past the limit of {operations} operations or {registers} \
+                 registers"
             );
             return Err(Problem::limit(instruction.span, message));
         }
         Ok(())
     }
 
-    /// Lowers `body` for the lanes where `guard` holds: plain arithmetic by selecting its results, the rest by a branch.
+    /// Lowers `body` for the lanes where `guard` holds: plain arithmetic by selecting its results,
+    /// the rest by a branch.
     fn guarded(&mut self, guard: Value, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let before = self.current();
         let inside = self.spare.take().unwrap_or_else(|| self.new_block());
@@ -282,6 +290,7 @@ impl<'a> Cx<'a> {
         if self.current() == inside
             && self.function.blocks[inside].insts.iter().all(|inst| harmless(inst.op))
         {
+            // If-conversion: all lanes compute, and only those under the guard write.
             self.switch_to(before);
             for mut inst in std::mem::take(&mut self.function.blocks[inside].insts) {
                 if let Op::Set(var) = inst.op {
@@ -330,7 +339,8 @@ impl<'a> Cx<'a> {
         self.plan.map_or(Numerics::Fast, |(plan, _)| plan.options.numerics)
     }
 
-    /// The kernel's plan, and the identity there of this module's symbol `index`; `None` while checking.
+    /// The kernel's plan, and the identity there of this module's symbol `index`; `None` while
+    /// checking.
     pub fn planned(&self, index: usize) -> Option<(&'a Plan<'a>, Id)> {
         self.plan.map(|(plan, module)| (plan, Id { module, index }))
     }

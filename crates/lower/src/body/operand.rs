@@ -1,28 +1,12 @@
 //! Reading and writing operands, with PTX's rules on their types.
-//!
-//! A value of fewer than 32 bits is always held zero-extended in a `B32`, whatever its sign.
 
-use softwarp_ir::{self as ir, Binary, Unary, Value, Values, Var};
+use softwarp_ir::{self as ir, Unary, Value, Values, Var};
 use softwarp_ptx::ast::{Constant, Operand, OperandKind, Reference};
 use softwarp_ptx::{Class, ErrorKind, Problem, Span, StateSpace, Type};
 
-use super::{Binding, Cx, Register};
+use super::{Binding, Cx, Register, held_as};
 use crate::layout::constant_bits;
 use crate::{Result, family};
-
-/// The IR type that holds a value of `ty`.
-pub(crate) fn held_as(ty: Type) -> ir::Type {
-    match ty.bits() {
-        _ if ty == Type::Pred => ir::Type::Pred,
-        ..=32 => ir::Type::B32,
-        _ => ir::Type::B64,
-    }
-}
-
-/// A mask of the low `count` bits.
-pub(crate) fn low_bits(count: u32) -> u64 {
-    1u64.checked_shl(count).unwrap_or(0).wrapping_sub(1)
-}
 
 /// Whether a register may be wider than the instruction's type, as in `ld`, `st` and `cvt`.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +40,7 @@ impl<'a> Cx<'a> {
         operands: [&Operand; N],
         ty: Type,
     ) -> Result<[Value; N]> {
+        // Each is overwritten. Arrays have no fallible `map` yet.
         let mut values = [ir::EntityRef::new(0); N];
         for (value, operand) in values.iter_mut().zip(operands) {
             *value = self.read(operand, ty)?;
@@ -63,7 +48,8 @@ impl<'a> Cx<'a> {
         Ok(values)
     }
 
-    /// Reads the source of a `cvt`: a register may be wider than `ty`, and is cut to it, or may be a special register.
+    /// Reads the source of a `cvt`: a register may be wider than `ty`, and is cut to it, or may be
+    /// a special register.
     pub fn read_wide(&mut self, operand: &Operand, ty: Type) -> Result<Value> {
         match family::special::read(self, operand, ty)? {
             Some(value) => Ok(value),
@@ -80,6 +66,7 @@ impl<'a> Cx<'a> {
         match operand.kind {
             OperandKind::Name(reference) => match self.register(reference, operand.span) {
                 Ok(register) => self.read_register(register, ty, fit, operand.span),
+                // A function's name stands for its address.
                 Err(problem) => {
                     let address = self
                         .function_address(operand)
@@ -143,9 +130,11 @@ impl<'a> Cx<'a> {
         }
     }
 
-    /// Writes the destination of a `cvt`: a wider register gets the value extended by the sign of `ty`.
+    /// Writes the destination of a `cvt`: a wider register gets the value extended by the sign of
+    /// `ty`.
     pub fn write_wide(&mut self, operand: &Operand, ty: Type, value: Value) -> Result<()> {
-        let (register, value) = (self.destination(operand)?, self.cut(value, ty));
+        let register = self.destination(operand)?;
+        let value = self.cut(value, ty);
         self.write_register(register, ty, value, Fit::OrWider, operand.span)
     }
 
@@ -172,8 +161,10 @@ impl<'a> Cx<'a> {
                 value = self.cut(value, register.ty);
             }
         }
+        // A narrower value clears the high half of a `.b128`.
         if register.ty == Type::B128 {
-            let (high, zero) = (self.part(register, 1), self.b64(0));
+            let high = self.part(register, 1);
+            let zero = self.b64(0);
             self.set(high, zero);
         }
         let var = self.part(register, 0);
@@ -195,7 +186,8 @@ impl<'a> Cx<'a> {
         }
     }
 
-    /// Reads `count` values of type `ty`, from a list in braces or a vector register. One value needs no braces.
+    /// Reads `count` values of type `ty`, from a list in braces or a vector register. One value
+    /// needs no braces.
     pub fn read_vector(&mut self, operand: &Operand, ty: Type, count: usize) -> Result<Values> {
         self.read_elements(operand, ty, count, Fit::Exact)
     }
@@ -210,12 +202,14 @@ impl<'a> Cx<'a> {
         self.read_elements(operand, ty, count, Fit::OrWider)
     }
 
-    /// Writes values of type `ty`, with no bits above it, to a list in braces (which may hold `_`) or a vector register.
+    /// Writes values of type `ty`, with no bits above it, to a list in braces (which may hold `_`)
+    /// or a vector register.
     pub fn write_vector(&mut self, operand: &Operand, ty: Type, values: &[Value]) -> Result<()> {
         self.write_elements(operand, ty, values, Fit::Exact)
     }
 
-    /// As [`write_vector`](Self::write_vector), for a load: wider registers get the values extended by the sign of `ty`.
+    /// As [`write_vector`](Self::write_vector), for a load: wider registers get the values extended
+    /// by the sign of `ty`.
     pub fn write_vector_wide(
         &mut self,
         operand: &Operand,
@@ -240,7 +234,8 @@ impl<'a> Cx<'a> {
                 .read_fitting(&self.elements(operand)[0], ty, fit)
                 .map(|value| Values::from_slice(&[value])),
             None => {
-                let (common, elements) = (self.common_type(operand, ty)?, self.elements(operand));
+                let common = self.common_type(operand, ty)?;
+                let elements = self.elements(operand);
                 let read = |element: &Operand| match element.kind {
                     OperandKind::Constant(constant) if constant_bits(constant, ty).is_some() => {
                         self.read(element, ty)
@@ -281,20 +276,20 @@ impl<'a> Cx<'a> {
         Ok(())
     }
 
-    /// The type that a list's registers are checked against. The list is typed as a whole: its registers must be of one
-    /// width and not mix floats with integers, and it is untyped unless all are floats.
+    /// The type that a list's registers are checked against. The list is typed as a whole: its
+    /// registers must be of one width and not mix floats with integers, and it is untyped unless
+    /// all are floats.
     fn common_type(&self, list: &Operand, ty: Type) -> Result<Type> {
         let mut types =
             self.elements(list).iter().filter_map(|element| Some(self.as_register(element)?.ty));
         let Some(first) = types.next() else { return Ok(ty) };
-        let (mut floats, mut integers, mut untyped) =
-            (first.is_float(), first.is_integer(), !first.is_float());
+        let mut floats = first.is_float();
+        let mut integers = first.is_integer();
+        let mut untyped = !first.is_float();
         for other in types {
-            (floats, integers, untyped) = (
-                floats || other.is_float(),
-                integers || other.is_integer(),
-                untyped || !other.is_float(),
-            );
+            floats = floats || other.is_float();
+            integers = integers || other.is_integer();
+            untyped = untyped || !other.is_float();
             if other.bits() != first.bits() || (floats && integers) {
                 return Err(self.misfit(list, &format!("mixes `{first}` and `{other}` registers")));
             }
@@ -304,7 +299,8 @@ impl<'a> Cx<'a> {
         Ok(bits.filter(|_| untyped && first.bits() == ty.bits()).unwrap_or(ty))
     }
 
-    /// Checks that `operand` has `count` elements, and gives the register if it is one vector register.
+    /// Checks that `operand` has `count` elements, and gives the register if it is one vector
+    /// register.
     fn vector_register(&self, operand: &Operand, count: usize) -> Result<Option<Register>> {
         let register = match operand.kind {
             OperandKind::Name(reference) if count > 1 => {
@@ -347,11 +343,13 @@ impl<'a> Cx<'a> {
         (&sides[0], sides.get(1))
     }
 
-    /// Splits a video instruction's `-a.b0` into whether it is negated, the plain operand, and the selector.
+    /// Splits a video instruction's `-a.b0` into whether it is negated, the plain operand, and the
+    /// selector.
     pub fn selected(&self, operand: &Operand) -> (bool, Operand, Option<&'a str>) {
         let (OperandKind::Name(reference) | OperandKind::Negated(reference)) = operand.kind else {
             return (false, *operand, None);
         };
+        // One letter, such as `.x`, is an element of a vector register, and stays.
         let selector = reference
             .selector
             .map(|name| self.module.name(name))
@@ -387,10 +385,9 @@ impl<'a> Cx<'a> {
 
     /// Writes a `.b128` register, low half first.
     pub fn write_b128(&mut self, operand: &Operand, values: &[Value]) -> Result<()> {
-        self.halves(operand)?
-            .into_iter()
-            .zip(values)
-            .for_each(|(var, &value)| self.set(var, value));
+        for (var, &value) in self.halves(operand)?.into_iter().zip(values) {
+            self.set(var, value);
+        }
         Ok(())
     }
 
@@ -436,6 +433,7 @@ impl<'a> Cx<'a> {
         }
     }
 
+    /// The element of a vector register that a selector such as `.x` or `.g` names.
     fn select_lane(
         &self,
         register: Register,
@@ -473,53 +471,5 @@ impl<'a> Cx<'a> {
             .lines()
             .next()
             .unwrap_or_default()
-    }
-
-    /// The low bits of `value` that `ty` has, held as `ty` is.
-    pub fn cut(&mut self, value: Value, ty: Type) -> Value {
-        if ty == Type::Pred {
-            return value;
-        }
-        let value = self.resize(value, held_as(ty), false);
-        if ty.bits() < 32 {
-            self.binary_imm(Binary::And, value, low_bits(ty.bits()))
-        } else {
-            value
-        }
-    }
-
-    /// A value of a signed type narrower than 32 bits, with its sign filling the `B32`. Any other is unchanged.
-    pub fn extend(&mut self, value: Value, ty: Type) -> Value {
-        if !ty.is_signed() || ty.bits() >= 32 {
-            return value;
-        }
-        let spare = (32 - ty.bits()).into();
-        let high = self.binary_imm(Binary::Shl, value, spare);
-        self.binary_imm(Binary::ShrS, high, spare)
-    }
-
-    /// Truncates or extends between `B32` and `B64`.
-    pub fn resize(&mut self, value: Value, to: ir::Type, signed: bool) -> Value {
-        match (self.ty(value), self.as_constant(value)) {
-            (from, _) if from == to => value,
-            (from, Some(bits)) => {
-                self.constant(to, if signed { from.signed(bits) as u64 } else { bits })
-            }
-            (ir::Type::B64, _) => self.unary(Unary::Truncate, value),
-            _ => self.unary(if signed { Unary::SignExtend } else { Unary::ZeroExtend }, value),
-        }
-    }
-
-    /// Joins two `B32` into a `B64`.
-    pub fn join(&mut self, low: Value, high: Value) -> Value {
-        let [low, high] = [low, high].map(|half| self.unary(Unary::ZeroExtend, half));
-        let high = self.binary_imm(Binary::Shl, high, 32);
-        self.binary(Binary::Or, low, high)
-    }
-
-    /// The low and high `B32` of a `B64`.
-    pub fn split(&mut self, value: Value) -> [Value; 2] {
-        let high = self.binary_imm(Binary::ShrU, value, 32);
-        [value, high].map(|half| self.unary(Unary::Truncate, half))
     }
 }

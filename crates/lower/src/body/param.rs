@@ -1,7 +1,7 @@
 //! The parameters of device functions, and the `.param` variables that callers fill.
 //!
-//! They live in IR variables, so that a call costs nothing once it is inlined. Only one that is large, or whose address
-//! is taken, lives in the frame.
+//! They live in IR variables, so that a call costs nothing once it is inlined. Only one that is
+//! large, or whose address is taken, lives in the frame.
 
 use softwarp_ir::{self as ir, Access, Binary, Space, Value, Values, Var};
 use softwarp_ptx::ast::{self, Operand, OperandKind};
@@ -66,6 +66,7 @@ impl<'a> Cx<'a> {
             signature.parameters.iter().map(|variable| (variable, true)).chain(results)
         {
             let slot = Slot::of(variable)?;
+            // A result in memory is an input too: the address to put it at.
             let passed = is_input || slot == Slot::Reference;
             let values: Values = slot.types().filter(|_| passed).map(|ty| self.param(ty)).collect();
             let binding = match variable.space {
@@ -105,7 +106,8 @@ impl<'a> Cx<'a> {
     }
 
     pub(super) fn new_param(&mut self, variable: &'a ast::Variable) -> Result<Param<'a>> {
-        let (slot, layout) = (Slot::of(variable)?, Layout::of(variable)?);
+        let slot = Slot::of(variable)?;
+        let layout = Layout::of(variable)?;
         let storage = if slot == Slot::Reference
             || self.owner.facts.in_memory.contains(&(variable.span.start, variable.name))
         {
@@ -132,7 +134,8 @@ impl<'a> Cx<'a> {
         })
     }
 
-    /// A parameter's local address. Asking for it while checking is what moves the parameter to the frame.
+    /// A parameter's local address. Asking for it while checking is what moves the parameter to the
+    /// frame.
     pub(super) fn param_address(&mut self, param: Param<'a>) -> Value {
         self.facts.points_at_parameter = true;
         match self.params[param.storage] {
@@ -147,18 +150,17 @@ impl<'a> Cx<'a> {
 
     /// Whether `[param+offset]` is in one of a device function's `formals`.
     pub fn is_formal(&self, operand: &Operand, formals: &[ast::Variable]) -> bool {
-        let (OperandKind::Address(Some(reference), _), Some(first), Some(last)) =
-            (operand.kind, formals.first(), formals.last())
-        else {
-            return false;
-        };
+        let OperandKind::Address(Some(reference), _) = operand.kind else { return false };
+        let Some((first, last)) = formals.first().zip(formals.last()) else { return false };
         let Some(Binding::Param(param)) = self.find(reference.name, operand.span) else {
             return false;
         };
+        // The formals are declared side by side in the text.
         (first.span.start..=last.span.start).contains(&param.variable.span.start)
     }
 
-    /// The variables behind `[param+offset]` and the offset, if `bytes` there can be reached without memory.
+    /// The variables behind `[param+offset]` and the offset, if `bytes` there can be reached
+    /// without memory.
     pub fn param_in_vars(
         &self,
         operand: &Operand,
@@ -202,8 +204,10 @@ impl<'a> Cx<'a> {
             return self.set(vars[index + 1], high);
         }
         let mut whole = value;
+        // Part of a variable is merged with the rest of it.
         if size < unit {
-            let (shift, old) = (offset % unit * 8, self.get(vars[index]));
+            let shift = offset % unit * 8;
+            let old = self.get(vars[index]);
             let kept = self.binary_imm(Binary::And, old, !(low_bits(8 * size) << shift));
             let value = self.resize(value, held, false);
             let placed = self.binary_imm(Binary::Shl, value, shift.into());
@@ -228,6 +232,7 @@ impl<'a> Cx<'a> {
         let vars = match binding {
             Binding::Register(register) => match self.parts(register) {
                 (parts, _) if parts.len() == 1 => parts,
+                // A vector or a `.b128` is repacked into the slot's values.
                 (parts, size) => {
                     let vars: Vec<_> = slot.types().map(|ty| self.var(ty)).collect();
                     for (offset, part) in (0..).step_by(size as usize).zip(parts) {
@@ -275,7 +280,9 @@ impl<'a> Cx<'a> {
             },
             Binding::Param(param) => match self.params[param.storage].clone() {
                 Storage::Vars(vars) => {
-                    vars.into_iter().zip(values).for_each(|(var, &value)| self.set(var, value))
+                    for (var, &value) in vars.into_iter().zip(values) {
+                        self.set(var, value);
+                    }
                 }
                 _ => {
                     let address = self.param_address(param);
@@ -315,7 +322,8 @@ impl<'a> Cx<'a> {
                 )
             }
         };
-        let (wanted, slot) = (Layout::of(formal)?.size, Slot::of(formal)?);
+        let wanted = Layout::of(formal)?.size;
+        let slot = Slot::of(formal)?;
         let in_memory = slot != Slot::Reference || matches!(binding, Binding::Param(_));
         if (size != wanted && wanted != 0) || is_pred != (slot == Slot::Pred) || !in_memory {
             return Err(self.misfit(

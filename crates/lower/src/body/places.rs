@@ -1,4 +1,5 @@
-//! Where each instruction came from: its PTX line, and the source line that `.loc` gives, with the calls inlined there.
+//! Where each instruction came from: its PTX line, and the source line that `.loc` gives, with the
+//! calls inlined there.
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::{Loc, Location, Locations, SourcePlace};
@@ -34,6 +35,7 @@ impl Places {
         self.locations.places.push(Location { ptx_line, ..self.current })
     }
 
+    /// Takes in a `.loc`, which holds for the instructions after it.
     pub(super) fn follow(&mut self, module: &Module, loc: &ast::Loc) {
         let call = loc.inlined.and_then(|(_, call)| {
             self.latest.get(&call).copied().or_else(|| self.source(module, call, None))

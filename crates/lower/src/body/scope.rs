@@ -13,7 +13,8 @@ use crate::Result;
 use crate::layout::Layout;
 use crate::module::Symbol;
 
-/// A declared register. It gets its IR variables when it is first used, so a large `%r<N>` costs nothing.
+/// A declared register. It gets its IR variables when it is first used, so a large `%r<N>` costs
+/// nothing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Register {
     pub ty: Type,
@@ -75,9 +76,10 @@ pub(super) struct Scopes<'a> {
 }
 
 impl<'a> Scopes<'a> {
+    /// Sorts a body's labels and tables by the scope that they are in.
     pub fn find_labels(&mut self, body: &'a [Statement]) {
         self.labels.push_back(Vec::new());
-        let mut open = Vec::new();
+        let mut open = vec![0];
         for statement in body {
             match statement {
                 Statement::Open => {
@@ -86,7 +88,8 @@ impl<'a> Scopes<'a> {
                 }
                 Statement::Close => drop(open.pop()),
                 Statement::Label(..) | Statement::Table(_) => {
-                    self.labels[open.last().copied().unwrap_or(0)].push(statement)
+                    let scope = open.last().expect("the parser has matched the braces");
+                    self.labels[*scope].push(statement);
                 }
                 _ => {}
             }
@@ -104,6 +107,7 @@ impl<'a> Scopes<'a> {
         self.marks.len().max(1)
     }
 
+    /// The innermost declaration of a name: as it stands, or as one of a range such as `%r<20>`.
     fn find(&self, name: Name, numbered: Option<(Name, u32)>) -> Option<Declared<'a>> {
         let exact = self.names.get(&(name, false)).and_then(|stack| stack.last()).copied();
         let ranged = numbered.and_then(|(prefix, number)| {
@@ -127,6 +131,7 @@ impl<'a> Scopes<'a> {
 impl<'a> Cx<'a> {
     pub(super) fn open_scope(&mut self) -> Result<()> {
         self.scopes.marks.push(self.scopes.order.len());
+        // Every label is bound even after an error, so that its uses are not reported too.
         let mut outcome = Ok(());
         for statement in self.scopes.labels.pop_front().unwrap_or_default() {
             let (name, span, binding) = match statement {
@@ -139,6 +144,7 @@ impl<'a> Cx<'a> {
         outcome
     }
 
+    /// Declares a name in the innermost scope, or a range of `count` numbered names.
     pub(super) fn bind(
         &mut self,
         name: Name,
@@ -146,7 +152,8 @@ impl<'a> Cx<'a> {
         count: Option<u32>,
         binding: Binding<'a>,
     ) -> Result<()> {
-        let (key, depth) = ((name, count.is_some()), self.scopes.depth());
+        let key = (name, count.is_some());
+        let depth = self.scopes.depth();
         let earlier = match count {
             Some(_) => self.scopes.names.get(&key).and_then(|stack| stack.last()).copied(),
             None => self.scopes.find(name, self.module.numbered[name.index()]),

@@ -31,6 +31,7 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
 /// Takes the operation and its type.
 fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
     let names = ["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"];
+    // A vector has only the first three, and `red` lacks the last two.
     let count = if is_vector {
         3
     } else if inst.opcode == "red" {
@@ -75,7 +76,8 @@ fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
 }
 
 fn atomic(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (returns, count) = (inst.opcode == "atom", inst.vector());
+    let returns = inst.opcode == "atom";
+    let count = inst.vector();
     let space = inst.space(if count > 1 { &[Global] } else { &[Global, Shared, SharedCluster] });
     let order = inst.choice(if returns { &ORDERS } else { &ORDERS[..2] }).unwrap_or(Order::Relaxed);
     let scope = inst.choice(&SCOPES).unwrap_or(Scope::Device);

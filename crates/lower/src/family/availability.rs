@@ -84,14 +84,24 @@ const INTRODUCED: &[(Since, &[&str])] = &[
             "mbarrier expect_tx|complete_tx",
         ],
     ),
-    ((90, (8, 1)), &["atom|red v2|v4|v8", "st|red async"]),
+    ((90, (8, 1)), &["atom|red v2|v4|v8", "st|red async", "fma oob"]),
     ((90, (8, 2)), &["wgmma sp"]),
     ((90, (8, 3)), &["atom b128", "tensormap", "fence tensormap::generic"]),
     ((90, (8, 4)), &["wgmma s8 u8"]),
     ((90, (8, 6)), &["fence sync_restrict::shared::cta|sync_restrict::shared::cluster"]),
+    (
+        (100, (8, 6)),
+        &[
+            "add|sub|mul|fma f32x2",
+            "add|sub|fma f32 f16|bf16",
+            "cvt e2m1x2|e2m3x2|e3m2x2|ue8m0x2",
+            "redux f32",
+            "st bulk",
+            "clusterlaunchcontrol",
+        ],
+    ),
     ((100, (8, 7)), &["st|red async release"]),
-    ((90, (8, 1)), &["fma oob"]),
-    ((100, (8, 6)), &["add|sub|mul|fma f32x2", "add|sub|fma f32 f16|bf16"]),
+    ((100, (8, 8)), &["ld|st v8 b32|u32|s32|f32", "ld|st v4 b64|u64|s64|f64"]),
 ];
 
 fn matches(pattern: &str, form: &Form) -> bool {

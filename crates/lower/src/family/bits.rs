@@ -1,6 +1,7 @@
 //! Logic, shifts and bit fields.
 //!
-//! Much here counts on the IR's shifts, which shift everything out when the count is the width or more.
+//! Much here counts on the IR's shifts, which shift everything out when the count is the width or
+//! more.
 
 use std::ops::RangeInclusive;
 
@@ -90,7 +91,8 @@ fn look_up(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (d, Some(p)) = cx.pair(both) else {
         return Err(cx.misfit(both, "needs a predicate after `|`"));
     };
-    let (result, q) = (truth_table_of(cx, [a, b, c], table)?, cx.predicate(q)?);
+    let result = truth_table_of(cx, [a, b, c], table)?;
+    let q = cx.predicate(q)?;
     let nonzero = cx.compare_imm(Compare::Ne, result, 0);
     let combined = cx.binary(combination, nonzero, q);
     cx.write_or_sink(d, B32, result)?;
@@ -98,21 +100,24 @@ fn look_up(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn truth_table_of(cx: &mut Cx<'_>, sources: [&Operand; 3], table: &Operand) -> Result<Value> {
-    let (sources, table) = (cx.read_all(sources, B32)?, cx.immediate(table, 0..=255)?);
+    let sources = cx.read_all(sources, B32)?;
+    let table = cx.immediate(table, 0..=255)?;
     Ok(truth_table(cx, &sources, table as u64))
 }
 
-/// Splits on the first source, whose two cases are the halves of the table.
+/// Shannon's expansion: splits on the first source, whose two cases are the halves of the table.
 fn truth_table(cx: &mut Cx<'_>, sources: &[Value], table: u64) -> Value {
     let Some((&first, rest)) = sources.split_first() else {
         return cx.b32(if table == 0 { 0 } else { u32::MAX });
     };
     let rows = 1 << rest.len();
     let all = low_bits(rows);
-    let (clear, set) = (table & all, table >> rows);
+    let clear = table & all;
+    let set = table >> rows;
     if (clear, set) == (0, all) {
         return first;
     }
+    // The result is `operand op other(rest)`, where `other` is a table for the remaining sources.
     let (op, operand, other) = match (clear, set) {
         _ if clear == set => return truth_table(cx, rest, clear),
         (0, _) => (Binary::And, first, set),
@@ -132,24 +137,31 @@ fn shift(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let left = inst.opcode == "shl";
     let ty = inst.ty(if left { &BITS } else { &[B16, B32, B64, U16, U32, U64, S16, S32, S64] })?;
     let [d, a, count] = inst.args()?;
-    let (a, count) = (cx.read(a, ty)?, cx.read(count, U32)?);
+    let a = cx.read(a, ty)?;
+    let count = cx.read(count, U32)?;
     let a = cx.extend(a, ty);
-    let result = cx.binary(
-        if left { Binary::Shl } else { by_sign(ty, Binary::ShrS, Binary::ShrU) },
-        a,
-        count,
-    );
+    let op = if left { Binary::Shl } else { by_sign(ty, Binary::ShrS, Binary::ShrU) };
+    let result = cx.binary(op, a, count);
     cx.write(d, ty, result)
 }
 
-/// Takes `.clamp` or `.wrap`, and gives what brings a count within 32 that way.
-fn count_mode(inst: &mut Inst<'_>) -> Result<(Binary, u64)> {
-    inst.one_of(&[("clamp", (Binary::MinU, 32)), ("wrap", (Binary::And, 31))])
+/// How a count is brought within 32.
+#[derive(Clone, Copy)]
+enum CountMode {
+    Clamp,
+    Wrap,
 }
 
-fn read_count(cx: &mut Cx<'_>, operand: &Operand, (op, bound): (Binary, u64)) -> Result<Value> {
+fn count_mode(inst: &mut Inst<'_>) -> Result<CountMode> {
+    inst.one_of(&[("clamp", CountMode::Clamp), ("wrap", CountMode::Wrap)])
+}
+
+fn read_count(cx: &mut Cx<'_>, operand: &Operand, mode: CountMode) -> Result<Value> {
     let count = cx.read(operand, U32)?;
-    Ok(cx.binary_imm(op, count, bound))
+    Ok(match mode {
+        CountMode::Clamp => cx.binary_imm(Binary::MinU, count, 32),
+        CountMode::Wrap => cx.binary_imm(Binary::And, count, 31),
+    })
 }
 
 /// `width - count`
@@ -159,13 +171,16 @@ fn remainder(cx: &mut Cx<'_>, width: u32, count: Value) -> Value {
 }
 
 fn funnel_shift(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (left, mode) = (inst.one_of(&[("l", true), ("r", false)])?, count_mode(inst)?);
+    let left = inst.one_of(&[("l", true), ("r", false)])?;
+    let mode = count_mode(inst)?;
     inst.ty(&[B32])?;
     let [d, low, high, count] = inst.args()?;
-    let ([low, high], count) = (cx.read_all([low, high], B32)?, read_count(cx, count, mode)?);
+    let [low, high] = cx.read_all([low, high], B32)?;
+    let count = read_count(cx, count, mode)?;
     let rest = remainder(cx, 32, count);
     let (up, down) = if left { (count, rest) } else { (rest, count) };
-    let (high, low) = (cx.binary(Binary::Shl, high, up), cx.binary(Binary::ShrU, low, down));
+    let high = cx.binary(Binary::Shl, high, up);
+    let low = cx.binary(Binary::ShrU, low, down);
     let result = cx.binary(Binary::Or, high, low);
     cx.write(d, B32, result)
 }
@@ -174,6 +189,7 @@ fn find_top_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&FIELDS)?;
     let [d, a] = inst.args()?;
     let mut a = cx.read(a, ty)?;
+    // In a negative number, it is the top bit that is clear.
     if ty.is_signed() {
         let signs = cx.binary_imm(Binary::ShrS, a, (ty.bits() - 1).into());
         a = cx.binary(Binary::Xor, a, signs);
@@ -181,7 +197,8 @@ fn find_top_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let zeros = cx.unary(Unary::LeadingZeros, a);
     let zeros = cx.cut(zeros, U32);
     let result = if inst.flag("shiftamt") {
-        let (empty, none) = (cx.compare_imm(Compare::Eq, a, 0), cx.b32(u32::MAX));
+        let empty = cx.compare_imm(Compare::Eq, a, 0);
+        let none = cx.b32(u32::MAX);
         cx.select(empty, none, zeros)
     } else {
         remainder(cx, ty.bits() - 1, zeros)
@@ -189,26 +206,33 @@ fn find_top_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     cx.write(d, U32, result)
 }
 
-/// A binary search for the bit. A search downward is one upward in the reversed mask; offset 0 looks at one bit only.
+/// A binary search for the bit. A search downward is one upward in the reversed mask; offset 0
+/// looks at one bit only.
 fn find_nth_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.ty(&[B32])?;
     let [d, mask, base, offset] = inst.args()?;
-    let (mask, base, offset) = (cx.read(mask, B32)?, cx.read(base, U32)?, cx.read(offset, S32)?);
-    let (down, stay) =
-        (cx.compare_imm(Compare::LtS, offset, 0), cx.compare_imm(Compare::Eq, offset, 0));
+    let mask = cx.read(mask, B32)?;
+    let base = cx.read(base, U32)?;
+    let offset = cx.read(offset, S32)?;
+    let down = cx.compare_imm(Compare::LtS, offset, 0);
+    let stay = cx.compare_imm(Compare::Eq, offset, 0);
     let mirrored = |cx: &mut Cx<'_>, position| {
         let mirror = remainder(cx, 31, position);
         cx.select(down, mirror, position)
     };
     let reversed = cx.unary(Unary::Reverse, mask);
-    let (mask, start) = (cx.select(down, reversed, mask), mirrored(cx, base));
-    let (one, all) = (cx.b32(1), cx.b32(u32::MAX));
+    let mask = cx.select(down, reversed, mask);
+    let start = mirrored(cx, base);
+    let one = cx.b32(1);
+    let all = cx.b32(u32::MAX);
+    // Keep the bits from the start up.
     let window = cx.select(stay, one, all);
     let window = cx.binary(Binary::Shl, window, start);
     let mask = cx.binary(Binary::And, mask, window);
     let negated = negate(cx, offset);
     let wanted = cx.binary(Binary::MaxS, offset, negated);
     let wanted = cx.binary(Binary::MaxU, wanted, one);
+    // The greatest position below which too few bits are set.
     let mut position = cx.b32(0);
     for step in [16, 8, 4, 2, 1] {
         let further = cx.plus(position, step);
@@ -218,7 +242,8 @@ fn find_nth_bit(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let too_few = cx.compare(Compare::LtU, passed, wanted);
         position = cx.select(too_few, further, position);
     }
-    let (position, total) = (mirrored(cx, position), cx.unary(Unary::CountOnes, mask));
+    let position = mirrored(cx, position);
+    let total = cx.unary(Unary::CountOnes, mask);
     let found = cx.compare(Compare::LeU, wanted, total);
     let result = cx.select(found, position, all);
     cx.write(d, B32, result)
@@ -256,7 +281,8 @@ fn is_literal_in(operand: &Operand, range: RangeInclusive<i64>) -> bool {
 fn extract(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&FIELDS)?;
     let [d, a, position, length] = inst.args()?;
-    // Against the manual, NVIDIA's assembler makes all ones of a literal field that starts past the top of an `s32`.
+    // Against the manual, NVIDIA's assembler makes all ones of a literal field that starts past the
+    // top of an `s32`.
     let past_the_top = ty == S32
         && cx.as_register(a).is_some()
         && is_literal_in(position, 32..=255)
@@ -278,16 +304,18 @@ fn insert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let mask = ones(cx, held_as(ty), length);
     let [field, mask] = [field, mask].map(|value| cx.binary(Binary::Shl, value, position));
     let outside = cx.unary(Unary::Not, mask);
-    let (field, kept) =
-        (cx.binary(Binary::And, field, mask), cx.binary(Binary::And, whole, outside));
+    let field = cx.binary(Binary::And, field, mask);
+    let kept = cx.binary(Binary::And, whole, outside);
     let result = cx.binary(Binary::Or, kept, field);
     cx.write(d, ty, result)
 }
 
 fn extend(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (mode, ty) = (count_mode(inst)?, inst.ty(&[U32, S32])?);
+    let mode = count_mode(inst)?;
+    let ty = inst.ty(&[U32, S32])?;
     let [d, a, length] = inst.args()?;
-    let (a, length) = (cx.read(a, ty)?, read_count(cx, length, mode)?);
+    let a = cx.read(a, ty)?;
+    let length = read_count(cx, length, mode)?;
     let result = low_field(cx, ty, a, length);
     cx.write(d, ty, result)
 }
@@ -296,13 +324,15 @@ fn make_mask(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let mode = count_mode(inst)?;
     inst.ty(&[B32])?;
     let [d, position, length] = inst.args()?;
-    let (position, length) = (read_count(cx, position, mode)?, read_count(cx, length, mode)?);
+    let position = read_count(cx, position, mode)?;
+    let length = read_count(cx, length, mode)?;
     let mask = ones(cx, ir::Type::B32, length);
     let result = cx.binary(Binary::Shl, mask, position);
     cx.write(d, B32, result)
 }
 
-/// For each of `prmt`'s modes, the plain selectors that its four cases stand for, the first in the low 16 bits.
+/// For each of `prmt`'s modes, the plain selectors that its four cases stand for, the first in the
+/// low 16 bits.
 const PERMUTATIONS: [(&str, u64); 6] = [
     ("f4e", 0x6543_5432_4321_3210),
     ("b4e", 0x0123_7012_6701_5670),
@@ -317,19 +347,22 @@ fn permute(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [d, a, b, selector] = inst.args()?;
     let [a, b, mut selector] = cx.read_all([a, b, selector], B32)?;
     if let Some(cases) = inst.choice(&PERMUTATIONS) {
-        let (cases, case) = (cx.b64(cases), cx.binary_imm(Binary::And, selector, 3));
+        let cases = cx.b64(cases);
+        let case = cx.binary_imm(Binary::And, selector, 3);
         let position = cx.binary_imm(Binary::Shl, case, 4);
         let shifted = cx.binary(Binary::ShrU, cases, position);
         selector = cx.cut(shifted, B32);
     }
     let mut result = cx.b32(0);
+    // A selector's nibble has the byte in its word, then the word, then whether to copy the sign.
     for index in 0..4 {
         let nibble = cx.binary_imm(Binary::ShrU, selector, 4 * index);
         let [within, from_b, sign_only] =
             [3, 4, 8].map(|bits| cx.binary_imm(Binary::And, nibble, bits));
         let [from_b, sign_only] =
             [from_b, sign_only].map(|bit| cx.compare_imm(Compare::Ne, bit, 0));
-        let (word, position) = (cx.select(from_b, b, a), cx.binary_imm(Binary::Shl, within, 3));
+        let word = cx.select(from_b, b, a);
+        let position = cx.binary_imm(Binary::Shl, within, 3);
         let byte = cx.binary(Binary::ShrU, word, position);
         let top = cx.binary_imm(Binary::Shl, byte, 24);
         let signs = cx.binary_imm(Binary::ShrS, top, 31);

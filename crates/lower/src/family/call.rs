@@ -53,7 +53,7 @@ impl Builtin {
 }
 
 /// The operands of a call.
-struct Site<'a> {
+struct CallSite<'a> {
     results: &'a [Operand],
     target: &'a Operand,
     arguments: &'a [Operand],
@@ -61,7 +61,7 @@ struct Site<'a> {
     description: Option<&'a Operand>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> CallSite<'a> {
     fn of<'m: 'a>(cx: &Cx<'m>, inst: &Inst<'a>) -> Result<Self> {
         let mut operands = inst.operands.iter().peekable();
         let list = |operand: Option<&Operand>| match operand.map(|operand| operand.kind) {
@@ -82,7 +82,7 @@ impl<'a> Site<'a> {
 
 fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.flag("uni");
-    let site = Site::of(cx, inst)?;
+    let site = CallSite::of(cx, inst)?;
     let (direct, signature) = match (named(cx, site.target)?, site.description) {
         (Binding::Function(index), None) if cx.module.functions[index].kernel.is_none() => {
             (Some(index), &cx.module.functions[index].syntax.signature)
@@ -101,7 +101,8 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if site.arguments.len() + usize::from(omitted) != signature.parameters.len()
         || site.results.len() != signature.results.len()
     {
-        let (parameters, results) = (signature.parameters.len(), signature.results.len());
+        let parameters = signature.parameters.len();
+        let results = signature.results.len();
         return Err(cx.misfit(
             site.target,
             &format!("takes {parameters} arguments and gives {results} results"),
@@ -114,6 +115,7 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     }
     arguments.extend(omitted.then(|| cx.b32(0)));
     let results = || site.results.iter().zip(&signature.results).zip(&shape.results);
+    // A result that is too large for values is passed as a further argument, by address.
     let mut types = Vec::new();
     for ((operand, formal), &slot) in results() {
         match slot {
@@ -131,6 +133,7 @@ fn call(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }
         None => indirect(cx, site.target, &shape, &arguments, &types)?,
     };
+    // Each of the other results takes its share of the values.
     let mut rest = &values[..];
     for ((operand, formal), slot) in results().filter(|&(_, &slot)| slot != Slot::Reference) {
         let (own, others) = rest.split_at(slot.types().count());
@@ -194,7 +197,8 @@ fn indirect(
     let after = cx.new_block();
     if let Some((plan, _)) = cx.planned(0) {
         for &id in plan.image.pointed_at(shape) {
-            let (this, next) = (cx.new_block(), cx.new_block());
+            let this = cx.new_block();
+            let next = cx.new_block();
             let matches = cx.compare_imm(Compare::Eq, pointer, plan.image.function_address(id));
             cx.branch(matches, this, next);
             cx.switch_to(this);
@@ -230,7 +234,9 @@ fn provided(cx: &mut Cx<'_>, routine: Routine, arguments: &[Value], types: &[ir:
         if routine == Routine::Malloc || (cx.ty(value), ty) != (ir::Type::B32, ir::Type::B64) {
             return cx.resize(value, ty, false);
         }
-        let (address, null) = (cx.widen_pointer(value, None), cx.b64(0));
+        // A null pointer stays null.
+        let address = cx.widen_pointer(value, None);
+        let null = cx.b64(0);
         let is_null = cx.compare_imm(Compare::Eq, value, 0);
         cx.select(is_null, null, address)
     };
@@ -245,7 +251,8 @@ fn provided(cx: &mut Cx<'_>, routine: Routine, arguments: &[Value], types: &[ir:
         let offset = cx.binary(ir::Binary::Sub, value, base);
         let end = cx.window(ir::Space::Param, ty);
         let reachable = cx.compare_imm(Compare::LtU, offset, end);
-        let (pointer, null) = (cx.resize(offset, ty, false), cx.b32(0));
+        let pointer = cx.resize(offset, ty, false);
+        let null = cx.b32(0);
         cx.select(reachable, pointer, null)
     };
     results.into_iter().zip(types).map(adapt).collect()

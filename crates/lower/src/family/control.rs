@@ -20,10 +20,7 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
         "alloca" => allocate,
         "stacksave" | "stackrestore" => stack_pointer,
         "nanosleep" => sleep,
-        "pmevent" => |cx, inst| {
-            let (largest, [event]) = (if inst.flag("mask") { 0xffff } else { 15 }, inst.args()?);
-            cx.immediate(event, 0..=largest).map(drop)
-        },
+        "pmevent" => performance_event,
         // A launch starts only when those before it have ended, which is all that these ask.
         "griddepcontrol" => |_, inst| {
             inst.one_of(&[("launch_dependents", ()), ("wait", ())]).and(inst.args::<0>().map(drop))
@@ -43,7 +40,7 @@ impl Cx<'_> {
 }
 
 /// Sends the lanes whose guard holds to `target`.
-fn go(cx: &mut Cx<'_>, target: Block) {
+fn branch_if_guard(cx: &mut Cx<'_>, target: Block) {
     let next = cx.new_block();
     match cx.guard.take() {
         Some(guard) => cx.branch(guard, target, next),
@@ -58,7 +55,7 @@ fn branch(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let Binding::Label(target) = named(cx, label)? else {
         return Err(cx.misfit(label, "is not a label"));
     };
-    go(cx, target);
+    branch_if_guard(cx, target);
     Ok(())
 }
 
@@ -68,8 +65,9 @@ fn end(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if returns {
         inst.flag("uni");
     }
+    // A new block exits.
     let target = if returns && cx.owner.kernel.is_none() { cx.epilogue } else { cx.new_block() };
-    go(cx, target);
+    branch_if_guard(cx, target);
     Ok(())
 }
 
@@ -87,7 +85,7 @@ fn indexed_branch(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         None => dispatcher(cx, table, labels)?,
     };
     cx.set(chosen, index);
-    go(cx, dispatcher);
+    branch_if_guard(cx, dispatcher);
     Ok(())
 }
 
@@ -98,9 +96,13 @@ fn dispatcher(cx: &mut Cx<'_>, table: &Table, labels: &[Name]) -> Result<(Block,
         _ => Err(cx.module.invalid(name, table.span, "is not a label")),
     };
     let targets = labels.iter().map(target).collect::<Result<Vec<_>>>()?;
-    let (resume, start, chosen) = (cx.current(), cx.new_block(), cx.var(ir::Type::B32));
+    let resume = cx.current();
+    let start = cx.new_block();
+    let chosen = cx.var(ir::Type::B32);
     cx.switch_to(start);
-    let (index, within, outside) = (cx.get(chosen), cx.new_block(), cx.new_block());
+    let index = cx.get(chosen);
+    let within = cx.new_block();
+    let outside = cx.new_block();
     let valid = cx.compare_imm(Compare::LtU, index, targets.len() as u64);
     cx.branch(valid, within, outside);
     cx.switch_to(outside);
@@ -120,7 +122,8 @@ fn allocate(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if !bytes.is_power_of_two() {
         return Err(inst.invalid("needs an alignment that is a power of two"));
     }
-    // Any size past the largest frame overflows the stack alike, and must not wrap to one that fits.
+    // Any size past the largest frame overflows the stack alike, and must not wrap to one that
+    // fits.
     let size = cx.read(size, ty)?;
     let size = cx.binary_imm(ir::Binary::MinU, size, limits::FRAME_BYTES << 10);
     let size = cx.cut(size, U32);
@@ -129,7 +132,8 @@ fn allocate(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn stack_pointer(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (ty, [register]) = (inst.ty(&[U32, U64])?, inst.args()?);
+    let ty = inst.ty(&[U32, U64])?;
+    let [register] = inst.args()?;
     if inst.opcode == "stacksave" {
         let pointer = cx.value(Op::StackSave, &[], ir::Type::B32);
         return cx.write(register, ty, pointer);
@@ -140,9 +144,18 @@ fn stack_pointer(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     Ok(())
 }
 
+/// There are no performance counters for it to trigger.
+fn performance_event(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let largest = if inst.flag("mask") { 0xffff } else { 15 };
+    let [event] = inst.args()?;
+    cx.immediate(event, 0..=largest)?;
+    Ok(())
+}
+
 /// Any time from none to twice that asked for is allowed.
 fn sleep(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (ty, [time]) = (inst.ty(&[U32])?, inst.args()?);
+    let ty = inst.ty(&[U32])?;
+    let [time] = inst.args()?;
     cx.read(time, ty)?;
     cx.effect(Op::Pause, &[]);
     Ok(())

@@ -1,4 +1,5 @@
-//! `cvt` between integers and floats of 16 bits or more. The packed and narrower types are in [`super::pack`].
+//! `cvt` between integers and floats of 16 bits or more. The packed and narrower types are in
+//! [`super::pack`].
 
 use softwarp_ir::{self as ir, Rounding, Unary};
 use softwarp_ptx::Type::{self, *};
@@ -38,8 +39,11 @@ struct Conversion {
 }
 
 fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (to, from) = (inst.ty(TYPES)?, inst.ty(TYPES)?);
-    let (has_single, has_bf16) = ([to, from].contains(&F32), [to, from].contains(&BF16));
+    let to = inst.ty(TYPES)?;
+    let from = inst.ty(TYPES)?;
+    let has_single = [to, from].contains(&F32);
+    let has_bf16 = [to, from].contains(&BF16);
+    // A float is rounded to a whole number or to a narrower format, never to both.
     let (round, whole) = match (to.is_float(), from.is_float()) {
         (false, false) => (None, None),
         (false, true) => (None, Some(inst.one_of(&TO_WHOLE)?)),
@@ -55,6 +59,7 @@ fn convert(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ieee = plain(cx, Format::F64);
     let conversion = Conversion { to, from, round, whole, flush, saturate, ieee };
     let [d, a] = inst.args()?;
+    // Only beside a bf16 may the registers be no wider than the types.
     let source = if has_bf16 { cx.read(a, from)? } else { cx.read_wide(a, from)? };
     let result = compute(cx, [source], |[x]| match (Format::of(to), Format::of(from)) {
         (None, None) => conversion.between_integers(x),
@@ -83,7 +88,8 @@ impl Conversion {
     }
 
     fn between_integers(self, x: Term) -> Term {
-        let (to, from) = (self.to, self.from);
+        let to = self.to;
+        let from = self.from;
         let x = self.integer(x);
         let held = match (self.saturate, from.is_signed()) {
             (false, _) => x,
@@ -95,8 +101,10 @@ impl Conversion {
     }
 
     fn integer_to_float(self, to: Format, x: Term) -> Term {
-        let (x, signed) = (self.integer(x), self.from.is_signed());
-        let (single, double) = (ir::Type::B32, ir::Type::B64);
+        let x = self.integer(x);
+        let signed = self.from.is_signed();
+        let single = ir::Type::B32;
+        let double = ir::Type::B64;
         let nearest = |to| x.unary(Unary::ToFloat { signed, to });
         // Both halves of a 64-bit integer are exact in f64, so that only their sum rounds.
         let halves = || {
@@ -104,9 +112,11 @@ impl Conversion {
             let low = low.unary(Unary::ToFloat { signed: false, to: double });
             (high.unary(Unary::ToFloat { signed, to: double }).fmul(4294967296.0), low)
         };
+        // An f64 that can be rounded again without harm.
         let exact_or_odd = || {
             if self.from.bits() == 64 {
-                rounding::odd_sum(halves().0, halves().1)
+                let (high, low) = halves();
+                rounding::odd_sum(high, low)
             } else {
                 nearest(double)
             }
@@ -127,7 +137,8 @@ impl Conversion {
     }
 
     fn float_to_integer(self, from: Format, x: Term) -> Term {
-        let (to, signed) = (self.to, self.to.is_signed());
+        let to = self.to;
+        let signed = self.to.is_signed();
         // Toward zero, a subnormal needs no flushing and nothing needs rounding first.
         let rounding = self.whole.filter(|&rounding| rounding != Rounding::Zero);
         let x =
@@ -139,6 +150,7 @@ impl Conversion {
                 .saturated(to.bits(), signed),
             _ => whole.unary(Unary::ToInt { signed, to: held_as(to) }),
         };
+        // From f64, or into 64 bits, a NaN gives only the top bit. Otherwise it gives 0.
         value.when(from == Format::F64 || to.bits() == 64, |value| {
             value.unless(x.is_nan(), 1 << (to.bits() - 1))
         })
@@ -147,6 +159,7 @@ impl Conversion {
     fn between_floats(self, to: Format, from: Format, bits: Term) -> Term {
         use Format::*;
         let Self { round, whole, flush, saturate, .. } = self;
+        // On its way to f16, an f32 is not flushed.
         let x = from.decode(bits, flush && (from == F32 && to != F16 || from == Bf16));
         let x = whole.map_or(x, |rounding| x.unary(Unary::FRound(rounding))).clamped(saturate);
         let only_moves = whole.is_none() && !flush && !saturate;
@@ -160,6 +173,7 @@ impl Conversion {
                 .unary(Unary::Widen),
             (F64, _) => x.when(flush, |x| x.unary(Unary::Canonical)).unary(Unary::Widen),
             (F32, F64) => {
+                // Scaled up, the result shows whether it is subnormal with an unbounded exponent.
                 let tiny = || {
                     rounding::narrow(x.fmul(4.0), round)
                         .fabs()

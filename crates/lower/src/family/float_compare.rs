@@ -22,7 +22,8 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
     })
 }
 
-/// A comparison, as one of the IR's with its operands perhaps swapped and its result perhaps negated.
+/// A comparison, as one of the IR's with its operands perhaps swapped and its result perhaps
+/// negated.
 #[derive(Clone, Copy)]
 struct Test(Compare, Order, Sense);
 
@@ -75,8 +76,9 @@ fn test(inst: &mut Inst<'_>, ty: Type) -> Result<Test> {
     inst.one_of(&table)
 }
 
-/// Compares the sources, and gives the two predicates that `setp` writes: for a pair, those of its low and high
-/// halves, and otherwise the result and its opposite. Each is combined with the last operand, if there is one.
+/// Compares the sources, and gives the two predicates that `setp` writes: for a pair, those of its
+/// low and high halves, and otherwise the result and its opposite. Each is combined with the last
+/// operand, if there is one.
 fn predicates(cx: &mut Cx<'_>, inst: &mut Inst<'_>, ty: Type, flush: bool) -> Result<[Value; 2]> {
     let Test(op, order, sense) = test(inst, ty)?;
     let combine = inst.choice(&[("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)]);
@@ -89,15 +91,14 @@ fn predicates(cx: &mut Cx<'_>, inst: &mut Inst<'_>, ty: Type, flush: bool) -> Re
             let sources = sources.map(|source| source.when(high, |pair| pair >> 16));
             let [a, b] = sources
                 .map(|source| Format::of(ty).map_or(source, |format| format.decode(source, flush)));
-            if order == Order::Swapped { b.compare(op, a) } else { a.compare(op, b) }
-                .when(sense == Sense::Fails, |p| !p)
+            let holds = if order == Order::Swapped { b.compare(op, a) } else { a.compare(op, b) };
+            holds.when(sense == Sense::Fails, |holds| !holds)
         })
     };
     let first = compare(cx, false);
-    let both = [
-        first,
-        if matches!(ty, F16x2 | BF16x2) { compare(cx, true) } else { cx.unary(Unary::Not, first) },
-    ];
+    let is_pair = matches!(ty, F16x2 | BF16x2);
+    let second = if is_pair { compare(cx, true) } else { cx.unary(Unary::Not, first) };
+    let both = [first, second];
     let Some(combine) = combine else { return Ok(both) };
     let other = cx.predicate(&operands[3])?;
     Ok(both.map(|result| cx.binary(combine, result, other)))
@@ -128,6 +129,7 @@ fn set(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     })?;
     let flush = to != BF16 && Format::of(ty).is_some_and(|format| flushes(cx, inst, format));
     let is_pair = matches!(ty, F16x2 | BF16x2);
+    // True is 1.0 in a float, and all ones in an integer.
     let truth = match Format::of(to) {
         Some(Format::F16) => 0x3C00,
         Some(Format::Bf16) => 0x3F80,

@@ -44,8 +44,9 @@ fn field(cx: &mut Cx<'_>, value: Value, position: u32, width: u32, signed: bool)
     cx.binary_imm(if signed { Binary::ShrS } else { Binary::ShrU }, high, (32 - width).into())
 }
 
-/// Applies `operation` to two values of `ty`, extended by their sign; to each half, if `ty` is a pair.
-fn each(
+/// Applies `operation` to two values of `ty`, extended by their sign; to each half, if `ty` is a
+/// pair.
+fn each_half(
     cx: &mut Cx<'_>,
     ty: Type,
     sources: [Value; 2],
@@ -59,7 +60,8 @@ fn each(
         let [a, b] = sources.map(|source| field(cx, source, position, 16, ty.is_signed()));
         operation(cx, a, b)
     });
-    let (low, high) = (cx.cut(low, B16), cx.binary_imm(Binary::Shl, high, 16));
+    let low = cx.cut(low, B16);
+    let high = cx.binary_imm(Binary::Shl, high, 16);
     cx.binary(Binary::Or, low, high)
 }
 
@@ -79,7 +81,7 @@ fn add(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [a, b] = cx.read_all([a, b], ty)?;
     let result = match ty {
         S32 if inst.flag("sat") => saturating(cx, op, a, b),
-        U16x2 | S16x2 => each(cx, U16x2, [a, b], |cx, a, b| cx.binary(op, a, b)),
+        U16x2 | S16x2 => each_half(cx, U16x2, [a, b], |cx, a, b| cx.binary(op, a, b)),
         _ => cx.binary(op, a, b),
     };
     cx.write(d, ty, result)
@@ -122,12 +124,14 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn multiply24(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (part, ty) = (inst.one_of(&PARTS[..2])?, inst.ty(&WORDS)?);
+    let part = inst.one_of(&PARTS[..2])?;
+    let ty = inst.ty(&WORDS)?;
     accumulate(cx, inst, part, [ty, ty], |cx, sources| {
         let sources = sources.map(|source| field(cx, source, 0, 24, ty.is_signed()));
         if part == Part::Low {
             return product(cx, part, ty, sources);
         }
+        // `.hi` is the top 32 of the product's 48 bits.
         let whole = product(cx, Part::Wide, ty, sources);
         let high = cx.binary_imm(Binary::ShrU, whole, 16);
         cx.unary(Unary::Truncate, high)
@@ -162,7 +166,8 @@ fn accumulate(
 
 /// As on the hardware, a subtraction adds the complement, so that the flag then means "no borrow".
 fn with_carry(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (takes, gives) = (inst.opcode.ends_with('c'), inst.flag("cc"));
+    let takes_carry = inst.opcode.ends_with('c');
+    let gives_carry = inst.flag("cc");
     let subtracts = inst.opcode.starts_with("sub");
     let ty = inst.ty(&CARRYING)?;
     let (d, [a, b]) = if inst.opcode.starts_with("mad") {
@@ -175,21 +180,26 @@ fn with_carry(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         (d, cx.read_all([a, b], ty)?)
     };
     let flag = cx.carry();
-    let (mut sum, mut carry);
-    if subtracts && !takes {
-        (sum, carry) = (cx.binary(Binary::Sub, a, b), cx.compare(Compare::LeU, b, a));
+    let mut sum;
+    let mut carry;
+    if subtracts && !takes_carry {
+        sum = cx.binary(Binary::Sub, a, b);
+        carry = cx.compare(Compare::LeU, b, a);
     } else {
         let b = if subtracts { cx.unary(Unary::Not, b) } else { b };
         sum = cx.binary(Binary::Add, a, b);
         carry = cx.compare(Compare::LtU, sum, a);
     }
-    if takes {
-        let (incoming, partial, next) = (cx.get(flag), sum, cx.plus(sum, 1));
+    if takes_carry {
+        // At most one of the two additions wraps.
+        let incoming = cx.get(flag);
+        let partial = sum;
+        let next = cx.plus(sum, 1);
         sum = cx.select(incoming, next, partial);
         let wrapped = cx.compare(Compare::LtU, sum, partial);
         carry = cx.binary(Binary::Or, carry, wrapped);
     }
-    if gives {
+    if gives_carry {
         cx.set(flag, carry);
     }
     cx.write(d, ty, sum)
@@ -203,7 +213,7 @@ fn divide(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     let [d, a, b] = inst.args()?;
     let sources = cx.read_all([a, b], ty)?;
-    let result = each(cx, ty, sources, |cx, a, b| cx.binary(op, a, b));
+    let result = each_half(cx, ty, sources, |cx, a, b| cx.binary(op, a, b));
     cx.write(d, ty, result)
 }
 
@@ -232,7 +242,7 @@ fn extreme(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     };
     let [d, a, b] = inst.args()?;
     let sources = cx.read_all([a, b], ty)?;
-    let result = each(cx, ty, sources, |cx, a, b| {
+    let result = each_half(cx, ty, sources, |cx, a, b| {
         let result = cx.binary(op, a, b);
         if relu { cx.binary_imm(Binary::MaxS, result, 0) } else { result }
     });
@@ -243,7 +253,7 @@ fn sum_of_differences(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&INTEGERS)?;
     let [d, a, b, c] = inst.args()?;
     let [a, b, c] = cx.read_all([a, b, c], ty)?;
-    let difference = each(cx, ty, [a, b], |cx, a, b| {
+    let difference = each_half(cx, ty, [a, b], |cx, a, b| {
         let larger = cx.binary(by_sign(ty, Binary::MaxS, Binary::MaxU), a, b);
         let smaller = cx.binary(by_sign(ty, Binary::MinS, Binary::MinU), a, b);
         cx.binary(Binary::Sub, larger, smaller)
@@ -253,9 +263,11 @@ fn sum_of_differences(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn dot_product(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (terms, first_byte) =
-        if inst.opcode == "dp4a" { (4, 0) } else { (2, inst.one_of(&[("lo", 0), ("hi", 2)])?) };
-    let (left, right) = (inst.ty(&WORDS)?, inst.ty(&WORDS)?);
+    // `dp2a` multiplies the halves of A by two of the bytes of B.
+    let terms = if inst.opcode == "dp4a" { 4 } else { 2 };
+    let first_byte = if terms == 4 { 0 } else { inst.one_of(&[("lo", 0), ("hi", 2)])? };
+    let left = inst.ty(&WORDS)?;
+    let right = inst.ty(&WORDS)?;
     let [d, a, b, c] = inst.args()?;
     let [a, b, mut sum] = cx.read_all([a, b, c], U32)?;
     for term in 0..terms {

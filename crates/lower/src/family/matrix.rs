@@ -130,11 +130,14 @@ pub(super) fn register_type(element: Element) -> Type {
 fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let is_sparse = inst.any(&["sp", "sp::ordered_metadata"]).is_some();
     aligned(cx, inst)?;
-    let ([m, n, k], [a, b, c, d]) = (shape(inst)?, elements(inst)?);
-    let (a_by_row, b_by_row) = (is_by_row(inst)?, is_by_row(inst)?);
+    let [m, n, k] = shape(inst)?;
+    let [a, b, c, d] = elements(inst)?;
+    let a_by_row = is_by_row(inst)?;
+    let b_by_row = is_by_row(inst)?;
     let in_quads = [m, n, k] == [8, 8, 4] && a == Element::F16 && !is_sparse;
     // A tile is as wide as one register of each of four lanes.
     let tiles = if k % (4 * a.packed()) == 0 { k / (4 * a.packed()) } else { 0 };
+    // Counted in tiles along K, nearly all types have the same shapes.
     let exists = match (m, n, a) {
         (16, 8, Element::F64 | Element::B1) if is_sparse => false,
         (16, 8, Element::E4m3 | Element::E5m2) if is_sparse => tiles == 4 && d == Element::F32,
@@ -213,17 +216,23 @@ fn names_a_row(cx: &mut Cx<'_>, tiles: Tiles) -> Value {
     cx.compare_imm(Compare::LtU, lane, 8 * u64::from(tiles.count))
 }
 
-/// Loads the fragments of tiles, whose rows the first lanes name. Each of those lanes reads its row whole.
+/// Loads the fragments of tiles, whose rows the first lanes name. Each of those lanes reads its row
+/// whole.
 pub(super) fn load_tiles(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Values {
     let words = if tiles.count == 4 {
         cx.load(address.access(4, 4), address.base)
     } else {
-        let (vars, zero, wanted) =
-            ([(); 4].map(|()| cx.var(ir::Type::B32)), cx.b32(0), names_a_row(cx, tiles));
-        vars.iter().for_each(|&var| cx.set(var, zero));
+        let vars = [(); 4].map(|()| cx.var(ir::Type::B32));
+        let zero = cx.b32(0);
+        let wanted = names_a_row(cx, tiles);
+        for &var in vars.iter() {
+            cx.set(var, zero);
+        }
         cx.only_if(wanted, |cx| {
             let words = cx.load(address.access(4, 4), address.base);
-            vars.iter().zip(words).for_each(|(&var, word)| cx.set(var, word));
+            for (&var, word) in vars.iter().zip(words) {
+                cx.set(var, word);
+            }
         });
         vars.iter().map(|&var| cx.get(var)).collect()
     };
@@ -241,8 +250,8 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [address, fragments] = inst.args()?;
     let (tiles, address) = tiles_at(cx, inst, address)?;
     let fragments = cx.read_vector(fragments, B32, tiles.count.into())?;
-    let (words, wanted) =
-        (cx.routine(Routine::FragmentsToRows(tiles), &fragments), names_a_row(cx, tiles));
+    let words = cx.routine(Routine::FragmentsToRows(tiles), &fragments);
+    let wanted = names_a_row(cx, tiles);
     cx.only_if(wanted, |cx| cx.store(address.access(4, 4), address.base, &words));
     Ok(())
 }

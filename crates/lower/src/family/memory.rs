@@ -3,7 +3,7 @@
 use softwarp_ir::{Access, Op, Order, Scope, Space};
 use softwarp_ptx::StateSpace::{self, Const, Global, Local, Param, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
-use softwarp_ptx::ast::Operand;
+use softwarp_ptx::ast::{Operand, OperandKind};
 
 use super::Handler;
 use crate::Result;
@@ -75,7 +75,8 @@ impl Transfer {
             "st" => &[Global, Shared, SharedCluster, Local, Param],
             _ => &[Global],
         });
-        let (count, ty) = (inst.vector(), inst.ty(&STORABLE)?);
+        let count = inst.vector();
+        let ty = inst.ty(&STORABLE)?;
         let bytes = ty.bytes() as usize * count;
         if (ty == B128 && count > 1)
             || bytes > 32
@@ -93,10 +94,8 @@ impl Transfer {
     /// Takes the ordering, and the hints that may go with it.
     fn qualify(&mut self, cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         let loads = inst.opcode == "ld";
-        let (cached, shareable) = (
-            matches!(self.space, None | Some(Global)),
-            matches!(self.space, None | Some(Global | Shared | SharedCluster)),
-        );
+        let cached = matches!(self.space, None | Some(Global));
+        let shareable = matches!(self.space, None | Some(Global | Shared | SharedCluster));
         let non_coherent = loads && self.space == Some(Global) && inst.flag("nc");
         let one_way = if loads { ("acquire", Order::Acquire) } else { ("release", Order::Release) };
         let orders = [
@@ -105,7 +104,7 @@ impl Transfer {
             ("relaxed", Order::Relaxed),
             one_way,
         ];
-        // PTX 9.1 lets local accesses be volatile.
+        // How many of those the access may have. PTX 9.1 lets a local one be volatile.
         let allowed = if non_coherent {
             0
         } else if shareable {
@@ -117,6 +116,7 @@ impl Transfer {
         if !matches!(self.order, Order::Weak | Order::Volatile) {
             self.scope = inst.one_of(&SCOPES)?;
         }
+        // `.mmio` takes no hints.
         if cached
             && (self.order, self.scope) == (Order::Relaxed, Scope::System)
             && inst.flag("mmio")
@@ -165,7 +165,8 @@ impl Transfer {
     }
 
     fn locate(&self, cx: &mut Cx<'_>, operand: &Operand) -> Result<(Access, softwarp_ir::Value)> {
-        let (address, (size, count)) = (cx.address(operand, self.space)?, self.elements());
+        let address = cx.address(operand, self.space)?;
+        let (size, count) = self.elements();
         Ok((
             Access { order: self.order, scope: self.scope, ..address.access(size, count) },
             address.base,
@@ -184,7 +185,8 @@ impl Transfer {
 
 fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let transfer = Transfer::of(cx, inst)?;
-    let ([d, a], (size, count)) = (inst.args()?, transfer.elements());
+    let [d, a] = inst.args()?;
+    let (size, count) = transfer.elements();
     if cx.is_formal(a, &cx.owner.syntax.signature.results) {
         return Err(cx.misfit(a, "is the function's result, which cannot be read"));
     }
@@ -206,7 +208,12 @@ fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let transfer = Transfer::of(cx, inst)?;
-    let ([a, b], (size, count)) = (inst.args()?, transfer.elements());
+    let [a, b] = inst.args()?;
+    let (size, count) = transfer.elements();
+    let is_sink = |element: &Operand| matches!(element.kind, OperandKind::Sink);
+    if size * count as u32 == 32 && cx.elements(b).iter().any(is_sink) {
+        return store_with_gaps(cx, &transfer, a, b);
+    }
     let values = match transfer.ty {
         B128 => cx.read_b128(b)?.into_iter().collect(),
         ty => cx.read_vector_wide(b, ty, count)?,
@@ -215,9 +222,9 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(a, "is an input parameter, which cannot be written"));
     }
     if let Some((vars, offset)) = transfer.param_in_vars(cx, a) {
-        (0..)
-            .zip(values)
-            .for_each(|(index, value)| cx.write_bytes(&vars, offset + index * size, size, value));
+        for (index, value) in (0..).zip(values) {
+            cx.write_bytes(&vars, offset + index * size, size, value);
+        }
         return Ok(());
     }
     let (access, address) = transfer.locate(cx, a)?;
@@ -225,6 +232,29 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(a, "is a kernel's parameter, which is read-only"));
     }
     cx.store(access, address, &values);
+    Ok(())
+}
+
+/// A store of 256 bits that leaves out the elements given as `_`.
+fn store_with_gaps(
+    cx: &mut Cx<'_>,
+    transfer: &Transfer,
+    address: &Operand,
+    list: &Operand,
+) -> Result<()> {
+    let elements = cx.elements(list);
+    if elements.len() != transfer.count {
+        let predicate = format!("must have {} elements here", transfer.count);
+        return Err(cx.misfit(list, &predicate));
+    }
+    let (whole, base) = transfer.locate(cx, address)?;
+    for (index, element) in (0..).zip(elements) {
+        if !matches!(element.kind, OperandKind::Sink) {
+            let value = cx.read_vector_wide(element, transfer.ty, 1)?;
+            let address = cx.plus(base, index * i64::from(whole.size));
+            cx.store(Access { count: 1, ..whole }, address, &value);
+        }
+    }
     Ok(())
 }
 

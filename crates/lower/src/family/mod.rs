@@ -3,6 +3,7 @@
 mod atomic;
 pub(crate) mod availability;
 mod bits;
+mod blackwell;
 mod bulk;
 pub(crate) mod call;
 mod control;
@@ -39,11 +40,11 @@ pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 const NEWEST_KNOWN_VERSION: (u32, u32) = (9, 0);
 
 /// Instructions that softwarp does not run.
-const LATER_OPCODES: [&str; 5] =
-    ["tcgen05", "multimem", "clusterlaunchcontrol", "mapa", "getctarank"];
+const LATER_OPCODES: [&str; 4] = ["tcgen05", "multimem", "mapa", "getctarank"];
 
 /// Each family, asked in turn. Those that share opcodes tell them apart by the modifiers.
 const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
+    blackwell::handler,
     bulk::handler,
     tensor_map::handler,
     proxy::handler,

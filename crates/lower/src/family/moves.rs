@@ -108,7 +108,8 @@ fn pack(cx: &mut Cx<'_>, d: &Operand, a: &Operand, ty: Type, piece: Type) -> Res
 fn unpack(cx: &mut Cx<'_>, d: &Operand, a: &Operand, ty: Type, piece: Type) -> Result<()> {
     let words = if ty == B128 { cx.read_b128(a)? } else { [source(cx, a, ty)?; 2] };
     let extract = |position: u32| {
-        let (word, shift) = (words[position as usize / 64], position % 64);
+        let word = words[position as usize / 64];
+        let shift = position % 64;
         let shifted =
             if shift == 0 { word } else { cx.binary_imm(Binary::ShrU, word, shift.into()) };
         cx.cut(shifted, piece)
@@ -122,7 +123,9 @@ fn window_space(inst: &mut Inst<'_>) -> Result<StateSpace> {
 }
 
 fn convert_address(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (to_space, declared, ty) = (inst.flag("to"), window_space(inst)?, inst.ty(&[U32, U64])?);
+    let to_space = inst.flag("to");
+    let declared = window_space(inst)?;
+    let ty = inst.ty(&[U32, U64])?;
     let [d, a] = inst.args()?;
     let (space, pointer) = match cx.named_memory(a)? {
         Some(memory) if declared.holds(memory.declared) && !to_space => {
@@ -160,9 +163,10 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         StateSpace::Const => is_constant(cx, address),
         // The parameters' window lies within the global one.
         _ => {
-            let (shared, local) = (in_window(cx, Space::Shared), in_window(cx, Space::Local));
-            let (private, constant) =
-                (cx.binary(Binary::Or, shared, local), is_constant(cx, address));
+            let shared = in_window(cx, Space::Shared);
+            let local = in_window(cx, Space::Local);
+            let private = cx.binary(Binary::Or, shared, local);
+            let constant = is_constant(cx, address);
             let elsewhere = cx.binary(Binary::Or, private, constant);
             cx.unary(ir::Unary::Not, elsewhere)
         }
@@ -189,7 +193,8 @@ fn is_of_type(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let kind =
         inst.one_of(&[("texref", Texture), ("samplerref", Sampler), ("surfref", Surface)])?;
     let [d, a] = inst.args()?;
-    let (handle, mut result) = (cx.handle(a)?, cx.pred(false));
+    let handle = cx.handle(a)?;
+    let mut result = cx.pred(false);
     for (index, _) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(kind)) {
         let known = cx.special(softwarp_ir::Special::Variable(index));
         let same = cx.compare(Compare::Eq, handle, known);

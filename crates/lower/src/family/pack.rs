@@ -1,31 +1,33 @@
-//! The forms of `cvt` that feed tensor cores: pairs, `.relu` and `.satfinite`, tf32, fp8, and `cvt.pack`.
+//! The forms of `cvt` that feed tensor cores: pairs, `.relu` and `.satfinite`, tf32, the floats of
+//! 8 bits or fewer, and `cvt.pack`.
 
-use softwarp_ir::{Direction, Unary};
+use softwarp_ir::{Direction, Unary, Value};
 use softwarp_ptx::Type::{self, *};
 
 use super::Handler;
+use super::availability::{require_specific_target, require_version};
 use crate::Result;
 use crate::body::{Cx, low_bits};
 use crate::instruction::{Form, Inst};
-use crate::math::rounding::{ROUNDINGS, drop_bits};
+use crate::math::minifloat::{self, Minifloat};
+use crate::math::rounding::{Format, ROUNDINGS, drop_bits};
 use crate::math::{Term, compute};
 
-/// Formats and a rounding that came after sm_90.
-const LATER: [&str; 10] = [
-    "rs", "e2m1x2", "e2m1x4", "e2m3x2", "e2m3x4", "e3m2x2", "e3m2x4", "e4m3x4", "e5m2x4", "ue8m0x2",
-];
+const MINIFLOATS: &[Type] = &[E4M3x2, E5M2x2, E2M3x2, E3M2x2, E2M1x2];
 
 /// The handler of a `cvt`, unless it is a plain one.
 pub(super) fn handler(form: &Form) -> Option<Handler> {
-    let has = |names: &[&str]| form.modifiers().any(|word| names.contains(&word));
     Some(match (form.types().next()?, form.types().nth(1)) {
-        _ if has(&LATER) => super::unsupported,
-        _ if has(&["pack"]) => pack_integers,
+        // The manual does not say which random bits stochastic rounding adds where.
+        _ if form.has("rs") => super::unsupported,
+        _ if form.has("pack") => pack_integers,
         (TF32, _) => to_tf32,
-        (E4M3x2 | E5M2x2, _) => to_fp8,
-        (_, Some(E4M3x2 | E5M2x2)) => from_fp8,
+        (UE8M0x2, _) => to_scales,
+        (_, Some(UE8M0x2)) => from_scales,
+        (to, _) if MINIFLOATS.contains(&to) => to_minifloats,
+        (_, Some(from)) if MINIFLOATS.contains(&from) => from_minifloats,
         (F16x2 | BF16x2, _) => to_halves,
-        (F16 | BF16, _) if has(&["relu", "satfinite"]) => to_halves,
+        (F16 | BF16, _) if form.has("relu") || form.has("satfinite") => to_halves,
         _ => return None,
     })
 }
@@ -33,14 +35,16 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
 fn to_halves(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let (to, format) = super::float::float_type(inst, &[F16, F16x2, BF16, BF16x2])?;
     inst.ty(&[F32])?;
-    let (round, rectify, finite) =
-        (inst.one_of(&ROUNDINGS[..2])?, inst.flag("relu"), inst.flag("satfinite"));
+    let round = inst.one_of(&ROUNDINGS[..2])?;
+    let rectify = inst.flag("relu");
+    let finite = inst.flag("satfinite");
     inst.finish()?;
     let operands: &[_] = if to.bits() == 32 { inst.args::<3>()? } else { inst.args::<2>()? };
     let sources = cx.read_all([&operands[1], &operands[operands.len() - 1]], F32)?;
     let result = compute(cx, sources, |[high, low]| {
         let convert = |x| {
             let bits = format.encode(Term::rectified(x, rectify), round);
+            // The greatest finite value is just below infinity.
             bits.when(finite, |bits| bits.unless((bits & 0x7FFF).eq(format.infinity()), bits - 1))
         };
         convert(low).when(to.bits() == 32, |low| low | convert(high) << 16)
@@ -56,6 +60,7 @@ fn to_tf32(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     const KEPT: u64 = !0x1FFF;
     inst.ty(&[TF32])?;
     inst.ty(&[F32])?;
+    // `None` is `.rna`, which no other instruction has.
     let round =
         inst.one_of(&[("rna", None), ("rn", Some(None)), ("rz", Some(Some(Direction::Zero)))])?;
     let rectify = round.is_some() && inst.flag("relu");
@@ -76,58 +81,85 @@ fn to_tf32(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     cx.write(d, TF32, result)
 }
 
-/// An `f32` as the nearest finite fp8.
-fn fp8(x: Term, ty: Type) -> Term {
-    let (fraction_bits, bias, greatest): (u64, u64, f64) =
-        if ty == E4M3x2 { (3, 7, 448.0) } else { (2, 15, 57344.0) };
-    let power = |exponent: u64| (127 + exponent - bias) << 23;
-    let size = x.fabs().min_u(greatest);
-    let normal = (drop_bits(size, 23 - fraction_bits, None) - power(0)) >> (23 - fraction_bits);
-    // Adding a float whose ulp is the least subnormal leaves their count in the low bits.
-    let rounder = power(24 - fraction_bits);
-    let code = normal.unless(size.lt_u(power(1)), size.fadd(rounder) - rounder);
-    (code | x.sign() >> 24).unless(x.is_nan(), 0x7F)
+/// Takes a type of [`MINIFLOATS`].
+fn minifloat_type(cx: &Cx<'_>, inst: &mut Inst<'_>) -> Result<(Type, Minifloat)> {
+    let ty = inst.ty(MINIFLOATS)?;
+    if !matches!(ty, E4M3x2 | E5M2x2) {
+        require_specific_target(cx.module, inst)?;
+    }
+    Ok((ty, Minifloat::of(ty).expect("each of the list is one")))
 }
 
-fn to_fp8(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (to, from) = (inst.ty(&[E4M3x2, E5M2x2])?, inst.ty(&[F32, F16x2])?);
+/// Reads the sources of a conversion to a pair as two `f32`, the high one first. They are two
+/// operands, or one pair of 16-bit floats.
+fn read_pair(cx: &mut Cx<'_>, inst: &Inst<'_>, from: Type) -> Result<[Value; 2]> {
+    inst.finish()?;
+    if from == F32 {
+        let [_, high, low] = inst.args()?;
+        return cx.read_all([high, low], F32);
+    }
+    let [_, pair] = inst.args()?;
+    let pair = cx.read(pair, from)?;
+    let format = if from == F16x2 { Format::F16 } else { Format::Bf16 };
+    Ok([16, 0].map(|shift: u64| compute(cx, [pair], |[pair]| format.decode(pair >> shift, false))))
+}
+
+fn to_minifloats(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let (to, format) = minifloat_type(cx, inst)?;
+    let from = inst.ty(&[F32, F16x2, BF16x2])?;
+    if from == BF16x2 || from == F16x2 && !matches!(to, E4M3x2 | E5M2x2) {
+        require_version(cx.module, inst, (9, 1))?;
+    }
     inst.require("rn")?;
     inst.require("satfinite")?;
     let rectify = inst.flag("relu");
-    inst.finish()?;
-    let operands: &[_] = if from == F32 { inst.args::<3>()? } else { inst.args::<2>()? };
-    let sources = cx.read_all([&operands[1], &operands[operands.len() - 1]], from)?;
-    let result = compute(cx, sources, |[high, low]| {
-        let pair = if from == F32 {
-            [high, low]
-        } else {
-            [high >> 16, low].map(|half| half.unary(Unary::FromHalf))
-        };
-        let [high, low] = pair.map(|x| fp8(x.rectified(rectify), to));
-        high << 8 | low
+    let sources = read_pair(cx, inst, from)?;
+    let result = compute(cx, sources, |sources| {
+        let [high, low] = sources.map(|x| format.encode(x.rectified(rectify)));
+        high << u64::from(to.bits() / 2) | low
     });
-    cx.write_clean(&operands[0], to, result)
+    cx.write_clean(&inst.operands[0], to, result)
 }
 
-fn from_fp8(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (to, from) = (inst.ty(&[F16x2])?, inst.ty(&[E4M3x2, E5M2x2])?);
+fn from_minifloats(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let to = inst.ty(&[F16x2])?;
+    let (from, format) = minifloat_type(cx, inst)?;
     inst.require("rn")?;
     let rectify = inst.flag("relu");
     let [d, a] = inst.args()?;
     let a = cx.read(a, from)?;
     let result = compute(cx, [a], |[pair]| {
-        // Each code is the top of an f16, or would be with another bit of exponent.
-        let [high, low] = [pair & 0xFF00, (pair & 0xFF) << 8].map(|top| {
-            let value = match from {
-                E5M2x2 => top.unary(Unary::FromHalf),
-                _ => {
-                    let small = (top & 0x8000 | (top & 0x7F00) >> 1).unary(Unary::FromHalf);
-                    small.fmul(256.0).unless((top & 0x7F00).eq(0x7F00), f64::NAN)
-                }
-            };
-            value.rectified(rectify).unary(Unary::ToHalf)
-        });
+        let codes = [pair >> u64::from(from.bits() / 2), pair];
+        let [high, low] =
+            codes.map(|code| format.decode(code).rectified(rectify).unary(Unary::ToHalf));
         high << 16 | low
+    });
+    cx.write_clean(d, to, result)
+}
+
+fn to_scales(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    require_specific_target(cx.module, inst)?;
+    let to = inst.ty(&[UE8M0x2])?;
+    let from = inst.ty(&[F32, BF16x2])?;
+    let direction = inst.one_of(&[("rz", Direction::Zero), ("rp", Direction::Up)])?;
+    let saturate = inst.flag("satfinite");
+    let sources = read_pair(cx, inst, from)?;
+    let result = compute(cx, sources, |sources| {
+        let [high, low] = sources.map(|x| minifloat::encode_scale(x, direction, saturate));
+        high << 8 | low
+    });
+    cx.write_clean(&inst.operands[0], to, result)
+}
+
+fn from_scales(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    require_specific_target(cx.module, inst)?;
+    let to = inst.ty(&[BF16x2])?;
+    let from = inst.ty(&[UE8M0x2])?;
+    inst.require("rn")?;
+    let [d, a] = inst.args()?;
+    let a = cx.read(a, from)?;
+    let result = compute(cx, [a], |[pair]| {
+        minifloat::decode_scale(pair >> 8) << 16 | minifloat::decode_scale(pair & 0xFF)
     });
     cx.write_clean(d, to, result)
 }

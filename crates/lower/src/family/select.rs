@@ -88,13 +88,16 @@ fn set_predicate(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn set(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&[U32, S32, F32, F16, BF16])?;
     let outcome = Outcome::of(cx, inst)?;
+    // True is 1.0 in a float, and all ones in an integer.
     let truth = match ty {
         F32 => 1f32.to_bits(),
         F16 => 0x3c00,
         BF16 => 0x3f80,
         _ => u32::MAX,
     };
-    let (holds, truth, zero) = (outcome.combined(cx, outcome.holds), cx.b32(truth), cx.b32(0));
+    let holds = outcome.combined(cx, outcome.holds);
+    let truth = cx.b32(truth);
+    let zero = cx.b32(0);
     let result = cx.select(holds, truth, zero);
     cx.write_clean(outcome.destination, ty, result)
 }
@@ -102,15 +105,19 @@ fn set(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn select_by_predicate(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(&SELECTABLE)?;
     let [d, a, b, c] = inst.args()?;
-    let ([a, b], c) = (cx.read_all([a, b], ty)?, cx.predicate(c)?);
+    let [a, b] = cx.read_all([a, b], ty)?;
+    let c = cx.predicate(c)?;
     let result = cx.select(c, a, b);
     cx.write_clean(d, ty, result)
 }
 
 fn select_by_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (ty, selector) = (inst.ty(&SELECTABLE)?, inst.ty(&[S32, F32])?);
+    let ty = inst.ty(&SELECTABLE)?;
+    let selector = inst.ty(&[S32, F32])?;
     let [d, a, b, c] = inst.args()?;
-    let ([a, b], mut c, zero) = (cx.read_all([a, b], ty)?, cx.read(c, selector)?, cx.b32(0));
+    let [a, b] = cx.read_all([a, b], ty)?;
+    let mut c = cx.read(c, selector)?;
+    let zero = cx.b32(0);
     // Before sm_20, subnormals are always flushed.
     if selector == F32 && (inst.flag("ftz") || cx.module.syntax.architecture() < 20) {
         c = cx.unary(Unary::Flush, c);

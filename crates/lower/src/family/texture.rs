@@ -1,4 +1,5 @@
-//! Texture and surface instructions. Their work is done by routines; this file sorts out their operands.
+//! Texture and surface instructions. Their work is done by routines; this file sorts out their
+//! operands.
 
 use softwarp_ir::{
     Boundary, Detail, Geometry, Property, Reduction, Routine, SurfaceAccess, TextureRead, Unary,
@@ -26,7 +27,8 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
     })
 }
 
-/// Each geometry, and whether it is layered. Surfaces have the first five, and gathers the last four.
+/// Each geometry, and whether it is layered. Surfaces have the first five, and gathers the last
+/// four.
 const GEOMETRIES: [(&str, (Geometry, bool)); 7] = [
     ("1d", (Geometry::D1, false)),
     ("3d", (Geometry::D3, false)),
@@ -37,8 +39,8 @@ const GEOMETRIES: [(&str, (Geometry, bool)); 7] = [
     ("acube", (Geometry::Cube, true)),
 ];
 
-/// Reads the first `count` words of a vector, which may be padded to four. A register may have any 32-bit type,
-/// and `ty` says only how a decimal literal is meant.
+/// Reads the first `count` words of a vector, which may be padded to four. A register may have any
+/// 32-bit type, and `ty` says only how a decimal literal is meant.
 fn words(cx: &mut Cx<'_>, operand: &Operand, count: usize, ty: Type) -> Result<Values> {
     let length = cx.length(operand);
     if length < count || !matches!(length, 1 | 2 | 4) {
@@ -63,30 +65,26 @@ fn words(cx: &mut Cx<'_>, operand: &Operand, count: usize, ty: Type) -> Result<V
 }
 
 fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (gather, detail) = match inst.opcode {
-        "tld4" => (Some(inst.one_of(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)])?), None),
-        _ => (
-            None,
-            inst.choice(&[
-                ("base", Detail::Base),
-                ("level", Detail::Level),
-                ("grad", Detail::Gradients),
-            ]),
-        ),
-    };
+    let channels = [("r", 0), ("g", 1), ("b", 2), ("a", 3)];
+    let gather = if inst.opcode == "tld4" { Some(inst.one_of(&channels)?) } else { None };
+    let ways = [("base", Detail::Base), ("level", Detail::Level), ("grad", Detail::Gradients)];
+    let detail = if gather.is_none() { inst.choice(&ways) } else { None };
     let (geometry, layered) = inst.one_of(&GEOMETRIES[if gather.is_some() { 3 } else { 0 }..])?;
     let ty =
         inst.ty(if gather.is_some() { &[U32, S32, F32] } else { &[U32, S32, F32, F16, F16x2] })?;
     inst.require(if ty == F16x2 { "v2" } else { "v4" })?;
-    let by =
+    let coordinate_type =
         inst.ty(if gather.is_some() || geometry == Geometry::Cube { &[F32] } else { &[F32, S32] })?;
     inst.finish()?;
 
-    let (detail, axes) = (detail.unwrap_or(Detail::Base), geometry.coordinates());
-    let details = [Detail::Level, Detail::Gradients]
-        .iter()
-        .position(|&kind| kind == detail)
-        .map_or(0, |index| index + 1);
+    let detail = detail.unwrap_or(Detail::Base);
+    let axes = geometry.coordinates();
+    // How many operands choose the mipmap level.
+    let details = match detail {
+        Detail::Base => 0,
+        Detail::Level => 1,
+        Detail::Gradients => 2,
+    };
     let Some(([d, place], rest)) =
         inst.operands.split_first_chunk().filter(|(_, rest)| rest.len() >= details)
     else {
@@ -101,10 +99,11 @@ fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(place, "must hold a texture, perhaps a sampler, and coordinates"));
     };
     let mut args: Values = handles.iter().map(|handle| cx.handle(handle)).collect::<Result<_>>()?;
-    args.extend(words(cx, coordinates, usize::from(layered) + axes, by)?);
+    args.extend(words(cx, coordinates, usize::from(layered) + axes, coordinate_type)?);
     for operand in &rest[..details] {
         args.extend(words(cx, operand, if detail == Detail::Level { 1 } else { axes }, F32)?);
     }
+    // Offsets and a depth may follow, either without the other. Only the offsets are a vector.
     let is_vector = |operand: &Operand| {
         matches!(operand.kind, OperandKind::Vector(_)) || cx.length(operand) > 1
     };
@@ -124,7 +123,9 @@ fn read_texture(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         [.., extra] => return Err(cx.misfit(extra, "is one operand too many")),
     }
 
-    let (integer, sampler, offsets) = (by == S32, handles.len() == 2, offsets.is_some());
+    let integer = coordinate_type == S32;
+    let sampler = handles.len() == 2;
+    let offsets = offsets.is_some();
     let form = TextureRead { geometry, layered, integer, detail, gather, sampler, offsets };
     let channels = cx.routine(Routine::Texture(form), &args);
     write_channels(cx, d, ty, &channels)
@@ -142,13 +143,15 @@ fn write_channels(cx: &mut Cx<'_>, operand: &Operand, ty: Type, channels: &[Valu
     } else {
         cx.write_vector(d, B32, channels)?;
     }
+    // There are no sparse textures, so every texel is resident.
     let always = cx.pred(true);
     resident.map_or(Ok(()), |resident| cx.write_or_sink(resident, Pred, always))
 }
 
 fn query(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     use Property::*;
-    // A level has the first three, a surface the first seven, and a texture all but the last of those.
+    // A level has the first three, a surface the first seven, and a texture all but the last of
+    // those.
     const PROPERTIES: [(&str, Property); 15] = [
         ("width", Width),
         ("height", Height),
@@ -194,7 +197,8 @@ fn locate(
     inst: &mut Inst<'_>,
     place: &Operand,
     formatted: bool,
-    (ty, count): (Type, usize),
+    ty: Type,
+    count: usize,
 ) -> Result<(SurfaceAccess, Values)> {
     let (geometry, layered) = inst.one_of(&GEOMETRIES[..5])?;
     let boundary = inst.choice(&[
@@ -211,8 +215,9 @@ fn locate(
     };
     let mut args = Values::from_slice(&[cx.handle(&handle)?]);
     args.extend(words(cx, &coordinates, usize::from(layered) + geometry.coordinates(), S32)?);
-    let (bytes, count, boundary) =
-        (ty.bytes() as u8, count as u8, boundary.unwrap_or(Boundary::Trap));
+    let bytes = ty.bytes() as u8;
+    let count = count as u8;
+    let boundary = boundary.unwrap_or(Boundary::Trap);
     Ok((SurfaceAccess { geometry, layered, formatted, bytes, count, boundary }, args))
 }
 
@@ -225,19 +230,21 @@ fn load_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(inst.unsupported());
     }
     inst.any(&["ca", "cg", "cs", "cv"]);
-    let (elements, [d, place]) = ((inst.ty(&[B8, B16, B32, B64])?, inst.vector()), inst.args()?);
-    let (access, args) = locate(cx, inst, place, false, elements)?;
+    let ty = inst.ty(&[B8, B16, B32, B64])?;
+    let count = inst.vector();
+    let [d, place] = inst.args()?;
+    let (access, args) = locate(cx, inst, place, false, ty, count)?;
     let values = cx.routine(Routine::SurfaceLoad(access), &args);
-    cx.write_vector_wide(d, elements.0, &values)
+    cx.write_vector_wide(d, ty, &values)
 }
 
 fn store_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let formatted = is_formatted(inst)?;
     inst.any(&["wb", "cg", "cs", "wt"]);
-    let (ty, count) =
-        (inst.ty(if formatted { &[B32] } else { &[B8, B16, B32, B64] })?, inst.vector());
+    let ty = inst.ty(if formatted { &[B32] } else { &[B8, B16, B32, B64] })?;
+    let count = inst.vector();
     let [place, values] = inst.args()?;
-    let (access, mut args) = locate(cx, inst, place, formatted, (ty, count))?;
+    let (access, mut args) = locate(cx, inst, place, formatted, ty, count)?;
     args.extend(cx.read_vector_wide(values, ty, count)?);
     cx.routine(Routine::SurfaceStore(access), &args);
     Ok(())
@@ -245,7 +252,8 @@ fn store_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn reduce_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     use Reduction::*;
-    let (formatted, signed) = (is_formatted(inst)?, inst.peek_type().is_some_and(Type::is_signed));
+    let formatted = is_formatted(inst)?;
+    let signed = inst.peek_type().is_some_and(Type::is_signed);
     let reduction = inst.one_of(&[
         ("add", Add),
         ("min", Min { signed }),
@@ -260,7 +268,7 @@ fn reduce_surface(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         (false, _) => &[U32, S32, U64, S64],
     })?;
     let [place, value] = inst.args()?;
-    let (access, mut args) = locate(cx, inst, place, formatted, (ty, 1))?;
+    let (access, mut args) = locate(cx, inst, place, formatted, ty, 1)?;
     args.extend(cx.read_vector(value, ty, 1)?);
     cx.routine(Routine::SurfaceReduce(access, reduction), &args);
     Ok(())

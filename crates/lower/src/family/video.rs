@@ -1,6 +1,7 @@
 //! The video instructions, on one field of a word or on all its halves or bytes.
 //!
-//! They follow the manual. NVIDIA's assembler no longer does for some scalar forms; `docs/instructions.md` lists them.
+//! They follow the manual. NVIDIA's assembler no longer does for some scalar forms;
+//! `docs/instructions.md` lists them.
 
 use softwarp_ir::{self as ir, Compare, Value};
 use softwarp_ptx::Type::{B32, S32, U32};
@@ -91,7 +92,8 @@ impl Operation {
             Self::Max => a.max_s(b),
             Self::Shift { left, wraps } => {
                 let count = if wraps { b & 31 } else { b.min_u(32) }.resized(ir::Type::B32, false);
-                // Only an unsigned word shifted by 32 would reach the sign. Less is as far out of range.
+                // Only an unsigned word shifted by 32 would reach the sign. Less is as far out of
+                // range.
                 if left {
                     a.unless(count.eq(32), a.min_s(i32::MAX as u64)) << count
                 } else {
@@ -99,7 +101,8 @@ impl Operation {
                 }
             }
             Self::Set { op, swapped } => {
-                if swapped { b.compare(op, a) } else { a.compare(op, b) }.as_number(a.ty(), 1)
+                let holds = if swapped { b.compare(op, a) } else { a.compare(op, b) };
+                holds.as_number(a.ty(), 1)
             }
         }
     }
@@ -150,16 +153,16 @@ fn read_field(
 ) -> Result<(Value, bool)> {
     let (negated, plain, Field { at, bits }) = Field::of(cx, operand, may_negate)?;
     let word = cx.read(&plain, U32)?;
-    Ok((
-        compute(cx, [word], |[word]| word.field(at, bits, signed).resized(ir::Type::B64, signed)),
-        negated,
-    ))
+    let value =
+        compute(cx, [word], |[word]| word.field(at, bits, signed).resized(ir::Type::B64, signed));
+    Ok((value, negated))
 }
 
+/// A scalar form: on one field of each source.
 fn on_field(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let operation = Operation::take(inst)?;
-    let ([signed, a_signed, b_signed], saturate) =
-        (operation.signs(inst)?, operation.saturates(inst));
+    let [signed, a_signed, b_signed] = operation.signs(inst)?;
+    let saturate = operation.saturates(inst);
     let second =
         inst.choice(&[("add", Operation::Add), ("min", Operation::Min), ("max", Operation::Max)]);
     let ([d, a, b], c) = inst.args_and_optional()?;
@@ -167,10 +170,12 @@ fn on_field(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if second.is_some() && field.bits < 32 {
         return Err(cx.misfit(d, "cannot select a field where there is a second operation"));
     }
+    // Both a second operation and a merge need `c`.
     if second.is_some() || field.bits < 32 {
         inst.args::<4>()?;
     }
-    let (a, b) = (read_field(cx, a, a_signed, false)?.0, read_field(cx, b, b_signed, false)?.0);
+    let a = read_field(cx, a, a_signed, false)?.0;
+    let b = read_field(cx, b, b_signed, false)?.0;
     let c = c.map(|c| cx.read(c, U32)).transpose()?.unwrap_or_else(|| cx.b32(0));
     let result = compute(cx, [a, b, c], |[a, b, c]| {
         let value = operation.run(a, b).when(saturate, |value| value.saturated(field.bits, signed));
@@ -183,11 +188,13 @@ fn on_field(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn multiply_add(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [_, a_signed, b_signed] = Operation::Add.signs(inst)?;
-    let (plus_one, saturate) = (inst.flag("po"), inst.flag("sat"));
+    let plus_one = inst.flag("po");
+    let saturate = inst.flag("sat");
     let scale: u64 = inst.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0);
     let [d, a, b, c] = inst.args()?;
-    let ((a, minus_a), (b, minus_b)) =
-        (read_field(cx, a, a_signed, !plus_one)?, read_field(cx, b, b_signed, !plus_one)?);
+    let (a, minus_a) = read_field(cx, a, a_signed, !plus_one)?;
+    let (b, minus_b) = read_field(cx, b, b_signed, !plus_one)?;
+    // Either the product or `c` may be negated, and neither with `.po`.
     let (minus_c, plain, field) = Field::of(cx, c, !plus_one && minus_a == minus_b)?;
     if field.bits < 32 {
         return Err(cx.misfit(c, "cannot select a field"));
@@ -195,7 +202,8 @@ fn multiply_add(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let signed = a_signed || b_signed || minus_a != minus_b || minus_c;
     let c = cx.read(&plain, U32)?;
     let result = compute(cx, [a, b, c], |[a, b, c]| {
-        // Of unsigned words, the product may reach the sign bit. Where it is clamped anyway, less will do.
+        // Of unsigned words, the product may reach the sign bit. Where it is clamped anyway, less
+        // will do.
         let product =
             (a * b).when(saturate && !a_signed && !b_signed, |product| product.min_u(1 << 62));
         let product = product.when(minus_a != minus_b, |product| product.like(0) - product);
@@ -227,19 +235,22 @@ fn selection(
     }
 }
 
+/// A two- or four-way form.
 fn on_parts(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (operation, parts) =
-        (Operation::take(inst)?, if inst.opcode.ends_with('2') { 2 } else { 4 });
-    let ([signed, a_signed, b_signed], saturate) =
-        (operation.signs(inst)?, operation.saturates(inst));
-    let (accumulates, bits) = (!saturate && inst.flag("add"), 32 / parts);
+    let operation = Operation::take(inst)?;
+    let parts = if inst.opcode.ends_with('2') { 2 } else { 4 };
+    let [signed, a_signed, b_signed] = operation.signs(inst)?;
+    let saturate = operation.saturates(inst);
+    let accumulates = !saturate && inst.flag("add");
+    let bits = 32 / parts;
     let [d, a, b, c] = inst.args()?;
     let (plain, written) = selection(cx, d, parts, parts)?;
     let written = written.unwrap_or_else(|| (0..parts).collect());
     if !written.is_sorted_by(|low, high| low < high) {
         return Err(cx.misfit(d, "must list its parts from the highest down"));
     }
-    // The parts of both sources are numbered in one row, and either selector may pick from all of them.
+    // The parts of both sources are numbered in one row, and either selector may pick from all of
+    // them.
     let mut source = |operand: &Operand, first: u32| match selection(cx, operand, parts, 2 * parts)?
     {
         (_, Some(picks)) if picks.len() != parts as usize => {
@@ -249,11 +260,13 @@ fn on_parts(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
             Ok((cx.read(&plain, U32)?, picks.unwrap_or_else(|| (first..first + parts).collect())))
         }
     };
-    let ((a, a_picks), (b, b_picks)) = (source(a, 0)?, source(b, parts)?);
+    let (a, a_picks) = source(a, 0)?;
+    let (b, b_picks) = source(b, parts)?;
     let c = cx.read(c, B32)?;
     let result = compute(cx, [a, b, c], |[a, b, c]| {
         let pick = |index: u32, signed| {
-            if index < parts { a } else { b }.field(index % parts * bits, bits, signed)
+            let word = if index < parts { a } else { b };
+            word.field(index % parts * bits, bits, signed)
         };
         written.iter().fold(c, |word, &part| {
             let value = operation.run(

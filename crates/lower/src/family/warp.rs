@@ -1,22 +1,23 @@
 //! A block's barriers, and what the lanes of a warp do together.
 
 use softwarp_ir::{self as ir, Barrier, Binary, Collective, Compare, Op, Special, Unary, Value};
-use softwarp_ptx::Type::{B32, B64, Pred, S32, U32};
+use softwarp_ptx::Type::{B32, B64, F32, Pred, S32, U32};
 use softwarp_ptx::ast::Operand;
 
 use super::Handler;
+use super::availability::require_specific_target;
 use super::bits::COMBINATIONS;
 use super::integer::{by_sign, negate};
 use crate::Result;
 use crate::body::Cx;
 use crate::instruction::{Form, Inst};
+use crate::math::{Term, compute};
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
-    let has = |name| form.modifiers().any(|word| word == name);
     Some(match &*form.opcode {
-        "barrier" if has("cluster") => super::unsupported,
-        "redux" if has("f32") => super::unsupported,
-        "bar" if has("warp") => synchronize_warp,
+        "barrier" if form.has("cluster") => super::unsupported,
+        "redux" if form.has("f32") => reduce_floats,
+        "bar" if form.has("warp") => synchronize_warp,
         "bar" | "barrier" => barrier,
         "shfl" => shuffle,
         "vote" => vote,
@@ -24,7 +25,8 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
         "redux" => reduce,
         "elect" => elect,
         "activemask" => |cx, inst| {
-            let (ty, [d]) = (inst.ty(&[B32])?, inst.args()?);
+            let ty = inst.ty(&[B32])?;
+            let [d] = inst.args()?;
             let active = cx.value(Op::ActiveMask, &[], ir::Type::B32);
             cx.write(d, ty, active)
         },
@@ -101,14 +103,14 @@ fn members_or_active(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<Value> {
     Ok(cx.value(Op::ActiveMask, &[], ir::Type::B32))
 }
 
-fn together(cx: &mut Cx<'_>, collective: Collective, operands: &[Value]) -> Value {
+fn emit_collective(cx: &mut Cx<'_>, collective: Collective, operands: &[Value]) -> Value {
     cx.value(Op::Collective(collective), operands, ir::Type::B32)
 }
 
 /// The members that have not exited.
 fn present(cx: &mut Cx<'_>, mask: Value) -> Value {
     let always = cx.pred(true);
-    together(cx, Collective::Ballot, &[mask, always])
+    emit_collective(cx, Collective::Ballot, &[mask, always])
 }
 
 fn synchronize_warp(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
@@ -130,10 +132,12 @@ fn shuffle(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.ty(&[B32])?;
     let [results, value, distance, bounds] = inst.args()?;
     let [value, distance, bounds] = cx.read_all([value, distance, bounds], B32)?;
+    // The last operand has two fields: the lane bits that name a segment, and a bound within it.
     let segment = cx.binary_imm(Binary::ShrU, bounds, 8);
     let [distance, clamp, segment] =
         [distance, bounds, segment].map(|field| cx.binary_imm(Binary::And, field, 31));
-    let (lane, within_segment) = (cx.special(Special::Lane), cx.unary(Unary::Not, segment));
+    let lane = cx.special(Special::Lane);
+    let within_segment = cx.unary(Unary::Not, segment);
     let first = cx.binary(Binary::And, lane, segment);
     let in_segment = |cx: &mut Cx<'_>, index| {
         let index = cx.binary(Binary::And, index, within_segment);
@@ -144,10 +148,11 @@ fn shuffle(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         Some(step) => cx.binary(step, lane, distance),
         None => in_segment(cx, distance),
     };
+    // `.up` has a lower bound, and the others an upper. Past it, a lane keeps its own value.
     let (low, high) = if step == Some(Binary::Sub) { (bound, wanted) } else { (wanted, bound) };
     let valid = cx.compare(Compare::LeS, low, high);
     let source = cx.select(valid, wanted, lane);
-    let result = together(cx, Collective::Shuffle, &[mask, value, source]);
+    let result = emit_collective(cx, Collective::Shuffle, &[mask, value, source]);
     let (d, p) = cx.pair(results);
     cx.write(d, B32, result)?;
     p.map_or(Ok(()), |p| cx.write_or_sink(p, Pred, valid))
@@ -159,16 +164,17 @@ fn vote(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let ty = inst.ty(if mode == "ballot" { &[B32] } else { &[Pred] })?;
     let [d, a] = inst.args()?;
     let a = cx.predicate(a)?;
+    // `.all` looks for a member whose predicate is false.
     let counted = if mode == "all" { cx.unary(Unary::Not, a) } else { a };
-    let ballot = together(cx, Collective::Ballot, &[mask, counted]);
+    let ballot = emit_collective(cx, Collective::Ballot, &[mask, counted]);
     let result = match mode {
         "ballot" => ballot,
         "any" => cx.compare_imm(Compare::Ne, ballot, 0),
         "all" => cx.compare_imm(Compare::Eq, ballot, 0),
         _ => {
             let everyone = present(cx, mask);
-            let (none, all) =
-                (cx.compare_imm(Compare::Eq, ballot, 0), cx.compare(Compare::Eq, ballot, everyone));
+            let none = cx.compare_imm(Compare::Eq, ballot, 0);
+            let all = cx.compare(Compare::Eq, ballot, everyone);
             cx.binary(Binary::Or, none, all)
         }
     };
@@ -177,14 +183,16 @@ fn vote(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn match_values(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let mask = members(cx, inst)?;
-    let (all, ty) = (inst.one_of(&[("any", false), ("all", true)])?, inst.ty(&[B32, B64])?);
+    let all = inst.one_of(&[("any", false), ("all", true)])?;
+    let ty = inst.ty(&[B32, B64])?;
     let [results, a] = inst.args()?;
     let a = cx.read(a, ty)?;
-    let same = together(cx, Collective::Match, &[mask, a]);
+    let same = emit_collective(cx, Collective::Match, &[mask, a]);
     if !all {
         return cx.write(results, U32, same);
     }
-    let (everyone, zero) = (present(cx, mask), cx.b32(0));
+    let everyone = present(cx, mask);
+    let zero = cx.b32(0);
     let agreed = cx.compare(Compare::Eq, same, everyone);
     let result = cx.select(agreed, same, zero);
     let (d, p) = cx.pair(results);
@@ -203,8 +211,32 @@ fn reduce(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let op = inst.one_of(if ty == B32 { &COMBINATIONS } else { &arithmetic })?;
     let [d, a] = inst.args()?;
     let a = cx.read(a, ty)?;
-    let result = together(cx, Collective::Reduce(op), &[mask, a]);
+    let result = emit_collective(cx, Collective::Reduce(op), &[mask, a]);
     cx.write(d, ty, result)
+}
+
+/// Maps the bits of an `f32` to a signed integer of the same order, and back.
+fn ordered_bits(x: Term) -> Term {
+    x ^ x.sar(31) >> 1
+}
+
+/// `redux` on floats, as one on integers.
+fn reduce_floats(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    require_specific_target(cx.module, inst)?;
+    let mask = members(cx, inst)?;
+    inst.ty(&[F32])?;
+    let op = inst.one_of(&[("min", Binary::MinS), ("max", Binary::MaxS)])?;
+    let by_size = inst.flag("abs");
+    // The least and the greatest integer both map back to NaNs. With `.NaN`, a NaN is the winner.
+    let nan_key = if inst.flag("NaN") == (op == Binary::MaxS) { i32::MAX } else { i32::MIN };
+    let [d, a] = inst.args()?;
+    let a = cx.read(a, F32)?;
+    let key = compute(cx, [a], |[x]| {
+        ordered_bits(x.when(by_size, Term::fabs)).unless(x.is_nan(), u64::from(nan_key as u32))
+    });
+    let best = emit_collective(cx, Collective::Reduce(op), &[mask, key]);
+    let result = compute(cx, [best], |[key]| ordered_bits(key).unary(Unary::Canonical));
+    cx.write(d, F32, result)
 }
 
 /// The lowest member wins.
@@ -215,10 +247,12 @@ fn elect(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(cx.misfit(results, "needs a predicate after `|`"));
     };
     let candidates = present(cx, mask);
+    // `x & -x` is the lowest set bit, and the bits below that count to its position.
     let negated = negate(cx, candidates);
     let lowest = cx.binary(Binary::And, candidates, negated);
     let below = cx.plus(lowest, -1);
-    let (winner, lane) = (cx.unary(Unary::CountOnes, below), cx.special(Special::Lane));
+    let winner = cx.unary(Unary::CountOnes, below);
+    let lane = cx.special(Special::Lane);
     let elected = cx.compare(Compare::Eq, lane, winner);
     cx.write_or_sink(d, U32, winner)?;
     cx.write(p, Pred, elected)

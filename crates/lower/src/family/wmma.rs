@@ -1,7 +1,8 @@
 //! `wmma`, as loads, stores and one or two `mma` products.
 //!
-//! The manual leaves open which lane holds what, but kernels count on it, so fragments are laid out as an H100 does:
-//! in the tiles of `mma`. A product with 8 rows and 32 columns is computed as its transpose.
+//! The manual leaves open which lane holds what, but kernels count on it, so fragments are laid out
+//! as an H100 does: in the tiles of `mma`. A product with 8 rows and 32 columns is computed as its
+//! transpose.
 
 use softwarp_ir::{
     self as ir, Element, MatrixProduct, Numerics, Routine, Space, Special, Tiles, Value, Values,
@@ -32,8 +33,8 @@ pub(super) fn lower(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 /// One matrix of a product, as the warp holds it.
 ///
-/// It is cut into tiles of 8 lines, with four lanes to a line. The lines of A are its rows and those of B its
-/// columns. Those of a sum are its rows, unless the product is transposed.
+/// It is cut into tiles of 8 lines, with four lanes to a line. The lines of A are its rows and
+/// those of B its columns. Those of a sum are its rows, unless the product is transposed.
 #[derive(Clone, Copy)]
 struct Fragment {
     role: Role,
@@ -85,10 +86,12 @@ impl Fragment {
 
     /// The first line of each tile and how far along them it starts, in the order of the registers.
     fn tiles(self) -> Vec<(usize, usize)> {
-        let ((lines, length), width) = (self.size(), 4 * self.run());
+        let (lines, length) = self.size();
+        let width = 4 * self.run();
         // The right-hand side of `mma` has one tile's lines, and the others have two.
         let is_right = self.role == if self.is_transposed() { Role::A } else { Role::B };
-        let (block, mut tiles) = (if is_right { 8 } else { lines.min(16) }, Vec::new());
+        let block = if is_right { 8 } else { lines.min(16) };
+        let mut tiles = Vec::new();
         for first in (0..lines).step_by(block) {
             for along in (0..length).step_by(width) {
                 tiles.extend((first..first + block).step_by(8).map(|line| (line, along)));
@@ -132,15 +135,18 @@ impl Stored {
         address: &Operand,
         stride: Option<&Operand>,
     ) -> Result<Self> {
-        let (by_row, shape) = (is_by_row(inst)?, matrix::shape(inst)?);
+        let by_row = is_by_row(inst)?;
+        let shape = matrix::shape(inst)?;
         let space = inst.space(&[StateSpace::Global, StateSpace::Shared]);
         let element = matrix::element(inst, &[F16, BF16, TF32, F32, F64, S8, U8, S4, U4, B1, S32])?;
         let fragment = Fragment::new(inst, role, element, shape)?;
-        let (along, (lines, length), bits) =
-            (by_row == fragment.lines_are_rows(), fragment.size(), element.bits() as u64);
+        let along = by_row == fragment.lines_are_rows();
+        let (lines, length) = fragment.size();
+        let bits = element.bits() as u64;
         if bits < 8 && !along {
             return Err(inst.invalid("needs `.row` for A and `.col` for B"));
         }
+        // Without a stride, the rows or columns are packed tight.
         let packed = if along { length } else { lines } as u32;
         let stride = stride
             .map(|stride| cx.read(stride, U32))
@@ -156,9 +162,11 @@ impl Stored {
         (elements * self.fragment.element.bits() / 8) as u64
     }
 
-    /// Each lane's address for an element of a tile, which is `step` past the first of the lane's run.
+    /// Each lane's address for an element of a tile, which is `step` past the first of the lane's
+    /// run.
     ///
-    /// With `turned`, a tile whose lines cross memory is addressed as its transpose, whose lines do not.
+    /// With `turned`, a tile whose lines cross memory is addressed as its transpose, whose lines do
+    /// not.
     fn element(
         &self,
         cx: &mut Cx<'_>,
@@ -166,8 +174,10 @@ impl Stored {
         step: usize,
         turned: bool,
     ) -> Address {
-        let (lane, run, ty) =
-            (cx.special(Special::Lane), self.fragment.run(), self.address.space.address_type());
+        let lane = cx.special(Special::Lane);
+        let run = self.fragment.run();
+        let ty = self.address.space.address_type();
+        // The slow index counts pitches, and the fast one elements.
         let (slow, fast) = if self.along { (line, along + step) } else { (along + step, line) };
         let base = compute(cx, [self.address.base, self.pitch, lane], |[base, pitch, lane]| {
             let own = match self.along || turned {
@@ -182,7 +192,8 @@ impl Stored {
         }
     }
 
-    /// Whether a lane's run in a tile is one access, given that 16-bit tiles can be transposed in registers.
+    /// Whether a lane's run in a tile is one access, given that 16-bit tiles can be transposed in
+    /// registers.
     fn moves_runs(&self) -> bool {
         self.along || self.fragment.element.bits() == 16
     }
@@ -195,10 +206,12 @@ impl Stored {
 
     fn load_tile(&self, cx: &mut Cx<'_>, tile: (usize, usize)) -> Values {
         if self.moves_runs() {
-            let (at, (size, count)) = (self.element(cx, tile, 0, true), self.words());
+            let at = self.element(cx, tile, 0, true);
+            let (size, count) = self.words();
             let words = cx.load(at.access(size, count), at.base);
             return if self.along { words } else { cx.routine(Routine::Transpose, &words) };
         }
+        // Across memory, each element is a load of its own. Bytes are then packed into a register.
         let load = |step| {
             let at = self.element(cx, tile, step, false);
             cx.load(at.access(self.bytes(1) as u32, 1), at.base)[0]
@@ -234,7 +247,8 @@ impl Stored {
 
     fn store_tile(&self, cx: &mut Cx<'_>, tile: (usize, usize), words: &[Value]) {
         if self.moves_runs() {
-            let (at, (size, count)) = (self.element(cx, tile, 0, true), self.words());
+            let at = self.element(cx, tile, 0, true);
+            let (size, count) = self.words();
             let words =
                 if self.along { words.into() } else { cx.routine(Routine::Transpose, words) };
             return cx.store(at.access(size, count), at.base, &words);
@@ -250,7 +264,8 @@ fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let role = inst.one_of(&[("a", Role::A), ("b", Role::B), ("c", Role::Sum)])?;
     let ([d, address], stride) = inst.args_and_optional()?;
     let stored = Stored::take(cx, inst, role, address, stride)?;
-    let (fragment, tiles) = (stored.fragment, stored.fragment.tiles());
+    let fragment = stored.fragment;
+    let tiles = stored.fragment.tiles();
     let values: Values = if stored.address.space == Space::Shared
         && role != Role::Sum
         && fragment.element.bits() == 16
@@ -275,9 +290,12 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    let (a_by_row, b_by_row, shape) = (is_by_row(inst)?, is_by_row(inst)?, matrix::shape(inst)?);
+    let a_by_row = is_by_row(inst)?;
+    let b_by_row = is_by_row(inst)?;
+    let shape = matrix::shape(inst)?;
     let [a, b, c, d] = if inst.form.types().count() == 2 {
-        let (d, c) = (matrix::element(inst, &[F16, F32])?, matrix::element(inst, &[F16, F32])?);
+        let d = matrix::element(inst, &[F16, F32])?;
+        let c = matrix::element(inst, &[F16, F32])?;
         // Floats could once be `.satfinite`.
         if cx.module.version() < (6, 5) && inst.has("satfinite") {
             return Err(inst.unsupported());
@@ -301,11 +319,9 @@ fn multiply(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let operands = inst.args::<4>()?;
     let mut read =
         |role, element, operand| Fragment::new(inst, role, element, shape)?.read(cx, operand);
-    let (left, right, sums) = (
-        read(Role::A, a, &operands[1])?,
-        read(Role::B, b, &operands[2])?,
-        read(Role::Sum, c, &operands[3])?,
-    );
+    let left = read(Role::A, a, &operands[1])?;
+    let right = read(Role::B, b, &operands[2])?;
+    let sums = read(Role::Sum, c, &operands[3])?;
     let (left, right) = if Fragment::new(inst, Role::Sum, d, shape)?.is_transposed() {
         (right, left)
     } else {

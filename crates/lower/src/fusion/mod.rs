@@ -60,11 +60,12 @@ pub(crate) struct Placeholders {
 
 /// Whether the assembler makes branches or a call of an instruction before it looks for products.
 fn ends_basic_block(form: &Form) -> bool {
-    let has = |name| form.modifiers().any(|word| word == name);
     match &*form.opcode {
         "call" | "fence" | "membar" => true,
-        "div" | "rem" | "rcp" | "sqrt" => !(has("approx") || has("full") || has("u32")),
-        "rsqrt" => has("f64") && !has("ftz"),
+        "div" | "rem" | "rcp" | "sqrt" => {
+            !(form.has("approx") || form.has("full") || form.has("u32"))
+        }
+        "rsqrt" => form.has("f64") && !form.has("ftz"),
         _ => false,
     }
 }

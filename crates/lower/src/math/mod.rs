@@ -2,6 +2,7 @@
 
 pub(crate) mod approximate;
 pub(crate) mod ieee;
+pub(crate) mod minifloat;
 mod polynomial;
 pub(crate) mod rounding;
 mod term;

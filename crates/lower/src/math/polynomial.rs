@@ -1,8 +1,8 @@
 //! The fast mode's `.approx` functions on `f32`, without branches or tables.
 //!
-//! An H100's own results use up most of the error that the manual allows. These are within about an ulp of the
-//! truth, so that they are also within that allowance of the H100. The coefficients are minimax fits, each
-//! refitted after rounding those before it.
+//! An H100's own results use up most of the error that the manual allows. These are within about an
+//! ulp of the truth, so that they are also within that allowance of the H100. The coefficients are
+//! minimax fits, each refitted after rounding those before it.
 
 use std::f64::consts::TAU;
 
@@ -68,7 +68,8 @@ pub(crate) fn lg2(x: Term, flush: bool) -> Term {
     special.unless(is_positive_and_finite, result)
 }
 
-/// The sine, or the cosine. As on the hardware, the angle is first rounded to an `f32` count of turns.
+/// The sine, or the cosine. As on the hardware, the angle is first rounded to an `f32` count of
+/// turns.
 pub(crate) fn sine(x: Term, cosine: bool, flush: bool) -> Term {
     #[allow(clippy::approx_constant)]
     const FIT: [f64; 5] = [6.283185, -41.341618, 81.59865, -76.49603, 39.13378];
@@ -101,7 +102,8 @@ pub(crate) fn rsqrt(x: Term) -> Term {
     if x.ty() == Type::B64 {
         return root;
     }
-    // Two roundings leave 1.5 ulps, which a step of Newton's method mends. For 0 and infinity its residual is NaN.
+    // Two roundings leave 1.5 ulps, which a step of Newton's method mends. For 0 and infinity its
+    // residual is NaN.
     let residual = x.fmul(root).fneg().fma(root, 1.0);
     root.fmul(0.5).fma(x.like(1.0).unless(residual.flt(1.0), residual), root)
 }

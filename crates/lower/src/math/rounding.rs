@@ -1,8 +1,9 @@
 //! Float formats, and results that are rounded once into them, in any direction.
 //!
-//! The IR rounds only to nearest. Two devices give the rest. A nearest result is stepped to its neighbour where it
-//! is on the wrong side of the exact one. And a result that is on its way to a narrower format is rounded "to odd"
-//! (its last bit is set if it is inexact), after which rounding it again is harmless.
+//! The IR rounds only to nearest. Two devices give the rest. A nearest result is stepped to its
+//! neighbour where it is on the wrong side of the exact one. And a result that is on its way to a
+//! narrower format is rounded "to odd" (its last bit is set if it is inexact), after which rounding
+//! it again is harmless.
 
 use softwarp_ir::{Arithmetic, Directed, Direction, Float, Routine, Type, Unary};
 use softwarp_ptx as ptx;
@@ -54,7 +55,8 @@ impl Format {
         if self == Self::F16 { 0x7C00 } else { 0x7F80 }
     }
 
-    /// Stored bits as the `f32` or `f64` that is computed with. What lies above a 16-bit value is ignored.
+    /// Stored bits as the `f32` or `f64` that is computed with. What lies above a 16-bit value is
+    /// ignored.
     pub fn decode(self, bits: Term, flush: bool) -> Term {
         match self {
             Self::F16 => bits.unary(Unary::FromHalf).when(flush, |x| x.flushed_below(LEAST_HALF)),
@@ -92,6 +94,7 @@ pub(crate) fn flush_half_result(x: Term) -> Term {
 pub(crate) fn drop_bits(x: Term, count: u64, round: Round) -> Term {
     let low = (1 << count) - 1;
     match round {
+        // Just under half, and the last kept bit, which takes a tie to even.
         None => x + low / 2 + (x >> count & 1),
         Some(Direction::Zero) => x,
         Some(Direction::Down) => x + (x.sar(31) & low),
@@ -99,7 +102,8 @@ pub(crate) fn drop_bits(x: Term, count: u64, round: Round) -> Term {
     }
 }
 
-/// Steps the `bits` of a nearest result, whose value is `nearest`, to the side of `exact` that `direction` asks for.
+/// Steps the `bits` of a nearest result, whose value is `nearest`, to the side of `exact` that
+/// `direction` asks for.
 fn redirect<'a>(
     bits: Term<'a>,
     nearest: Term<'a>,
@@ -111,6 +115,7 @@ fn redirect<'a>(
         Direction::Down => nearest.fgt(exact),
         Direction::Up => nearest.flt(exact),
     };
+    // The neighbours of a float are one more and one less in its bits.
     bits.unless(wrong, (bits + 1).unless(nearest.fabs().fgt(exact.fabs()), bits - 1))
 }
 
@@ -128,6 +133,7 @@ pub(crate) fn narrow_to_odd(x: Term) -> Term {
 
 /// Rounds to odd, given the nearest result and a number with the sign of what it lacks.
 fn to_odd<'a>(nearest: Term<'a>, error: Term<'a>) -> Term<'a> {
+    // Where the signs differ, the nearest result is too large: step toward zero first.
     let cut = nearest + (nearest ^ error).sar(u64::from(nearest.ty().bits() - 1));
     nearest.unless(error.fne(0.0), cut | 1)
 }
@@ -144,7 +150,8 @@ pub(crate) fn half_fma<'a>(format: Format, [a, b, c]: [Term<'a>; 3]) -> Term<'a>
     if format == Format::F16 {
         return odd_sum(a.fmul(b), c);
     }
-    // A product of bf16 may be out of range, so it stays fused. Taking the sum from the larger term is exact.
+    // A product of bf16 may be out of range, so it stays fused. Taking the sum from the larger term
+    // is exact.
     let sum = a.fma(b, c);
     let error =
         a.fma(b, sum.fneg()).fadd(c).unless(c.fabs().fgt(a.fmul(b).fabs()), a.fma(b, c.fsub(sum)));
@@ -153,7 +160,8 @@ pub(crate) fn half_fma<'a>(format: Format, [a, b, c]: [Term<'a>; 3]) -> Term<'a>
 
 /// An `f32` or `f64` sum in a direction.
 pub(crate) fn directed_sum<'a>(a: Term<'a>, b: Term<'a>, direction: Direction) -> Term<'a> {
-    // Mirror the operands so that the direction is up, where a zero has the sign that it has to nearest.
+    // Mirror the operands so that the direction is up, where a zero has the sign that it has to
+    // nearest.
     let top = u64::from(a.ty().bits() - 1);
     let mirror = match direction {
         Direction::Up => a.like(0),
@@ -165,7 +173,8 @@ pub(crate) fn directed_sum<'a>(a: Term<'a>, b: Term<'a>, direction: Direction) -
     } else {
         (a ^ mirror).fadd(b ^ mirror)
     };
-    let (a, b) = (a ^ mirror, b ^ mirror);
+    let a = a ^ mirror;
+    let b = b ^ mirror;
     // Taking the larger term from the sum is exact, and the other test never holds by mistake.
     let low = sum.fsub(a).flt(b) | sum.fsub(b).flt(a);
     sum.unless(low, sum + (sum.sar(top) | 1)) ^ mirror

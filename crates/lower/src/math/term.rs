@@ -5,7 +5,8 @@ use std::ops;
 
 use softwarp_ir::{Binary, Builder, Compare, Float, Routine, Type, Unary, Value};
 
-/// A value, and the builder that receives what is computed from it. Operators treat it as an unsigned integer.
+/// A value, and the builder that receives what is computed from it. Operators treat it as an
+/// unsigned integer.
 #[derive(Clone, Copy)]
 pub(crate) struct Term<'a> {
     builder: &'a RefCell<&'a mut Builder>,
