@@ -69,6 +69,12 @@ fn bad_settings_are_bad_usage() {
 }
 
 #[test]
+fn exact_reaches_the_command() {
+    let output = run(&["exec", "--exact", "--", "printenv", "SOFTWARP_EXACT"]);
+    assert_eq!(text(&output.stdout), "1\n");
+}
+
+#[test]
 fn env_can_be_given_to_a_shell_and_mends_its_folder() {
     let home = TempDir::new().unwrap();
     let output =
