@@ -35,7 +35,9 @@ class Node:
         self._signature = call.signature
         self.device = call.device.index
         self._kernel = kernel
-        self._host = HostArguments(functools.partial(_captured, call), call.args, call.kwargs)
+        # Nothing that is kept may lead to the call's CUDA tensors.
+        keep = functools.partial(_captured, is_copy=call.signature.packet == "copy_")
+        self._host = HostArguments(keep, call.args, call.kwargs)
         self._results = [tensors.host_view(result) for result in results]
         self.generator: torch.Generator | None = None
         self.increment = 0
@@ -162,11 +164,11 @@ def _not_capturable(name: str, reason: str) -> RuntimeError:
     return RuntimeError(f"{name}: operation not permitted when stream is capturing: {reason}")
 
 
-def _captured(call: Call, tensor: Tensor) -> Tensor:
+def _captured(tensor: Tensor, is_copy: bool) -> Tensor:
     """What a node keeps of an argument. A GPU takes a CPU tensor by value, except in a copy."""
     if tensor.is_cuda:
         return tensors.host_view(tensor)
-    return tensor.detach() if call.signature.packet == "copy_" else tensor.detach().clone()
+    return tensor.detach() if is_copy else tensor.detach().clone()
 
 
 def _fresh(result: Any, written: list[Tensor]) -> list[Tensor]:

@@ -146,6 +146,14 @@ def test_nodes_go_with_their_graph():
     assert count() == before
 
 
+def test_a_graph_keeps_no_tensor_alive():
+    x = torch.ones(3, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        before = torch.cuda.memory_allocated()
+        (x + 1).sin_().sum()
+        assert torch.cuda.memory_allocated() == before
+
+
 def test_dynamo_does_not_trace_the_kernels_at_a_graph_break():
     def function(x):
         positions = torch._dynamo.disable(torch.nonzero, recursive=False)(x.sin() > 0)
