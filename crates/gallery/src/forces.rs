@@ -47,11 +47,14 @@ impl Units {
     /// A pair's coefficients, and its energy at the cutoff.
     fn pair(&self, coefficients: &Coefficients) -> (Pair, f32) {
         let (high, low) = coefficients.powers;
-        let (m, n) = (f64::from(high), f64::from(low));
+        let m = f64::from(high);
+        let n = f64::from(low);
         // The factor that makes the well as deep as epsilon.
         let depth = m / (m - n) * (m / n).powf(n / (m - n)) * coefficients.epsilon / self.energy;
-        let (sigma, cutoff) = (coefficients.sigma / self.length, coefficients.cutoff / self.length);
-        let (repel, attract) = (depth * sigma.powi(high), depth * sigma.powi(low));
+        let sigma = coefficients.sigma / self.length;
+        let cutoff = coefficients.cutoff / self.length;
+        let repel = depth * sigma.powi(high);
+        let attract = depth * sigma.powi(low);
         let pair = Pair {
             cut_squared: (cutoff * cutoff) as f32,
             repel: repel as f32,
@@ -67,8 +70,9 @@ fn ewald_parameter(system: &System) -> std::result::Result<f64, FileError> {
     match system.pair.style {
         Style::SpicaCoulomb => system.g_ewald.ok_or_else(|| {
             FileError::invalid(
-                "the Ewald parameter is not given, and LAMMPS tunes it to its grid: take it from the line \
-                 `G vector (1/distance) = ...` of LAMMPS's log, and give it as --g-ewald or as `kspace_modify gewald`",
+                "the Ewald parameter is not given, and LAMMPS tunes it to its grid: take it from \
+                 the line `G vector (1/distance) = ...` of LAMMPS's log, and give it as --g-ewald \
+                 or as `kspace_modify gewald`",
             )
         }),
         Style::Spica | Style::LennardJones => Ok(0.0),
@@ -81,13 +85,15 @@ fn ewald_parameter(system: &System) -> std::result::Result<f64, FileError> {
 /// Evaluates the pair term once.
 pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -> Result<Forces> {
     let g_ewald = ewald_parameter(system).map_err(|error| system.pair_place.blame(error))?;
-    let (atoms, coulomb_cutoff) = (&system.data.atoms, system.pair.coulomb_cutoff);
+    let atoms = &system.data.atoms;
+    let coulomb_cutoff = system.pair.coulomb_cutoff;
     let reach = system.coefficients.iter().map(|pair| pair.cutoff).fold(coulomb_cutoff, f64::max);
     let reach = if reach > 0.0 { reach } else { 1.0 };
     progress.advance(0, Some(2), "stages");
     let lists = Lists::build(target, system, reach)?;
     progress.advance(1, Some(2), "stages");
 
+    // The units: the reach rounded up, and the largest energy that one pair can have there.
     let length = reach.log2().ceil().exp2();
     let strongest =
         atoms.iter().map(|atom| system.coulomb_constant * atom.charge * atom.charge / length);
@@ -106,6 +112,7 @@ pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -
 
     let device = &target.device;
     let sites = device.upload(&lists.sites.map(|site| {
+        // Fixed point that wraps: only differences matter, and those within the reach are exact.
         let [x, y, z] = site.position.map(|x| (x / length / QUANTUM).round() as i128 as i32);
         [x, y, z, atoms[site.atom as usize].kind as i32]
     })?)?;
@@ -114,12 +121,12 @@ pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -
     )?;
     let (pairs, shifts): (Vec<Pair>, Vec<f32>) =
         system.coefficients.iter().map(|pair| units.pair(pair)).unzip();
-    let (pairs, shifts) = (device.upload(&pairs)?, device.upload(&shifts)?);
+    let pairs = device.upload(&pairs)?;
+    let shifts = device.upload(&shifts)?;
     let [lj, coulomb] = system.special;
-    let bonded = device.upload(
-        &[[1.0; 2], [lj[0], coulomb[0]], [lj[1], coulomb[1]], [lj[2], coulomb[2]]]
-            .map(|w| w.map(|w| w as f32)),
-    )?;
+    // The two terms' weights, by the number of bonds between the atoms.
+    let weights = [[1.0; 2], [lj[0], coulomb[0]], [lj[1], coulomb[1]], [lj[2], coulomb[2]]];
+    let bonded = device.upload(&weights.map(|pair| pair.map(|weight| weight as f32)))?;
     let results = device.zeros::<[f32; 11]>(atoms.len())?;
 
     let lanes = target.choose(32, 8);
@@ -156,7 +163,9 @@ pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -
         // Each pair was counted from both ends.
         forces.e_vdwl += e_vdwl / 2.0;
         forces.e_coul += e_coul / 2.0;
-        forces.virial.iter_mut().zip(virial).for_each(|(total, part)| *total += part / 2.0);
+        for (total, part) in forces.virial.iter_mut().zip(virial) {
+            *total += part / 2.0;
+        }
     }
     forces.atoms.sort_unstable_by_key(|&(id, _)| id);
     Ok(forces)
@@ -166,7 +175,8 @@ impl Forces {
     /// Writes the forces as LAMMPS's `dump custom ... id fx fy fz` does at step 0.
     pub fn write_dump(&self, system: &System, out: &mut dyn Write) -> std::io::Result<()> {
         let cell = &system.data.cell;
-        let (tilted, [xy, xz, yz]) = (cell.tilt != [0.0; 3], cell.tilt);
+        let tilted = cell.tilt != [0.0; 3];
+        let [xy, xz, yz] = cell.tilt;
         writeln!(out, "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n{}", self.atoms.len())?;
         writeln!(
             out,
@@ -176,14 +186,15 @@ impl Forces {
         )?;
         // A tilted box is given by the upright one around it.
         for (axis, corners) in [[xy, xz, xy + xz], [yz; 3], [0.0; 3]].into_iter().enumerate() {
-            let (below, above) =
-                (corners.into_iter().fold(0.0, f64::min), corners.into_iter().fold(0.0, f64::max));
+            let below = corners.into_iter().fold(0.0, f64::min);
+            let above = corners.into_iter().fold(0.0, f64::max);
             let tilt = if tilted { format!(" {:e}", cell.tilt[axis]) } else { String::new() };
             writeln!(out, "{:e} {:e}{tilt}", cell.low[axis] + below, cell.high[axis] + above)?;
         }
         writeln!(out, "ITEM: ATOMS id fx fy fz")?;
-        self.atoms
-            .iter()
-            .try_for_each(|(id, [x, y, z])| writeln!(out, "{id} {x:.8e} {y:.8e} {z:.8e}"))
+        for (id, [x, y, z]) in &self.atoms {
+            writeln!(out, "{id} {x:.8e} {y:.8e} {z:.8e}")?;
+        }
+        Ok(())
     }
 }

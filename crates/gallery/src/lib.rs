@@ -1,6 +1,8 @@
-//! Internal to softwarp: the five tools of `softwarp-gallery`, as a library for its tests and fuzzers.
+//! Internal to softwarp: the five tools of `softwarp-gallery`, as a library for its tests and
+//! fuzzers.
 //!
-//! Each tool uses only the public `softwarp` API, and runs the same PTX from `kernels/` on either kind of [`Target`].
+//! Each tool uses only the public `softwarp` API, and runs the same PTX from `kernels/` on either
+//! kind of [`Target`].
 
 #![forbid(unsafe_code)]
 

@@ -22,16 +22,20 @@ pub struct Pair {
     pub form: u8,
 }
 
-/// Finds each pair once, in the order of the ids. In a small box two particles may meet through several images.
+/// Finds each pair once, in the order of the ids. In a small box two particles may meet through
+/// several images.
 ///
-/// Every cutoff is widened by `skin`. A bonded pair is left out if both of its special weights are zero.
+/// Every cutoff is widened by `skin`. A bonded pair is left out if both of its special weights are
+/// zero.
 pub fn find(
     target: &Target,
     system: &System,
     skin: f64,
     progress: &mut dyn Progress,
 ) -> Result<Vec<Pair>> {
-    let (device, atoms, types) = (&target.device, &system.data.atoms, system.data.types);
+    let device = &target.device;
+    let atoms = &system.data.atoms;
+    let types = system.data.types;
     let ellipsoid = system.ellipsoid_types()?;
     let forms: Vec<i32> = (0..types * types)
         .map(|pair| i32::from(ellipsoid[pair / types]) + i32::from(ellipsoid[pair % types]))
@@ -48,14 +52,14 @@ pub fn find(
 
     progress.advance(0, Some(4), "stages");
     let lists = Lists::build(target, system, if reach > 0.0 { reach } else { 1.0 })?;
-    let (sites, [x, y, z], starts) = (&lists.sites, &lists.coordinates, lists.starts.to_vec()?);
+    let sites = &lists.sites;
+    let [x, y, z] = &lists.coordinates;
+    let starts = lists.starts.to_vec()?;
     let site_types = device.upload(&sites.map(|site| atoms[site.atom as usize].kind as i32)?)?;
-    let (cut_squared, form_table) = (
-        device.upload(&cutoffs.map(|cutoff| cutoff * cutoff).collect::<Vec<_>>())?,
-        device.upload(&forms)?,
-    );
-    let (kept, counts) =
-        (device.zeros::<u32>(lists.entries.len())?, device.zeros::<i32>(atoms.len())?);
+    let cut_squared = device.upload(&cutoffs.map(|cutoff| cutoff * cutoff).collect::<Vec<_>>())?;
+    let form_table = device.upload(&forms)?;
+    let kept = device.zeros::<u32>(lists.entries.len())?;
+    let counts = device.zeros::<i32>(atoms.len())?;
     let select = lists.module.kernel("neighbors_select")?;
 
     let id = |atom: u32| atoms[atom as usize].id;
@@ -88,18 +92,20 @@ pub fn find(
                 &counts,
             ],
         )?;
-        let (kept, counts) = (kept.to_vec()?, counts.to_vec()?);
+        let kept = kept.to_vec()?;
+        let counts = counts.to_vec()?;
         for &slot in &by_id {
-            let (own, list) =
-                (sites.own[slot] as usize, &kept[starts[slot] as usize..][..counts[slot] as usize]);
-            let (first, done) = (&sites.all[own], pairs.len());
+            let own = sites.own[slot] as usize;
+            let list = &kept[starts[slot] as usize..][..counts[slot] as usize];
+            let first = &sites.all[own];
+            let done = pairs.len();
             limits::reserve(&mut pairs, list.len())?;
-            for site in list
-                .iter()
-                .map(|&site| site as usize)
-                .filter(|&site| site_ids[site] >= site_ids[own])
-            {
-                let second = &sites.all[site];
+            for &site in list {
+                // Each pair is in both atoms' lists, and is taken from that of the lower id.
+                if site_ids[site as usize] < site_ids[own] {
+                    continue;
+                }
+                let second = &sites.all[site as usize];
                 let [x, y, z] = [0, 1, 2].map(|axis| second.position[axis] - first.position[axis]);
                 // Of an atom's own images, which come in opposite pairs, take the upper one.
                 if second.atom != first.atom || [z, y, x] > [0.0; 3] {
@@ -120,17 +126,11 @@ pub fn find(
 
 /// Writes a line for each pair: both ids, both types, the form and the distance.
 pub fn write_pairs(pairs: &[Pair], system: &System, out: &mut dyn Write) -> std::io::Result<()> {
-    pairs.iter().try_for_each(|pair| {
+    for pair in pairs {
         let [a, b] = pair.atoms.map(|atom| &system.data.atoms[atom as usize]);
-        writeln!(
-            out,
-            "{} {} {} {} {} {:?}",
-            a.id,
-            b.id,
-            a.kind + 1,
-            b.kind + 1,
-            FORMS[usize::from(pair.form)],
-            pair.distance as f32
-        )
-    })
+        let form = FORMS[usize::from(pair.form)];
+        let distance = pair.distance as f32;
+        writeln!(out, "{} {} {} {} {form} {distance:?}", a.id, b.id, a.kind + 1, b.kind + 1)?;
+    }
+    Ok(())
 }

@@ -4,7 +4,8 @@ use softwarp::{Device, Module};
 
 use crate::{Error, Result};
 
-/// A device, and which kind it is. The kernels are the same on both kinds; only their launch shapes differ.
+/// A device, and which kind it is. The kernels are the same on both kinds; only their launch shapes
+/// differ.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(crate) device: Device,

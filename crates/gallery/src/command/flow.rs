@@ -61,7 +61,9 @@ fn report(summary: &Summary) -> String {
                 load.mean, load.min, load.max
             );
         }
-        text.extend(body.strouhal.map(|strouhal| format!("  Strouhal {strouhal:9.4}\n")));
+        if let Some(strouhal) = body.strouhal {
+            text += &format!("  Strouhal {strouhal:9.4}\n");
+        }
     }
     text
 }

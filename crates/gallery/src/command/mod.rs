@@ -25,7 +25,8 @@ pub fn note(message: fmt::Arguments) {
     writeln!(stderr(), "{message}").ok();
 }
 
-/// Shows progress on standard error: as one line that changes on a terminal, and as a line now and then in a log.
+/// Shows progress on standard error: as one line that changes on a terminal, and as a line now and
+/// then in a log.
 pub struct Terminal {
     /// When to show progress next, if at all.
     due: Option<Instant>,
@@ -50,7 +51,8 @@ impl Terminal {
         }
     }
 
-    /// From now on a first Ctrl-C only asks the work to stop, so that it can tidy up. A second one ends the program.
+    /// From now on a first Ctrl-C only asks the work to stop, so that it can tidy up. A second one
+    /// ends the program.
     pub fn catch_interrupts(&self) -> Result<()> {
         // Not so a second SIGTERM, as `timeout` always sends two.
         signal_hook::flag::register_conditional_default(SIGINT, self.interrupted.clone())?;

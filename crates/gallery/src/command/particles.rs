@@ -67,7 +67,9 @@ pub fn forces(args: &ForcesArgs, target: &Target, terminal: &mut Terminal) -> Re
     if let Some(path) = &args.dump {
         write_whole(path, |out| Ok(found.write_dump(&system, out)?))?;
     }
-    let (atoms, e_vdwl, e_coul) = (found.atoms.len(), found.e_vdwl, found.e_coul);
+    let atoms = found.atoms.len();
+    let e_vdwl = found.e_vdwl;
+    let e_coul = found.e_coul;
     if args.input.json {
         return Ok(versioned(
             json!({ "atoms": atoms, "e_vdwl": e_vdwl, "e_coul": e_coul, "virial": found.virial }),

@@ -107,11 +107,8 @@ fn table(args: &Args) -> Result<Values> {
         Decimal::Comma => csv::Decimal::Comma,
     });
     let csv = csv::Options { column: args.column.clone(), decimal };
-    Ok(softwarp_formats::load(
-        &args.file,
-        &LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() },
-    )?
-    .into())
+    let options = LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() };
+    Ok(softwarp_formats::load(&args.file, &options)?.into())
 }
 
 fn binary(args: &Args, kind: Option<Kind>) -> Result<Values> {
@@ -126,7 +123,8 @@ fn binary(args: &Args, kind: Option<Kind>) -> Result<Values> {
         return Values::new(source, header.start as u64..length, header.dtype, header.order);
     }
     let dtype = args.dtype.or_else(|| extension(&args.file).parse().ok());
-    // Any bytes make some doubles, so a table under an unknown name would give a wrong answer in silence.
+    // Any bytes make some doubles, so a table under an unknown name would give a wrong answer in
+    // silence.
     if kind.is_none() && dtype.is_none() && is_text_or_archive(&start) {
         return Err(FileError::invalid(
             "this looks like text or an archive; give --format csv, or --format raw",
@@ -158,5 +156,7 @@ fn is_text_or_archive(start: &[u8]) -> bool {
             .all(|c| c.is_whitespace() || !c.is_control() && c != char::REPLACEMENT_CHARACTER)
     };
     let is_text = !start.is_empty() && softwarp_formats::decode_text(start).is_ok_and(is_plain);
-    is_text || start.starts_with(&[0x1f, 0x8b, 8]) || start.starts_with(b"PK\x03\x04")
+    let is_gzip = start.starts_with(&[0x1f, 0x8b, 8]);
+    let is_zip = start.starts_with(b"PK\x03\x04");
+    is_text || is_gzip || is_zip
 }

@@ -26,7 +26,8 @@ pub struct Args {
     #[arg(long, short, value_enum, default_value_t)]
     filter: Filter,
     /// The quality of a JPEG, from 1 to 100
-    #[arg(long, default_value_t = DEFAULT_QUALITY, value_parser = clap::value_parser!(u8).range(1..=100))]
+    #[arg(long, default_value_t = DEFAULT_QUALITY)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=100))]
     quality: u8,
 }
 
@@ -39,6 +40,7 @@ pub fn run(args: &Args, target: &Target, terminal: &mut Terminal) -> Result<Stri
             let length = Some(file.metadata()?.len()).filter(|&length| length > 0);
             (Box::new(file), length)
         };
+        // A pipe cannot be rewound, so what is read to tell the format is put back in front.
         let mut start = Vec::new();
         source.by_ref().take(y4m::MAGIC.len() as u64).read_to_end(&mut start)?;
         let is_video = start == y4m::MAGIC.as_bytes();

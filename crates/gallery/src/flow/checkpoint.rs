@@ -1,7 +1,8 @@
 //! A run's state on disk, from which it goes on with the same bits.
 //!
-//! All is little-endian. After the magic come five `u32`: the version, the width, the height, the scene's fingerprint
-//! and the step. Then come nine planes of `f32` populations, the history's `f64` rows, and a CRC-32 of all before it.
+//! All is little-endian. After the magic come five `u32`: the version, the width, the height, the
+//! scene's fingerprint and the step. Then come nine planes of `f32` populations, the history's
+//! `f64` rows, and a CRC-32 of all before it.
 
 use std::io::Write;
 
@@ -12,12 +13,15 @@ use super::{History, Scene, Shape, Solver};
 const MAGIC: &[u8; 8] = b"SWARPFLO";
 const VERSION: u32 = 1;
 
-/// A checksum of all that the flow and the history's columns depend on. The run's length and its outputs may change.
+/// A checksum of all that the flow and the history's columns depend on. The run's length and its
+/// outputs may change.
 fn fingerprint(scene: &Scene) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     // Rounded, as a turned polygon's last bits depend on the system's sine.
     let mut add = |numbers: &[f64]| {
-        numbers.iter().for_each(|&number| hasher.update(&(number as f32).to_le_bytes()))
+        for &number in numbers.iter() {
+            hasher.update(&(number as f32).to_le_bytes());
+        }
     };
     add(&[
         f64::from(scene.walls as u8),
@@ -35,7 +39,9 @@ fn fingerprint(scene: &Scene) -> u32 {
             Shape::Mask(mask) => add(&crc32fast::hash(&mask.darkness).to_le_bytes().map(f64::from)),
         }
     }
-    scene.sensors.iter().for_each(|sensor| add(&sensor.at));
+    for sensor in scene.sensors.iter() {
+        add(&sensor.at);
+    }
     hasher.finalize()
 }
 

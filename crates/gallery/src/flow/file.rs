@@ -1,4 +1,5 @@
-//! A scene's file, as it is written. [`Scene`](super::Scene) checks it and converts it to lattice units.
+//! A scene's file, as it is written. [`Scene`](super::Scene) checks it and converts it to lattice
+//! units.
 
 use std::path::PathBuf;
 

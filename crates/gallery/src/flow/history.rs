@@ -77,10 +77,8 @@ impl History {
         let rows: Vec<&[f64]> = self.rows(scene).filter(|row| row[0] >= f64::from(from)).collect();
         let spread = |column: usize| {
             let values = rows.iter().map(|row| row[column]);
-            let (min, max) = (
-                values.clone().fold(f64::INFINITY, f64::min),
-                values.clone().fold(f64::NEG_INFINITY, f64::max),
-            );
+            let min = values.clone().fold(f64::INFINITY, f64::min);
+            let max = values.clone().fold(f64::NEG_INFINITY, f64::max);
             Spread { mean: values.sum::<f64>() / rows.len() as f64, min, max }
         };
         let loads = |(index, body): (usize, &super::Body)| {
@@ -98,15 +96,17 @@ impl History {
     }
 }
 
-/// The mean time between a signal's rises through its mean. It must fall well below that in between, so that ripples
-/// do not count.
+/// The mean time between a signal's rises through its mean. It must fall well below that in
+/// between, so that ripples do not count.
 fn period(signal: impl Iterator<Item = (f64, f64)> + Clone, spread: Spread) -> Option<f64> {
     /// The least swing of a coefficient that is more than a steady flow's last ringing.
     const STEADY: f64 = 1e-2;
-    let (mut rises, mut was_low) = (Vec::new(), false);
+    let mut rises = Vec::new();
+    let mut was_low = false;
     for ((before, low), (after, high)) in signal.clone().zip(signal.skip(1)) {
         was_low |= low < (spread.min + spread.mean) / 2.0;
         if was_low && high >= spread.mean {
+            // The time of the crossing, by linear interpolation.
             rises.push(before + (after - before) * (spread.mean - low) / (high - low));
             was_low = false;
         }

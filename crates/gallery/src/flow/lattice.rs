@@ -1,4 +1,5 @@
-//! Which cells are solid, which are edge cells, and where a state keeps what. `flow.cu` describes the scheme.
+//! Which cells are solid, which are edge cells, and where a state keeps what. `flow.cu` describes
+//! the scheme.
 
 use softwarp_formats::{Error, Result, limits, quote};
 
@@ -32,7 +33,8 @@ impl Lattice {
         let cells = width * height;
         let mut lattice = Self {
             size: scene.size,
-            // An odd number of 128-byte lines keeps the planes from competing for the same sets of a cache.
+            // An odd number of 128-byte lines keeps the planes from competing for the same sets of
+            // a cache.
             plane: (cells.div_ceil(32) | 1) * 32,
             owner: limits::try_vec(0, cells)?,
             edges: Vec::new(),
@@ -56,10 +58,12 @@ impl Lattice {
             });
             if covered == 0 {
                 return refuse(
-                    "covers no cell's centre; lengths are in cells, and a mask's dark parts are solid",
+                    "covers no cell's centre; lengths are in cells, and a mask's dark parts are \
+                     solid",
                 );
             }
             if body.moves() {
+                // The disc that it sweeps, with the cells that have a link into that.
                 let radius = body.shape.reach(body.pivot) + 1.5;
                 if (0..2).any(|axis| {
                     body.pivot[axis] - radius < 1.0
@@ -87,6 +91,7 @@ impl Lattice {
         Ok(lattice)
     }
 
+    /// Adds the `wanted` fluid cells to the edge cells, unless they are there already.
     fn list_edges(&mut self, wanted: impl Fn(&Self, usize) -> bool) -> Result<()> {
         for cell in 0..self.cells() {
             if self.owner[cell] == 0 && self.edge_of[cell] < 0 && wanted(self, cell) {
@@ -111,9 +116,12 @@ impl Lattice {
                 Err(Error::invalid("the bodies leave no fluid"))
             };
         }
+        // A breadth-first flood fill from the outlet.
         let mut drains = limits::try_vec(false, self.cells())?;
         let mut queue: std::collections::VecDeque<usize> = column(width - 1).collect();
-        queue.iter().for_each(|&cell| drains[cell] = true);
+        for &cell in queue.iter() {
+            drains[cell] = true;
+        }
         while let Some(cell) = queue.pop_front() {
             let wraps =
                 scene.walls == Walls::Periodic && (cell < width || cell + width >= self.cells());
@@ -121,7 +129,12 @@ impl Lattice {
                 .then(|| (height - 1 - cell / width) * width + cell % width)
                 .filter(|&other| self.owner[other] == 0);
             let around = (1..9).filter_map(|k| self.fluid_towards(cell, k)).chain(wrapped);
-            queue.extend(around.filter(|&other| !std::mem::replace(&mut drains[other], true)));
+            for other in around {
+                if !drains[other] {
+                    drains[other] = true;
+                    queue.push_back(other);
+                }
+            }
         }
         match column(0).find(|&cell| !drains[cell]) {
             Some(cell) => Err(Error::invalid(format!(
@@ -137,7 +150,9 @@ impl Lattice {
 
     /// Puts the moving bodies where they are after spinning for `steps` at their full rate.
     pub(super) fn move_bodies(&mut self, scene: &Scene, steps: f64) {
-        self.edges[self.first_swept..].iter().for_each(|&cell| self.owner[cell as usize] = 0);
+        for &cell in self.edges[self.first_swept..].iter() {
+            self.owner[cell as usize] = 0;
+        }
         for (index, body) in scene.bodies.iter().enumerate().filter(|(_, body)| body.moves()) {
             let shape = body.shape.turned(body.pivot, body.spin * steps);
             shape.each_cell(self.size, |cell| {

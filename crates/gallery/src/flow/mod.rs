@@ -1,6 +1,7 @@
 //! Flow past bodies in two dimensions, by the lattice Boltzmann method.
 //!
-//! A [`Scene`] is laid on a lattice, its boundaries become rules, a [`Solver`] steps it, and [`run`] writes what it finds.
+//! A [`Scene`] is laid on a lattice, its boundaries become rules, a [`Solver`] steps it, and
+//! [`run`] writes what it finds.
 
 mod checkpoint;
 mod file;
@@ -47,7 +48,8 @@ pub struct Summary {
     pub bodies: Vec<Loads>,
 }
 
-/// Runs a scene to its end, from rest or from `resume`, and writes its results into the folder `out`.
+/// Runs a scene to its end, from rest or from `resume`, and writes its results into the folder
+/// `out`.
 ///
 /// A run that is interrupted leaves a checkpoint. One that diverges leaves its tables up to then.
 pub fn run(
@@ -77,9 +79,13 @@ pub fn run(
     let cells = scene.size[0] * scene.size[1];
     // About a tenth of a second's work, so that progress shows and an interruption is heard.
     let batch = (target.choose(20_000_000, 2_000_000_000) / cells).clamp(1, 1000) as u32;
-    let (first, mut stepping, mut saved) = (run.solver.step(), Duration::ZERO, Instant::now());
+    let first = run.solver.step();
+    let mut stepping = Duration::ZERO;
+    let mut saved = Instant::now();
     while run.solver.step() < scene.steps {
-        let (step, started) = (run.solver.step(), Instant::now());
+        let step = run.solver.step();
+        let started = Instant::now();
+        // Stop at the next step at which anything is due.
         let intervals =
             [Some(scene.sample_every), scene.frame_every, scene.vtk_every].into_iter().flatten();
         let steps = intervals
@@ -102,6 +108,7 @@ pub fn run(
             saved = Instant::now();
         }
     }
+    // A run that resumes at its last step still writes its results.
     if first == scene.steps {
         run.sample()?;
         run.write_snapshots()?;
@@ -144,11 +151,9 @@ impl Run<'_> {
     }
 
     fn write_snapshots(&self) -> Result<()> {
-        let (frame, vtk, step) = (
-            self.is_due(self.scene.frame_every),
-            self.is_due(self.scene.vtk_every),
-            self.solver.step(),
-        );
+        let frame = self.is_due(self.scene.frame_every);
+        let vtk = self.is_due(self.scene.vtk_every);
+        let step = self.solver.step();
         if !frame && !vtk {
             return Ok(());
         }

@@ -17,9 +17,11 @@ pub const MAX_ITEMS: u64 = 60_000;
 pub const MAX_CORNERS: u64 = 10_000;
 /// The most numbers in the tables of forces and sensors.
 pub const MAX_SAMPLED: u64 = 1 << 26;
-/// The fastest surface or flow through a gap, in cells a step. Vortices are faster still, and sound moves at 0.577.
+/// The fastest surface or flow through a gap, in cells a step. Vortices are faster still, and sound
+/// moves at 0.577.
 const MAX_SPEED: f64 = 0.25;
-/// The greatest Reynolds number of one cell at that speed. Beyond it, noise between neighbouring cells grows.
+/// The greatest Reynolds number of one cell at that speed. Beyond it, noise between neighbouring
+/// cells grows.
 const MAX_CELL_REYNOLDS: f64 = 50.0;
 /// The greatest viscosity, in cells squared a step. Beyond it, the fluid slips along walls.
 const MAX_VISCOSITY: f64 = 0.5;
@@ -94,6 +96,14 @@ pub struct Scene {
     pub sensors: Vec<Sensor>,
 }
 
+/// The state of the inflow and the bodies as they start from rest.
+pub(super) struct SpinUp {
+    /// Their share of their full speed, from 0 to 1.
+    pub share: f64,
+    /// How many steps at full speed would have brought them as far.
+    pub steps: f64,
+}
+
 /// Where each line of the scene's text ends, to put errors at their lines.
 struct Lines(Vec<usize>);
 
@@ -151,10 +161,11 @@ impl Scene {
         let size = [*lattice.width.get_ref(), *lattice.height.get_ref()];
         limits::check("the number of cells", size[0] as u128 * size[1] as u128, MAX_CELLS)
             .map_err(|error| error.at_line(lines.of(&lattice.width)))?;
-        let (reynolds, length) =
-            (lines.positive("reynolds", &flow.reynolds)?, lines.positive("length", &flow.length)?);
+        let reynolds = lines.positive("reynolds", &flow.reynolds)?;
+        let length = lines.positive("length", &flow.length)?;
         let speed = flow.speed.as_ref().map_or(Ok(0.05), |speed| lines.positive("speed", speed))?;
 
+        // Times in the file are in units of length over speed.
         let to_steps = |key: &str, time: &Option<Spanned<f64>>| {
             let convert = |time: &Spanned<f64>| {
                 let steps = (time.get_ref() * length / speed).round();
@@ -301,11 +312,14 @@ impl Scene {
     /// The lattice's height over the fluid's height in the column that the bodies narrow most.
     fn narrowing(&self) -> Result<f64> {
         let [width, height] = self.size;
-        let (mut solid, mut open) =
-            (limits::try_vec(false, width * height)?, limits::try_vec(height, width)?);
+        let mut solid = limits::try_vec(false, width * height)?;
+        let mut open = limits::try_vec(height, width)?;
         for body in &self.bodies {
             body.shape.each_cell(self.size, |cell| {
-                open[cell % width] -= usize::from(!std::mem::replace(&mut solid[cell], true))
+                if !solid[cell] {
+                    solid[cell] = true;
+                    open[cell % width] -= 1;
+                }
             });
         }
         // A channel that is shut has an error of its own.
@@ -314,7 +328,8 @@ impl Scene {
         Ok(narrowest.map_or(1.0, |cells| height as f64 / cells as f64))
     }
 
-    /// The fastest that a body's surface moves, or the inflow where the channel is `narrowing` times narrower.
+    /// The fastest that a body's surface moves, or the inflow where the channel is `narrowing`
+    /// times narrower.
     pub(super) fn peak_speed(&self, narrowing: f64) -> f64 {
         let inflow =
             narrowing * self.speed * if self.inlet == Inlet::Parabolic { 1.5 } else { 1.0 };
@@ -332,48 +347,42 @@ impl Scene {
             let unit = 10f64.powf(limit.log10().floor() - 1.0);
             ((limit / unit).floor() * unit) as f32
         };
-        let (peak, slack) = (self.peak_speed(self.narrowing()?), 1.0 + 1e-6);
-        let cell_reynolds = peak / self.viscosity;
-        let (line, message) = if peak > MAX_SPEED * slack {
-            let remedy =
-                format!("set `speed` to {} or less", at_most(self.speed * MAX_SPEED / peak));
-            (
-                speed_line,
-                format!(
-                    "a surface or the flow through the narrowest gap moves {peak:.3} cells a step, and the limit is {MAX_SPEED}; {remedy}"
-                ),
-            )
-        } else if cell_reynolds > MAX_CELL_REYNOLDS * slack {
-            let excess = cell_reynolds / MAX_CELL_REYNOLDS;
-            let (length, reynolds) = (
-                (self.length * excess).ceil(),
-                at_most(self.speed * self.length / self.viscosity / excess),
-            );
-            let remedy = format!(
-                "enlarge the scene until `length` is {length} cells, or lower `reynolds` to {reynolds}"
-            );
-            (
-                reynolds_line,
-                format!(
-                    "one cell's Reynolds number is {cell_reynolds:.0}, and the limit is {MAX_CELL_REYNOLDS}; {remedy}"
-                ),
-            )
-        } else if self.viscosity > MAX_VISCOSITY * slack {
-            let remedy = format!(
-                "set `speed` to {} or less",
-                at_most(self.speed * MAX_VISCOSITY / self.viscosity)
-            );
-            (
-                speed_line,
-                format!(
-                    "the viscosity is {:.3} cells squared a step, and the limit is {MAX_VISCOSITY}; {remedy}",
-                    self.viscosity
-                ),
-            )
-        } else {
-            return Ok(());
+        let peak = self.peak_speed(self.narrowing()?);
+        // A scene that is exactly at a limit passes, whatever the rounding.
+        let slack = 1.0 + 1e-6;
+        let unstable = |line: usize, message: String| {
+            Err(Error::invalid(format!("this scene would be unstable: {message}")).at_line(line))
         };
-        Err(Error::invalid(format!("this scene would be unstable: {message}")).at_line(line))
+        if peak > MAX_SPEED * slack {
+            let speed = at_most(self.speed * MAX_SPEED / peak);
+            let message = format!(
+                "a surface or the flow through the narrowest gap moves {peak:.3} cells a step, \
+                 and the limit is {MAX_SPEED}; set `speed` to {speed} or less"
+            );
+            return unstable(speed_line, message);
+        }
+        let cell_reynolds = peak / self.viscosity;
+        if cell_reynolds > MAX_CELL_REYNOLDS * slack {
+            let excess = cell_reynolds / MAX_CELL_REYNOLDS;
+            let length = (self.length * excess).ceil();
+            let reynolds = at_most(self.speed * self.length / self.viscosity / excess);
+            let message = format!(
+                "one cell's Reynolds number is {cell_reynolds:.0}, and the limit is \
+                 {MAX_CELL_REYNOLDS}; enlarge the scene until `length` is {length} cells, or \
+                 lower `reynolds` to {reynolds}"
+            );
+            return unstable(reynolds_line, message);
+        }
+        if self.viscosity > MAX_VISCOSITY * slack {
+            let speed = at_most(self.speed * MAX_VISCOSITY / self.viscosity);
+            let message = format!(
+                "the viscosity is {:.3} cells squared a step, and the limit is {MAX_VISCOSITY}; \
+                 set `speed` to {speed} or less",
+                self.viscosity
+            );
+            return unstable(speed_line, message);
+        }
+        Ok(())
     }
 
     /// The numbers in a sample: its step, and three for each body and each sensor.
@@ -386,15 +395,16 @@ impl Scene {
         steps * self.speed / self.length
     }
 
-    /// How far the start has come at `step`, from 0 to 1, and the integral of that over the steps so far.
-    pub(super) fn start(&self, step: u32) -> (f64, f64) {
-        let (step, ramp) = (f64::from(step), f64::from(self.ramp));
-        let t = step / ramp;
-        if step < ramp {
-            (t * t * (3.0 - 2.0 * t), ramp * t.powi(3) * (1.0 - t / 2.0))
-        } else {
-            (1.0, step - ramp / 2.0)
+    /// How far the start has come at `step`.
+    pub(super) fn spin_up(&self, step: u32) -> SpinUp {
+        let step = f64::from(step);
+        let ramp = f64::from(self.ramp);
+        if step >= ramp {
+            return SpinUp { share: 1.0, steps: step - ramp / 2.0 };
         }
+        // Smoothstep, which has no kink to send out a pressure wave, and its integral.
+        let t = step / ramp;
+        SpinUp { share: t * t * (3.0 - 2.0 * t), steps: ramp * t.powi(3) * (1.0 - t / 2.0) }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The outlines of bodies. Lengths are in cells, and a cell's centre lies half a cell from its corner.
+//! The outlines of bodies. Lengths are in cells, and a cell's centre lies half a cell from its
+//! corner.
 
 use softwarp_formats::{Picture, Result, limits};
 
@@ -21,7 +22,8 @@ pub enum Shape {
     Mask(Mask),
 }
 
-/// A picture's darkness, stretched over the whole lattice. Shades of grey place an edge within a cell.
+/// A picture's darkness, stretched over the whole lattice. Shades of grey place an edge within a
+/// cell.
 #[derive(Clone, Debug)]
 pub struct Mask {
     /// From the top row down. Clear pixels are not dark.
@@ -38,29 +40,34 @@ impl Mask {
         for (dark, pixel) in
             darkness.iter_mut().zip(picture.samples.bytes().chunks_exact(channels * sample))
         {
+            // A sample's most significant byte is its last.
             let level = |channel: usize| usize::from(pixel[(channel + 1) * sample - 1]);
             let (colors, alpha) = if channels % 2 == 0 {
                 (channels - 1, level(channels - 1))
             } else {
                 (channels, 255)
             };
-            *dark = ((255 - (0..colors).map(level).sum::<usize>() / colors) * alpha / 255) as u8;
+            let brightness = (0..colors).map(level).sum::<usize>() / colors;
+            *dark = ((255 - brightness) * alpha / 255) as u8;
         }
         let pixels_per_cell = [width as f64 / lattice[0] as f64, height as f64 / lattice[1] as f64];
         Ok(Self { darkness, size: [width, height], pixels_per_cell })
     }
 
     fn contains(&self, point: Point) -> bool {
-        let [across, up] = [0, 1].map(|axis| {
-            let at = (point[axis] * self.pixels_per_cell[axis] - 0.5)
-                .clamp(0.0, (self.size[axis] - 1) as f64);
-            [(at.floor() as usize, 1.0 - at.fract()), (at.ceil() as usize, at.fract())]
-        });
+        let [across, up] = [0, 1]
+            .map(|axis| linear_weights(point[axis] * self.pixels_per_cell[axis], self.size[axis]));
         let dark = |x: usize, y: usize| {
             f64::from(self.darkness[(self.size[1] - 1 - y) * self.size[0] + x])
         };
         up.iter().flat_map(|&(y, v)| across.map(|(x, u)| u * v * dark(x, y))).sum::<f64>() > 127.5
     }
+}
+
+/// The two of `count` cells in a row whose centres lie around `position`, each with its weight.
+pub(super) fn linear_weights(position: f64, count: usize) -> [(usize, f64); 2] {
+    let at = (position - 0.5).clamp(0.0, (count - 1) as f64);
+    [(at.floor() as usize, 1.0 - at.fract()), (at.ceil() as usize, at.fract())]
 }
 
 /// Where a polygon's sides cross the height `y`.
@@ -90,11 +97,15 @@ impl Shape {
             Self::Circle { center, radius } => {
                 [center.map(|x| x - radius), center.map(|x| x + radius)]
             }
-            Self::Polygon(corners) => [f64::min, f64::max].map(|pick| {
-                corners.iter().fold(corners[0], |bound, corner| {
-                    [pick(bound[0], corner[0]), pick(bound[1], corner[1])]
-                })
-            }),
+            Self::Polygon(corners) => {
+                let mut low = corners[0];
+                let mut high = corners[0];
+                for &[x, y] in corners {
+                    low = [low[0].min(x), low[1].min(y)];
+                    high = [high[0].max(x), high[1].max(y)];
+                }
+                [low, high]
+            }
             Self::Mask(mask) => {
                 [[0.0; 2], [0, 1].map(|axis| mask.size[axis] as f64 / mask.pixels_per_cell[axis])]
             }
@@ -123,7 +134,8 @@ impl Shape {
     pub(super) fn turned(&self, pivot: Point, angle: f64) -> Self {
         let (sin, cos) = angle.sin_cos();
         let turn = |point: &Point| {
-            let (x, y) = (point[0] - pivot[0], point[1] - pivot[1]);
+            let x = point[0] - pivot[0];
+            let y = point[1] - pivot[1];
             [pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos]
         };
         match self {
@@ -144,26 +156,31 @@ impl Shape {
         for y in span(1, height) {
             let middle = y as f64 + 0.5;
             if let Self::Polygon(corners) = self {
+                // A scanline fill: the cells between each odd crossing and the next are inside.
                 let mut xs: Vec<f64> = crossings(corners, middle).collect();
                 xs.sort_unstable_by(f64::total_cmp);
                 let column = |x: f64| ((x - 0.5).ceil() as usize).min(width);
-                xs.chunks_exact(2)
-                    .flat_map(|run| column(run[0])..column(run[1]))
-                    .for_each(|x| visit(y * width + x));
+                for x in xs.chunks_exact(2).flat_map(|run| column(run[0])..column(run[1])) {
+                    visit(y * width + x);
+                }
             } else {
-                span(0, width)
-                    .filter(|&x| self.contains([x as f64 + 0.5, middle]))
-                    .for_each(|x| visit(y * width + x));
+                for x in span(0, width).filter(|&x| self.contains([x as f64 + 0.5, middle])) {
+                    visit(y * width + x);
+                }
             }
         }
     }
 
-    /// What fraction of `step` leads from `outside` to the surface, where the whole of it ends inside.
+    /// What fraction of `step` leads from `outside` to the surface, where the whole of it ends
+    /// inside.
     pub(super) fn entry(&self, outside: Point, step: Point) -> f64 {
-        (2..24).fold(0.5, |fraction, halvings| {
-            let inside =
-                self.contains([outside[0] + fraction * step[0], outside[1] + fraction * step[1]]);
-            fraction + 0.5f64.powi(halvings) * if inside { -1.0 } else { 1.0 }
-        })
+        // Bisection, to about the precision of an `f32`.
+        let mut fraction = 0.5;
+        for halvings in 2..24 {
+            let point = [outside[0] + fraction * step[0], outside[1] + fraction * step[1]];
+            let change = 0.5f64.powi(halvings);
+            fraction += if self.contains(point) { -change } else { change };
+        }
+        fraction
     }
 }

@@ -6,18 +6,21 @@ use softwarp_formats::{Array, Colormap, DType, Result, limits};
 
 use super::{Fields, Scene};
 
-/// Speed and vorticity as RGB samples, with bodies in grey. The scales follow from the scene, so frames can be compared.
+/// Speed and vorticity as RGB samples, with bodies in grey. The scales follow from the scene, so
+/// frames can be compared.
 pub(super) fn pictures(scene: &Scene, fields: &Fields) -> Result<[(&'static str, Array); 2]> {
     let [width, height] = fields.size;
     let paint = |map: Colormap, range: (f64, f64), value: &dyn Fn(usize) -> f32| {
         let mut bytes = Vec::new();
         limits::reserve(&mut bytes, 4 * width * height)?;
+        // A picture's rows run from the top, and NaN is painted grey.
         for cell in (0..height).rev().flat_map(|y| y * width..(y + 1) * width) {
             bytes.extend(if fields.solid[cell] { f32::NAN } else { value(cell) }.to_le_bytes());
         }
         map.paint(&Array::new(DType::F32, vec![height, width], bytes)?, Some(range))
     };
-    let (fast, turning) = (1.5 * scene.peak_speed(1.0), 4.0 * scene.peak_speed(1.0) / scene.length);
+    let fast = 1.5 * scene.peak_speed(1.0);
+    let turning = 4.0 * scene.peak_speed(1.0) / scene.length;
     let speed = |cell| fields.velocity(cell).iter().map(|part| part * part).sum::<f32>().sqrt();
     Ok([
         ("speed", paint(Colormap::Viridis, (0.0, fast), &speed)?),
@@ -28,15 +31,18 @@ pub(super) fn pictures(scene: &Scene, fields: &Fields) -> Result<[(&'static str,
     ])
 }
 
-/// Writes VTK's legacy binary format. Points are cells' centres, and values are scaled as the sensors' are.
+/// Writes VTK's legacy binary format. Points are cells' centres, and values are scaled as the
+/// sensors' are.
 pub(super) fn write_vtk(
     out: &mut dyn Write,
     scene: &Scene,
     step: u32,
     fields: &Fields,
 ) -> io::Result<()> {
-    let ([width, height], cells) = (fields.size, fields.solid.len());
-    let (speed, length) = (scene.speed as f32, scene.length as f32);
+    let [width, height] = fields.size;
+    let cells = fields.solid.len();
+    let speed = scene.speed as f32;
+    let length = scene.length as f32;
     writeln!(
         out,
         "# vtk DataFile Version 3.0\nflow at step {step}\nBINARY\nDATASET STRUCTURED_POINTS"

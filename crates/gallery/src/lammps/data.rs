@@ -36,12 +36,18 @@ impl AtomStyle {
             .split(' '))
         };
         match args {
-            ["hybrid", parts @ ..] => parts.iter().try_fold(Self::default(), |mut style, part| {
-                let new: Vec<_> =
-                    columns(part)?.filter(|column| !style.columns.contains(column)).collect();
-                style.columns.extend(new);
+            ["hybrid", parts @ ..] => {
+                // The columns of `atomic`, and then those that each part adds.
+                let mut style = Self::default();
+                for part in parts {
+                    for column in columns(part)? {
+                        if !style.columns.contains(&column) {
+                            style.columns.push(column);
+                        }
+                    }
+                }
                 Ok(style)
-            }),
+            }
             [name] | [name @ "sphere", "0" | "1"] => Ok(Self { columns: columns(name)?.collect() }),
             _ => Err(usage("atom_style STYLE")),
         }
@@ -53,11 +59,13 @@ impl AtomStyle {
     }
 
     fn read(&self, words: &[&str], types: usize) -> Result<Atom> {
-        let (found, wanted) = (words.len(), self.columns.len());
+        let found = words.len();
+        let wanted = self.columns.len();
         if found != wanted && found != wanted + 3 {
             let columns = self.columns.join(" ");
             return Err(Error::invalid(format!(
-                "this line has {found} columns, but the atom_style has `{columns}`, and perhaps 3 image flags"
+                "this line has {found} columns, but the atom_style has `{columns}`, and perhaps 3 \
+                 image flags"
             )));
         }
         let mut atom = Atom::default();
@@ -111,14 +119,20 @@ const COUNTED: [(&str, &str); 9] = [
     ("Ellipsoids", "ellipsoids"),
 ];
 
+struct Section {
+    name: String,
+    /// The line of its name.
+    line: usize,
+    entries: u64,
+}
+
 struct Reader<'a> {
     style: &'a AtomStyle,
     pair: Option<&'a mut Pair>,
     data: Data,
     counts: HashMap<String, u64>,
     index_of: HashMap<u64, u32>,
-    /// Each section so far: its name, its line, and how many lines it has.
-    sections: Vec<(String, usize, u64)>,
+    sections: Vec<Section>,
 }
 
 /// Parses a data file. Its pair coefficients go to `pair`, or nowhere.
@@ -161,7 +175,8 @@ impl Reader<'_> {
         match *words {
             [low, high, name @ ("xlo" | "ylo" | "zlo"), "xhi" | "yhi" | "zhi"] => {
                 let axis = usize::from(name.as_bytes()[0] - b'x');
-                (cell.low[axis], cell.high[axis]) = (real(low)?, real(high)?);
+                cell.low[axis] = real(low)?;
+                cell.high[axis] = real(high)?;
                 if !(cell.high[axis] - cell.low[axis]).is_normal()
                     || cell.high[axis] < cell.low[axis]
                 {
@@ -205,12 +220,13 @@ impl Reader<'_> {
                 quote(&name)
             )));
         }
-        if self.sections.iter().any(|section| section.0 == name) || self.sections.len() > 64 {
+        if self.sections.iter().any(|section| section.name == name) || self.sections.len() > 64 {
             return Err(Error::invalid(format!("there is a second {name} section")));
         }
         if self.count("atoms") == 0 || self.data.types == 0 {
             return Err(Error::invalid(
-                "the header must count the atoms and the atom types; its first line is only a title",
+                "the header must count the atoms and the atom types; its first line is only a \
+                 title",
             ));
         }
         // Two styles may have as many columns, so a wrong one can go unnoticed.
@@ -225,13 +241,14 @@ impl Reader<'_> {
                 "these atoms are in the style {written}; the script needs `atom_style {written}`"
             )));
         }
-        self.sections.push((name, line, 0));
+        self.sections.push(Section { name, line, entries: 0 });
         Ok(())
     }
 
     fn entry(&mut self, words: &[&str]) -> Result<()> {
-        let Some((section, _, lines)) = self.sections.last_mut() else { return Ok(()) };
-        *lines += 1;
+        let Section { name: section, entries, .. } =
+            self.sections.last_mut().expect("the header has ended");
+        *entries += 1;
         let data = &mut self.data;
         let index = |word: &str| {
             let index = self.index_of.get(&whole(word)?).copied();
@@ -280,8 +297,8 @@ impl Reader<'_> {
     fn finish(self) -> Result<Data> {
         for (name, what) in COUNTED {
             let wanted = self.count(what);
-            match self.sections.iter().find(|section| section.0 == name) {
-                Some(&(_, line, found)) if found != wanted => {
+            match self.sections.iter().find(|section| section.name == name) {
+                Some(&Section { line, entries: found, .. }) if found != wanted => {
                     return Err(Error::invalid(format!(
                         "{name} has {found} lines, but the header counts {wanted} {what}"
                     ))
@@ -295,7 +312,7 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-        let has_coefficients = self.sections.iter().any(|section| section.0.starts_with("Pair"));
+        let has_coefficients = self.sections.iter().any(|section| section.name.starts_with("Pair"));
         Ok(Data { has_coefficients, ..self.data })
     }
 }

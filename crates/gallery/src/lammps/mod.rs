@@ -59,13 +59,17 @@ impl Cell {
 
     /// The distances between opposite faces.
     pub fn widths(&self) -> [f64; 3] {
-        let ([x, y, z], [xy, xz, yz]) = (self.lengths(), self.tilt);
+        let [x, y, z] = self.lengths();
+        let [xy, xz, yz] = self.tilt;
+        // Each is the inverse length of a row of the inverse of the box's matrix.
         [x / 1f64.hypot(xy / y).hypot((xy * yz / y - xz) / z), y / 1f64.hypot(yz / z), z]
     }
 
     /// A position in units of the box's edges, from 0 to 1 inside it.
     pub fn fractions(&self, position: [f64; 3]) -> [f64; 3] {
-        let ([x, y, z], [xy, xz, yz]) = (self.lengths(), self.tilt);
+        let [x, y, z] = self.lengths();
+        let [xy, xz, yz] = self.tilt;
+        // Back substitution, as the box's matrix is upper triangular.
         let c = (position[2] - self.low[2]) / z;
         let b = (position[1] - self.low[1] - c * yz) / y;
         [(position[0] - self.low[0] - b * xy - c * xz) / x, b, c]
@@ -73,7 +77,8 @@ impl Cell {
 
     /// A position moved by whole edges of the box.
     pub fn shifted(&self, position: [f64; 3], [a, b, c]: [f64; 3]) -> [f64; 3] {
-        let ([x, y, z], [xy, xz, yz]) = (self.lengths(), self.tilt);
+        let [x, y, z] = self.lengths();
+        let [xy, xz, yz] = self.tilt;
         [
             position[0] + (a * x + b * xy + c * xz),
             position[1] + (b * y + c * yz),

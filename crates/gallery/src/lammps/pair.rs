@@ -59,7 +59,8 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// Carries out the arguments of a `pair_style` command, which keeps the coefficients if the style stays.
+    /// Carries out the arguments of a `pair_style` command, which keeps the coefficients if the
+    /// style stays.
     pub(super) fn restyle(old: Option<Self>, args: &[&str]) -> Result<Self> {
         let (&name, args) = args.split_first().ok_or_else(|| usage("pair_style STYLE CUTOFF"))?;
         let accelerated = ["/gpu", "/omp", "/opt", "/intel", "/kk"]
@@ -107,7 +108,9 @@ impl Pair {
             coulomb_cutoff,
             ..old
         });
-        pair.table.iter_mut().flatten().for_each(|coefficients| coefficients.cutoff = cutoff);
+        for coefficients in pair.table.iter_mut().flatten() {
+            coefficients.cutoff = cutoff;
+        }
         Ok(pair)
     }
 
@@ -123,10 +126,10 @@ impl Pair {
         if args.len() != count && args.len() != count + 1 {
             return Err(usage(form));
         }
-        let (mut rows, mut columns) =
-            (words::atom_types(args[0], types)?, words::atom_types(args[1], types)?);
+        let mut rows = words::atom_types(args[0], types)?;
+        let mut columns = words::atom_types(args[1], types)?;
         if !args[0].contains('*') && !args[1].contains('*') && rows.start() > columns.start() {
-            (rows, columns) = (columns, rows);
+            std::mem::swap(&mut rows, &mut columns);
         }
         if rows.is_empty() || columns.is_empty() || rows.start() > columns.end() {
             return Err(Error::invalid("these ranges hold no pair of types with I <= J"));
@@ -158,7 +161,8 @@ impl Pair {
         Ok(())
     }
 
-    /// The coefficients of every pair of types, row by row, with unlike pairs mixed where the style allows.
+    /// The coefficients of every pair of types, row by row, with unlike pairs mixed where the style
+    /// allows.
     pub(super) fn complete(&self, types: usize) -> Result<Vec<Coefficients>> {
         let given =
             |i: usize, j: usize| self.table.get(i.min(j) * types + i.max(j)).copied().flatten();
@@ -172,6 +176,7 @@ impl Pair {
                 Mixing::SixthPower => (0.5 * (a.powi(6) + b.powi(6))).powf(1.0 / 6.0),
             };
             let sigma = distance(a.sigma, b.sigma);
+            // The Waldman-Hagler rule also scales the depth of the well.
             let narrowing = if matches!(self.mixing, Mixing::SixthPower) {
                 (a.sigma * b.sigma / (sigma * sigma)).powi(3)
             } else {
@@ -186,7 +191,8 @@ impl Pair {
             })
         };
         let pair = |index: usize| {
-            let (i, j) = (index / types, index % types);
+            let i = index / types;
+            let j = index % types;
             given(i, j).or_else(|| mixed(i, j)).ok_or_else(|| {
                 Error::invalid(format!("no pair_coeff is given for types {} and {}", i + 1, j + 1))
             })

@@ -1,6 +1,7 @@
 //! Following an input script up to its first `run` or `minimize`.
 //!
-//! Each command is carried out, or is known to leave the pairs at step 0 alone, or is an error at its line.
+//! Each command is carried out, or is known to leave the pairs at step 0 alone, or is an error at
+//! its line.
 
 use std::path::{Path, PathBuf};
 
@@ -20,21 +21,24 @@ const MAX_INCLUDES: u64 = 10_000;
 /// Commands that cannot change the pair term at step 0.
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
-    "angle_coeff", "angle_style", "atom_modify", "balance", "bond_coeff", "comm_modify", "comm_style", "compute",
-    "compute_modify", "dihedral_coeff", "dihedral_style", "dump", "dump_modify", "echo", "fix_modify", "group",
-    "improper_coeff", "improper_style", "info", "label", "lattice", "log", "mass", "min_modify", "min_style", "neighbor",
-    "newton", "package", "pair_write", "print", "processors", "region", "reset_timestep", "restart", "run_style", "suffix",
-    "thermo", "thermo_modify", "thermo_style", "timer", "timestep", "uncompute", "undump", "unfix", "velocity",
-    "write_coeff", "write_data", "write_dump", "write_restart",
+    "angle_coeff", "angle_style", "atom_modify", "balance", "bond_coeff", "comm_modify",
+    "comm_style", "compute", "compute_modify", "dihedral_coeff", "dihedral_style", "dump",
+    "dump_modify", "echo", "fix_modify", "group", "improper_coeff", "improper_style", "info",
+    "label", "lattice", "log", "mass", "min_modify", "min_style", "neighbor", "newton", "package",
+    "pair_write", "print", "processors", "region", "reset_timestep", "restart", "run_style",
+    "suffix", "thermo", "thermo_modify", "thermo_style", "timer", "timestep", "uncompute", "undump",
+    "unfix", "velocity", "write_coeff", "write_data", "write_dump", "write_restart",
 ];
 
-/// Fixes that only move atoms in later steps, add other forces, or measure. A name stands for its family too.
+/// Fixes that only move atoms in later steps, add other forces, or measure. A name stands for its
+/// family too.
 #[rustfmt::skip]
 const HARMLESS_FIXES: &[&str] = &[
-    "addforce", "ave", "aveforce", "balance", "box/relax", "brownian", "colvars", "deform", "drag", "dt/reset", "efield",
-    "enforce2d", "gravity", "halt", "heat", "indent", "langevin", "lineforce", "momentum", "move", "nph", "npt", "nve", "nvt",
-    "planeforce", "press", "print", "rattle", "recenter", "restrain", "rigid", "setforce", "shake", "smd", "spring", "store",
-    "temp", "thermal/conductivity", "vector", "viscosity", "viscous", "wall",
+    "addforce", "ave", "aveforce", "balance", "box/relax", "brownian", "colvars", "deform", "drag",
+    "dt/reset", "efield", "enforce2d", "gravity", "halt", "heat", "indent", "langevin", "lineforce",
+    "momentum", "move", "nph", "npt", "nve", "nvt", "planeforce", "press", "print", "rattle",
+    "recenter", "restrain", "rigid", "setforce", "shake", "smd", "spring", "store", "temp",
+    "thermal/conductivity", "vector", "viscosity", "viscous", "wall",
 ];
 
 /// Gives the text of a file that a script names.
@@ -97,7 +101,8 @@ impl<'a> Script<'a> {
     }
 
     fn command(&mut self, command: &str, depth: usize) -> Result<()> {
-        // These are settled before variables are replaced, as they may use some that only LAMMPS can work out.
+        // These are settled before variables are replaced, as they may use some that only LAMMPS
+        // can work out.
         let raw: Vec<&str> = command.split_whitespace().take(4).collect();
         let words = match raw[..] {
             [name, ..] if HARMLESS.contains(&name) => return Ok(()),
@@ -222,6 +227,7 @@ impl<'a> Script<'a> {
             return Err(Error::unsupported("a second read_data"));
         }
         let mut coefficients = true;
+        // Each arm takes one option, and gives the words after it.
         while !options.is_empty() {
             options = match options {
                 ["nocoeff", rest @ ..] => {
@@ -272,7 +278,9 @@ impl<'a> Script<'a> {
         let [selector, which, ref settings @ ..] = *args else {
             return Err(usage("set STYLE ID KEYWORD VALUE"));
         };
-        let (mut settings, mut charge, mut shape) = (settings, None, None);
+        let mut settings = settings;
+        let mut charge = None;
+        let mut shape = None;
         while !settings.is_empty() {
             settings = match settings {
                 ["charge", value, rest @ ..] if self.atom_style.has_charge() => {
@@ -293,7 +301,8 @@ impl<'a> Script<'a> {
                 }
             };
         }
-        let (mut kinds, mut id) = (0..=data.types, None);
+        let mut kinds = 0..=data.types;
+        let mut id = None;
         match (selector, which) {
             _ if charge.is_none() && shape.is_none() => return Ok(()),
             ("type", _) => kinds = words::atom_types(which, data.types)?,

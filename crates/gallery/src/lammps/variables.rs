@@ -11,7 +11,8 @@ use super::words::{self, Piece};
 
 /// How deeply brackets and variables may nest in a formula.
 const MAX_DEPTH: usize = 100;
-/// How many terms the formulas of a script may take in all, as variables that double each other grow without bound.
+/// How many terms the formulas of a script may take in all, as variables that double each other
+/// grow without bound.
 const MAX_TERMS: u64 = 1_000_000;
 /// The longest command, in bytes, once its variables are replaced.
 const MAX_COMMAND: u64 = 1 << 20;
@@ -37,7 +38,8 @@ impl Variables {
                 self.known.remove(name);
                 return Ok(());
             }
-            // The first definition of these stands, which lets the command line override a script's.
+            // The first definition of these stands, which lets the command line override a
+            // script's.
             [name, "index" | "loop" | "world" | "universe", _, ..]
                 if self.known.contains_key(name) =>
             {
@@ -136,10 +138,13 @@ struct Formula<'a, 'text> {
 
 impl Formula<'_, '_> {
     fn eat(&mut self, mark: char) -> bool {
-        self.rest.trim_start().strip_prefix(mark).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(mark) else { return false };
+        self.rest = rest;
+        true
     }
 
-    /// Operators from the weakest level on. All bind to the left, and more weakly than a sign, as in LAMMPS.
+    /// Operators from the weakest level on. All bind to the left, and more weakly than a sign, as
+    /// in LAMMPS.
     fn binary(&mut self, level: usize) -> Result<f64> {
         const LEVELS: [&str; 3] = ["+-", "*/", "^"];
         let Some(marks) = LEVELS.get(level) else { return self.term() };
@@ -200,9 +205,10 @@ impl Formula<'_, '_> {
             "sqrt" => self.term().map(f64::sqrt),
             "exp" => self.term().map(f64::exp),
             "ln" => self.term().map(f64::ln),
-            _ => self
-                .variables
-                .number(word.strip_prefix("v_").ok_or_else(|| unknown(before))?, self.depth),
+            _ => {
+                let name = word.strip_prefix("v_").ok_or_else(|| unknown(before))?;
+                self.variables.number(name, self.depth)
+            }
         }
     }
 }

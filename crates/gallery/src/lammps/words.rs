@@ -4,12 +4,14 @@ use std::ops::RangeInclusive;
 
 use softwarp_formats::{Error, Result, quote};
 
-/// The commands of a script, each with its first line. A line that ends in `&`, or inside `"""`, goes on.
+/// The commands of a script, each with its first line. A line that ends in `&`, or inside `"""`,
+/// goes on.
 pub(super) fn commands(text: &str) -> impl Iterator<Item = (usize, String)> {
     let mut lines = (1..).zip(text.lines());
     std::iter::from_fn(move || {
         let (first, mut line) = lines.next()?;
-        let (mut command, mut quoted) = (String::new(), false);
+        let mut command = String::new();
+        let mut quoted = false;
         loop {
             quoted ^= line.matches(r#"""""#).count() % 2 == 1;
             match line.trim_end().strip_suffix('&') {

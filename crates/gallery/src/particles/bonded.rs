@@ -13,6 +13,7 @@ const MAX_PARTNERS: u64 = 4096;
 /// Atoms are in the order of `sites.own`. A pair counts by its shortest path.
 pub(super) fn partners(system: &System, sites: &Sites) -> Result<(Vec<i32>, Vec<u32>)> {
     let atoms = system.data.atoms.len();
+    // Adjacency lists: both ends of each bond, sorted, and where each atom's start.
     let mut ends = Vec::new();
     limits::reserve(&mut ends, 2 * system.data.bonds.len())?;
     ends.extend(system.data.bonds.iter().flat_map(|&[a, b]| [(a, b), (b, a)]));
@@ -23,10 +24,12 @@ pub(super) fn partners(system: &System, sites: &Sites) -> Result<(Vec<i32>, Vec<
         first_end[atom as usize] = index;
     }
 
-    let (mut starts, mut partners) = (vec![0], Vec::new());
+    let mut starts = vec![0];
+    let mut partners = Vec::new();
     let mut seen_by = limits::try_vec(u32::MAX, atoms)?;
     let mut queue = Vec::new();
     for &site in &sites.own {
+        // A breadth-first search to depth three. `seen_by` needs no clearing between atoms.
         let origin = sites.all[site as usize].atom;
         seen_by[origin as usize] = origin;
         queue.clear();
@@ -51,11 +54,8 @@ pub(super) fn partners(system: &System, sites: &Sites) -> Result<(Vec<i32>, Vec<
         partners.extend(
             queue[1..].iter().map(|&(atom, bonds): &(u32, u32)| atom | bonds << BONDS_SHIFT),
         );
-        starts.push(limits::check(
-            "the number of bonded pairs",
-            partners.len() as u128,
-            super::MAX_ENTRIES,
-        )? as i32);
+        limits::check("the number of bonded pairs", partners.len() as u128, super::MAX_ENTRIES)?;
+        starts.push(partners.len() as i32);
     }
     Ok((starts, partners))
 }

@@ -42,7 +42,8 @@ impl Lists {
     /// Counts each atom's neighbours, lists them, and marks those that it is bonded to.
     pub(crate) fn build(target: &Target, system: &System, reach: f64) -> Result<Self> {
         let blame = |error| system.pair_place.blame(error);
-        let (device, module) = (&target.device, target.load(ptx!("neighbors.ptx"))?);
+        let device = &target.device;
+        let module = target.load(ptx!("neighbors.ptx"))?;
         let sites = Sites::new(system, reach).map_err(blame)?;
         let coordinate = |axis: usize| -> Result<Buffer<f64>> {
             // The search reads a warp's width past the last site.
@@ -52,14 +53,14 @@ impl Lists {
         };
         let coordinates = [coordinate(0)?, coordinate(1)?, coordinate(2)?];
         let [x, y, z] = &coordinates;
-        let (own, cells, ranges) = (
-            device.upload(&sites.own)?,
-            device.upload(&sites.own_cell)?,
-            device.upload(&sites.ranges)?,
-        );
-        let (atoms, shape) = (sites.own.len() as i32, row_for_each(target, sites.own.len(), 32));
+        let own = device.upload(&sites.own)?;
+        let cells = device.upload(&sites.own_cell)?;
+        let ranges = device.upload(&sites.ranges)?;
+        let atoms = sites.own.len() as i32;
+        let shape = row_for_each(target, sites.own.len(), 32);
         let starts = device.zeros::<i32>(sites.own.len() + 1)?;
 
+        // With a null list, the search only counts.
         let search = module.kernel("neighbors_search")?;
         search.launch(
             shape,
@@ -70,7 +71,11 @@ impl Lists {
         let total =
             limits::check("the number of neighbours within this cutoff", total, MAX_ENTRIES)
                 .map_err(blame)?;
-        counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        // An exclusive prefix sum turns the counts into the lists' starts.
+        let mut start = 0;
+        for count in &mut counts {
+            start += std::mem::replace(count, start);
+        }
         starts.write(&counts)?;
         let entries = device.zeros::<u32>(total.max(1))?;
         search.launch(
@@ -80,9 +85,11 @@ impl Lists {
 
         if !system.data.bonds.is_empty() {
             let (first, partners) = bonded::partners(system, &sites).map_err(blame)?;
-            let (first, partners) = (device.upload(&first)?, device.upload(&partners)?);
+            let first = device.upload(&first)?;
+            let partners = device.upload(&partners)?;
             let site_atom = device.upload(&sites.map(|site| site.atom)?)?;
             let lengths = system.data.cell.lengths();
+            // Only the nearest image of a partner is the bonded one.
             let [half_x, half_y, half_z] = &[0, 1, 2].map(|axis| {
                 if system.periodic[axis] { lengths[axis] / 2.0 } else { f64::INFINITY }
             });

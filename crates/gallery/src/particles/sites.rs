@@ -10,7 +10,8 @@ use crate::lammps::System;
 const MAX_SITES: u64 = 400_000_000;
 /// The most distances that a search may test.
 const MAX_TESTS: u64 = 1 << 36;
-/// How many cells span the reach along x. Thin cells fit a sphere better, and a row of them is still one run of sites.
+/// How many cells span the reach along x. Thin cells fit a sphere better, and a row of them is
+/// still one run of sites.
 const SLICES: i32 = 4;
 /// Keeps rounding from hiding a pair at exactly the reach.
 const MARGIN: f64 = 1.0 + 1e-6;
@@ -57,22 +58,23 @@ impl Sites {
         }
         all.sort_unstable_by_key(|site| (site.cell, site.atom));
 
-        let (mut own, mut own_cell, mut ranges) =
-            (Vec::new(), Vec::new(), Vec::<[[i32; 2]; 9]>::new());
+        let mut own = Vec::new();
+        let mut own_cell = Vec::new();
+        let mut ranges = Vec::<[[i32; 2]; 9]>::new();
         limits::reserve(&mut own, system.data.atoms.len())?;
         limits::reserve(&mut own_cell, system.data.atoms.len())?;
         // Cells come in order, so each bound only ever moves forward.
-        let (mut bounds, mut current, mut tests) = ([[0; 2]; 9], None, 0);
+        let mut bounds = [[0; 2]; 9];
+        let mut current = None;
+        let mut tests = 0;
         for (index, site) in all.iter().enumerate().filter(|(_, site)| !site.is_image) {
             if current.replace(site.cell) != Some(site.cell) {
                 let [z, y, x] = site.cell;
                 for (row, range) in (0..).zip(&mut bounds) {
                     for (bound, x) in range.iter_mut().zip([x - SLICES, x + SLICES + 1]) {
                         let cell = [z + row / 3 - 1, y + row % 3 - 1, x];
-                        *bound += all[*bound as usize..]
-                            .iter()
-                            .take_while(|site| site.cell < cell)
-                            .count() as i32;
+                        let rest = &all[*bound as usize..];
+                        *bound += rest.iter().take_while(|site| site.cell < cell).count() as i32;
                     }
                 }
                 limits::reserve(&mut ranges, 1)?;
@@ -90,6 +92,7 @@ impl Sites {
 /// Each atom moved into the box, and its images within `reach` of the box.
 fn with_images(system: &System, reach: f64) -> Result<Vec<Site>> {
     let cell = &system.data.cell;
+    // The reach as a fraction of the box, along each edge.
     let skin = cell.widths().map(|width| reach / width);
     // The atom's place in the box, and the least and greatest shift of its images along each edge.
     let place = |position: [f64; 3]| {
@@ -108,6 +111,7 @@ fn with_images(system: &System, reach: f64) -> Result<Vec<Site>> {
         });
         (cell.shifted(position, inward), shifts)
     };
+    // Count first: a tiny box with a long cutoff has more images than any memory holds.
     let mut count = 0.0;
     for atom in &system.data.atoms {
         let (position, shifts) = place(atom.position);
@@ -118,10 +122,9 @@ fn with_images(system: &System, reach: f64) -> Result<Vec<Site>> {
     }
     let count = if count.is_nan() { u128::MAX } else { count as u128 };
     let mut sites = Vec::new();
-    limits::reserve(
-        &mut sites,
-        limits::check("the number of atoms and images within this cutoff", count, MAX_SITES)?,
-    )?;
+    let count =
+        limits::check("the number of atoms and images within this cutoff", count, MAX_SITES)?;
+    limits::reserve(&mut sites, count)?;
     for (index, atom) in (0..).zip(&system.data.atoms) {
         let (position, shifts) = place(atom.position);
         let [along_a, along_b, along_c] = shifts.map(|[low, high]| low as i32..=high as i32);

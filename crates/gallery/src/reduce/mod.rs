@@ -56,9 +56,11 @@ pub fn reduce(
     };
     Ok(match operation {
         Operation::Product => {
-            partials.iter().fold(Wide::new(1.0, 0), |product, &[mantissa, exponent, _]| {
-                product.times(Wide::new(mantissa, exponent as i64))
-            })
+            let mut product = Wide::new(1.0, 0);
+            for &[mantissa, exponent, _] in &partials {
+                product = product.times(Wide::new(mantissa, exponent as i64));
+            }
+            product
         }
         Operation::Sum => sum(values, &partials)?,
         Operation::Min => extreme(f64::min),
@@ -66,11 +68,15 @@ pub fn reduce(
     })
 }
 
-/// Merges the warps' sums. Where they overflowed, or cancel beyond their 106 bits, it sums the values again exactly.
+/// Merges the warps' sums. Where they overflowed, or cancel beyond their 106 bits, it sums the
+/// values again exactly.
 fn sum(values: &mut Values, partials: &[[f64; 3]]) -> Result<Wide> {
     let mut merged = ExactSum::new();
-    partials.iter().flat_map(|&[sum, lost, _]| [sum, lost]).for_each(|part| merged.add(part));
+    for part in partials.iter().flat_map(|&[sum, lost, _]| [sum, lost]) {
+        merged.add(part);
+    }
     let total = merged.total();
+    // The error of compensated summation is at most (nε)² times the sum of the magnitudes.
     let magnitude: f64 = partials.iter().map(|partial| partial[2]).sum();
     let error_bound = magnitude * (PER_THREAD as f64 * f64::EPSILON).powi(2);
     if total
@@ -81,7 +87,9 @@ fn sum(values: &mut Values, partials: &[[f64; 3]]) -> Result<Wide> {
     }
     let mut exact = ExactSum::new();
     values.each_piece(1 << 16, |piece| {
-        piece.iter().for_each(|&value| exact.add(value));
+        for &value in piece.iter() {
+            exact.add(value);
+        }
         Ok(())
     })?;
     Ok(exact.total())
@@ -96,13 +104,16 @@ fn partial_results(
 ) -> Result<Vec<[f64; 3]>> {
     let kernel =
         target.load(ptx!("reduce.ptx"))?.kernel(&format!("reduce_{}", operation.name()))?;
-    // On the CPU a block is one warp, which then reads straight through its span, and a piece stays in the cache.
+    // On the CPU a block is one warp, which then reads straight through its span, and a piece stays
+    // in the cache.
     let (threads, piece) = target.choose((32, 1 << 18), (256, 1 << 24));
-    let (span, total) = (threads * PER_THREAD, values.len());
+    let span = threads * PER_THREAD;
+    let total = values.len();
     let buffer = target.device.zeros::<f64>(total.min(piece as u64) as usize)?;
     let results = target.device.zeros::<[f64; 3]>(buffer.len().div_ceil(span) * threads / 32)?;
 
-    let (mut partials, mut done) = (Vec::new(), 0);
+    let mut partials = Vec::new();
+    let mut done = 0;
     values.each_piece(buffer.len(), |piece| {
         buffer.write_at(0, piece)?;
         let blocks = piece.len().div_ceil(span);

@@ -23,7 +23,8 @@ pub struct Values {
 
 impl From<Array> for Values {
     fn from(array: Array) -> Self {
-        let (bytes, dtype) = (0..array.bytes().len() as u64, array.dtype());
+        let bytes = 0..array.bytes().len() as u64;
+        let dtype = array.dtype();
         Self {
             source: Box::new(Cursor::new(array.into_bytes())),
             bytes,
@@ -73,8 +74,8 @@ impl Values {
         piece: usize,
         mut visit: impl FnMut(&[f64]) -> Result<()>,
     ) -> Result<()> {
-        let (size, is_native) =
-            (self.dtype.size(), self.dtype == DType::F64 && self.order == ByteOrder::Little);
+        let size = self.dtype.size();
+        let is_native = self.dtype == DType::F64 && self.order == ByteOrder::Little;
         let mut doubles = limits::try_vec(0.0, piece)?;
         let mut bytes = limits::try_vec(0, if is_native { 0 } else { piece * size })?;
         self.source.seek(SeekFrom::Start(self.bytes.start))?;
@@ -94,13 +95,16 @@ impl Values {
 
     fn widen(&mut self, bytes: &mut [u8], doubles: &mut [f64]) {
         if self.order == ByteOrder::Big {
-            bytes.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
+            for element in bytes.chunks_exact_mut(self.dtype.size()) {
+                element.reverse();
+            }
         }
         if self.dtype == DType::F32 {
-            return doubles
-                .iter_mut()
-                .zip(bytes.as_chunks().0)
-                .for_each(|(double, &single)| *double = f32::from_le_bytes(single).into());
+            // The commonest type has a loop of its own, which vectorises.
+            for (double, &single) in doubles.iter_mut().zip(bytes.as_chunks().0) {
+                *double = f32::from_le_bytes(single).into();
+            }
+            return;
         }
         for (double, element) in doubles.iter_mut().zip(bytes.chunks_exact(self.dtype.size())) {
             let number = self.dtype.decode(element);

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// `mantissa * 2^exponent`, where the mantissa's magnitude is from 1 to 2, or it is zero, infinite or NaN.
+/// `mantissa * 2^exponent`, where the mantissa's magnitude is from 1 to 2, or it is zero, infinite
+/// or NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wide {
     mantissa: f64,
@@ -25,6 +26,7 @@ impl Wide {
     pub fn new(value: f64, exponent: i64) -> Self {
         match biased_exponent(value) {
             _ if value == 0.0 || !value.is_finite() => Self { mantissa: value, exponent: 0 },
+            // A subnormal is scaled into the normal range first.
             0 => Self::new(value * power_of_two(64), exponent - 64),
             biased => Self {
                 mantissa: f64::from_bits(value.to_bits() & FRACTION | 1f64.to_bits())
@@ -42,10 +44,10 @@ impl Wide {
 
     /// The same value as an `f64`, if one holds it exactly.
     pub fn to_f64(self) -> Option<f64> {
-        let half = self.exponent.clamp(-2000, 2000) / 2;
-        let value = self.mantissa
-            * power_of_two(half)
-            * power_of_two(self.exponent.clamp(-2000, 2000) - half);
+        // In two steps, so that each power is a normal number.
+        let exponent = self.exponent.clamp(-2000, 2000);
+        let half = exponent / 2;
+        let value = self.mantissa * power_of_two(half) * power_of_two(exponent - half);
         (value.is_nan() || Self::new(value, 0) == self).then_some(value)
     }
 
@@ -76,7 +78,8 @@ impl fmt::Display for Wide {
     }
 }
 
-/// A sum of doubles with no rounding: one integer for each exponent, which 2^70 terms cannot overflow.
+/// A sum of doubles with no rounding: one integer for each exponent, which 2^70 terms cannot
+/// overflow.
 pub(super) struct ExactSum {
     bins: Vec<i128>,
     /// The sum of the terms that are not finite.
@@ -97,6 +100,7 @@ impl ExactSum {
             self.special += value;
             return;
         }
+        // The significand with its hidden bit. Subnormals have none, and the least exponent.
         let magnitude = i128::from(value.to_bits() & FRACTION | u64::from(biased > 0) << 52);
         self.bins[biased.max(1)] += if value < 0.0 { -magnitude } else { magnitude };
     }
@@ -116,8 +120,10 @@ impl ExactSum {
             let bits: Vec<bool> = self.bins.iter().map(next).collect();
             (carry == 0).then_some((sign as f64, bits))
         };
-        let (sign, bits) = to_bits(1).or_else(|| to_bits(-1)).unwrap_or_default();
+        let (sign, bits) =
+            to_bits(1).or_else(|| to_bits(-1)).expect("a sum or its negation is not negative");
         let Some(top) = bits.iter().rposition(|&bit| bit) else { return Wide::new(0.0, 0) };
+        // Take the leading 64 bits, with a sticky bit for the rest, so that the cast rounds correctly.
         let low = top.saturating_sub(63);
         let leading = bits[low..=top].iter().rev().fold(0, |word, &bit| word << 1 | u64::from(bit));
         let sticky = u64::from(bits[..low].contains(&true));

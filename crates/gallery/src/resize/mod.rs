@@ -70,29 +70,33 @@ impl Size {
     }
 }
 
-/// Resizes a picture. Colours are weighted by their alpha, so that those of clear pixels do not bleed.
+/// Resizes a picture. Colours are weighted by their alpha, so that those of clear pixels do not
+/// bleed.
 pub fn picture(target: &Target, picture: Picture, size: Size, filter: Filter) -> Result<Picture> {
     let (width, height, channels) = picture.size()?;
     let (across, down) = size.axes(width, height)?;
     if across.is_identity() && down.is_identity() {
         return Ok(picture);
     }
-    let (dtype, mut shape) = (picture.samples.dtype(), picture.samples.shape().to_vec());
+    let dtype = picture.samples.dtype();
+    let mut shape = picture.samples.shape().to_vec();
     let pixel = Pixel { channels, bits: 8 * dtype.size() as u32 };
     let resampler =
         Resampler::new(target, &target.load(ptx!("resize.ptx"))?, filter, pixel, across, down)?;
-    let (mut input, mut output) =
-        (picture.samples.into_bytes(), limits::try_vec(0, resampler.sizes()[1])?);
+    let mut input = picture.samples.into_bytes();
+    let mut output = limits::try_vec(0, resampler.sizes()[1])?;
 
     let brightest = (1 << pixel.bits) - 1;
     let has_alpha = channels % 2 == 0;
     if has_alpha {
+        // Premultiply, with rounding.
         map_colors(&mut input, dtype, pixel, |color, alpha| {
             (color * alpha + brightest / 2) / brightest
         });
     }
     resampler.run(&input, &mut output)?;
     if has_alpha {
+        // Divide by the new alpha. A clear pixel keeps what it has.
         map_colors(&mut output, dtype, pixel, |color, alpha| {
             (color * brightest).checked_div(alpha).unwrap_or(color).min(brightest)
         });
@@ -150,8 +154,8 @@ pub fn video(
     let frame_bytes: usize = planes.iter().map(|plane| plane.sizes()[0]).sum();
     let total = input_bytes.map(|bytes| bytes / (frame_bytes + "FRAME\n".len()) as u64);
     // The first plane is the largest.
-    let (mut before, mut after) =
-        (limits::try_vec(0, planes[0].sizes()[0])?, limits::try_vec(0, planes[0].sizes()[1])?);
+    let mut before = limits::try_vec(0, planes[0].sizes()[0])?;
+    let mut after = limits::try_vec(0, planes[0].sizes()[1])?;
 
     write(format!("{}\n", header.resized(across.to, down.to)).as_bytes())?;
     let mut frames = 0;
@@ -159,7 +163,8 @@ pub fn video(
         frames += 1;
         write(format!("{line}\n").as_bytes())?;
         for plane in &planes {
-            let (before, after) = (&mut before[..plane.sizes()[0]], &mut after[..plane.sizes()[1]]);
+            let before = &mut before[..plane.sizes()[0]];
+            let after = &mut after[..plane.sizes()[1]];
             input.read_exact(before).map_err(|error| match error.kind() {
                 ErrorKind::UnexpectedEof => {
                     FileError::invalid(format!("the video is cut short in frame {frames}"))

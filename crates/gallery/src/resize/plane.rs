@@ -87,7 +87,9 @@ impl Resampler {
             })
         };
 
-        let (before, after) = (across.from * pixel.channels, across.to * pixel.channels);
+        // The kernel filters only down columns, so rows are filtered between two transposes.
+        let before = across.from * pixel.channels;
+        let after = across.to * pixel.channels;
         let mut passes = Vec::new();
         if !across.is_identity() {
             passes.push((Pass::Transpose, grid(down.from, before)?));
@@ -137,13 +139,16 @@ impl Resampler {
                     self.threads,
                 )
             };
-            let (source, result, words) = (&from.buffer, &to.buffer, to.words as i32);
+            let source = &from.buffer;
+            let result = &to.buffer;
+            let words = to.words as i32;
             match pass {
                 Pass::Transpose => self
                     .transpose
                     .launch(shape(from.words), &[source, result, &(from.words as i32), &words])?,
                 Pass::Filter { windows, weights, taps, channels } => {
-                    let (rows, brightest) = (to.rows as i32, (1i32 << self.pixel.bits) - 1);
+                    let rows = to.rows as i32;
+                    let brightest = (1i32 << self.pixel.bits) - 1;
                     self.filter.launch(
                         shape(to.rows),
                         &[

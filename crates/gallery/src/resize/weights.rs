@@ -25,6 +25,7 @@ impl Filter {
     fn at(self, offset: f64) -> f64 {
         let x = offset.abs();
         let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
+        // Cubic convolution (Keys, 1981), in Horner's form.
         let keys = |a: f64| {
             if x < 1.0 {
                 ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
@@ -58,7 +59,8 @@ impl Axis {
         Self { from, to, scale: from as f64 / to as f64, site: 0.5 }
     }
 
-    /// The same axis in a chroma plane that has one sample for `factor` pixels: amid them, or else on the first.
+    /// The same axis in a chroma plane that has one sample for `factor` pixels: amid them, or else
+    /// on the first.
     pub(super) fn subsampled(self, factor: usize, centred: bool) -> Self {
         let site = if centred { 0.5 } else { 0.5 / factor as f64 };
         Self { from: self.from.div_ceil(factor), to: self.to.div_ceil(factor), site, ..self }
@@ -78,7 +80,8 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    /// The window widens when shrinking, so that nothing aliases. At the edges it is cut, and still sums to 1.
+    /// The window widens when shrinking, so that nothing aliases. At the edges it is cut, and still
+    /// sums to 1.
     pub(super) fn new(filter: Filter, axis: Axis) -> Self {
         let stretch = axis.scale.max(1.0);
         let reach = filter.radius() * stretch;
@@ -95,7 +98,9 @@ impl Weights {
                 *weight = filter.at((input as f64 - centre + 0.5) / stretch);
             }
             let sum: f64 = weights.iter().sum();
-            weights.iter_mut().for_each(|weight| *weight /= sum);
+            for weight in weights.iter_mut() {
+                *weight /= sum;
+            }
             windows.push([first as i32, count as i32]);
         }
         Self { windows, taps, values }

@@ -45,7 +45,8 @@ fn read_line(input: &mut dyn BufRead) -> Result<Option<String>> {
 pub(super) fn read_frame_header(input: &mut dyn BufRead, frame: u64) -> Result<Option<String>> {
     match read_line(input)? {
         Some(line) if !line.starts_with("FRAME") => Err(Error::invalid(format!(
-            "frame {frame} does not start with FRAME; the video is damaged, or its header has the wrong size or colour space"
+            "frame {frame} does not start with FRAME; the video is damaged, or its header has the \
+             wrong size or colour space"
         ))),
         line => Ok(line),
     }

@@ -9,7 +9,8 @@ use tempfile::{TempDir, tempdir};
 
 use crate::{assert_near, example, fixture};
 
-/// Runs the command in `folder`, where `@name` is an example. Gives the exit status and all that it printed.
+/// Runs the command in `folder`, where `@name` is an example. Gives the exit status and all that it
+/// printed.
 fn run(folder: &TempDir, line: &str) -> (i32, String) {
     let words = line.split(' ').map(|word| word.strip_prefix('@').map_or(word.into(), example));
     let output = Command::new(env!("CARGO_BIN_EXE_softwarp-gallery"))

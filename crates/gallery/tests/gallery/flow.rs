@@ -34,7 +34,9 @@ fn weight(k: usize) -> f64 {
 /// Relaxes each moment of the textbook basis on its own.
 fn collide(f: [f64; 9], viscosity: f64) -> [f64; 9] {
     let basis = DIRECTIONS.map(|[x, y]| {
-        let (x, y, s) = (x as f64, y as f64, (x * x + y * y) as f64);
+        let s = (x * x + y * y) as f64;
+        let x = x as f64;
+        let y = y as f64;
         [
             1.0,
             3.0 * s - 4.0,
@@ -48,7 +50,10 @@ fn collide(f: [f64; 9], viscosity: f64) -> [f64; 9] {
         ]
     });
     let m: [f64; 9] = std::array::from_fn(|n| (0..9).map(|k| basis[k][n] * f[k]).sum());
-    let (rho, u, v, stress) = (m[0], m[3], m[5], 1.0 / (3.0 * viscosity + 0.5));
+    let rho = m[0];
+    let u = m[3];
+    let v = m[5];
+    let stress = 1.0 / (3.0 * viscosity + 0.5);
     let at_rest = [
         rho,
         3.0 * (u * u + v * v) - 2.0 * rho,
@@ -69,7 +74,10 @@ fn collide(f: [f64; 9], viscosity: f64) -> [f64; 9] {
 
 /// One step of `CHANNEL`, a cell and a direction at a time.
 fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
-    let (width, height, radius, spin) = (40, 17, 3.1f64, 0.01);
+    let width = 40;
+    let height = 17;
+    let radius = 3.1f64;
+    let spin = 0.01;
     let from_centre = |x: isize, y: isize| (x as f64 + 0.5 - 12.3, y as f64 + 0.5 - 7.6);
     let solid = |x, y| from_centre(x, y).0.hypot(from_centre(x, y).1) <= radius;
     let at = |x: isize, y: isize| old[(y * width + x) as usize];
@@ -85,8 +93,9 @@ fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
 
     let arriving = |x: isize, y: isize, k: usize| {
         let [ex, ey] = DIRECTIONS[k];
-        let (back, sx, sy) =
-            (DIRECTIONS.iter().position(|&e| e == [-ex, -ey]).unwrap(), x - ex, y - ey);
+        let back = DIRECTIONS.iter().position(|&e| e == [-ex, -ey]).unwrap();
+        let sx = x - ex;
+        let sy = y - ey;
         if sx < 0 {
             at(x, y)[back] + 6.0 * weight(k) * inflow(y as f64 + 0.5 - ey as f64 / 2.0)
         } else if !(0..height).contains(&sy) {
@@ -94,8 +103,11 @@ fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
         } else if sx == width {
             at(x, sy)[k] + weight(k) * (outlet_density - at(x, sy).iter().sum::<f64>())
         } else if solid(sx, sy) {
-            let ((px, py), dx, dy) = (from_centre(x, y), -ex as f64, -ey as f64);
-            let (a, b) = (dx * dx + dy * dy, px * dx + py * dy);
+            let (px, py) = from_centre(x, y);
+            let dx = -ex as f64;
+            let dy = -ey as f64;
+            let a = dx * dx + dy * dy;
+            let b = px * dx + py * dy;
             let q = (-b - (b * b - a * (px * px + py * py - radius * radius)).sqrt()) / a;
             let push = 6.0 * weight(k) * spin * (dx * py - dy * px);
             if q < 0.5 {
@@ -119,22 +131,21 @@ fn reference_step(old: &[[f64; 9]]) -> Vec<[f64; 9]> {
 
 #[test]
 fn matches_the_reference_in_every_population() {
-    let (target, scene) = (cpu(), parse(CHANNEL).unwrap());
+    let target = cpu();
+    let scene = parse(CHANNEL).unwrap();
     let mut solver = Solver::new(&target, &scene).unwrap();
     solver.advance(120).unwrap();
     let wanted = (0..120).fold(vec![[0.0; 9]; 40 * 17], |state, _| reference_step(&state));
     for k in 0..9 {
-        solver
-            .populations(k)
-            .unwrap()
-            .iter()
-            .zip(&wanted)
-            .for_each(|(&found, cell)| assert_near(found.into(), cell[k], 2e-7));
+        for (&found, cell) in solver.populations(k).unwrap().iter().zip(&wanted) {
+            assert_near(found.into(), cell[k], 2e-7);
+        }
     }
 }
 
 fn samples_after(text: &str, steps: u32) -> Vec<[f64; 3]> {
-    let (target, scene) = (cpu(), parse(text).unwrap());
+    let target = cpu();
+    let scene = parse(text).unwrap();
     let mut solver = Solver::new(&target, &scene).unwrap();
     solver.advance(steps).unwrap();
     solver.sample().unwrap()
@@ -180,7 +191,8 @@ fn a_turning_body_feels_the_torque_of_couette_flow() {
             "lattice = {{ width = 32, height = 32 }}
             flow = {{ reynolds = 5, length = 10, inlet = 'closed', ramp = 0.5 }}
             run.time = 1
-            body = [{{ {rotor}, spin = 1 }}, {{ polygon = [{} [99, 16], [99, -9], [-9, -9], [-9, 99], [99, 99], [99, 16]], pivot = [16, 16] }}]",
+            body = [{{ {rotor}, spin = 1 }}, {{ polygon = [{} [99, 16], [99, -9], [-9, -9], [-9, \
+             99], [99, 99], [99, 16]], pivot = [16, 16] }}]",
             ring(14.0, 200)
         );
         let samples = samples_after(&text, 600);
@@ -192,7 +204,8 @@ fn a_turning_body_feels_the_torque_of_couette_flow() {
 #[test]
 fn a_stored_checkpoint_goes_on_as_an_unbroken_run_does() {
     let scene = Scene::read(&fixture("scene-v1.toml")).unwrap();
-    let (whole, resumed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let whole = tempfile::tempdir().unwrap();
+    let resumed = tempfile::tempdir().unwrap();
     let stored = fs::read(fixture("checkpoint-v1.bin")).unwrap();
     flow::run(&cpu(), &scene, whole.path(), None, &mut ()).unwrap();
     flow::run(
@@ -222,7 +235,8 @@ fn a_stored_checkpoint_goes_on_as_an_unbroken_run_does() {
 
 #[test]
 fn divergence_names_its_step_and_cell() {
-    let (target, scene) = (cpu(), parse(CHANNEL).unwrap());
+    let target = cpu();
+    let scene = parse(CHANNEL).unwrap();
     let mut solver = Solver::new(&target, &scene).unwrap();
     let mut populations = vec![0.0; 9 * 40 * 17];
     populations[(17 + 5) * 40 + 29] = f32::NAN;

@@ -49,7 +49,8 @@ fn other_spellings_give_the_same_system() {
         format!("\u{feff}{}", text.replace('\n', " # it's a comment\r\n").replace(' ', "\t"))
     };
     let coefficients = "\nPairIJ Coeffs\n\n1 1 lj9_6 0.5 4\n1 2 lj9_6 0.5 4 12\n2 2 lj9_6 0.5 4\n";
-    let formulas = "variable s index 2\nvariable s index 9\nvariable e equal (1+v_s^2)/1e+1\nvariable t equal temp\n";
+    let formulas = "variable s index 2\nvariable s index 9\nvariable e equal \
+                    (1+v_s^2)/1e+1\nvariable t equal temp\n";
     for (script, data) in [
         (windows(SCRIPT), windows(DATA)),
         (SCRIPT.replace("lj/spica/coul/long", "cg/cmm/coul/long"), DATA.into()),

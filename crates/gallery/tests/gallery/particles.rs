@@ -18,7 +18,8 @@ fn variant(name: &str, old: &str, new: &str) -> System {
 
 /// Each ordered pair within `reach`, with the first atom's offset from the second.
 fn all_pairs(system: &System, reach: f64) -> Vec<(usize, usize, [f64; 3], f64)> {
-    let (atoms, cell) = (&system.data.atoms, &system.data.cell);
+    let atoms = &system.data.atoms;
+    let cell = &system.data.cell;
     let [a, b, c] = [0, 1, 2]
         .map(|axis| i32::from(system.periodic[axis]) * (reach / cell.widths()[axis] + 1.5) as i32);
     let shifts: Vec<_> = (-a..=a)
@@ -45,8 +46,10 @@ fn bonds_apart(system: &System) -> Vec<Vec<usize>> {
         (0..count).map(|i| (0..count).map(|j| if i == j { 0 } else { 9 }).collect()).collect();
     for row in &mut apart {
         for &[a, b] in system.data.bonds.iter().cycle().take(3 * system.data.bonds.len()) {
-            let (a, b) = (a as usize, b as usize);
-            (row[a], row[b]) = (row[a].min(row[b] + 1), row[b].min(row[a] + 1));
+            let a = a as usize;
+            let b = b as usize;
+            row[a] = row[a].min(row[b] + 1);
+            row[b] = row[b].min(row[a] + 1);
         }
     }
     apart
@@ -61,8 +64,11 @@ fn erfc(x: f64) -> f64 {
 }
 
 fn check_forces(system: &System) {
-    let (atoms, apart, g) = (&system.data.atoms, bonds_apart(system), system.g_ewald.unwrap());
-    let (mut force, mut totals) = (vec![[0.0; 3]; atoms.len()], [0.0; 8]);
+    let atoms = &system.data.atoms;
+    let apart = bonds_apart(system);
+    let g = system.g_ewald.unwrap();
+    let mut force = vec![[0.0; 3]; atoms.len()];
+    let mut totals = [0.0; 8];
     let reach = system
         .coefficients
         .iter()
@@ -98,7 +104,9 @@ fn check_forces(system: &System) {
             + coulomb
             + bare * std::f64::consts::FRAC_2_SQRT_PI * g * r * (-(g * r).powi(2)).exp();
         let f = d.map(|d| push * d / (r * r));
-        (0..3).for_each(|axis| force[i][axis] += f[axis]);
+        for axis in 0..3 {
+            force[i][axis] += f[axis];
+        }
         let energy = well(r) - if system.pair.shift { well(pair.cutoff) } else { 0.0 };
         let parts = [
             energy,
@@ -110,7 +118,9 @@ fn check_forces(system: &System) {
             f[0] * d[2],
             f[1] * d[2],
         ];
-        totals.iter_mut().zip(parts).for_each(|(total, part)| *total += part / 2.0);
+        for (total, part) in totals.iter_mut().zip(parts) {
+            *total += part / 2.0;
+        }
     }
 
     let found = forces::evaluate(&cpu(), system, &mut ()).unwrap();
@@ -119,11 +129,15 @@ fn check_forces(system: &System) {
     let tolerance = 1e-5 * largest(force.as_flattened());
     assert_eq!(found.atoms.len(), atoms.len());
     for ((_, found), wanted) in found.atoms.iter().zip(&force) {
-        (0..3).for_each(|axis| assert_near(found[axis], wanted[axis], tolerance));
+        for axis in 0..3 {
+            assert_near(found[axis], wanted[axis], tolerance);
+        }
     }
     assert_near(found.e_vdwl, totals[0], 1e-5 * totals[0].abs());
     assert_near(found.e_coul, totals[1], 1e-5 * totals[1].abs());
-    (0..6).for_each(|n| assert_near(found.virial[n], totals[2 + n], 1e-4 * largest(&totals[2..])));
+    for n in 0..6 {
+        assert_near(found.virial[n], totals[2 + n], 1e-4 * largest(&totals[2..]));
+    }
 }
 
 #[test]
@@ -143,18 +157,24 @@ fn forces_match_the_reference() {
 #[test]
 fn forces_keep_their_precision_far_from_the_origin_and_in_si_units() {
     let mut far = variant("brine", "0 33.6 xlo", "0 3e7 xlo");
-    far.data.atoms.iter_mut().for_each(|atom| atom.position[0] += 2e7);
+    for atom in far.data.atoms.iter_mut() {
+        atom.position[0] += 2e7;
+    }
     check_forces(&far);
 
     let mut si = variant("brine", "units           real", "units si");
     for atom in &mut si.data.atoms {
-        (atom.position, atom.charge) = (atom.position.map(|x| x * 1e-10), atom.charge * 1.6e-19);
+        atom.position = atom.position.map(|x| x * 1e-10);
+        atom.charge = atom.charge * 1.6e-19;
     }
     for pair in &mut si.coefficients {
-        (pair.epsilon, pair.sigma, pair.cutoff) =
-            (pair.epsilon * 7e-21, pair.sigma * 1e-10, pair.cutoff * 1e-10);
+        pair.epsilon = pair.epsilon * 7e-21;
+        pair.sigma = pair.sigma * 1e-10;
+        pair.cutoff = pair.cutoff * 1e-10;
     }
-    (si.data.cell.high, si.pair.coulomb_cutoff, si.g_ewald) = ([33.6e-10; 3], 12e-10, Some(0.2e10));
+    si.data.cell.high = [33.6e-10; 3];
+    si.pair.coulomb_cutoff = 12e-10;
+    si.g_ewald = Some(0.2e10);
     check_forces(&si);
 }
 

@@ -39,7 +39,9 @@ fn reference(
 ) -> Vec<f64> {
     let scale = from as f64 / to as f64;
     let sample = |index: usize| {
-        let (outer, x, within) = (index / inner / to, index / inner % to, index % inner);
+        let outer = index / inner / to;
+        let x = index / inner % to;
+        let within = index % inner;
         let weight = |n: usize| {
             window(filter, (n as f64 + 0.5 - (x as f64 + 0.5) * scale).abs() / scale.max(1.0))
         };
@@ -63,7 +65,8 @@ fn resized(picture: Picture, size: &str, filter: Filter) -> Vec<f64> {
 
 #[test]
 fn matches_the_reference_on_noise() {
-    let (width, height) = (37, 22);
+    let width = 37;
+    let height = 22;
     for (dtype, brightest, channels) in
         [(DType::U8, 255.0, 1), (DType::U8, 255.0, 3), (DType::U16, 65535.0, 3)]
     {
@@ -85,7 +88,9 @@ fn matches_the_reference_on_noise() {
             let wanted =
                 reference(&rows, (height, new_height), new_width * channels, filter, brightest);
             assert_eq!(found.len(), wanted.len());
-            found.iter().zip(&wanted).for_each(|(&found, &wanted)| assert_near(found, wanted, 1.0));
+            for (&found, &wanted) in found.iter().zip(&wanted) {
+                assert_near(found, wanted, 1.0);
+            }
             assert!(
                 found.iter().zip(&wanted).filter(|(a, b)| a != b).count() <= 1 + found.len() / 50
             );
