@@ -55,7 +55,8 @@ impl CheckFlags {
     }
 }
 
-/// Writes empty results, so that a bad path or rule shows before any work, and no stale report outlives a failure.
+/// Writes empty results, so that a bad path or rule shows before any work, and no stale report
+/// outlives a failure.
 pub(crate) fn begin(config: &Config) -> Result<()> {
     config.suppress.as_deref().map(Suppressions::load).transpose()?;
     Ok(Report::default().save(config)?)
@@ -72,9 +73,11 @@ pub(crate) fn options(config: &Config, mut options: Options) -> Options {
     options.check(config.checks()).profile(config.profiles())
 }
 
-/// Shows and saves what a device of our own has found and counted, and says whether there is a finding.
+/// Shows and saves what a device of our own has found and counted, and says whether there is a
+/// finding.
 pub(crate) fn conclude(config: &Config, device: &Device) -> Result<bool> {
-    let (profile, findings) = (device.profile(), device.findings());
+    let profile = device.profile();
+    let findings = device.findings();
     for (file, text) in [
         (&config.html, softwarp::Profile::to_html as fn(&_) -> _),
         (&config.lcov, softwarp::Profile::to_lcov),
@@ -88,7 +91,9 @@ pub(crate) fn conclude(config: &Config, device: &Device) -> Result<bool> {
     if config.profile {
         tell(format_args!("{profile}"));
     }
-    findings.iter().for_each(|finding| tell(format_args!("{finding}")));
+    for finding in findings.iter() {
+        tell(format_args!("{finding}"));
+    }
     if config.checks() {
         tell(format_args!("{}", Report::tally(findings.len())));
     }

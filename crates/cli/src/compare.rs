@@ -13,7 +13,7 @@ use crate::job::words::{self, JobArgs};
 use crate::output;
 use crate::runner::Runner;
 use crate::source::Sources;
-use crate::watch::Watch;
+use crate::supervisor::Supervisor;
 
 #[derive(Args, Debug)]
 #[command(after_help = words::HELP)]
@@ -75,13 +75,16 @@ impl CompareArgs {
             }
         };
         let cpu = Device::cpu_with(&self.engine.options())?;
-        let (watch, mut sources) = (Watch::start(self.engine.timeout, false), Sources::default());
-        // The CPU goes first: it names the line of a fault, where a GPU only says that there was one.
+        let supervisor = Supervisor::start(self.engine.timeout, false);
+        let mut sources = Sources::default();
+        // The CPU goes first: it names the line of a fault, where a GPU only says that there was
+        // one.
         let mut run_on = |device: &Device| {
             let mut runner = Runner::new(&job, device.clone(), &mut sources)?;
-            runner.run(&watch, &mut |_, _, _| Ok(())).map(|()| runner)
+            runner.run(&supervisor, &mut |_, _, _| Ok(())).map(|()| runner)
         };
-        let (ours, theirs) = (run_on(&cpu)?, run_on(&reference).at(reference.name())?);
+        let ours = run_on(&cpu)?;
+        let theirs = run_on(&reference).at(reference.name())?;
 
         let mut buffers = Vec::new();
         for name in job.buffers.iter().map(|buffer| &buffer.item.name) {
@@ -135,7 +138,8 @@ impl Report {
             }
             write!(
                 out,
-                "{name}: {layout}, {differing} of {values} values differ, by at most {max_abs:.3e}; "
+                "{name}: {layout}, {differing} of {values} values differ, by at most \
+                 {max_abs:.3e}; "
             )?;
             writeln!(out, "{beyond_tolerance} beyond the tolerance{}", difference.examples())?;
         }

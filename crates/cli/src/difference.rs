@@ -6,8 +6,8 @@ use clap::Args;
 use serde::Serialize;
 use softwarp_formats::{Array, DType, Number};
 
-/// How far a value may be from its reference. It passes if `|value - reference| <= abs + rel * |reference|`, or if it
-/// is within `ulps`.
+/// How far a value may be from its reference. It passes if
+/// `|value - reference| <= abs + rel * |reference|`, or if it is within `ulps`.
 #[derive(Args, Clone, Copy, Debug, Default)]
 #[command(next_help_heading = "Tolerance")]
 pub(crate) struct Tolerance {
@@ -49,6 +49,7 @@ fn rank(dtype: DType, bytes: &[u8]) -> i128 {
     if let Number::Int(value) = dtype.decode(bytes) {
         return value;
     }
+    // A float is a sign and a magnitude, and the magnitude's bits count its representable values.
     let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | i128::from(byte));
     let sign = 1 << (8 * bytes.len() - 1);
     if bits & sign == 0 { bits } else { sign - bits }
@@ -93,29 +94,35 @@ pub(crate) struct Difference {
 impl Difference {
     /// Compares `reference`, which has `array`'s type, with the values of `array` from `start` on.
     pub(crate) fn of(array: &Array, start: usize, reference: &Array, tolerance: Tolerance) -> Self {
-        let (dtype, size) = (array.dtype(), array.dtype().size());
+        let dtype = array.dtype();
+        let size = array.dtype().size();
         let mut found = Self { values: reference.len(), ..Self::default() };
-        let (mut first, mut worst) = (None, None);
+        let mut first = None;
+        let mut worst = None;
         let pairs = array.bytes()[start * size..]
             .chunks_exact(size)
             .zip(reference.bytes().chunks_exact(size));
         for (index, (ours, theirs)) in
             pairs.enumerate().filter(|(_, (ours, theirs))| ours != theirs)
         {
-            let (value, wanted) = (dtype.decode(ours), dtype.decode(theirs));
+            let value = dtype.decode(ours);
+            let wanted = dtype.decode(theirs);
             if value.to_f64().is_nan() && wanted.to_f64().is_nan() {
                 continue;
             }
             let finite = value.to_f64().is_finite() && wanted.to_f64().is_finite();
             let ulps = finite.then(|| rank(dtype, ours).abs_diff(rank(dtype, theirs)) as u64);
-            let fails = !(ulps.is_some_and(|ulps| ulps <= tolerance.ulps)
-                || tolerance.allows(value, wanted));
+            let is_within_ulps = ulps.is_some_and(|ulps| ulps <= tolerance.ulps);
+            let fails = !is_within_ulps && !tolerance.allows(value, wanted);
             found.differing += 1;
             found.beyond_tolerance += usize::from(fails);
             if finite {
                 found.max_abs = found.max_abs.max(gap(value, wanted));
             }
-            let (pair, severity) = ((index, ours, theirs, ulps), (fails, ulps.unwrap_or(u64::MAX)));
+            let pair = (index, ours, theirs, ulps);
+            // A pair that fails outranks any that passes, and one with no count of ulps any that
+            // has.
+            let severity = (fails, ulps.unwrap_or(u64::MAX));
             if first.is_none_or(|(failed, _): (bool, _)| fails && !failed) {
                 first = Some((fails, pair));
             }
@@ -148,10 +155,12 @@ impl Difference {
     }
 }
 
+/// The index along each axis, of a row-major array's element.
 fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
     let mut position = vec![0; shape.len()];
     for (place, &size) in position.iter_mut().zip(shape).rev() {
-        (*place, index) = (index % size, index / size);
+        *place = index % size;
+        index /= size;
     }
     position
 }

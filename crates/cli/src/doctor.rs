@@ -76,7 +76,8 @@ impl DoctorArgs {
 }
 
 fn processor(runtime: &Runtime) -> String {
-    let (simd, threads) = (runtime.simd(), runtime.pool().threads());
+    let simd = runtime.simd();
+    let threads = runtime.pool().threads();
     format!(
         "{}, {} vectors, {threads} thread{}",
         std::env::consts::ARCH,
@@ -106,7 +107,9 @@ fn llvm(runtime: &Runtime) -> Outcome {
 
 fn cache(runtime: &Runtime) -> Outcome {
     let Some(report) = runtime.jit().cache_report() else {
-        return Err("off, so each run compiles again; unset CUDA_CACHE_DISABLE, and set HOME or SOFTWARP_CACHE".into());
+        return Err("off, so each run compiles again; unset CUDA_CACHE_DISABLE, and set HOME or \
+                    SOFTWARP_CACHE"
+            .into());
     };
     let folder = report.folder.display();
     match report.contents {

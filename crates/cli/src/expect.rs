@@ -7,7 +7,8 @@ use crate::error::{Result, refuse};
 use crate::job::data::{Contents, Data};
 use crate::job::{Expectation, Wanted};
 
-/// Opens the expected values for a buffer of `len` values, and checks that there are as many as there should be.
+/// Opens the expected values for a buffer of `len` values, and checks that there are as many as
+/// there should be.
 fn open(data: &Data, at: Option<usize>, dtype: DType, len: usize) -> Result<Contents> {
     let Some(room) = len.checked_sub(at.unwrap_or(0)) else {
         refuse!("`at` is past the buffer's {len} values")
@@ -41,8 +42,9 @@ impl Expectation {
                     .into_array()?
                     .cast(array.dtype())?;
                 let found = Difference::of(array, at.unwrap_or(0), &wanted, self.tolerance);
-                let (wrong, all, examples) =
-                    (found.beyond_tolerance, found.values, found.examples());
+                let wrong = found.beyond_tolerance;
+                let all = found.values;
+                let examples = found.examples();
                 Ok((wrong > 0).then(|| {
                     format!("`{name}` is not as expected in {wrong} of {all} values{examples}")
                 }))

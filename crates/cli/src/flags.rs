@@ -1,4 +1,5 @@
-//! The flags that say how the CPU runs kernels. Each has a `SOFTWARP_*` variable that the libraries read too.
+//! The flags that say how the CPU runs kernels. Each has a `SOFTWARP_*` variable that the libraries
+//! read too.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;

@@ -129,18 +129,12 @@ impl Kernel {
             size: parameter.size,
         };
         let needs = image.needs(index);
-        let memory = |&lower::Needs {
-                          shared_bytes,
-                          dynamic_shared,
-                          local_bytes,
-                          const_bytes,
-                          registers,
-                      }| Memory {
-            shared_bytes,
-            dynamic_shared,
-            local_bytes,
-            const_bytes,
-            registers,
+        let memory = |needs: &lower::Needs| Memory {
+            shared_bytes: needs.shared_bytes,
+            dynamic_shared: needs.dynamic_shared,
+            local_bytes: needs.local_bytes,
+            const_bytes: needs.const_bytes,
+            registers: needs.registers,
         };
         Self {
             name: kernel.name.clone(),
@@ -178,7 +172,8 @@ impl Kernel {
             let dynamic = if dynamic_shared { " + dynamic" } else { "" };
             write!(
                 out,
-                "  bytes: {shared_bytes}{dynamic} shared, {local_bytes} local, {const_bytes} constant"
+                "  bytes: {shared_bytes}{dynamic} shared, {local_bytes} local, {const_bytes} \
+                 constant"
             )?;
             writeln!(out, "; {registers} PTX registers")?;
         }
@@ -218,7 +213,9 @@ impl Listing {
             "{file}: PTX {ptx_version}, {target}, {address_size}-bit, {} kernel{plural}",
             kernels.len()
         )?;
-        kernels.iter().try_for_each(|kernel| kernel.print(&mut out))?;
+        for kernel in kernels {
+            kernel.print(&mut out)?;
+        }
         if !variables.is_empty() {
             writeln!(out, "\nvariables")?;
         }

@@ -1,4 +1,5 @@
-//! Internal to softwarp: the `softwarp` command. It is a library so that a fuzzer can reach the parser of jobs.
+//! Internal to softwarp: the `softwarp` command. It is a library so that a fuzzer can reach the
+//! parser of jobs.
 
 #![deny(unsafe_code)]
 
@@ -16,7 +17,7 @@ mod output;
 mod run;
 mod runner;
 mod source;
-mod watch;
+mod supervisor;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,7 +31,8 @@ pub use job::Job;
 #[derive(Debug, Parser)]
 #[command(name = "softwarp", version, max_term_width = 120)]
 #[command(
-    after_help = "Exit status: 0 done, 1 the input or a kernel is at fault or a check failed, 2 bad usage."
+    after_help = "Exit status: 0 done, 1 the input or a kernel is at fault or a check failed, 2 \
+                  bad usage."
 )]
 struct Cli {
     #[command(subcommand)]

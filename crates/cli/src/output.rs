@@ -7,15 +7,16 @@ use softwarp_formats::{Array, DType, Format, WholeFile};
 
 use crate::error::{Result, refuse};
 use crate::job::Output;
-use crate::watch::Watch;
+use crate::supervisor::Supervisor;
 
 /// Where outputs go.
 pub(crate) struct Outputs<'a> {
     /// What relative paths start from.
     pub(crate) folder: &'a Path,
-    /// Whether printed values get their buffer's name above them. One buffer alone is plain CSV, for pipes.
+    /// Whether printed values get their buffer's name above them. One buffer alone is plain CSV,
+    /// for pipes.
     pub(crate) headings: bool,
-    pub(crate) watch: &'a Watch,
+    pub(crate) supervisor: &'a Supervisor,
 }
 
 impl Outputs<'_> {
@@ -37,6 +38,7 @@ impl Outputs<'_> {
         if is_painted && !is_picture {
             refuse!("`colormap` and `range` go with a .png or .jpg file");
         }
+        // A third axis holds channels, which a colour map has no use for.
         if is_picture && !matches!((shape, is_painted), ([_, _], _) | ([_, _, 1..=4], false)) {
             refuse!(
                 "a picture needs a buffer of rows and columns, but `{}` has the shape {shape:?}",
@@ -49,7 +51,7 @@ impl Outputs<'_> {
         if std::fs::metadata(&path).is_ok_and(|old| !old.is_file() && !old.is_dir()) {
             return Ok(());
         }
-        Ok(self.watch.writing(|| WholeFile::create(&path).map(drop))?)
+        Ok(self.supervisor.writing(|| WholeFile::create(&path).map(drop))?)
     }
 
     /// Writes or prints `array`, and returns the file's path if there is one.
@@ -61,17 +63,17 @@ impl Outputs<'_> {
     ) -> Result<Option<PathBuf>> {
         let Some(file) = &output.file else {
             // If the reader has left, the other outputs and the expectations still count.
-            let printed = self.watch.writing(|| self.print(&output.buffer, &array));
-            return printed
-                .or_else(|error| if error.is_broken_pipe() { Ok(()) } else { Err(error) })
-                .map(|()| None);
+            return match self.supervisor.writing(|| self.print(&output.buffer, &array)) {
+                Err(error) if !error.is_broken_pipe() => Err(error),
+                _ => Ok(None),
+            };
         };
         let array = match (output.colormap, output.range) {
             (None, None) => array,
             (colormap, range) => colormap.unwrap_or_default().paint(&array, range)?,
         };
         let path = self.path(file, iteration);
-        self.watch.writing(|| softwarp_formats::save(&path, &array))?;
+        self.supervisor.writing(|| softwarp_formats::save(&path, &array))?;
         Ok(Some(path))
     }
 

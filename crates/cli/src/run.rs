@@ -16,8 +16,8 @@ use crate::job::{self, Action, Expectation, Job, Output, Placed, Wanted};
 use crate::output::Outputs;
 use crate::runner::Runner;
 use crate::source::Sources;
+use crate::supervisor::Supervisor;
 use crate::tell;
-use crate::watch::Watch;
 
 #[derive(Args, Debug)]
 #[command(after_help = words::HELP)]
@@ -95,14 +95,15 @@ impl RunArgs {
     }
 
     pub(crate) fn run(&self) -> Result<u8> {
-        let (job, config) = (self.job()?, self.checks.config()?);
+        let job = self.job()?;
+        let config = self.checks.config()?;
         if config.watches() && matches!(self.device, DeviceKind::Gpu) {
             return Err(Error::Usage(
                 "kernels can be checked and profiled only on the CPU".to_owned(),
             ));
         }
         checking::begin(&config)?;
-        let watch = Watch::start(self.engine.timeout, self.quiet);
+        let supervisor = Supervisor::start(self.engine.timeout, self.quiet);
         let device = match self.device {
             DeviceKind::Cpu => {
                 Device::cpu_with(&checking::options(&config, self.engine.options()))?
@@ -110,7 +111,8 @@ impl RunArgs {
             DeviceKind::Gpu => Device::gpu()?,
         };
         let mut runner = Runner::new(&job, device.clone(), &mut Sources::default())?;
-        let outcome = self.perform(&job, &mut runner, &device, &watch);
+        // Findings are reported even after a fault, which they often explain.
+        let outcome = self.perform(&job, &mut runner, &device, &supervisor);
         let found = checking::conclude(&config, &device)?;
         outcome.map(|()| u8::from(found))
     }
@@ -120,19 +122,22 @@ impl RunArgs {
         job: &Job,
         runner: &mut Runner<'_>,
         device: &Device,
-        watch: &Watch,
+        supervisor: &Supervisor,
     ) -> Result<()> {
-        let (outputs, has_results) = self.prepare_results(job, runner, watch)?;
+        let (outputs, has_results) = self.prepare_results(job, runner, supervisor)?;
 
         let started = Instant::now();
-        let (mut frames, mut last_frame) = (0, None);
-        runner.run(watch, &mut |output, array, iteration| {
+        let mut frames = 0;
+        let mut last_frame = None;
+        runner.run(supervisor, &mut |output, array, iteration| {
             if let Some(path) = outputs.write(output, array, iteration)? {
-                (frames, last_frame) = (frames + 1, Some(path));
+                frames += 1;
+                last_frame = Some(path);
             }
             Ok(())
         })?;
-        let (count, seconds) = (job::launch_count(&job.steps), started.elapsed().as_secs_f64());
+        let count = job::launch_count(&job.steps);
+        let seconds = started.elapsed().as_secs_f64();
         let plural = if count == 1 { "" } else { "es" };
         self.note(format_args!("{count} launch{plural} in {seconds:.3} s on {}", device.name()));
         match last_frame {
@@ -144,11 +149,8 @@ impl RunArgs {
         }
 
         for Placed { place, item } in &job.outputs {
-            if let Some(path) = runner
-                .array(&item.buffer)
-                .and_then(|array| outputs.write(item, array, 0))
-                .at(place)?
-            {
+            let array = runner.array(&item.buffer).at(place)?;
+            if let Some(path) = outputs.write(item, array, 0).at(place)? {
                 self.note(format_args!("wrote {}", path.display()));
             }
         }
@@ -165,19 +167,22 @@ impl RunArgs {
         &'a self,
         job: &Job,
         runner: &Runner<'_>,
-        watch: &'a Watch,
+        supervisor: &'a Supervisor,
     ) -> Result<(Outputs<'a>, bool)> {
         let folder = self.out.as_deref().unwrap_or("".as_ref());
         std::fs::create_dir_all(folder)
             .map_err(|error| softwarp_formats::Error::from(error).in_file(folder))?;
-        let mut outputs = Outputs { folder, headings: false, watch };
-        let (mut all, mut printed) = (job.expectations.len(), 0);
+        let mut outputs = Outputs { folder, headings: false, supervisor };
+        let mut all = job.expectations.len();
+        let mut printed = 0;
         let mut check = |output: &Output| {
             all += 1;
             printed += usize::from(output.file.is_none());
             outputs.check(output, runner.layout(&output.buffer).1)
         };
-        job.outputs.iter().try_for_each(|output| check(&output.item).at(&output.place))?;
+        for Placed { place, item } in &job.outputs {
+            check(item).at(place)?;
+        }
         job::each_action(&job.steps, &mut |action| match action {
             Action::Output(output) => check(output),
             _ => Ok(()),

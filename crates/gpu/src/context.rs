@@ -10,7 +10,8 @@ use softwarp_abi::{
 use crate::Result;
 use crate::driver::{Driver, Handle};
 
-/// A context of our own on the first GPU, so that its limits and its memory are apart from the program's.
+/// A context of our own on the first GPU, so that its limits and its memory are apart from the
+/// program's.
 pub struct Context {
     driver: Driver,
     handle: Handle,
@@ -21,8 +22,11 @@ impl Context {
     /// Loads the driver and opens the first visible GPU.
     pub fn open() -> Result<Arc<Self>> {
         let driver = Driver::load()?;
-        let (mut device, mut handle, mut name) = (0, Handle::default(), [0u8; 256]);
-        // SAFETY: every pointer is to a local of the right type, and the name's last byte stays zero.
+        let mut device = 0;
+        let mut handle = Handle::default();
+        let mut name = [0u8; 256];
+        // SAFETY: every pointer is to a local of the right type, and the name's last byte stays
+        // zero.
         unsafe {
             driver.cuInit(0)?;
             driver.cuDeviceGet(&mut device, 0)?;
@@ -30,8 +34,8 @@ impl Context {
             driver.cuCtxCreate_v2(&mut handle, CU_CTX_SCHED_AUTO, device)?;
             driver.cuCtxPopCurrent_v2(&mut Handle::default())?;
         }
-        let name =
-            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let name = CStr::from_bytes_until_nul(&name).expect("its last byte is zero");
+        let name = name.to_string_lossy().into_owned();
         Ok(Arc::new(Self { driver, handle, name }))
     }
 
@@ -50,8 +54,8 @@ impl Context {
         result.and_then(|value| popped.map(|()| value))
     }
 
-    /// Waits for all work, then runs the calls that free something. A destructor has nobody to tell of a failure,
-    /// and the driver repeats a fault at the next call.
+    /// Waits for all work, then runs the calls that free something. A destructor has nobody to tell
+    /// of a failure, and the driver repeats a fault at the next call.
     pub(crate) fn release(&self, calls: impl FnOnce(&Driver) -> Result<()>) {
         let _ = self.synchronize().and_then(|()| self.enter(calls));
     }
@@ -64,7 +68,8 @@ impl Context {
 
     /// Allocates zeroed memory.
     pub fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
-        let (mut address, size) = (0, bytes.max(1));
+        let mut address = 0;
+        let size = bytes.max(1);
         // SAFETY: `address` is a local.
         self.enter(|driver| unsafe { driver.cuMemAlloc_v2(&mut address, size) })?;
         let memory = Memory { context: self.clone(), address };

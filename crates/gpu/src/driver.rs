@@ -4,12 +4,13 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
 use std::ptr;
 
-use crate::{Error, Result};
 use libloading::Library;
 use softwarp_abi::{
     CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR, CUDA_MEMCPY3D, CUDA_RESOURCE_DESC,
     CUDA_SUCCESS, CUDA_TEXTURE_DESC,
 };
+
+use crate::{Error, Result};
 
 /// One of the driver's opaque handles. The driver lets any thread use them.
 #[derive(Clone, Copy, Default)]
@@ -38,6 +39,7 @@ fn candidates() -> Vec<PathBuf> {
     std::iter::once(NAME.into()).chain(paths).collect()
 }
 
+/// Loads the first of `candidates` that is a driver, and is not softwarp's stand-in for one.
 fn open(candidates: &[PathBuf]) -> Result<Library> {
     let mut failure = Error::NoDriver;
     for path in candidates {
@@ -67,14 +69,21 @@ macro_rules! functions {
             pub(crate) fn load() -> Result<Self> {
                 // The driver starts threads of its own, so it is never unloaded.
                 let library = &*Box::leak(Box::new(open(&candidates())?));
-                // SAFETY: each type is the function's signature in `cuda.h`.
-                unsafe {
-                    Ok(Self {
-                        error_name: *library.get(b"cuGetErrorName").map_err(|_| Error::TooOld("cuGetErrorName"))?,
-                        error_string: *library.get(b"cuGetErrorString").map_err(|_| Error::TooOld("cuGetErrorString"))?,
-                        $($name: library.get(stringify!($name).as_bytes()).ok().map(|symbol| *symbol),)*
-                    })
-                }
+                let describer = |name: &'static str| {
+                    // SAFETY: both such functions have this signature in `cuda.h`.
+                    let symbol = unsafe { library.get::<Describe>(name.as_bytes()) };
+                    symbol.map(|symbol| *symbol).map_err(|_| Error::TooOld(name))
+                };
+                Ok(Self {
+                    error_name: describer("cuGetErrorName")?,
+                    error_string: describer("cuGetErrorString")?,
+                    $($name: {
+                        // SAFETY: each type is the function's signature in `cuda.h`.
+                        let symbol = unsafe { library.get(stringify!($name).as_bytes()) };
+                        // An older driver may lack it, which is an error only when it is called.
+                        symbol.ok().map(|symbol| *symbol)
+                    },)*
+                })
             }
 
             $(pub(crate) unsafe fn $name(&self, $($arg: $type),*) -> Result<()> {

@@ -25,10 +25,13 @@ pub struct Module {
 impl Module {
     /// Has the driver compile `ptx`. A failure carries the compiler's log.
     pub fn load(context: &Arc<Context>, ptx: &str) -> Result<Arc<Self>> {
-        let (image, mut handle, mut log) = (c_string(ptx)?, Handle::default(), vec![0u8; 8192]);
+        let image = c_string(ptx)?;
+        let mut handle = Handle::default();
+        let mut log = vec![0u8; 8192];
         let keys = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
-        // SAFETY: the image ends in a zero, and the options describe `log`, which outlives the call.
+        // SAFETY: the image ends in a zero, and the options describe `log`, which outlives the
+        // call.
         let mut loaded = context.enter(|driver| unsafe {
             driver.cuModuleLoadDataEx(
                 &mut handle,
@@ -38,7 +41,8 @@ impl Module {
                 values.as_mut_ptr(),
             )
         });
-        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        let log = CStr::from_bytes_until_nul(&log).expect("its last byte is zero");
+        let log = log.to_string_lossy();
         if let Err(Error::Call { detail, .. }) = &mut loaded
             && !log.is_empty()
         {
@@ -49,7 +53,8 @@ impl Module {
 
     /// Looks up a kernel.
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Function> {
-        let (name, mut handle) = (c_string(name)?, Handle::default());
+        let name = c_string(name)?;
+        let mut handle = Handle::default();
         // SAFETY: the module is alive and the name ends in a zero.
         self.context.enter(|driver| unsafe {
             driver.cuModuleGetFunction(&mut handle, self.handle, name.as_ptr())
@@ -59,7 +64,9 @@ impl Module {
 
     /// The address and size of a `.global` or `.const` variable.
     pub fn variable(&self, name: &str) -> Result<(u64, usize)> {
-        let (name, mut address, mut bytes) = (c_string(name)?, 0, 0);
+        let name = c_string(name)?;
+        let mut address = 0;
+        let mut bytes = 0;
         // SAFETY: the module is alive, the name ends in a zero, and the outputs are locals.
         self.context.enter(|driver| unsafe {
             driver.cuModuleGetGlobal_v2(&mut address, &mut bytes, self.handle, name.as_ptr())
@@ -69,7 +76,8 @@ impl Module {
 
     /// Points the texture reference `name` at `texture`, for later launches.
     pub fn bind_texture(&self, name: &str, texture: &Texture) -> Result<()> {
-        let (name, mut reference) = (c_string(name)?, Handle::default());
+        let name = c_string(name)?;
+        let mut reference = Handle::default();
         // SAFETY: the module is alive and the name ends in a zero.
         self.context.enter(|driver| unsafe {
             driver.cuModuleGetTexRef(&mut reference, self.handle, name.as_ptr())
@@ -108,7 +116,8 @@ impl Function {
     /// Queues a launch, with one slice of bytes for each parameter.
     ///
     /// # Safety
-    /// `arguments` must have the number and sizes of the kernel's parameters, as the driver reads that much.
+    /// `arguments` must have the number and sizes of the kernel's parameters, as the driver reads
+    /// that much.
     pub unsafe fn launch(
         &self,
         stream: Option<&Stream>,
@@ -121,7 +130,8 @@ impl Function {
         let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
         // SAFETY: the handles are alive, and the caller vouches for the arguments.
         self.module.context.enter(|driver| unsafe {
-            // Past 48 kB in all, a kernel must ask. Its static share is not known here, so it always asks.
+            // Past 48 kB in all, a kernel must ask. Its static share is not known here, so it
+            // always asks.
             if shared > 0 {
                 driver.cuFuncSetAttribute(
                     self.handle,

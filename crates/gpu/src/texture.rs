@@ -87,6 +87,7 @@ impl Texture {
         sampler: Sampler,
         source: Source,
     ) -> Result<Self> {
+        // From here on, dropping it frees the array if a call fails.
         let mut texture = Self { context: context.clone(), layout, sampler, source, object: 0 };
         let Layout { format, channels, size: [width, height, _], .. } = layout;
         let (kind, res) = match source {
@@ -138,9 +139,8 @@ impl Texture {
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let extent =
             [self.layout.row_bytes(), self.layout.size[1].max(1), self.layout.size[2].max(1)];
-        if extent.iter().try_fold(1usize, |total, &side| total.checked_mul(side))
-            != Some(bytes.len())
-        {
+        let total = extent.iter().try_fold(1usize, |total, &side| total.checked_mul(side));
+        if total != Some(bytes.len()) {
             return Err(Error::Invalid("the data does not have the texture's size"));
         }
         let array = match self.source {

@@ -9,10 +9,11 @@ use bytemuck::Pod;
 use crate::backend::Region;
 use crate::{Device, Error, ErrorKind, Result, Texture, TextureOptions};
 
-/// An array of `T` in device memory, freed on drop. As a kernel's argument it is a pointer to the first value.
+/// An array of `T` in device memory, freed on drop. As a kernel's argument it is a pointer to the
+/// first value.
 ///
-/// Kernels change a buffer behind any reference, so it is written through `&self` and never lent as a slice.
-/// Each copy waits for all earlier launches.
+/// Kernels change a buffer behind any reference, so it is written through `&self` and never lent as
+/// a slice. Each copy waits for all earlier launches.
 pub struct Buffer<T> {
     pub(crate) device: Device,
     pub(crate) region: Arc<dyn Region>,

@@ -8,10 +8,11 @@ use bytemuck::Pod;
 use crate::backend::{self, Backend};
 use crate::{Buffer, Error, Module, Options, Result, Stream, Texture, TextureOptions};
 
-/// The CPU, or an NVIDIA GPU. Clones share one device, which lives as long as anything made from it.
+/// The CPU, or an NVIDIA GPU. Clones share one device, which lives as long as anything made from
+/// it.
 ///
-/// After a kernel's fault a device returns that error from then on, as a CUDA context does. On the CPU, open another to
-/// go on; a GPU is lost to the whole process.
+/// After a kernel's fault a device returns that error from then on, as a CUDA context does. On the
+/// CPU, open another to go on; a GPU is lost to the whole process.
 #[derive(Clone)]
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
@@ -28,10 +29,19 @@ impl Device {
         Ok(Self { backend: backend::cpu::open(options)? })
     }
 
-    /// Opens the first NVIDIA GPU, through NVIDIA's driver; `CUDA_VISIBLE_DEVICES` picks among several.
+    /// Opens the first NVIDIA GPU, through NVIDIA's driver; `CUDA_VISIBLE_DEVICES` picks among
+    /// several. Fails with [`ErrorKind::NoGpu`](crate::ErrorKind::NoGpu) where there is none.
     ///
-    /// Fails with [`ErrorKind::NoGpu`](crate::ErrorKind::NoGpu) where there is none. A GPU does not check each access,
-    /// so run only kernels that you trust there.
+    /// # A kernel here can corrupt your program
+    ///
+    /// A GPU does not check accesses as the CPU device does. Where it shares the process's address
+    /// space (with Linux's HMM, or with ATS as on Grace Hopper), a kernel can read and write *any*
+    /// of the host's memory, through a stray index or an integer that it takes for a pointer. That
+    /// is undefined behaviour, although [`Kernel::launch`](crate::Kernel::launch) is not `unsafe`.
+    /// On other systems it can still overwrite any of the device's buffers, or run for ever.
+    ///
+    /// So treat each kernel on a GPU as you would an `unsafe` block: run only those that you trust,
+    /// and try them first on the CPU, with [`Options::check`].
     pub fn gpu() -> Result<Self> {
         Ok(Self { backend: backend::gpu::open()? })
     }

@@ -36,7 +36,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The module has no kernel, variable or texture reference of that name.
     NotFound,
-    /// A wrong count or type of arguments, an impossible launch shape, a wrong length or a bad setting.
+    /// A wrong count or type of arguments, an impossible launch shape, a wrong length or a bad
+    /// setting.
     InvalidArgument,
     /// The device's memory is used up.
     OutOfMemory,

@@ -59,8 +59,8 @@ impl Finding {
         &self.0.kernel
     }
 
-    /// The file and line of each side, with every inlined frame: in the source where the PTX has line information, and
-    /// else in the PTX.
+    /// The file and line of each side, with every inlined frame: in the source where the PTX has
+    /// line information, and else in the PTX.
     pub fn lines(&self) -> impl Iterator<Item = (&str, u32)> {
         self.0.locations.iter().map(|location| (location.file.as_str(), location.line))
     }
@@ -107,13 +107,14 @@ impl fmt::Display for Profile {
 }
 
 impl Device {
-    /// Waits for every launch, and gives all that [`Options::check`](crate::Options::check) has found, also after a
-    /// fault. Without that option there is nothing.
+    /// Waits for every launch, and gives all that [`Options::check`](crate::Options::check) has
+    /// found, also after a fault. Without that option there is nothing.
     pub fn findings(&self) -> Vec<Finding> {
         self.results().findings.into_iter().map(Finding).collect()
     }
 
-    /// Waits for every launch, and gives all that [`Options::profile`](crate::Options::profile) has counted.
+    /// Waits for every launch, and gives all that [`Options::profile`](crate::Options::profile) has
+    /// counted.
     pub fn profile(&self) -> Profile {
         Profile(self.results().profile)
     }

@@ -28,8 +28,8 @@ impl Kernel {
     }
 
     /// Queues a launch after all earlier work, and returns without waiting for it.
-    ///
-    /// The shape and the count, size and type of the arguments are checked first.
+    /// The shape and the count, size and type of the arguments are checked first. On a GPU the
+    /// kernel's accesses are not: see [`Device::gpu`](crate::Device::gpu).
     pub fn launch(&self, launch: Launch, args: &[&dyn Arg]) -> Result<()> {
         self.launch_in(None, launch, args)
     }
@@ -41,10 +41,12 @@ impl Kernel {
         args: &[&dyn Arg],
     ) -> Result<()> {
         launch.check()?;
-        let (name, parameters) = (&self.name, self.parameters());
+        let name = &self.name;
+        let parameters = self.parameters();
         if args.len() != parameters.len() {
             let list: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
-            let (wanted, given) = (parameters.len(), args.len());
+            let wanted = parameters.len();
+            let given = args.len();
             let plural = if wanted == 1 { "" } else { "s" };
             let message = format!(
                 "`{name}` takes {wanted} argument{plural} ({}), not {given}",

@@ -7,7 +7,8 @@ use softwarp_runtime::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
 
 use crate::{Buffer, Device, Error, Pointer, Result, Texture};
 
-/// A size in three dimensions. Made from `n`, `(x, y)`, `(x, y, z)` or the like arrays; a missing dimension is 1.
+/// A size in three dimensions. Made from `n`, `(x, y)`, `(x, y, z)` or the like arrays; a missing
+/// dimension is 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim(pub(crate) [u32; 3]);
 
@@ -58,7 +59,8 @@ impl Launch {
 
     /// The fewest blocks of `block` threads that cover `threads` in each dimension.
     pub fn covering(threads: impl Into<Dim>, block: impl Into<Dim>) -> Self {
-        let (threads, block) = (threads.into().0, block.into().0);
+        let threads = threads.into().0;
+        let block = block.into().0;
         Self::new([0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis].max(1))), block)
     }
 
@@ -69,7 +71,8 @@ impl Launch {
         self
     }
 
-    /// Lets the blocks synchronise with each other, as `cooperative_groups::this_grid().sync()` does.
+    /// Lets the blocks synchronise with each other, as `cooperative_groups::this_grid().sync()`
+    /// does.
     #[must_use]
     pub fn cooperative(mut self) -> Self {
         self.cooperative = true;
@@ -101,8 +104,8 @@ impl Launch {
     }
 }
 
-/// A kernel's argument: a number, any other [`Pod`] value such as a `#[repr(C)]` struct, a [`Buffer`], a [`Pointer`],
-/// a [`Texture`], or [`Bytes`].
+/// A kernel's argument: a number, any other [`Pod`] value such as a `#[repr(C)]` struct, a
+/// [`Buffer`], a [`Pointer`], a [`Texture`], or [`Bytes`].
 pub trait Arg: sealed::Encode {}
 
 impl<T: sealed::Encode> Arg for T {}

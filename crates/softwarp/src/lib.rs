@@ -21,9 +21,10 @@
 //! # Ok::<(), softwarp::Error>(())
 //! ```
 //!
-//! Launches are asynchronous. Reading, writing or dropping a [`Buffer`] waits for the launches before it, and a
-//! kernel's fault is the error of the next call that waits. On the CPU every access is checked, so no kernel can touch
-//! the memory of the program around it.
+//! Launches are asynchronous. Reading, writing or dropping a [`Buffer`] waits for the launches
+//! before it, and a kernel's fault is the error of the next call that waits. On the CPU every
+//! access is checked, so no kernel can touch the memory of the program around it. On a GPU one can:
+//! see [`Device::gpu`].
 
 #![cfg_attr(
     not(test),
@@ -53,7 +54,8 @@ pub use options::{Engine, Options};
 pub use stream::Stream;
 pub use texture::{AddressMode, Filter, TexelFormat, Texture, TextureOptions};
 
-// Tests the examples of the manual. With a doc comment here too, their paths would start from this file.
+// Tests the examples of the manual. With a doc comment here too, their paths would start from this
+// file.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
 struct LibraryPage;

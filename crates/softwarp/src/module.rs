@@ -28,28 +28,32 @@ impl Module {
         self.program.image().kernels().iter().map(|kernel| kernel.name.clone()).collect()
     }
 
-    /// Looks up a kernel by its name in the PTX. It fails if the kernel uses something that is not supported.
+    /// Looks up a kernel by its name in the PTX. It fails if the kernel uses something that is not
+    /// supported.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        const LISTED: usize = 8;
+        const MAX_LISTED: usize = 8;
         let image = self.program.image();
         let Some(index) = image.find_kernel(name) else {
             let names = self.kernel_names();
             let known = match names.len() {
                 0 => "none".to_owned(),
-                1..=LISTED => names.join(", "),
-                count => format!("{} and {} more", names[..LISTED].join(", "), count - LISTED),
+                1..=MAX_LISTED => names.join(", "),
+                count => {
+                    format!("{} and {} more", names[..MAX_LISTED].join(", "), count - MAX_LISTED)
+                }
             };
             return Err(Error::new(
                 ErrorKind::NotFound,
                 format!("there is no kernel `{name}`; the module has {known}"),
             ));
         };
-        let (parameters, function) =
-            (ptx::parameters(&image.kernels()[index]), self.program.clone().function(name)?);
+        let parameters = ptx::parameters(&image.kernels()[index]);
+        let function = self.program.clone().function(name)?;
         Ok(Kernel { module: self.clone(), name: name.to_owned(), parameters, function })
     }
 
-    /// A `.global` or `.const` variable (`__device__` or `__constant__` in CUDA C), as a buffer to read and write.
+    /// A `.global` or `.const` variable (`__device__` or `__constant__` in CUDA C), as a buffer to
+    /// read and write.
     pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
         let (region, bytes) = self.program.clone().variable(name)?;
         let element = size_of::<T>();
@@ -62,7 +66,8 @@ impl Module {
         Ok(Buffer::over(&self.device, region, bytes / element))
     }
 
-    /// Points the texture reference `name` (a `.texref`, as code from before CUDA 12 has) at `texture`.
+    /// Points the texture reference `name` (a `.texref`, as code from before CUDA 12 has) at
+    /// `texture`.
     pub fn bind_texture(&self, name: &str, texture: &Texture) -> Result<()> {
         self.device.owns(&texture.device, "the texture")?;
         self.program.bind_texture(name, &*texture.inner)?;

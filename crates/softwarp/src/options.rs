@@ -56,7 +56,8 @@ impl Options {
         self
     }
 
-    /// Sets how many threads run blocks, in place of `SOFTWARP_THREADS`. With one, every run gives the same bits.
+    /// Sets how many threads run blocks, in place of `SOFTWARP_THREADS`. With one, every run gives
+    /// the same bits.
     #[must_use]
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
         self.threads = Some(threads);
@@ -109,17 +110,19 @@ impl Options {
         self
     }
 
-    /// Looks for memory bugs and races, in place of `SOFTWARP_CHECK`. Kernels then run on the interpreter.
+    /// Looks for memory bugs and races, in place of `SOFTWARP_CHECK`. Kernels then run on the
+    /// interpreter.
     ///
-    /// [`Device::findings`](crate::Device::findings) gives what was found. Where only the variable asks for checks,
-    /// findings also go where advice does.
+    /// [`Device::findings`](crate::Device::findings) gives what was found. Where only the variable
+    /// asks for checks, findings also go where advice does.
     #[must_use]
     pub fn check(mut self, on: bool) -> Self {
         self.check = Some(on);
         self
     }
 
-    /// Counts what each line does, for [`Device::profile`](crate::Device::profile), in place of `SOFTWARP_PROFILE`.
+    /// Counts what each line does, for [`Device::profile`](crate::Device::profile), in place of
+    /// `SOFTWARP_PROFILE`.
     #[must_use]
     pub fn profile(mut self, on: bool) -> Self {
         self.profile = Some(on);
@@ -133,7 +136,8 @@ impl Options {
         self
     }
 
-    /// Keeps a JSON file up to date with the findings and the profile, in place of `SOFTWARP_REPORT`.
+    /// Keeps a JSON file up to date with the findings and the profile, in place of
+    /// `SOFTWARP_REPORT`.
     #[must_use]
     pub fn report(mut self, file: impl Into<PathBuf>) -> Self {
         self.report = Some(file.into());
@@ -147,7 +151,8 @@ impl Options {
         self
     }
 
-    /// Gives advice, such as how to get the JIT where it is missing, to `handler` in place of the standard error.
+    /// Gives advice, such as how to get the JIT where it is missing, to `handler` in place of the
+    /// standard error.
     #[must_use]
     pub fn on_advice(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_advice = Some(Arc::new(handler));

@@ -99,8 +99,9 @@ pub struct TextureOptions {
 }
 
 impl TextureOptions {
-    /// A texture of one channel whose `size` is `[width]`, `[width, height]` or `[width, height, depth]`.
-    /// It gives the nearest texel as it is stored, takes coordinates in texels, and clamps them.
+    /// A texture of one channel whose `size` is `[width]`, `[width, height]` or
+    /// `[width, height, depth]`. It gives the nearest texel as it is stored, takes coordinates in
+    /// texels, and clamps them.
     pub fn new(format: TexelFormat, size: &[usize]) -> Self {
         Self {
             format,
@@ -142,7 +143,8 @@ impl TextureOptions {
         self
     }
 
-    /// Makes 8- and 16-bit integers read as floats from 0 (or -1) to 1, as `cudaReadModeNormalizedFloat` does.
+    /// Makes 8- and 16-bit integers read as floats from 0 (or -1) to 1, as
+    /// `cudaReadModeNormalizedFloat` does.
     #[must_use]
     pub fn normalized_values(mut self) -> Self {
         self.normalized_values = true;
@@ -181,7 +183,8 @@ impl TextureOptions {
         Err(Error::invalid(problem))
     }
 
-    /// Checks what a GPU asks of a texture over a buffer, so that a program tested on the CPU runs there too.
+    /// Checks what a GPU asks of a texture over a buffer, so that a program tested on the CPU runs
+    /// there too.
     pub(crate) fn check_in_place(&self) -> Result<()> {
         let row = self.size[0] * self.texel_bytes();
         match self.dimensions {

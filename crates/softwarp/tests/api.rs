@@ -35,7 +35,8 @@ fn buffers_start_as_zeros_even_in_reused_memory() -> Result<()> {
 #[test]
 fn parts_of_a_buffer_are_written_read_and_pointed_at() -> Result<()> {
     let (device, module) = open();
-    let (data, copy) = (device.upload(&[1.0f32; 6])?, device.zeros(6)?);
+    let data = device.upload(&[1.0f32; 6])?;
+    let copy = device.zeros(6)?;
     data.write_at(3, &[2.0, 3.0])?;
     module.kernel("scale")?.launch(Launch::new(1, 3), &[&data.at(2)?, &10.0f32])?;
     copy.copy_from(&data)?;
@@ -63,8 +64,9 @@ fn an_empty_buffer_works_like_any_other() -> Result<()> {
 #[test]
 fn arguments_are_checked_before_the_launch() -> Result<()> {
     let (device, module) = open();
-    let (scale, data, one) =
-        (module.kernel("scale")?, device.upload(&[1.0f32])?, Launch::new(1, 1));
+    let scale = module.kernel("scale")?;
+    let data = device.upload(&[1.0f32])?;
+    let one = Launch::new(1, 1);
     let kinds: Vec<_> = scale.parameters().iter().map(|p| (p.name(), p.kind(), p.size())).collect();
     assert_eq!(kinds, [("data", ParameterKind::Integer, 8), ("factor", ParameterKind::Float, 4)]);
 
@@ -110,7 +112,8 @@ fn a_struct_is_passed_by_value() -> Result<()> {
 #[test]
 fn variables_are_buffers_that_outlive_their_module() -> Result<()> {
     let (_, module) = open();
-    let (step, total) = (module.variable::<u32>("step")?, module.variable::<u32>("total")?);
+    let step = module.variable::<u32>("step")?;
+    let total = module.variable::<u32>("total")?;
     assert_eq!(step.to_vec()?, [3]);
     step.write(&[5])?;
     module.kernel("count")?.launch(Launch::covering(100, 32), &[])?;
@@ -164,7 +167,8 @@ fn a_stream_waits_for_another() -> Result<()> {
 #[test]
 fn textures_filter_normalise_and_wrap() -> Result<()> {
     let (device, module) = open();
-    let (sample, out) = (module.kernel("sample")?, device.zeros::<f32>(1)?);
+    let sample = module.kernel("sample")?;
+    let out = device.zeros::<f32>(1)?;
     let read = |texture: &softwarp::Texture, x: f32, y: f32| {
         sample
             .launch(Launch::new(1, 1), &[texture, &x, &y, &out])
@@ -224,7 +228,8 @@ fn a_fault_shows_at_the_next_wait_and_stays() -> Result<()> {
 
 #[test]
 fn a_kernel_cannot_reach_the_host_s_memory() -> Result<()> {
-    let (device, secret) = (Device::cpu()?, std::hint::black_box(Box::new(1.0f32)));
+    let device = Device::cpu()?;
+    let secret = std::hint::black_box(Box::new(1.0f32));
     device
         .load(PTX)?
         .kernel("scale")?
@@ -248,7 +253,8 @@ fn an_endless_kernel_is_stopped_at_the_time_limit() -> Result<()> {
 fn a_module_with_short_pointers_takes_buffers() -> Result<()> {
     let device = Device::cpu()?;
     let ptx = ".version 3.0 .target sm_20 .address_size 32
-        .entry set(.param .u32 out) { .reg .u32 %p; ld.param.u32 %p, [out]; st.global.u32 [%p], 7; }";
+        .entry set(.param .u32 out) \
+               { .reg .u32 %p; ld.param.u32 %p, [out]; st.global.u32 [%p], 7; }";
     let out = device.zeros::<u32>(2)?;
     device.load(ptx)?.kernel("set")?.launch(Launch::new(1, 1), &[&out.at(1)?])?;
     assert_eq!(out.to_vec()?, [0, 7]);
@@ -269,11 +275,14 @@ fn invalid_ptx_names_its_file_and_line() {
 #[test]
 fn everything_can_be_shared_between_threads() -> Result<()> {
     let (device, module) = open();
-    let (count, stream) = (module.kernel("count")?, device.stream()?);
+    let count = module.kernel("count")?;
+    let stream = device.stream()?;
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                (0..25).for_each(|_| stream.launch(&count, Launch::new(2, 1), &[]).unwrap())
+                for _ in 0..25 {
+                    stream.launch(&count, Launch::new(2, 1), &[]).unwrap();
+                }
             });
         }
     });

@@ -3,18 +3,21 @@
 use softwarp::FindingKind::{self, *};
 use softwarp::{Device, Launch, Options};
 
-/// In a body, `%t` is the thread, `%b` the block and `%w` the warp; `%first` holds in thread 0 and `%low` in warp 0;
-/// `%g` is a buffer of 256 zero words and `%h` another; `%mine` is the thread's word of `%g`, and `%s` its word of `s`.
+/// In a body, `%t` is the thread, `%b` the block and `%w` the warp; `%first` holds in thread 0 and
+/// `%low` in warp 0; `%g` is a buffer of 256 zero words and `%h` another; `%mine` is the thread's
+/// word of `%g`, and `%s` its word of `s`.
 fn module(target: u32, body: &str) -> String {
     format!(
         ".version 8.0\n.target sm_{target}\n.address_size 64
         .entry k(.param .u64 g, .param .u64 h) {{
             .shared .align 16 .b32 s[256];  .shared .align 8 .b64 object;
-            .reg .b32 %t, %b, %w, %s, %r<6>;  .reg .b64 %g, %h, %mine, %d<3>;  .reg .pred %first, %low, %p;
+            .reg .b32 %t, %b, %w, %s, %r<6>;  .reg .b64 %g, %h, %mine, %d<3>;  .reg .pred %first, \
+         %low, %p;
             ld.param.u64 %g, [g];  ld.param.u64 %h, [h];
             mov.u32 %t, %tid.x;  mov.u32 %b, %ctaid.x;  shr.u32 %w, %t, 5;
             setp.eq.u32 %first, %t, 0;  setp.eq.u32 %low, %w, 0;
-            mad.lo.u32 %r0, %b, 64, %t;  mad.wide.u32 %mine, %r0, 4, %g;  mov.u32 %s, s;  mad.lo.u32 %s, %t, 4, %s;
+            mad.lo.u32 %r0, %b, 64, %t;  mad.wide.u32 %mine, %r0, 4, %g;  mov.u32 %s, s;  \
+         mad.lo.u32 %s, %t, 4, %s;
             {}
         }}",
         body.replace(';', ";\n")
@@ -23,7 +26,8 @@ fn module(target: u32, body: &str) -> String {
 
 fn run(options: Options, ptx: &str, blocks: u32) -> Device {
     let device = Device::cpu_with(&options).unwrap();
-    let [g, h] = [(); 2].map(|()| device.zeros::<u32>(256).unwrap());
+    let g = device.zeros::<u32>(256).unwrap();
+    let h = device.zeros::<u32>(256).unwrap();
     g.set_name("g");
     device
         .load(ptx)
@@ -89,7 +93,8 @@ fn a_finding_names_its_place_once_with_a_count() {
 
 #[test]
 fn padding_may_be_copied_but_not_used() {
-    let padded = "st.shared.u8 [%s], %t; ld.shared.u32 %r1, [%s]; st.global.u32 [%mine], %r1; ld.global.u32 %r2, [%mine];";
+    let padded = "st.shared.u8 [%s], %t; ld.shared.u32 %r1, [%s]; st.global.u32 [%mine], %r1; \
+                  ld.global.u32 %r2, [%mine];";
     expect(
         1,
         &format!(
@@ -109,7 +114,8 @@ fn padding_may_be_copied_but_not_used() {
     );
     expect(
         1,
-        "ld.shared.u32 %r1, [%s]; add.u32 %r1, %r1, 1; setp.gt.u32 %p, %t, 99; selp.u32 %r1, %r1, 0, %p; st.u32 [%mine], %r1;",
+        "ld.shared.u32 %r1, [%s]; add.u32 %r1, %r1, 1; setp.gt.u32 %p, %t, 99; selp.u32 %r1, %r1, \
+         0, %p; st.u32 [%mine], %r1;",
         &[],
     );
     expect(
@@ -125,12 +131,14 @@ fn two_writes_of_one_value_are_no_race() {
     expect(4, "st.global.u32 [%h], 7; st.shared.u32 [s], 7;", &[]);
     expect(
         4,
-        "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, [s];",
+        "st.global.u32 [%h], 7; st.shared.u32 [s], 7; ld.global.u32 %r1, [%h]; ld.shared.u32 %r1, \
+         [s];",
         &[],
     );
     expect(
         1,
-        "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 %r1, [%h];",
+        "and.b32 %r1, %t, 31; setp.eq.u32 %p, %r1, 0; @%p st.global.u32 [%h], 7; ld.global.u32 \
+         %r1, [%h];",
         &[Race],
     );
     expect(4, "@%first st.global.u32 [%h], %b;", &[Race]);
@@ -150,7 +158,8 @@ fn a_read_by_many_races_with_a_later_write_by_any_of_them() {
         expect(
             4,
             &format!(
-                "ld.global.u32 %r1, [%h]; bar.sync 0; setp.eq.u32 %p, %r0, {}; @%p st.global.u32 [%h], 1;",
+                "ld.global.u32 %r1, [%h]; bar.sync 0; setp.eq.u32 %p, %r0, {}; @%p st.global.u32 \
+                 [%h], 1;",
                 64 * writer
             ),
             &[Race],
@@ -162,7 +171,8 @@ fn a_read_by_many_races_with_a_later_write_by_any_of_them() {
 fn a_read_of_shared_memory_is_remembered_until_the_next_barrier() {
     let rewrite = |between: &str| {
         format!(
-            "st.shared.u32 [%s], %t; bar.sync 0; @%low ld.shared.u32 %r1, [%s+128]; {between} st.shared.u32 [%s], 99;"
+            "st.shared.u32 [%s], %t; bar.sync 0; @%low ld.shared.u32 %r1, [%s+128]; {between} \
+             st.shared.u32 [%s], 99;"
         )
     };
     expect(2, &rewrite(""), &[Race]);
@@ -191,7 +201,8 @@ fn a_gather_is_checked_in_every_lane() {
 
 #[test]
 fn a_lock_orders_a_long_chain_of_blocks() {
-    let locked = "@!%first ret; spin: atom.acquire.gpu.cas.b32 %r1, [%h], 0, 1; setp.ne.u32 %p, %r1, 0; @%p bra spin;
+    let locked = "@!%first ret; spin: atom.acquire.gpu.cas.b32 %r1, [%h], 0, 1; setp.ne.u32 %p, \
+                  %r1, 0; @%p bra spin;
         ld.u32 %r1, [%g]; add.u32 %r1, %r1, 1; st.u32 [%g], %r1; st.release.gpu.u32 [%h], 0;";
     expect(20_000, locked, &[]);
 }
@@ -200,8 +211,10 @@ fn a_lock_orders_a_long_chain_of_blocks() {
 fn a_message_needs_a_release_and_an_acquire_of_enough_scope() {
     let message = |send: &str, poll: &str, then: &str| {
         format!(
-            "@!%first ret; setp.eq.u32 %p, %b, 0; @%p bra wait; st.global.u32 [%g], 5; {send} [%h], 1; ret;
-            wait: {poll} %r1, [%h]; setp.eq.u32 %p, %r1, 0; @%p bra wait; {then} ld.global.u32 %r1, [%g];"
+            "@!%first ret; setp.eq.u32 %p, %b, 0; @%p bra wait; st.global.u32 [%g], 5; {send} \
+             [%h], 1; ret;
+            wait: {poll} %r1, [%h]; setp.eq.u32 %p, %r1, 0; @%p bra wait; {then} ld.global.u32 \
+             %r1, [%g];"
         )
     };
     expect(2, &message("st.release.gpu.u32", "ld.acquire.gpu.u32", ""), &[]);
@@ -238,10 +251,8 @@ fn named_barriers_and_mbarriers_order_one_way() {
             take: {wait} ld.shared.u32 %r1, [%s+128];"
         )
     };
-    let (arrive, wait) = (
-        "mbarrier.arrive.shared.b64 %d0, [object];",
-        "mbarrier.test_wait.parity.shared.b64 %p, [object], 0; @!%p bra take;",
-    );
+    let arrive = "mbarrier.arrive.shared.b64 %d0, [object];";
+    let wait = "mbarrier.test_wait.parity.shared.b64 %p, [object], 0; @!%p bra take;";
     for (arrive, wait) in [("bar.arrive 1, 64;", "bar.sync 1, 64;"), (arrive, wait)] {
         expect(1, &hand_over("", arrive, wait), &[]);
         expect(1, &hand_over(arrive, "", wait), &[Race]);
@@ -252,7 +263,8 @@ fn named_barriers_and_mbarriers_order_one_way() {
 fn an_asynchronous_copy_is_done_only_when_it_is_waited_for() {
     let copy = |wait: &str| {
         format!(
-            "cp.async.ca.shared.global [%s], [%mine], 4; cp.async.commit_group; {wait} bar.sync 0; ld.shared.u32 %r1, [s];"
+            "cp.async.ca.shared.global [%s], [%mine], 4; cp.async.commit_group; {wait} bar.sync 0; \
+             ld.shared.u32 %r1, [s];"
         )
     };
     expect(1, &copy("cp.async.wait_group 0;"), &[]);
@@ -286,7 +298,8 @@ fn a_shuffle_from_an_absent_lane_matters_only_if_its_value_does() {
 #[test]
 fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
     let body = "\n.loc 1 5 1\n mad.wide.u32 %d0, %t, 8, %g; ld.global.u32 %r1, [%d0];
-        .loc 1 6 1\n mov.u32 %r2, s; mad.lo.u32 %r2, %t, 16, %r2; st.shared.u32 [%r2], %r1; setp.lt.u32 %p, %t, 99; @%p ret;
+        .loc 1 6 1\n mov.u32 %r2, s; mad.lo.u32 %r2, %t, 16, %r2; st.shared.u32 [%r2], %r1; \
+                setp.lt.u32 %p, %t, 99; @%p ret;
         .loc 1 7 1\n trap;";
     let ptx = module(80, body) + "\n.file 1 \"<script>k.cu\"";
     let profile = run(Options::new().profile(true), &ptx, 1).profile();

@@ -54,7 +54,8 @@ pub(crate) fn load_options(
     Ok(LoadOptions { order, csv: csv::Options { column, decimal }, ..LoadOptions::default() })
 }
 
-/// The seed where none is given. It comes from the buffer's name (FNV-1a), so that two buffers differ.
+/// The seed where none is given. It comes from the buffer's name (FNV-1a), so that two buffers
+/// differ.
 pub(crate) fn default_seed(name: &str) -> u64 {
     name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
@@ -83,7 +84,8 @@ impl Generator {
                 Box::new(move |index| Number::Float(start.to_f64() + step.to_f64() * index as f64))
             }
             Self::Random { seed, min, max } if dtype.is_float() => {
-                let (min, max) = (min.map_or(0.0, Number::to_f64), max.map_or(1.0, Number::to_f64));
+                let min = min.map_or(0.0, Number::to_f64);
+                let max = max.map_or(1.0, Number::to_f64);
                 if !((max - min).is_finite() && min <= max) {
                     refuse!("random values cannot run from {min} to {max}");
                 }
@@ -111,10 +113,13 @@ impl Generator {
                         Err(Error::input(format!("the bound {other} is not a value of {dtype}")))
                     }
                 };
-                let (min, max) = (bound(min, lowest)?, bound(max, lowest + count - 1)?);
+                let min = bound(min, lowest)?;
+                let max = bound(max, lowest + count - 1)?;
                 if min > max {
                     refuse!("random values cannot run from {min} to {max}");
                 }
+                // The high half of a product maps 64 random bits to the range, with no division
+                // (Lemire).
                 let span = (max - min + 1) as u128;
                 Box::new(move |index| {
                     Number::Int(min + ((u128::from(split_mix(seed, index)) * span) >> 64) as i128)
@@ -139,7 +144,8 @@ enum Body {
 }
 
 impl Data {
-    /// Settles the type and the shape. `dtype` and `room`, in bytes, stand in for what the user left out.
+    /// Settles the type and the shape. `dtype` and `room`, in bytes, stand in for what the user
+    /// left out.
     pub(crate) fn open(&self, dtype: Option<DType>, room: Option<usize>) -> Result<Contents> {
         let dtype = self.dtype.or(dtype);
         let typed = || dtype.ok_or_else(|| Error::input("the values need a type, such as f32"));
@@ -153,12 +159,16 @@ impl Data {
             Source::Unset => return sized(Body::Unset),
             Source::Generated(generator) => return sized(Body::Generated(*generator)),
             Source::Values(values) => {
-                let (dtype, mut bytes) = (typed()?, Vec::new());
-                values.iter().try_for_each(|&value| dtype.encode(value, &mut bytes))?;
+                let dtype = typed()?;
+                let mut bytes = Vec::new();
+                for &value in values {
+                    dtype.encode(value, &mut bytes)?;
+                }
                 Array::new(dtype, vec![values.len()], bytes)?
             }
             Source::File(path, options) => {
-                // A table read as `f64` and given to a kernel that wants `f32` would be silent nonsense.
+                // A table read as `f64` and given to a kernel that wants `f32` would be silent
+                // nonsense.
                 if Format::of(path) == Format::Csv && dtype.is_none() {
                     refuse!(
                         "{} does not say what type its values have; give one, such as f32",
@@ -174,14 +184,16 @@ impl Data {
             }
             array = array.reshape(shape.clone())?;
         }
-        let (dtype, shape, byte_size) =
-            (array.dtype(), array.shape().to_vec(), array.bytes().len());
+        let dtype = array.dtype();
+        let shape = array.shape().to_vec();
+        let byte_size = array.bytes().len();
         Ok(Contents { dtype, shape, byte_size, body: Body::Stored(array) })
     }
 
     /// Whether the values are a picture's, whose third axis is its channels.
     pub(crate) fn is_picture(&self) -> bool {
-        matches!(&self.source, Source::File(path, _) if matches!(Format::of(path), Format::Picture(_)))
+        let Source::File(path, _) = &self.source else { return false };
+        matches!(Format::of(path), Format::Picture(_))
     }
 }
 
@@ -197,12 +209,15 @@ impl Contents {
             Body::Stored(array) => return take(0, array.bytes()),
             Body::Generated(generator) => generator,
         };
-        let (value, size) = (generator.values(self.dtype)?, self.dtype.size());
-        let (len, mut bytes) = (self.byte_size / size, Vec::new());
+        let value = generator.values(self.dtype)?;
+        let size = self.dtype.size();
+        let len = self.byte_size / size;
+        let mut bytes = Vec::new();
         for start in (0..len).step_by(PIECE) {
             bytes.clear();
-            (start..len.min(start + PIECE))
-                .try_for_each(|index| self.dtype.encode(value(index), &mut bytes))?;
+            for index in start..len.min(start + PIECE) {
+                self.dtype.encode(value(index), &mut bytes)?;
+            }
             take(start * size, &bytes)?;
         }
         Ok(())

@@ -29,10 +29,8 @@ impl Job {
     /// Reads a job file.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = softwarp_formats::read_bytes(path, MAX_BYTES)?;
-        Self::parse(
-            &softwarp_formats::decode_text(&bytes).map_err(|error| error.in_file(path))?,
-            path,
-        )
+        let text = softwarp_formats::decode_text(&bytes).map_err(|error| error.in_file(path))?;
+        Self::parse(&text, path)
     }
 
     /// Parses the text of the job file at `path`, which is named in errors but not opened.
@@ -89,11 +87,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn place(&self, offset: usize) -> String {
-        format!(
-            "{}:{}",
-            self.path.display(),
-            1 + self.line_ends.partition_point(|&end| end < offset)
-        )
+        let line = 1 + self.line_ends.partition_point(|&end| end < offset);
+        format!("{}:{line}", self.path.display())
     }
 
     fn deserialize<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
@@ -240,11 +235,14 @@ impl Reader<'_> {
     }
 
     fn step(&self, mut table: StepTable) -> Result<Step> {
+        // Stored jobs count on this order: the launch, inner steps, the copy, swaps, the output.
         let mut actions = Vec::from_iter(self.call(&mut table)?.map(Action::Launch));
         if let Some(steps) = table.steps.filter(|steps| !steps.is_empty()) {
             actions.push(Action::Steps(self.steps(steps)?));
         }
-        actions.extend(table.copy.map(|CopyTable { from, to }| Action::Copy { from, to }));
+        if let Some(CopyTable { from, to }) = table.copy {
+            actions.push(Action::Copy { from, to });
+        }
         match table.swap.as_deref() {
             None => {}
             Some(pairs @ [Value::Array(_), ..]) => {
@@ -254,7 +252,9 @@ impl Reader<'_> {
             }
             Some(pair) => actions.push(swap(pair)?),
         }
-        actions.extend(table.output.map(output).transpose()?.map(Action::Output));
+        if let Some(table) = table.output {
+            actions.push(Action::Output(output(table)?));
+        }
         if actions.is_empty() {
             refuse!("a step needs `kernel`, `steps`, `copy`, `swap` or `output`");
         }
@@ -265,11 +265,9 @@ impl Reader<'_> {
         let axes = |value: &Option<Value>, key| {
             value.as_ref().map(|value| sizes::<u32>(value, key)).transpose()
         };
-        let (grid, cover, block) = (
-            axes(&table.grid, "grid")?,
-            axes(&table.cover, "cover")?,
-            axes(&table.block, "block")?,
-        );
+        let grid = axes(&table.grid, "grid")?;
+        let cover = axes(&table.cover, "cover")?;
+        let block = axes(&table.block, "block")?;
         let Some(kernel) = table.kernel.take() else {
             let shaped = grid.or(cover).or(block).is_some()
                 || table.shared.is_some()
@@ -329,6 +327,7 @@ impl Reader<'_> {
         };
         let tolerance =
             Tolerance { abs: abs.unwrap_or(0.0), rel: rel.unwrap_or(0.0), ulps: ulps.unwrap_or(0) };
+        // Written so that NaN fails too.
         if !(tolerance.abs >= 0.0 && tolerance.rel >= 0.0) {
             refuse!("a tolerance is a number of at least 0");
         }

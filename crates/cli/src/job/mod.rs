@@ -1,4 +1,5 @@
-//! A job: buffers, textures, launches, outputs and expected values, as a job file or a command line gives them.
+//! A job: buffers, textures, launches, outputs and expected values, as a job file or a command line
+//! gives them.
 //!
 //! Reading a job touches no other file and no device; `runner` does that.
 
@@ -50,8 +51,8 @@ pub(crate) struct Storage {
 pub(crate) struct Texture {
     pub(crate) name: String,
     pub(crate) buffer: String,
-    /// Whether it reads the buffer itself, and not a copy of its first values. Unless that is said, it does so
-    /// if it is one unfiltered row, which is what `tex1Dfetch` wants.
+    /// Whether it reads the buffer itself, and not a copy of its first values. Unless that is said,
+    /// it does so if it is one unfiltered row, which is what `tex1Dfetch` wants.
     pub(crate) in_place: Option<bool>,
     pub(crate) channels: Option<u32>,
     pub(crate) filter: Filter,
@@ -168,14 +169,15 @@ pub(crate) fn is_name(text: &str) -> bool {
 }
 
 impl Job {
-    /// Checks that each name is defined once, and that each use finds a definition of the right kind.
+    /// Checks that each name is defined once, and that each use finds a definition of the right
+    /// kind.
     pub(crate) fn check_names(&self) -> Result<()> {
         let mut all = HashSet::new();
-        let buffers = self.buffers.iter().map(|buffer| (&buffer.place, &*buffer.item.name));
-        for (place, name) in
-            buffers.chain(self.textures.iter().map(|texture| (&texture.place, &*texture.item.name)))
-        {
-            define(&mut all, name).at(place)?;
+        for Placed { place, item } in &self.buffers {
+            define(&mut all, &item.name).at(place)?;
+        }
+        for Placed { place, item } in &self.textures {
+            define(&mut all, &item.name).at(place)?;
         }
         let buffers: HashSet<_> = self.buffers.iter().map(|buffer| &*buffer.item.name).collect();
         let buffer = |name: &str| known(&buffers, name, "buffer");
@@ -189,13 +191,16 @@ impl Job {
             Action::Output(output) => buffer(&output.buffer),
             Action::Steps(_) => Ok(()),
         })?;
-        self.textures
-            .iter()
-            .try_for_each(|texture| buffer(&texture.item.buffer).at(&texture.place))?;
-        self.outputs.iter().try_for_each(|output| buffer(&output.item.buffer).at(&output.place))?;
-        self.expectations
-            .iter()
-            .try_for_each(|expectation| buffer(&expectation.item.buffer).at(&expectation.place))
+        for Placed { place, item } in &self.textures {
+            buffer(&item.buffer).at(place)?;
+        }
+        for Placed { place, item } in &self.outputs {
+            buffer(&item.buffer).at(place)?;
+        }
+        for Placed { place, item } in &self.expectations {
+            buffer(&item.buffer).at(place)?;
+        }
+        Ok(())
     }
 }
 
@@ -212,7 +217,7 @@ fn define<'a>(names: &mut HashSet<&'a str>, name: &'a str) -> Result<()> {
 }
 
 fn known(names: &HashSet<&str>, name: &str, what: &str) -> Result<()> {
-    const LISTED: usize = 12;
+    const MAX_LISTED: usize = 12;
     if names.contains(name) {
         return Ok(());
     }
@@ -220,7 +225,7 @@ fn known(names: &HashSet<&str>, name: &str, what: &str) -> Result<()> {
     sorted.sort_unstable();
     match sorted.len() {
         0 => refuse!("there is no {what} `{name}`, nor any other"),
-        1..=LISTED => refuse!("there is no {what} `{name}`; there are: {}", sorted.join(", ")),
+        1..=MAX_LISTED => refuse!("there is no {what} `{name}`; there are: {}", sorted.join(", ")),
         _ => refuse!("there is no {what} `{name}`"),
     }
 }
@@ -230,6 +235,7 @@ impl Argument {
     fn parse(text: &str) -> Result<Self> {
         let (name, offset) = text.split_once('+').unwrap_or((text, "0"));
         if text == "@iteration" {
+            // `inf` and `nan` look like names, and are numbers.
             Ok(Self::Iteration)
         } else if is_name(name.trim()) && number::parse(text).is_err() {
             let Ok(offset) = offset.trim().parse() else {

@@ -63,7 +63,8 @@ impl Scalar {
 
     /// The bytes that `parameter` takes for this number.
     pub(crate) fn bytes_for(self, parameter: &Parameter) -> Result<Vec<u8>> {
-        let (kind, size) = (parameter.kind(), parameter.size());
+        let kind = parameter.kind();
+        let size = parameter.size();
         let dtype = match self.dtype {
             Some(dtype) => Some(dtype).filter(|dtype| match kind {
                 // Compilers pass the 16-bit floats as integers.
@@ -73,10 +74,12 @@ impl Scalar {
             }),
             None if kind == ParameterKind::Struct => {
                 refuse!(
-                    "the parameter is a struct of {size} bytes, so give its fields, each with a type"
+                    "the parameter is a struct of {size} bytes, so give its fields, each with a \
+                     type"
                 )
             }
             None => {
+                // Untyped bits take a float if the number is written as one.
                 let is_float = kind == ParameterKind::Float
                     || kind == ParameterKind::Bits && matches!(self.value, Number::Float(_));
                 let is_signed = !is_float && self.value.to_f64() < 0.0;

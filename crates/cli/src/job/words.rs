@@ -133,14 +133,17 @@ impl JobArgs {
     fn launch(&self) -> Result<Job> {
         let Some(Sizes(block)) = &self.block else {
             refuse!(
-                "a launch needs --block, the threads in each block; `softwarp inspect` lists the kernels"
+                "a launch needs --block, the threads in each block; `softwarp inspect` lists the \
+                 kernels"
             )
         };
-        let (grid, cover) =
-            (self.grid.as_ref().map(|grid| &*grid.0), self.cover.as_ref().map(|cover| &*cover.0));
-        let launch = launch_shape(grid.or(cover.is_none().then_some(&[1])), cover, block)?;
+        let grid = self.grid.as_ref().map(|grid| &*grid.0);
+        let cover = self.cover.as_ref().map(|cover| &*cover.0);
+        let grid = if grid.is_none() && cover.is_none() { Some(&[1][..]) } else { grid };
+        let launch = launch_shape(grid, cover, block)?;
         let launch = launch.shared_bytes(self.shared.unwrap_or(0));
 
+        // The first word names the kernel, unless it can only be an argument.
         let is_kernel = |word: &&String| is_kernel_name(word) && !Path::new(word).is_file();
         let kernel = self.words.first().filter(is_kernel).cloned();
         let mut job = Job::default();
@@ -195,6 +198,7 @@ impl Job {
                 .collect::<Result<_>>()
                 .map(Argument::Struct);
         }
+        // A number is a number. Anything else that names a file is that file, and no buffer's name.
         let (name, text) = match assignment(word) {
             Ok((name, text)) => (name.to_owned(), text),
             Err(_) => match Argument::parse(word) {
@@ -296,6 +300,7 @@ pub(crate) fn buffer(name: &str, text: &str) -> Result<Data> {
 
 fn buffer_with(name: &str, text: &str, mut options: Options<'_>) -> Result<Data> {
     const GENERATORS: [&str; 4] = ["zeros", "fill", "range", "random"];
+    // A file's name may hold a colon.
     let (dtype, rest) = match text.split_once(':') {
         _ if Path::new(text).exists() => (None, text),
         Some((generator, _)) if GENERATORS.contains(&generator) => {

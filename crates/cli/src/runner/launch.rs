@@ -39,14 +39,15 @@ impl<'a> Runner<'a> {
             }
         });
         let boxed: Vec<_> = boxed.collect();
-        self.kernel(call)
-            .launch(call.launch, &boxed.iter().map(|argument| &**argument).collect::<Vec<_>>())?;
+        let args: Vec<_> = boxed.iter().map(|argument| &**argument).collect();
+        self.kernel(call).launch(call.launch, &args)?;
         Ok(self.device.synchronize()?)
     }
 
     pub(super) fn arguments(&self, call: &Call, iteration: u64) -> Result<Vec<Passed<'_>>> {
         let kernel = self.kernel(call);
-        let (name, parameters) = (kernel.name(), kernel.parameters());
+        let name = kernel.name();
+        let parameters = kernel.parameters();
         if parameters.len() != call.arguments.len() {
             let types: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
             refuse!(
@@ -79,6 +80,7 @@ impl<'a> Runner<'a> {
             }
             Argument::Named { name, offset } => match self.slots.get(&**name) {
                 Some(_) => return self.pointer(name, *offset).map(Passed::Pointer),
+                // A texture's handle, passed as a struct of one field would be.
                 None => self.lay_out(std::slice::from_ref(argument), iteration)?.0,
             },
             Argument::Struct(fields) => self.lay_out(fields, iteration)?.0,
@@ -100,7 +102,8 @@ impl<'a> Runner<'a> {
 
     /// The bytes and the alignment of a C struct with these fields.
     fn lay_out(&self, fields: &[Argument], iteration: u64) -> Result<(Vec<u8>, usize)> {
-        let (mut bytes, mut widest) = (Vec::new(), 1);
+        let mut bytes = Vec::new();
+        let mut widest = 1;
         for field in fields {
             let (field, align) = match field {
                 Argument::Struct(inner) => self.lay_out(inner, iteration)?,
@@ -143,21 +146,23 @@ fn choose(module: &Module, wanted: Option<&str>) -> Result<Kernel> {
     };
     let meant: Vec<_> = names.iter().map(String::as_str).filter(is_meant).collect();
     match (wanted, &*meant) {
+        // A name in the PTX wins. With no match at all, the module words the error.
         (Some(wanted), _) if meant.is_empty() || names.iter().any(|name| name == wanted) => {
             Ok(module.kernel(wanted)?)
         }
         (_, [only]) => Ok(module.kernel(only)?),
         (_, []) => refuse!("the file has no kernel"),
         (_, several) => {
-            const LISTED: usize = 8;
-            let more = if several.len() > LISTED { ", ..." } else { "" };
-            let listed = several[..several.len().min(LISTED)].join(", ");
+            const MAX_LISTED: usize = 8;
+            let more = if several.len() > MAX_LISTED { ", ..." } else { "" };
+            let listed = several[..several.len().min(MAX_LISTED)].join(", ");
             refuse!("{} kernels could be meant, so name one: {listed}{more}", several.len())
         }
     }
 }
 
-/// Whether `wanted` is the C++ signature `full` less its result and parameters, and perhaps its template arguments.
+/// Whether `wanted` is the C++ signature `full` less its result and parameters, and perhaps its
+/// template arguments.
 fn is_called(full: &str, wanted: &str) -> bool {
     let rest = full.strip_prefix("void ").unwrap_or(full).strip_prefix(wanted);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))

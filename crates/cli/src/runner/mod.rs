@@ -12,7 +12,7 @@ use softwarp_formats::{Array, DType, limits};
 use crate::error::{At, Result, refuse};
 use crate::job::{self, Action, Job, Output, Placed, Step, Storage};
 use crate::source::Sources;
-use crate::watch::Watch;
+use crate::supervisor::Supervisor;
 
 /// A buffer or a variable, and how its bytes are read.
 struct Slot {
@@ -36,10 +36,17 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// Sets up everything that `job` names, and checks each step, so that a slip in the last does not wait for the rest.
+    /// Sets up everything that `job` names, and checks each step, so that a slip in the last does
+    /// not wait for the rest.
     pub(crate) fn new(job: &'a Job, device: Device, sources: &mut Sources) -> Result<Self> {
-        let (modules, kernels, slots, textures) = Default::default();
-        let mut runner = Self { job, device, modules, kernels, slots, textures };
+        let mut runner = Self {
+            job,
+            device,
+            modules: HashMap::new(),
+            kernels: HashMap::new(),
+            slots: HashMap::new(),
+            textures: HashMap::new(),
+        };
         job::each_action(&job.steps, &mut |action| match action {
             Action::Launch(call) => runner.find_kernel(call, sources),
             _ => Ok(()),
@@ -107,7 +114,8 @@ impl<'a> Runner<'a> {
         match action {
             Action::Launch(call) => self.arguments(call, 0).map(drop),
             Action::Copy { from: first, to: second } | Action::Swap(first, second) => {
-                let (a, b) = (&self.slots[&**first], &self.slots[&**second]);
+                let a = &self.slots[&**first];
+                let b = &self.slots[&**second];
                 if (a.dtype, a.memory.len()) != (b.dtype, b.memory.len()) {
                     refuse!(
                         "`{first}` is {}{:?}, but `{second}` is {}{:?}",
@@ -127,16 +135,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the job's steps.
-    pub(crate) fn run(&mut self, watch: &Watch, emit: &mut Emit<'_>) -> Result<()> {
+    pub(crate) fn run(&mut self, supervisor: &Supervisor, emit: &mut Emit<'_>) -> Result<()> {
         let steps = &self.job.steps;
-        watch.during(job::launch_count(steps), || self.run_steps(steps, 0, watch, emit))
+        supervisor.during(job::launch_count(steps), || self.run_steps(steps, 0, supervisor, emit))
     }
 
     fn run_steps(
         &mut self,
         steps: &'a [Placed<Step>],
         outer: u64,
-        watch: &Watch,
+        supervisor: &Supervisor,
         emit: &mut Emit<'_>,
     ) -> Result<()> {
         for Placed { place, item: step } in steps {
@@ -144,9 +152,12 @@ impl<'a> Runner<'a> {
                 let iteration = if step.repeat.is_some() { count } else { outer };
                 for action in &step.actions {
                     match action {
-                        Action::Steps(inner) => self.run_steps(inner, iteration, watch, emit)?,
+                        Action::Steps(inner) => {
+                            self.run_steps(inner, iteration, supervisor, emit)?
+                        }
                         Action::Launch(call) => {
-                            self.launch(call, iteration).map(|()| watch.launched()).at(place)?
+                            self.launch(call, iteration).at(place)?;
+                            supervisor.launched();
                         }
                         Action::Copy { from, to } => {
                             self.slots[&**to]
@@ -174,11 +185,12 @@ impl<'a> Runner<'a> {
         {
             std::mem::swap(&mut a.memory, &mut b.memory);
         }
-        let textures = self.job.textures.iter().map(|texture| &texture.item);
-        let mut moved = textures.filter(|texture| {
-            texture.in_place == Some(true) && [first, second].contains(&&*texture.buffer)
-        });
-        moved.try_for_each(|texture| self.make_texture(texture))
+        for Placed { item: texture, .. } in &self.job.textures {
+            if texture.in_place == Some(true) && [first, second].contains(&&*texture.buffer) {
+                self.make_texture(texture)?;
+            }
+        }
+        Ok(())
     }
 
     /// The type and shape of the buffer `name`, which the job defines.

@@ -47,6 +47,7 @@ fn texels(slot: &Slot, channels: Option<u32>) -> Result<(Vec<usize>, u32)> {
     let mut size: Vec<_> = slot.shape.iter().rev().copied().collect();
     let own = if slot.is_picture && size.len() == 3 { size[0] as u32 } else { 1 };
     let channels = channels.unwrap_or(own);
+    // The channels are an axis of their own, or are interleaved in each row.
     match size[..] {
         _ if channels <= 1 => {}
         [last, _, ..] if last == channels as usize => drop(size.remove(0)),

@@ -34,7 +34,8 @@ fn version_1_keeps_its_meaning() {
 
 #[test]
 fn inputs_are_found_beside_the_job_and_outputs_go_to_the_current_folder() {
-    let (desk, elsewhere) = (Desk::new(), tempfile::tempdir().unwrap());
+    let desk = Desk::new();
+    let elsewhere = tempfile::tempdir().unwrap();
     let output =
         desk.command("run").arg(desk.path("version-1.toml")).current_dir(&elsewhere).output();
     crate::Ran::from(output.unwrap()).ok();
@@ -123,7 +124,8 @@ fn a_slip_in_a_late_step_is_found_before_an_endless_early_one() {
     let desk = Desk::new();
     let endless = SMALL.replace(
         "[[steps]]",
-        "y = { type = 'i32', shape = 1 }\n[[steps]]\nkernel = 'spin'\ngrid = 1\nblock = 1\nargs = ['y']\n[[steps]]",
+        "y = { type = 'i32', shape = 1 }\n[[steps]]\nkernel = 'spin'\ngrid = 1\nblock = 1\nargs = \
+         ['y']\n[[steps]]",
     );
     desk.write("job.toml", endless.replace("3]", "3]\nswap = ['x', 'y']"));
     desk.run("run job.toml --timeout 60").fails(1, "`x` is f32[2], but `y` is i32[1]");
@@ -157,8 +159,8 @@ fn no_damaged_job_makes_the_parser_panic() {
 
 #[test]
 fn the_first_example_draws_its_picture_without_llvm_and_says_how_to_get_it() {
-    let (desk, examples) =
-        (Desk::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"));
+    let desk = Desk::new();
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
     // A ninth of the size in each direction, to be quick in a debug build.
     let job = std::fs::read_to_string(examples.join("spheres.toml"))
         .unwrap()

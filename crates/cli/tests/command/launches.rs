@@ -77,7 +77,8 @@ fn a_buffer_is_passed_again_by_name_or_at_an_offset() {
 
 #[test]
 fn variables_are_set_and_read() {
-    let line = "run kernels.ptx add --block 2 x=i32:0,0 x 0 --repeat 5 --set offsets=i32:7 --set launches=u32";
+    let line = "run kernels.ptx add --block 2 x=i32:0,0 x 0 --repeat 5 --set offsets=i32:7 --set \
+                launches=u32";
     let shown = Desk::new().run(&format!("{line} --print x --print launches")).ok();
     assert_eq!(shown, "# x: i32[2]\n35\n10\n# launches: u32[1]\n5\n");
 }
@@ -99,7 +100,8 @@ fn textures_come_from_pictures_and_buffers() {
         "run kernels.ptx greet --block 1 0 --buffer p=u8:0,0,0,255,51,0:shape=1x2x3 --save p=p.png",
     )
     .ok();
-    let line = "run kernels.ptx sample --block 1 texture:p.png:normalized=values 1.5 0.5 y=f32:zeros:1x4 --print y";
+    let line = "run kernels.ptx sample --block 1 texture:p.png:normalized=values 1.5 0.5 \
+                y=f32:zeros:1x4 --print y";
     assert_eq!(desk.run(line).ok(), "1.0,0.2,0.0,1.0\n");
     assert_eq!(
         desk.run("run reference.ptx --block 2 y=f32:0,0 --bind table=f32:3,4 --print y").ok(),
@@ -220,8 +222,8 @@ fn a_stray_access_names_its_place_and_leaves_the_old_output() {
 
 #[test]
 fn an_unmet_expectation_says_where_and_by_how_much() {
-    let (desk, line) =
-        (Desk::new(), "run kernels.ptx scale --block 2 x=f32:1,2 2 --expect x=f32:2,4.000001");
+    let desk = Desk::new();
+    let line = "run kernels.ptx scale --block 2 x=f32:1,2 2 --expect x=f32:2,4.000001";
     desk.run(line)
         .fails(1, "not as expected in 1 of 2 values\n  at [1]: 4.0 against 4.000001 (2 ulps)");
     for tolerance in ["--ulps 2", "--abs 1e-6", "--rel 3e-7"] {

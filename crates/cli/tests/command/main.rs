@@ -1,4 +1,5 @@
-//! The command, run as a user runs it: in an empty folder, judged by its status, its output and its files.
+//! The command, run as a user runs it: in an empty folder, judged by its status, its output and its
+//! files.
 
 mod compiler;
 mod jobs;

@@ -25,7 +25,8 @@ fn ctrl_c_stops_an_endless_kernel_and_leaves_the_old_output() {
     let job = "version = 1
         module = 'kernels.ptx'
         buffers.flag = { type = 'i32', shape = 1 }
-        steps = [{ output = { buffer = 'flag' } }, { kernel = 'spin', grid = 1, block = 1, args = ['flag'] }]
+        steps = [{ output = { buffer = 'flag' } }, \
+               { kernel = 'spin', grid = 1, block = 1, args = ['flag'] }]
         outputs = [{ buffer = 'flag', file = 'flag.csv' }]";
     let mut command =
         desk.write("job.toml", job).write("flag.csv", "old").command("run job.toml --timeout 100");

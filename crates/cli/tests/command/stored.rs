@@ -32,7 +32,11 @@ fn json_keeps_all_that_version_1_has() {
         ("inspect", desk.run("inspect kernels.ptx --json").json()),
         (
             "compare",
-            desk.run("compare --against interp kernels.ptx _Z5storeIyEvPT_S0_ --block 1 x=u64:zeros:2 x --json").json(),
+            desk.run(
+                "compare --against interp kernels.ptx _Z5storeIyEvPT_S0_ --block 1 x=u64:zeros:2 x \
+                 --json",
+            )
+            .json(),
         ),
         ("doctor", desk.run("doctor --json").json()),
     ];

@@ -1,4 +1,5 @@
-//! Faults around the command: a cache that is damaged, unusable, full or shared; little memory; a kill.
+//! Faults around the command: a cache that is damaged, unusable, full or shared; little memory; a
+//! kill.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -56,7 +57,11 @@ fn a_damaged_cache_costs_no_result() {
         |bytes| bytes.clear(),
         |bytes| bytes.truncate(bytes.len() / 2),
         |bytes| bytes.fill(0xcc),
-        |bytes| bytes.iter_mut().skip(100).step_by(50).for_each(|byte| *byte ^= 1),
+        |bytes| {
+            for byte in bytes.iter_mut().skip(100).step_by(50) {
+                *byte ^= 1;
+            }
+        },
     ];
     assert_eq!(desk.run(COMPILED).ok(), RESULT);
     for damage in damages {
@@ -108,7 +113,8 @@ fn a_write_that_is_killed_or_fails_leaves_the_old_file() {
 
 #[test]
 fn four_gibibytes_of_address_space_are_enough_and_more_is_refused() {
-    let (desk, limit) = (Desk::new(), "ulimit -v 4194304");
+    let desk = Desk::new();
+    let limit = "ulimit -v 4194304";
     desk.run_after(limit, "run version-1.toml").ok();
     desk.run_after(limit, "run kernels.ptx scale --block 1 f32:zeros:2000000000 2")
         .fails(1, "out of device memory");
@@ -119,7 +125,8 @@ fn many_threads_leave_address_space_for_the_program() {
     let Some(desk) = Desk::with_jit() else { return };
     // The C library allows as many heaps as it would on a machine of 64 cores.
     let setup = "ulimit -v 4194304; export MALLOC_ARENA_TEST=512";
-    let line = "run kernels.ptx scale --block 2 --buffer y=f32:zeros:99999999 x=f32:1,2 3 --print x --engine jit --threads 256";
+    let line = "run kernels.ptx scale --block 2 --buffer y=f32:zeros:99999999 x=f32:1,2 3 --print \
+                x --engine jit --threads 256";
     assert_eq!(desk.run_after(setup, line).ok(), RESULT);
 }
 

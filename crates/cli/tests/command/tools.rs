@@ -51,7 +51,8 @@ fn inspect_fails_on_what_is_invalid_or_cannot_run() {
     desk.write("noise.ptx", [0xff, 0, 0x80, 7]).run("inspect noise.ptx").fails(1, "noise.ptx");
     desk.run("inspect .").fails(1, ".: ");
 
-    let newer = ".version 8.0\n.target sm_90a\n.entry fine() { ret; }\n.entry later() { multimem.st.b32 [0], 0; }";
+    let newer = ".version 8.0\n.target sm_90a\n.entry fine() { ret; }\n.entry later() \
+                 { multimem.st.b32 [0], 0; }";
     let ran = desk
         .write("newer.ptx", newer)
         .run("inspect newer.ptx")

@@ -123,7 +123,8 @@ impl ExactSum {
         let (sign, bits) =
             to_bits(1).or_else(|| to_bits(-1)).expect("a sum or its negation is not negative");
         let Some(top) = bits.iter().rposition(|&bit| bit) else { return Wide::new(0.0, 0) };
-        // Take the leading 64 bits, with a sticky bit for the rest, so that the cast rounds correctly.
+        // Take the leading 64 bits, with a sticky bit for the rest, so that the cast rounds
+        // correctly.
         let low = top.saturating_sub(63);
         let leading = bits[low..=top].iter().rev().fold(0, |word, &bit| word << 1 | u64::from(bit));
         let sticky = u64::from(bits[..low].contains(&true));

@@ -45,7 +45,8 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     Ok(Arc::new(Cpu { stream: context.default_stream(), context }))
 }
 
-/// Gives a notice to the program's handler, or else to the stream where a CUDA program would find it.
+/// Gives a notice to the program's handler, or else to the stream where a CUDA program would find
+/// it.
 fn deliver(options: &Options, notice: Notice<'_>) {
     match notice {
         Notice::Printed(bytes) => match &options.on_output {
@@ -149,6 +150,7 @@ impl Backend for Cpu {
     ) -> Result<Arc<dyn Sampled>> {
         let format =
             Format::from_driver(options.format.driver_code(), options.channels).map_err(convert)?;
+        // A side that overflows becomes one that the layout refuses as too long.
         let [width, height, depth] =
             options.size.map(|side| u32::try_from(side).unwrap_or(u32::MAX));
         let layout =
@@ -265,6 +267,7 @@ impl Function for Kernel {
             packed[parameter.offset as usize..][..bytes.len()].copy_from_slice(bytes);
         }
         let Launch { grid, block, shared_bytes: shared, cooperative } = launch;
+        // CUDA makes a kernel opt in to more than 48 kB. Here the launch does that for it.
         if shared > 0 && shared > self.kernel.max_dynamic_shared().map_err(convert)? {
             self.kernel.set_max_dynamic_shared(shared).map_err(convert)?;
         }

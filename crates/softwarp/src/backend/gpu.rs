@@ -86,7 +86,8 @@ impl Backend for Gpu {
         options: &TextureOptions,
         memory: Option<Arc<dyn Region>>,
     ) -> Result<Arc<dyn Sampled>> {
-        let (layout, sampler) = (layout(options), sampler(options));
+        let layout = layout(options);
+        let sampler = sampler(options);
         let texture = match &memory {
             Some(memory) => gpu::Texture::over_memory(&self.0, layout, sampler, memory.address()),
             None => gpu::Texture::with_array(&self.0, layout, sampler),
@@ -146,7 +147,8 @@ impl Function for gpu::Function {
         let stream = queue.map(|queue| own::<gpu::Stream>(queue)).transpose()?;
         let Launch { grid, block, shared_bytes, cooperative } = launch;
         let shape = gpu::Shape { grid, block, shared_bytes, cooperative };
-        // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against the module's text.
+        // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against the module's
+        // text.
         unsafe { gpu::Function::launch(self, stream, shape, arguments) }.map_err(convert)
     }
 }

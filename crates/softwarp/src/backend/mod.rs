@@ -1,5 +1,5 @@
-//! What the public types ask of a device. They check every argument first, so both devices refuse the same things
-//! in the same words.
+//! What the public types ask of a device. They check every argument first, so both devices refuse
+//! the same things in the same words.
 
 pub(crate) mod cpu;
 pub(crate) mod gpu;

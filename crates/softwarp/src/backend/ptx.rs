@@ -25,6 +25,7 @@ pub(super) fn convert(error: &lower::Error) -> Error {
 pub(crate) fn parameters(kernel: &lower::Kernel) -> Arc<[Parameter]> {
     let describe = |parameter: &lower::Parameter| {
         let kind = match parameter.ty.class() {
+            // Compilers pass a struct as an array of bytes.
             _ if parameter.size != parameter.ty.bytes() => ParameterKind::Struct,
             Class::Float => ParameterKind::Float,
             Class::Bits => ParameterKind::Bits,

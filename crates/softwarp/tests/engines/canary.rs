@@ -31,7 +31,8 @@ pub fn device_memory(buffers: &[&Buffer<u8>]) -> Range<u64> {
 /// `memory` is the [`device_memory`] of a CPU device that is open and runs nothing.
 pub unsafe fn check_slack(memory: &Range<u64>) -> Result<(), String> {
     for (side, first) in [("before", memory.start - SLACK), ("after", memory.end)] {
-        // SAFETY: device addresses are the host's, and the slack is mapped while the device is open.
+        // SAFETY: device addresses are the host's, and the slack is mapped while the device is
+        // open.
         let slack = unsafe { std::slice::from_raw_parts(first as *const u8, SLACK as usize) };
         if let Some(index) = slack.iter().position(|&byte| byte != 0) {
             return Err(format!("it wrote byte {index} of the slack {side} device memory"));

@@ -250,7 +250,8 @@ impl Case<'_> {
         Ok(values)
     }
 
-    /// Compares an outcome with what the comments say, and with the reference where they are silent.
+    /// Compares an outcome with what the comments say, and with the reference where they are
+    /// silent.
     fn judge(&self, outcome: &Outcome, reference: Option<&Outcome>) -> Result<()> {
         use Outcome::{Failed, Values};
         let Run { fails, may_fail, .. } = self.run;

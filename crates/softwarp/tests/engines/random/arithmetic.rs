@@ -90,7 +90,8 @@ impl Generator {
 
     /// A predicate that may differ between threads.
     pub(super) fn condition(&mut self, scope: &Scope, node: &mut Node) -> String {
-        let (result, source) = (self.fresh("%q"), self.source(scope));
+        let result = self.fresh("%q");
+        let source = self.source(scope);
         match self.below(9) {
             0 => emit!(
                 node,
@@ -123,8 +124,8 @@ impl Generator {
             3 => emit!(node, "mov.pred {result}, {}", self.register("%p", PREDICATES)),
             4 => return self.uniform_condition(node),
             _ => {
-                let (bits, comparison) =
-                    (self.pick(&[1, 2, 3, 4, 7, 32, 33, 0x110]), self.pick(&["eq", "ne"]));
+                let bits = self.pick(&[1, 2, 3, 4, 7, 32, 33, 0x110]);
+                let comparison = self.pick(&["eq", "ne"]);
                 emit!(node, "and.b32 %x, {source}, {bits};; setp.{comparison}.u32 {result}, %x, 0");
             }
         }
@@ -133,7 +134,9 @@ impl Generator {
 
     /// A predicate with one value for the whole block.
     pub(super) fn uniform_condition(&mut self, node: &mut Node) -> String {
-        let (result, source, bit) = (self.fresh("%q"), self.uniform_value(), 1 << self.below(3));
+        let result = self.fresh("%q");
+        let source = self.uniform_value();
+        let bit = 1 << self.below(3);
         emit!(
             node,
             "and.b32 %x, {source}, {bit};; setp.{}.u32 {result}, %x, 0",
@@ -151,10 +154,12 @@ impl Generator {
     }
 
     pub(super) fn integer(&mut self, scope: &Scope, node: &mut Node) {
-        let (to, guard) = (self.value(), self.guard(scope, node));
+        let to = self.value();
+        let guard = self.guard(scope, node);
         // Mostly the old value takes part, so that an earlier slip stays visible.
         let a = if self.chance(65) { to.clone() } else { self.source(scope) };
-        let (b, c) = (self.operand(scope), self.operand(scope));
+        let b = self.operand(scope);
+        let c = self.operand(scope);
         match self.below(14) {
             0 => emit!(node, "{guard}mov.b32 {to}, {b}"),
             1 | 2 => emit!(node, "{guard}mad.lo.s32 {to}, {a}, {b}, {c}"),
@@ -203,7 +208,8 @@ impl Generator {
     }
 
     pub(super) fn uniform(&mut self, _: &Scope, node: &mut Node) {
-        let (to, a) = (self.uniform_value(), self.uniform_value());
+        let to = self.uniform_value();
+        let a = self.uniform_value();
         match self.below(3) {
             0 => emit!(
                 node,
@@ -215,8 +221,10 @@ impl Generator {
     }
 
     pub(super) fn wide(&mut self, scope: &Scope, node: &mut Node) {
-        let (to, other, narrow, guard) =
-            (self.wide_value(), self.wide_value(), self.source(scope), self.guard(scope, node));
+        let to = self.wide_value();
+        let other = self.wide_value();
+        let narrow = self.source(scope);
+        let guard = self.guard(scope, node);
         let sign = self.pick(&["s", "u"]);
         match self.below(6) {
             0 => emit!(
@@ -249,7 +257,8 @@ impl Generator {
     }
 
     pub(super) fn predicate(&mut self, scope: &Scope, node: &mut Node) {
-        let (to, condition) = (self.register("%p", PREDICATES), self.condition(scope, node));
+        let to = self.register("%p", PREDICATES);
+        let condition = self.condition(scope, node);
         let guard = self.guard(scope, node);
         match self.below(3) {
             0 => emit!(node, "{guard}not.pred {to}, {condition}"),
@@ -264,8 +273,11 @@ impl Generator {
 
     /// Every operation names its rounding, so that a GPU's compiler fuses nothing either.
     pub(super) fn float(&mut self, scope: &Scope, node: &mut Node) {
-        let [to, a, b] = [(); 3].map(|()| self.register("%f", FLOATS));
-        let (guard, integer) = (self.guard(scope, node), self.value());
+        let to = self.register("%f", FLOATS);
+        let a = self.register("%f", FLOATS);
+        let b = self.register("%f", FLOATS);
+        let guard = self.guard(scope, node);
+        let integer = self.value();
         let rounding = if self.chance(85) { "rn" } else { self.pick(&["rz", "rm", "rp"]) };
         let flush = if self.chance(15) { ".ftz" } else { "" };
         match self.below(12) {
@@ -282,7 +294,8 @@ impl Generator {
             ),
             2 => emit!(
                 node,
-                "or.b32 %x, {integer}, 0x400000;; and.b32 %x, %x, 0xc07fffff;; {guard}mov.b32 {to}, %x"
+                "or.b32 %x, {integer}, 0x400000;; and.b32 %x, %x, 0xc07fffff;; {guard}mov.b32 \
+                 {to}, %x"
             ),
             3 => emit!(node, "{guard}fma.{rounding}{flush}.f32 {to}, {a}, {b}, {to}"),
             4 => emit!(
@@ -292,10 +305,8 @@ impl Generator {
             ),
             5 => emit!(node, "{guard}{}{flush}.f32 {to}, {a}, {b}", self.pick(&["min", "max"])),
             6 => {
-                let (comparison, flag) = (
-                    self.pick(&["lt", "geu", "eq", "neu", "nan"]),
-                    self.register("%p", PREDICATES),
-                );
+                let comparison = self.pick(&["lt", "geu", "eq", "neu", "nan"]);
+                let flag = self.register("%p", PREDICATES);
                 emit!(node, "{guard}setp.{comparison}{flush}.f32 {flag}, {a}, {b}");
             }
             7 => emit!(

@@ -1,4 +1,5 @@
-//! Branches and loops: uniform ones, divergent ones, and divergent ones that keep a mask of their lanes.
+//! Branches and loops: uniform ones, divergent ones, and divergent ones that keep a mask of their
+//! lanes.
 
 use super::{Generator, Level, Node, Scope, emit};
 
@@ -6,7 +7,8 @@ use super::{Generator, Level, Node, Scope, emit};
 pub const MAX_TRIPS: u32 = 4;
 
 impl Scope {
-    /// The scope inside a statement. A jump may leave it only if the lanes were not being counted on to stay together.
+    /// The scope inside a statement. A jump may leave it only if the lanes were not being counted
+    /// on to stay together.
     pub(super) fn inside(&self, level: Level) -> Self {
         let stays = level == self.level && !matches!(level, Level::Lanes(_));
         let jumps = if stays { self.jumps.clone() } else { Vec::new() };
@@ -37,7 +39,7 @@ impl Generator {
     }
 
     pub(super) fn branch(&mut self, scope: &Scope, node: &mut Node) {
-        let (otherwise, end) = (self.fresh("L"), self.fresh("L"));
+        let [otherwise, end] = self.several("L");
         let (condition, levels) = if scope.level == Level::Block && self.chance(30) {
             (self.uniform_condition(node), [Level::Block, Level::Block])
         } else {
@@ -64,7 +66,7 @@ impl Generator {
 
     /// `if (a && (b || c))`, whose two sides are each reached by two edges.
     pub(super) fn short_circuit(&mut self, scope: &Scope, node: &mut Node) {
-        let [then, otherwise, end] = [(); 3].map(|()| self.fresh("L"));
+        let [then, otherwise, end] = self.several("L");
         let inner = scope.inside(Level::Thread);
         for target in [&otherwise, &then, &otherwise] {
             let condition = self.condition(scope, node);
@@ -80,7 +82,8 @@ impl Generator {
 
     /// A `switch` whose cases may fall through.
     pub(super) fn switch(&mut self, scope: &Scope, node: &mut Node) {
-        let [table, end, cases @ ..] = [(); 6].map(|()| self.fresh("L"));
+        let [table, end] = self.several("L");
+        let cases: [String; 4] = self.several("L");
         emit!(
             node,
             "and.b32 %x, {}, 3;; {table}: .branchtargets {};; brx.idx %x, {table}",
@@ -99,14 +102,15 @@ impl Generator {
 
     /// Sets up a counter at 0 and a bound below `MAX_TRIPS`.
     fn counter(&mut self, node: &mut Node, bound_from: &str) -> (String, String) {
-        let (counter, bound) = (self.fresh("%t"), self.fresh("%t"));
+        let [counter, bound] = self.several("%t");
         emit!(node, "mov.u32 {counter}, 0;; and.b32 {bound}, {bound_from}, {}", MAX_TRIPS - 1);
         (counter, bound)
     }
 
     pub(super) fn counted_loop(&mut self, scope: &Scope, node: &mut Node) {
-        let [head, next, end] = [(); 3].map(|()| self.fresh("L"));
-        let (goes_on, is_uniform) = (self.fresh("%q"), self.chance(40));
+        let [head, next, end] = self.several("L");
+        let goes_on = self.fresh("%q");
+        let is_uniform = self.chance(40);
         let bound = match is_uniform {
             true if self.chance(50) => self.uniform_value(),
             true => "3".to_owned(),
@@ -154,8 +158,9 @@ impl Generator {
 
     /// A loop that some lanes enter in its middle.
     pub(super) fn two_entry_loop(&mut self, scope: &Scope, node: &mut Node) {
-        let [head, middle, end] = [(); 3].map(|()| self.fresh("L"));
-        let (bound, condition) = (self.source(scope), self.condition(scope, node));
+        let [head, middle, end] = self.several("L");
+        let bound = self.source(scope);
+        let condition = self.condition(scope, node);
         let (counter, bound) = self.counter(node, &bound);
         let mut inner = scope.inside(Level::Thread);
         inner.counters.push(counter.clone());
@@ -166,7 +171,8 @@ impl Generator {
         node.body(self.statements(&inner, 3));
         emit!(
             node,
-            "add.u32 {counter}, {counter}, 1;; setp.le.u32 %q, {counter}, {bound};; @%q bra {head};; {end}:"
+            "add.u32 {counter}, {counter}, 1;; setp.le.u32 %q, {counter}, {bound};; @%q bra \
+             {head};; {end}:"
         );
     }
 
@@ -180,9 +186,11 @@ impl Generator {
         emit!(node, "@{condition} bra {}", self.pick(&scope.jumps));
     }
 
-    /// An early exit or return. It takes two conditions, so that most threads are left for the rest.
+    /// An early exit or return. It takes two conditions, so that most threads are left for the
+    /// rest.
     pub(super) fn leave(&mut self, scope: &Scope, node: &mut Node) {
-        let (first, second) = (self.condition(scope, node), self.condition(scope, node));
+        let first = self.condition(scope, node);
+        let second = self.condition(scope, node);
         emit!(node, "and.pred %q, {first}, {second}");
         let returns = self.chance(70);
         let may_return = self.features.returns || !self.features.meets();

@@ -21,7 +21,8 @@ impl Generator {
         Program { header, functions }
     }
 
-    /// Whether the shared array `row` takes its size from the launch, or else the stray's `pad` does.
+    /// Whether the shared array `row` takes its size from the launch, or else the stray's `pad`
+    /// does.
     fn has_dynamic_shared(&self) -> bool {
         self.seed % 10 < 3
     }
@@ -143,7 +144,8 @@ impl Generator {
             // Which NaN a GPU gives for `f64` depends on how its compiler orders the operands.
             each(
                 2,
-                "setp.nan.f64 %q, %d, %d;; selp.f64 %e, 0d3ff0000000000000, %d, %q;; mov.b64 {%x, %y}, %e;; setp.eq.u32 %q, #, 0;; selp.b32 %x, %x, %y, %q",
+                "setp.nan.f64 %q, %d, %d;; selp.f64 %e, 0d3ff0000000000000, %d, %q;; mov.b64 \
+                 {%x, %y}, %e;; setp.eq.u32 %q, #, 0;; selp.b32 %x, %x, %y, %q",
             ),
         ];
         let plane = 4 * self.grid_threads();
@@ -163,14 +165,18 @@ impl Generator {
         let needs_block = (self.features.barriers || self.features.collectives) && self.chance(40);
         let level = if needs_block { Level::Block } else { Level::Thread };
         let scope = Scope { level, depth: 1, jumps: Vec::new(), counters: Vec::new() };
-        (self.budget, self.way_out) = (10, (!needs_block).then_some("END"));
-        let (before, after) = (self.statements(&scope, 4), self.statements(&scope, 3));
+        self.budget = 10;
+        self.way_out = (!needs_block).then_some("END");
+        let before = self.statements(&scope, 4);
+        let after = self.statements(&scope, 3);
         let mut again = Node::default();
         if !needs_block && self.features.recursion {
-            let (depth, value) = (self.fresh("%t"), self.value());
+            let depth = self.fresh("%t");
+            let value = self.value();
             emit!(
                 again,
-                "ld.param.b32 {depth}, [b];; and.b32 {depth}, {depth}, 3;; setp.eq.u32 %q, {depth}, 0"
+                "ld.param.b32 {depth}, [b];; and.b32 {depth}, {depth}, 3;; setp.eq.u32 %q, \
+                 {depth}, 0"
             );
             emit!(again, "@%q bra END;; sub.u32 {depth}, {depth}, 1");
             self.call_with(&mut again, &name, "", &value, &depth);
@@ -183,7 +189,9 @@ impl Generator {
         self.clear_local(&mut node);
         node.body([before, vec![again], after].concat());
         emit!(node, "END:;; mov.b32 %x, %v0");
-        (1..VALUES).for_each(|index| emit!(node, "mad.lo.u32 %x, %x, 31, %v{index}"));
+        for index in 1..VALUES {
+            emit!(node, "mad.lo.u32 %x, %x, 31, %v{index}");
+        }
         emit!(node, "st.param.b32 [result], %x;; ret;; }}");
         self.callees.push(Callee { name: name.clone(), needs_block });
         (name, node)
@@ -213,7 +221,8 @@ impl Generator {
             for axis in ["y", "x"] {
                 emit!(
                     node,
-                    "mov.u32 %x, {size}.{axis};; mov.u32 %y, {index}.{axis};; mad.lo.s32 {linear}, {linear}, %x, %y"
+                    "mov.u32 %x, {size}.{axis};; mov.u32 %y, {index}.{axis};; mad.lo.s32 {linear}, \
+                     {linear}, %x, %y"
                 );
             }
         }
@@ -235,11 +244,15 @@ impl Generator {
             ]);
             emit!(node, "mov.u32 %v{index}, {source}");
         }
-        (0..WIDES).for_each(|index| {
-            emit!(node, "mul.wide.s32 %w{index}, %v{index}, {}", self.constant())
-        });
-        (0..FLOATS).for_each(|index| emit!(node, "cvt.rn.f32.s32 %f{index}, %v{}", index + 1));
-        (0..PREDICATES).for_each(|index| emit!(node, "setp.lt.s32 %p{index}, %v{index}, 9"));
+        for index in 0..WIDES {
+            emit!(node, "mul.wide.s32 %w{index}, %v{index}, {}", self.constant());
+        }
+        for index in 0..FLOATS {
+            emit!(node, "cvt.rn.f32.s32 %f{index}, %v{}", index + 1);
+        }
+        for index in 0..PREDICATES {
+            emit!(node, "setp.lt.s32 %p{index}, %v{index}, 9");
+        }
         emit!(node, "cvt.rn.f64.u32 %d, %thread");
     }
 
@@ -251,14 +264,16 @@ impl Generator {
         if usable.is_empty() {
             return self.integer(scope, node);
         }
-        let ((first, first_waits), (second, second_waits)) =
-            (self.pick(&usable), self.pick(&usable));
-        let (a, b) = (self.operand(scope), self.operand(scope));
+        let (first, first_waits) = self.pick(&usable);
+        let (second, second_waits) = self.pick(&usable);
+        let a = self.operand(scope);
+        let b = self.operand(scope);
         if first_waits || second_waits || self.chance(75) {
             return self.call_with(node, &first, "", &a, &b);
         }
-        let (condition, target, prototype) =
-            (self.condition(scope, node), self.fresh("%a"), self.fresh("L"));
+        let condition = self.condition(scope, node);
+        let target = self.fresh("%a");
+        let prototype = self.fresh("L");
         emit!(node, "mov.u64 {target}, {first};; @{condition} mov.u64 {target}, {second}");
         emit!(
             node,

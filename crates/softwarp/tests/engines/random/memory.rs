@@ -8,7 +8,8 @@ pub const INPUT_WORDS: u32 = 1 << 14;
 /// A thread's slots in the output: a record of 4 words, then 4 planes, then 1 plane in reverse.
 pub const OWN_WORDS: u32 = 9;
 
-/// An address with its state space (empty if generic), and the aligned bytes there that belong to the thread.
+/// An address with its state space (empty if generic), and the aligned bytes there that belong to
+/// the thread.
 pub(super) struct Place {
     pub space: &'static str,
     pub address: String,
@@ -16,7 +17,8 @@ pub(super) struct Place {
 }
 
 impl Generator {
-    /// Gives values to the memory that would otherwise have none, and points `%own` at 16 bytes in some space.
+    /// Gives values to the memory that would otherwise have none, and points `%own` at 16 bytes in
+    /// some space.
     pub(super) fn clear_memory(&mut self, node: &mut Node) {
         emit!(node, "mad.wide.u32 %own, %global, 16, %output");
         if self.features.shared {
@@ -26,7 +28,8 @@ impl Generator {
             );
             emit!(
                 node,
-                "mov.u64 %z, records;; mad.wide.u32 %z, %thread, 16, %z;; st.shared.v4.b32 [%z], {{%v0, %v1, %v2, %v3}}"
+                "mov.u64 %z, records;; mad.wide.u32 %z, %thread, 16, %z;; st.shared.v4.b32 [%z], \
+                 {{%v0, %v1, %v2, %v3}}"
             );
             emit!(
                 node,
@@ -58,12 +61,14 @@ impl Generator {
             emit!(node, ".local .align 16 .b8 stack[32]");
             emit!(
                 node,
-                "st.local.v4.b32 [stack], {{%v0, %v1, %v2, %v3}};; st.local.v4.b32 [stack+16], {{%v4, %v5, %v0, %lane}}"
+                "st.local.v4.b32 [stack], {{%v0, %v1, %v2, %v3}};; st.local.v4.b32 [stack+16], \
+                 {{%v4, %v5, %v0, %lane}}"
             );
         }
     }
 
-    /// An index below `len`, which is at least 1: an affine function of the thread, then bent into range.
+    /// An index below `len`, which is at least 1: an affine function of the thread, then bent into
+    /// range.
     pub(super) fn index(&mut self, scope: &Scope, node: &mut Node, len: u32) -> String {
         let index = self.fresh("%t");
         let mut terms = vec![
@@ -76,18 +81,22 @@ impl Generator {
             ("%ctaid.x".to_owned(), self.grid[0]),
         ];
         terms.extend(scope.counters.iter().map(|counter| (counter.clone(), MAX_TRIPS)));
-        let (mut lowest, mut highest) = (0, 0);
+        let mut lowest = 0;
+        let mut highest = 0;
         emit!(node, "mov.u32 {index}, 0");
         for _ in 0..self.below(4) {
-            let ((term, bound), row) = (self.pick(&terms), self.block[0] as i32);
+            let (term, bound) = self.pick(&terms);
+            let row = self.block[0] as i32;
             let stride = self.pick(&[1, 1, 1, 1, 2, 3, 4, -1, -2, 16, 33, row]);
             let reach = stride * (bound as i32 - 1);
-            (lowest, highest) = (lowest + reach.min(0), highest + reach.max(0));
+            lowest = lowest + reach.min(0);
+            highest = highest + reach.max(0);
             emit!(node, "mov.u32 %x, {term};; mad.lo.s32 {index}, %x, {stride}, {index}");
         }
         let room = len as i32 - (highest - lowest);
         if room > 0 && self.chance(55) {
-            // At times the first or the last index is the very edge, to catch a check that is off by one.
+            // At times the first or the last index is the very edge, to catch a check that is off
+            // by one.
             let slack = [0, room - 1, self.below(room as u32) as i32];
             emit!(node, "add.s32 {index}, {index}, {}", self.pick(&slack) - lowest);
             return index;
@@ -123,7 +132,8 @@ impl Generator {
         index: &str,
         size: u32,
     ) -> String {
-        let (address, sign) = (self.fresh("%a"), self.pick(&["s", "u"]));
+        let address = self.fresh("%a");
+        let sign = self.pick(&["s", "u"]);
         match self.below(5) {
             0 => {
                 emit!(
@@ -140,7 +150,8 @@ impl Generator {
                 let shift = self.pick(&[5, 1 << 20]);
                 emit!(
                     node,
-                    "sub.s32 %x, {index}, {shift};; mul.wide.s32 {address}, %x, {size};; add.s64 {address}, {address}, {}",
+                    "sub.s32 %x, {index}, {shift};; mul.wide.s32 {address}, %x, {size};; add.s64 \
+                     {address}, {address}, {}",
                     shift * size
                 );
             }
@@ -164,19 +175,19 @@ impl Generator {
             _ => {
                 let bytes = self.pick(&[1, 2, 4, 4, 4, 4, 8, 16]);
                 let index = self.index(scope, node, 4 * INPUT_WORDS / bytes);
-                let (address, space) = (
-                    self.address(node, "%input", &index, bytes),
-                    self.pick(&[".global", ".global.nc", ""]),
-                );
+                let address = self.address(node, "%input", &index, bytes);
+                let space = self.pick(&[".global", ".global.nc", ""]);
                 let guard = self.guard(scope, node);
                 self.load(node, &guard, &Place { space, address, bytes });
             }
         }
     }
 
-    /// Within a warp the index overflows, so its extension jumps by 2³². Only the lanes on one side load.
+    /// Within a warp the index overflows, so its extension jumps by 2³². Only the lanes on one side
+    /// load.
     fn load_across_overflow(&mut self, node: &mut Node) {
-        let (before, wrapped) = (i64::from(1 + self.below(40)), self.chance(50));
+        let before = i64::from(1 + self.below(40));
+        let wrapped = self.chance(50);
         let (sign, edge) = self.pick(&[("s", 1i64 << 31), ("u", 1 << 32)]);
         let first = edge - before - if wrapped { 1 << 32 } else { 0 };
         emit!(
@@ -229,8 +240,8 @@ impl Generator {
         let threads = self.grid_threads();
         match self.below(9) {
             0 | 1 if self.features.shared => {
-                let (address, (array, bytes)) =
-                    (self.fresh("%t"), self.pick(&[("row", 4), ("records", 16)]));
+                let address = self.fresh("%t");
+                let (array, bytes) = self.pick(&[("row", 4), ("records", 16)]);
                 emit!(
                     node,
                     "mov.u32 {address}, {array};; mad.lo.s32 {address}, %thread, {bytes}, {address}"
@@ -238,7 +249,8 @@ impl Generator {
                 Place { space: ".shared", address, bytes }
             }
             2 | 3 if self.features.local && may_be_local => {
-                let (bytes, base) = (self.pick(&[1, 4, 4, 16]), self.fresh("%a"));
+                let bytes = self.pick(&[1, 4, 4, 16]);
+                let base = self.fresh("%a");
                 let index = self.index(scope, node, 32 / bytes);
                 let (take, space) = self.pick(&[("mov", ".local"), ("cvta.local", "")]);
                 emit!(node, "{take}.u64 {base}, stack");
@@ -286,7 +298,8 @@ impl Generator {
 
     pub(super) fn own_memory(&mut self, scope: &Scope, node: &mut Node) {
         let place = self.own_place(scope, node, true);
-        let (place, guard) = (self.piece(place, 1), self.guard(scope, node));
+        let place = self.piece(place, 1);
+        let guard = self.guard(scope, node);
         if self.chance(40) {
             self.load(node, &guard, &place);
         } else {
@@ -296,12 +309,13 @@ impl Generator {
 
     pub(super) fn atomic(&mut self, scope: &Scope, node: &mut Node) {
         const COMMUTING: [&str; 4] = ["add.u32", "max.s32", "xor.b32", "or.b32"];
-        let (kind, value) = (self.below(4), self.operand(scope));
+        let kind = self.below(4);
+        let value = self.operand(scope);
         let operation = COMMUTING[kind as usize];
         if self.chance(30) {
             let place = self.own_place(scope, node, false);
-            let (Place { space, address, .. }, guard) =
-                (self.piece(place, 4), self.guard(scope, node));
+            let Place { space, address, .. } = self.piece(place, 4);
+            let guard = self.guard(scope, node);
             let operation = self.pick(&[operation, "exch.b32", "inc.u32", "dec.u32", "min.u32"]);
             return emit!(
                 node,
@@ -311,7 +325,8 @@ impl Generator {
         }
         // Each operation has totals of its own, since two different ones do not commute.
         let (space, address) = if self.features.barriers && self.chance(50) {
-            let (index, address) = (self.index(scope, node, 4), self.fresh("%t"));
+            let index = self.index(scope, node, 4);
+            let address = self.fresh("%t");
             emit!(node, "mov.u32 {address}, tally;; mad.lo.u32 {address}, {index}, 4, {address}");
             (".shared", format!("{address}+{}", 16 * kind))
         } else {

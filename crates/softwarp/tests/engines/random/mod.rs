@@ -59,7 +59,8 @@ pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
         let _ = std::fs::remove_file(&path);
         return Ok(());
     };
-    // Each try at shrinking a hang would wait for the limit, and after a GPU's fault all tries fail.
+    // Each try at shrinking a hang would wait for the limit, and after a GPU's fault all tries
+    // fail.
     if failure.contains("time limit") || failure.contains("CUDA_ERROR") {
         return Err(failure);
     }
@@ -180,7 +181,8 @@ impl Features {
         }
     }
 
-    /// Whether lanes may spin, after which the engines need not agree on which of them run together.
+    /// Whether lanes may spin, after which the engines need not agree on which of them run
+    /// together.
     fn spins(self) -> bool {
         self.locks || self.relays || self.mbarriers
     }

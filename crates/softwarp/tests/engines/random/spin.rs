@@ -116,7 +116,8 @@ impl Generator {
         }
         emit!(
             node,
-            "mad.lo.u32 %x, {block}, {per_block}, %y;; mad.wide.u32 {data}, %x, {SLOT_BYTES}, %totals
+            "mad.lo.u32 %x, {block}, {per_block}, %y;; mad.wide.u32 {data}, %x, {SLOT_BYTES}, \
+             %totals
              add.s64 {data}, {data}, {global}"
         );
         let is_generic = self.chance(30);

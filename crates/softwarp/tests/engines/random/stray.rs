@@ -162,7 +162,8 @@ impl Generator {
             Region::Param => is_generic && !wraps,
             _ => at_end && !wraps && victims.clone().all(spares_data),
         };
-        // Every warp would fault at a store to the parameters, or at an atomic there or in local memory.
+        // Every warp would fault at a store to the parameters, or at an atomic there or in local
+        // memory.
         let may_store = may_store && (region != Region::Param || self.grid_threads() <= 32);
         let may_update = matches!(region, Region::Global | Region::Shared);
 

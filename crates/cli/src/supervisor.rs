@@ -1,4 +1,5 @@
-//! A thread that watches a run: it shows progress, and ends the process on Ctrl-C or at the time limit.
+//! A thread that supervises a run: it shows progress, and ends the process on Ctrl-C or at the time
+//! limit.
 //!
 //! Ending the process is the one way to stop a kernel that works on a GPU too.
 
@@ -7,12 +8,12 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use signal_hook::consts::{SIGINT, SIGTERM};
 use softwarp_runtime::lock;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-
 const TICK: Duration = Duration::from_millis(20);
-/// The CPU device stops a late launch itself and can say where it was, so it gets this long to go first.
+/// The CPU device stops a late launch itself and can say where it was, so it gets this long to go
+/// first.
 const GRACE: Duration = Duration::from_millis(500);
 /// How long an output that is being written may hold up the exit.
 const LAST_WRITE: Duration = Duration::from_secs(5);
@@ -36,22 +37,27 @@ struct Running {
 }
 
 /// The handle through which a run tells the thread how far it is.
-pub(crate) struct Watch(Arc<State>);
+pub(crate) struct Supervisor(Arc<State>);
 
-impl Watch {
+impl Supervisor {
     /// Starts the thread. Where the system has none to spare, signals keep their default effect.
     pub(crate) fn start(limit: Option<Duration>, quiet: bool) -> Self {
         let state = Arc::new(State::default());
         let watched = state.clone();
-        let thread = std::thread::Builder::new().name("watch".into()).spawn(move || {
+        let thread = std::thread::Builder::new().name("supervisor".into()).spawn(move || {
             loop {
                 std::thread::sleep(TICK);
                 watched.tick(limit, quiet);
             }
         });
-        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| thread.is_ok()) {
-            let _ =
-                signal_hook::flag::register_usize(signal, state.signal.clone(), signal as usize);
+        if thread.is_ok() {
+            for signal in [SIGINT, SIGTERM] {
+                let _ = signal_hook::flag::register_usize(
+                    signal,
+                    state.signal.clone(),
+                    signal as usize,
+                );
+            }
         }
         Self(state)
     }
@@ -63,7 +69,9 @@ impl Watch {
         *lock(&self.0.running) =
             Some(Running { total, started: Instant::now(), next_report, drawn: false });
         let result = steps();
-        lock(&self.0.running).take().iter_mut().for_each(Running::erase);
+        if let Some(mut running) = lock(&self.0.running).take() {
+            running.erase();
+        }
         result
     }
 
@@ -74,7 +82,9 @@ impl Watch {
     /// Runs `write` with the progress line out of the way, and without being cut short.
     pub(crate) fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
         let _held = lock(&self.0.writing);
-        lock(&self.0.running).iter_mut().for_each(Running::erase);
+        if let Some(running) = &mut *lock(&self.0.running) {
+            running.erase();
+        }
         write()
     }
 }
@@ -88,13 +98,15 @@ impl State {
     fn tick(&self, limit: Option<Duration>, quiet: bool) {
         let signal = self.signal.load(Relaxed) as i32;
         if signal != 0 {
+            // The status that shells give a process which a signal ended.
             self.exit(128 + signal, "interrupted");
         }
         let mut guard = lock(&self.running);
         let Some(running) = &mut *guard else { return };
         let elapsed = running.started.elapsed();
         if let Some(limit) = limit.filter(|limit| elapsed > limit.saturating_add(GRACE)) {
-            let (done, total) = (self.done.load(Relaxed), running.total);
+            let done = self.done.load(Relaxed);
+            let total = running.total;
             drop(guard);
             self.exit(
                 1,
@@ -118,8 +130,11 @@ impl State {
                 held => break held,
             }
         };
+        // Both locks stay held, so that nothing more is written or drawn.
         let mut running = lock(&self.running);
-        running.iter_mut().for_each(Running::erase);
+        if let Some(running) = &mut *running {
+            running.erase();
+        }
         let _ = writeln!(std::io::stderr(), "error: {reason}");
         // No destructors and no exit handlers: they would wait for the kernel.
         signal_hook::low_level::exit(status)
@@ -128,7 +143,8 @@ impl State {
 
 impl Running {
     fn report(&mut self, done: u64, elapsed: Duration) {
-        let (total, seconds) = (self.total, elapsed.as_secs_f64());
+        let total = self.total;
+        let seconds = elapsed.as_secs_f64();
         let mut line = format!("{done} of {total} launches, {seconds:.0} s");
         if done > 0 {
             let share = done as f64 / total as f64;
