@@ -165,12 +165,12 @@ fn forces_keep_their_precision_far_from_the_origin_and_in_si_units() {
     let mut si = variant("brine", "units           real", "units si");
     for atom in &mut si.data.atoms {
         atom.position = atom.position.map(|x| x * 1e-10);
-        atom.charge = atom.charge * 1.6e-19;
+        atom.charge *= 1.6e-19;
     }
     for pair in &mut si.coefficients {
-        pair.epsilon = pair.epsilon * 7e-21;
-        pair.sigma = pair.sigma * 1e-10;
-        pair.cutoff = pair.cutoff * 1e-10;
+        pair.epsilon *= 7e-21;
+        pair.sigma *= 1e-10;
+        pair.cutoff *= 1e-10;
     }
     si.data.cell.high = [33.6e-10; 3];
     si.pair.coulomb_cutoff = 12e-10;

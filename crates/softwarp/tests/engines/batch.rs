@@ -6,23 +6,26 @@
 use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::atomic::Ordering;
 
 use libtest_mimic::{Failed, Trial};
 
 use crate::random;
-use crate::runner::{Runner, Setup, vector_levels};
+use crate::runner::{ENGINE_CHANGES, Runner, Setup, vector_levels};
 
 /// Makes this program a worker. It holds `jit` or `no-jit`, and then the seeds.
 const WORKER: &str = "ENGINES_WORKER";
-/// Enough launches for `auto` to look in the cache, for most kernels.
-const AUTO_LAUNCHES: usize = 6;
+/// Enough launches for `auto` to look in the cache, for most kernels. That depends on the time that
+/// they take to interpret.
+const AUTO_LAUNCHES: usize = if cfg!(debug_assertions) { 6 } else { 12 };
+const MIN_BATCH: u64 = 25;
 
 /// One test for each batch. A seed's vector level is its remainder by the number of levels.
 pub fn trials(seeds: Range<u64>, setup: Setup) -> Vec<Trial> {
     let levels = vector_levels();
     let level_count = levels.len() as u64;
     // Long runs take larger batches, which spread the cost of loading LLVM or opening a GPU.
-    let batch_size = ((seeds.end - seeds.start) / 128).clamp(25, 200);
+    let batch_size = ((seeds.end - seeds.start) / 128).clamp(MIN_BATCH, 200);
     let step = batch_size * level_count;
 
     let mut trials = Vec::new();
@@ -75,10 +78,20 @@ pub fn run_if_worker() -> Option<ExitCode> {
     let setup = Setup::new(words.next() == Some("jit"));
     let runners = setup.runners(Runner::Auto { launches: AUTO_LAUNCHES });
     let mut status = ExitCode::SUCCESS;
-    for seed in words {
+    let seeds: Vec<u64> = words.map(|seed| seed.parse().expect(WORKER)).collect();
+    for &seed in &seeds {
         println!("{seed}");
-        if let Err(failure) = random::check(seed.parse().expect(WORKER), &runners) {
+        if let Err(failure) = random::check(seed, &runners) {
             eprintln!("seed {seed}: {failure}");
+            status = ExitCode::FAILURE;
+        }
+    }
+
+    // An `auto` that only ever interprets would agree with the interpreter too.
+    let changes = ENGINE_CHANGES.load(Ordering::Relaxed);
+    if setup.has_jit && !setup.has_gpu {
+        eprintln!("`auto` went over to compiled code {changes} times, for {} seeds", seeds.len());
+        if changes == 0 && seeds.len() as u64 >= MIN_BATCH {
             status = ExitCode::FAILURE;
         }
     }

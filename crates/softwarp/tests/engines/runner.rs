@@ -2,12 +2,16 @@
 
 use std::num::NonZeroUsize;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use softwarp::{Device, Engine, Launch, Options};
 
 /// Turns a hang into a failure; far above what any test needs.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+/// On how many devices, now closed, `auto` has run a kernel on both engines.
+pub static ENGINE_CHANGES: AtomicUsize = AtomicUsize::new(0);
 
 /// Something that runs kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +40,11 @@ impl Runner {
             Self::Checked => options.check(true),
             Self::Jit => options.engine(Engine::Jit),
             Self::Shuttle => options.engine(Engine::Jit).shuttle_warps(),
-            // Without a JIT, each device would say so.
-            Self::Auto { .. } => options.engine(Engine::Auto).on_advice(|_| {}),
+            Self::Auto { .. } => options.engine(Engine::Auto).stats(true).on_advice(|table| {
+                if table.contains("interp+jit") {
+                    ENGINE_CHANGES.fetch_add(1, Ordering::Relaxed);
+                }
+            }),
             Self::Gpu => return GPU.get_or_init(Device::gpu).clone(),
         };
         Device::cpu_with(&options)

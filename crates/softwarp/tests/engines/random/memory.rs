@@ -89,8 +89,8 @@ impl Generator {
             let row = self.block[0] as i32;
             let stride = self.pick(&[1, 1, 1, 1, 2, 3, 4, -1, -2, 16, 33, row]);
             let reach = stride * (bound as i32 - 1);
-            lowest = lowest + reach.min(0);
-            highest = highest + reach.max(0);
+            lowest += reach.min(0);
+            highest += reach.max(0);
             emit!(node, "mov.u32 %x, {term};; mad.lo.s32 {index}, %x, {stride}, {index}");
         }
         let room = len as i32 - (highest - lowest);
