@@ -1,11 +1,9 @@
 //! The unfinished jobs, as a graph of dependencies. Nothing here knows of threads.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::ops::RangeInclusive;
+use std::collections::VecDeque;
 use std::sync::{Arc, Condvar};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Task;
 use super::policy::Ready;
@@ -25,17 +23,12 @@ pub(crate) enum Role {
     NonBlocking,
 }
 
-/// A stream. The fields' order keeps a context's streams of one role together in a map.
+/// A stream. The fields' order keeps a context's streams of one role together when sorted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamId {
     pub context: u64,
     pub role: Role,
     pub id: u64,
-}
-
-/// A context's streams with a role from `first` to `last`.
-fn streams(context: u64, first: Role, last: Role) -> RangeInclusive<StreamId> {
-    StreamId { context, role: first, id: 0 }..=StreamId { context, role: last, id: u64::MAX }
 }
 
 /// The moment at which a job has finished. It also names the job until then.
@@ -98,6 +91,7 @@ impl<T> Job<T> {
 
 /// The end of a stream that has unfinished work.
 struct Tail {
+    stream: StreamId,
     last: SequencePoint,
     checkpoint: Option<SequencePoint>,
     since_checkpoint: usize,
@@ -114,7 +108,8 @@ pub(super) struct Jobs<T> {
     slots: Vec<Option<Job<T>>>,
     free_slots: Vec<usize>,
     next_ticket: u64,
-    tails: BTreeMap<StreamId, Tail>,
+    /// Sorted by stream. There is usually one, for which a tree would be a good part of the cost.
+    tails: VecDeque<Tail>,
     pub ready: Ready,
     /// Jobs with no dependency left, but a condition on memory that does not hold yet.
     blocked: Vec<SequencePoint>,
@@ -127,7 +122,7 @@ impl<T: Task> Jobs<T> {
             slots: Vec::new(),
             free_slots: Vec::new(),
             next_ticket: 0,
-            tails: BTreeMap::new(),
+            tails: VecDeque::new(),
             ready: Ready::default(),
             blocked: Vec::new(),
             finished_since_poll: 0,
@@ -164,39 +159,56 @@ impl<T: Task> Jobs<T> {
 
     /// The unfinished jobs with which a scope's work ends.
     pub fn ends(&self, scope: Scope) -> SequencePoints {
-        // A program that waits for each launch has one stream with work at most. Its answer takes
-        // no search of ranges, which would be a tenth of what such a launch costs.
-        match (scope, self.tails.len()) {
-            (Scope::AheadOf(_) | Scope::Context(_), 0) => return SequencePoints::new(),
-            (Scope::Context(id), 1) => {
-                let own = self.tails.first_key_value().filter(|(stream, _)| stream.context == id);
-                return own.map_or_else(SequencePoints::new, |(_, tail)| smallvec![tail.last]);
-            }
-            _ => {}
-        }
-        let last_of = |streams| self.tails.range(streams).map(|(_, tail)| tail.last);
+        let mut ends = SequencePoints::new();
         match scope {
-            Scope::AheadOf(stream) => {
-                let mut ends: SequencePoints = last_of(stream..=stream).collect();
-                let takes_turns_with = match stream.role {
-                    Role::Default => Role::Blocking,
-                    Role::Blocking => Role::Default,
-                    Role::NonBlocking => return ends,
-                };
-                ends.extend(last_of(streams(stream.context, takes_turns_with, takes_turns_with)));
-                ends
+            Scope::AheadOf(stream) => self.push_ahead_of(stream, &mut ends),
+            Scope::Context(context) => {
+                let first = StreamId { context, role: Role::Default, id: 0 };
+                self.push_tails(first, |other| other.context == context, &mut ends);
             }
-            Scope::Context(id) => last_of(streams(id, Role::Default, Role::NonBlocking)).collect(),
-            Scope::Everything => self.tails.values().map(|tail| tail.last).collect(),
-            Scope::Until(point) if self.is_reached(point) => SequencePoints::new(),
-            Scope::Until(point) => SequencePoints::from_slice(&[point]),
+            Scope::Everything => ends.extend(self.tails.iter().map(|tail| tail.last)),
+            Scope::Until(point) if self.is_reached(point) => {}
+            Scope::Until(point) => ends.push(point),
         }
+        ends
+    }
+
+    fn push_ahead_of(&self, stream: StreamId, ends: &mut SequencePoints) {
+        self.push_tails(stream, |other| other == stream, ends);
+        let role = match stream.role {
+            Role::Default => Role::Blocking,
+            Role::Blocking => Role::Default,
+            Role::NonBlocking => return,
+        };
+        let takes_turns = |other: StreamId| other.context == stream.context && other.role == role;
+        self.push_tails(StreamId { role, id: 0, ..stream }, takes_turns, ends);
+    }
+
+    /// Pushes the last job of each stream from `first` on, for as long as they are `wanted`.
+    fn push_tails(
+        &self,
+        first: StreamId,
+        wanted: impl Fn(StreamId) -> bool,
+        ends: &mut SequencePoints,
+    ) {
+        let mut position = self.tail_position(first);
+        while let Some(tail) = self.tails.get(position).filter(|tail| wanted(tail.stream)) {
+            ends.push(tail.last);
+            position += 1;
+        }
+    }
+
+    /// Where a stream's tail is, or would be.
+    fn tail_position(&self, stream: StreamId) -> usize {
+        self.tails.partition_point(|tail| tail.stream < stream)
     }
 
     /// Adds a job to the end of a stream.
     pub fn append(&mut self, stream: StreamId, task: T, after: Option<SequencePoint>) -> Appended {
         let mut dependencies = self.ends(Scope::AheadOf(stream));
-        dependencies.extend(after);
+        if let Some(after) = after.filter(|&after| !self.is_reached(after)) {
+            dependencies.push(after);
+        }
         let end = self.add(Some(stream), task, dependencies);
         self.extend_stream(stream, end, 1)
     }
@@ -211,14 +223,14 @@ impl<T: Task> Jobs<T> {
         after: Option<SequencePoint>,
     ) -> (Vec<SequencePoint>, Appended) {
         let mut ahead = self.ends(Scope::AheadOf(stream));
-        ahead.extend(after);
+        ahead.extend(after.filter(|&after| !self.is_reached(after)));
         let mut ends: Vec<SequencePoint> = Vec::with_capacity(nodes.len());
         for node in nodes {
             let mut dependencies = match node.after_nodes.as_slice() {
                 [] => ahead.clone(),
                 earlier => earlier.iter().map(|&index| ends[index]).collect(),
             };
-            dependencies.extend(node.after);
+            dependencies.extend(node.after.filter(|&after| !self.is_reached(after)));
             ends.push(self.add(None, node.task, dependencies));
         }
         // What is ahead counts too, for a graph with no nodes.
@@ -229,13 +241,13 @@ impl<T: Task> Jobs<T> {
         (ends, appended)
     }
 
+    /// Adds a job whose dependencies are all unfinished.
     fn add(
         &mut self,
         stream: Option<StreamId>,
         task: T,
-        mut dependencies: SequencePoints,
+        dependencies: SequencePoints,
     ) -> SequencePoint {
-        dependencies.retain(|dependency| !self.is_reached(*dependency));
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
@@ -270,8 +282,12 @@ impl<T: Task> Jobs<T> {
     }
 
     fn extend_stream(&mut self, stream: StreamId, end: SequencePoint, added: usize) -> Appended {
-        let idle = Tail { last: end, checkpoint: None, since_checkpoint: 0 };
-        let tail = self.tails.entry(stream).or_insert(idle);
+        let position = self.tail_position(stream);
+        if self.tails.get(position).is_none_or(|tail| tail.stream != stream) {
+            let tail = Tail { stream, last: end, checkpoint: None, since_checkpoint: 0 };
+            self.tails.insert(position, tail);
+        }
+        let tail = &mut self.tails[position];
         tail.last = end;
         tail.since_checkpoint += added;
         let mut backlog = None;
@@ -321,15 +337,18 @@ impl<T: Task> Jobs<T> {
     /// Removes a job that has run, and releases what waited only for it. Returns whether a thread
     /// waits for it too.
     pub fn finish(&mut self, point: SequencePoint) -> bool {
-        let job = self.slots[point.slot].take().expect("a job finishes once");
+        let job = self.get_mut(point);
+        let stream = job.stream;
+        let is_awaited = job.is_awaited;
+        let dependents = std::mem::take(&mut job.dependents);
+        self.slots[point.slot] = None;
         self.free_slots.push(point.slot);
-        if let Some(stream) = job.stream
-            && let Entry::Occupied(tail) = self.tails.entry(stream)
-            && tail.get().last == point
+        if let Some(position) = stream.map(|stream| self.tail_position(stream))
+            && self.tails[position].last == point
         {
-            tail.remove();
+            self.tails.remove(position);
         }
-        for &dependent in &job.dependents {
+        for &dependent in &dependents {
             self.get_mut(dependent).unmet -= 1;
             if self.get(dependent).unmet == 0 {
                 self.release(dependent);
@@ -341,19 +360,24 @@ impl<T: Task> Jobs<T> {
         if self.has_blocked() && self.finished_since_poll * POLLS_PER_JOB >= self.blocked.len() {
             self.poll_blocked();
         }
-        job.is_awaited
+        is_awaited
     }
 
     /// Marks the jobs that must finish before all of `ends` can.
     pub fn mark_needed(&mut self, ends: &[SequencePoint], wait: u64) {
-        let mut unvisited = SmallVec::<[SequencePoint; 8]>::from_slice(ends);
+        let mut unvisited = SmallVec::<[SequencePoint; 8]>::new();
+        for &end in ends {
+            unvisited.push(end);
+        }
         while let Some(point) = unvisited.pop() {
             if self.is_reached(point) {
                 continue;
             }
             let job = self.get_mut(point);
             if job.needed_by.replace(wait) != Some(wait) {
-                unvisited.extend_from_slice(&job.dependencies);
+                for &dependency in &job.dependencies {
+                    unvisited.push(dependency);
+                }
             }
         }
     }

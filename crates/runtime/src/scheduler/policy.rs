@@ -7,8 +7,7 @@ use super::SequencePoint;
 /// The jobs that wait for nothing but their turn.
 #[derive(Default)]
 pub(super) struct Ready {
-    /// Sorted by ticket. A job has the one that it got when it was submitted, or when it last
-    /// stalled. Most join at the back and leave from the front.
+    /// Sorted by ticket. A job has the one that it got when it was submitted, or last stalled.
     jobs: VecDeque<(u64, SequencePoint)>,
 }
 
@@ -19,7 +18,7 @@ impl Ready {
 
     pub fn remove(&mut self, ticket: u64) {
         let removed = self.jobs.remove(self.position(ticket));
-        debug_assert!(removed.is_some_and(|job| job.0 == ticket), "only a ready job gets a turn");
+        debug_assert!(removed.is_some_and(|(it, _)| it == ticket), "only a ready job gets a turn");
     }
 
     fn position(&self, ticket: u64) -> usize {
