@@ -52,6 +52,14 @@ impl Event {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Fails, and invalidates the capture, if the event was last recorded in one.
+    pub fn refuse_captured(&self) -> Result<(), Error> {
+        match self.get() {
+            Record::Captured(at) => Err(at.capture.invalidate(CaptureError::CapturedEvent)),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the work before the event has finished.
     pub fn is_reached(&self) -> Result<bool, Error> {
         self.ask(|context, scope| context.runtime().scheduler.poll(scope))

@@ -83,6 +83,11 @@ impl Graph {
         self.nodes().flat_map(|(to, node)| node.after.iter().map(move |&from| (from, to)))
     }
 
+    /// Whether any node allocates or frees.
+    pub fn has_memory_nodes(&self) -> bool {
+        self.nodes.values().any(|node| matches!(node.op, Op::Alloc(_) | Op::Free(_)))
+    }
+
     /// Makes `to` run after `from`.
     pub fn connect(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
         self.node(from)?;

@@ -1,28 +1,57 @@
 //! Memory that graphs allocate and free.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::{Error, MemoryKind, Runtime, lock};
+use crate::{Error, Graph, MemoryKind, NodeId, Op, Runtime, lock};
+
+/// How many of a node's ancestors are searched for memory to reuse, which bounds its cost.
+const MAX_SEARCHED_NODES: usize = 1024;
 
 /// What an allocation node allocates. The address is the same at every launch, so it is held for
 /// as long as a graph names it, and after that until it is freed.
 pub struct GraphMemory {
-    runtime: Arc<Runtime>,
-    address: u64,
+    block: Arc<Block>,
     /// While the memory is allocated it keeps itself alive, even if every graph is destroyed.
     allocated: Mutex<Option<Arc<Self>>>,
+    /// Whether a later node of its graph has taken over the block.
+    is_reused: AtomicBool,
+}
+
+/// Device memory, which nodes of one graph share if each is freed before the next is allocated.
+struct Block {
+    runtime: Arc<Runtime>,
+    address: u64,
+    size: u64,
 }
 
 impl GraphMemory {
-    /// Sets `size` bytes aside.
-    pub fn new(runtime: &Arc<Runtime>, size: u64) -> Result<Arc<Self>, Error> {
-        let address = runtime.memory().allocate(size, MemoryKind::Device)?;
-        Ok(Arc::new(Self { runtime: runtime.clone(), address, allocated: Mutex::default() }))
+    /// Sets `size` bytes aside for a node that will follow the nodes `after` of `graph`.
+    pub fn new(
+        runtime: &Arc<Runtime>,
+        size: u64,
+        graph: &Graph,
+        after: &[NodeId],
+    ) -> Result<Arc<Self>, Error> {
+        // The checker needs each allocation to have bounds and a history of its own.
+        let freed = runtime.monitor().is_none().then(|| freed_before(graph, after, size)).flatten();
+        let block = match freed {
+            Some(freed) => {
+                freed.is_reused.store(true, Ordering::Relaxed);
+                freed.block.clone()
+            }
+            None => {
+                let address = runtime.memory().allocate(size, MemoryKind::Device)?;
+                Arc::new(Block { runtime: runtime.clone(), address, size })
+            }
+        };
+        Ok(Arc::new(Self { block, allocated: Mutex::default(), is_reused: AtomicBool::new(false) }))
     }
 
     /// Its first byte.
     pub fn address(&self) -> u64 {
-        self.address
+        self.block.address
     }
 
     /// Whether it is allocated, once all that has been submitted has run.
@@ -41,7 +70,34 @@ impl GraphMemory {
     }
 }
 
-impl Drop for GraphMemory {
+/// The smallest memory of at least `size` bytes that `after` and their ancestors both allocate
+/// and free, and that no other node has taken.
+fn freed_before<'a>(graph: &'a Graph, after: &[NodeId], size: u64) -> Option<&'a Arc<GraphMemory>> {
+    let mut visited = BTreeSet::new();
+    let mut unvisited = after.to_vec();
+    let mut allocated = BTreeSet::new();
+    let mut freed = Vec::new();
+    while let Some(id) = unvisited.pop().filter(|_| visited.len() < MAX_SEARCHED_NODES) {
+        let Ok(node) = graph.node(id) else { continue };
+        if !visited.insert(id) {
+            continue;
+        }
+        match &node.op {
+            Op::Alloc(memory) => _ = allocated.insert(Arc::as_ptr(memory)),
+            Op::Free(memory) => freed.push(memory),
+            _ => {}
+        }
+        unvisited.extend(node.dependencies());
+    }
+    let is_usable = |memory: &&Arc<GraphMemory>| {
+        allocated.contains(&Arc::as_ptr(memory))
+            && memory.block.size >= size
+            && !memory.is_reused.load(Ordering::Relaxed)
+    };
+    freed.into_iter().filter(is_usable).min_by_key(|memory| memory.block.size)
+}
+
+impl Drop for Block {
     fn drop(&mut self) {
         let freed = self.runtime.memory().free(self.address);
         debug_assert!(freed.is_ok(), "nothing else frees a graph's memory");

@@ -101,7 +101,7 @@ impl Stream {
             (Record::Queued { point: Some(point), .. }, None)
                 if !self.context.runtime().scheduler.is_done(Scope::Until(point)) =>
             {
-                self.enqueue(Action::Join, Some(point));
+                self.enqueue(Action::Join, Some(Scope::Until(point)));
             }
             _ => {}
         }
@@ -129,24 +129,30 @@ impl Stream {
         Ok(())
     }
 
-    /// Submits a copy that has done with its pageable host memory when the call returns. A captured copy keeps its
-    /// addresses, as a graph reads them at each launch.
-    pub fn submit_copy(self: &Arc<Self>, transfer: Transfer) -> Result<(), Error> {
-        if !transfer.is_pageable() || lock(&self.capture).is_some() {
-            return self.submit(Op::Copy(transfer));
-        }
+    /// Submits a copy that is never captured, and that has done with its source when the call
+    /// returns.
+    pub fn submit_copy_reading_now(self: &Arc<Self>, transfer: Transfer) -> Result<(), Error> {
+        self.refuse_capture()?;
         match self.has_work().then(|| transfer.staged()).flatten() {
             Some(staged) => self.submit(Op::Copy(staged)),
             None => self.copy_now(&transfer),
         }
     }
 
+    /// Submits a copy that has done with its pageable host memory when the call returns. A captured copy keeps its
+    /// addresses, as a graph reads them at each launch.
+    pub fn submit_copy(self: &Arc<Self>, transfer: Transfer) -> Result<(), Error> {
+        if !transfer.is_pageable() || lock(&self.capture).is_some() {
+            return self.submit(Op::Copy(transfer));
+        }
+        self.submit_copy_reading_now(transfer)
+    }
+
     /// Copies `bytes` to device memory, in stream order.
     pub fn write(self: &Arc<Self>, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.refuse_capture()?;
-        // SAFETY: the slice is only read, and `submit_copy` does not keep pageable memory outside a capture.
+        // SAFETY: the slice is only read, and not after the call below has returned.
         let transfer = unsafe { Transfer::upload(self.context.runtime(), address, bytes) }?;
-        self.submit_copy(transfer)
+        self.submit_copy_reading_now(transfer)
     }
 
     /// Waits for everything submitted, and copies device memory into `bytes`.
@@ -167,12 +173,20 @@ impl Stream {
         }
     }
 
+    /// Drops `object` once everything that any stream of `context` has been given has finished.
+    pub fn keep_alive_in(context: &Arc<Context>, object: UserObject) {
+        let scope = Scope::Context(context.id());
+        if !context.runtime().scheduler.is_done(scope) {
+            Self::new(context, Blocking::No).enqueue(Action::Release(vec![object]), Some(scope));
+        }
+    }
+
     /// Whether something submitted now would have to wait.
     pub fn has_work(&self) -> bool {
         !self.context.runtime().scheduler.is_done(Scope::AheadOf(self.key))
     }
 
-    fn enqueue(&self, action: Action, after: Option<SequencePoint>) -> SequencePoint {
+    fn enqueue(&self, action: Action, after: Option<Scope>) -> SequencePoint {
         let work = Work { context: self.context.clone(), action };
         self.context.runtime().scheduler.submit(self.key, work, after)
     }

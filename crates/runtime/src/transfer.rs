@@ -1,5 +1,6 @@
 //! Copies and fills of up to three dimensions, checked against the allocations that they touch.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Error, Runtime};
@@ -56,20 +57,25 @@ impl Place {
         Self { may_be_host: true, ..Self::device(address) }
     }
 
+    /// The bytes from the box's first to its last, unless its rows or slices overlap.
+    fn span(&self, extent: Extent) -> Option<u64> {
+        if extent.is_empty() {
+            return Some(0);
+        }
+        let repeat = |count: u64, step: u64, size: u64| {
+            let is_apart = count == 1 || step >= size;
+            (count - 1).checked_mul(step).filter(|_| is_apart)?.checked_add(size)
+        };
+        let slice = repeat(extent.height, self.pitch, extent.width)?;
+        repeat(extent.depth, self.slice, slice)
+    }
+
     /// Checks that the box lies within one allocation or wholly in the host's memory, and says whether the latter.
     fn check(&self, runtime: &Runtime, extent: Extent) -> Result<bool, Error> {
         if extent.is_empty() {
             return Ok(false);
         }
-        let span = |count: u64, step: u64, inner: u64| {
-            (count - 1)
-                .checked_mul(step)
-                .filter(|_| count == 1 || step >= inner)?
-                .checked_add(inner)
-        };
-        let size = span(extent.height, self.pitch, extent.width)
-            .and_then(|slice| span(extent.depth, self.slice, slice));
-        let size = size.ok_or(Error::InvalidValue(
+        let size = self.span(extent).ok_or(Error::InvalidValue(
             "a row is wider than its pitch, or a slice higher than its place",
         ))?;
         let outside = || Error::OutOfRange { address: self.address, size };
@@ -170,6 +176,15 @@ impl Transfer {
     /// The destination, the source and the size.
     pub fn parts(&self) -> (Place, Place, Extent) {
         (self.to, self.from, self.extent)
+    }
+
+    /// The addresses from the first byte to the last, of the destination and of the source.
+    pub fn spans(&self) -> [Range<u64>; 2] {
+        let span = |place: Place| {
+            let size = place.span(self.extent).expect("the copy was checked");
+            place.address..place.address + size
+        };
+        [span(self.to), span(self.from)]
     }
 
     pub(crate) fn is_pageable(&self) -> bool {

@@ -19,6 +19,8 @@ _CYCLES_PER_SECOND = 1.98e9
 
 HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
+_CAPTURE_MODE_RELAXED = 2
+
 
 @functools.cache
 def _runtime() -> ctypes.CDLL:
@@ -32,7 +34,12 @@ def _runtime() -> ctypes.CDLL:
 
 def synchronize(stream: int) -> None:
     """Waits for a raw stream of the current device, and raises the error of a failed kernel."""
-    status = _runtime().cudaStreamSynchronize(stream)
+    runtime = _runtime()
+    # A GPU would not wait here, so another stream's capture must not forbid it.
+    mode = ctypes.byref(ctypes.c_int(_CAPTURE_MODE_RELAXED))
+    runtime.cudaThreadExchangeStreamCaptureMode(mode)
+    status = runtime.cudaStreamSynchronize(stream)
+    runtime.cudaThreadExchangeStreamCaptureMode(mode)
     if status:
         # A fault lasts, so PyTorch meets it too, and raises what it would on a GPU.
         torch.cuda.current_stream().synchronize()

@@ -77,8 +77,7 @@ unsupported! {
         cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle cuMemPoolImportPointer
         cuMemPrefetchBatchAsync cuMemPrefetchBatchAsync_ptsz cuMemRangeGetAttribute
         cuMemRangeGetAttributes cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_ptsz
-        cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz cuMemcpyBatchAsync
-        cuMemcpyBatchAsync_ptsz cuMipmappedArrayGetMemoryRequirements
+        cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz  cuMipmappedArrayGetMemoryRequirements
         cuMipmappedArrayGetSparseProperties cuMulticastAddDevice cuMulticastBindAddr
         cuMulticastBindMem cuMulticastCreate cuMulticastGetGranularity cuMulticastUnbind
         cuOccupancyMaxActiveClusters cuOccupancyMaxPotentialClusterSize cuProfilerInitialize

@@ -62,6 +62,10 @@ api!(
     }
 
     fn cudaDeviceReset() -> Status {
+        // A context that the program created itself is its own to destroy.
+        if context::current_handle().is_some_and(|handle| primary::device_of(handle).is_none()) {
+            return Ok(());
+        }
         primary::cuDevicePrimaryCtxReset_v2(current()?)
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
 use super::graph::{GRAPHS, Graph};
@@ -10,6 +11,9 @@ use crate::abi::prelude::*;
 
 /// The captures in progress, by id.
 static ACTIVE: Mutex<BTreeMap<u64, Active>> = Mutex::new(BTreeMap::new());
+
+/// Whether `ACTIVE` was ever used. Every wait asks, and most programs never capture.
+static ANY_BEGUN: AtomicBool = AtomicBool::new(false);
 
 struct Active {
     capture: Arc<rt::Capture>,
@@ -31,6 +35,9 @@ thread_local! {
 /// Guards a call that a graph would not repeat, such as an allocation. It invalidates the captures
 /// that do not allow it.
 pub(crate) fn forbid() -> Status {
+    if !ANY_BEGUN.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     let restricts = |active: &&Active| match (MODE.get(), active.mode) {
         (RELAXED, _) | (_, RELAXED) => false,
         (GLOBAL, GLOBAL) => true,
@@ -68,6 +75,7 @@ fn begin(
         stream::find(stream)?.inner.begin_capture(graph.shared.clone(), after, mode != RELAXED)?;
     let active =
         Active { capture, graph: graph.handle, owns_graph, mode, thread: thread::current().id() };
+    ANY_BEGUN.store(true, Ordering::Relaxed);
     lock(&ACTIVE).insert(active.capture.id(), active);
     Ok(())
 }

@@ -3,7 +3,8 @@
 use rt::{Extent, Place, Transfer};
 
 use super::array::ARRAYS;
-use super::{context, stream};
+use super::pointer::Facts;
+use super::{context, mapping, stream};
 use crate::abi::prelude::*;
 
 pub(crate) const HOST: u32 = CU_MEMORYTYPE_HOST;
@@ -135,14 +136,34 @@ impl Copy3d {
         let place =
             |end: &End| if extent.is_empty() { Ok(Place::device(0)) } else { end.place(extent) };
         // SAFETY: the API has the program keep its own memory valid until the copy has run.
-        Ok(unsafe { Transfer::new(runtime()?, place(&self.to)?, place(&self.from)?, extent) }?)
+        let transfer =
+            unsafe { Transfer::new(runtime()?, place(&self.to)?, place(&self.from)?, extent) }?;
+        for span in transfer.spans() {
+            mapping::check_mapped(span)?;
+        }
+        Ok(transfer)
     }
 
-    /// Copies in the order of the null stream, and returns when that is done.
+    /// Copies in the order of the null stream. It returns when that is done, unless the copy is
+    /// within device memory, where the host cannot tell.
     pub fn now(&self) -> Status {
         let stream = stream::find(0)?;
-        stream.inner.context().check()?;
-        Ok(stream.inner.copy_now(&self.transfer()?)?)
+        stream.inner.refuse_capture()?;
+        let transfer = self.transfer()?;
+        let is_plain = driver()?.devices.len() == 1 && !stream.inner.has_work();
+        if !is_plain && let Some(ends) = device_ends(&transfer) {
+            // A copy that reaches another device follows that device's work too.
+            let others: Vec<_> = ends.iter().filter(|end| end.device != stream.device).collect();
+            for context in others.iter().filter_map(|end| end.context()) {
+                context::find(context)?.default_stream.inner.synchronize()?;
+            }
+            let flags = lock(&context::find(stream.context)?.preferences).flags;
+            let must_wait = !others.is_empty() || flags & CU_CTX_SYNC_MEMOPS != 0;
+            if !must_wait && ends.iter().all(Facts::is_device_only) {
+                return Ok(stream.inner.submit(rt::Op::Copy(transfer))?);
+            }
+        }
+        Ok(stream.inner.copy_now(&transfer)?)
     }
 
     pub fn submit(&self, stream: Handle) -> Status {
@@ -150,6 +171,12 @@ impl Copy3d {
         stream.inner.context().check()?;
         Ok(stream.inner.submit_copy(self.transfer()?)?)
     }
+}
+
+/// What is known of a copy's destination and source, if the device knows both.
+fn device_ends(transfer: &Transfer) -> Option<[Facts; 2]> {
+    let (to, from, _) = transfer.parts();
+    Some([Facts::of(to.address)?, Facts::of(from.address)?])
 }
 
 impl From<CUDA_MEMCPY2D> for Copy3d {
@@ -174,6 +201,8 @@ impl From<CUDA_MEMCPY2D> for Copy3d {
 
 impl From<CUDA_MEMCPY3D> for Copy3d {
     fn from(copy: CUDA_MEMCPY3D) -> Self {
+        // A pitch or a height that is left out is that of the copy itself.
+        let or = |given: u64, default: u64| if given == 0 { default } else { given };
         let from = End {
             x: copy.srcXInBytes,
             y: copy.srcY,
@@ -182,8 +211,8 @@ impl From<CUDA_MEMCPY3D> for Copy3d {
             host: copy.srcHost,
             device: copy.srcDevice,
             array: copy.srcArray,
-            pitch: copy.srcPitch,
-            height: copy.srcHeight,
+            pitch: or(copy.srcPitch, copy.WidthInBytes),
+            height: or(copy.srcHeight, copy.Height),
         };
         let to = End {
             x: copy.dstXInBytes,
@@ -193,8 +222,8 @@ impl From<CUDA_MEMCPY3D> for Copy3d {
             host: copy.dstHost,
             device: copy.dstDevice,
             array: copy.dstArray,
-            pitch: copy.dstPitch,
-            height: copy.dstHeight,
+            pitch: or(copy.dstPitch, copy.WidthInBytes),
+            height: or(copy.dstHeight, copy.Height),
         };
         Self { from, to, size: [copy.WidthInBytes, copy.Height, copy.Depth] }
     }
@@ -371,7 +400,56 @@ api!(
         Copy3d::from(copy.get()?).submit(stream)
     }
 
-    // The attributes only permit reading a source out of stream order.
+    #[per_thread(ptsz)]
+    fn cuMemcpyBatchAsync(
+        to: In<u64>,
+        from: In<u64>,
+        sizes: In<u64>,
+        count: usize,
+        attributes: In<CUmemcpyAttributes>,
+        starts: In<usize>,
+        attribute_count: usize,
+        failed: Out<usize>,
+        stream: Handle,
+    ) -> Status {
+        // This value says that no one copy is at fault.
+        failed.set_if_present(usize::MAX);
+        let stream = stream::find(stream)?;
+        let to = to.to_vec(count)?;
+        let from = from.to_vec(count)?;
+        let sizes = sizes.to_vec(count)?;
+        let attributes = attributes.to_vec(attribute_count)?;
+        let starts = starts.to_vec(attribute_count)?;
+        require(
+            starts.first().is_none_or(|&first| first == 0) && starts.is_sorted_by(|a, b| a < b),
+        )?;
+
+        // All are checked before any is submitted.
+        let mut transfers = Vec::with_capacity(count);
+        for index in 0..count {
+            let copy = Copy3d::row((UNIFIED, to[index]), (UNIFIED, from[index]), sizes[index]);
+            transfers.push(copy.transfer().inspect_err(|_| failed.set_if_present(index))?);
+        }
+        let is_known = |attributes: &CUmemcpyAttributes| {
+            let orders = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM..=CU_MEMCPY_SRC_ACCESS_ORDER_ANY;
+            orders.contains(&attributes.srcAccessOrder)
+        };
+        require(attributes.iter().all(is_known))?;
+
+        for (index, transfer) in transfers.into_iter().enumerate() {
+            // Each set of attributes holds from its start up to the next one's.
+            let own = starts.partition_point(|&start| start <= index).checked_sub(1);
+            match own.map(|own| attributes[own].srcAccessOrder) {
+                None => stream.inner.submit_copy(transfer)?,
+                Some(CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL) => {
+                    stream.inner.submit_copy_reading_now(transfer)?;
+                }
+                // Even pageable memory is read only when the stream gets there.
+                _ => stream.inner.submit(rt::Op::Copy(transfer))?,
+            }
+        }
+        Ok(())
+    }
     #[runtime(cudaMemcpyBatchAsync)]
     #[per_thread(ptsz)]
     fn cuMemcpyBatchAsync_v2(
@@ -379,17 +457,22 @@ api!(
         from: In<u64>,
         sizes: In<u64>,
         count: usize,
-        _attributes: u64,
-        _attribute_starts: u64,
-        _attribute_count: usize,
+        attributes: In<CUmemcpyAttributes>,
+        starts: In<usize>,
+        attribute_count: usize,
         stream: Handle,
     ) -> Status {
-        let to = to.to_vec(count)?;
-        let from = from.to_vec(count)?;
-        let sizes = sizes.to_vec(count)?;
-        for index in 0..count {
-            cuMemcpyAsync(to[index], from[index], sizes[index], stream)?;
-        }
-        Ok(())
+        let failed = Out::NULL;
+        cuMemcpyBatchAsync(
+            to,
+            from,
+            sizes,
+            count,
+            attributes,
+            starts,
+            attribute_count,
+            failed,
+            stream,
+        )
     }
 );

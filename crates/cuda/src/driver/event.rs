@@ -1,6 +1,6 @@
 //! Events.
 
-use super::{context, stream};
+use super::{capture, context, stream};
 use crate::abi::prelude::*;
 
 pub(crate) static EVENTS: Table<Event> = Table::new(INVALID_HANDLE);
@@ -47,7 +47,7 @@ api!(
         }
         match flags {
             CU_EVENT_RECORD_DEFAULT => Ok(stream.inner.record(&event.inner)?),
-            // An external record is captured as a node of its own.
+            // An external record is captured as a node of its own, and means nothing otherwise.
             CU_EVENT_RECORD_EXTERNAL => {
                 Ok(stream.inner.submit(rt::Op::Record(event.inner.clone()))?)
             }
@@ -57,12 +57,17 @@ api!(
 
     #[runtime(cudaEventQuery)]
     fn cuEventQuery(event: Handle) -> Status {
-        if EVENTS.get(event)?.inner.is_reached()? { Ok(()) } else { Err(NOT_READY) }
+        let is_reached = EVENTS.get(event)?.inner.is_reached()?;
+        capture::forbid()?;
+        if is_reached { Ok(()) } else { Err(NOT_READY) }
     }
 
     #[runtime(cudaEventSynchronize)]
     fn cuEventSynchronize(event: Handle) -> Status {
-        Ok(EVENTS.get(event)?.inner.synchronize()?)
+        let event = EVENTS.get(event)?;
+        event.inner.refuse_captured()?;
+        capture::forbid()?;
+        Ok(event.inner.synchronize()?)
     }
 
     #[also(cuEventElapsedTime)]

@@ -62,11 +62,19 @@ api!(
         if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
             return Err(NOT_SUPPORTED.advise("graphs cannot be launched from the device"));
         }
-        let mut inner = rt::Executable::new(&GRAPHS.get(source)?.shared.lock())?;
+        let graph = GRAPHS.get(source)?;
+        let mut last = lock(&graph.last_executable);
+        if EXECUTABLES.get(*last).is_ok() {
+            graph.check_copyable()?;
+        }
+        let mut inner = rt::Executable::new(&graph.shared.lock())?;
         inner.frees_on_launch =
             flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0;
         let inner = Mutex::new(Arc::new(inner));
-        executable.make(|| Ok(EXECUTABLES.add(Executable { inner, source, flags })))
+        executable.make(|| {
+            *last = EXECUTABLES.add(Executable { inner, source, flags });
+            Ok(*last)
+        })
     }
 
     #[also(cuGraphInstantiate)]

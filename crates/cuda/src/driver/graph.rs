@@ -15,6 +15,8 @@ pub(crate) struct Graph {
     pub shared: SharedGraph,
     /// The graph that it is a clone of, or 0.
     original: Handle,
+    /// The last executable that was made from it, or 0.
+    pub last_executable: Mutex<Handle>,
     /// Nodes get their handles when the program first sees them.
     nodes: Mutex<BTreeMap<NodeId, Handle>>,
     /// The handles of child graphs, by their identity.
@@ -47,6 +49,7 @@ impl Graph {
             handle,
             shared,
             original,
+            last_executable: Mutex::default(),
             nodes: Mutex::default(),
             child_graphs: Mutex::default(),
             objects: Children::default(),
@@ -55,6 +58,16 @@ impl Graph {
 
     pub fn add(shared: SharedGraph, original: Handle) -> Handle {
         GRAPHS.add_with(|handle| Self::new(handle, shared, original))
+    }
+
+    /// Two copies of a graph that allocates would share its memory.
+    pub fn check_copyable(&self) -> Status {
+        if self.shared.lock().has_memory_nodes() {
+            return Err(
+                NOT_SUPPORTED.hint("a graph that allocates or frees memory cannot be copied")
+            );
+        }
+        Ok(())
     }
 
     pub fn handle_of(&self, id: NodeId) -> Handle {
@@ -144,7 +157,9 @@ api!(
 
     #[runtime(cudaGraphClone)]
     fn cuGraphClone(clone: Out<Handle>, original: Handle) -> Status {
-        let copy = GRAPHS.get(original)?.shared.lock().deep_copy();
+        let graph = GRAPHS.get(original)?;
+        graph.check_copyable()?;
+        let copy = graph.shared.lock().deep_copy();
         clone.make(|| Ok(Graph::add(SharedGraph::new(copy), original)))
     }
 

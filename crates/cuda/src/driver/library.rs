@@ -175,8 +175,22 @@ api!(
         module.set(LIBRARIES.get(library)?.module_handle(&*context::current()?)?)
     }
 
-    #[also(cuLibraryGetManaged)]
-    #[runtime(cudaLibraryGetGlobal, cudaLibraryGetManaged)]
+    #[runtime(cudaLibraryGetManaged)]
+    fn cuLibraryGetManaged(
+        address: Out<u64>,
+        size: Out<u64>,
+        library: Handle,
+        name: Text,
+    ) -> Status {
+        let image = LIBRARIES.get(library)?.image()?;
+        let index = image.find_variable(&name.string()?).ok_or(NOT_FOUND)?;
+        if !image.variables()[index].managed {
+            return Err(NOT_FOUND);
+        }
+        cuLibraryGetGlobal(address, size, library, name)
+    }
+
+    #[runtime(cudaLibraryGetGlobal)]
     fn cuLibraryGetGlobal(
         address: Out<u64>,
         size: Out<u64>,

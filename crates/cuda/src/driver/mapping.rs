@@ -38,6 +38,8 @@ struct Physical {
     handle: Handle,
     pages: Pages,
     size: u64,
+    /// `None` for the host.
+    device: Option<i32>,
     properties: CUmemAllocationProp,
 }
 
@@ -70,6 +72,39 @@ impl Space {
     fn is_reserved(&self, range: Range<u64>) -> bool {
         self.reserved.range(..=range.start).next_back().is_some_and(|(_, &end)| range.end <= end)
     }
+}
+
+/// What stands behind an address.
+pub(crate) enum Backing {
+    /// It is in no reserved range.
+    Ordinary,
+    Unmapped,
+    /// With the mapping's addresses, and its device, or `None` for the host.
+    Mapped(Range<u64>, Option<i32>),
+}
+
+pub(crate) fn backing(address: u64) -> Backing {
+    let space = lock(&SPACE);
+    if !space.is_reserved(address..address.saturating_add(1)) {
+        return Backing::Ordinary;
+    }
+    match space.mapped.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end) {
+        Some((&start, mapping)) => Backing::Mapped(start..mapping.end, mapping.memory.device),
+        None => Backing::Unmapped,
+    }
+}
+
+/// Fails if a range starts in a reserved one, and any of it is not mapped.
+pub(crate) fn check_mapped(range: Range<u64>) -> Status {
+    let mut next = range.start;
+    while next < range.end {
+        match backing(next) {
+            Backing::Ordinary => break,
+            Backing::Unmapped => return Err(INVALID_VALUE),
+            Backing::Mapped(mapping, _) => next = mapping.end,
+        }
+    }
+    Ok(())
 }
 
 api!(
@@ -120,7 +155,7 @@ api!(
         let properties = properties.get()?;
         require(flags == 0 && properties.r#type == CU_MEM_ALLOCATION_TYPE_PINNED)?;
         granules(0, size)?;
-        device_at(properties.location)?;
+        let device = device_at(properties.location)?;
         if properties.requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE {
             return Err(NOT_SUPPORTED);
         }
@@ -130,9 +165,8 @@ api!(
         out.make(|| {
             let handle = crate::abi::handle::fresh();
             let pages = Pages::new(size).map_err(|_| OUT_OF_MEMORY)?;
-            lock(&SPACE)
-                .handles
-                .insert(handle, (Arc::new(Physical { handle, pages, size, properties }), 1));
+            let memory = Arc::new(Physical { handle, pages, size, device, properties });
+            lock(&SPACE).handles.insert(handle, (memory, 1));
             Ok(handle)
         })
     }

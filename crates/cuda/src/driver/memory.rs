@@ -126,6 +126,13 @@ fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
     }
     super::capture::forbid()?;
     let freed = Buffer::take(address, kinds).ok_or(missing)?;
+    if matches!(freed.buffer.source, Source::Pool(_))
+        && let Ok(context) = &current
+    {
+        // This does not wait. The program should have, but its kernels keep the memory if not.
+        rt::Stream::keep_alive_in(&context.inner, Arc::new(freed));
+        return Ok(context.inner.check()?);
+    }
     let home = match freed.buffer.source {
         Source::Context(handle) => context::CONTEXTS.get(handle),
         _ => current,
@@ -266,9 +273,9 @@ api!(
 
     fn cuMemGetAddressRange_v2(base: Out<u64>, size: Out<u64>, address: u64) -> Status {
         context::current()?;
-        let allocation = runtime()?.memory().find(address).ok_or(NOT_FOUND)?;
-        base.set_if_present(allocation.address);
-        size.set_if_present(allocation.size);
+        let range = super::pointer::Facts::of(address).ok_or(NOT_FOUND)?.mapping;
+        base.set_if_present(range.start);
+        size.set_if_present(range.end - range.start);
         Ok(())
     }
 );

@@ -11,9 +11,21 @@ use super::{executable, pool};
 use crate::abi::prelude::*;
 
 fn add(node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, op: Op) -> Status {
+    add_with(node, graph, after, count, |_, _| Ok(op))
+}
+
+/// Adds a node whose operation depends on where in which graph it is.
+fn add_with(
+    node: Out<Handle>,
+    graph: Handle,
+    after: In<Handle>,
+    count: usize,
+    make: impl FnOnce(&rt::SharedGraph, &[rt::NodeId]) -> Result<Op>,
+) -> Status {
     let graph = GRAPHS.get(graph)?;
     node.make(|| {
         let after = graph.ids_of(after, count)?;
+        let op = make(&graph.shared, &after)?;
         let id = graph.shared.lock().add(op, &after)?;
         Ok(graph.handle_of(id))
     })
@@ -349,7 +361,7 @@ api!(
         count: usize,
         inner: Handle,
     ) -> Status {
-        add(node, graph, after, count, child(inner)?)
+        add(node, graph, after, count, child(inner, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE)?)
     }
 
     #[runtime(cudaGraphExecChildGraphNodeSetParams)]
@@ -358,7 +370,7 @@ api!(
         node: Handle,
         inner: Handle,
     ) -> Status {
-        set_in(executable, node, child(inner)?)
+        set_in(executable, node, child(inner, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE)?)
     }
 
     #[runtime(cudaGraphChildGraphNodeGetGraph)]
@@ -385,7 +397,7 @@ api!(
         count: usize,
         parameters: Out<CUDA_MEM_ALLOC_NODE_PARAMS_v1>,
     ) -> Status {
-        add(node, graph, after, count, allocation(parameters)?)
+        add_with(node, graph, after, count, |graph, after| allocation(parameters, graph, after))
     }
 
     #[runtime(cudaGraphAddMemFreeNode)]
@@ -412,7 +424,7 @@ api!(
         count: usize,
         parameters: Out<CUgraphNodeParams>,
     ) -> Status {
-        add(node, graph, after, count, any(parameters)?)
+        add_with(node, graph, after, count, |graph, after| any(parameters, Some((graph, after))))
     }
 
     #[runtime(cudaGraphAddNode)]
@@ -429,7 +441,7 @@ api!(
 
     #[runtime(cudaGraphNodeSetParams)]
     fn cuGraphNodeSetParams(node: Handle, parameters: Out<CUgraphNodeParams>) -> Status {
-        set(node, any(parameters)?)
+        set(node, any(parameters, None)?)
     }
 
     #[runtime(cudaGraphExecNodeSetParams)]
@@ -438,7 +450,7 @@ api!(
         node: Handle,
         parameters: Out<CUgraphNodeParams>,
     ) -> Status {
-        set_in(executable, node, any(parameters)?)
+        set_in(executable, node, any(parameters, None)?)
     }
 
     #[runtime(cudaGraphNodeGetType)]

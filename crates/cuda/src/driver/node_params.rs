@@ -139,8 +139,12 @@ pub(super) fn copy(copy: &Copy3d) -> Result<Op> {
     Ok(Op::Copy(copy.transfer()?))
 }
 
-pub(super) fn child(graph: Handle) -> Result<Op> {
-    Ok(Op::Graph(rt::SharedGraph::new(GRAPHS.get(graph)?.shared.lock().deep_copy())))
+pub(super) fn child(graph: Handle, ownership: u32) -> Result<Op> {
+    let graph = GRAPHS.get(graph)?;
+    if ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE {
+        graph.check_copyable()?;
+    }
+    Ok(Op::Graph(rt::SharedGraph::new(graph.shared.lock().deep_copy())))
 }
 
 pub(super) fn record(event: Handle) -> Result<Op> {
@@ -151,17 +155,26 @@ pub(super) fn wait(event: Handle) -> Result<Op> {
     Ok(Op::Wait(EVENTS.get(event)?.inner.clone()))
 }
 
-/// The operation of an allocation node. The address goes back into the caller's structure.
-pub(super) fn allocation(params: Out<CUDA_MEM_ALLOC_NODE_PARAMS_v1>) -> Result<Op> {
+/// The operation of an allocation node that will follow the nodes `after`. The address goes back
+/// into the caller's structure.
+pub(super) fn allocation(
+    params: Out<CUDA_MEM_ALLOC_NODE_PARAMS_v1>,
+    graph: &rt::SharedGraph,
+    after: &[rt::NodeId],
+) -> Result<Op> {
     let asked = params.get()?;
-    let (op, address) =
-        pool::allocate_for_graph(asked.bytesize, pool::device_of(&asked.poolProps)?)?;
+    let device = pool::device_of(&asked.poolProps)?;
+    let (op, address) = pool::allocate_for_graph(asked.bytesize, device, graph, after)?;
     params.set(CUDA_MEM_ALLOC_NODE_PARAMS_v1 { dptr: address, ..asked })?;
     Ok(op)
 }
 
-/// What a `CUgraphNodeParams` or a `cudaGraphNodeParams` describes.
-pub(super) fn any(params: Out<CUgraphNodeParams>) -> Result<Op> {
+/// What a `CUgraphNodeParams` or a `cudaGraphNodeParams` describes. `place` is the graph and the
+/// dependencies of a new node: memory nodes cannot be changed afterwards.
+pub(super) fn any(
+    params: Out<CUgraphNodeParams>,
+    place: Option<(&rt::SharedGraph, &[rt::NodeId])>,
+) -> Result<Op> {
     let CUgraphNodeParams { r#type: kind, union, .. } = params.get()?;
     let of_runtime: cudaGraphNodeParams_union = bytemuck::cast(union);
     match kind {
@@ -173,14 +186,15 @@ pub(super) fn any(params: Out<CUgraphNodeParams>) -> Result<Op> {
         CU_GRAPH_NODE_TYPE_MEMCPY => copy(&union.memcpy().copyParams.into()),
         CU_GRAPH_NODE_TYPE_MEMSET => earlier::<CUDA_MEMSET_NODE_PARAMS_v1, _>(union.memset()).op(),
         CU_GRAPH_NODE_TYPE_HOST => earlier::<CUDA_HOST_NODE_PARAMS_v1, _>(union.host()).op(),
-        CU_GRAPH_NODE_TYPE_GRAPH => child(union.graph().graph),
+        CU_GRAPH_NODE_TYPE_GRAPH => child(union.graph().graph, union.graph().ownership),
         CU_GRAPH_NODE_TYPE_EMPTY => Ok(Op::Nothing),
         CU_GRAPH_NODE_TYPE_WAIT_EVENT => wait(union.eventWait().event),
         CU_GRAPH_NODE_TYPE_EVENT_RECORD => record(union.eventRecord().event),
         CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
+            let (graph, after) = place.ok_or(INVALID_VALUE)?;
             // SAFETY: the offset is that of a field of the caller's structure.
             let union = unsafe { params.cast::<u8>().at(offset_of!(CUgraphNodeParams, union)) };
-            allocation(union.cast())
+            allocation(union.cast(), graph, after)
         }
         CU_GRAPH_NODE_TYPE_MEM_FREE => pool::free_for_graph(union.free().dptr),
         CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL

@@ -34,9 +34,9 @@ impl Log {
                 _ => {}
             }
         }
-        // The sizes stay as they are until there is something to say, as callers use them again.
         for log in [info, errors] {
             let _no_buffer = log.buffer.set_text(log.room, "");
+            log.length.set_if_present(0);
         }
         Ok(errors)
     }
@@ -49,7 +49,7 @@ impl Log {
     }
 
     pub fn or(self, other: Self) -> Self {
-        if self.buffer.is_null() { other } else { self }
+        if self.buffer.is_null() || self.room == 0 { other } else { self }
     }
 
     /// Writes the cause of a failure to the log, if there is one. Only what a GPU would have

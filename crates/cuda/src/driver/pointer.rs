@@ -1,9 +1,11 @@
 //! Questions about an address, and hints about managed memory, which has nowhere else to move to.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rt::MemoryKind;
 
+use super::mapping::{self, Backing};
 use super::memory::{Buffer, Source};
 use super::pool::device_at;
 use super::{context, device, stream};
@@ -16,6 +18,8 @@ static SYNCHRONOUS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 pub(crate) struct Facts {
     allocation: rt::Allocation,
     buffer: Option<Arc<Buffer>>,
+    /// The mapped part of a reserved range that holds the address, or else the whole allocation.
+    pub mapping: Range<u64>,
     pub kind: MemoryKind,
     pub device: i32,
 }
@@ -24,14 +28,31 @@ impl Facts {
     pub fn of(address: u64) -> Option<Self> {
         let allocation = runtime().ok()?.memory().find(address)?;
         let buffer = Buffer::at(allocation.address);
-        // A variable or an array is taken to be on the current device.
-        let device = match &buffer {
-            Some(buffer) => buffer.device,
-            None => context::current_handle()
-                .and_then(|handle| context::find(handle).ok())
-                .map_or(0, |context| context.device),
+        let (mapping, device) = match mapping::backing(address) {
+            Backing::Unmapped => return None,
+            Backing::Mapped(range, device) => (range, device),
+            Backing::Ordinary => {
+                (allocation.address..allocation.end(), buffer.as_ref().map(|buffer| buffer.device))
+            }
         };
-        Some(Self { allocation, buffer, kind: allocation.purpose, device })
+        // A variable or an array is taken to be on the current device.
+        let current = || Some(context::find(context::current_handle()?).ok()?.device);
+        let device = device.or_else(current).unwrap_or(0);
+        Some(Self { allocation, buffer, mapping, kind: allocation.purpose, device })
+    }
+
+    /// Whether it is memory that the host does not read by itself, and so need not wait for.
+    pub fn is_device_only(&self) -> bool {
+        let is_synchronous = self.attribute(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 0) != Some(0);
+        !self.is_host() && !is_synchronous
+    }
+
+    /// The context that allocated it, if one did.
+    pub fn context(&self) -> Option<Handle> {
+        match self.buffer.as_ref()?.source {
+            Source::Context(handle) => Some(handle),
+            _ => None,
+        }
     }
 
     pub fn is_host(&self) -> bool {
@@ -63,8 +84,8 @@ impl Facts {
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => self.device as u64,
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => allocation.address,
             CU_POINTER_ATTRIBUTE_RANGE_SIZE => allocation.size,
-            CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => allocation.address,
-            CU_POINTER_ATTRIBUTE_MAPPING_SIZE => allocation.size,
+            CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => self.mapping.start,
+            CU_POINTER_ATTRIBUTE_MAPPING_SIZE => self.mapping.end - self.mapping.start,
             CU_POINTER_ATTRIBUTE_MAPPED => true.into(),
             CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE.into(),
             CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => match source {
@@ -150,7 +171,6 @@ api!(
         Ok(())
     }
 
-    // Copies that are not `Async` always finish before they return, so the flag is only remembered.
     fn cuPointerSetAttribute(value: In<u32>, which: u32, address: u64) -> Status {
         require(which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)?;
         let allocation = Facts::of(address).ok_or(INVALID_VALUE)?.allocation;

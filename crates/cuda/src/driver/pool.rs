@@ -95,9 +95,15 @@ fn pools_of(device: i32) -> Result<DevicePools> {
     }))
 }
 
-/// Allocates for a graph, and returns the node's operation and the address.
-pub(crate) fn allocate_for_graph(size: u64, device: i32) -> Result<(rt::Op, u64)> {
-    let memory = rt::GraphMemory::new(runtime()?, size)?;
+/// Allocates for a node that will follow the nodes `after`, and returns its operation and the
+/// address.
+pub(crate) fn allocate_for_graph(
+    size: u64,
+    device: i32,
+    graph: &rt::SharedGraph,
+    after: &[rt::NodeId],
+) -> Result<(rt::Op, u64)> {
+    let memory = rt::GraphMemory::new(runtime()?, size, &graph.lock(), after)?;
     let address = memory.address();
     Buffer::add_to_device(address, device, Source::Graph(Arc::downgrade(&memory)));
     Ok((rt::Op::Alloc(memory), address))
@@ -135,18 +141,20 @@ api!(
         let pool = POOLS.get(pool)?;
         let stream = stream::find(stream)?.inner.clone();
         stream.context().check()?;
-        address.make(|| match size {
-            0 => Ok(0),
-            _ if stream.capture().is_some() => {
-                let (op, address) = allocate_for_graph(size, pool.device)?;
-                stream.submit(op)?;
-                Ok(address)
+        address.make(|| {
+            if size == 0 {
+                return Ok(0);
             }
-            // What the stream is yet to free may make room.
-            _ => pool.try_allocate(size).or_else(|_| {
+            if let Some(rt::Position { capture, after }) = stream.capture() {
+                let (op, address) = allocate_for_graph(size, pool.device, capture.graph(), &after)?;
+                stream.submit(op)?;
+                return Ok(address);
+            }
+            // What is yet to be freed may make room.
+            pool.try_allocate(size).or_else(|_| {
                 stream.synchronize()?;
                 pool.try_allocate(size)
-            }),
+            })
         })
     }
 

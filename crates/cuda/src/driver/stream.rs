@@ -73,6 +73,17 @@ pub(crate) fn find(handle: Handle) -> Result<Arc<Stream>> {
         .clone())
 }
 
+/// Likewise, for a call that asks about the stream's work, which a graph would not repeat.
+fn find_to_wait_for(handle: Handle) -> Result<Arc<Stream>> {
+    let stream = find(handle)?;
+    // The default stream has an error of its own, which comes first.
+    super::capture::forbid().map_err(|failure| match stream.inner.check_unblocked() {
+        Ok(()) => failure,
+        Err(error) => error.into(),
+    })?;
+    Ok(stream)
+}
+
 pub(crate) fn submit(stream: Handle, op: rt::Op) -> Status {
     Ok(find(stream)?.inner.submit(op)?)
 }
@@ -168,13 +179,13 @@ api!(
     #[runtime(cudaStreamSynchronize)]
     #[per_thread(ptsz)]
     fn cuStreamSynchronize(stream: Handle) -> Status {
-        Ok(find(stream)?.inner.synchronize()?)
+        Ok(find_to_wait_for(stream)?.inner.synchronize()?)
     }
 
     #[runtime(cudaStreamQuery)]
     #[per_thread(ptsz)]
     fn cuStreamQuery(stream: Handle) -> Status {
-        if find(stream)?.inner.is_idle()? { Ok(()) } else { Err(NOT_READY) }
+        if find_to_wait_for(stream)?.inner.is_idle()? { Ok(()) } else { Err(NOT_READY) }
     }
 
     #[runtime(cudaStreamWaitEvent)]
@@ -183,7 +194,8 @@ api!(
         let event = EVENTS.get(event)?.inner.clone();
         match flags {
             CU_EVENT_WAIT_DEFAULT => Ok(find(stream)?.inner.wait(&event)?),
-            // An external wait is captured as a node of its own.
+            // An external wait is captured as a node of its own, and means nothing otherwise.
+            CU_EVENT_WAIT_EXTERNAL if find(stream)?.inner.capture().is_none() => Err(ILLEGAL_STATE),
             CU_EVENT_WAIT_EXTERNAL => submit(stream, rt::Op::Wait(event)),
             _ => Err(INVALID_VALUE),
         }

@@ -4,6 +4,7 @@ mod bad_input;
 mod client;
 mod graphs;
 mod memory;
+mod promises;
 mod properties;
 mod runtime_api;
 mod streams;

@@ -204,10 +204,10 @@ impl<T: Task> Jobs<T> {
     }
 
     /// Adds a job to the end of a stream.
-    pub fn append(&mut self, stream: StreamId, task: T, after: Option<SequencePoint>) -> Appended {
+    pub fn append(&mut self, stream: StreamId, task: T, after: Option<Scope>) -> Appended {
         let mut dependencies = self.ends(Scope::AheadOf(stream));
-        if let Some(after) = after.filter(|&after| !self.is_reached(after)) {
-            dependencies.push(after);
+        if let Some(scope) = after {
+            dependencies.extend(self.ends(scope));
         }
         let end = self.add(Some(stream), task, dependencies);
         self.extend_stream(stream, end, 1)

@@ -181,7 +181,7 @@ impl<T: Task> Scheduler<T> {
         self: &Arc<Self>,
         stream: StreamId,
         task: T,
-        after: Option<SequencePoint>,
+        after: Option<Scope>,
     ) -> SequencePoint {
         let mut state = lock(&self.state);
         let appended = state.jobs.append(stream, task, after);

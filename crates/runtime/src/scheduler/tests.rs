@@ -82,7 +82,7 @@ fn a_waiting_thread_runs_its_own_jobs_and_no_others() {
         plain(move || sender.send(index).unwrap())
     };
     let first = scheduler.submit(stream(0), report(0), None);
-    scheduler.submit(stream(1), report(1), Some(first));
+    scheduler.submit(stream(1), report(1), Some(Scope::Until(first)));
     scheduler.submit(stream(2), report(2), None);
     scheduler.wait(Scope::AheadOf(stream(1)));
     assert!(receiver.try_iter().eq(0..2));
@@ -114,7 +114,7 @@ fn a_host_function_that_blocks_holds_up_only_what_depends_on_it() {
     let (release, released) = channel();
     let blocks = Test::Host(Box::new(move || released.recv().unwrap()));
     let first = scheduler.submit(stream(0), blocks, None);
-    let second = scheduler.submit(stream(1), plain(|| ()), Some(first));
+    let second = scheduler.submit(stream(1), plain(|| ()), Some(Scope::Until(first)));
     let free = scheduler.submit(stream(2), plain(|| ()), None);
     scheduler.wait(Scope::Until(free));
     assert!(!scheduler.is_done(Scope::Until(first)) && !scheduler.is_done(Scope::Until(second)));
