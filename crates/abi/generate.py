@@ -28,7 +28,7 @@ RECORDS = """
 
     cudaDeviceProp cudaFuncAttributes cudaGraphNodeParams cudaLaunchConfig_t cudaMemcpy3DParms
     cudaMemcpy3DPeerParms cudaPointerAttributes cudaResourceDesc cudaTextureDesc
-""".split()
+""".split()  # noqa: SIM905
 
 PRELUDE = """
 #include <cuda.h>
@@ -220,7 +220,7 @@ def constants(compiler: Compiler, text: str) -> dict[str, list[tuple[str, int, s
             groups[alias or tag] = names
     number = r"(?:\(\(\w+\))?-?(?:0x[0-9a-fA-F]+|\d+)\)?"
     macros = re.findall(
-        rf"^#define ((?:CU_|CUDA|cuda)\w+) {number}$", compiler.preprocess("-dM"), re.M
+        rf"^#define ((?:CU_|CUDA|cuda)\w+) {number}$", compiler.preprocess("-dM"), re.MULTILINE
     )
     groups["The driver's macros"] = sorted(name for name in macros if name.startswith("CU"))
     groups["The runtime's macros"] = sorted(name for name in macros if name.startswith("cuda"))

@@ -1,4 +1,4 @@
-//! Gives `libcuda.so` the name and the manners that the loader expects of a driver.
+//! Gives `libcuda.so` the name and the flags that the loader expects of a driver.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

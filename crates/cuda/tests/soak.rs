@@ -38,8 +38,9 @@ fn results_are_right_and_memory_stays_flat() {
     let fixture = Fixture::new();
     let run = |rounds| {
         std::thread::scope(|scope| {
-            (0..THREADS)
-                .for_each(|thread| _ = scope.spawn(move || work(fixture.context, thread, rounds)))
+            for thread in 0..THREADS {
+                _ = scope.spawn(move || work(fixture.context, thread, rounds));
+            }
         });
         resident_kilobytes()
     };

@@ -99,8 +99,8 @@ impl Position {
 }
 
 impl Stream {
-    /// From now on, adds what is submitted to `graph`, after the nodes `after`. With `this_thread`, only the calling
-    /// thread may end the capture.
+    /// From now on, adds what is submitted to `graph`, after the nodes `after`. With `this_thread`,
+    /// only the calling thread may end the capture.
     pub fn begin_capture(
         self: &Arc<Self>,
         graph: SharedGraph,
@@ -114,8 +114,8 @@ impl Stream {
         if position.is_some() {
             return Err(CaptureError::WrongState.into());
         }
-        let (id, thread) =
-            (self.context().runtime().fresh_id(), this_thread.then(|| std::thread::current().id()));
+        let id = self.context().runtime().fresh_id();
+        let thread = this_thread.then(|| std::thread::current().id());
         let capture =
             Arc::new(Capture { id, graph, origin: self.id(), thread, state: Mutex::default() });
         *position = Some(self.enter(&capture, after));
@@ -134,7 +134,8 @@ impl Stream {
         lock(&self.capture).clone()
     }
 
-    /// Fails, and invalidates nothing, if this is the default stream and a stream that it takes turns with is capturing.
+    /// Fails, and invalidates nothing, if this is the default stream and a stream that it takes
+    /// turns with is capturing.
     pub fn check_unblocked(&self) -> Result<(), Error> {
         let blocks = |(_, role): &(_, Role)| *role == Role::Blocking;
         if self.key.role == Role::Default && lock(&self.context().captures).iter().any(blocks) {
@@ -143,7 +144,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Makes the next captured node depend on `nodes`, besides or instead of what it would have depended on.
+    /// Makes the next captured node depend on `nodes`, besides or instead of what it would have
+    /// depended on.
     pub fn redirect_capture(&self, nodes: &[NodeId], replace: bool) -> Result<(), Error> {
         let mut position = lock(&self.capture);
         let position = position.as_mut().ok_or(CaptureError::WrongState)?;

@@ -54,7 +54,7 @@ impl Context {
         let mut template =
             machine::Launch::new(runtime.memory().clone(), [1; 3], [1; 3], Vec::new());
         template.services = Arc::new(Services::new(runtime.simd()));
-        runtime.enrol(&template.stop);
+        runtime.register_stop(&template.stop);
         Arc::new(Self {
             id,
             runtime: runtime.clone(),
@@ -81,7 +81,8 @@ impl Context {
         &self.runtime
     }
 
-    /// The stream that takes turns with all blocking ones. Every call gives the same stream, in a new wrapper.
+    /// The stream that takes turns with all blocking ones. Every call gives the same stream, in a
+    /// new wrapper.
     pub fn default_stream(self: &Arc<Self>) -> Arc<Stream> {
         Stream::with_id(self, Role::Default, self.id)
     }
@@ -131,7 +132,9 @@ impl Context {
     /// Waits for all streams, and throws away their captures, which would keep the context alive.
     pub fn close(&self) {
         let captures = std::mem::take(&mut *lock(&self.captures));
-        captures.iter().for_each(|(capture, _)| drop(capture.end()));
+        for (capture, _) in captures.iter() {
+            drop(capture.end());
+        }
         self.finish();
     }
 
@@ -190,7 +193,8 @@ impl Context {
         self.template.stop.is_raised()
     }
 
-    /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to that one.
+    /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to
+    /// that one.
     pub(crate) fn fail(&self, error: Error) {
         let stopped = |error: &Error, why| match error {
             Error::Fault(fault) => fault.kind == FaultKind::Stopped(why),
@@ -210,7 +214,8 @@ impl Context {
         }
     }
 
-    /// Invalidates the captures of the streams whose role passes a test, and fails if there are any.
+    /// Invalidates the captures of the streams whose role passes a test, and fails if there are
+    /// any.
     pub(crate) fn invalidate_captures(
         &self,
         why: CaptureError,

@@ -7,7 +7,8 @@ use crate::capture::Position;
 use crate::scheduler::{Scope, SequencePoint};
 use crate::{CaptureError, Context, Error, lock};
 
-/// A point in a stream's work. Recording it again moves it, but not for those who already wait. Clones are one event.
+/// A point in a stream's work. Recording it again moves it, but not for those who already wait.
+/// Clones are one event.
 #[derive(Clone, Default)]
 pub struct Event(Arc<Mutex<Record>>);
 

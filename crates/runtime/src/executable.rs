@@ -16,7 +16,8 @@ use crate::{
 /// Positions in a list of nodes or of jobs.
 type Positions = SmallVec<[usize; 2]>;
 
-/// A graph's nodes in an order that respects its edges, each with the positions of its dependencies.
+/// A graph's nodes in an order that respects its edges, each with the positions of its
+/// dependencies.
 #[derive(Clone)]
 struct Order(Vec<(NodeId, Positions)>);
 
@@ -227,7 +228,8 @@ mod tests {
     #[test]
     fn an_update_needs_the_same_shape() {
         let mut graph = Graph::default();
-        let [a, b] = [(); 2].map(|()| graph.add(Op::Nothing, &[]).unwrap());
+        let a = graph.add(Op::Nothing, &[]).unwrap();
+        let b = graph.add(Op::Nothing, &[]).unwrap();
         let mut executable = Executable::new(&graph).unwrap();
         assert_eq!(executable.update(&graph), Ok(()));
         graph.connect(a, b).unwrap();

@@ -59,7 +59,9 @@ impl Graph {
     /// Removes a node and its edges.
     pub fn remove(&mut self, id: NodeId) -> Result<(), Error> {
         self.nodes.remove(&id).ok_or(NO_SUCH_NODE)?;
-        self.nodes.values_mut().for_each(|node| node.after.retain(|&other| other != id));
+        for node in self.nodes.values_mut() {
+            node.after.retain(|&other| other != id);
+        }
         Ok(())
     }
 
@@ -127,7 +129,9 @@ impl Graph {
         let mut waiting: BTreeMap<_, _> =
             self.nodes().map(|(id, node)| (id, node.after.len())).collect();
         let mut dependents = BTreeMap::<_, Vec<_>>::new();
-        self.edges().for_each(|(from, to)| dependents.entry(from).or_default().push(to));
+        for (from, to) in self.edges() {
+            dependents.entry(from).or_default().push(to);
+        }
         let mut ready: BTreeSet<_> =
             waiting.iter().filter(|&(_, &count)| count == 0).map(|(&id, _)| id).collect();
         let mut order = Vec::with_capacity(self.nodes.len());
@@ -148,7 +152,8 @@ impl Graph {
     }
 }
 
-/// A graph that several owners see and change: a capture and its caller, or a parent node and its caller.
+/// A graph that several owners see and change: a capture and its caller, or a parent node and its
+/// caller.
 #[derive(Clone, Default)]
 pub struct SharedGraph(Arc<Mutex<Graph>>);
 
@@ -176,7 +181,9 @@ mod tests {
     #[test]
     fn edges_decide_the_order_and_a_cycle_is_refused() {
         let mut graph = Graph::default();
-        let [a, b, c] = [(); 3].map(|()| graph.add(Op::Nothing, &[]).unwrap());
+        let a = graph.add(Op::Nothing, &[]).unwrap();
+        let b = graph.add(Op::Nothing, &[]).unwrap();
+        let c = graph.add(Op::Nothing, &[]).unwrap();
         graph.connect(c, a).unwrap();
         assert_eq!(graph.order().unwrap(), [b, c, a]);
         graph.connect(a, c).unwrap();

@@ -8,13 +8,13 @@ use softwarp_machine::{WARP, isolate_from_host};
 use crate::limits::{
     DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS,
 };
-use crate::watch::Prepared;
+use crate::prepared::{Prepared, prepare};
 use crate::{Error, Module};
 
 #[derive(Default)]
 pub(crate) struct KernelState {
     needs: OnceLock<Result<Needs, Error>>,
-    code: OnceLock<Result<Prepared, Error>>,
+    code: OnceLock<Result<Box<dyn Prepared>, Error>>,
     /// The dynamic shared memory that the program has opted in to.
     dynamic_shared: RwLock<Option<u32>>,
 }
@@ -104,12 +104,9 @@ impl Kernel {
         self.state().code.get().is_some_and(Result::is_ok)
     }
 
-    pub(crate) fn code(&self) -> Result<&Prepared, Error> {
-        self.state()
-            .code
-            .get_or_init(|| isolate_from_host(|| Prepared::new(&self.module, self.index)))
-            .as_ref()
-            .map_err(Clone::clone)
+    pub(crate) fn code(&self) -> Result<&dyn Prepared, Error> {
+        let lower = || isolate_from_host(|| prepare(&self.module, self.index));
+        self.state().code.get_or_init(lower).as_deref().map_err(Clone::clone)
     }
 
     fn state(&self) -> &KernelState {

@@ -1,8 +1,8 @@
 //! Internal to softwarp: the CPU as a device, under both the Rust API and the C ABIs.
 //!
-//! A [`Runtime`] owns the memory and the threads. A [`Context`] of it loads [`Module`]s and has [`Stream`]s, which run
-//! [`Op`]s such as a [`Launch`] some time after they are submitted. A fault sticks to its context, and shows at the
-//! next wait.
+//! A [`Runtime`] owns the memory and the threads. A [`Context`] of it loads [`Module`]s and has
+//! [`Stream`]s, which run [`Op`]s such as a [`Launch`] some time after they are submitted. A fault
+//! sticks to its context, and shows at the next wait.
 
 #![cfg_attr(
     not(test),
@@ -22,7 +22,9 @@ mod launch;
 pub mod limits;
 mod module;
 mod native;
+mod observed;
 mod op;
+mod prepared;
 mod runtime;
 mod scheduler;
 mod settings;
@@ -30,7 +32,7 @@ mod stats;
 mod stream;
 mod tiers;
 mod transfer;
-mod watch;
+
 mod watchdog;
 mod work;
 

@@ -49,12 +49,14 @@ impl Module {
         module.gather_constants()?;
         module.launch_variables =
             (!module.addresses.is_empty()).then(|| module.addresses.as_slice().into());
-        let (memory, pool) = (context.runtime().memory(), context.runtime().pool());
+        let memory = context.runtime().memory();
+        let pool = context.runtime().pool();
         for (index, variable) in
             image.variables().iter().enumerate().filter(|(_, variable)| has_memory(variable))
         {
-            let (address, bytes) =
-                (module.addresses[index], image.initial_bytes(index, module.placement()));
+            let address = module.addresses[index];
+            let bytes = image.initial_bytes(index, module.placement());
+            // What the initialiser leaves out is zero.
             memory.write(address, &bytes)?;
             memory.fill(
                 pool,
@@ -64,7 +66,8 @@ impl Module {
             )?;
         }
         if let Some(monitor) = context.runtime().monitor() {
-            module.texts = crate::isolate_from_host(|| crate::watch::introduce(monitor, &module));
+            module.texts =
+                crate::isolate_from_host(|| crate::observed::introduce(monitor, &module));
         }
         Ok(Arc::new(module))
     }
@@ -88,7 +91,8 @@ impl Module {
         Ok(address)
     }
 
-    /// Moves the constant variables into one allocation, if they have fallen into holes that are too far apart.
+    /// Moves the constant variables into one allocation, if they have fallen into holes that are
+    /// too far apart.
     fn gather_constants(&mut self) -> Result<(), Error> {
         let image = self.image.clone();
         let constants = || {
@@ -98,7 +102,9 @@ impl Module {
                 .enumerate()
                 .filter(|(_, variable)| variable.kind == VariableKind::Const)
         };
-        let start = constants().map(|(index, _)| self.addresses[index]).min().unwrap_or(0);
+        let Some(start) = constants().map(|(index, _)| self.addresses[index]).min() else {
+            return Ok(());
+        };
         if constants()
             .all(|(index, variable)| self.addresses[index] + variable.size - start < CONSTANT_REACH)
         {
@@ -146,7 +152,8 @@ impl Module {
     /// The handle in [`Context::textures`] of a texture, surface or sampler reference.
     pub fn reference(&self, name: &str, kind: VariableKind) -> Result<u64, Error> {
         let found = self.find(name, |variable| variable.kind == kind && !has_memory(variable));
-        Ok(found.ok_or_else(|| not_found("reference", name))?.0)
+        let (handle, _) = found.ok_or_else(|| not_found("reference", name))?;
+        Ok(handle)
     }
 
     fn find(&self, name: &str, suits: impl Fn(&Variable) -> bool) -> Option<(u64, &Variable)> {
@@ -185,9 +192,11 @@ fn first_sampler(variable: &Variable) -> Sampler {
 impl Drop for Module {
     fn drop(&mut self) {
         // All of these are the module's own, so neither call can fail.
-        self.allocations
-            .iter()
-            .for_each(|&address| drop(self.context.runtime().memory().free(address)));
-        self.references.iter().for_each(|&handle| _ = self.context.textures().destroy(handle));
+        for &address in self.allocations.iter() {
+            drop(self.context.runtime().memory().free(address));
+        }
+        for &handle in self.references.iter() {
+            _ = self.context.textures().destroy(handle);
+        }
     }
 }

@@ -105,7 +105,8 @@ impl Word {
         runtime.memory().read(self.address, &mut bytes[..self.bytes])?;
         // At the top of 64 bits, a 32-bit word wraps and compares as it should.
         let unused = 64 - 8 * self.bytes as u32;
-        let (word, value) = (u64::from_le_bytes(bytes) << unused, self.value << unused);
+        let word = u64::from_le_bytes(bytes) << unused;
+        let value = self.value << unused;
         Ok(match test {
             WordTest::AtLeast => word.wrapping_sub(value) as i64 >= 0,
             WordTest::Equal => word == value,

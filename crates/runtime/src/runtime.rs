@@ -17,7 +17,8 @@ use crate::watchdog::Watchdog;
 use crate::work::Work;
 use crate::{Error, Settings, limits, lock};
 
-/// How long shutting down waits for work that does not heed the request to stop, such as a host function.
+/// How long shutting down waits for work that does not heed the request to stop, such as a host
+/// function.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
 
 /// Something for the user to see. The runtime prints nothing by itself.
@@ -164,28 +165,27 @@ impl Runtime {
 
     /// Stops every context's kernels, now and until the context's fault is cleared.
     pub fn interrupt(&self) {
-        lock(&self.stops)
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|stop| stop.raise(StopReason::Interrupted));
+        for stop in lock(&self.stops).iter().filter_map(Weak::upgrade) {
+            stop.raise(StopReason::Interrupted);
+        }
     }
 
-    /// Stops what is running, drops what is pending, and waits for kernels, so that the process can exit.
+    /// Stops what is running, drops what is pending, and waits for kernels, so that the process can
+    /// exit.
     pub fn shut_down(&self) {
         self.scheduler.close(Duration::ZERO);
         self.interrupt();
         self.scheduler.close(SHUTDOWN_LIMIT);
-        self.finish_watching();
+        self.report_at_end();
     }
 
-    fn finish_watching(&self) {
+    fn report_at_end(&self) {
         if let Some(table) = self.engines.stats.as_ref().and_then(Stats::take_table) {
             self.tell(Notice::Stats(&table));
         }
-        self.monitor()
-            .and_then(Monitor::finish)
-            .into_iter()
-            .for_each(|text| self.tell(Notice::Watched(&text)));
+        if let Some(text) = self.monitor().and_then(Monitor::finish) {
+            self.tell(Notice::Watched(&text));
+        }
     }
 
     pub(crate) fn tell(&self, notice: Notice<'_>) {
@@ -208,7 +208,7 @@ impl Runtime {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub(crate) fn enrol(&self, stop: &Arc<Stop>) {
+    pub(crate) fn register_stop(&self, stop: &Arc<Stop>) {
         let mut stops = lock(&self.stops);
         stops.retain(|stop| stop.strong_count() > 0);
         stops.push(Arc::downgrade(stop));
@@ -222,8 +222,9 @@ impl Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        // Every job keeps the runtime alive, so there is none to wait for but perhaps the one that is dropping it.
+        // Every job keeps the runtime alive, so there is none to wait for but perhaps the one that
+        // is dropping it.
         self.scheduler.close(Duration::ZERO);
-        self.finish_watching();
+        self.report_at_end();
     }
 }

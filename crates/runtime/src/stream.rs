@@ -139,8 +139,8 @@ impl Stream {
         }
     }
 
-    /// Submits a copy that has done with its pageable host memory when the call returns. A captured copy keeps its
-    /// addresses, as a graph reads them at each launch.
+    /// Submits a copy that has done with its pageable host memory when the call returns. A captured
+    /// copy keeps its addresses, as a graph reads them at each launch.
     pub fn submit_copy(self: &Arc<Self>, transfer: Transfer) -> Result<(), Error> {
         if !transfer.is_pageable() || lock(&self.capture).is_some() {
             return self.submit(Op::Copy(transfer));
@@ -191,7 +191,8 @@ impl Stream {
         self.context.runtime().scheduler.submit(self.key, work, after)
     }
 
-    /// Fails after a fault, and where using the default stream would mean waiting for a stream that is capturing.
+    /// Fails after a fault, and where using the default stream would mean waiting for a stream that
+    /// is capturing.
     fn check(&self) -> Result<(), Error> {
         if self.key.role == Role::Default {
             self.context

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use crate::{Error, Runtime};
 
-/// A pageable source up to this size is copied aside, so that the caller need not wait for the stream.
+/// A pageable source up to this size is copied aside, so that the caller need not wait for the
+/// stream.
 const MAX_STAGED: u64 = 256 << 10;
-/// No process maps the lowest page, so a host address there is a null pointer, perhaps with an offset.
+/// No process maps the lowest page, so a host address there is a null pointer, perhaps with an
+/// offset.
 const NULL_PAGE: u64 = 4096;
 
 /// The size of a box of bytes.
@@ -70,7 +72,8 @@ impl Place {
         repeat(extent.depth, self.slice, slice)
     }
 
-    /// Checks that the box lies within one allocation or wholly in the host's memory, and says whether the latter.
+    /// Checks that the box lies within one allocation or wholly in the host's memory, and says
+    /// whether the latter.
     fn check(&self, runtime: &Runtime, extent: Extent) -> Result<bool, Error> {
         if extent.is_empty() {
             return Ok(false);
@@ -135,8 +138,8 @@ impl Transfer {
         from: Place,
         extent: Extent,
     ) -> Result<Self, Error> {
-        let (to_pageable, from_pageable) =
-            (to.check(runtime, extent)?, from.check(runtime, extent)?);
+        let to_pageable = to.check(runtime, extent)?;
+        let from_pageable = from.check(runtime, extent)?;
         Ok(Self { to, from, extent, to_pageable, from_pageable, _staging: None })
     }
 
@@ -214,7 +217,8 @@ impl Transfer {
 
     pub(crate) fn run(&self, runtime: &Runtime) {
         let Self { to, from, extent, .. } = *self;
-        // SAFETY: device memory stays mapped even when freed, and the maker of the transfer vouched for the rest.
+        // SAFETY: device memory stays mapped even when freed, and the maker of the transfer vouched
+        // for the rest.
         let copy =
             |to, from, size| unsafe { runtime.memory().copy(runtime.pool(), to, from, size) };
         if extent.is_empty() {
@@ -223,9 +227,9 @@ impl Transfer {
         if to.is_packed(extent) && from.is_packed(extent) {
             copy(to.address, from.address, extent.width * extent.height * extent.depth);
         } else {
-            to.rows(extent)
-                .zip(from.rows(extent))
-                .for_each(|(to, from)| copy(to, from, extent.width));
+            for (to, from) in to.rows(extent).zip(from.rows(extent)) {
+                copy(to, from, extent.width);
+            }
         }
     }
 }
@@ -279,10 +283,15 @@ impl Fill {
         let pattern = &self.value.to_le_bytes()[..self.element as usize];
         let fill =
             |address, count| Ok(runtime.memory().fill(runtime.pool(), address, pattern, count)?);
-        match extent.is_empty() {
-            true => Ok(()),
-            false if place.is_packed(extent) => fill(self.address, self.width * self.height),
-            false => place.rows(extent).try_for_each(|row| fill(row, self.width)),
+        if extent.is_empty() {
+            return Ok(());
         }
+        if place.is_packed(extent) {
+            return fill(self.address, self.width * self.height);
+        }
+        for row in place.rows(extent) {
+            fill(row, self.width)?;
+        }
+        Ok(())
     }
 }

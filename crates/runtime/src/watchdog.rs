@@ -8,22 +8,24 @@ use softwarp_machine::{Stop, StopReason};
 
 use crate::{Error, lock};
 
-type Watched = Mutex<Vec<(Instant, Arc<Stop>)>>;
+/// When each running launch began, and the flag that stops it.
+type Running = Mutex<Vec<(Instant, Arc<Stop>)>>;
 
-/// A thread that sleeps until the oldest running launch is due. All have the same limit, so a new launch is never due
-/// before the thread wakes, and need not wake it.
+/// A thread that sleeps until the oldest running launch is due. All have the same limit, so a new
+/// launch is never due before the thread wakes, and need not wake it.
 pub(crate) struct Watchdog {
-    running: Arc<Watched>,
+    running: Arc<Running>,
     /// Dropping it ends the thread.
     _alive: Sender<()>,
 }
 
 /// The thread does not wake more often than this, however short the limit.
-const LEAST_SLEEP: Duration = Duration::from_millis(1);
+const MIN_SLEEP: Duration = Duration::from_millis(1);
 
 impl Watchdog {
     pub fn new(limit: Duration) -> Result<Self, Error> {
-        let (running, (alive, ended)) = (Arc::<Watched>::default(), channel());
+        let running = Arc::<Running>::default();
+        let (alive, ended) = channel();
         let watched = running.clone();
         let stop_overdue = move || {
             let mut sleep = limit;
@@ -33,20 +35,17 @@ impl Watchdog {
                     None => stop.raise(StopReason::Timeout),
                 }
             }
-            sleep.max(LEAST_SLEEP)
+            sleep.max(MIN_SLEEP)
         };
-        std::thread::Builder::new()
-            .name("softwarp-timer".into())
-            .spawn(
-                move || {
-                    while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {}
-                },
-            )
-            .map_err(|error| {
+        let watch =
+            move || while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {};
+        std::thread::Builder::new().name("softwarp-timer".into()).spawn(watch).map_err(
+            |error| {
                 Error::Internal(format!(
                     "cannot start the thread that enforces the time limit: {error}"
                 ))
-            })?;
+            },
+        )?;
         Ok(Self { running, _alive: alive })
     }
 

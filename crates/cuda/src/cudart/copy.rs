@@ -360,7 +360,8 @@ api!(
         height: u64,
         direction: u32,
     ) -> Status {
-        source(direction).and(destination(direction))?;
+        source(direction)?;
+        destination(direction)?;
         Copy3d::flat(
             End::array(to_array, to_x, to_y),
             End::array(from_array, from_x, from_y),
@@ -431,7 +432,8 @@ api!(
         size: u64,
         direction: u32,
     ) -> Status {
-        source(direction).and(destination(direction))?;
+        source(direction)?;
+        destination(direction)?;
         Copy3d::row(run(to_array, to_x, to_y, size)?, run(from_array, from_x, from_y, size)?, size)
             .now()
     }
@@ -461,7 +463,8 @@ api!(
         size: u64,
         stream: Handle,
     ) -> Status {
-        device::check(to_device).and(device::check(from_device))?;
+        device::check(to_device)?;
+        device::check(from_device)?;
         cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream)
     }
 

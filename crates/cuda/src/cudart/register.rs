@@ -17,40 +17,47 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 });
 
 struct Registry {
-    /// The library and the kernel of each host function.
-    functions: BTreeMap<u64, (Handle, Handle)>,
-    /// The library and the name of each variable, by the address that stands for it on the host.
-    variables: BTreeMap<u64, (Handle, String)>,
-    /// The library and name of each managed variable, and the pointer through which the host
-    /// reaches it.
-    managed: Vec<(Handle, String, Out<u64>)>,
+    /// By the address of the host function that launches each.
+    functions: BTreeMap<u64, Function>,
+    /// By the address that stands for each on the host.
+    variables: BTreeMap<u64, Variable>,
+    /// Each managed variable, and the pointer through which the host reaches it.
+    managed: Vec<(Variable, Out<u64>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Function {
+    library: Handle,
+    kernel: Handle,
+}
+
+#[derive(Clone)]
+struct Variable {
+    library: Handle,
+    name: String,
 }
 
 pub(crate) fn kernel_of(host_function: u64) -> Option<Handle> {
-    lock(&REGISTRY).functions.get(&host_function).map(|&(_, kernel)| kernel)
+    lock(&REGISTRY).functions.get(&host_function).map(|function| function.kernel)
 }
 
 /// The host function that launches `function`, which is called `name`.
 pub(crate) fn host_function(name: &str, function: Handle) -> Option<u64> {
     let context = context::current().ok()?;
+    // A copy, as asking for a kernel's function may load its module.
     let functions = lock(&REGISTRY).functions.clone();
-    let launches = |kernel| {
-        KERNELS
-            .get(kernel)
-            .is_ok_and(|it| it.is_called(name) && it.function(&context).ok() == Some(function))
+    let launches = |registered: &Function| {
+        let Ok(kernel) = KERNELS.get(registered.kernel) else { return false };
+        kernel.is_called(name) && kernel.function(&context).ok() == Some(function)
     };
-    functions.into_iter().find(|&(_, (_, kernel))| launches(kernel)).map(|(host, _)| host)
+    functions.into_iter().find(|(_, registered)| launches(registered)).map(|(host, _)| host)
 }
 
 /// The address and size in the current context of the variable that a host address stands for.
 pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
-    let (library, name) = lock(&REGISTRY).variables.get(&symbol).cloned().ok_or(INVALID_SYMBOL)?;
-    LIBRARIES
-        .get(library)?
-        .module(&*context::current()?)?
-        .inner
-        .variable(&name)
-        .map_err(|_| INVALID_SYMBOL)
+    let variable = lock(&REGISTRY).variables.get(&symbol).cloned().ok_or(INVALID_SYMBOL)?;
+    let module = LIBRARIES.get(variable.library)?.module(&*context::current()?)?;
+    module.inner.variable(&variable.name).map_err(|_| INVALID_SYMBOL)
 }
 
 /// Runs a call that has no way to fail. What it leaves undone shows as an error when the kernel or
@@ -73,9 +80,9 @@ extern "C" fn __cudaRegisterFatBinaryEnd(_library: Handle) {}
 extern "C" fn __cudaUnregisterFatBinary(library: Handle) {
     note(|| {
         let mut registry = lock(&REGISTRY);
-        registry.functions.retain(|_, (owner, _)| *owner != library);
-        registry.variables.retain(|_, (owner, _)| *owner != library);
-        registry.managed.retain(|(owner, ..)| *owner != library);
+        registry.functions.retain(|_, function| function.library != library);
+        registry.variables.retain(|_, variable| variable.library != library);
+        registry.managed.retain(|(variable, _)| variable.library != library);
         drop(registry);
         LIBRARIES.remove(library).map(drop)
     });
@@ -92,7 +99,7 @@ extern "C" fn __cudaRegisterFunction(
     note(|| {
         let kernel = LIBRARIES.get(library)?.kernel(&name.string()?);
         // Several files may hold one instance of a template, and any of them will do.
-        lock(&REGISTRY).functions.entry(host_function).or_insert((library, kernel));
+        lock(&REGISTRY).functions.entry(host_function).or_insert(Function { library, kernel });
         Ok(())
     });
 }
@@ -100,10 +107,8 @@ extern "C" fn __cudaRegisterFunction(
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterVar(library: Handle, host_variable: u64, _symbol: Text, name: Text) {
     note(|| {
-        lock(&REGISTRY)
-            .variables
-            .entry(host_variable)
-            .or_insert((library, name.string()?.into_owned()));
+        let variable = Variable { library, name: name.string()?.into_owned() };
+        lock(&REGISTRY).variables.entry(host_variable).or_insert(variable);
         Ok(())
     });
 }
@@ -116,7 +121,8 @@ extern "C" fn __cudaRegisterManagedVar(
     name: Text,
 ) {
     note(|| {
-        lock(&REGISTRY).managed.push((library, name.string()?.into_owned(), pointer));
+        let variable = Variable { library, name: name.string()?.into_owned() };
+        lock(&REGISTRY).managed.push((variable, pointer));
         Ok(())
     });
 }
@@ -129,10 +135,11 @@ extern "C" fn __cudaInitModule(library: Handle) -> u8 {
     let place_variables = || {
         let module = LIBRARIES.get(library)?.module(&*context::current()?)?;
         let Registry { managed, variables, .. } = &mut *lock(&REGISTRY);
-        for (_, name, pointer) in managed.iter().filter(|(owner, ..)| *owner == library) {
-            let address = module.inner.variable(name)?.0;
+        for (variable, pointer) in managed.iter().filter(|(it, _)| it.library == library) {
+            let (address, _) = module.inner.variable(&variable.name)?;
             pointer.set(address)?;
-            variables.insert(address, (library, name.clone()));
+            // From now on the host names the variable by its own address.
+            variables.insert(address, variable.clone());
         }
         Ok(())
     };
@@ -157,10 +164,12 @@ api!(
     }
 
     fn cudaGetSymbolAddress(address: Out<u64>, symbol: u64) -> Status {
-        address.set(variable(symbol)?.0)
+        let (start, _) = variable(symbol)?;
+        address.set(start)
     }
 
     fn cudaGetSymbolSize(size: Out<u64>, symbol: u64) -> Status {
-        size.set(variable(symbol)?.1)
+        let (_, bytes) = variable(symbol)?;
+        size.set(bytes)
     }
 );

@@ -81,6 +81,7 @@ impl End {
     fn of(place: Place) -> Self {
         let kind = if place.may_be_host { UNIFIED } else { DEVICE };
         Self {
+            // A single row has no pitch, and needs no height.
             height: place.slice.checked_div(place.pitch).unwrap_or(0),
             ..Self::linear(kind, place.address, place.pitch)
         }
@@ -92,8 +93,9 @@ impl Copy3d {
         Self { from, to, size: [width, height, 1] }
     }
 
-    pub fn row(to: (u32, u64), from: (u32, u64), size: u64) -> Self {
-        Self::flat(End::linear(to.0, to.1, 0), End::linear(from.0, from.1, 0), size, 1)
+    /// One run of bytes. Each end is a `CUmemorytype` and an address.
+    pub fn row((to_kind, to): (u32, u64), (from_kind, from): (u32, u64), size: u64) -> Self {
+        Self::flat(End::linear(to_kind, to, 0), End::linear(from_kind, from, 0), size, 1)
     }
 
     /// A description that copies what `transfer` does.
@@ -315,7 +317,8 @@ api!(
         size: u64,
         stream: Handle,
     ) -> Status {
-        context::find(to_context).and(context::find(from_context))?;
+        context::find(to_context)?;
+        context::find(from_context)?;
         cuMemcpyDtoDAsync_v2(to, from, size, stream)
     }
 

@@ -18,7 +18,9 @@ pub(crate) fn uuid(device: i32) -> Result<CUuuid> {
 }
 
 fn are_peers(device: i32, other: i32) -> Result<bool> {
-    check(device).and(check(other)).map(|()| device != other)
+    check(device)?;
+    check(other)?;
+    Ok(device != other)
 }
 
 /// Turns the current context's access to a device on or off. All devices share one memory, so only
@@ -115,6 +117,7 @@ api!(
     #[runtime(cudaDeviceGetByPCIBusId)]
     fn cuDeviceGetByPCIBusId(device: Out<i32>, id: Text) -> Status {
         let id = id.string()?;
+        // The form is `[domain:]bus:device[.function]`, and only the bus tells ours apart.
         let bus = id
             .rsplit(':')
             .nth(1)

@@ -48,6 +48,7 @@ api!(
         match flags {
             CU_EVENT_RECORD_DEFAULT => Ok(stream.inner.record(&event.inner)?),
             // An external record is captured as a node of its own, and means nothing otherwise.
+            CU_EVENT_RECORD_EXTERNAL if stream.inner.capture().is_none() => Err(ILLEGAL_STATE),
             CU_EVENT_RECORD_EXTERNAL => {
                 Ok(stream.inner.submit(rt::Op::Record(event.inner.clone()))?)
             }

@@ -200,9 +200,10 @@ api!(
         require(from.is_null() == to.is_null())?;
         let graph = GRAPHS.get(graph)?;
         let room = count.get()?;
-        graph.list(from, count, |graph| Ok(graph.edges().map(|edge| edge.0).collect()))?;
+        graph.list(from, count, |graph| Ok(graph.edges().map(|(from, _)| from).collect()))?;
+        // The first list has replaced the room by the number stored.
         count.set(room)?;
-        graph.list(to, count, |graph| Ok(graph.edges().map(|edge| edge.1).collect()))
+        graph.list(to, count, |graph| Ok(graph.edges().map(|(_, to)| to).collect()))
     }
 
     #[runtime(cudaGraphGetEdges)]
@@ -236,7 +237,7 @@ api!(
     fn cuGraphNodeGetDependentNodes(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         let (graph, id) = locate(node)?;
         graph.list(nodes, count, |graph| {
-            Ok(graph.edges().filter(|edge| edge.0 == id).map(|edge| edge.1).collect())
+            Ok(graph.edges().filter(|&(from, _)| from == id).map(|(_, to)| to).collect())
         })
     }
 

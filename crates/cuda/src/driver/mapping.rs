@@ -23,8 +23,13 @@ struct Space {
     /// From start to end.
     reserved: BTreeMap<u64, u64>,
     mapped: BTreeMap<u64, Mapping>,
-    /// The memory that the program holds a handle to, and how many times.
-    handles: BTreeMap<Handle, (Arc<Physical>, u32)>,
+    handles: BTreeMap<Handle, Held>,
+}
+
+/// Memory that the program holds a handle to. It lasts while it is either held or mapped.
+struct Held {
+    memory: Arc<Physical>,
+    references: u32,
 }
 
 struct Mapping {
@@ -166,14 +171,14 @@ api!(
             let handle = crate::abi::handle::fresh();
             let pages = Pages::new(size).map_err(|_| OUT_OF_MEMORY)?;
             let memory = Arc::new(Physical { handle, pages, size, device, properties });
-            lock(&SPACE).handles.insert(handle, (memory, 1));
+            lock(&SPACE).handles.insert(handle, Held { memory, references: 1 });
             Ok(handle)
         })
     }
 
     fn cuMemRelease(handle: Handle) -> Status {
         let mut space = lock(&SPACE);
-        let (_, references) = space.handles.get_mut(&handle).ok_or(INVALID_VALUE)?;
+        let Held { references, .. } = space.handles.get_mut(&handle).ok_or(INVALID_VALUE)?;
         *references -= 1;
         if *references == 0 {
             space.handles.remove(&handle);
@@ -186,7 +191,8 @@ api!(
         let memory =
             space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?.memory.clone();
         handle.set(memory.handle)?;
-        space.handles.entry(memory.handle).or_insert((memory, 0)).1 += 1;
+        space.handles.entry(memory.handle).or_insert(Held { memory, references: 0 }).references +=
+            1;
         Ok(())
     }
 
@@ -194,13 +200,13 @@ api!(
         properties: Out<CUmemAllocationProp>,
         handle: Handle,
     ) -> Status {
-        properties.set(lock(&SPACE).handles.get(&handle).ok_or(INVALID_VALUE)?.0.properties)
+        properties.set(lock(&SPACE).handles.get(&handle).ok_or(INVALID_VALUE)?.memory.properties)
     }
 
     fn cuMemMap(address: u64, size: u64, offset: u64, handle: Handle, flags: u64) -> Status {
         let range = granules(address, size)?;
         let mut space = lock(&SPACE);
-        let memory = space.handles.get(&handle).ok_or(INVALID_VALUE)?.0.clone();
+        let memory = space.handles.get(&handle).ok_or(INVALID_VALUE)?.memory.clone();
         require(offset == 0 && flags == 0 && size <= memory.size)?;
         require(space.is_reserved(range.clone()) && space.within(range.clone()).is_none())?;
         // SAFETY: the range is whole granules of a reservation, and the pages are long enough.

@@ -57,9 +57,9 @@ impl Module {
     }
 
     pub fn variable(&self, address: Out<u64>, size: Out<u64>, name: &str) -> Status {
-        let variable = self.inner.variable(name)?;
-        address.set_if_present(variable.0);
-        size.set_if_present(variable.1);
+        let (start, bytes) = self.inner.variable(name)?;
+        address.set_if_present(start);
+        size.set_if_present(bytes);
         Ok(())
     }
 }

@@ -376,7 +376,8 @@ api!(
     #[runtime(cudaGraphChildGraphNodeGetGraph)]
     fn cuGraphChildGraphNodeGetGraph(node: Handle, out: Out<Handle>) -> Status {
         let Op::Graph(inner) = op_of(node)? else { return Err(INVALID_VALUE) };
-        out.set(locate(node)?.0.child(&inner))
+        let (parent, _) = locate(node)?;
+        out.set(parent.child(&inner))
     }
 
     #[runtime(cudaGraphAddEmptyNode)]

@@ -153,7 +153,7 @@ api!(
     }
 
     fn cuTexRefSetAddressMode(reference: Handle, axis: u32, mode: u32) -> Status {
-        require(axis < 3)?;
+        require((axis as usize) < state(reference)?.sampler.addressMode.len())?;
         change(reference, |_, sampler| sampler.addressMode[axis as usize] = mode)
     }
 

@@ -1,5 +1,7 @@
 //! Each mistake gets its code, and the process lives.
 
+use softwarp_abi::*;
+
 use crate::client::{Fixture, PTX, code, download, launch, made, ok, upload};
 
 #[test]
@@ -7,16 +9,19 @@ fn null_pointers() {
     let fixture = Fixture::new();
     let data = upload(&[1, 2, 3, 4]);
     let mut out = 0_u64;
-    assert_eq!(code!(cuMemAlloc_v2(0, 16)), 1);
-    assert_eq!(code!(cuMemcpyHtoD_v2(data, 0, 16)), 1);
-    assert_eq!(code!(cuMemcpyDtoH_v2(0, data, 16)), 1);
-    assert_eq!(code!(cuModuleLoadData(&raw mut out, 0)), 1);
-    assert_eq!(code!(cuModuleGetFunction(&raw mut out, fixture.module, 0)), 1);
-    assert_eq!(code!(cuLaunchHostFunc(0, 0, 0)), 1);
+    assert_eq!(code!(cuMemAlloc_v2(0, 16)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, 0, 16)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemcpyDtoH_v2(0, data, 16)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuModuleLoadData(&raw mut out, 0)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(
+        code!(cuModuleGetFunction(&raw mut out, fixture.module, 0)),
+        CUDA_ERROR_INVALID_VALUE
+    );
+    assert_eq!(code!(cuLaunchHostFunc(0, 0, 0)), CUDA_ERROR_INVALID_VALUE);
     let arguments = [0_u64; 2];
     assert_eq!(
         code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 1, 1, 1, 0, 0, arguments.as_ptr(), 0)),
-        1
+        CUDA_ERROR_INVALID_VALUE
     );
 }
 
@@ -42,16 +47,16 @@ fn stale_and_misplaced_handles() {
     let data = upload(&[0; 4]);
     let stream = made!(cuStreamCreate(0));
     let event = made!(cuEventCreate(0));
-    assert_eq!(code!(cuStreamSynchronize(event)), 400);
+    assert_eq!(code!(cuStreamSynchronize(event)), CUDA_ERROR_INVALID_HANDLE);
     ok!(cuStreamDestroy_v2(stream));
     ok!(cuEventDestroy_v2(event));
-    assert_eq!(code!(cuStreamDestroy_v2(stream)), 400);
-    assert_eq!(code!(cuEventRecord(event, 0)), 400);
-    assert_eq!(launch(fixture.scale, data, 2, stream), 400);
+    assert_eq!(code!(cuStreamDestroy_v2(stream)), CUDA_ERROR_INVALID_HANDLE);
+    assert_eq!(code!(cuEventRecord(event, 0)), CUDA_ERROR_INVALID_HANDLE);
+    assert_eq!(launch(fixture.scale, data, 2, stream), CUDA_ERROR_INVALID_HANDLE);
     ok!(cuModuleUnload(fixture.module));
-    assert_eq!(launch(fixture.scale, data, 2, 0), 400);
-    assert_eq!(code!(cuModuleUnload(fixture.module)), 400);
-    assert_eq!(code!(cuCtxSetCurrent(0xdead_beef_u64)), 201);
+    assert_eq!(launch(fixture.scale, data, 2, 0), CUDA_ERROR_INVALID_HANDLE);
+    assert_eq!(code!(cuModuleUnload(fixture.module)), CUDA_ERROR_INVALID_HANDLE);
+    assert_eq!(code!(cuCtxSetCurrent(0xdead_beef_u64)), CUDA_ERROR_INVALID_CONTEXT);
 }
 
 #[test]
@@ -64,8 +69,8 @@ fn a_destroyed_context_takes_its_objects_along() {
     ok!(cuPointerGetAttribute(&raw mut serial, 7, data));
     drop(first);
     let _second = Fixture::new();
-    assert_eq!(code!(cuStreamQuery(stream)), 400);
-    assert_eq!(launch(scale, data, 1, 0), 400);
+    assert_eq!(code!(cuStreamQuery(stream)), CUDA_ERROR_INVALID_HANDLE);
+    assert_eq!(launch(scale, data, 1, 0), CUDA_ERROR_INVALID_HANDLE);
     // Another test may have been given the address since.
     let mut now = 0_u64;
     code!(cuPointerGetAttribute(&raw mut now, 7, data));
@@ -77,15 +82,15 @@ fn copies_and_frees_that_miss() {
     let fixture = Fixture::new();
     let data = upload(&[1, 2, 3, 4]);
     let words = [9_u32; 5];
-    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), 17)), 1);
-    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), u64::MAX)), 1);
-    assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), 4)), 1);
-    assert_eq!(code!(cuMemsetD32_v2(data, 0, u64::MAX / 2)), 1);
-    assert_eq!(code!(cuMemFree_v2(data + 4)), 1);
-    assert_eq!(code!(cuMemFreeHost(data)), 1);
-    assert_eq!(code!(cuMemHostRegister_v2(0x1000, 4096, 0)), 1);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), cudaErrorInvalidDevicePointer)), 1);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), u64::MAX)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), CUDA_ERROR_DEINITIALIZED)), 1);
+    assert_eq!(code!(cuMemsetD32_v2(data, 0, u64::MAX / 2)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemFree_v2(data + 4)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemFreeHost(data)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(code!(cuMemHostRegister_v2(0x1000, 4096, 0)), CUDA_ERROR_INVALID_VALUE);
     let counter = made!(cuModuleGetGlobal_v2(0, fixture.module, c"counter".as_ptr()));
-    assert_eq!(code!(cuMemFree_v2(counter)), 1);
+    assert_eq!(code!(cuMemFree_v2(counter)), CUDA_ERROR_INVALID_VALUE);
     assert_eq!(download(data), [1, 2, 3, 4]);
 }
 
@@ -93,7 +98,9 @@ fn copies_and_frees_that_miss() {
 fn fatbin(kind: u8) -> Vec<u8> {
     let text = PTX.to_bytes_with_nul();
     let mut entry = [0; 64];
-    (entry[0], entry[4], entry[28]) = (kind, 64, 80);
+    entry[0] = kind;
+    entry[4] = 64;
+    entry[28] = 80;
     entry[8..16].copy_from_slice(&text.len().to_le_bytes());
     [&0x0010_0001_ba55_ed50_u64.to_le_bytes(), &(64 + text.len()).to_le_bytes(), &entry[..], text]
         .concat()
@@ -143,7 +150,7 @@ fn invalid_ptx_fills_the_log() {
             keys.as_ptr(),
             values.as_mut_ptr()
         )),
-        218
+        CUDA_ERROR_INVALID_PTX
     );
     let log = std::ffi::CStr::from_bytes_until_nul(&log).unwrap().to_str().unwrap();
     assert!(log.contains(":4:") && log.contains("frobnicate"), "{log}");
@@ -154,9 +161,9 @@ fn a_fault_sticks_to_its_own_context() {
     let healthy = Fixture::new();
     let failing = Fixture::new();
     assert_eq!(launch(failing.scale, 0, 1, 0), 0);
-    assert_eq!(code!(cuCtxSynchronize()), 700);
-    assert_eq!(code!(cuStreamSynchronize(0)), 700);
-    assert_eq!(launch(failing.scale, 0, 1, 0), 700);
+    assert_eq!(code!(cuCtxSynchronize()), CUDA_ERROR_ILLEGAL_ADDRESS);
+    assert_eq!(code!(cuStreamSynchronize(0)), CUDA_ERROR_ILLEGAL_ADDRESS);
+    assert_eq!(launch(failing.scale, 0, 1, 0), CUDA_ERROR_ILLEGAL_ADDRESS);
     drop(failing);
     let data = upload(&[1, 2, 3, 4]);
     assert_eq!(launch(healthy.scale, data, 3, 0), 0);

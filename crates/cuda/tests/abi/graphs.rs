@@ -1,5 +1,7 @@
 //! Graphs, built and captured.
 
+use softwarp_abi::*;
+
 use crate::client::{Fixture, code, download, launch, made, ok, upload};
 
 /// A global capture would forbid other tests to allocate.
@@ -35,7 +37,10 @@ fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
 
     ok!(cuGraphExecKernelNodeSetParams(executable, kernel, node(1).as_ptr()));
     ok!(cuGraphNodeSetEnabled(executable, fill, 0));
-    assert_eq!(code!(cuGraphExecKernelNodeSetParams(executable, fill, node(1).as_ptr())), 1);
+    assert_eq!(
+        code!(cuGraphExecKernelNodeSetParams(executable, fill, node(1).as_ptr())),
+        CUDA_ERROR_INVALID_VALUE
+    );
     ok!(cuGraphDestroy(graph));
     ok!(cuGraphLaunch(executable, 0));
     assert_eq!(download(data), [30; 4]);
@@ -81,12 +86,22 @@ fn a_capture_that_breaks_a_rule_gives_no_graph() {
     );
 
     ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
-    assert_eq!(launch(fixture.scale, data, 2, 0), 906, "the default stream");
-    assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
+    assert_eq!(
+        launch(fixture.scale, data, 2, 0),
+        CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+        "the default stream"
+    );
+    assert_eq!(
+        code!(cuStreamEndCapture(origin, &raw mut graph)),
+        CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+    );
 
     ok!(cuStreamBeginCapture_v2(origin, THREAD_LOCAL));
-    assert_eq!(code!(cuMemAlloc_v2(&raw mut graph, 4)), 900);
-    assert_eq!(code!(cuStreamEndCapture(origin, &raw mut graph)), 901);
+    assert_eq!(code!(cuMemAlloc_v2(&raw mut graph, 4)), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_eq!(
+        code!(cuStreamEndCapture(origin, &raw mut graph)),
+        CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+    );
     ok!(cuStreamSynchronize(side));
 }
 
@@ -101,7 +116,7 @@ fn a_user_object_lasts_as_long_as_any_copy_of_its_graph() {
     let object = made!(cuUserObjectCreate(7, destroy as *const (), 2, 1));
     let graph = made!(cuGraphCreate(0));
     ok!(cuGraphRetainUserObject(graph, object, 2, 1));
-    assert_eq!(code!(cuGraphReleaseUserObject(graph, object, 3)), 1);
+    assert_eq!(code!(cuGraphReleaseUserObject(graph, object, 3)), CUDA_ERROR_INVALID_VALUE);
     ok!(cuGraphReleaseUserObject(graph, object, 1));
     let executable = made!(cuGraphInstantiateWithFlags(graph, 0));
     ok!(cuGraphDestroy(graph));

@@ -1,5 +1,7 @@
 //! The kinds of memory beyond `cuMemAlloc`.
 
+use softwarp_abi::*;
+
 use crate::client::{Fixture, code, download, launch, made, ok, upload};
 
 #[test]
@@ -27,11 +29,11 @@ fn mapped_memory_may_have_two_addresses_and_outlives_both() {
     let memory = made!(cuMemCreate(GRANULE, properties.as_ptr(), 0));
     ok!(cuMemMap(range, GRANULE, 0, memory, 0));
     ok!(cuMemMap(range + GRANULE, GRANULE, 0, memory, 0));
-    assert_eq!(code!(cuMemMap(range, GRANULE, 0, memory, 0)), 1);
+    assert_eq!(code!(cuMemMap(range, GRANULE, 0, memory, 0)), CUDA_ERROR_INVALID_VALUE);
     ok!(cuMemSetAccess(range, 2 * GRANULE, [1_u32, 0, 3].as_ptr(), 1));
     ok!(cuMemsetD32_v2(range, 3, 4));
     assert_eq!(launch(fixture.scale, range + GRANULE, 3, 0), 0);
-    assert_eq!(code!(cuMemAddressFree(range, 2 * GRANULE)), 1);
+    assert_eq!(code!(cuMemAddressFree(range, 2 * GRANULE)), CUDA_ERROR_INVALID_VALUE);
     ok!(cuMemUnmap(range, 2 * GRANULE));
     ok!(cuMemMap(range, GRANULE, 0, memory, 0));
     ok!(cuMemRelease(memory));
@@ -59,7 +61,9 @@ fn a_large_arena_starts_at_a_page_and_a_reservation_takes_no_memory() {
 fn a_pool_counts_and_limits_what_is_in_use() {
     let fixture = Fixture::new();
     let mut properties = [0_u32; 22];
-    (properties[0], properties[2], properties[6]) = (1, 1, 1024);
+    properties[0] = 1;
+    properties[2] = 1;
+    properties[6] = 1024;
     let pool = made!(cuMemPoolCreate(properties.as_ptr()));
     let stream = made!(cuStreamCreate(0));
     let used = || {
@@ -69,7 +73,10 @@ fn a_pool_counts_and_limits_what_is_in_use() {
     };
     let first = made!(cuMemAllocFromPoolAsync(1000, pool, stream));
     let mut second = 0_u64;
-    assert_eq!(code!(cuMemAllocFromPoolAsync(&raw mut second, 1000, pool, stream)), 2);
+    assert_eq!(
+        code!(cuMemAllocFromPoolAsync(&raw mut second, 1000, pool, stream)),
+        CUDA_ERROR_OUT_OF_MEMORY
+    );
     assert_eq!(launch(fixture.scale, first, 1, stream), 0);
     ok!(cuMemFreeAsync(first, stream));
     ok!(cuMemAllocFromPoolAsync(&raw mut second, 600, pool, stream));
@@ -89,5 +96,5 @@ fn an_array_is_addressed_by_rows() {
     ok!(cuMemcpy2D_v2(column.as_ptr()));
     assert_eq!(download(out), [2, 4]);
     column[1] = 1;
-    assert_eq!(code!(cuMemcpy2D_v2(column.as_ptr())), 1);
+    assert_eq!(code!(cuMemcpy2D_v2(column.as_ptr())), CUDA_ERROR_INVALID_VALUE);
 }

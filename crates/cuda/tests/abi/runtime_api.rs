@@ -1,5 +1,7 @@
 //! The runtime API, and what it shares with the driver API.
 
+use softwarp_abi::*;
+
 use crate::client::{Fixture, PTX, code, download, made, ok, upload};
 
 // What nvcc's generated code calls. A `dim3` is passed by value.
@@ -54,8 +56,14 @@ fn registered_code_runs_in_the_drivers_context_and_streams() {
     };
     assert_eq!(launch(1), 0);
     assert_eq!(download(counter), [82]);
-    assert_eq!(code!(cudaMemcpyToSymbol(variable, &raw const factor, 4, 1, 1)), 1);
-    assert_eq!(code!(cudaMemcpyToSymbol(function, &raw const factor, 4, 0, 1)), 13);
+    assert_eq!(
+        code!(cudaMemcpyToSymbol(variable, &raw const factor, 4, 1, 1)),
+        CUDA_ERROR_INVALID_VALUE
+    );
+    assert_eq!(
+        code!(cudaMemcpyToSymbol(function, &raw const factor, 4, 0, 1)),
+        cudaErrorInvalidSymbol
+    );
 
     // SAFETY: the handle is the library's.
     unsafe { __cudaUnregisterFatBinary(library) };
@@ -66,7 +74,7 @@ fn registered_code_runs_in_the_drivers_context_and_streams() {
 fn the_first_call_makes_a_context_and_the_last_error_is_kept_until_read() {
     let data = made!(cudaMalloc(16));
     assert_ne!(made!(cuCtxGetCurrent()), 0);
-    assert_eq!(code!(cudaMemcpy(data, data, 16, 9)), 21);
+    assert_eq!(code!(cudaMemcpy(data, data, 16, 9)), cudaErrorInvalidMemcpyDirection);
     ok!(cudaFree(data));
     assert_eq!(
         [code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())],

@@ -1,5 +1,7 @@
 //! Other threads, and other processes.
 
+use softwarp_abi::*;
+
 use crate::client::{Fixture, code, made, ok};
 
 #[test]
@@ -26,7 +28,7 @@ fn each_thread_has_its_own_current_context() {
     let fixture = Fixture::new();
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            assert_eq!(code!(cuCtxSynchronize()), 201);
+            assert_eq!(code!(cuCtxSynchronize()), CUDA_ERROR_INVALID_CONTEXT);
             ok!(cuCtxPushCurrent_v2(fixture.context));
             ok!(cuCtxSynchronize());
         });

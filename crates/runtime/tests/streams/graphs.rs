@@ -42,7 +42,9 @@ fn a_branch_may_spin_until_a_later_branch_has_run() {
 #[test]
 fn a_graph_keeps_its_place_in_its_stream_even_with_no_nodes() {
     let device = Device::new();
-    let [before, inside, order] = [(); 3].map(|()| device.word());
+    let before = device.word();
+    let inside = device.word();
+    let order = device.word();
     let mut graph = chain([wait_until(inside, 1), device.append(order, 4)]);
     graph.add(device.append(order, 2), &[]).unwrap();
 
@@ -80,7 +82,8 @@ fn event_nodes_order_one_branch_against_other_streams() {
     let device = Device::new();
     let flag = device.word();
     let order = device.word();
-    let [before, within] = [(); 2].map(|()| Event::new());
+    let before = Event::new();
+    let within = Event::new();
     let earlier = device.stream();
     earlier.submit(wait_until(flag, 1)).unwrap();
     earlier.submit(device.append(order, 3)).unwrap();

@@ -102,7 +102,9 @@ fn host_functions_may_all_wait_for_each_other_and_for_the_host() {
 #[test]
 fn an_event_holds_back_a_stream_that_could_otherwise_overtake() {
     let device = Device::new();
-    let [first, second, third] = [(); 3].map(|()| device.stream());
+    let first = device.stream();
+    let second = device.stream();
+    let third = device.stream();
     let flag = device.word();
     let order = device.word();
     let event = Event::new();

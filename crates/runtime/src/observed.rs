@@ -1,0 +1,91 @@
+//! Kernels that are checked or profiled. They run on the interpreter, whatever engine was chosen.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use softwarp_check::{Monitor, Padding, Program, PtxText};
+use softwarp_ir::TooLarge;
+use softwarp_lower::Options;
+use softwarp_machine::{Launch, OnStall, isolate_from_host};
+
+use crate::prepared::Prepared;
+use crate::stats::{EnginesUsed, KernelStats};
+use crate::{Error, Module, Notice, Runtime};
+
+/// A kernel, lowered so that observers see every instruction.
+pub(crate) struct Observed {
+    program: Arc<Program>,
+    stats: Option<Arc<KernelStats>>,
+}
+
+enum Refusal {
+    Lowering(softwarp_lower::Error),
+    TooLarge(TooLarge),
+}
+
+impl From<TooLarge> for Refusal {
+    fn from(error: TooLarge) -> Self {
+        Self::TooLarge(error)
+    }
+}
+
+impl Observed {
+    pub fn new(monitor: &Monitor, module: &Module, index: usize) -> Result<Self, Error> {
+        let runtime = module.context().runtime();
+        let image = module.image();
+        let lower = |padding: Padding| {
+            let options = Options {
+                observed: true,
+                shared_padding: padding.shared,
+                local_padding: padding.local,
+                numerics: runtime.engines.numerics,
+            };
+            image.lower(index, options).map_err(Refusal::Lowering)
+        };
+        let name = &image.kernels()[index].name;
+        let stats = runtime.engines.never_compiled(name, "it is checked or profiled");
+        let program = monitor.prepare(&module.texts, lower).map_err(|refusal| match refusal {
+            Refusal::Lowering(error) => error.into(),
+            Refusal::TooLarge(error) => {
+                Error::Unsupported { kernel: name.clone(), reason: error.to_string() }
+            }
+        })?;
+        Ok(Self { program, stats })
+    }
+}
+
+impl Prepared for Observed {
+    fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error> {
+        let monitor = runtime.monitor().expect("the kernel was prepared for this monitor");
+        let start = Instant::now();
+        let run =
+            || isolate_from_host(|| monitor.run(runtime.pool(), &self.program, launch, on_stall));
+        let outcome = runtime.timed(&launch.stop, run);
+        if let Some(stats) = &self.stats {
+            stats.record_launch(start, EnginesUsed::INTERPRETER);
+        }
+        if let Some(news) = monitor.news() {
+            runtime.tell(Notice::Watched(&news));
+        }
+        outcome
+    }
+}
+
+/// Tells the monitor of a module that has just been loaded, and gives the texts for it to quote.
+pub(crate) fn introduce(monitor: &Monitor, module: &Module) -> Vec<Arc<PtxText>> {
+    let image = module.image();
+    let placement = module.placement();
+    let sources = image.modules().iter().map(|module| module.source());
+    let texts: Vec<_> =
+        sources.map(|source| Arc::new(PtxText::new(&source.name, &source.text))).collect();
+    for (variable, &at) in image.variables().iter().zip(placement.addresses) {
+        monitor.name(at, &variable.name);
+    }
+    if monitor.config().profiles() {
+        // A kernel that cannot be lowered has its error when it is launched.
+        for program in image.listings() {
+            monitor.declare(&program, &texts);
+        }
+    }
+    texts
+}

@@ -1,0 +1,28 @@
+//! A kernel that has been lowered, and the choice of what runs it.
+
+use softwarp_machine::{Launch, OnStall};
+
+use crate::engine::Code;
+use crate::observed::Observed;
+use crate::{Error, Module, Runtime};
+
+/// A kernel, ready to run.
+pub(crate) trait Prepared: Send + Sync {
+    /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
+    fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error>;
+}
+
+impl Prepared for Code {
+    fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error> {
+        Code::run(self, runtime, launch, on_stall)
+    }
+}
+
+/// Lowers a module's kernel for the observers, if there are any, or else for the engines.
+pub(crate) fn prepare(module: &Module, index: usize) -> Result<Box<dyn Prepared>, Error> {
+    let runtime = module.context().runtime();
+    Ok(match runtime.monitor() {
+        Some(monitor) => Box::new(Observed::new(monitor, module, index)?),
+        None => Box::new(runtime.engines.prepare(module.image(), index)?),
+    })
+}
