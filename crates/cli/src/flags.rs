@@ -4,15 +4,17 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use softwarp::Options;
+use softwarp_runtime::Engine;
 
 /// Shared by every command that runs kernels.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Engine")]
 pub(crate) struct EngineFlags {
     /// How the CPU runs kernels [default: auto]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = engine_parser())]
     pub(crate) engine: Option<Engine>,
 
     /// How many threads run blocks [default: one for each core]
@@ -36,14 +38,17 @@ pub(crate) struct EngineFlags {
     pub(crate) perf_map: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Engine {
-    /// Interpret a kernel until compiling it would pay
-    Auto,
-    /// Always interpret
-    Interp,
-    /// Always compile, and fail where that cannot be done
-    Jit,
+fn engine_parser() -> impl TypedValueParser<Value = Engine> {
+    let describe = |engine: Engine| {
+        PossibleValue::new(engine.name()).help(match engine {
+            Engine::Auto => "Interpret a kernel until compiling it would pay",
+            Engine::Interp => "Always interpret",
+            Engine::Jit => "Always compile, and fail where that cannot be done",
+        })
+    };
+    PossibleValuesParser::new(Engine::ALL.map(describe)).map(|name| {
+        Engine::ALL.into_iter().find(|engine| engine.name() == name).expect("one of the values")
+    })
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -50,7 +50,7 @@ pub use native::Native;
 pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
 pub use settings::{Capability, Engine, MAX_DEVICES, MAX_THREADS, Settings};
-pub use softwarp_check as check;
+
 pub use softwarp_jit::{cache_folder, create_private_folder};
 pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::{

@@ -24,6 +24,20 @@ pub enum Engine {
     Jit,
 }
 
+impl Engine {
+    /// Every choice.
+    pub const ALL: [Self; 3] = [Self::Auto, Self::Interp, Self::Jit];
+
+    /// How the flag and the variable spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Interp => "interp",
+            Self::Jit => "jit",
+        }
+    }
+}
+
 /// The compute capability that devices report. It changes what clients compile for, not what runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Capability {
@@ -118,7 +132,7 @@ impl Settings {
     pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
         let variables = Variables(lookup);
         let defaults = Self::default();
-        let engines = [("auto", Engine::Auto), ("interp", Engine::Interp), ("jit", Engine::Jit)];
+        let engines = Engine::ALL.map(|engine| (engine.name(), engine));
         Ok(Self {
             engine: variables
                 .parse("SOFTWARP_ENGINE", "auto, interp or jit", |text| choose(text, &engines))?

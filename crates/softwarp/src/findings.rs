@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use softwarp_runtime::check;
+use softwarp_check as check;
 
 use crate::{Buffer, Device};
 

@@ -105,7 +105,7 @@ impl Flags {
     fn settings(&self) -> Result<Variables> {
         let EngineFlags { engine, threads, timeout, exact, stats, perf_map } = &self.engine;
         let flags = [
-            ("SOFTWARP_ENGINE", engine.and_then(name_of)),
+            ("SOFTWARP_ENGINE", engine.map(|engine| engine.name().to_owned())),
             ("SOFTWARP_THREADS", threads.map(|threads| threads.to_string())),
             ("SOFTWARP_TIMEOUT", timeout.map(|timeout| timeout.as_secs_f64().to_string())),
             ("SOFTWARP_EXACT", exact.then(|| "1".to_owned())),

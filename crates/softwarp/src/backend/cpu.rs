@@ -100,7 +100,7 @@ impl Cpu {
 }
 
 impl Backend for Cpu {
-    fn monitor(&self) -> Option<&runtime::check::Monitor> {
+    fn monitor(&self) -> Option<&softwarp_check::Monitor> {
         self.context.runtime().monitor()
     }
 

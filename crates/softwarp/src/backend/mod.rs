@@ -27,7 +27,7 @@ pub(crate) trait Backend: Send + Sync {
     ) -> Result<Arc<dyn Sampled>>;
     fn stream(&self) -> Result<Box<dyn Queue>>;
     /// Its checker and profiler, if either is on.
-    fn monitor(&self) -> Option<&softwarp_runtime::check::Monitor> {
+    fn monitor(&self) -> Option<&softwarp_check::Monitor> {
         None
     }
     fn synchronize(&self) -> Result<()>;
