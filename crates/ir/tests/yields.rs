@@ -80,5 +80,36 @@ fn a_poll_that_only_steers_lanes_still_counts() {
         b.compare_imm(Compare::Eq, lanes, u32::MAX.into())
     });
     assert_eq!(by_active_mask.len(), 1);
-    assert_eq!(budgets(|b, _| b.pred(false)).len(), 1, "a loop with no way out");
+}
+
+#[test]
+fn a_loop_with_no_way_out_yields_if_it_reads() {
+    let serving = budgets(|b, _| {
+        is_set(b, Order::Acquire);
+        b.pred(false)
+    });
+    assert_eq!(serving.len(), 1);
+}
+
+#[test]
+fn only_what_a_loop_reads_itself_counts() {
+    // The inner loop's count comes from what the outer one read in its last turn.
+    let nested = budgets(|b, _| {
+        let count = b.var(Type::B32);
+        let inner = b.new_block();
+        let after = b.new_block();
+        b.fall_into(inner);
+        is_set(b, Order::Weak);
+        let left = b.get(count);
+        let fewer = b.binary_imm(Binary::Sub, left, 1);
+        b.set(count, fewer);
+        let done = b.compare_imm(Compare::Eq, left, 0);
+        b.branch(done, after, inner);
+        b.switch_to(after);
+        let address = b.b32(4);
+        let word = b.load(shared(Order::Weak), address)[0];
+        b.set(count, word);
+        b.compare_imm(Compare::Eq, word, 7)
+    });
+    assert_eq!(nested.len(), 1);
 }

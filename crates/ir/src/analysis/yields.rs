@@ -5,6 +5,8 @@
 //! it reads from memory or from a clock. That test errs only towards waiting, so progress does not
 //! rest on a guess: what the loop looks like decides no more than how soon it yields.
 
+use rustc_hash::FxHashMap;
+
 use super::{Flow, Loop};
 use crate::{Block, EntityRef, Function, Op, SecondaryMap, Space, Special, Terminator, Value};
 
@@ -14,6 +16,9 @@ const POLLING_BUDGET: u32 = 64;
 const SYNCHRONISING_BUDGET: u32 = 1 << 12;
 /// The budget of any other loop that may wait. Most of these are searches.
 const LARGE_BUDGET: u32 = 1 << 20;
+/// Each loop is analysed by itself, so nested ones take quadratic time. Once this many times the
+/// kernel's blocks have been visited, any other loop that reads is taken to wait.
+const MAX_NESTING: usize = 16;
 
 /// A loop that may be waiting for another thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,11 +54,18 @@ impl YieldPoints {
         if loops.is_empty() {
             return points;
         }
-        let dependences = Dependences::new(function);
         let features = Features::new(function);
-        let exits = exit_dependences(function, flow, &dependences);
+        let mut visits_left = MAX_NESTING * function.blocks.len();
         for around in loops {
-            let budget = budget(around, exits[around.header], &features);
+            let mut steering = features.strongest_source(around);
+            if steering != Source::Fixed
+                && let Some(left) = visits_left.checked_sub(around.blocks().count())
+            {
+                visits_left = left;
+                // A loop with no way out may serve other threads for ever.
+                steering = Dependences::new(function, around).of_exits(flow).unwrap_or(steering);
+            }
+            let budget = features.budget(around, steering);
             if let Some(budget) = budget {
                 let wait_loop = WaitLoop { number: points.wait_loops.len(), budget };
                 points.wait_loops.push(wait_loop);
@@ -92,140 +104,112 @@ impl YieldPoints {
     }
 }
 
-/// How a loop's budget follows from what its exits depend on, if it has exits.
-fn budget(around: Loop, exits: Option<Dependence>, features: &Features) -> Option<u32> {
-    // A loop with no way out may serve other threads for ever.
-    let exits = exits.unwrap_or(Dependence {
-        read: Some(around.header),
-        poll: features.polls.any_in(around).then_some(around.header),
-    });
-    let inside = |block: Option<Block>| block >= Some(around.header);
-    if !inside(exits.read) {
-        return None;
-    }
-    let polls = features.polls.any_in(around);
-    if (polls && inside(exits.poll)) || features.pauses.any_in(around) {
-        return Some(POLLING_BUDGET);
-    }
-    let synchronises = features.fences.any_in(around) || features.barriers.any_in(around);
-    Some(if polls || synchronises { SYNCHRONISING_BUDGET } else { LARGE_BUDGET })
+/// How freely other threads may change what a value is computed from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    /// Not at all.
+    #[default]
+    Fixed,
+    /// It is read from memory. Local memory counts, as what a thread has seen may pass through it.
+    Read,
+    /// It is read in one of the ways in which threads look for each other's signals.
+    Polled,
 }
 
-/// Whether an operation is one of the ways in which threads look for each other's signals.
-fn polls(op: Op) -> bool {
-    match op {
-        Op::Atomic(..) | Op::Special(Special::Clock) => true,
-        Op::Load(access) => access.order.is_strong(),
-        _ => false,
+impl Source {
+    /// What an operation's results depend on, beside its operands.
+    fn of(op: Op) -> Source {
+        match op {
+            Op::Atomic(..) | Op::Special(Special::Clock) => Source::Polled,
+            Op::Load(access) if access.order.is_strong() => Source::Polled,
+            Op::Load(access) if access.space != Space::Param => Source::Read,
+            Op::Routine(routine) if routine.effects().shares_state => Source::Read,
+            Op::Barrier { .. } => Source::Read,
+            _ => Source::Fixed,
+        }
     }
 }
 
-/// Whether an operation's results may differ from one turn of a loop to the next, though its
-/// operands do not. Local memory counts, since what a thread has seen may pass through it.
-fn reads(op: Op) -> bool {
-    match op {
-        Op::Load(access) => access.space != Space::Param,
-        Op::Routine(routine) => routine.effects().shares_state,
-        Op::Barrier { .. } => true,
-        _ => polls(op),
-    }
+/// Taint analysis of one loop: what its values depend on, of what it reads itself. Control
+/// dependence is taken coarsely: whatever tells which way lanes came depends on every earlier branch.
+struct Dependences<'a> {
+    function: &'a Function,
+    around: Loop,
+    /// Those that are not fixed.
+    values: FxHashMap<Value, Source>,
+    /// Of all the loop's branches.
+    branches: Source,
 }
 
-/// The last blocks, in order, with a read and with a poll that a value may depend on. A loop is a
-/// run of blocks, so a value that depends on nothing from its header on is none of the loop's news.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Dependence {
-    read: Option<Block>,
-    poll: Option<Block>,
-}
-
-impl Dependence {
-    fn join(self, other: Dependence) -> Dependence {
-        Dependence { read: self.read.max(other.read), poll: self.poll.max(other.poll) }
-    }
-}
-
-/// A forward data-flow analysis. Control dependence is taken coarsely: whatever tells which way
-/// lanes came depends on every earlier branch.
-#[derive(Default)]
-struct Dependences {
-    values: SecondaryMap<Value, Dependence>,
-    /// For each block, of all branches up to and including its own.
-    branches: SecondaryMap<Block, Dependence>,
-}
-
-impl Dependences {
-    fn new(function: &Function) -> Dependences {
-        let mut dependences = Dependences::default();
-        while dependences.sweep(function) {}
+impl<'a> Dependences<'a> {
+    fn new(function: &'a Function, around: Loop) -> Self {
+        let mut dependences =
+            Dependences { function, around, values: FxHashMap::default(), branches: Source::Fixed };
+        while dependences.sweep() {}
         dependences
     }
 
-    /// Returns whether a loop carries something new back to its header.
-    fn sweep(&mut self, function: &Function) -> bool {
+    fn of(&self, value: Value) -> Source {
+        self.values.get(&value).copied().unwrap_or_default()
+    }
+
+    /// Returns whether that is news.
+    fn raise(&mut self, value: Value, source: Source) -> bool {
+        let is_news = source > self.of(value);
+        if is_news {
+            self.values.insert(value, source);
+        }
+        is_news
+    }
+
+    /// Returns whether something new is carried back to a header.
+    fn sweep(&mut self) -> bool {
+        let blocks = &self.function.blocks;
         let mut changed = false;
-        let mut branches = Dependence::default();
-        for (block, data) in &function.blocks {
-            for inst in &data.insts {
-                let mut dependence = Dependence {
-                    read: reads(inst.op).then_some(block),
-                    poll: polls(inst.op).then_some(block),
-                };
+        self.branches = Source::Fixed;
+        for block in self.around.blocks() {
+            for inst in &blocks[block].insts {
+                let operands = inst.args.iter().map(|&arg| self.of(arg));
+                let mut source = operands.fold(Source::of(inst.op), Source::max);
                 // These see which lanes the branches have sent here.
                 if matches!(inst.op, Op::ActiveMask | Op::Collective(_)) {
-                    dependence = dependence.join(branches);
-                }
-                for &arg in &inst.args {
-                    dependence = dependence.join(self.values[arg]);
+                    source = source.max(self.branches);
                 }
                 for &result in &inst.results {
-                    self.values[result] = dependence;
+                    self.raise(result, source);
                 }
             }
-            if let Terminator::Branch(condition, _) = data.terminator {
-                branches = branches.join(self.values[condition]);
+            if let Terminator::Branch(condition, _) = blocks[block].terminator {
+                self.branches = self.branches.max(self.of(condition));
             }
-            self.branches[block] = branches;
-
-            for edge in data.terminator.edges() {
+            for edge in blocks[block].terminator.edges() {
                 // A header has one way back, so its parameters tell of no choice within its loop.
                 let leads_back = edge.to <= block;
-                let choice = if leads_back { Dependence::default() } else { branches };
-                for (&param, &arg) in function.blocks[edge.to].params.iter().zip(&edge.args) {
-                    let old = self.values[param];
-                    self.values[param] = old.join(self.values[arg]).join(choice);
-                    changed |= leads_back && self.values[param] != old;
+                let choice = if leads_back { Source::Fixed } else { self.branches };
+                for (&param, &arg) in blocks[edge.to].params.iter().zip(&edge.args) {
+                    changed |= self.raise(param, self.of(arg).max(choice)) && leads_back;
                 }
             }
         }
         changed
     }
-}
 
-/// For the header of each loop that has a way out, what taking one depends on.
-fn exit_dependences(
-    function: &Function,
-    flow: &Flow,
-    dependences: &Dependences,
-) -> SecondaryMap<Block, Option<Dependence>> {
-    let mut exits: SecondaryMap<Block, Option<Dependence>> = SecondaryMap::new();
-    for (block, data) in &function.blocks {
-        let Terminator::Branch(condition, edges) = &data.terminator else { continue };
-        let leaves = |around: &Loop| edges.iter().any(|edge| !around.contains(edge.to));
-        for around in flow.loops_around(block).take_while(leaves) {
+    /// What leaving the loop depends on, if it has a way out.
+    fn of_exits(&self, flow: &Flow) -> Option<Source> {
+        let around = self.around;
+        let of_exit = |block: Block| {
+            let Terminator::Branch(condition, edges) = &self.function.blocks[block].terminator
+            else {
+                return None;
+            };
             // Other branches decide how often an exit is tested, unless each turn tests it once.
             let once_a_turn =
                 flow.innermost(block) == Some(around) && flow.dominates(block, around.latch);
-            let dependence = if once_a_turn {
-                dependences.values[*condition]
-            } else {
-                dependences.branches[around.latch]
-            };
-            let so_far = exits[around.header].unwrap_or_default();
-            exits[around.header] = Some(so_far.join(dependence));
-        }
+            let source = if once_a_turn { self.of(*condition) } else { self.branches };
+            edges.iter().any(|edge| !around.contains(edge.to)).then_some(source)
+        };
+        around.blocks().filter_map(of_exit).max()
     }
-    exits
 }
 
 /// How many of the blocks before each have some operation, so that a loop's answer takes no search.
@@ -249,6 +233,7 @@ impl RunningCount {
 
 /// The operations that hint at what a loop is for.
 struct Features {
+    reads: RunningCount,
     polls: RunningCount,
     pauses: RunningCount,
     fences: RunningCount,
@@ -258,10 +243,36 @@ struct Features {
 impl Features {
     fn new(function: &Function) -> Features {
         Features {
-            polls: RunningCount::new(function, polls),
+            reads: RunningCount::new(function, |op| Source::of(op) == Source::Read),
+            polls: RunningCount::new(function, |op| Source::of(op) == Source::Polled),
             pauses: RunningCount::new(function, |op| op == Op::Pause),
             fences: RunningCount::new(function, |op| matches!(op, Op::Fence(..))),
             barriers: RunningCount::new(function, Op::is_barrier),
+        }
+    }
+
+    /// The most that anything in a loop can depend on.
+    fn strongest_source(&self, around: Loop) -> Source {
+        if self.polls.any_in(around) {
+            Source::Polled
+        } else if self.reads.any_in(around) {
+            Source::Read
+        } else {
+            Source::Fixed
+        }
+    }
+
+    /// The budget of a loop whose exits depend on `steering`, if it may wait.
+    fn budget(&self, around: Loop, steering: Source) -> Option<u32> {
+        let synchronises = [&self.polls, &self.fences, &self.barriers];
+        match steering {
+            Source::Fixed => None,
+            Source::Polled => Some(POLLING_BUDGET),
+            Source::Read if self.pauses.any_in(around) => Some(POLLING_BUDGET),
+            Source::Read if synchronises.iter().any(|count| count.any_in(around)) => {
+                Some(SYNCHRONISING_BUDGET)
+            }
+            Source::Read => Some(LARGE_BUDGET),
         }
     }
 }

@@ -64,7 +64,8 @@ impl Emitter<'_> {
     /// A wait for an `mbarrier`, or a sleep, during which other lanes may be elsewhere.
     pub(super) fn suspend(&mut self, reason: Reason, inst: &Inst) {
         self.store_operands(inst);
-        let place = self.add_point(reason, self.site().next(), self.waiting_blocks(self.place.0));
+        let place =
+            self.add_point(reason, self.site().next(), self.plan.waiting_blocks(self.place.0));
         self.store_in_frame(RUNNING, self.mask);
         self.save_and_return(place, Vec::new());
 
@@ -114,7 +115,7 @@ impl Emitter<'_> {
         let reason = Reason::LoopHead(self.plan.yields.wait_loop(header));
         // All lanes that are in the loop are at its header, so the others wait beyond it.
         let around = self.plan.flow.headed_by(header).expect("an entry is a loop's header");
-        let mut waiting = self.waiting_blocks(header);
+        let mut waiting = self.plan.waiting_blocks(header);
         waiting.retain(|&block| !around.contains(block));
         let place = self.add_point(reason, Site::start_of(header), waiting);
         self.loop_places.insert(header, place);
@@ -159,7 +160,7 @@ impl Emitter<'_> {
 
         self.builder.switch_to_block(leave);
         let site = self.site();
-        let place = self.add_point(Reason::Diverged, site, self.waiting_blocks(site.block));
+        let place = self.add_point(Reason::Diverged, site, self.plan.waiting_blocks(site.block));
         self.store_in_frame(RUNNING, self.mask);
         let live = self.plan.liveness.before(self.plan.function, site.block, site.index);
         self.save_and_return(place, live);
@@ -224,13 +225,6 @@ impl Emitter<'_> {
     pub(super) fn load_from_frame(&mut self, offset: u32) -> LlvmValue {
         let pointer = self.in_frame(offset);
         self.builder.load(I32, pointer)
-    }
-
-    /// The blocks at which other lanes may wait while this one runs.
-    fn waiting_blocks(&self, block: Block) -> Vec<Block> {
-        let Some((_, last)) = self.plan.shapes.divergence.others(block) else { return Vec::new() };
-        let later = self.plan.waiting_from(Block::new(block.index() + 1));
-        later.take_while(|&at| at <= last).collect()
     }
 
     fn push_point(&mut self, reason: Reason, groups: Vec<LaneGroup>) -> u32 {

@@ -110,20 +110,24 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Each entry into a loop has code to load the values that live through it. Past one load for
-    /// each of the kernel's instructions, those values are made resident instead, so that the
-    /// code grows no faster than the kernel.
+    /// Each entry into a loop has code to load the values that live through it, also those of lanes
+    /// that wait elsewhere. Past one load for every few of the kernel's instructions, such values are
+    /// made resident instead, so that compile time grows no faster than the kernel.
     fn limit_loop_entries(&mut self) {
-        let mut loads_left = self.function.size();
+        const FREE_LOADS: usize = 64;
+        const INSTRUCTIONS_FOR_A_LOAD: usize = 4;
+        let mut loads_left = FREE_LOADS + self.function.size() / INSTRUCTIONS_FOR_A_LOAD;
         for header in self.function.blocks.keys().filter(|&block| self.yields.is_entry(block)) {
-            let live = self.liveness.live_in(header);
-            let loads = live.iter().filter(|&&value| !self.resident[value]).count();
-            if loads <= loads_left {
-                loads_left -= loads;
-                continue;
-            }
-            for &value in live {
-                self.resident[value] = true;
+            let blocks = self.waiting_blocks(header).into_iter().chain([header]);
+            let live = blocks.flat_map(|block| self.liveness.live_in(block)).copied();
+            let loaded: FxHashSet<Value> = live.filter(|&value| !self.resident[value]).collect();
+            match loads_left.checked_sub(loaded.len()) {
+                Some(left) => loads_left = left,
+                None => {
+                    for value in loaded {
+                        self.resident[value] = true;
+                    }
+                }
             }
         }
     }
@@ -206,6 +210,13 @@ impl<'a> Plan<'a> {
     pub fn all_alive(&self, block: Block) -> bool {
         self.geometry.threads().is_multiple_of(32)
             && self.first_partial_exit.is_none_or(|exit| Some(exit) > self.latest_before(block))
+    }
+
+    /// The blocks at which other lanes may wait while this one runs.
+    pub fn waiting_blocks(&self, block: Block) -> Vec<Block> {
+        let Some((_, last)) = self.shapes.divergence.others(block) else { return Vec::new() };
+        let later = self.waiting_from(Block::new(block.index() + 1));
+        later.take_while(|&at| at <= last).collect()
     }
 
     /// The blocks from `first` on at which lanes may be waiting, given that none wait before it and
