@@ -299,16 +299,15 @@ fn nothing_is_stored_after_a_fault() -> Result<()> {
             ld.global.u32 %word, [%from]; st.global.u32 [%to], %word;
         }";
     for engine in [softwarp::Engine::Interpreter, softwarp::Engine::Jit] {
-        let device = match Device::cpu_with(&Options::new().engine(engine)) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => {
-                eprintln!("skipped the JIT: {error}");
-                continue;
-            }
-            device => device?,
-        };
+        let device = Device::cpu_with(&Options::new().engine(engine))?;
         let to = device.upload(&[7u32])?;
-        device.load(COPY)?.kernel("copy")?.launch(Launch::new(1, 1), &[&to, &8u64])?;
-        assert_eq!(device.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        let launched = device.load(COPY)?.kernel("copy")?.launch(Launch::new(1, 1), &[&to, &8u64]);
+        let error = launched.and_then(|()| device.synchronize()).unwrap_err();
+        if error.kind() == ErrorKind::Unsupported {
+            eprintln!("skipped the JIT: {error}");
+            continue;
+        }
+        assert_eq!(error.kind(), ErrorKind::Fault);
         // SAFETY: a CPU device's addresses are the host's, and nothing runs. No copy works by now.
         assert_eq!(unsafe { (to.address() as *const u32).read() }, 7, "{engine:?}");
     }

@@ -97,7 +97,7 @@ impl Accesses {
     }
 }
 
-/// A line for each access and each group of a specialised kernel, for those who tune it or softwarp.
+/// A line for each access and each group of a specialised kernel, for those who tune it.
 pub fn listing(kernel: &Kernel, geometry: Geometry, simd: Simd) -> String {
     let plan = Plan::new(kernel, geometry, Target::of(simd));
     Accesses::new(&plan).listing(&plan)

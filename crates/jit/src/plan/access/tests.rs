@@ -232,8 +232,11 @@ fn one_local_address_is_a_row() {
 #[test]
 fn memory_is_prefetched_where_the_processor_cannot_see_the_pattern() {
     let walk = |barrier: &str| {
-        format!("mov.u32 %i, 0; AGAIN: ld.global.u32 %r0, [%own]; ld.global.u32 %r1, [%data]; {barrier}
-                 add.u64 %own, %own, 65536; add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %n; @%p bra AGAIN;")
+        format!(
+            "mov.u32 %i, 0;
+            AGAIN: ld.global.u32 %r0, [%own]; ld.global.u32 %r1, [%data]; {barrier}
+            add.u64 %own, %own, 65536; add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %n; @%p bra AGAIN;"
+        )
     };
     assert_everywhere(WIDE, &walk(""), &["rows, step 4, prefetch for the next warp", "uniform"]);
     assert_everywhere(
