@@ -113,7 +113,7 @@ fn the_library_starts_a_compiler_and_ends_with_its_stats() {
     let output = run(&[&flags[..], &child].concat());
     assert!(output.status.success(), "{}", text(&output.stderr));
     let row = text(&output.stderr).lines().last().unwrap();
-    assert!(row.contains("  jit  ") && row.ends_with(" ms  fail"), "{row}");
+    assert!(row.contains("  jit  ") && row.contains(" ms  ") && row.ends_with(" 0  fail"), "{row}");
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn neither_a_launch_nor_the_exit_waits_for_the_compiler_which_then_ends_too() {
         desk.command_with_stuck_compiler(&format!("{line} --stats")).output().unwrap().into();
     assert_eq!(
         row(&ran, "scale"),
-        "100 interp - scale (not compiled: LLVM was still at work when its last launch ended)"
+        "100 interp - 0 scale (not compiled: LLVM was still at work when its last launch ended)"
     );
     ran.ok();
     eventually(|| desk.compilers().is_empty());
@@ -110,8 +110,26 @@ fn a_short_program_that_is_run_three_times_gets_its_kernel_into_the_cache() {
         desk.run(SHORT).ok();
     }
     eventually(|| desk.cached_kernels() > before);
-    assert_eq!(row(&desk.run(&format!("{SHORT} --stats")), "scale"), "1 jit cached scale");
+    assert_eq!(row(&desk.run(&format!("{SHORT} --stats")), "scale"), "1 jit cached 0 scale");
     eventually(|| desk.compilers().is_empty());
+}
+
+#[test]
+fn a_single_long_block_moves_to_compiled_code_while_it_runs() {
+    let Some(desk) = Desk::with_jit() else { return };
+    let module = ".version 8.0 .target sm_80 .address_size 64
+        .entry count(.param .u64 out, .param .u32 turns) {
+            .reg .pred %p; .reg .b32 %i, %n, %sum; .reg .b64 %d;
+            ld.param.u64 %d, [out]; ld.param.u32 %n, [turns]; mov.u32 %i, 0; mov.u32 %sum, 0;
+        AGAIN:
+            add.u32 %sum, %sum, 3; add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %n; @%p bra AGAIN;
+            st.global.u32 [%d], %sum;
+        }";
+    // With the code in the cache, the switch does not depend on how fast LLVM is.
+    desk.write("count.ptx", module).run("run count.ptx --block 1 x=u32:0 1 --engine jit").ok();
+    let ran = desk.run("run count.ptx --block 1 x=u32:0 20000000 --expect x=u32:60000000 --stats");
+    assert_eq!(row(&ran, "count"), "1 interp+jit cached 0 count");
+    ran.ok();
 }
 
 #[test]
@@ -130,8 +148,8 @@ fn the_cache_serves_a_kernel_whose_variables_have_moved() {
         let line = "run fetch.ptx --block 1 x=u32:0 --expect x=u32:42 --engine jit --stats";
         desk.write("fetch.ptx", module).run(line).fails(0, "the expectation holds")
     };
-    assert!(row(&run_with_padding(4), "fetch").ends_with(" ms fetch"));
-    assert_eq!(row(&run_with_padding(1 << 20), "fetch"), "1 jit cached fetch");
+    assert!(row(&run_with_padding(4), "fetch").ends_with(" ms 0 fetch"));
+    assert_eq!(row(&run_with_padding(1 << 20), "fetch"), "1 jit cached 0 fetch");
 }
 
 #[test]
@@ -140,7 +158,7 @@ fn stats_say_why_a_kernel_was_not_compiled() {
     let line = "run kernels.ptx _Z5storeIsEvPT_S0_ --block 1 i16:zeros:1 1 --repeat 2 --stats";
     let reason = |ran: Ran| {
         let row = row(&ran, "store");
-        let start = "2 interp - void store<short>(short*, short) (not compiled: ";
+        let start = "2 interp - 0 void store<short>(short*, short) (not compiled: ";
         row.strip_prefix(start).expect(&row).to_owned()
     };
     assert_eq!(reason(desk.run(&format!("{line} --engine interp"))), "the interpreter was chosen)");
