@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that a libcuda accepts the same spellings of float, conversion, video and matrix instructions as ptxas."""
+"""Checks that a libcuda accepts the same spellings of float, conversion, video, matrix and Hopper instructions as ptxas."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from cases.warp import dimensions, register_bits
 from cuda import CudaError, Gpu
 
 HEAD = """.version 8.7
-.target sm_90
+.target sm_90a
 .address_size 64
 .visible .entry k() { .reg .pred %r1_<8>; .reg .b8 %r8_<8>; .reg .b16 %r16_<8>; .reg .b32 %r32_<99>; .reg .b64 %r64_<99>;
 """
@@ -93,6 +93,42 @@ def matrices() -> Iterator[str]:
             yield f"wmma.mma.sync.aligned.{layouts}.{shape}.{kind.replace('.f16.f16.', '.')}{tail} {operands}"
 
 
+def warpgroups() -> Iterator[str]:
+    kinds = (
+        "{f16,f32}.{f16.f16,bf16.bf16,tf32.tf32,e4m3.e5m2,f16.bf16} s32.{s8.u8,u8.u8,u4.u4}{,.satfinite} s32.b1.b1.{and,xor}.popc"
+    )
+    for sparse, n, k, kind in product(("", ".sp"), (8, 40, 48), (8, 16, 32, 64, 256), spellings(kinds)):
+        d = fragment("b32", n * width(kind[:3]) // 64)
+        for a, tail in product(("%r64_0", fragment("b32", 4)), ("", ", 1, -1", ", 1, 1, 1", ", -1, 1, 0, 1")):
+            metadata = ", %r32_0, 1" * bool(sparse)
+            yield f"wgmma.mma_async{sparse}.sync.aligned.m64n{n}k{k}.{kind} {d}, {a}, %r64_1{metadata}, %r1_0{tail}"
+
+
+def copies() -> Iterator[str]:
+    counted = "mbarrier::complete_tx::bytes"
+    routes = {
+        f"shared::cluster.global.{counted}": "[%r32_0], [%r64_0], 16, [%r32_1]",
+        f"shared::cluster.shared::cta.{counted}": "[%r32_0], [%r32_2], 16, [%r32_1]",
+        "global.shared::cta.bulk_group": "[%r64_0], [%r32_0], 16",
+    }
+    reductions = spellings("{add,add.noftz,min,inc,xor}.{b32,b64,u32,s32,u64,s64,f16,bf16,f32,f64}")
+    for (route, operands), reduction in product(routes.items(), reductions):
+        yield f"cp.reduce.async.bulk.{route}.{reduction} {operands}"
+    for (route, operands), (word, more) in product(
+        routes.items(), (("multicast::cluster", "%r16_0"), ("L2::cache_hint", "%r64_1"))
+    ):
+        yield f"cp.async.bulk.{route}.{word} {operands}, {more}"
+    for rank, mode in product(range(1, 6), ("", ".tile", ".im2col", ".im2col_no_offs")):
+        box = f"[%r64_0, {fragment('b32', rank)}]"
+        offsets = f", {{{', '.join(['%r16_0'] * max(rank - 2, 1))}}}" * (mode == ".im2col")
+        yield f"cp.async.bulk.tensor.{rank}d.shared::cluster.global{mode}.{counted} [%r32_0], {box}, [%r32_1]{offsets}"
+        yield f"cp.async.bulk.tensor.{rank}d.global.shared::cta{mode}.bulk_group {box}, [%r32_0]"
+        yield f"cp.reduce.async.bulk.tensor.{rank}d.global.shared::cta.add{mode}.bulk_group {box}, [%r32_0]"
+        yield f"cp.async.bulk.prefetch.tensor.{rank}d.L2.global{mode} {box}{offsets}"
+    for reduction in spellings("{add,min,inc,xor}.{b32,b64,u32,s32,u64,s64,f32}"):
+        yield f"red.async.relaxed.cluster.shared::cluster.{counted}.{reduction} [%r32_0], {registers(reduction[4:])}, [%r32_1]"
+
+
 def module(lines: list[str]) -> str:
     return HEAD + "".join(f"{line};\n" for line in lines) + "}\n"
 
@@ -101,7 +137,7 @@ def complaints(ptxas: str, lines: list[str]) -> list[int]:
     """The indices of the lines in which ptxas finds errors. Some may be out of range, being in its own code."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "k.ptx").write_text(module(lines))
-        report = subprocess.run([ptxas, "-arch=sm_90", "k.ptx"], cwd=folder, capture_output=True, text=True, check=False).stderr
+        report = subprocess.run([ptxas, "-arch=sm_90a", "k.ptx"], cwd=folder, capture_output=True, text=True, check=False).stderr
     return [int(number) - 1 - HEAD.count("\n") for number in re.findall(r"line (\d+); (?:error|fatal)", report)]
 
 
@@ -122,7 +158,7 @@ def main() -> int:
     parser.add_argument("--ptxas", default="ptxas", help="NVIDIA's assembler, from CUDA 13.0")
     args = parser.parse_args()
 
-    gpu, lines, wrong = Gpu(args.lib), [*arithmetic(), *conversions(), *video(), *matrices()], 0
+    gpu, lines, wrong = Gpu(args.lib), [*arithmetic(), *conversions(), *video(), *matrices(), *warpgroups(), *copies()], 0
     lines = [line for line in lines if not UNDOCUMENTED.match(line)]
     for at in range(0, len(lines), BATCH):
         batch = lines[at : at + BATCH]

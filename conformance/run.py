@@ -23,7 +23,8 @@ from case import Case, Outputs, Random
 from cuda import Gpu
 
 EXACT = {"SOFTWARP_EXACT": "1"}
-SETTINGS = {"exact": EXACT, "exact_edges": EXACT, "hopper_edges": EXACT}
+HOPPER = {"SOFTWARP_CAPABILITY": "9.0"}
+SETTINGS = {"exact": EXACT, "exact_edges": EXACT, "hopper": HOPPER, "hopper_edges": HOPPER | EXACT}
 """The variables that a group needs. Those that the caller has set win."""
 
 

@@ -17,7 +17,7 @@ for level in "${levels[@]}"; do
     for engine in interp jit; do
         echo "$level, $engine"
         SOFTWARP_SIMD=$level SOFTWARP_ENGINE=$engine python conformance/run.py --lib "$library" \
-            programs textures sampling matrices exact
+            programs textures sampling matrices exact hopper_edges
     done
 done
 

@@ -122,7 +122,8 @@ def odd_stores() -> Iterator[Case]:
     yield or_error(_copies.store("of short swizzled rows", replace(PLAIN, box=(16, 9), swizzle=128), 8, 3))
     pattern = "add.{u8,u16,s64,f64,tf32.ftz} min.{u16,f32,f64} inc.{s32,u64} and.{u16,f16,f32,s64,f64}"
     for operation, kind in (form.split(".", 1) for form in spellings(pattern)):
-        yield or_error(_copies.store(kind, Tensor(kind, (16, 4), (16, 4)), 0, 0, operation=f".{operation}"))
+        case = _copies.store(kind, Tensor(kind, (16, 4), (16, 4)), 0, 0, operation=f".{operation}")
+        yield _copies.as_doubles(case) if (operation, kind) == ("add", "f64") else or_error(case)
 
 
 def faults() -> Iterator[Case]:

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use softwarp_interp::{Arrival, Observer, Site, State, Step};
-use softwarp_ir::{Inst, Terminator};
+use softwarp_ir::{GroupBarrier, Inst, Terminator};
 use softwarp_machine::{
     Cta, Engine, Event, Fault, Interpret, Launch, Mask, Warp, WarpState, Yield,
 };
@@ -51,7 +51,7 @@ impl Engine for ObservedLaunch {
     fn start(&self, state: &mut State, launch: &Launch, cta: &Cta) {
         self.program.interpreter.start(state, launch, cta);
         let mut observer = self.observer();
-        observer.check(|checker| checker.begin(launch, cta.number));
+        observer.check(|checker| checker.begin(launch, cta));
         state.observe(observer);
     }
 
@@ -137,6 +137,14 @@ impl Observer for BlockObserver {
 
     fn completed(&mut self, barrier: u32, warps: Mask) {
         self.check(|checker| checker.completed(barrier, warps));
+    }
+
+    fn group_arrived(&mut self, warp: usize, barrier: GroupBarrier) {
+        self.check(|checker| checker.group_arrived(warp, barrier));
+    }
+
+    fn group_completed(&mut self, barrier: GroupBarrier, warps: Mask) {
+        self.check(|checker| checker.group_completed(barrier, warps));
     }
 
     fn exited(&mut self, warp: usize, lanes: Mask) {

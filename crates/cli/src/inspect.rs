@@ -40,6 +40,8 @@ struct Kernel {
     parameters: Vec<Parameter>,
     max_threads: Option<[u32; 3]>,
     required_threads: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    required_cluster: Option<[u32; 3]>,
     /// Missing for a kernel that cannot run.
     memory: Option<Memory>,
     /// Why it cannot run.
@@ -143,6 +145,7 @@ impl Kernel {
             parameters: kernel.parameters.iter().map(parameter).collect(),
             max_threads: kernel.max_threads,
             required_threads: kernel.required_threads,
+            required_cluster: kernel.required_cluster,
             memory: needs.as_ref().ok().map(memory),
             unsupported: needs.err().map(|error| error.to_string()),
         }
@@ -158,6 +161,9 @@ impl Kernel {
         }
         if let Some([x, y, z]) = self.required_threads {
             writeln!(out, "  block: exactly {x}x{y}x{z}")?;
+        }
+        if let Some([x, y, z]) = self.required_cluster {
+            writeln!(out, "  cluster: exactly {x}x{y}x{z}")?;
         }
         if let Some(sizes) = self.max_threads {
             writeln!(

@@ -56,7 +56,7 @@ fn a_signal_reaches_the_command() {
 
 #[test]
 fn bad_settings_are_bad_usage() {
-    assert_eq!(run(&["exec", "--capability", "9.0", "true"]).status.code(), Some(2));
+    assert_eq!(run(&["exec", "--capability", "10.0", "true"]).status.code(), Some(2));
     assert_eq!(run(&["exec", "--devices", "0", "true"]).status.code(), Some(2));
     assert_eq!(run(&["exec", "--multiprocessors", "0", "true"]).status.code(), Some(2));
     assert_eq!(run(&["exec", "--autotune", "best", "true"]).status.code(), Some(2));

@@ -133,6 +133,10 @@ functions! {
         function: Handle, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
         shared: c_uint, stream: Handle, parameters: *const *const u8, extra: *const usize
     );
+    cuLaunchKernelEx(
+        config: *const softwarp_abi::CUlaunchConfig, function: Handle,
+        parameters: *const *const u8, extra: *const usize
+    );
     cuLaunchCooperativeKernel(
         function: Handle, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
         shared: c_uint, stream: Handle, parameters: *const *const u8

@@ -5,8 +5,11 @@ use std::ptr;
 use std::sync::Arc;
 
 use softwarp_abi::{
-    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_JIT_ERROR_LOG_BUFFER,
-    CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, CU_JIT_ERROR_LOG_BUFFER,
+    CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+    CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CUlaunchAttribute, CUlaunchAttributeValue,
+    CUlaunchAttributeValue_clusterDim, CUlaunchConfig,
 };
 
 use crate::driver::Handle;
@@ -104,6 +107,8 @@ pub struct Shape {
     pub shared_bytes: u32,
     /// Whether all blocks must be resident at once.
     pub cooperative: bool,
+    /// Blocks in a cluster, if the launch has clusters.
+    pub cluster: Option<[u32; 3]>,
 }
 
 /// A kernel.
@@ -124,8 +129,13 @@ impl Function {
         shape: Shape,
         arguments: &[&[u8]],
     ) -> Result<()> {
-        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, cooperative } =
-            shape;
+        let Shape {
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            shared_bytes: shared,
+            cooperative,
+            ..
+        } = shape;
         let stream = stream.map_or(Handle::default(), |stream| stream.handle);
         let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
         // SAFETY: the handles are alive, and the caller vouches for the arguments.
@@ -140,7 +150,26 @@ impl Function {
                 )?;
             }
             let arguments = pointers.as_ptr();
-            if cooperative {
+            if let Some(cluster) = shape.cluster {
+                // The driver still refuses a cluster that this GPU cannot hold.
+                let non_portable = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+                driver.cuFuncSetAttribute(self.handle, non_portable, 1)?;
+                let attributes = launch_attributes(cluster, cooperative);
+                let config = CUlaunchConfig {
+                    gridDimX: gx,
+                    gridDimY: gy,
+                    gridDimZ: gz,
+                    blockDimX: bx,
+                    blockDimY: by,
+                    blockDimZ: bz,
+                    sharedMemBytes: shared,
+                    hStream: stream.0 as u64,
+                    attrs: attributes.as_ptr() as u64,
+                    numAttrs: attributes.len() as u32,
+                    ..Default::default()
+                };
+                driver.cuLaunchKernelEx(&config, self.handle, arguments, ptr::null())
+            } else if cooperative {
                 driver.cuLaunchCooperativeKernel(
                     self.handle,
                     gx,
@@ -170,4 +199,15 @@ impl Function {
             }
         })
     }
+}
+
+fn launch_attributes([x, y, z]: [u32; 3], cooperative: bool) -> [CUlaunchAttribute; 2] {
+    let cluster =
+        CUlaunchAttributeValue::from_clusterDim(CUlaunchAttributeValue_clusterDim { x, y, z });
+    let cooperative = CUlaunchAttributeValue::from_cooperative(cooperative.into());
+    [
+        (CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster),
+        (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, cooperative),
+    ]
+    .map(|(id, value)| CUlaunchAttribute { id, value, ..Default::default() })
 }

@@ -325,6 +325,10 @@ pub enum Special {
     Block(u8),
     /// `%nctaid`
     GridSize(u8),
+    /// `%cluster_nctaid`, or 0 in a launch without clusters.
+    ClusterSize(u8),
+    /// `%cluster_ctarank`
+    ClusterRank,
     /// `%laneid`
     Lane,
     /// The warp's number in its block.

@@ -68,6 +68,8 @@ pub struct Info {
     pub shared_size: u32,
     /// Its static shared variables.
     pub shared: Vec<Region>,
+    /// Whether its shared addresses may name a CTA of the cluster: see [`crate::cluster`].
+    pub maps_ranks: bool,
     /// The number in its module's `.target`: 80 for `sm_80`.
     pub target: u32,
     /// Where its instructions came from.

@@ -40,6 +40,14 @@ pub struct Kernel {
     pub max_threads: Option<[u32; 3]>,
     /// `.reqntid`: the one shape of block that it may be launched with.
     pub required_threads: Option<[u32; 3]>,
+    /// `.reqnctapercluster`: the one shape of cluster that it may be launched with.
+    pub required_cluster: Option<[u32; 3]>,
+    /// `.explicitcluster`: whether a launch must have clusters.
+    pub explicit_cluster: bool,
+    /// `.maxclusterrank`: the most blocks in a cluster.
+    pub max_cluster_blocks: Option<u32>,
+    /// `.blocksareclusters`: whether a launch's grid counts clusters, not blocks.
+    pub blocks_are_clusters: bool,
     /// `.minnctapersm`
     pub min_blocks: Option<u32>,
     /// `.maxnreg`
@@ -108,6 +116,7 @@ impl Kernel {
                 format!("`.{}` takes positive numbers", zero.name),
             ));
         }
+        check_cluster_directives(module, &function.tuning)?;
         Ok(Self {
             name: module.names[function.name].to_owned(),
             file: source.name.clone(),
@@ -116,6 +125,10 @@ impl Kernel {
             parameter_bytes: end as u32,
             max_threads: shape("maxntid"),
             required_threads: shape("reqntid"),
+            required_cluster: shape("reqnctapercluster"),
+            explicit_cluster: directive("explicitcluster").is_some(),
+            max_cluster_blocks: shape("maxclusterrank").map(|[count, ..]| count),
+            blocks_are_clusters: directive("blocksareclusters").is_some(),
             min_blocks: shape("minnctapersm").map(|[count, ..]| count),
             max_registers: shape("maxnreg").map(|[count, ..]| count),
             version: module.version,
@@ -123,4 +136,22 @@ impl Kernel {
             address_bits: module.address_bits,
         })
     }
+}
+
+fn check_cluster_directives(module: &ast::Module, directives: &[ast::Tuning]) -> Result<()> {
+    let has = |name| directives.iter().any(|directive| directive.name == name);
+    for directive in directives.iter().filter(|directive| directive.name.contains("cluster")) {
+        let fault = match directive.name {
+            _ if module.architecture() < 90 => "needs `.target sm_90` or later",
+            _ if directive.values.contains(&0) => "takes positive numbers",
+            "maxclusterrank" if has("reqnctapercluster") => "cannot go with `.reqnctapercluster`",
+            "blocksareclusters" if module.version < (9, 0) => "needs `.version 9.0` or later",
+            "blocksareclusters" if !(has("reqntid") && has("reqnctapercluster")) => {
+                "needs `.reqntid` and `.reqnctapercluster`"
+            }
+            _ => continue,
+        };
+        return Err(Problem::invalid(directive.span, format!("`.{}` {fault}", directive.name)));
+    }
+    Ok(())
 }

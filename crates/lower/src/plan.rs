@@ -83,6 +83,8 @@ pub(crate) struct Plan<'a> {
     offsets: FxHashMap<Id, u64>,
     /// The bytes of static shared memory, less those that CUDA reserves.
     pub shared_bytes: u64,
+    /// Whether the kernel's pointers to shared memory name their CTA, so that peers can use them.
+    pub maps_ranks: bool,
 }
 
 /// Where a static variable lies.
@@ -225,6 +227,7 @@ impl Image {
                 .collect(),
             offsets,
             shared_bytes: shared.end - reserved_shared_bytes,
+            maps_ranks: any(|facts| facts.maps_ranks),
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();
@@ -238,6 +241,7 @@ impl Image {
             param_size: kernel.parameter_bytes,
             shared_size: shared.end as u32,
             shared: shared.regions,
+            maps_ranks: plan.maps_ranks,
             target: kernel.target,
             locations: places.finish(),
         };

@@ -1,7 +1,7 @@
 //! Checked runs of bytes in global or shared memory, for the routines that move more than a lane's
 //! worth at a time.
 
-use softwarp_ir::{Order, Space};
+use softwarp_ir::{Order, Space, cluster};
 
 use crate::access::AtomicCell;
 use crate::{AccessKind, BadAccess, FaultKind, Warp};
@@ -47,8 +47,13 @@ impl Warp<'_> {
     /// Where `size` bytes at a shared address lie, if all are in the memory of a CTA of the cluster.
     #[inline]
     pub(crate) fn cluster_shared(&self, address: u32, size: u32) -> Option<*mut u8> {
-        let inside = address.checked_add(size)? <= self.cta.shared_size();
-        inside.then(|| self.cta.shared().wrapping_add(address as usize))
+        let (rank, offset) = cluster::split(address);
+        let start = match rank {
+            None => self.cta.shared(),
+            Some(rank) => self.cta.peer_shared(rank)?,
+        };
+        let is_inside = offset.checked_add(size)? <= self.cta.shared_size();
+        is_inside.then(|| start.wrapping_add(offset as usize))
     }
 }
 

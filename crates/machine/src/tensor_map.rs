@@ -1,7 +1,8 @@
 //! Tensor maps: what the driver's encoders accept, and the 128 bytes that kernels are given.
 
-use softwarp_ir::TensorElement;
-use softwarp_ir::tensor_map::{self as layout, BYTES, MAX_RANK};
+pub use softwarp_ir::TensorElement;
+use softwarp_ir::tensor_map as layout;
+pub use softwarp_ir::tensor_map::{BYTES, MAX_RANK};
 
 /// The dimensions of an im2col map that have corners: all but the channels and the images.
 pub const MAX_SPATIAL: usize = MAX_RANK - 2;

@@ -47,6 +47,9 @@ pub enum Error {
     /// A launch that does not suit its kernel.
     #[error("{0}")]
     Launch(String),
+    /// A shape of clusters that does not suit the grid or the kernel.
+    #[error("{0}")]
+    Cluster(String),
     /// A cooperative launch whose blocks cannot all run at once.
     #[error("a cooperative launch of this kernel may have {limit} blocks, not {blocks}")]
     TooManyBlocks {

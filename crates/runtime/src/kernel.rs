@@ -5,11 +5,9 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use softwarp_lower::{self as lower, Needs};
 use softwarp_machine::{WARP, isolate_from_host};
 
-use crate::limits::{
-    DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, RESIDENT_BLOCKS, RESIDENT_THREADS,
-};
+use crate::limits::{DEFAULT_SHARED, Limits, MAX_BLOCK_THREADS};
 use crate::prepared::{Prepared, prepare};
-use crate::{Error, Module};
+use crate::{ClusterAttributes, Error, Module};
 
 #[derive(Default)]
 pub(crate) struct KernelState {
@@ -17,6 +15,7 @@ pub(crate) struct KernelState {
     code: OnceLock<Result<Box<dyn Prepared>, Error>>,
     /// The dynamic shared memory that the program has opted in to.
     dynamic_shared: RwLock<Option<u32>>,
+    cluster: RwLock<ClusterAttributes>,
 }
 
 /// A kernel. It keeps its module loaded.
@@ -67,9 +66,25 @@ impl Kernel {
         }
     }
 
-    /// Lets launches have this much dynamic shared memory.
-    pub fn set_max_dynamic_shared(&self, bytes: u32) -> Result<(), Error> {
-        let most = MAX_SHARED.saturating_sub(self.needs()?.shared_bytes);
+    /// The limits of the capability that devices report; an H100's, for PTX that needs one.
+    pub fn limits(&self) -> Limits {
+        let capability = self.module.context().runtime().settings().capability;
+        if self.entry().target >= 90 { Limits::HOPPER } else { capability.limits() }
+    }
+
+    /// What the program has set about its clusters.
+    pub fn cluster_attributes(&self) -> ClusterAttributes {
+        *self.state().cluster.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes that, for the launches that are made from now on.
+    pub fn change_cluster_attributes(&self, change: impl FnOnce(&mut ClusterAttributes)) {
+        change(&mut self.state().cluster.write().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// Lets launches have this much dynamic shared memory, if `limits` allow it.
+    pub fn set_max_dynamic_shared(&self, bytes: u32, limits: Limits) -> Result<(), Error> {
+        let most = limits.max_shared.saturating_sub(self.needs()?.shared_bytes);
         if bytes > most {
             let name = &self.entry().name;
             return Err(Error::Launch(format!(
@@ -82,16 +97,25 @@ impl Kernel {
 
     /// How many blocks one multiprocessor is said to hold: 0 for blocks that cannot be launched.
     pub fn resident_blocks(&self, threads: u32, dynamic_shared: u32) -> Result<u32, Error> {
+        self.resident_blocks_within(self.limits(), threads, dynamic_shared)
+    }
+
+    pub(crate) fn resident_blocks_within(
+        &self,
+        limits: Limits,
+        threads: u32,
+        dynamic_shared: u32,
+    ) -> Result<u32, Error> {
         if threads == 0
             || threads > self.max_threads()
             || dynamic_shared > self.max_dynamic_shared()?
         {
             return Ok(0);
         }
-        let by_shared = MAX_SHARED / (self.needs()?.shared_bytes + dynamic_shared).max(1);
-        Ok((RESIDENT_THREADS / threads.next_multiple_of(WARP as u32))
-            .min(RESIDENT_BLOCKS)
-            .min(by_shared))
+        let shared = self.needs()?.shared_bytes + dynamic_shared + limits.reserved_shared;
+        let by_shared = limits.multiprocessor_shared / shared.max(1);
+        let by_threads = limits.resident_threads / threads.next_multiple_of(WARP as u32);
+        Ok(by_threads.min(by_shared).min(limits.resident_blocks))
     }
 
     /// Lowers the kernel now, if that has not been done.

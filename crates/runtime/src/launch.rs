@@ -2,7 +2,7 @@
 
 use softwarp_machine as machine;
 
-use crate::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
+use crate::limits::{Limits, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
 use crate::{Error, Kernel, Limit, MemoryKind, Notice};
 
 /// The zeroed memory in which the blocks of a cooperative launch count their arrivals.
@@ -19,15 +19,22 @@ pub struct Shape {
     pub shared: u32,
     /// Whether the blocks may all wait for each other.
     pub cooperative: bool,
+    /// The blocks of a cluster along each axis, if the launch itself asks for clusters.
+    pub cluster: Option<[u32; 3]>,
 }
 
-fn show([x, y, z]: [u32; 3]) -> String {
+pub(crate) fn show([x, y, z]: [u32; 3]) -> String {
     format!("{x}x{y}x{z}")
 }
 
 impl Shape {
+    /// A launch that is neither cooperative nor asks for clusters.
+    pub fn plain(grid: [u32; 3], block: [u32; 3], shared: u32) -> Self {
+        Self { grid, block, shared, cooperative: false, cluster: None }
+    }
+
     fn check(&self, kernel: &Kernel) -> Result<(), Error> {
-        let Self { grid, block, shared, cooperative } = *self;
+        let Self { grid, block, shared, cooperative, .. } = *self;
         for (what, size, limit) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
             if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
                 return Err(Error::Shape(format!(
@@ -66,7 +73,8 @@ impl Shape {
         }
         if cooperative {
             // Programs that were written for a large GPU may not ask what fits.
-            let limit = u64::from(kernel.resident_blocks(threads, shared)? * MAX_MULTIPROCESSORS);
+            let resident = kernel.resident_blocks_within(Limits::HOPPER, threads, shared)?;
+            let limit = u64::from(resident * MAX_MULTIPROCESSORS);
             let blocks = grid.into_iter().map(u64::from).product();
             if blocks > limit {
                 return Err(Error::TooManyBlocks { blocks, limit });
@@ -80,13 +88,16 @@ impl Shape {
 #[derive(Clone)]
 pub struct Launch {
     kernel: Kernel,
+    /// As it was asked for. The kernel may add clusters, and count the grid in them.
+    shape: Shape,
     inner: machine::Launch,
 }
 
 impl Launch {
     /// Checks a launch, and lowers the kernel if this is its first. `arguments` are laid out as the kernel declares.
     pub fn new(kernel: &Kernel, shape: Shape, arguments: Vec<u8>) -> Result<Self, Error> {
-        shape.check(kernel)?;
+        let (grid, cluster) = shape.in_clusters(kernel)?;
+        Shape { grid, ..shape }.check(kernel)?;
         let (name, wanted) = (&kernel.entry().name, kernel.entry().parameter_bytes as usize);
         if arguments.len() != wanted {
             return Err(Error::Launch(format!(
@@ -97,11 +108,12 @@ impl Launch {
         kernel.prepare()?;
         let context = kernel.module().context();
         let mut inner = context.template.clone();
-        (inner.grid, inner.block, inner.params) = (shape.grid, shape.block, arguments);
+        (inner.grid, inner.block, inner.params) = (grid, shape.block, arguments);
+        inner.cluster = cluster;
         (inner.dynamic_shared, inner.cooperative) = (shape.shared, shape.cooperative);
         inner.variables.clone_from(&kernel.module().launch_variables);
         inner.stack_size = context.limit(Limit::Stack) as u32;
-        Ok(Self { kernel: kernel.clone(), inner })
+        Ok(Self { kernel: kernel.clone(), shape, inner })
     }
 
     /// The kernel.
@@ -111,8 +123,7 @@ impl Launch {
 
     /// The shape.
     pub fn shape(&self) -> Shape {
-        let machine::Launch { grid, block, dynamic_shared, cooperative, .. } = self.inner;
-        Shape { grid, block, shared: dynamic_shared, cooperative }
+        self.shape
     }
 
     /// The arguments.

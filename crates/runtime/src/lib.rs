@@ -10,6 +10,7 @@
 )]
 
 mod capture;
+mod cluster;
 mod context;
 mod engine;
 mod error;
@@ -37,6 +38,7 @@ mod watchdog;
 mod work;
 
 pub use capture::{Capture, Position};
+pub use cluster::ClusterAttributes;
 pub use context::{Context, Limit};
 pub use error::{CaptureError, Error};
 pub use event::Event;
@@ -45,17 +47,18 @@ pub use graph::{Graph, Node, NodeId, SharedGraph, UserObject};
 pub use graph_memory::GraphMemory;
 pub use kernel::Kernel;
 pub use launch::{Launch, Shape};
+pub use limits::Capability;
 pub use module::Module;
 pub use native::Native;
 pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
-pub use settings::{Capability, Engine, MAX_DEVICES, MAX_THREADS, Settings};
+pub use settings::{Engine, MAX_DEVICES, MAX_THREADS, Settings};
 
 pub use softwarp_jit::{cache_folder, create_private_folder};
 pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::{
     Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, demangle,
-    isolate_from_host, lock, texture,
+    isolate_from_host, lock, tensor_map, texture,
 };
 pub use stream::{Blocking, Stream};
 pub use transfer::{Extent, Fill, Place, Transfer};

@@ -1,11 +1,10 @@
 //! The choices that a user makes with `SOFTWARP_*` variables or the flags of the same names.
 
 use std::ffi::OsString;
-use std::str::FromStr;
 use std::time::Duration;
 
 use crate::limits::MAX_MULTIPROCESSORS;
-use crate::{Error, Simd};
+use crate::{Capability, Error, Simd};
 
 /// The most threads that may run kernels.
 pub const MAX_THREADS: usize = 4096;
@@ -35,39 +34,6 @@ impl Engine {
             Self::Interp => "interp",
             Self::Jit => "jit",
         }
-    }
-}
-
-/// The compute capability that devices report. It changes what clients compile for, not what runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Capability {
-    /// The 8 of 8.6.
-    pub major: u32,
-    /// The 6 of 8.6.
-    pub minor: u32,
-}
-
-impl Capability {
-    /// What may be reported: the capabilities of real GPUs whose instructions all run.
-    const KNOWN: [(u32, u32); 11] =
-        [(5, 0), (5, 2), (6, 0), (6, 1), (7, 0), (7, 2), (7, 5), (8, 0), (8, 6), (8, 7), (8, 9)];
-    const EXPECTED: &str = "one of 5.0, 5.2, 6.0, 6.1, 7.0, 7.2, 7.5, 8.0, 8.6, 8.7 or 8.9";
-}
-
-impl FromStr for Capability {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let known = Self::KNOWN.into_iter().map(|(major, minor)| Self { major, minor });
-        { known }
-            .find(|known| known.to_string() == text)
-            .ok_or_else(|| format!("expected {}", Self::EXPECTED))
-    }
-}
-
-impl std::fmt::Display for Capability {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
     }
 }
 
@@ -117,7 +83,7 @@ impl Default for Settings {
             watch: softwarp_check::Config::default(),
             devices: 1,
             multiprocessors: None,
-            capability: Capability { major: 8, minor: 0 },
+            capability: Capability::new(8, 0),
         }
     }
 }
@@ -250,7 +216,7 @@ mod tests {
             ("TIMEOUT", "nan"),
             ("DEVICES", "65"),
             ("MULTIPROCESSORS", "0"),
-            ("CAPABILITY", "9.0"),
+            ("CAPABILITY", "10.0"),
         ];
         for (name, value) in bad {
             assert!(with(&format!("SOFTWARP_{name}"), value).is_err(), "{name}={value}");

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use bytemuck::Pod;
-use softwarp_runtime::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID};
+use softwarp_runtime::limits::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_CLUSTER, MAX_GRID};
 
 use crate::{Buffer, Device, Error, Pointer, Result, Texture};
 
@@ -49,12 +49,19 @@ pub struct Launch {
     pub(crate) block: [u32; 3],
     pub(crate) shared_bytes: u32,
     pub(crate) cooperative: bool,
+    pub(crate) cluster: Option<[u32; 3]>,
 }
 
 impl Launch {
     /// A `grid` of blocks, each of `block` threads.
     pub fn new(grid: impl Into<Dim>, block: impl Into<Dim>) -> Self {
-        Self { grid: grid.into().0, block: block.into().0, shared_bytes: 0, cooperative: false }
+        Self {
+            grid: grid.into().0,
+            block: block.into().0,
+            shared_bytes: 0,
+            cooperative: false,
+            cluster: None,
+        }
     }
 
     /// The fewest blocks of `block` threads that cover `threads` in each dimension.
@@ -79,6 +86,16 @@ impl Launch {
         self
     }
 
+    /// Groups the blocks into clusters of `blocks`, which can reach each other's shared memory.
+    ///
+    /// A cluster has at most 16 blocks, and the grid must be a multiple of it in each dimension. A
+    /// kernel that declares `__cluster_dims__` has its clusters without this.
+    #[must_use]
+    pub fn cluster(mut self, blocks: impl Into<Dim>) -> Self {
+        self.cluster = Some(blocks.into().0);
+        self
+    }
+
     /// Checks the limits that all devices share, as a GPU's driver would not say which was broken.
     pub(crate) fn check(&self) -> Result<()> {
         for (what, size, limits) in
@@ -99,6 +116,22 @@ impl Launch {
                 x * y * z
             );
             return Err(Error::invalid(message));
+        }
+        self.check_cluster()
+    }
+
+    fn check_cluster(&self) -> Result<()> {
+        let Some(cluster @ [x, y, z]) = self.cluster else { return Ok(()) };
+        if !(1..=MAX_CLUSTER).contains(&x.saturating_mul(y).saturating_mul(z)) {
+            let message = format!("a cluster has 1 to {MAX_CLUSTER} blocks, not {x}×{y}×{z}");
+            return Err(Error::invalid(message));
+        }
+        for ((axis, size), side) in "xyz".chars().zip(self.grid).zip(cluster) {
+            if !size.is_multiple_of(side) {
+                return Err(Error::invalid(format!(
+                    "the grid's {axis} size is {size}; it must be a multiple of the cluster's, {side}"
+                )));
+            }
         }
         Ok(())
     }

@@ -322,3 +322,59 @@ fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
             && !profile.to_html().contains("<script")
     );
 }
+
+/// As [`expect`], for one cluster of two blocks. `%far` is the other block's `%s`, and `object`
+/// awaits one arrival.
+#[track_caller]
+fn expect_in_cluster(body: &str, expected: &[FindingKind]) {
+    let body = format!(
+        ".reg .b32 %far; xor.b32 %r0, %b, 1; mapa.shared::cluster.u32 %far, %s, %r0;
+         @%first mbarrier.init.shared.b64 [object], 1; SYNC {body}"
+    );
+    let wait = "{ again: mbarrier.try_wait.parity.shared.b64 %p, [object], 0; @!%p bra again; }";
+    let body = body.replace("SYNC", "barrier.cluster.arrive; barrier.cluster.wait;");
+    let ptx = module(90, &body.replace("WAIT", wait))
+        .replace("sm_90", "sm_90a")
+        .replace(".u64 h)", ".u64 h) .reqnctapercluster 2");
+    let findings = run(Options::new().check(true), &ptx, 2).findings();
+    let mut kinds: Vec<_> = findings.iter().map(softwarp::Finding::kind).collect();
+    kinds.dedup();
+    assert_eq!(kinds, expected, "{findings:?}");
+}
+
+#[test]
+fn a_peers_shared_memory_needs_the_clusters_barrier() {
+    let store = "st.shared::cluster.u32 [%far], %t;";
+    expect_in_cluster(&format!("{store} SYNC st.shared.u32 [%s], 99;"), &[]);
+    expect_in_cluster(&format!("{store} st.shared.u32 [%s], 99; SYNC"), &[Race]);
+    expect_in_cluster("st.shared::cluster.u32 [%far+1024], %t; SYNC", &[OutOfBounds]);
+    // Whichever block comes second finds the other gone.
+    expect_in_cluster(store, &[UseAfterFree]);
+}
+
+#[test]
+fn a_bulk_copy_must_be_waited_for() {
+    let copy = |bytes: u32| {
+        format!(
+            "@%first mbarrier.arrive.expect_tx.shared.b64 _, [object], {bytes};
+             @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes
+                 [s], [%g], {bytes}, [object];"
+        )
+    };
+    let read = "ld.shared.u32 %r1, [%s]; mad.wide.u32 %d0, %b, 256, %h;
+                mad.wide.u32 %d0, %t, 4, %d0; st.global.u32 [%d0], %r1;";
+    expect_in_cluster(&format!("{} WAIT {read}", copy(256)), &[]);
+    expect_in_cluster(&format!("{} {read}", copy(256)), &[Race]);
+    expect_in_cluster(&format!("{} WAIT {read}", copy(128)), &[Uninitialised]);
+    expect_in_cluster(&format!("{} WAIT", copy(1040)), &[OutOfBounds]);
+}
+
+#[test]
+fn a_product_reads_its_tile() {
+    let product = "mov.u32 %r0, s; shr.u32 %r0, %r0, 4; cvt.u64.u32 %d0, %r0;
+        wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r1, %r2}, %d0, %d0, 0, 1, 1, 0, 0;";
+    let store = "st.shared.u32 [%s], %t;";
+    let wait = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
+    expect_in_cluster(&format!("{store} bar.sync 0; {product} {wait} {store}"), &[]);
+    expect_in_cluster(&format!("{store} {product} {wait}"), &[Race]);
+}

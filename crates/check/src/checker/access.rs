@@ -139,7 +139,7 @@ impl Checker {
         if self.program.lockstep && !visit.access.order.is_strong() {
             let earlier = visit.record(place.0, run, 0, &(0..1));
             self.races.push(Race { earlier, earlier_lane: first, lane: other, byte: 0 });
-            self.report_races(visit, place.0, place.1);
+            self.report_races(&visit.template, place.0, place.1);
         }
         false
     }
@@ -176,9 +176,20 @@ impl Checker {
 
     #[inline(never)]
     fn shared_run(&mut self, visit: &Visit<'_>, run: Run, range: Range<u64>) -> bool {
+        let is_generic = visit.access.space == Space::Generic;
+        let (peer, range) = if is_generic { self.peers.locate(range) } else { (None, range) };
         let variable = self.shared_variable(visit, range.start);
         if range.start < variable.start || variable.end < range.end {
             return false;
+        }
+        if let Some(rank) = peer {
+            let Some(memory) = visit.step.warp.cta.peer_shared(rank) else { return false };
+            let records = cut(range.clone(), LINE).map(|part| {
+                let index = (part.start / LINE) as usize;
+                let record = visit.record(Space::Shared, run, range.start, &part);
+                (index, record, visit.changes(&record, memory.wrapping_add(index * LINE as usize)))
+            });
+            return self.post(rank, &visit.template, records);
         }
         if visit.kind != AccessKind::Read && self.deferred.overlaps(&range) {
             self.flush_deferred();
@@ -198,7 +209,7 @@ impl Checker {
                 self.warps[usize::from(record.warp)].copies.issue(InFlight { line: index, record });
             }
             if !self.races.is_empty() {
-                self.report_races(visit, Space::Shared, index as u64 * LINE);
+                self.report_races(&visit.template, Space::Shared, index as u64 * LINE);
             }
         }
         true
@@ -278,7 +289,7 @@ impl Checker {
             buffer.remember(within_page.start, &shadow);
         }
         if !self.races.is_empty() {
-            self.report_races(visit, Space::Global, first_line);
+            self.report_races(&visit.template, Space::Global, first_line);
         }
         true
     }
@@ -352,7 +363,7 @@ impl Checker {
         let address = step.value(inst.args[0]);
         self.polled.clear();
         for lane in lanes_of(step.mask) {
-            let place = resolve(access, address, lane);
+            let place = self.peers.meeting_place(resolve(access, address, lane));
             match self.polled.last_mut() {
                 Some((lanes, last)) if *last == place => *lanes |= 1 << lane,
                 _ => self.polled.push((1 << lane, place)),

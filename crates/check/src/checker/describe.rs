@@ -8,6 +8,7 @@ use softwarp_machine::{Allocation, Fault, FaultKind, Purpose, WARP, demangle, sp
 use super::buffers::{Buffer, Buffers};
 use super::order::IN_FLIGHT;
 use super::origin::Origin;
+use super::record::Record;
 use super::visit::Visit;
 use super::{Checker, Thread};
 use crate::finding::Place;
@@ -63,7 +64,15 @@ impl Object {
 
 impl Checker {
     /// What `address` is in, or was meant to be in.
-    fn place(&self, thread: Thread, (space, address): (Space, u64), origin: Origin) -> Place {
+    pub(super) fn place(
+        &self,
+        thread: Thread,
+        (space, address): (Space, u64),
+        origin: Origin,
+    ) -> Place {
+        // All blocks of a cluster have the same variables, so an offset says enough.
+        let is_mapped = space == Space::Shared && self.peers.exist();
+        let address = if is_mapped { self.peers.locate(address..address).1.start } else { address };
         let object = match space {
             Space::Shared => self.shared_object(address, origin),
             Space::Local => self.local_object(thread, address),
@@ -203,11 +212,11 @@ impl Checker {
 
     /// Reports the races that were just found, whose bytes count from `line`.
     #[cold]
-    pub(super) fn report_races(&mut self, visit: &Visit<'_>, space: Space, line: u64) {
-        let warp = visit.step.warp.number;
+    pub(super) fn report_races(&mut self, new: &Record, space: Space, line: u64) {
+        let warp = usize::from(new.warp);
         while let Some(race) = self.races.pop() {
             let old = race.earlier;
-            let thread = self.thread(warp, race.lane);
+            let thread = Thread { block: new.block, ..self.thread(warp, race.lane) };
             let number = u16::from(old.warp) * WARP as u16 + race.earlier_lane as u16;
             let other = Thread { block: old.block, number };
             let by = if old.tick == IN_FLIGHT {
@@ -225,12 +234,13 @@ impl Checker {
                 let theirs = old.flags.kind();
                 let message = format!(
                     "nothing orders this {} of {} memory with the {theirs} by {by}, {place}",
-                    visit.kind, place.space
+                    new.flags.kind(),
+                    place.space
                 );
                 finding.memory = Some(place);
                 (message, format!("the other {theirs}"))
             };
-            self.report(Kind::Race, visit.site, Some((old.site, other)), thread, describe);
+            self.report(Kind::Race, new.site, Some((old.site, other)), thread, describe);
         }
     }
 

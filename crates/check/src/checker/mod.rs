@@ -3,6 +3,8 @@
 //! | file | what it finds or keeps |
 //! |---|---|
 //! | `access`, `visit`, `fast_path` | checks each access against the rest |
+//! | `ranges` | the same for bulk copies and `wgmma` |
+//! | `cluster` | accesses to peers, and the barriers of clusters and warpgroups |
 //! | `buffers`, `local`, `origin` | what an access may touch |
 //! | `shadow`, `record`, `order`, `clock`, `copies` | races |
 //! | `taint` | uses of undefined values |
@@ -12,6 +14,7 @@
 mod access;
 mod buffers;
 mod clock;
+mod cluster;
 mod convergence;
 mod copies;
 mod describe;
@@ -19,6 +22,7 @@ mod fast_path;
 mod local;
 mod order;
 mod origin;
+mod ranges;
 mod record;
 mod shadow;
 mod taint;
@@ -30,11 +34,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use softwarp_interp::{Interest, Step};
 use softwarp_ir::{Inst, Note, Op, Routine, SecondaryMap, Space, Terminator, Value};
-use softwarp_machine::{Launch, Mask, WARP, lanes_of};
+use softwarp_machine::{Cta, Launch, Mask, WARP, lanes_of};
 
 pub(crate) use self::buffers::Buffers;
 use self::buffers::{Buffer, HeapBlock};
 use self::clock::Key;
+use self::cluster::{Peers, Starting};
 use self::convergence::Arrivals;
 use self::copies::{Copies, InFlight};
 pub(crate) use self::describe::bytes;
@@ -59,6 +64,7 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
         Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
         Op::Note(Note::Instruction) => Interest::None,
         Op::Routine(routine) if routine.effects().shares_state => Interest::Before,
+        Op::Routine(routine) if routine.effects().touches_ranges => Interest::Before,
         Op::Load(_)
         | Op::Store(_)
         | Op::Atomic(..)
@@ -81,6 +87,7 @@ pub(crate) struct CheckedLaunch {
     shared: Vec<Range<u64>>,
     origins: SecondaryMap<Value, Origin>,
     released: Released,
+    starting: Starting,
 }
 
 impl CheckedLaunch {
@@ -108,6 +115,7 @@ impl CheckedLaunch {
             shared,
             origins,
             released: Released::default(),
+            starting: Starting::default(),
         }
     }
 
@@ -149,6 +157,7 @@ pub(crate) struct Checker {
     beyond: FxHashMap<(u32, u32), bool>,
 
     order: HappensBefore,
+    peers: Peers,
     shared: Shadow,
     deferred: Deferred,
     warps: Vec<WarpCheck>,
@@ -181,6 +190,7 @@ impl Checker {
             counts: FxHashMap::default(),
             beyond: FxHashMap::default(),
             order: HappensBefore::default(),
+            peers: Peers::default(),
             deferred: Deferred::default(),
             warps: Vec::new(),
             first_arrivals: [None; 16],
@@ -194,8 +204,9 @@ impl Checker {
         }
     }
 
-    pub(crate) fn begin(&mut self, launch: &Launch, block: u64) {
-        let key = Key { block: block as u32, depth: Key::depth_for(launch.blocks()) };
+    pub(crate) fn begin(&mut self, launch: &Launch, cta: &Cta) {
+        self.peers = Peers::new(&self.launch.starting, launch, cta);
+        let key = Key { block: cta.number as u32, depth: Key::depth_for(launch.blocks()) };
         self.order.reset(key, launch.warps(), self.program.lockstep);
         self.shared.renew();
         self.deferred.clear();
@@ -223,6 +234,9 @@ impl Checker {
         if !self.warps[warp].taints.is_empty() {
             self.warps[warp].taints.step(step, inst, &self.program.kernel().body, &mut self.uses);
         }
+        if self.peers.exist() {
+            self.take_posted();
+        }
         match inst.op {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
                 self.access(step, inst, access, site)
@@ -230,6 +244,9 @@ impl Checker {
             Op::Fence(order, scope) => self.order.fence(warp, step.mask, order, scope),
             Op::Collective(op) => self.collective(step, inst, op, site),
             Op::Note(note) => self.note(step, inst, note),
+            Op::Routine(routine) if routine.effects().touches_ranges => {
+                self.ranges(step, inst, routine, site)
+            }
             Op::Routine(routine) if routine.effects().shares_state => {
                 self.routine(step, inst, routine, site)
             }
@@ -351,6 +368,9 @@ impl Checker {
 
     pub(crate) fn completed(&mut self, barrier: u32, warps: Mask) {
         self.check_absent(barrier);
+        if self.peers.exist() {
+            self.take_posted();
+        }
         let all = self
             .warps
             .iter()
@@ -371,6 +391,9 @@ impl Checker {
         self.warps[warp].live &= !lanes;
         self.warps[warp].copies.wait(lanes, None, &mut self.shared, &self.order);
         self.depart(warp, lanes);
+        if self.peers.exist() {
+            self.leave_cluster(warp, lanes);
+        }
     }
 }
 

@@ -17,6 +17,13 @@ use crate::lock;
 /// The tick of a `cp.async` that has not been waited for. Nothing is ordered after it.
 pub(super) const IN_FLIGHT: Tick = Tick::MAX;
 
+/// The barriers that a block's threads can name. Those of its warpgroups follow.
+pub(super) const BARRIERS: usize = 16;
+const MAX_WARPGROUPS: usize = 8;
+
+/// Marks a shared address that has been given one name for all the blocks of its cluster.
+pub(super) const CLUSTER_WIDE: u64 = 1 << 62;
+
 /// What was released at each global address to the whole device, in one launch.
 #[derive(Default)]
 pub(super) struct Released([Mutex<FxHashMap<u64, Clock>>; 16]);
@@ -70,7 +77,7 @@ pub(super) struct HappensBefore {
     lockstep: bool,
     warps: Vec<WarpOrder>,
     /// What the warps at each barrier that is not for all threads have brought to it.
-    brought: [(Clock, Fenced); 16],
+    brought: [(Clock, Fenced); BARRIERS + MAX_WARPGROUPS],
     /// What was released at each address to this block.
     released: FxHashMap<(Space, u64), Clock>,
     /// Whether any clock has been passed in this block.
@@ -82,7 +89,10 @@ pub(super) struct HappensBefore {
 }
 
 /// Whether a strong access can synchronise with other blocks.
-fn is_wide(access: Access, space: Space) -> bool {
+fn is_wide(access: Access, (space, address): (Space, u64)) -> bool {
+    if space == Space::Shared {
+        return address & CLUSTER_WIDE != 0;
+    }
     space == Space::Global && (access.scope != Scope::Block || access.order == Ordering::Volatile)
 }
 
@@ -98,6 +108,23 @@ impl HappensBefore {
         self.warps.resize_with(warps, WarpOrder::default);
         for warp in self.warps.iter_mut() {
             warp.synchronised = 0;
+        }
+    }
+
+    /// A copy of all that judges whether a warp's accesses, as of now, come after a record.
+    pub(super) fn as_known_to(&self, warp: usize) -> Self {
+        let WarpOrder { synchronised, ref groups, .. } = self.warps[warp];
+        let mut warps = Vec::new();
+        warps.resize_with(warp, WarpOrder::default);
+        warps.push(WarpOrder { synchronised, groups: groups.clone(), ..WarpOrder::default() });
+        Self {
+            key: self.key,
+            now: self.now,
+            barrier: self.barrier,
+            warps,
+            // What is enough to keep for one block's own accesses may not be for a peer's.
+            knows_warps: true,
+            ..Self::default()
         }
     }
 
@@ -270,7 +297,7 @@ impl HappensBefore {
         if !offer[BLOCK_SCOPE].is_empty() {
             self.released.entry((space, word)).or_default().join(&offer[BLOCK_SCOPE]);
         }
-        if is_wide(access, space) && !offer[DEVICE_SCOPE].is_empty() {
+        if is_wide(access, (space, address)) && !offer[DEVICE_SCOPE].is_empty() {
             lock(device.shard(word)).entry(word).or_default().join(&offer[DEVICE_SCOPE]);
         }
     }
@@ -290,7 +317,7 @@ impl HappensBefore {
         );
         for word in address / 4..=(address + u64::from(access.bytes()) - 1) / 4 {
             let near = self.released.get(&(space, word)).cloned();
-            let far = if is_wide(access, space) {
+            let far = if is_wide(access, (space, address)) {
                 lock(device.shard(word)).get(&word).cloned()
             } else {
                 None

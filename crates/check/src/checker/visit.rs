@@ -57,7 +57,7 @@ impl Visit<'_> {
     }
 
     /// The bytes that a store changes in the line at `host`.
-    fn changes(&self, record: &Record, host: *mut u8) -> u64 {
+    pub(super) fn changes(&self, record: &Record, host: *mut u8) -> u64 {
         let mut changed = 0;
         self.elements(record, |at, element| {
             // SAFETY: the record's bytes lie within a live allocation or a shared variable.

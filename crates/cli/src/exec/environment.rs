@@ -23,7 +23,7 @@ pub(super) struct Flags {
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEVICES)))]
     devices: Option<u32>,
 
-    /// The compute capability that they report, up to 8.9 [default: 8.0]
+    /// The compute capability that they report, up to 9.0 [default: 8.0]
     #[arg(long, value_name = "X.Y")]
     capability: Option<Capability>,
 

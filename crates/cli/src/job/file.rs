@@ -268,8 +268,9 @@ impl Reader<'_> {
         let grid = axes(&table.grid, "grid")?;
         let cover = axes(&table.cover, "cover")?;
         let block = axes(&table.block, "block")?;
+        let cluster = axes(&table.cluster, "cluster")?;
         let Some(kernel) = table.kernel.take() else {
-            let shaped = grid.or(cover).or(block).is_some()
+            let shaped = grid.or(cover).or(block).or(cluster).is_some()
                 || table.shared.is_some()
                 || table.cooperative.is_some();
             if shaped || table.args.is_some() || table.module.is_some() {
@@ -280,7 +281,7 @@ impl Reader<'_> {
         let Some(block) = block else {
             refuse!("a launch needs `block`, the threads in each block")
         };
-        let launch = launch_shape(grid.as_deref(), cover.as_deref(), &block)?
+        let launch = launch_shape(grid.as_deref(), cover.as_deref(), &block, cluster.as_deref())?
             .shared_bytes(table.shared.unwrap_or(0));
         Ok(Some(Call {
             module: self.module(table.module.take())?,

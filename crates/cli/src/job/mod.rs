@@ -256,20 +256,36 @@ impl Argument {
     }
 }
 
-/// The shape of a launch, from a block and either a grid or the threads to cover.
-fn launch_shape(grid: Option<&[u32]>, cover: Option<&[u32]>, block: &[u32]) -> Result<Launch> {
+/// The shape of a launch, from a block, any cluster, and either a grid or the threads to cover.
+fn launch_shape(
+    grid: Option<&[u32]>,
+    cover: Option<&[u32]>,
+    block: &[u32],
+    cluster: Option<&[u32]>,
+) -> Result<Launch> {
     let three = |sizes: &[u32]| match *sizes {
         [x] => Ok([x, 1, 1]),
         [x, y] => Ok([x, y, 1]),
         [x, y, z] => Ok([x, y, z]),
-        _ => refuse!("a grid or a block has one to three sizes, not {}", sizes.len()),
+        _ => refuse!("a grid, a cluster or a block has one to three sizes, not {}", sizes.len()),
     };
-    match (grid, cover) {
+    let block = three(block)?;
+    let cluster = cluster.map(three).transpose()?;
+    let grid = match (grid, cover) {
         (Some(_), Some(_)) => refuse!("give `grid` or `cover`, not both"),
-        (None, Some(cover)) => Ok(Launch::covering(three(cover)?, three(block)?)),
-        (Some(grid), None) => Ok(Launch::new(three(grid)?, three(block)?)),
+        (None, Some(cover)) => {
+            // Whole clusters cover the threads. A size of 0 is left for the launch to refuse.
+            let threads = three(cover)?;
+            [0, 1, 2].map(|axis| {
+                let side = cluster.map_or(1, |cluster| cluster[axis].max(1));
+                threads[axis].div_ceil(block[axis].max(1)).div_ceil(side).saturating_mul(side)
+            })
+        }
+        (Some(grid), None) => three(grid)?,
         (None, None) => refuse!("a launch needs `grid` (blocks) or `cover` (threads)"),
-    }
+    };
+    let launch = Launch::new(grid, block);
+    Ok(cluster.map_or(launch, |cluster| launch.cluster(cluster)))
 }
 
 /// A texture's filter and address mode, from their names.

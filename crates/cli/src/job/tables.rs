@@ -93,6 +93,7 @@ pub(super) struct StepTable {
     pub grid: Option<Value>,
     pub cover: Option<Value>,
     pub block: Option<Value>,
+    pub cluster: Option<Value>,
     pub shared: Option<u32>,
     pub cooperative: Option<bool>,
     pub args: Option<Vec<Value>>,

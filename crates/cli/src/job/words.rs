@@ -76,6 +76,10 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "SIZE", help_heading = "Launch")]
     block: Option<Sizes<u32>>,
 
+    /// Blocks in each cluster: X, X,Y or X,Y,Z
+    #[arg(long, value_name = "SIZE", help_heading = "Launch")]
+    cluster: Option<Sizes<u32>>,
+
     /// Dynamic shared memory for each block
     #[arg(long, value_name = "BYTES", help_heading = "Launch")]
     shared: Option<u32>,
@@ -116,6 +120,7 @@ impl JobArgs {
         let shaped = self.grid.is_some()
             || self.cover.is_some()
             || self.block.is_some()
+            || self.cluster.is_some()
             || self.shared.is_some();
         let lists = [&self.words, &self.buffers, &self.variables, &self.references];
         if shaped
@@ -139,8 +144,10 @@ impl JobArgs {
         };
         let grid = self.grid.as_ref().map(|grid| &*grid.0);
         let cover = self.cover.as_ref().map(|cover| &*cover.0);
-        let grid = if grid.is_none() && cover.is_none() { Some(&[1][..]) } else { grid };
-        let launch = launch_shape(grid, cover, block)?;
+        let cluster = self.cluster.as_ref().map(|cluster| &*cluster.0);
+        // With no size given, the grid is one cluster, or one block.
+        let least = cover.is_none().then(|| cluster.unwrap_or(&[1]));
+        let launch = launch_shape(grid.or(least), cover, block, cluster)?;
         let launch = launch.shared_bytes(self.shared.unwrap_or(0));
 
         // The first word names the kernel, unless it can only be an argument.

@@ -231,3 +231,21 @@ fn an_unmet_expectation_says_where_and_by_how_much() {
     }
     desk.run(&format!("{line} --ulps 1 --abs 1e-7")).fails(1, "not as expected");
 }
+
+#[test]
+fn blocks_are_grouped_into_clusters() {
+    let ptx = ".version 8.0\n.target sm_90\n.address_size 64
+        .entry ranks(.param .u64 sum) {
+            .reg .b32 %rank; .reg .b64 %sum;
+            ld.param.u64 %sum, [sum]; mov.u32 %rank, %cluster_ctarank; red.add.u32 [%sum], %rank;
+        }";
+    let job = "version = 1\nmodule = 'ranks.ptx'\n[buffers]\nsum = { type = 'u32', shape = 1 }
+        [[steps]]\nkernel = 'ranks'\ngrid = 6\ncluster = 3\nblock = 1\nargs = ['sum']
+        [[expect]]\nbuffer = 'sum'\nvalues = [6]";
+    let desk = Desk::new();
+    desk.write("ranks.ptx", ptx).write("ranks.toml", job).run("run ranks.toml").ok();
+    let run = |shape| desk.run(&format!("run ranks.ptx --block 1 {shape} x=u32:zeros:1 --print x"));
+    assert_eq!(run("--cluster 4").ok().trim(), "6");
+    assert_eq!(run("--cluster 4 --cover 5").ok().trim(), "12");
+    run("--cluster 4 --grid 6").fails(1, "a multiple of the cluster's, 4");
+}

@@ -116,6 +116,7 @@ codes! {
     ILLEGAL_INSTRUCTION = CUDA_ERROR_ILLEGAL_INSTRUCTION,
     MISALIGNED_ADDRESS = CUDA_ERROR_MISALIGNED_ADDRESS,
     INVALID_ADDRESS_SPACE = CUDA_ERROR_INVALID_ADDRESS_SPACE,
+    INVALID_CLUSTER_SIZE = CUDA_ERROR_INVALID_CLUSTER_SIZE,
     LAUNCH_FAILED = CUDA_ERROR_LAUNCH_FAILED,
     COOPERATIVE_LAUNCH_TOO_LARGE = CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
     NOT_PERMITTED = CUDA_ERROR_NOT_PERMITTED,
@@ -138,6 +139,7 @@ impl From<Error> for Failure {
             | Error::OutOfRange { .. }
             | Error::Shape(_)
             | Error::Launch(_) => (INVALID_VALUE, Detail),
+            Error::Cluster(_) => (INVALID_CLUSTER_SIZE, Hint),
             Error::NotFound { .. } => (NOT_FOUND, Detail),
             Error::TooManyBlocks { .. } => (COOPERATIVE_LAUNCH_TOO_LARGE, Detail),
             Error::Ptx(error) => match error.kind() {

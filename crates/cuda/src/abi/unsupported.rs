@@ -80,9 +80,9 @@ unsupported! {
         cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz  cuMipmappedArrayGetMemoryRequirements
         cuMipmappedArrayGetSparseProperties cuMulticastAddDevice cuMulticastBindAddr
         cuMulticastBindMem cuMulticastCreate cuMulticastGetGranularity cuMulticastUnbind
-        cuOccupancyMaxActiveClusters cuOccupancyMaxPotentialClusterSize cuProfilerInitialize
-        cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz cuTensorMapEncodeIm2col
-        cuTensorMapEncodeIm2colWide cuTensorMapEncodeTiled cuTensorMapReplaceAddress cuWGLGetDevice
+        cuProfilerInitialize
+        cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz
+        cuTensorMapEncodeIm2colWide cuWGLGetDevice
         cuWaitExternalSemaphoresAsync cuWaitExternalSemaphoresAsync_ptsz
     }
     Runtime {
@@ -122,8 +122,8 @@ unsupported! {
         cudaMemPoolImportFromShareableHandle cudaMemPoolImportPointer cudaMemPrefetchBatchAsync
         cudaMemPrefetchBatchAsync_ptsz cudaMemRangeGetAttribute cudaMemRangeGetAttributes
         cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz cudaMipmappedArrayGetMemoryRequirements
-        cudaMipmappedArrayGetSparseProperties cudaOccupancyMaxActiveClusters
-        cudaOccupancyMaxPotentialClusterSize cudaSignalExternalSemaphoresAsync
+        cudaMipmappedArrayGetSparseProperties
+        cudaSignalExternalSemaphoresAsync
         cudaSignalExternalSemaphoresAsync_ptsz cudaVDPAUGetDevice cudaVDPAUSetVDPAUDevice
         cudaWaitExternalSemaphoresAsync cudaWaitExternalSemaphoresAsync_ptsz
     }

@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use smallvec::SmallVec;
 
 use crate::abi::prelude::*;
+use crate::driver::cluster::Occupancy;
 use crate::driver::function;
 use crate::driver::launch::{Arguments, launch, launch_with_attributes};
 
@@ -31,7 +32,15 @@ fn shape(grid: dim3, block: dim3, shared: u64, cooperative: bool) -> rt::Shape {
         // A size that saturates is refused as too large.
         shared: shared.try_into().unwrap_or(u32::MAX),
         cooperative,
+        cluster: None,
     }
+}
+
+/// The shape and the attributes in a caller's `cudaLaunchConfig_t`.
+fn read_config(config: &cudaLaunchConfig_t) -> Result<(rt::Shape, Vec<CUlaunchAttribute>)> {
+    // SAFETY: the field is an array of `numAttrs` attributes, laid out as the driver's are.
+    let attributes = unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+    Ok((shape(config.gridDim, config.blockDim, config.dynamicSmemBytes, false), attributes))
 }
 
 api!(
@@ -90,11 +99,26 @@ api!(
         each: In<In<u8>>,
     ) -> Status {
         let config = config.get()?;
-        let shape = shape(config.gridDim, config.blockDim, config.dynamicSmemBytes, false);
-        // SAFETY: the field is an array of `numAttrs` attributes, laid out as the driver's are.
-        let attributes =
-            unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+        let (shape, attributes) = read_config(&config)?;
         launch_with_attributes(function, shape, config.stream, Arguments::each(each), &attributes)
+    }
+
+    fn cudaOccupancyMaxPotentialClusterSize(
+        size: Out<i32>,
+        function: Handle,
+        config: In<cudaLaunchConfig_t>,
+    ) -> Status {
+        let (shape, attributes) = read_config(&config.get()?)?;
+        size.set(Occupancy::of(function, shape, &attributes)?.largest)
+    }
+
+    fn cudaOccupancyMaxActiveClusters(
+        count: Out<i32>,
+        function: Handle,
+        config: In<cudaLaunchConfig_t>,
+    ) -> Status {
+        let (shape, attributes) = read_config(&config.get()?)?;
+        count.set(Occupancy::of(function, shape, &attributes)?.active)
     }
 
     fn cudaFuncGetAttributes(out: Out<cudaFuncAttributes>, function: Handle) -> Status {

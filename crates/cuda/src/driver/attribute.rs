@@ -27,14 +27,17 @@ pub(crate) fn get(which: u32, device: i32) -> Result<i32> {
         CU_DEVICE_ATTRIBUTE_NUMA_ID | CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(NO_NUMA_NODE),
         _ => {
             require((1..CU_DEVICE_ATTRIBUTE_MAX).contains(&which))?;
-            let figure = launch_limit(which).or(texture_limit(which)).or(nominal_figure(which));
+            let figure = launch_limit(which, runtime.settings().capability)
+                .or(texture_limit(which))
+                .or(nominal_figure(which));
             figure.unwrap_or(has_feature(which).into())
         }
     };
     Ok(value as i32)
 }
 
-fn launch_limit(which: u32) -> Option<u32> {
+fn launch_limit(which: u32, capability: rt::Capability) -> Option<u32> {
+    let own = capability.limits();
     Some(match which {
         CU_DEVICE_ATTRIBUTE_WARP_SIZE => 32,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => limits::MAX_BLOCK_THREADS,
@@ -45,10 +48,14 @@ fn launch_limit(which: u32) -> Option<u32> {
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y => limits::MAX_GRID[1],
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z => limits::MAX_GRID[2],
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => limits::DEFAULT_SHARED,
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => limits::MAX_SHARED,
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => limits::MAX_SHARED,
-        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => limits::RESIDENT_THREADS,
-        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => limits::RESIDENT_BLOCKS,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => own.max_shared,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => own.multiprocessor_shared,
+        CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK => own.reserved_shared,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => own.resident_threads,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => own.resident_blocks,
+        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH | CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED => {
+            (capability >= rt::Capability::HOPPER).into()
+        }
         CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY
         | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
         | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 64 << 10,

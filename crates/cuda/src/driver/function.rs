@@ -1,7 +1,7 @@
 //! Functions: their attributes and occupancy.
 
 use std::ffi::{CString, c_char};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
 use super::context::{self, Context};
 use super::library::KERNELS;
@@ -19,6 +19,8 @@ pub(crate) struct Function {
     pub kernel: rt::Kernel,
     name: CString,
     carveout: AtomicI32,
+    /// A `CUclusterSchedulingPolicy`, kept only to be read back.
+    pub(super) cluster_policy: AtomicU32,
     pub staged: Mutex<Staged>,
 }
 
@@ -26,7 +28,14 @@ impl Function {
     pub fn new(module: Handle, kernel: rt::Kernel) -> Self {
         let name = c_name(&kernel.entry().name);
         let carveout = AtomicI32::new(CU_SHAREDMEM_CARVEOUT_DEFAULT);
-        Self { module, kernel, name, carveout, staged: Mutex::default() }
+        Self {
+            module,
+            kernel,
+            name,
+            carveout,
+            cluster_policy: AtomicU32::default(),
+            staged: Mutex::default(),
+        }
     }
 
     /// An attribute by `CUfunction_attribute`.
@@ -48,14 +57,8 @@ impl Function {
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
                 return Ok(self.carveout.load(Ordering::Relaxed));
             }
-            CU_FUNC_ATTRIBUTE_CACHE_MODE_CA
-            | CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET
-            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH
-            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT
-            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH
-            | CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-            | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
-            _ => return Err(INVALID_VALUE),
+            CU_FUNC_ATTRIBUTE_CACHE_MODE_CA => 0,
+            _ => self.cluster_attribute(which)?,
         };
         Ok(value as i32)
     }
@@ -64,23 +67,14 @@ impl Function {
         match which {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 require(value >= 0)?;
-                self.kernel.set_max_dynamic_shared(value as u32)?;
+                self.kernel.set_max_dynamic_shared(value as u32, self.kernel.limits())?;
             }
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
                 let most = CU_SHAREDMEM_CARVEOUT_MAX_SHARED as i32;
                 require((CU_SHAREDMEM_CARVEOUT_DEFAULT..=most).contains(&value))?;
                 self.carveout.store(value, Ordering::Relaxed);
             }
-            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH
-            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT
-            | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH
-            | CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-            | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => {
-                if value != 0 {
-                    return Err(NOT_SUPPORTED.advise("clusters are not supported"));
-                }
-            }
-            _ => return Err(INVALID_VALUE),
+            _ => self.set_cluster_attribute(which, value)?,
         }
         Ok(())
     }
@@ -220,8 +214,9 @@ api!(
     ) -> Status {
         let function = find(function)?;
         require((1..=function.resident_blocks(threads, 0)?).contains(&blocks))?;
-        let share = (rt::limits::MAX_SHARED / blocks as u32)
-            .saturating_sub(function.kernel.needs()?.shared_bytes);
+        let limits = function.kernel.limits();
+        let taken = function.kernel.needs()?.shared_bytes + limits.reserved_shared;
+        let share = (limits.multiprocessor_shared / blocks as u32).saturating_sub(taken);
         shared.set(share.min(function.kernel.max_dynamic_shared()?).into())
     }
 );

@@ -1,9 +1,9 @@
 //! Launching kernels.
 
-use super::context;
 use super::event::cuEventRecord;
 use super::function::{self, Function};
 use super::stream;
+use super::{cluster, context};
 use crate::abi::prelude::*;
 
 /// A kernel's arguments, in one of the API's two forms.
@@ -98,6 +98,15 @@ pub(crate) fn launch(
     launch_with(function, shape, stream, |function| arguments.pack(function.kernel.entry()))
 }
 
+/// The shape and the attributes in a caller's `CUlaunchConfig`.
+pub(super) fn read_config(config: &CUlaunchConfig) -> Result<(rt::Shape, Vec<CUlaunchAttribute>)> {
+    let grid = [config.gridDimX, config.gridDimY, config.gridDimZ];
+    let block = [config.blockDimX, config.blockDimY, config.blockDimZ];
+    // SAFETY: the field is an array of `numAttrs` attributes.
+    let attributes = unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+    Ok((rt::Shape::plain(grid, block, config.sharedMemBytes), attributes))
+}
+
 /// Launches with the attributes of a `CUlaunchConfig` or a `cudaLaunchConfig_t`.
 pub(crate) fn launch_with_attributes(
     function: Handle,
@@ -111,12 +120,7 @@ pub(crate) fn launch_with_attributes(
     for CUlaunchAttribute { id, value, .. } in attributes {
         match *id {
             CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.cooperative = value.cooperative() != 0,
-            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
-                let size = value.clusterDim();
-                if size.x.max(size.y).max(size.z) > 1 {
-                    return Err(NOT_SUPPORTED.advise("clusters are not supported"));
-                }
-            }
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => shape.cluster = cluster::shape_of(value),
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => events.push(value.programmaticEvent().event),
             CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
                 events.push(value.launchCompletionEvent().event);
@@ -185,12 +189,7 @@ api!(
     ) -> Status {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        launch(
-            function,
-            rt::Shape { grid, block, shared, cooperative: false },
-            stream,
-            Arguments { each, extra },
-        )
+        launch(function, rt::Shape::plain(grid, block, shared), stream, Arguments { each, extra })
     }
 
     #[per_thread(ptsz)]
@@ -210,7 +209,7 @@ api!(
         let block = [block_x, block_y, block_z];
         launch(
             function,
-            rt::Shape { grid, block, shared, cooperative: true },
+            rt::Shape { cooperative: true, ..rt::Shape::plain(grid, block, shared) },
             stream,
             Arguments::each(each),
         )
@@ -224,15 +223,7 @@ api!(
         extra: In<u64>,
     ) -> Status {
         let config = config.get()?;
-        let shape = rt::Shape {
-            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
-            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
-            shared: config.sharedMemBytes,
-            cooperative: false,
-        };
-        // SAFETY: the field is an array of `numAttrs` attributes.
-        let attributes =
-            unsafe { In::from_address(config.attrs) }.to_vec(config.numAttrs as usize)?;
+        let (shape, attributes) = read_config(&config)?;
         let arguments = Arguments { each, extra };
         launch_with_attributes(function, shape, config.hStream, arguments, &attributes)
     }

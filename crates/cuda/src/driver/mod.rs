@@ -3,6 +3,7 @@
 pub(crate) mod array;
 pub(crate) mod attribute;
 pub(crate) mod capture;
+pub(crate) mod cluster;
 pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod device;
@@ -27,12 +28,14 @@ pub(crate) mod primary;
 pub(crate) mod reference;
 pub(crate) mod staged;
 pub(crate) mod stream;
+pub(crate) mod tensor_map;
 pub(crate) mod texture;
 pub(crate) mod user_object;
 
 pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     array::SYMBOLS,
     capture::SYMBOLS,
+    cluster::SYMBOLS,
     context::SYMBOLS,
     copy::SYMBOLS,
     device::SYMBOLS,
@@ -56,5 +59,6 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     reference::SYMBOLS,
     staged::SYMBOLS,
     stream::SYMBOLS,
+    tensor_map::SYMBOLS,
     texture::SYMBOLS,
 ];

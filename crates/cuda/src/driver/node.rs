@@ -2,6 +2,7 @@
 
 use rt::Op;
 
+use super::cluster;
 use super::copy::Copy3d;
 use super::event::EVENTS;
 use super::graph::{GRAPHS, NODES, locate};
@@ -36,19 +37,21 @@ pub(super) fn op_of(node: Handle) -> Result<Op> {
     Ok(graph.shared.lock().node(id)?.op.clone())
 }
 
-/// Gives a node another operation of the same kind. A launch stays cooperative, which is an
-/// attribute of the node.
+/// Gives a node another operation of the same kind. A launch keeps its clusters and stays
+/// cooperative, which are attributes of the node.
 fn replace(node: &mut rt::Node, op: Op) -> Status {
     require(node.op.is_like(&op))?;
     node.op = match (&node.op, op) {
-        (Op::Launch(old), Op::Launch(new)) if old.shape().cooperative => cooperative(&new, true)?,
+        (Op::Launch(old), Op::Launch(new)) => {
+            let rt::Shape { cooperative, cluster, .. } = old.shape();
+            reshaped(&new, rt::Shape { cooperative, cluster, ..new.shape() })?
+        }
         (_, op) => op,
     };
     Ok(())
 }
 
-fn cooperative(launch: &rt::Launch, cooperative: bool) -> Result<Op> {
-    let shape = rt::Shape { cooperative, ..launch.shape() };
+fn reshaped(launch: &rt::Launch, shape: rt::Shape) -> Result<Op> {
     Ok(Op::Launch(rt::Launch::new(launch.kernel(), shape, launch.arguments().to_vec())?))
 }
 
@@ -174,6 +177,7 @@ api!(
             CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
                 CUlaunchAttributeValue::from_cooperative(launch.shape().cooperative.into())
             }
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => cluster::attribute_of(launch.shape().cluster),
             // A hint that was never set is all zeros.
             _ => lock(&NODES.get(node)?.hints).get(&which).copied().unwrap_or_default(),
         };
@@ -191,10 +195,15 @@ api!(
         let value = read_attribute(which, value)?;
         match which {
             CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
-                let op = cooperative(&launch, value.cooperative() != 0)?;
-                graph.shared.lock().node_mut(id)?.op = op;
+                let shape = rt::Shape { cooperative: value.cooperative() != 0, ..launch.shape() };
+                graph.shared.lock().node_mut(id)?.op = reshaped(&launch, shape)?;
+            }
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                let shape = rt::Shape { cluster: cluster::shape_of(&value), ..launch.shape() };
+                graph.shared.lock().node_mut(id)?.op = reshaped(&launch, shape)?;
             }
             CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+            | CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
             | CU_LAUNCH_ATTRIBUTE_PRIORITY
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
             | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN

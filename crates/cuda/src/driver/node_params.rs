@@ -36,6 +36,7 @@ fn launch(params: CUDA_KERNEL_NODE_PARAMS_v1, context: Handle) -> Result<Op> {
         block: [params.blockDimX, params.blockDimY, params.blockDimZ],
         shared: params.sharedMemBytes,
         cooperative: false,
+        cluster: None,
     };
     // SAFETY: the two fields are the arguments of the same names of `cuLaunchKernel`.
     let arguments = unsafe {

@@ -71,7 +71,7 @@ api!(
     fn cuLaunchGridAsync(function: Handle, width: u32, height: u32, stream: Handle) -> Status {
         let found = find(function)?;
         let Staged { block, shared, .. } = *lock(&found.staged);
-        let shape = rt::Shape { grid: [width, height, 1], block, shared, cooperative: false };
+        let shape = rt::Shape::plain([width, height, 1], block, shared);
         launch::launch_with(function, shape, stream, |found| {
             Ok(launch::fit(&lock(&found.staged).arguments, found.kernel.entry()))
         })

@@ -35,7 +35,7 @@ fn of_operation(kernel: &Kernel, inst: &Inst) -> Sharing {
         Op::Special(Special::Thread(_) | Special::Lane | Special::Warp | Special::Clock) => {
             Sharing::Thread
         }
-        Op::Special(Special::Block(_)) => Sharing::Cta,
+        Op::Special(Special::Block(_) | Special::ClusterRank) => Sharing::Cta,
         Op::Load(access) if reads_a_parameter(kernel, access, inst.args[0]) => Sharing::Launch,
         Op::Routine(_) => Sharing::Thread,
         op if op.is_pure() => Sharing::Launch,

@@ -67,7 +67,9 @@ impl Kernel {
             tidy(&mut body, true);
             check(&body, Stage::Ssa, "tidy");
         } else {
-            optimise(&mut body, None, |body, pass| check(body, Stage::Ssa, pass));
+            optimise(&mut body, None, program.info.maps_ranks, |body, pass| {
+                check(body, Stage::Ssa, pass)
+            });
             defer_nans::defer_nans(&mut body);
             order::order(&mut body);
             check(&body, Stage::Ssa, "defer_nans");
@@ -85,7 +87,9 @@ impl Kernel {
     /// The same kernel, for launches of one geometry only.
     pub fn specialised(&self, geometry: Geometry) -> Result<Kernel, TooLarge> {
         let mut kernel = self.clone();
-        optimise(&mut kernel.body, Some(geometry), |body, pass| check(body, Stage::Ssa, pass));
+        optimise(&mut kernel.body, Some(geometry), self.info.maps_ranks, |body, pass| {
+            check(body, Stage::Ssa, pass)
+        });
         finish(&mut kernel.body)?;
         Ok(kernel)
     }
@@ -111,7 +115,7 @@ impl Function {
         let mut copy = reducible::make_reducible(copy)?;
         order::order(&mut copy);
         ssa::build_ssa(&mut copy)?;
-        optimise(&mut copy, None, |_, _| {});
+        optimise(&mut copy, None, false, |_, _| {});
         if promote::promote_frame(&mut copy) {
             ssa::build_ssa(&mut copy)?;
             tidy(&mut copy, false);
@@ -139,11 +143,16 @@ fn tidy(body: &mut Function, keep_instructions: bool) -> bool {
 }
 
 /// Simplifies and tidies in turn. `after` sees the body after each pass, with the pass's name.
-fn optimise(body: &mut Function, geometry: Option<Geometry>, after: impl Fn(&Function, &str)) {
+fn optimise(
+    body: &mut Function,
+    geometry: Option<Geometry>,
+    maps_ranks: bool,
+    after: impl Fn(&Function, &str),
+) {
     tidy(body, false);
     after(body, "tidy");
     for _ in 0..MAX_SWEEPS {
-        let folded_branch = simplify::simplify(body, geometry);
+        let folded_branch = simplify::simplify(body, geometry, maps_ranks);
         if folded_branch {
             order::order(body);
         }

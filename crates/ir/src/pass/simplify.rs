@@ -25,10 +25,16 @@ pub(super) struct Simplifier<'a> {
     insts: Vec<Inst>,
     /// How many rules are at work, one within another.
     depth: u32,
+    /// See [`crate::Info::maps_ranks`].
+    maps_ranks: bool,
 }
 
 /// Returns whether a branch was folded, which may let another sweep do more.
-pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> bool {
+pub(super) fn simplify(
+    function: &mut Function,
+    geometry: Option<Geometry>,
+    maps_ranks: bool,
+) -> bool {
     let mut this = Simplifier {
         bounds: Bounds::new(function, geometry),
         flow: Flow::new(function),
@@ -39,6 +45,7 @@ pub(super) fn simplify(function: &mut Function, geometry: Option<Geometry>) -> b
         loc: function.blocks[Block::ENTRY].loc,
         insts: Vec::new(),
         depth: 0,
+        maps_ranks,
     };
     let mut aliases = Aliases::default();
     let mut folded = false;
@@ -195,6 +202,8 @@ impl Simplifier<'_> {
         });
         if let (Space::Generic, Some((space @ (Space::Shared | Space::Local), _))) =
             (access.space, start.map(Space::resolve))
+            // Only a generic access can reach a peer.
+            && !(space == Space::Shared && self.maps_ranks)
         {
             access.space = space;
             inst.args[0] = self.unary(Unary::Truncate, address);

@@ -242,6 +242,8 @@ impl Emitter<'_> {
             Special::BlockSize(axis) => LlvmValue::i32(self.plan.geometry.block[usize::from(axis)]),
             Special::Block(axis) => self.invariant(ty, along(field!(block_index), axis)),
             Special::GridSize(axis) => self.invariant(ty, along(field!(grid), axis)),
+            Special::ClusterSize(axis) => self.invariant(ty, along(field!(cluster), axis)),
+            Special::ClusterRank => self.invariant(ty, field!(cluster_rank)),
             Special::DynamicSharedSize => self.invariant(ty, field!(dynamic_shared)),
             Special::LocalSize => self.invariant(ty, field!(local_size)),
             Special::GridWorkspace => self.invariant(ty, field!(grid_workspace)),

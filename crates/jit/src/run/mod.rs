@@ -51,6 +51,9 @@ pub struct Context {
     pub sites: *const Site,
     pub block_index: [u32; 3],
     pub grid: [u32; 3],
+    /// Zeros in a launch without clusters.
+    pub cluster: [u32; 3],
+    pub cluster_rank: u32,
     /// The first warp to run, and then the one whose turn it is.
     pub warp: u32,
     /// The warp after the last to run.
@@ -189,6 +192,8 @@ impl Engine for Compiled {
             sites: self.map.sites.as_ptr(),
             block_index: cta.index,
             grid: launch.grid,
+            cluster: launch.cluster.unwrap_or_default(),
+            cluster_rank: cta.rank(),
             warp: 0,
             end_warp: 0,
             round: 0,
@@ -214,6 +219,7 @@ impl Engine for Compiled {
     fn start(&self, state: &mut State, _: &Launch, cta: &Cta) {
         let context = state.context();
         context.block_index = cta.index;
+        context.cluster_rank = cta.rank();
         context.has_read_outside = 0;
         // Code without yield points keeps no places.
         if !self.map.points.is_empty() {

@@ -134,7 +134,46 @@ impl<'a> Cx<'a> {
             return Address { space: target, base: self.widen_pointer(pointer, space), offset: 0 };
         }
         let base = self.resize(pointer, target.address_type(), false);
-        self.displaced(target, base, offset)
+        match (space, self.own_rank_prefix(target)) {
+            (Some(StateSpace::SharedCluster), Some(_)) => {
+                // Only the generic window reaches the other CTAs.
+                let base = self.plus(base, offset);
+                let base = self.resize(base, ir::Type::B64, false);
+                let base = self.plus(base, Space::Shared.window() as i64);
+                Address { space: Space::Generic, base, offset: 0 }
+            }
+            (_, Some(prefix)) => {
+                let base = self.binary(Binary::Sub, base, prefix);
+                self.displaced(target, base, offset)
+            }
+            (_, None) => self.displaced(target, base, offset),
+        }
+    }
+
+    /// What makes an offset in shared memory an address in the CTA of `rank`.
+    pub fn rank_prefix(&mut self, rank: Value) -> Value {
+        let top = self.plus(rank, 1);
+        self.binary_imm(Binary::Shl, top, ir::cluster::RANK_SHIFT.into())
+    }
+
+    /// What this CTA's pointers into `space` have on top of their offset, if anything.
+    ///
+    /// As on a GPU, a pointer to shared memory means the same in every CTA of a cluster. That costs
+    /// a subtraction at each access, so only the kernels that could tell pay for it.
+    fn own_rank_prefix(&mut self, space: Space) -> Option<Value> {
+        let maps_ranks = self.plan.is_some_and(|(plan, _)| plan.maps_ranks);
+        (space == Space::Shared && maps_ranks).then(|| {
+            let rank = self.special(ir::Special::ClusterRank);
+            self.rank_prefix(rank)
+        })
+    }
+
+    /// The pointer that the kernel sees for an address in `space`.
+    pub fn with_own_rank(&mut self, space: Space, address: Value) -> Value {
+        match self.own_rank_prefix(space) {
+            Some(prefix) => self.binary(Binary::Add, prefix, address),
+            None => address,
+        }
     }
 
     fn displaced(&mut self, space: Space, base: Value, offset: i64) -> Address {
@@ -266,7 +305,7 @@ impl<'a> Cx<'a> {
     pub fn pointer_to(&mut self, memory: Memory, ty: ir::Type) -> Value {
         let offset = memory.space == Space::Global && ty == ir::Type::B32;
         let short = memory.declared == StateSpace::Const && self.module.address_bits() == 64;
-        let mut address = memory.address;
+        let mut address = self.with_own_rank(memory.space, memory.address);
         if offset && !short {
             let base = self.special(Special::MemoryBase);
             address = self.binary(Binary::Sub, address, base);

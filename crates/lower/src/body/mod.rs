@@ -51,6 +51,8 @@ pub(crate) struct Facts {
     points_at_parameter: bool,
     /// Whether it has instructions whose layout in shared memory goes by the address.
     pub swizzles: bool,
+    /// Whether it makes addresses in the shared memory of other CTAs, with `mapa`.
+    pub maps_ranks: bool,
     /// Whether it asks where the shared memory that CUDA reserves is.
     pub uses_reserved_shared: bool,
     pub frame_bytes: u64,
@@ -108,15 +110,6 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
     let owner = &module.functions[index];
     let Some(body) = &owner.syntax.body else { return Facts::default() };
     let mut cx = Cx::new(module, owner, None, Arena::default(), Loc::new(0));
-    let cluster = owner
-        .syntax
-        .tuning
-        .iter()
-        .find(|tuning| matches!(tuning.name, "reqnctapercluster" | "explicitcluster"));
-    cx.facts.unsupported = cluster.map(|tuning| {
-        let message = format!("`.{}` is not supported: softwarp has no clusters", tuning.name);
-        (Problem::new(ErrorKind::Unsupported, tuning.span, message), owner.syntax.line)
-    });
     if problems.len() < REPORTED_ERRORS {
         problems.extend(cx.enter(body).err());
     }

@@ -22,14 +22,13 @@ const HALVES: [Type; 4] = [F16, BF16, F16x2, BF16x2];
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     match &*form.opcode {
-        "red" if form.modifiers().any(|word| word == "async") => Some(super::unsupported),
         "atom" | "red" => Some(atomic),
         _ => None,
     }
 }
 
 /// Takes the operation and its type.
-fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
+pub(super) fn operation(inst: &mut Inst<'_>, is_vector: bool) -> Result<(Atomic, Type)> {
     let names = ["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"];
     // A vector has only the first three, and `red` lacks the last two.
     let count = if is_vector {

@@ -32,7 +32,6 @@ const L2_PRIORITIES: [&str; 4] =
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
-        "st" if form.modifiers().any(|word| word == "async") => super::unsupported,
         "ld" | "ldu" => load,
         "st" => store,
         "fence" | "membar" => fence,

@@ -6,6 +6,7 @@ mod bits;
 mod blackwell;
 mod bulk;
 pub(crate) mod call;
+mod cluster;
 mod control;
 mod convert;
 mod copy;
@@ -40,12 +41,13 @@ pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 const NEWEST_KNOWN_VERSION: (u32, u32) = (9, 0);
 
 /// Instructions that softwarp does not run.
-const LATER_OPCODES: [&str; 4] = ["tcgen05", "multimem", "mapa", "getctarank"];
+const LATER_OPCODES: [&str; 2] = ["tcgen05", "multimem"];
 
 /// Each family, asked in turn. Those that share opcodes tell them apart by the modifiers.
 const FAMILIES: &[fn(&Form) -> Option<Handler>] = &[
     blackwell::handler,
     bulk::handler,
+    cluster::handler,
     tensor_map::handler,
     proxy::handler,
     warpgroup::handler,

@@ -157,7 +157,12 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let in_window =
         |cx: &mut Cx<'_>, space: Space| cx.compare_imm(Compare::Eq, top, space.window() >> 32);
     let result = match declared {
-        StateSpace::Shared | StateSpace::SharedCluster => in_window(cx, Space::Shared),
+        StateSpace::SharedCluster => in_window(cx, Space::Shared),
+        StateSpace::Shared => {
+            let in_cluster = in_window(cx, Space::Shared);
+            let is_own = super::cluster::is_in_own_cta(cx, address);
+            cx.binary(Binary::And, in_cluster, is_own)
+        }
         StateSpace::Local => in_window(cx, Space::Local),
         StateSpace::Param => in_window(cx, Space::Param),
         StateSpace::Const => is_constant(cx, address),

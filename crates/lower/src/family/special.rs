@@ -3,7 +3,7 @@
 //! Those that describe the hardware describe a device with one multiprocessor, whose clock ticks
 //! once a nanosecond.
 
-use softwarp_ir::{self as ir, Binary, Special, Unary, Value};
+use softwarp_ir::{self as ir, Binary, Compare, Space, Special, Unary, Value};
 use softwarp_ptx::Type;
 use softwarp_ptx::ast::{Operand, OperandKind};
 
@@ -33,6 +33,8 @@ enum Register {
         pattern: i32,
         addend: i64,
     },
+    IsExplicitCluster,
+    ClusterBlocks,
     /// An address in the shared memory that CUDA reserves.
     ReservedShared(u32),
     /// The block's static and dynamic shared memory, in whole units.
@@ -80,13 +82,17 @@ fn register(name: &str) -> Option<Register> {
         "envreg1" => Half(Special::GridWorkspace, 1),
         "envreg2" => Half(Special::GridWorkspace, 0),
         // A launch without clusters makes each block a cluster of its own.
-        "is_explicit_cluster" => Fixed(ir::Type::Pred, 0),
-        "clusterid" => Axes(|cx, axis| cx.special(Special::Block(axis))),
-        "nclusterid" => Axes(|cx, axis| cx.special(Special::GridSize(axis))),
-        "cluster_ctaid" => Axes(|cx, _| cx.b32(0)),
-        "cluster_nctaid" => Axes(|cx, _| cx.b32(1)),
-        "cluster_ctarank" => word(0),
-        "cluster_nctarank" => word(1),
+        "is_explicit_cluster" => IsExplicitCluster,
+        "clusterid" => Axes(|cx, axis| by_cluster(cx, Binary::DivU, Special::Block(axis), axis)),
+        "nclusterid" => {
+            Axes(|cx, axis| by_cluster(cx, Binary::DivU, Special::GridSize(axis), axis))
+        }
+        "cluster_ctaid" => {
+            Axes(|cx, axis| by_cluster(cx, Binary::RemU, Special::Block(axis), axis))
+        }
+        "cluster_nctaid" => Axes(cluster_size),
+        "cluster_ctarank" => Whole(Special::ClusterRank),
+        "cluster_nctarank" => ClusterBlocks,
         other if is_numbered(other, "envreg", 32) || is_numbered(other, "pm", 8) => word(0),
         other if is_numbered(other.strip_suffix("_64")?, "pm", 8) => Fixed(ir::Type::B64, 0),
         _ => return None,
@@ -166,7 +172,17 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
         }
         Register::ReservedShared(offset) => {
             cx.facts.uses_reserved_shared = true;
-            cx.b32(offset)
+            let offset = cx.b32(offset);
+            cx.with_own_rank(Space::Shared, offset)
+        }
+        Register::IsExplicitCluster => {
+            let width = cx.special(Special::ClusterSize(0));
+            cx.compare_imm(Compare::Ne, width, 0)
+        }
+        Register::ClusterBlocks => {
+            let [width, height, depth] = [0, 1, 2].map(|axis| cluster_size(cx, axis));
+            let area = cx.binary(Binary::Mul, width, height);
+            cx.binary(Binary::Mul, area, depth)
         }
         Register::TotalShared => {
             let padded = shared_size_plus(cx, SHARED_UNIT - 1);
@@ -185,4 +201,16 @@ fn shared_size_plus(cx: &mut Cx<'_>, extra: u64) -> Value {
     let fixed = cx.planned(0).map_or(0, |(plan, _)| plan.shared_bytes);
     let dynamic = cx.special(Special::DynamicSharedSize);
     cx.plus(dynamic, (fixed + extra) as i64)
+}
+
+fn cluster_size(cx: &mut Cx<'_>, axis: u8) -> Value {
+    let size = cx.special(Special::ClusterSize(axis));
+    cx.binary_imm(Binary::MaxU, size, 1)
+}
+
+/// The quotient or the remainder of a number of blocks by the cluster's size.
+fn by_cluster(cx: &mut Cx<'_>, operation: Binary, blocks: Special, axis: u8) -> Value {
+    let blocks = cx.special(blocks);
+    let size = cluster_size(cx, axis);
+    cx.binary(operation, blocks, size)
 }

@@ -15,7 +15,6 @@ use crate::math::{Term, compute};
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
-        "barrier" if form.has("cluster") => super::unsupported,
         "redux" if form.has("f32") => reduce_floats,
         "bar" if form.has("warp") => synchronize_warp,
         "bar" | "barrier" => barrier,

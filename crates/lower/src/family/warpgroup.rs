@@ -1,6 +1,6 @@
 //! What the four warps of a warpgroup do together: `wgmma` and `setmaxnreg`.
 
-use softwarp_ir::{Element, Major, Routine, Values, WarpgroupProduct};
+use softwarp_ir::{Element, GroupBarrier, Major, Op, Routine, Values, WarpgroupProduct};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
 
@@ -40,7 +40,10 @@ fn wgmma(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         return Err(inst.invalid("needs `.target sm_90a`"));
     }
     inst.require("sync")?;
-    inst.require("aligned")?;
+    // NVIDIA's assembler insists on it only for the product.
+    if !inst.flag("aligned") && inst.has("mma_async") {
+        return Err(inst.invalid("needs `.aligned`"));
+    }
     // A product is done as it is issued, so there is nothing to fence or to commit.
     let nothing: Handler = |_, inst| inst.args::<0>().map(drop);
     let operations: [(&str, Handler); 4] = [
@@ -57,6 +60,7 @@ fn wgmma(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn wait(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [pending] = inst.args()?;
     cx.immediate(pending, 0..=u32::MAX.into())?;
+    cx.effect(Op::GroupBarrier(GroupBarrier::Warpgroup), &[]);
     Ok(())
 }
 

@@ -106,11 +106,13 @@ pub fn resolve(access: Access, address: &Lanes, lane: usize) -> (Space, u64) {
 }
 
 impl Warp<'_> {
-    /// Checks one lane's access of `size` bytes, a power of two.
+    /// Checks one lane's access of `size` bytes, a power of two. The instruction names the space
+    /// `named`, and the address has been resolved.
     #[inline]
     fn place(
         &self,
         kind: AccessKind,
+        named: Space,
         (space, address): (Space, u64),
         size: u32,
         lane: usize,
@@ -120,6 +122,11 @@ impl Warp<'_> {
         let (is_inside, start) = match space {
             Space::Generic | Space::Global => {
                 (self.launch.memory.is_accessible(address, size.into()), address as *mut u8)
+            }
+            // Only a generic address reaches the other CTAs of the cluster.
+            Space::Shared if named == Space::Generic => {
+                let start = self.cluster_shared(address as u32, size);
+                (start.is_some(), start.unwrap_or_default())
             }
             Space::Shared => {
                 (within(self.cta.shared_size().into()), self.cta.shared().wrapping_add(offset))
@@ -152,7 +159,13 @@ impl Warp<'_> {
 
     /// Reads `size` bytes (1, 2, 4 or 8) at a generic address, as `lane` sees it.
     pub fn read(&self, lane: usize, generic: u64, size: u8) -> Result<u64, LaneFault> {
-        let place = self.place(AccessKind::Read, Space::resolve(generic), size.into(), lane)?;
+        let place = self.place(
+            AccessKind::Read,
+            Space::Generic,
+            Space::resolve(generic),
+            size.into(),
+            lane,
+        )?;
         Ok(place.read(0, size))
     }
 
@@ -174,7 +187,7 @@ impl Warp<'_> {
         let _guard = self.exclusive(access);
         for lane in lanes_of(mask) {
             let target = resolve(access, address, lane);
-            let place = self.place(AccessKind::Read, target, access.bytes(), lane)?;
+            let place = self.place(AccessKind::Read, access.space, target, access.bytes(), lane)?;
             let whole = is_one_word(access).then(|| place.read(0, access.bytes() as u8));
             for (index, result) in results[..access.count.into()].iter_mut().enumerate() {
                 let at = index * usize::from(access.size);
@@ -205,7 +218,8 @@ impl Warp<'_> {
         }
         for lane in lanes_of(mask) {
             let target = resolve(access, address, lane);
-            let place = self.place(AccessKind::Write, target, access.bytes(), lane)?;
+            let place =
+                self.place(AccessKind::Write, access.space, target, access.bytes(), lane)?;
             let mut whole = 0;
             for (index, value) in values[..access.count.into()].iter().enumerate() {
                 let at = index * usize::from(access.size);
@@ -249,7 +263,7 @@ impl Warp<'_> {
             let group = same.fold(0, |group, lane| group | 1 << lane);
             left &= !group;
 
-            let place = self.place(AccessKind::Atomic, target, size.into(), first)?;
+            let place = self.place(AccessKind::Atomic, access.space, target, size.into(), first)?;
             // SAFETY: `place` has checked the element, and allows atomics in no other spaces.
             let cell = unsafe { AtomicCell::new(place.start, size, place.space) };
             let in_global = place.space == Space::Global;
@@ -291,7 +305,13 @@ impl Warp<'_> {
         let _guard = lock(&self.launch.memory.wide_access);
         let (expected, value) = operands.split_at(operands.len() - 2);
         for lane in lanes_of(mask) {
-            let place = self.place(AccessKind::Atomic, resolve(access, address, lane), 16, lane)?;
+            let place = self.place(
+                AccessKind::Atomic,
+                access.space,
+                resolve(access, address, lane),
+                16,
+                lane,
+            )?;
             let held = [place.read(0, 8), place.read(8, 8)];
             let swaps = expected.iter().zip(held).all(|(half, held)| half.b64()[lane] == held);
             for half in 0..2 {

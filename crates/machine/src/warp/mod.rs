@@ -31,6 +31,10 @@ impl Warp<'_> {
             Special::BlockSize(axis) => launch.block[usize::from(axis)].into(),
             Special::Block(axis) => cta.index[usize::from(axis)].into(),
             Special::GridSize(axis) => launch.grid[usize::from(axis)].into(),
+            Special::ClusterSize(axis) => {
+                launch.cluster.map_or(0, |shape| shape[usize::from(axis)].into())
+            }
+            Special::ClusterRank => cta.rank().into(),
             Special::Lane => lane as u64,
             Special::Warp => number as u64,
             Special::DynamicSharedSize => launch.dynamic_shared.into(),

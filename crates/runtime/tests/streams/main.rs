@@ -74,7 +74,13 @@ impl Device {
 
     fn launch(&self, name: &str, blocks: u32, from: u64, to: u64, value: u32) -> Op {
         let arguments = [&from.to_le_bytes()[..], &to.to_le_bytes(), &value.to_le_bytes()].concat();
-        let shape = Shape { grid: [blocks, 1, 1], block: [1; 3], shared: 0, cooperative: false };
+        let shape = Shape {
+            grid: [blocks, 1, 1],
+            block: [1; 3],
+            shared: 0,
+            cooperative: false,
+            cluster: None,
+        };
         Op::Launch(Launch::new(&self.module.kernel(name).unwrap(), shape, arguments).unwrap())
     }
 

@@ -266,12 +266,15 @@ impl Function for Kernel {
         for (parameter, bytes) in entry.parameters.iter().zip(arguments) {
             packed[parameter.offset as usize..][..bytes.len()].copy_from_slice(bytes);
         }
-        let Launch { grid, block, shared_bytes: shared, cooperative } = launch;
-        // CUDA makes a kernel opt in to more than 48 kB. Here the launch does that for it.
+        let Launch { grid, block, shared_bytes: shared, cooperative, cluster } = launch;
+        // A C program opts in to more than every GPU allows. Here the launch itself says enough.
+        self.kernel.change_cluster_attributes(|attributes| attributes.non_portable = true);
         if shared > 0 && shared > self.kernel.max_dynamic_shared().map_err(convert)? {
-            self.kernel.set_max_dynamic_shared(shared).map_err(convert)?;
+            self.kernel
+                .set_max_dynamic_shared(shared, runtime::limits::Limits::HOPPER)
+                .map_err(convert)?;
         }
-        let shape = runtime::Shape { grid, block, shared, cooperative };
+        let shape = runtime::Shape { grid, block, shared, cooperative, cluster };
         let launch = runtime::Launch::new(&self.kernel, shape, packed).map_err(convert)?;
         stream.submit(Op::Launch(launch)).map_err(convert)
     }

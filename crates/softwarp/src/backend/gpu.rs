@@ -145,8 +145,8 @@ impl Function for gpu::Function {
 
     fn launch(&self, queue: Option<&dyn Queue>, launch: Launch, arguments: &[&[u8]]) -> Result<()> {
         let stream = queue.map(|queue| own::<gpu::Stream>(queue)).transpose()?;
-        let Launch { grid, block, shared_bytes, cooperative } = launch;
-        let shape = gpu::Shape { grid, block, shared_bytes, cooperative };
+        let Launch { grid, block, shared_bytes, cooperative, cluster } = launch;
+        let shape = gpu::Shape { grid, block, shared_bytes, cooperative, cluster };
         // SAFETY: `Kernel::launch` has checked the arguments' count and sizes against the module's
         // text.
         unsafe { gpu::Function::launch(self, stream, shape, arguments) }.map_err(convert)

@@ -83,7 +83,7 @@ pub fn parse<'a>(name: &str, text: &'a str) -> Result<Comments<'a>, String> {
     Ok(comments)
 }
 
-/// Reads `kernel<<<GRID, BLOCK[, SHARED][, cooperative]>>>(ARGUMENT, ...)`.
+/// Reads `kernel<<<GRID, BLOCK[, SHARED][, cluster SIZE][, cooperative]>>>(ARGUMENT, ...)`.
 fn parse_run(line: usize, text: &str) -> Option<Run> {
     let (kernel, rest) = text.split_once("<<<")?;
     let (shape, arguments) = rest.trim_end().strip_suffix(')')?.split_once(">>>(")?;
@@ -92,8 +92,9 @@ fn parse_run(line: usize, text: &str) -> Option<Run> {
     let block = parse_size(shape.next()?)?;
     let mut launch = Launch::new(grid, block);
     for word in shape {
-        launch = match word {
-            "cooperative" => launch.cooperative(),
+        launch = match word.split_once(' ') {
+            Some(("cluster", size)) => launch.cluster(parse_size(size)?),
+            _ if word == "cooperative" => launch.cooperative(),
             _ => launch.shared_bytes(word.parse().ok()?),
         };
     }

@@ -36,6 +36,9 @@ impl Generator {
             None => 4 * self.block_threads(),
         };
         let mut shape = format!("{}, {}, {shared}", size(self.grid), size(self.block));
+        if let Some(cluster) = self.cluster {
+            shape += &format!(", cluster {}", size(cluster));
+        }
         if self.cooperative {
             shape += ", cooperative";
         }
@@ -65,14 +68,15 @@ impl Generator {
 
     /// The module's directives and variables.
     fn declarations(&mut self) -> String {
-        let target = if self.features.mbarriers { "sm_90" } else { "sm_80" };
+        let target =
+            if self.features.mbarriers || self.features.clusters { "sm_90" } else { "sm_80" };
         let table: Vec<_> = (0..16).map(|_| self.constant().to_string()).collect();
         let table = table.join(", ");
         let threads = self.block_threads();
         let records = 16 * threads;
         let signals = self.signals.shared_bytes.max(16);
         let mut text = format!(
-            ".version 8.0\n.target {target}\n.address_size 64\n\n\
+            ".version 8.1\n.target {target}\n.address_size 64\n\n\
              .const .align 4 .b32 table[16] = {{{table}}};\n\
              .global .align 4 .b32 noise;\n\
              .shared .align 16 .b8 records[{records}];\n\

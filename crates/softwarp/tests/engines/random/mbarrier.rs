@@ -167,7 +167,7 @@ impl Generator {
     }
 
     /// Spins until a phase is over, in one of the shapes that libraries give the loop.
-    fn wait(&mut self, node: &mut Node, object: &str, parity: &str, phase: &str) {
+    pub(super) fn wait(&mut self, node: &mut Node, object: &str, parity: &str, phase: &str) {
         let [again, done] = self.several("L");
         let (operation, time_limit) =
             self.pick(&[("test_wait", ""), ("try_wait", ""), ("try_wait", ", 100")]);

@@ -15,6 +15,7 @@
 
 mod arithmetic;
 mod barriers;
+mod cluster;
 mod flow;
 mod frame;
 mod idle;
@@ -91,7 +92,9 @@ pub fn write_legal(seeds: Range<u64>, folder: &Path) {
 
 /// Checks that the first seeds have the rarer kinds of statement, and that most strays do fault.
 pub fn check_coverage() -> Result<(), String> {
-    const RARE: [&str; 10] = [
+    const RARE: [&str; 12] = [
+        "st.async",
+        "red.cluster",
         "bar.arrive",
         "bar.red.and",
         "mbarrier.test_wait.parity",
@@ -143,6 +146,7 @@ struct Features {
     mbarriers: bool,
     relays: bool,
     matrices: bool,
+    clusters: bool,
 }
 
 impl Features {
@@ -154,8 +158,10 @@ impl Features {
         let named_barriers = !exits && chance(30);
         let mbarriers = !exits && chance(25);
         let matrices = !exits && chance(25);
+        // A stray access ends the launch, at a moment that the peers need not agree on.
+        let clusters = !exits && stray.is_none() && chance(35);
         let copies = chance(15);
-        let barriers = named_barriers || mbarriers || chance(30);
+        let barriers = named_barriers || mbarriers || clusters || chance(30);
         Self {
             barriers,
             collectives: chance(45),
@@ -178,13 +184,14 @@ impl Features {
             mbarriers,
             relays: !exits && chance(30),
             matrices,
+            clusters,
         }
     }
 
     /// Whether lanes may spin, after which the engines need not agree on which of them run
     /// together.
     fn spins(self) -> bool {
-        self.locks || self.relays || self.mbarriers
+        self.locks || self.relays || self.mbarriers || self.clusters
     }
 
     /// Whether some threads may go round a barrier or a collective and work on. A GPU excuses them,
@@ -232,6 +239,7 @@ struct Generator {
     features: Features,
     grid: [u32; 3],
     block: [u32; 3],
+    cluster: Option<[u32; 3]>,
     /// Fixed for the kernel, so that each named barrier is always for the same warps.
     teams: barriers::Teams,
     signals: Signals,
@@ -257,12 +265,14 @@ impl Generator {
         let grid = if is_single { GRIDS[0] } else { GRIDS[random.usize(..GRIDS.len())] };
         let block = BLOCKS[random.usize(..BLOCKS.len())];
         let teams = barriers::Teams::draw(&mut random, block.iter().product::<u32>().div_ceil(32));
+        let cluster = features.clusters.then(|| cluster::draw_shape(&mut random, grid));
         Self {
             seed,
             random,
             features,
             grid,
             block,
+            cluster,
             teams,
             signals: Signals::default(),
             cooperative: false,
@@ -362,6 +372,7 @@ impl Generator {
             (14, features.barriers && together, Self::barrier),
             (36, features.named_barriers && together, Self::named_barrier),
             (24, features.mbarriers && together, Self::mbarrier),
+            (30, features.clusters && scope.depth == 0, Self::cluster_exchange),
             (24, features.relays && together, Self::relay),
             (28, features.matrices && together, Self::matrices),
             (14, features.collectives && scope.level != Level::Thread, Self::collective),
