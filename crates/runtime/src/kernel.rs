@@ -82,9 +82,10 @@ impl Kernel {
         change(&mut self.state().cluster.write().unwrap_or_else(PoisonError::into_inner));
     }
 
-    /// Lets launches have this much dynamic shared memory, if `limits` allow it.
-    pub fn set_max_dynamic_shared(&self, bytes: u32, limits: Limits) -> Result<(), Error> {
-        let most = limits.max_shared.saturating_sub(self.needs()?.shared_bytes);
+    /// Lets launches have this much dynamic shared memory. The bound is an H100's under every
+    /// capability, since programs that were written for one may not ask what fits.
+    pub fn set_max_dynamic_shared(&self, bytes: u32) -> Result<(), Error> {
+        let most = Limits::HOPPER.max_shared.saturating_sub(self.needs()?.shared_bytes);
         if bytes > most {
             let name = &self.entry().name;
             return Err(Error::Launch(format!(
@@ -97,7 +98,10 @@ impl Kernel {
 
     /// How many blocks one multiprocessor is said to hold: 0 for blocks that cannot be launched.
     pub fn resident_blocks(&self, threads: u32, dynamic_shared: u32) -> Result<u32, Error> {
-        self.resident_blocks_within(self.limits(), threads, dynamic_shared)
+        let reported = self.resident_blocks_within(self.limits(), threads, dynamic_shared)?;
+        // A block that only an H100 has room for can be launched too, so it counts as one.
+        let on_hopper = self.resident_blocks_within(Limits::HOPPER, threads, dynamic_shared)?;
+        Ok(reported.max(on_hopper.min(1)))
     }
 
     pub(crate) fn resident_blocks_within(

@@ -67,7 +67,7 @@ impl Function {
         match which {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 require(value >= 0)?;
-                self.kernel.set_max_dynamic_shared(value as u32, self.kernel.limits())?;
+                self.kernel.set_max_dynamic_shared(value as u32)?;
             }
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
                 let most = CU_SHAREDMEM_CARVEOUT_MAX_SHARED as i32;

@@ -2,7 +2,7 @@
 
 use softwarp_abi::*;
 
-use crate::client::{made, ok};
+use crate::client::{Fixture, code, made, ok};
 
 const SIZE: usize = 1008;
 
@@ -140,4 +140,19 @@ fn properties_lie_where_the_header_puts_them() {
     for offset in (0..found.len()).step_by(4) {
         assert_eq!(found[offset..][..4], expected[offset..][..4], "at offset {offset}");
     }
+}
+
+#[test]
+fn a_kernel_may_opt_in_to_an_h100s_shared_memory_though_less_is_reported() {
+    const H100_BYTES: u32 = 227 << 10;
+    let fixture = Fixture::new();
+    let reported = made!(cudaDeviceGetAttribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    assert_eq!(reported, 163 << 10);
+
+    let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    let opt_in = |bytes: u32| code!(cuFuncSetAttribute(fixture.scale, attribute, bytes));
+    assert_eq!(opt_in(H100_BYTES + 1), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(opt_in(H100_BYTES), CUDA_SUCCESS);
+    let blocks = made!(cuOccupancyMaxActiveBlocksPerMultiprocessor(fixture.scale, 32, H100_BYTES));
+    assert_eq!(blocks, 1);
 }

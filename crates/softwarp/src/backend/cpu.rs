@@ -270,9 +270,7 @@ impl Function for Kernel {
         // A C program opts in to more than every GPU allows. Here the launch itself says enough.
         self.kernel.change_cluster_attributes(|attributes| attributes.non_portable = true);
         if shared > 0 && shared > self.kernel.max_dynamic_shared().map_err(convert)? {
-            self.kernel
-                .set_max_dynamic_shared(shared, runtime::limits::Limits::HOPPER)
-                .map_err(convert)?;
+            self.kernel.set_max_dynamic_shared(shared).map_err(convert)?;
         }
         let shape = runtime::Shape { grid, block, shared, cooperative, cluster };
         let launch = runtime::Launch::new(&self.kernel, shape, packed).map_err(convert)?;
