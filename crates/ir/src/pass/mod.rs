@@ -17,6 +17,7 @@ mod ssa;
 
 use std::sync::Arc;
 
+use self::prune::Removable;
 use crate::analysis::Geometry;
 use crate::verify::{Stage, verify_stage};
 use crate::{Function, Inst, Kernel, Note, Op, Program, Terminator, Values};
@@ -64,10 +65,11 @@ impl Kernel {
         check(&body, Stage::Ssa, "build_ssa");
 
         if options.observed {
-            tidy(&mut body, true);
+            tidy(&mut body, Removable::Nothing);
             check(&body, Stage::Ssa, "tidy");
         } else {
-            optimise(&mut body, None, program.info.maps_ranks, |body, pass| {
+            let removable = Removable::Harmless { param_size: program.info.param_size };
+            optimise(&mut body, None, program.info.maps_ranks, removable, |body, pass| {
                 check(body, Stage::Ssa, pass)
             });
             defer_nans::defer_nans(&mut body);
@@ -87,9 +89,14 @@ impl Kernel {
     /// The same kernel, for launches of one geometry only.
     pub fn specialised(&self, geometry: Geometry) -> Result<Kernel, TooLarge> {
         let mut kernel = self.clone();
-        optimise(&mut kernel.body, Some(geometry), self.info.maps_ranks, |body, pass| {
-            check(body, Stage::Ssa, pass)
-        });
+        let removable = Removable::Harmless { param_size: self.info.param_size };
+        optimise(
+            &mut kernel.body,
+            Some(geometry),
+            self.info.maps_ranks,
+            removable,
+            |body, pass| check(body, Stage::Ssa, pass),
+        );
         finish(&mut kernel.body)?;
         Ok(kernel)
     }
@@ -115,10 +122,12 @@ impl Function {
         let mut copy = reducible::make_reducible(copy)?;
         order::order(&mut copy);
         ssa::build_ssa(&mut copy)?;
-        optimise(&mut copy, None, false, |_, _| {});
+        // The copy never runs, so no place in the parameters is out of bounds.
+        let removable = Removable::Harmless { param_size: u32::MAX };
+        optimise(&mut copy, None, false, removable, |_, _| {});
         if promote::promote_frame(&mut copy) {
             ssa::build_ssa(&mut copy)?;
-            tidy(&mut copy, false);
+            tidy(&mut copy, removable);
         }
         Ok(copy)
     }
@@ -134,9 +143,9 @@ fn check(body: &Function, stage: Stage, pass: &str) {
 }
 
 /// Removes what has no effect. Returns whether a block parameter turned out to be one value.
-fn tidy(body: &mut Function, keep_instructions: bool) -> bool {
+fn tidy(body: &mut Function, removable: Removable) -> bool {
     let changed = prune::remove_trivial_params(body);
-    prune::remove_dead_values(body, keep_instructions);
+    prune::remove_dead_values(body, removable);
     prune::straighten(body);
     order::order(body);
     changed
@@ -147,9 +156,10 @@ fn optimise(
     body: &mut Function,
     geometry: Option<Geometry>,
     maps_ranks: bool,
+    removable: Removable,
     after: impl Fn(&Function, &str),
 ) {
-    tidy(body, false);
+    tidy(body, removable);
     after(body, "tidy");
     for _ in 0..MAX_SWEEPS {
         let folded_branch = simplify::simplify(body, geometry, maps_ranks);
@@ -157,7 +167,7 @@ fn optimise(
             order::order(body);
         }
         after(body, "simplify");
-        let removed_param = tidy(body, false);
+        let removed_param = tidy(body, removable);
         after(body, "tidy");
         if !(folded_branch || removed_param) {
             break;

@@ -2,7 +2,10 @@
 //! that only pass lanes on.
 
 use crate::analysis::predecessors;
-use crate::{Block, BlockData, EntityRef, Function, Op, SecondaryMap, Space, Terminator, Value};
+use crate::function::ValueTable;
+use crate::{
+    Block, BlockData, EntityRef, Function, Inst, Op, SecondaryMap, Space, Terminator, Value,
+};
 
 /// For each value, the values that it leads to.
 pub(super) type Graph = SecondaryMap<Value, Vec<Value>>;
@@ -104,21 +107,39 @@ pub(super) fn remove_trivial_params(function: &mut Function) -> bool {
     any
 }
 
-/// Whether an instruction may go if nothing uses it. A load may fault, unless it is of a parameter.
-fn is_removable(op: Op) -> bool {
-    op.is_pure()
-        || op == Op::ActiveMask
-        || matches!(op, Op::Load(access) if access.space == Space::Param)
+/// Which instructions may go if nothing uses their results.
+#[derive(Clone, Copy)]
+pub(super) enum Removable {
+    /// None, as observers will watch them.
+    Nothing,
+    /// Those that cannot fault, in a kernel with this many bytes of parameters.
+    Harmless { param_size: u32 },
 }
 
-/// Removes the values that no effect depends on. With `keep_instructions`, only parameters go.
-pub(super) fn remove_dead_values(function: &mut Function, keep_instructions: bool) {
-    let is_optional = |op| !keep_instructions && is_removable(op);
+impl Removable {
+    fn includes(self, inst: &Inst, values: &ValueTable) -> bool {
+        let Self::Harmless { param_size } = self else { return false };
+        match inst.op {
+            // The only load that is known not to fault is of a fixed place in the parameters.
+            Op::Load(access) if access.space == Space::Param => {
+                values.constant(inst.args[0]).is_some_and(|base| {
+                    let start = u64::from((base as u32).wrapping_add_signed(access.offset));
+                    let bytes = u64::from(access.bytes());
+                    start.is_multiple_of(bytes) && start + bytes <= param_size.into()
+                })
+            }
+            op => op.is_pure() || op == Op::ActiveMask,
+        }
+    }
+}
+
+/// Removes the block parameters and the removable instructions that no effect depends on.
+pub(super) fn remove_dead_values(function: &mut Function, removable: Removable) {
     let mut needs = incoming(function);
     let mut roots = Vec::new();
     for data in function.blocks.values() {
         for inst in &data.insts {
-            if is_optional(inst.op) {
+            if removable.includes(inst, &function.values) {
                 for &result in &inst.results {
                     needs[result].extend(&inst.args);
                 }
@@ -134,7 +155,8 @@ pub(super) fn remove_dead_values(function: &mut Function, keep_instructions: boo
     retain_params(function, |param| used[param]);
     for data in function.blocks.values_mut() {
         data.insts.retain(|inst| {
-            !is_optional(inst.op) || inst.results.iter().any(|&result| used[result])
+            !removable.includes(inst, &function.values)
+                || inst.results.iter().any(|&result| used[result])
         });
     }
 }
