@@ -9,4 +9,6 @@ ruff check --no-cache python
 ruff format --no-cache --check python
 mypy --strict --cache-dir target/ci/pytorch/mypy python/softwarp
 softwarp exec -- pytest -q -p no:cacheprovider -m "not slow"
-python .ci/docs.py --pytorch
+# The examples run in a new folder each time, and a cached Triton kernel would name the last one.
+rm -rf target/ci/examples-cache
+SOFTWARP_CACHE=$PWD/target/ci/examples-cache python .ci/docs.py --pytorch
