@@ -12,6 +12,10 @@ pub struct Config {
     pub check: bool,
     /// `SOFTWARP_LEAKS`: also for memory that is never freed.
     pub leaks: bool,
+    /// `SOFTWARP_STRICT`: also for races between `volatile` accesses, and locks without a fence.
+    pub strict: bool,
+    /// `SOFTWARP_SCHEDULE`: the seed of another legal order of streams, blocks and warps.
+    pub schedule: Option<u64>,
     /// `SOFTWARP_PROFILE`: count what each line does.
     pub profile: bool,
     /// `SOFTWARP_SUPPRESS`: a file of findings to leave out.
@@ -39,9 +43,16 @@ impl Config {
                 _ => Err(Error::Switch { name, value }),
             }
         };
+        let seed = |value: OsString| {
+            let value = value.to_string_lossy();
+            value.trim().parse().map_err(|_| Error::Seed(value.into_owned()))
+        };
+        let schedule = lookup("SOFTWARP_SCHEDULE").filter(|value| !value.is_empty());
         Ok(Self {
             check: switch("SOFTWARP_CHECK")?,
             leaks: switch("SOFTWARP_LEAKS")?,
+            strict: switch("SOFTWARP_STRICT")?,
+            schedule: schedule.map(seed).transpose()?,
             profile: switch("SOFTWARP_PROFILE")?,
             suppress: path("SOFTWARP_SUPPRESS"),
             report: path("SOFTWARP_REPORT"),
@@ -57,6 +68,7 @@ impl Config {
         let switches = [
             ("SOFTWARP_CHECK", self.check),
             ("SOFTWARP_LEAKS", self.leaks),
+            ("SOFTWARP_STRICT", self.strict),
             ("SOFTWARP_PROFILE", self.profile),
         ];
         let paths = [
@@ -73,12 +85,13 @@ impl Config {
             switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name, "1".into()));
         let paths =
             paths.into_iter().filter_map(|(name, path)| Some((name, absolute(path.as_ref()?))));
-        switches.chain(paths).collect()
+        let seed = self.schedule.map(|seed| ("SOFTWARP_SCHEDULE", seed.to_string().into()));
+        switches.chain(paths).chain(seed).collect()
     }
 
     /// Whether kernels are checked. A report with nothing else asked for is one of findings.
     pub fn checks(&self) -> bool {
-        self.check || self.leaks || (self.report.is_some() && !self.profiles())
+        self.check || self.leaks || self.strict || (self.report.is_some() && !self.profiles())
     }
 
     /// Whether kernels are profiled.
@@ -88,6 +101,6 @@ impl Config {
 
     /// Whether kernels are watched at all, and so interpreted.
     pub fn watches(&self) -> bool {
-        self.checks() || self.profiles()
+        self.checks() || self.profiles() || self.schedule.is_some()
     }
 }

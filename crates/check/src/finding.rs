@@ -137,6 +137,9 @@ pub struct Finding {
     pub function: String,
     /// What happened.
     pub message: String,
+    /// What would cure it, or nothing if that is not known.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub help: String,
     /// How many times it was seen.
     pub count: u64,
     /// Every frame of each side.
@@ -158,6 +161,7 @@ impl Finding {
             kernel: kernel.to_owned(),
             function: softwarp_machine::demangle(kernel).into_owned(),
             message: String::new(),
+            help: String::new(),
             count: 1,
             locations: Vec::new(),
             sides: Vec::new(),
@@ -200,6 +204,10 @@ impl Finding {
             } else {
                 line(format!("{:>6} | {}", shown.line, shown.ptx))?;
             }
+            // An intrinsic or a library's function may be where the instruction really is.
+            if frames[0] != *shown {
+                line(format!("       = by way of {}", frames[0]))?;
+            }
             for caller in frames.iter().skip_while(|frame| *frame != shown).skip(1) {
                 line(format!("       = inlined at {caller}"))?;
             }
@@ -213,7 +221,8 @@ impl Finding {
             format!("       = seen {times}")
         } else {
             format!("       = seen {times} in kernel `{}`", self.function)
-        })
+        })?;
+        if self.help.is_empty() { Ok(()) } else { line(format!("help: {}", self.help)) }
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) enum Entry {
     Again(usize, u64),
     Suppressed,
     Omitted,
+    /// A launch or other work did not run to its end.
+    Failed,
 }
 
 pub(crate) struct Journal {
@@ -83,6 +85,7 @@ impl Report {
                     }
                     Entry::Suppressed => findings.suppressed += 1,
                     Entry::Omitted => findings.omitted += 1,
+                    Entry::Failed => findings.failures += 1,
                 }
             }
             if let Ok(bytes) = std::fs::read(path.with_extension("profile"))

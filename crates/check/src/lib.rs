@@ -40,6 +40,9 @@ pub enum Error {
     /// A variable is neither on nor off.
     #[error("{name} is `{value}`; expected 1 or 0")]
     Switch { name: &'static str, value: String },
+    /// `SOFTWARP_SCHEDULE` is no seed.
+    #[error("SOFTWARP_SCHEDULE is `{0}`; expected a whole number from 0 to {max}", max = u64::MAX)]
+    Seed(String),
     /// A file could not be read.
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: String },

@@ -21,6 +21,7 @@ pub(crate) struct Findings {
     known: HashMap<Identity, FindingId>,
     pub(crate) suppressed: u64,
     pub(crate) omitted: u64,
+    pub(crate) failures: u64,
 }
 
 impl Findings {
@@ -70,6 +71,8 @@ impl Findings {
             findings: self.shown(0),
             suppressed: self.suppressed,
             omitted: self.omitted,
+            failures: self.failures,
+            was_killed: false,
             profile,
         }
     }
@@ -135,6 +138,13 @@ impl Log {
         if let Some(id) = id {
             self.write(&mut state, &Entry::Again(id, count));
         }
+    }
+
+    /// Notes work that did not run to its end, and so was not checked whole.
+    pub(crate) fn count_failure(&self) {
+        let mut state = lock(&self.state);
+        state.findings.failures += 1;
+        self.write(&mut state, &Entry::Failed);
     }
 
     fn write(&self, state: &mut State, entry: &Entry) {

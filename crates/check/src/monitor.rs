@@ -160,6 +160,13 @@ impl Monitor {
         self.log.add(finding);
     }
 
+    /// Notes that a launch or other work has faulted or been stopped, so the run is not clean.
+    pub fn count_failure(&self) {
+        if self.config.checks() {
+            self.log.count_failure();
+        }
+    }
+
     /// Reports the allocations that `chosen` picks as leaks, if leaks are looked for.
     pub fn find_leaks(&self, chosen: impl Fn(u64) -> bool) {
         if self.config.leaks {

@@ -20,6 +20,10 @@ pub struct Report {
     pub suppressed: u64,
     /// How many more were past [`crate::MAX_FINDINGS`].
     pub omitted: u64,
+    /// How often a launch or other work faulted or was stopped.
+    pub failures: u64,
+    /// Whether a signal ended the program.
+    pub was_killed: bool,
     /// The profile, which is empty unless one was asked for.
     pub profile: Profile,
 }
@@ -30,6 +34,8 @@ struct Json<'a> {
     findings: &'a [Finding],
     suppressed: u64,
     omitted: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failures: Option<u64>,
     #[serde(skip_serializing_if = "Profile::is_empty")]
     profile: &'a Profile,
 }
@@ -46,9 +52,10 @@ pub(crate) fn render(findings: &[Finding]) -> String {
 }
 
 impl Report {
-    /// The words for a number of findings.
-    pub fn tally(findings: usize) -> String {
+    /// The words for a number of findings. A run that `was_cut_short` is never called clean.
+    pub fn tally(findings: usize, was_cut_short: bool) -> String {
         match findings {
+            0 if was_cut_short => "check: incomplete, as the run was cut short".to_owned(),
             0 => "check: no findings".to_owned(),
             1 => "check: 1 finding".to_owned(),
             count => format!("check: {count} findings"),
@@ -57,7 +64,8 @@ impl Report {
 
     /// One line that counts the findings, and those that are left out.
     pub fn summary(&self) -> String {
-        let mut text = Self::tally(self.findings.len());
+        let was_cut_short = self.failures > 0 || self.was_killed;
+        let mut text = Self::tally(self.findings.len(), was_cut_short);
         for (count, what) in [(self.omitted, "more not shown"), (self.suppressed, "suppressed")] {
             if count > 0 {
                 text += &format!(", {count} {what}");
@@ -94,6 +102,7 @@ impl Report {
             findings: &self.findings,
             suppressed: self.suppressed,
             omitted: self.omitted,
+            failures: Some(self.failures).filter(|&count| count > 0),
             profile: &self.profile,
         };
         let text =

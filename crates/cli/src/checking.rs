@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 
 use clap::Args;
 use softwarp::{Device, Options};
@@ -17,6 +18,14 @@ pub(crate) struct CheckFlags {
     /// Look for bad accesses, uninitialised memory, races, and misused barriers
     #[arg(long)]
     check: bool,
+
+    /// Check, and also report races between volatile accesses, and locks without a fence
+    #[arg(long)]
+    strict: bool,
+
+    /// Run streams, blocks and warps in another legal order, which this number chooses
+    #[arg(long, value_name = "SEED")]
+    schedule: Option<u64>,
 
     /// Leave out the findings that this file's rules match
     #[arg(long, value_name = "FILE")]
@@ -45,6 +54,8 @@ impl CheckFlags {
         let usual = Config::from_variables(|name| std::env::var_os(name))?;
         Ok(Config {
             check: self.check || usual.check,
+            strict: self.strict || usual.strict,
+            schedule: self.schedule.or(usual.schedule),
             profile: self.profile || usual.profile,
             suppress: self.suppress.clone().or(usual.suppress),
             report: self.report.clone().or(usual.report),
@@ -70,12 +81,15 @@ pub(crate) fn options(config: &Config, mut options: Options) -> Options {
     if let Some(file) = &config.report {
         options = options.report(file);
     }
-    options.check(config.checks()).profile(config.profiles())
+    if let Some(seed) = config.schedule {
+        options = options.schedule(seed);
+    }
+    options.check(config.checks()).strict(config.strict).profile(config.profiles())
 }
 
 /// Shows and saves what a device of our own has found and counted, and says whether there is a
 /// finding.
-pub(crate) fn conclude(config: &Config, device: &Device) -> Result<bool> {
+pub(crate) fn conclude(config: &Config, device: &Device, has_failed: bool) -> Result<bool> {
     let profile = device.profile();
     let findings = device.findings();
     for (file, text) in [
@@ -95,7 +109,7 @@ pub(crate) fn conclude(config: &Config, device: &Device) -> Result<bool> {
         tell(format_args!("{finding}"));
     }
     if config.checks() {
-        tell(format_args!("{}", Report::tally(findings.len())));
+        tell(format_args!("{}", Report::tally(findings.len(), has_failed)));
     }
     Ok(!findings.is_empty())
 }
@@ -122,8 +136,9 @@ impl Supervision {
     }
 
     /// Shows and saves the results, however the command ended, and says whether there is a finding.
-    pub(crate) fn finish(self) -> Result<bool> {
-        let report = Report::from_journal(self.journal.path())?;
+    pub(crate) fn finish(self, status: ExitStatus) -> Result<bool> {
+        let was_killed = status.code().is_none();
+        let report = Report { was_killed, ..Report::from_journal(self.journal.path())? };
         let text = report.text(&self.config);
         if !text.is_empty() {
             tell(format_args!("{}", text.trim_end()));

@@ -42,7 +42,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Launch a kernel from a PTX file, or run a job file
-    Run(run::RunArgs),
+    Run(Box<run::RunArgs>),
     /// Run an unmodified CUDA program on the CPU
     Exec(exec::ExecArgs),
     /// Print what `exec` would set, for shells, notebooks, editors and build scripts

@@ -99,7 +99,7 @@ impl RunArgs {
         let config = self.checks.config()?;
         if config.watches() && matches!(self.device, DeviceKind::Gpu) {
             return Err(Error::Usage(
-                "kernels can be checked and profiled only on the CPU".to_owned(),
+                "kernels can be checked, profiled and scheduled only on the CPU".to_owned(),
             ));
         }
         checking::begin(&config)?;
@@ -113,7 +113,7 @@ impl RunArgs {
         let mut runner = Runner::new(&job, device.clone(), &mut Sources::default())?;
         // Findings are reported even after a fault, which they often explain.
         let outcome = self.perform(&job, &mut runner, &device, &supervisor);
-        let found = checking::conclude(&config, &device)?;
+        let found = checking::conclude(&config, &device, outcome.is_err())?;
         outcome.map(|()| u8::from(found))
     }
 

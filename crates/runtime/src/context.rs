@@ -207,6 +207,9 @@ impl Context {
         *fault = Some(error.clone());
         self.failed.store(true, Ordering::Release);
         drop(fault);
+        if let Some(monitor) = self.runtime.monitor() {
+            monitor.count_failure();
+        }
         let asked_for =
             matches!(error, Error::Interrupted) || stopped(&error, StopReason::Interrupted);
         if !asked_for && !stopped(&error, StopReason::Fault) {

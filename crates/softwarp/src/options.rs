@@ -34,6 +34,8 @@ pub struct Options {
     pub(crate) no_cache: bool,
     pub(crate) shuttle_warps: bool,
     pub(crate) check: Option<bool>,
+    pub(crate) strict: Option<bool>,
+    pub(crate) schedule: Option<u64>,
     pub(crate) profile: Option<bool>,
     pub(crate) suppressions: Option<PathBuf>,
     pub(crate) report: Option<PathBuf>,
@@ -118,6 +120,23 @@ impl Options {
     #[must_use]
     pub fn check(mut self, on: bool) -> Self {
         self.check = Some(on);
+        self
+    }
+
+    /// Checks, and also reports races between `volatile` accesses and locks that are taken without
+    /// a fence, in place of `SOFTWARP_STRICT`.
+    #[must_use]
+    pub fn strict(mut self, on: bool) -> Self {
+        self.strict = Some(on);
+        self
+    }
+
+    /// Runs streams, blocks and warps in another legal order, with late asynchronous copies, in
+    /// place of `SOFTWARP_SCHEDULE`. One seed always gives the same order. Kernels then run on the
+    /// interpreter, on one thread.
+    #[must_use]
+    pub fn schedule(mut self, seed: u64) -> Self {
+        self.schedule = Some(seed);
         self
     }
 

@@ -7,9 +7,10 @@ use softwarp_interp::{Run, Step};
 use softwarp_ir::{Access, Atomic, Inst, Op, Order as Ordering, Space, Value};
 use softwarp_machine::{AccessKind, Purpose, lanes_of, resolve};
 
-use super::buffers::{Buffer, PAGE, cut};
+use super::buffers::{Buffer, cut};
 use super::order::IN_FLIGHT;
 use super::origin::Origin;
+use super::page::PAGE;
 use super::record::{AccessFlags, LINE, Race, Record, Spread, span};
 use super::taint::{Cause, Taint, Use};
 use super::visit::{TouchContext, Visit};
@@ -239,7 +240,7 @@ impl Checker {
             }
         }
 
-        let serial = self.launch.serial;
+        let serial = *self.launch.serial;
         let base = buffer.base;
         let offsets = range.start - base..range.end - base;
         // Most reads are of data that many blocks have read and none has written. They take no
@@ -268,7 +269,7 @@ impl Checker {
         let first_line = range.start / LINE * LINE;
         for within_page in cut(offsets.clone(), PAGE) {
             let page = buffer.page(within_page.start);
-            let mut shadow = page.lock(serial);
+            let mut shadow = page.lock(&self.launch.serial);
             for part in cut(within_page.clone(), LINE) {
                 let index = (part.start % PAGE / LINE) as usize;
                 let line = base + part.start / LINE * LINE;

@@ -3,44 +3,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use softwarp_machine::{Allocation, Purpose, Watcher};
 
+use super::page::{PAGE, Page};
 use super::record::{LINE, span};
 use super::shadow::{Shadow, ShadowLine};
 use crate::{Location, lock};
 
-const LINES: usize = 64;
-pub(super) const PAGE: u64 = LINE * LINES as u64;
 /// How many freed allocations are remembered, to tell a use after free from a stray address.
 const MAX_REMEMBERED: usize = 1 << 16;
-
-/// The shadow of [`PAGE`] bytes of global memory.
-pub(super) struct Page {
-    /// The launch that the records and `noop_reads` are of.
-    launch: AtomicU64,
-    /// Each line's [`ShadowLine::noop_reads`], to be read without the lock.
-    pub(super) noop_reads: [AtomicU64; LINES],
-    shadow: Mutex<Shadow>,
-}
-
-impl Page {
-    /// The page's shadow, with no records of other launches.
-    #[inline]
-    pub(super) fn lock(&self, launch: u64) -> MutexGuard<'_, Shadow> {
-        let mut shadow = lock(&self.shadow);
-        if self.launch.load(Relaxed) != launch {
-            shadow.forget();
-            for noop_reads in self.noop_reads.iter() {
-                noop_reads.store(0, Relaxed);
-            }
-            self.launch.store(launch, Relaxed);
-        }
-        shadow
-    }
-}
 
 #[derive(Default)]
 struct PageSlot {
@@ -119,14 +93,7 @@ impl Buffer {
     #[inline]
     pub(super) fn page(&self, offset: u64) -> &Page {
         let slot = &self.slots[(offset / PAGE) as usize];
-        slot.page.get_or_init(|| {
-            let shadow = Mutex::new(Shadow::new(LINES, slot.defined.load(Relaxed)));
-            Box::new(Page {
-                launch: 0.into(),
-                noop_reads: [const { AtomicU64::new(0) }; LINES],
-                shadow,
-            })
-        })
+        slot.page.get_or_init(|| Box::new(Page::new(slot.defined.load(Relaxed))))
     }
 
     /// Notes where a page's shadow is, for `prefetch`.

@@ -216,9 +216,8 @@ impl Checker {
         let warp = usize::from(new.warp);
         while let Some(race) = self.races.pop() {
             let old = race.earlier;
-            let thread = Thread { block: new.block, ..self.thread(warp, race.lane) };
-            let number = u16::from(old.warp) * WARP as u16 + race.earlier_lane as u16;
-            let other = Thread { block: old.block, number };
+            let thread = new.thread(race.lane);
+            let other = old.thread(race.earlier_lane);
             let by = if old.tick == IN_FLIGHT {
                 "a `cp.async` that has not been waited for"
             } else if other.block != thread.block {

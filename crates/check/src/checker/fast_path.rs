@@ -12,8 +12,9 @@ use softwarp_interp::Run;
 use softwarp_machine::{Mask, Purpose, WARP, lanes_of};
 
 use super::Checker;
-use super::buffers::{PAGE, cut};
+use super::buffers::cut;
 use super::clock::Tick;
+use super::page::PAGE;
 use super::visit::{Visit, record_of};
 
 use super::record::{AccessFlags, LINE, Record, Spread, span};
@@ -178,7 +179,7 @@ impl Checker {
         let start = buffer.allocation.address - buffer.base;
         let end = buffer.allocation.end() - buffer.base;
         let one_access = span(0, size);
-        let serial = self.launch.serial;
+        let serial = *self.launch.serial;
         let trusted = !self.order.knows_blocks;
         while lanes != 0 {
             // Take the lowest lanes, for as long as they are in one line.
@@ -207,7 +208,7 @@ impl Checker {
             }
             let page = buffer.page(line);
             let index = (line % PAGE / LINE) as usize;
-            let mut shadow = page.lock(serial);
+            let mut shadow = page.lock(&self.launch.serial);
             if bytes & !shadow.line(index).unchanged() != 0 {
                 return false;
             }

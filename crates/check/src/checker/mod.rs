@@ -22,6 +22,7 @@ mod fast_path;
 mod local;
 mod order;
 mod origin;
+mod page;
 mod ranges;
 mod record;
 mod shadow;
@@ -47,6 +48,7 @@ use self::fast_path::Deferred;
 use self::local::Locals;
 use self::order::{HappensBefore, Released};
 use self::origin::Origin;
+use self::page::Serial;
 use self::record::{LINE, Race};
 use self::shadow::Shadow;
 use self::taint::{Taints, Use};
@@ -77,8 +79,8 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
 
 /// What the blocks of one launch share.
 pub(crate) struct CheckedLaunch {
-    /// Its number among the device's launches, from 1.
-    serial: u64,
+    /// Its number among the device's launches.
+    serial: Serial,
     grid: [u32; 3],
     block: [u32; 3],
     buffers: Arc<Buffers>,
@@ -107,7 +109,7 @@ impl CheckedLaunch {
             .collect();
         let origins = origin::analyse(program.kernel(), launch, &buffers, &shared);
         Self {
-            serial,
+            serial: Serial::new(serial),
             grid: launch.grid,
             block: launch.block,
             buffers,
@@ -128,7 +130,7 @@ impl CheckedLaunch {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Thread {
     block: u32,
     number: u16,

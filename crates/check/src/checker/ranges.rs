@@ -12,8 +12,9 @@ use softwarp_ir::{Access, Inst, Order as Ordering, Routine, Scope, Space};
 use softwarp_machine::routine::{self, Touch};
 use softwarp_machine::{AccessKind, Lanes};
 
-use super::buffers::{PAGE, cut};
+use super::buffers::cut;
 use super::origin::Origin;
+use super::page::PAGE;
 use super::record::{AccessFlags, LINE, Record, Spread, span};
 use super::shadow::Shadow;
 use super::{Checker, bytes};
@@ -112,7 +113,7 @@ impl Checker {
             let index = (part.start % PAGE / LINE) as usize;
             let record = in_line(template, &part);
             let page = buffer.page(part.start);
-            let mut shadow = page.lock(self.launch.serial);
+            let mut shadow = page.lock(&self.launch.serial);
             define(&mut shadow, index, &record);
             shadow.access(index, record, true, &self.order, |it| it.bytes, &mut self.races);
             page.noop_reads[index].store(shadow.line(index).noop_reads(), Relaxed);

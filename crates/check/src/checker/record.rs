@@ -1,8 +1,9 @@
 //! What the race detector keeps of an access, and when two such records race.
 
 use softwarp_ir::{Access, Order as Ordering, Scope, Space};
-use softwarp_machine::{AccessKind, Mask, lanes_of};
+use softwarp_machine::{AccessKind, Mask, WARP, lanes_of};
 
+use super::Thread;
 use super::clock::Tick;
 use super::order::{HappensBefore, IN_FLIGHT};
 
@@ -103,6 +104,10 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub(super) fn thread(&self, lane: usize) -> Thread {
+        Thread { block: self.block, number: (usize::from(self.warp) * WARP + lane) as u16 }
+    }
+
     /// The lanes that touched some of `bytes`, which lie together.
     fn lanes_at(&self, bytes: u64) -> Mask {
         let Spread::Stepped { origin, shift } = self.spread else { return self.lanes };

@@ -25,8 +25,8 @@ const END: u32 = u32::MAX;
 #[repr(align(64))]
 pub(super) struct ShadowLine {
     pub(super) defined: u64,
-    touched: u64,
-    written: u64,
+    pub(super) touched: u64,
+    pub(super) written: u64,
     /// Touched by something that an atomic can race with.
     exposed: u64,
     /// Where so many plain reads are kept that another would show no more races.
@@ -93,7 +93,7 @@ impl Witnesses {
 }
 
 /// The shadow of a block's shared memory, or of a page of global memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shadow {
     lines: Vec<ShadowLine>,
     /// Each with the next of its line, or of the free list.
@@ -130,6 +130,14 @@ impl Shadow {
         self.records.clear();
         self.free = END;
         self.epoch += 1;
+    }
+
+    /// Replaces its accesses by those of an earlier copy, and keeps which bytes have values.
+    pub(super) fn take_accesses_from(&mut self, mut copy: Self) {
+        for index in 0..self.lines.len() {
+            copy.line(index).defined = self.line(index).defined;
+        }
+        *self = copy;
     }
 
     /// Forgets every value too.
@@ -328,13 +336,16 @@ impl Shadow {
         new.bytes & !(witnesses.suffice() | spare)
     }
 
-    /// The stores that a line keeps to some of `bytes`.
-    fn stores(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
+    /// The records that a line of this epoch keeps of some of `bytes`.
+    pub(super) fn records(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
+        debug_assert_eq!(self.lines[index].epoch, self.epoch);
         let first = self.records.get(self.lines[index].head as usize);
         let chain = std::iter::successors(first, |(_, next)| self.records.get(*next as usize));
-        chain
-            .map(|(record, _)| record)
-            .filter(move |record| record.flags.is_store() && record.bytes & bytes != 0)
+        chain.map(|(record, _)| record).filter(move |record| record.bytes & bytes != 0)
+    }
+
+    fn stores(&self, index: usize, bytes: u64) -> impl Iterator<Item = &Record> {
+        self.records(index, bytes).filter(|record| record.flags.is_store())
     }
 
     /// The bytes to which a store writes what one that it is not ordered with wrote, and those of

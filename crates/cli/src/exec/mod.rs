@@ -48,7 +48,7 @@ impl ExecArgs {
             Ok(status) => status,
             Err(error) => return Ok(self.cannot_start(&error)),
         };
-        let found = supervision.finish()?;
+        let found = supervision.finish(status)?;
         Ok(if found && status.success() { 1 } else { system::end_as(status) })
     }
 

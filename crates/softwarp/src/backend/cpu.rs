@@ -29,6 +29,8 @@ pub(crate) fn open(options: &Options) -> Result<Arc<dyn Backend>> {
     settings.jit.perf_map = options.perf_map.unwrap_or(settings.jit.perf_map);
     settings.jit.cache.take_if(|_| options.no_cache);
     settings.watch.check = options.check.unwrap_or(settings.watch.check);
+    settings.watch.strict = options.strict.unwrap_or(settings.watch.strict);
+    settings.watch.schedule = options.schedule.or(settings.watch.schedule);
     settings.watch.profile = options.profile.unwrap_or(settings.watch.profile);
     settings.watch.suppress = options.suppressions.clone().or(settings.watch.suppress);
     settings.watch.report = options.report.clone().or(settings.watch.report);
