@@ -83,10 +83,7 @@ impl Command {
 
 /// Runs the command that the process's arguments describe.
 pub fn main() -> ExitCode {
-    let outcome = match exec::ptxas::Wrapper::invoked() {
-        Some(wrapper) => wrapper.run(),
-        None => Cli::parse().command.run(),
-    };
+    let outcome = exec::tools::run_if_invoked().unwrap_or_else(|| Cli::parse().command.run());
     let outcome = outcome.and_then(|status| Ok(std::io::stdout().flush().map(|()| status)?));
     let status = match outcome {
         Ok(status) => status,

@@ -200,3 +200,44 @@ fn the_ptxas_wrapper_answers_as_the_real_one_with_a_line_more_for_the_version() 
     assert!(text(&version).starts_with("release 13.0\nWrapped by softwarp"));
     assert!(text(&ptxas(&wrapper, &[]).stderr).contains("set SOFTWARP_PTXAS"));
 }
+
+/// Builds `p.c`, which asks the runtime for its version, with these flags under `exec`.
+fn link(home: &TempDir, flags: &[&str]) -> Command {
+    let source = "int cudaRuntimeGetVersion(int *);\n\
+                  int main(void) { int version; cudaRuntimeGetVersion(&version); \
+                  return version / 1000; }";
+    std::fs::write(home.path().join("p.c"), source).unwrap();
+    let mut cc = softwarp(home, &[&["exec", "cc", "p.c"], flags].concat());
+    let output = cc.current_dir(home.path()).env_remove("CUDACXX").output().unwrap();
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    softwarp(home, &["exec", home.path().join("a.out").to_str().unwrap()])
+}
+
+#[test]
+fn a_link_gets_the_shared_runtime_of_its_toolkits_release() {
+    let home = TempDir::new().unwrap();
+    for release in [12, 13] {
+        let toolkit = home.path().join(format!("cuda {release}"));
+        std::fs::create_dir(&toolkit).unwrap();
+        for name in ["libcudadevrt.a", "libcudart_static.a", &format!("libcudart.so.{release}")] {
+            std::fs::write(toolkit.join(name), "not to be linked").unwrap();
+        }
+        let search = format!("-L{}", toolkit.display());
+        let archive = toolkit.join("libcudart_static.a");
+        std::fs::write(home.path().join("flags"), format!("'{search}' -lcudart_static")).unwrap();
+        let ways: [&[&str]; 4] = [
+            &[&search, "-lcuda", "-lcudart"],
+            &[&search, "-Wl,-Bstatic", "-lcudart_static", "-Wl,-Bdynamic"],
+            &[archive.to_str().unwrap()],
+            &["-Wl,@flags"],
+        ];
+        for flags in ways {
+            assert_eq!(link(&home, flags).status().unwrap().code(), Some(release), "{flags:?}");
+            // It must need only what NVIDIA's libraries have too.
+            let program = std::fs::read(home.path().join("a.out")).unwrap();
+            let mentions = |name: &str| program.windows(name.len()).any(|it| it == name.as_bytes());
+            assert!(mentions(&format!("\0libcudart.so.{release}\0")), "{flags:?}");
+            assert!(!mentions("SOFTWARP\0") && !mentions("softwarp-libcuda"), "{flags:?}");
+        }
+    }
+}

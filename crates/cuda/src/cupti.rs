@@ -38,8 +38,10 @@ macro_rules! unavailable {
     )*};
 }
 
-// A program does not start if a name that it imports is missing, so these are all of CUPTI 13's.
+// A program does not start if a name that it imports is missing, so these are all of CUPTI 12's
+// and 13's.
 unavailable! {
+    cuptiDisableNonOverlappingMode cuptiEnableNonOverlappingMode
     cuptiActivityConfigurePCSampling cuptiActivityConfigureUnifiedMemoryCounter
     cuptiActivityDisable cuptiActivityDisableContext cuptiActivityDisable_v2 cuptiActivityEnable
     cuptiActivityEnableAllSyncRecords cuptiActivityEnableAllocationSource

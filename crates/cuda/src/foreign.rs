@@ -63,12 +63,12 @@ fn advice_on_static_runtime(file: &str) -> String {
              or in Python a PyTorch operator, or leave out the code that needs them."
         }
         Origin::Package => {
-            "Install that package from its source, with NVCC_APPEND_FLAGS='-cudart shared',\n  \
+            "Install that package from its source, with the installer under `softwarp exec`,\n  \
              or leave out the code that needs it."
         }
         Origin::User => {
-            "Link it again with `nvcc -cudart shared`, or `-L\"$(softwarp env --folder)\"`.\n  \
-             In a build system, setting NVCC_APPEND_FLAGS to either does that."
+            "Link it again, with the build under `softwarp exec`: for example, remove the\n  \
+             program and run `softwarp exec -- make`. That needs CUDA 12 or 13."
         }
     };
     let cause = "has NVIDIA's CUDA runtime linked into it, and that runs only on NVIDIA's driver";
@@ -91,7 +91,10 @@ pub(crate) fn advice_on_machine_code(fatbin: u64) -> Option<String> {
             "Install that package from its source, with the installer under `softwarp exec`,\n  \
              or leave out the code that needs it."
         }
-        Origin::User => "Build it with `-gencode arch=compute_80,code=compute_80`.",
+        Origin::User => {
+            "Compile it again, with the build under `softwarp exec`: for example,\n  \
+             `softwarp exec -- make clean all`."
+        }
     };
     Some(format!("{file} holds no PTX, only machine code, which softwarp cannot run.\n  {remedy}"))
 }

@@ -16,6 +16,7 @@
 )]
 
 mod abi;
+mod compilers;
 mod cudart;
 mod cupti;
 mod driver;

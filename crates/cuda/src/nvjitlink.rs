@@ -13,11 +13,14 @@ fn refuse() -> u32 {
 
 macro_rules! in_each_version {
     ($($name:ident)*) => {
-        $(in_each_version!(@ $name 0 1 2 3 4 5 6 7 8 9);)*
+        $(in_each_version!(@ $name 12: 0 1 2 3 4 5 6 7 8 9);)*
+        $(in_each_version!(@ $name 13: 0 1 2 3 4 5 6 7 8 9);)*
     };
-    (@ $name:ident $($minor:literal)*) => {$(
+    (@ $name:ident $major:literal: $($minor:literal)*) => {$(
         const _: () = {
-            #[unsafe(export_name = concat!("__nvJitLink", stringify!($name), "_13_", $minor))]
+            #[unsafe(export_name = concat!(
+                "__nvJitLink", stringify!($name), "_", $major, "_", $minor
+            ))]
             extern "C" fn entry() -> u32 {
                 refuse()
             }

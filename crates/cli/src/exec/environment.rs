@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
 use softwarp_check::Config;
 use softwarp_runtime::limits::MAX_MULTIPROCESSORS;
 use softwarp_runtime::{Capability, MAX_DEVICES, Settings};
 
-use super::folder;
+use super::toolkit::Toolkit;
+use super::{folder, libraries, tools};
 use crate::checking::CheckFlags;
 use crate::error::{Error, Result};
 use crate::flags::EngineFlags;
@@ -84,20 +85,19 @@ impl Flags {
     /// What leads a program to the libraries in `folder`, and tells them the flags.
     pub(super) fn variables(&self, folder: &Path) -> Result<Variables> {
         let mut variables = self.settings()?;
-        // Preloading beats a path to NVIDIA's libraries that is built into the program. A library
-        // without NVIDIA's linker, under that linker's name, makes numba-cuda keep kernels as PTX.
-        let preload = [folder::RUNTIME, folder::LINKER, folder::PROFILER].join(":");
         variables.extend([
             prepend("LD_LIBRARY_PATH", folder.as_os_str()),
-            prepend("LD_PRELOAD", preload.as_ref()),
+            prepend("LD_PRELOAD", libraries::preloaded().as_ref()),
             // AddressSanitizer refuses to start behind a preloaded library, though ours replaces
             // nothing of its.
             prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
-            // For `-lcudart` and `-lcuda`, neither of which pip's toolkit has.
-            append("LIBRARY_PATH", folder.as_os_str()),
-            append("PYTHONPATH", folder.join(folder::PYTHON).as_os_str()),
+            append("PYTHONPATH", &[folder.join(folder::PYTHON)]),
             ("SOFTWARP_LIBRARIES", folder.into()),
         ]);
+        if !tools::ON_PATH.is_empty() {
+            variables.extend([prepend("PATH", folder.join(tools::BIN).as_os_str())]);
+        }
+        variables.extend(for_builds(folder));
         Ok(variables)
     }
 
@@ -126,6 +126,26 @@ impl Flags {
     }
 }
 
+/// What makes nvcc, and the build systems around it, give programs that run on softwarp.
+fn for_builds(folder: &Path) -> Variables {
+    // With line information, a cubin keeps its PTX.
+    let mut ptxas_flags = std::env::var_os("PTXAS_FLAGS").unwrap_or_default();
+    if !ptxas_flags.to_string_lossy().split(' ').any(|flag| flag == "-lineinfo") {
+        ptxas_flags.push(if ptxas_flags.is_empty() { "-lineinfo" } else { " -lineinfo" });
+    }
+    // pip's toolkit has no `libcudart.so` or `libcuda.so`, and its nvcc misses what it has.
+    let stubs = folder.join(folder::STUBS);
+    let mut searched = vec![stubs.clone()];
+    let toolkit = Toolkit::of_environment().filter(Toolkit::hides_its_libraries);
+    searched.extend(toolkit.map(|toolkit| toolkit.libraries));
+    Variables::from([
+        ("PTXAS_FLAGS", ptxas_flags),
+        prepend("COMPILER_PATH", folder.join(folder::LINKERS).as_os_str()),
+        append("LIBRARY_PATH", &searched),
+        append("CMAKE_LIBRARY_PATH", &[stubs]),
+    ])
+}
+
 /// A choice as it is written on the command line.
 fn name_of(choice: impl ValueEnum) -> Option<String> {
     Some(choice.to_possible_value()?.get_name().to_owned())
@@ -142,15 +162,17 @@ fn prepend(name: &'static str, first: &OsStr) -> (&'static str, OsString) {
     (name, value)
 }
 
-/// A variable that holds a list, with `last` at its end unless it is there already.
-fn append(name: &'static str, last: &OsStr) -> (&'static str, OsString) {
-    let old = std::env::var_os(name).unwrap_or_default();
-    let value = if std::env::split_paths(&old).any(|entry| entry == last) {
-        old
-    } else if old.is_empty() {
-        last.to_owned()
-    } else {
-        [&old, last].join(OsStr::new(":"))
-    };
+/// A variable that holds a list, with `last` at its end, less those that are in it already.
+fn append(name: &'static str, last: &[PathBuf]) -> (&'static str, OsString) {
+    let mut value = std::env::var_os(name).unwrap_or_default();
+    for folder in last {
+        if std::env::split_paths(&value).any(|entry| entry == *folder) {
+            continue;
+        }
+        if !value.is_empty() {
+            value.push(":");
+        }
+        value.push(folder);
+    }
     (name, value)
 }

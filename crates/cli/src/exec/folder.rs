@@ -1,8 +1,7 @@
-//! The folder of all that a program under `exec` needs: the one library under each of its names,
-//! the `ptxas` wrappers, and the Python package.
+//! The folder of all that a program under `exec` needs: the libraries, the programs that stand in
+//! for NVIDIA's or wrap them, and the Python package.
 //!
-//! Two copies of the library would each have their own devices, and packages cannot hold links, so
-//! the folder is made on first use.
+//! Packages cannot hold links, and ship only one library, so the folder is made on first use.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,18 +11,20 @@ use std::path::{Path, PathBuf};
 
 use softwarp_runtime::{cache_folder, create_private_folder};
 
-use super::{ptxas, python, system};
+use super::{libraries, python, system, tools};
 use crate::error::{Error, Result, refuse};
 
-/// The library's file, which is installed beside the command.
-const LIBRARY: &str = "softwarp-libcuda";
-pub(super) const RUNTIME: &str = "libcudart.so.13";
-pub(super) const LINKER: &str = "libnvJitLink.so.13";
-pub(super) const PROFILER: &str = "libcupti.so.13";
-const NAMES: [&str; 6] = ["libcuda.so.1", "libcuda.so", RUNTIME, "libcudart.so", LINKER, PROFILER];
-/// What nvcc links by default. Ours is a linker script that leads to the shared runtime.
+/// The file with the code of every library, which is installed beside the command.
+pub(super) const CORE: &str = "softwarp-libcuda";
+/// What nvcc links by default. Ours is a linker script that leads to the shared runtime, for builds
+/// outside `exec` that name this folder.
 const STATIC_RUNTIME: &str = "libcudart_static.a";
-const STATIC_RUNTIME_SCRIPT: &str = "INPUT(libcudart.so.13)\n";
+const STATIC_RUNTIME_SCRIPT: &str = "INPUT(libcudart.so.13 AS_NEEDED(libcuda.so.1))\n";
+/// The folder within where linkers and CMake find the libraries. CMake knows by this name that it
+/// is not for the loader.
+pub(super) const STUBS: &str = "stubs";
+/// The folder within that holds the wrappers of linkers.
+pub(super) const LINKERS: &str = "softwarp-linkers";
 /// The folder within that holds the Python package.
 pub(super) const PYTHON: &str = "python";
 
@@ -35,7 +36,7 @@ fn command() -> Result<PathBuf> {
 
 /// Finds the library.
 pub(crate) fn library() -> Result<PathBuf> {
-    let library = command()?.with_file_name(LIBRARY);
+    let library = command()?.with_file_name(CORE);
     if !library.is_file() {
         refuse!(
             "{} is missing; it is built and installed with `softwarp`, and must stay beside it",
@@ -88,28 +89,29 @@ fn create(parent: &Path, folder: &Path) -> io::Result<()> {
 }
 
 fn fill(folder: &Path, command: &Path, library: &Path) -> io::Result<()> {
-    for name in NAMES {
-        ensure_link(&folder.join(name), library)?;
+    for inner in [STUBS, LINKERS, tools::BIN] {
+        create_private_folder(&folder.join(inner))?;
     }
-    for wrapper in ptxas::WRAPPERS {
-        ensure_link(&folder.join(wrapper.name), command)?;
-    }
+    libraries::install(folder, library)?;
+    tools::install(folder, command)?;
     ensure_file(&folder.join(STATIC_RUNTIME), STATIC_RUNTIME_SCRIPT)?;
     python::install(&folder.join(PYTHON))
 }
 
-fn ensure_link(path: &Path, target: &Path) -> io::Result<()> {
+pub(super) fn ensure_link(path: &Path, target: &Path) -> io::Result<()> {
     if fs::read_link(path).is_ok_and(|found| found == target) {
         return Ok(());
     }
     replace(path, |temporary| symlink(target, temporary))
 }
 
-pub(super) fn ensure_file(path: &Path, text: &str) -> io::Result<()> {
-    if fs::read(path).is_ok_and(|found| found == text.as_bytes()) {
+pub(super) fn ensure_file(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    let contents = contents.as_ref();
+    // An earlier release may have left a link here.
+    if !path.is_symlink() && fs::read(path).is_ok_and(|found| found == contents) {
         return Ok(());
     }
-    replace(path, |temporary| fs::write(temporary, text))
+    replace(path, |temporary| fs::write(temporary, contents))
 }
 
 /// Makes a file under another name and renames it, since many processes may start at once.

@@ -3,9 +3,14 @@
 
 mod environment;
 pub(crate) mod folder;
-pub(crate) mod ptxas;
+mod libraries;
+mod linker;
+mod ptxas;
 mod python;
 mod system;
+mod thin;
+mod toolkit;
+pub(crate) mod tools;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -60,9 +65,7 @@ impl ExecArgs {
 }
 
 #[derive(Args, Debug)]
-#[command(
-    after_help = "In a shell: eval \"$(softwarp env)\"\nFor nvcc:   -L\"$(softwarp env --folder)\""
-)]
+#[command(after_help = "In a shell: eval \"$(softwarp env)\"")]
 pub(crate) struct EnvArgs {
     /// Print only the libraries' folder
     #[arg(long, conflicts_with = "json")]

@@ -32,13 +32,6 @@ pub(super) const WRAPPERS: [Wrapper; 2] = [
 const VERSION_LINE: &str = "Wrapped by softwarp, which keeps the PTX in each cubin (form 1)";
 
 impl Wrapper {
-    /// The wrapper that this process was started as, if any.
-    pub(crate) fn invoked() -> Option<Self> {
-        let program = std::env::args_os().next()?;
-        let name = Path::new(&program).file_name()?;
-        WRAPPERS.into_iter().find(|wrapper| name == wrapper.name)
-    }
-
     /// Gives the exit status.
     pub(crate) fn run(self) -> Result<u8> {
         let Self { name, variable } = self;

@@ -54,14 +54,20 @@ struct Entry<'a> {
 /// The text of the PTX for `architecture`, or else of the modules that its cubin holds.
 pub(super) fn modules(bytes: &[u8], architecture: u32) -> Result<Vec<Cow<'_, [u8]>>, Fault> {
     let entries = entries(bytes)?;
-    if let Some(entry) = best(&entries, KIND_PTX, architecture) {
-        return Ok(vec![entry.contents()?]);
-    }
-    let entry = best(&entries, KIND_CUBIN, architecture).ok_or(Fault::NoPtx)?;
+    let ptx = best(&entries, KIND_PTX, architecture);
+    let cubin = best(&entries, KIND_CUBIN, architecture);
+    let fits = |entry: &Entry<'_>| entry.architecture <= u64::from(architecture);
+    // `-arch=all` gives PTX only for the newest GPU, where a device would run its own cubin.
+    let prefers_cubin = ptx.is_none_or(|ptx| !fits(ptx) && cubin.is_some_and(fits));
     // Whatever is wrong with the machine code, it is the missing PTX that the user must hear of.
-    let code = entry.contents().map_err(|_| Fault::NoPtx)?;
-    let modules = cubin::modules(&code).map_err(|_| Fault::NoPtx)?;
-    Ok(modules.into_iter().map(Cow::Owned).collect())
+    let kept = cubin.filter(|_| prefers_cubin).and_then(|entry| {
+        let code = entry.contents().ok()?;
+        cubin::modules(&code).ok()
+    });
+    match kept {
+        Some(modules) => Ok(modules.into_iter().map(Cow::Owned).collect()),
+        None => Ok(vec![ptx.ok_or(Fault::NoPtx)?.contents()?]),
+    }
 }
 
 fn entries(bytes: &[u8]) -> Result<Vec<Entry<'_>>, Fault> {
