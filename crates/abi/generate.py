@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes this crate's generated files from a CUDA toolkit's headers.
 
-Usage: generate.py INCLUDE_FOLDER
+Usage: generate.py INCLUDE_FOLDER_OF_CUDA_13 INCLUDE_FOLDER_OF_CUDA_12
 
 Only names and numbers are taken. This script finds the names, and the C compiler (`cc`) says
 what each is: a constant's value, and a field's type, offset and size.
@@ -126,7 +126,7 @@ class Field:
 class Layouts:
     """Turns records into calls of the macros in `layout.rs`."""
 
-    def __init__(self, compiler: Compiler, text: str) -> None:
+    def __init__(self, compiler: Compiler, text: str, listed: list[str]) -> None:
         self.compiler = compiler
         self.records: dict[str, Record] = {}
         self.c_names: dict[str, str] = {}
@@ -143,7 +143,7 @@ class Layouts:
             if old in self.records:
                 self.records.setdefault(new, self.records[old])
         # A record has several names in C, and the listed one wins.
-        for name in RECORDS:
+        for name in listed:
             self.rust_names[id(self.records[name])] = name
 
     def named(self, name: str) -> str:
@@ -256,10 +256,31 @@ def versions(headers: Path) -> list[str]:
     ]
 
 
-def main(headers: Path) -> None:
-    compiler = Compiler(headers)
+def declarations(compiler: Compiler) -> str:
+    """The headers' text, on one line and without attributes."""
     text = re.sub(r"\s+", " ", compiler.preprocess("-P"))
-    text = re.sub(r"__attribute__ ?\(\((?:[^()]|\([^()]*\))*\)\) ?|_Alignas\(\d+\) ?", "", text)
+    return re.sub(r"__attribute__ ?\(\((?:[^()]|\([^()]*\))*\)\) ?|_Alignas\(\d+\) ?", "", text)
+
+
+def old_properties(headers: Path, new: Layouts) -> str:
+    """CUDA 12's `cudaDeviceProp`, which alone of its structures is not the start of 13's."""
+    name = "cudaDeviceProp"
+    compiler = Compiler(headers)
+    old = Layouts(compiler, declarations(compiler), [name, "CUuuid"])
+    old.named(name)
+    newer = {member.name for member in members(new.records[name].body)}
+    common = [member.name for member in members(old.records[name].body) if member.name in newer]
+    copies = "".join(f"        self.{it} = new.{it};\n" for it in common if it != "reserved")
+    return (
+        old.output[name].replace(name, f"{name}_cuda12")
+        + f"\nimpl {name}_cuda12 {{\n    pub fn copy_common_fields(&mut self, new: &{name}) {{\n"
+        + f"{copies}    }}\n}}\n"
+    )
+
+
+def main(headers: Path, old_headers: Path) -> None:
+    compiler = Compiler(headers)
+    text = declarations(compiler)
     files = {name: BANNER for name in ("driver_constants.rs", "runtime_constants.rs")}
 
     groups = constants(compiler, text)
@@ -268,10 +289,11 @@ def main(headers: Path) -> None:
         api = "driver" if items[0][0].startswith("CU") else "runtime"
         files[f"{api}_constants.rs"] += f"\n// {group}\n" + "".join(lines)
 
-    layouts = Layouts(compiler, text)
+    layouts = Layouts(compiler, text, RECORDS)
     for name in RECORDS:
         layouts.named(name)
     files["layouts.rs"] = "\n".join([BANNER, *(text for _, text in sorted(layouts.output.items()))])
+    files["cuda12.rs"] = f"{BANNER}\n{old_properties(old_headers, layouts)}"
 
     # Each status's number, and its name in each API or `-`.
     driver = {value: name for name, value, _ in groups["CUresult"]}
@@ -285,6 +307,6 @@ def main(headers: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -15,6 +15,7 @@ mod layout;
 include!("generated/driver_constants.rs");
 include!("generated/runtime_constants.rs");
 include!("generated/layouts.rs");
+include!("generated/cuda12.rs");
 
 /// A line for each status: its number, then its name in the driver and in the runtime API, or `-`.
 pub const STATUS_NAMES: &str = include_str!("generated/codes.txt");

@@ -10,7 +10,7 @@ use softwarp_runtime::isolate_from_host;
 use softwarp_runtime::{Image, Source};
 
 use crate::abi::prelude::*;
-use crate::{foreign, system};
+use crate::{device_runtime, foreign, system};
 
 const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const FATBIN_VERSION: [u8; 2] = [1, 0];
@@ -171,19 +171,21 @@ pub(crate) fn in_file(path: Text) -> Result<Vec<Source>> {
     read(path).and_then(|(name, bytes)| in_bytes(&name, &bytes))
 }
 
-pub(crate) fn parse(sources: Vec<Source>) -> Result<Vec<Arc<Module>>> {
-    sources
-        .into_iter()
-        .map(|source| Ok(Arc::new(isolate_from_host(|| Module::load(source))?)))
-        .collect()
+/// Parses modules, but for NVIDIA's device runtime.
+pub(crate) fn parse(sources: Vec<Source>) -> Result<Vec<Module>> {
+    let wanted = sources.into_iter().filter(|source| !device_runtime::is_nvidias(source));
+    wanted.map(|source| Ok(isolate_from_host(|| Module::load(source))?)).collect()
 }
 
+/// Links modules into a whole program, with what they use of the device runtime.
 pub(crate) fn link(sources: Vec<Source>) -> Result<Arc<Image>> {
-    let mut modules = parse(sources)?;
-    let is_grid_sync =
-        |name: &str| matches!(name, "cudaCGGetIntrinsicHandle" | "cudaCGSynchronize");
-    if modules.iter().any(|module| module.imports().any(is_grid_sync)) {
-        modules.extend(parse(vec![Source::new("<grid sync>", include_str!("grid_sync.ptx"))])?);
+    let mut parsed = parse(sources)?;
+    if let [alone] = &mut parsed[..] {
+        alone.close();
+    }
+    let mut modules: Vec<_> = parsed.into_iter().map(Arc::new).collect();
+    for source in device_runtime::sources_for(&modules) {
+        modules.push(Arc::new(isolate_from_host(|| Module::load(source))?));
     }
     Ok(Arc::new(Image::link(modules)?))
 }

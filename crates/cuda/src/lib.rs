@@ -19,6 +19,7 @@ mod abi;
 mod compilers;
 mod cudart;
 mod cupti;
+mod device_runtime;
 mod driver;
 mod foreign;
 mod harness;
@@ -26,6 +27,7 @@ mod image;
 mod nvjitlink;
 mod output;
 mod process;
+mod sharing;
 mod system;
 
 pub use abi::names::address;

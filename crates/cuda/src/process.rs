@@ -34,6 +34,9 @@ impl Driver {
     }
 }
 
+/// Allocators reserve ranges far larger than any device's memory, since a GPU's addresses are free.
+const SPARE_ADDRESSES: u64 = 4 << 40;
+
 static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITED: AtomicBool = AtomicBool::new(false);
@@ -61,7 +64,7 @@ pub(crate) fn start() -> Status {
 }
 
 fn make() -> Result<Driver> {
-    let settings = Settings::from_env()?;
+    let settings = Settings { spare_addresses: SPARE_ADDRESSES, ..Settings::from_env()? };
     let visible = visible(std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref(), settings.devices);
     if visible.is_empty() {
         return Err(NO_DEVICE.advise(

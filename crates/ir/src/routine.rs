@@ -65,10 +65,40 @@ pub enum Routine {
     Printf,
     /// `__assertfail`: (message, file, line, function). It always faults.
     AssertFail,
-    /// `malloc`: a size to an address, or to 0 when the heap is full.
+    /// `malloc`: (size, alignment) to an address, or to 0 when the heap is full.
     Malloc,
     /// `free`: an address.
     Free,
+    /// A call of CUDA's device runtime: [`DEVICE_CALL_ARGUMENTS`] numbers to one, whose meanings
+    /// the launch's host decides.
+    DeviceCall,
+    /// Nothing to a `B64` that tells where or when the warp runs.
+    Residence(Residence),
+}
+
+/// How many arguments [`Routine::DeviceCall`] has.
+pub const DEVICE_CALL_ARGUMENTS: usize = 11;
+
+/// What [`Routine::Residence`] gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Residence {
+    /// `%gridid`
+    Grid,
+    /// What to add to the clock for the nanoseconds since 1970.
+    Epoch,
+    /// `%smid`, in a kernel that does not read `%warpid`: one that the device reports.
+    Multiprocessor,
+    /// `%smid`, in a kernel that reads both. No two resident warps have the same pair.
+    SlotMultiprocessor,
+    /// `%warpid`, likewise.
+    SlotWarp,
+}
+
+impl Residence {
+    /// `%nsmid`
+    pub const MULTIPROCESSORS: u64 = 132;
+    /// `%nwarpid`
+    pub const WARPS: u64 = 64;
 }
 
 impl Routine {
@@ -78,7 +108,9 @@ impl Routine {
         let on_shared_state = Effects { reads: true, shares_state: true, ..pure };
         match self {
             Self::Directed(_) | Self::Approximation(_) => pure,
-            Self::Texture(_) | Self::Query(_) => Effects { reads: true, ..pure },
+            Self::Texture(_) | Self::Query(_) | Self::Residence(_) => {
+                Effects { reads: true, ..pure }
+            }
             Self::MatrixProduct(_)
             | Self::RowsToFragments(_)
             | Self::FragmentsToRows(_)
@@ -95,7 +127,8 @@ impl Routine {
             | Self::Printf
             | Self::AssertFail
             | Self::Malloc
-            | Self::Free => on_shared_state,
+            | Self::Free
+            | Self::DeviceCall => on_shared_state,
         }
     }
 
@@ -129,7 +162,9 @@ impl Routine {
             Self::TensorCopy(copy) => (copy.arguments(), smallvec![]),
             Self::Printf => (smallvec![B64, B64], smallvec![B32]),
             Self::AssertFail => (smallvec![B64, B64, B32, B64], smallvec![]),
-            Self::Malloc => (smallvec![B64], smallvec![B64]),
+            Self::Malloc => (smallvec![B64, B64], smallvec![B64]),
+            Self::DeviceCall => (smallvec![B64; DEVICE_CALL_ARGUMENTS], smallvec![B64]),
+            Self::Residence(_) => (smallvec![], smallvec![B64]),
             Self::Free => (smallvec![B64], smallvec![]),
         }
     }

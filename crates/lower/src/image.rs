@@ -211,6 +211,18 @@ impl Image {
         self.kernel_names.get(name).copied()
     }
 
+    /// The index of the kernel that has this address in the image's own code.
+    pub fn kernel_at(&self, address: u64) -> Option<usize> {
+        self.kernel_ids.binary_search_by_key(&address, |&id| self.function_address(id)).ok()
+    }
+
+    /// Whether its kernels may call the host's side of CUDA's device runtime.
+    pub fn calls_device_runtime(&self) -> bool {
+        let imports = self.modules.iter().flat_map(|module| module.imports());
+        let call = Builtin::Routine(softwarp_ir::Routine::DeviceCall);
+        imports.filter_map(Builtin::named).any(|builtin| builtin == call)
+    }
+
     /// The variables in global and constant memory, and the references, in the order of the text.
     pub fn variables(&self) -> &[Variable] {
         &self.variables

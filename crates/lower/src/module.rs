@@ -109,7 +109,7 @@ impl Module {
 
     /// Makes the module a whole program. As in NVIDIA's assembler, a variable that it only declares
     /// is then its own.
-    pub(crate) fn close(&mut self) {
+    pub fn close(&mut self) {
         for variable in self.variables.iter_mut().filter(|variable| variable.layout.size > 0) {
             if variable.declaration.linkage == Linkage::Extern {
                 variable.declaration.linkage = Linkage::Visible;

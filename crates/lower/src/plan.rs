@@ -85,6 +85,8 @@ pub(crate) struct Plan<'a> {
     pub shared_bytes: u64,
     /// Whether the kernel's pointers to shared memory name their CTA, so that peers can use them.
     pub maps_ranks: bool,
+    /// Whether it reads both `%smid` and `%warpid`, which must then tell resident warps apart.
+    pub names_warp_slots: bool,
 }
 
 /// Where a static variable lies.
@@ -228,6 +230,7 @@ impl Image {
             offsets,
             shared_bytes: shared.end - reserved_shared_bytes,
             maps_ranks: any(|facts| facts.maps_ranks),
+            names_warp_slots: any(|facts| facts.reads_smid) && any(|facts| facts.reads_warpid),
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();
@@ -299,8 +302,8 @@ impl Image {
                     let module = &self.modules()[callee.module];
                     let name = module.name(syntax.name);
                     let message = format!(
-                        "`{name:.200}` is not supported: kernels cannot call the CUDA runtime or \
-                         launch kernels"
+                        "`{name:.200}` is not supported here: kernels can call most of the CUDA \
+                         runtime, but only in a program under `softwarp exec`"
                     );
                     return Err(module
                         .source

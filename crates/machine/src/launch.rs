@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::routine::Services;
+use crate::routine::{DeviceCalls, Places, Services};
 use crate::texture::TextureTable;
 use crate::{FULL, Mask, Memory, WARP};
 
@@ -90,6 +90,13 @@ pub struct Launch {
     pub textures: TextureTable,
     /// The context's heap and printed text.
     pub services: Arc<Services>,
+    /// What serves the kernel's calls of the device runtime.
+    pub device_calls: Option<Arc<dyn DeviceCalls>>,
+    /// `%gridid`
+    pub grid_id: u64,
+    /// How many multiprocessors the device reports.
+    pub multiprocessors: u32,
+    pub(crate) places: Places,
 }
 
 impl Launch {
@@ -108,6 +115,10 @@ impl Launch {
             dynamic_shared: 0,
             stack_size: Self::DEFAULT_STACK_SIZE,
             cooperative: false,
+            device_calls: None,
+            grid_id: 1,
+            multiprocessors: 1,
+            places: Places::default(),
             grid_workspace: 0,
             stop: Arc::default(),
             textures: TextureTable::default(),

@@ -1,7 +1,7 @@
 //! Contexts: the streams, textures and heap that belong together, and share a fault.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use softwarp_machine::routine::Services;
 use softwarp_machine::texture::TextureTable;
@@ -10,7 +10,8 @@ use softwarp_machine::{self as machine, FaultKind, StopReason};
 use crate::capture::Capture;
 use crate::scheduler::{Role, Scope};
 use crate::{
-    CaptureError, Error, Image, MemoryKind, Module, Notice, Runtime, Stream, limits, lock,
+    CaptureError, DeviceRuntime, Error, Image, ManagedVariables, MemoryKind, Module, Notice,
+    Runtime, Stream, limits, lock,
 };
 
 const DEFAULT_PRINTF_SIZE: u64 = 1 << 20;
@@ -33,6 +34,10 @@ pub struct Context {
 
     /// What all its launches have in common.
     pub(crate) template: machine::Launch,
+    /// How many launches have started.
+    pub(crate) launches: AtomicU64,
+    /// What serves its kernels' calls of CUDA's device runtime. Only the C interfaces have one.
+    pub device_runtime: OnceLock<DeviceRuntime>,
     textures: Mutex<TextureTable>,
     /// Whether that table was ever asked for. Until then, a launch need not lock it.
     has_used_textures: AtomicBool,
@@ -54,6 +59,7 @@ impl Context {
         let mut template =
             machine::Launch::new(runtime.memory().clone(), [1; 3], [1; 3], Vec::new());
         template.services = Arc::new(Services::new(runtime.simd()));
+        template.multiprocessors = runtime.multiprocessors();
         runtime.register_stop(&template.stop);
         Arc::new(Self {
             id,
@@ -61,6 +67,8 @@ impl Context {
 
             stack_size: AtomicU64::new(template.stack_size.into()),
             template,
+            launches: AtomicU64::new(0),
+            device_runtime: OnceLock::new(),
             textures: Mutex::default(),
             has_used_textures: AtomicBool::new(false),
             printf_size: AtomicU64::new(DEFAULT_PRINTF_SIZE),
@@ -89,8 +97,17 @@ impl Context {
 
     /// Gives an image's variables their memory and first values.
     pub fn load(self: &Arc<Self>, image: Arc<Image>) -> Result<Arc<Module>, Error> {
+        self.load_sharing(image, ManagedVariables::new(&self.runtime))
+    }
+
+    /// Likewise, with managed variables that other modules of the same image may have too.
+    pub fn load_sharing(
+        self: &Arc<Self>,
+        image: Arc<Image>,
+        managed: Arc<ManagedVariables>,
+    ) -> Result<Arc<Module>, Error> {
         self.check()?;
-        Module::new(self, image)
+        Module::new(self, image, managed)
     }
 
     /// Allocates memory, which holds whatever was there before.
@@ -191,6 +208,19 @@ impl Context {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.template.stop.is_raised()
+    }
+
+    /// Runs work of many launches, all within the time limit of one.
+    pub(crate) fn timed(&self, run: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        self.runtime.within_limit(&self.template.stop, run)
+    }
+
+    /// Fails as a kernel called `name` would, if kernels have been asked to stop.
+    pub(crate) fn check_stop(&self, name: &str) -> Result<(), Error> {
+        match self.template.stop.reason() {
+            Some(reason) => Err(machine::Fault::of_launch(name, FaultKind::Stopped(reason)).into()),
+            None => Ok(()),
+        }
     }
 
     /// Keeps the first fault. A kernel that was only stopped by another's fault leaves the place to

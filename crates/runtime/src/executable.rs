@@ -1,6 +1,6 @@
 //! Executable graphs, and turning a launch of one into jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -10,7 +10,8 @@ use crate::event::Record;
 use crate::scheduler::{GraphNode, SequencePoint};
 use crate::work::{Action, Work};
 use crate::{
-    Context, Error, Event, Graph, GraphMemory, Node, NodeId, Op, Stream, UserObject, lock,
+    Condition, Context, Error, Event, Graph, GraphMemory, Native, Node, NodeId, Op, Stream,
+    UserObject, lock,
 };
 
 /// Positions in a list of nodes or of jobs.
@@ -40,6 +41,8 @@ impl Order {
 pub struct Executable {
     graph: Graph,
     order: Order,
+    /// The conditions of its conditional nodes.
+    reset: Arc<[Arc<Condition>]>,
     /// Whether a launch first frees what the one before allocated, and nothing has freed since.
     pub frees_on_launch: bool,
     last_launch: Arc<Mutex<Option<SequencePoint>>>,
@@ -52,6 +55,15 @@ pub enum Mismatch {
     Shape(Option<NodeId>),
     /// A node does another kind of thing.
     Kind(NodeId),
+    /// A conditional node chooses in another way.
+    Parameters(NodeId),
+    /// An edge does not join the two nodes that its own are paired with.
+    Edge {
+        /// The earlier node.
+        from: NodeId,
+        /// The later node.
+        to: NodeId,
+    },
 }
 
 impl Executable {
@@ -59,6 +71,7 @@ impl Executable {
     pub fn new(graph: &Graph) -> Result<Self, Error> {
         Ok(Self {
             order: Order::of(graph)?,
+            reset: reset_of(graph)?,
             graph: graph.deep_copy(),
             frees_on_launch: false,
             last_launch: Arc::default(),
@@ -70,27 +83,87 @@ impl Executable {
         self.graph.node_mut(id)
     }
 
-    /// Takes the operations of a graph of the same shape, pairing nodes by age.
+    /// Takes the operations of a graph of the same shape.
     pub fn update(&mut self, from: &Graph) -> Result<(), Mismatch> {
-        if from.nodes().len() != self.graph.nodes().len() {
-            return Err(Mismatch::Shape(None));
-        }
-        let pairs = || from.nodes().zip(self.graph.nodes());
-        let ours: BTreeMap<_, _> = pairs().map(|((theirs, _), (ours, _))| (theirs, ours)).collect();
-        for ((id, new), (_, old)) in pairs() {
-            if !new.dependencies().iter().map(|earlier| &ours[earlier]).eq(old.dependencies()) {
-                return Err(Mismatch::Shape(Some(id)));
-            }
-            if !new.op.is_like(&old.op) {
-                return Err(Mismatch::Kind(id));
-            }
-        }
-        for (id, new) in from.deep_copy().nodes() {
+        let ours = pair(from, &self.graph)?;
+        let copy = from.deep_copy();
+        self.reset = reset_of(&copy).map_err(|_| Mismatch::Shape(None))?;
+        for (id, new) in copy.nodes() {
             self.graph.node_mut(ours[&id]).expect("the pair's other node").op = new.op.clone();
         }
         self.graph.user_objects.clone_from(&from.user_objects);
         Ok(())
     }
+}
+
+/// Finds the node of `old` that each of `new` stands for, as CUDA does: the nodes that nothing
+/// follows pair off by age, and then each pair's dependencies pair off in the order of their edges.
+fn pair(new: &Graph, old: &Graph) -> Result<BTreeMap<NodeId, NodeId>, Mismatch> {
+    let new_sinks = new.sinks();
+    let old_sinks = old.sinks();
+    if new.nodes().len() != old.nodes().len() || new_sinks.len() < old_sinks.len() {
+        return Err(Mismatch::Shape(None));
+    }
+    // They pair off from the newest, so it is the oldest that are left over.
+    if let Some(&extra) = new_sinks.iter().rev().nth(old_sinks.len()) {
+        return Err(Mismatch::Shape(Some(extra)));
+    }
+    let mut unvisited: Vec<_> = new_sinks.into_iter().zip(old_sinks).collect();
+    let mut pairs: BTreeMap<_, _> = unvisited.iter().copied().collect();
+    let mut taken: BTreeSet<_> = pairs.values().copied().collect();
+    while let Some((id, old_id)) = unvisited.pop() {
+        let new_node = new.node(id).expect("an edge ends at a node");
+        let old_node = old.node(old_id).expect("an edge ends at a node");
+        if new_node.dependencies().len() != old_node.dependencies().len() {
+            return Err(Mismatch::Shape(Some(id)));
+        }
+        check_alike(&new_node.op, &old_node.op, id)?;
+        for (&from, &old_from) in new_node.dependencies().iter().zip(old_node.dependencies()) {
+            match pairs.get(&from) {
+                Some(&paired) if paired == old_from => {}
+                None if taken.insert(old_from) => {
+                    pairs.insert(from, old_from);
+                    unvisited.push((from, old_from));
+                }
+                _ => return Err(Mismatch::Edge { from, to: id }),
+            }
+        }
+    }
+    // What is left lies on a cycle.
+    if pairs.len() < new.nodes().len() { Err(Mismatch::Shape(None)) } else { Ok(pairs) }
+}
+
+/// Checks that the node `id` may take an old one's place.
+fn check_alike(new: &Op, old: &Op, id: NodeId) -> Result<(), Mismatch> {
+    let is_kernel = |op: &Op| matches!(op, Op::Launch(_) | Op::Native(_));
+    let are_kernels = is_kernel(new) && is_kernel(old);
+    if !are_kernels && !new.is_like(old) {
+        return Err(Mismatch::Kind(id));
+    }
+    if let (Op::Conditional(new), Op::Conditional(old)) = (new, old)
+        && (new.control != old.control || new.bodies.len() != old.bodies.len())
+    {
+        return Err(Mismatch::Parameters(id));
+    }
+    for (new, old) in new.graphs().iter().zip(old.graphs()) {
+        pair(&new.lock(), &old.lock()).map_err(|inner| match inner {
+            Mismatch::Kind(_) => Mismatch::Kind(id),
+            Mismatch::Parameters(_) => Mismatch::Parameters(id),
+            Mismatch::Shape(_) | Mismatch::Edge { .. } => Mismatch::Shape(Some(id)),
+        })?;
+    }
+    Ok(())
+}
+
+/// The conditions that a launch of the graph must first give their defaults.
+fn reset_of(graph: &Graph) -> Result<Arc<[Arc<Condition>]>, Error> {
+    let mut conditions = Vec::new();
+    for (_, node) in graph.nodes() {
+        if let Op::Conditional(conditional) = &node.op {
+            conditional.gather(&mut conditions)?;
+        }
+    }
+    Ok(conditions.into())
 }
 
 impl Stream {
@@ -101,7 +174,8 @@ impl Stream {
         let context = self.context();
         let mut last_launch = lock(&executable.last_launch);
         let mut launch = GraphLaunch::new(context);
-        launch.add_graph(&executable.graph, &executable.order, &[])?;
+        let start = launch.add_reset(&executable.reset)?;
+        launch.add_graph(&executable.graph, &executable.order, start.as_slice())?;
         let GraphLaunch { jobs, records, allocated, freed, mut kept, .. } = launch;
 
         if !executable.frees_on_launch && allocated.iter().any(|memory| memory.is_allocated()) {
@@ -155,6 +229,23 @@ impl<'a> GraphLaunch<'a> {
             freed: Vec::new(),
             kept: Vec::new(),
         }
+    }
+
+    /// Adds a job that resets the conditions, if there are any, and returns it.
+    fn add_reset(&mut self, conditions: &Arc<[Arc<Condition>]>) -> Result<Option<usize>, Error> {
+        if conditions.is_empty() {
+            return Ok(None);
+        }
+        let conditions = conditions.clone();
+        let reset = move |_: &_| {
+            for condition in conditions.iter() {
+                condition.reset();
+            }
+            Ok(())
+        };
+        let native = Native::new(self.context.runtime(), "a graph's start", &[], &[], reset)?;
+        self.add_node(&Op::Native(native), Positions::new())?;
+        Ok(Some(self.jobs.len() - 1))
     }
 
     /// Adds a graph whose roots follow the jobs `after`, and returns the job that ends each node.
@@ -233,6 +324,26 @@ mod tests {
         let mut executable = Executable::new(&graph).unwrap();
         assert_eq!(executable.update(&graph), Ok(()));
         graph.connect(a, b).unwrap();
-        assert_eq!(executable.update(&graph), Err(Mismatch::Shape(Some(b))));
+        assert_eq!(executable.update(&graph), Err(Mismatch::Shape(None)));
+    }
+
+    #[test]
+    fn an_update_pairs_nodes_by_their_edges_and_not_by_age() {
+        let record = || Op::Record(Event::new());
+        let mut old = Graph::default();
+        let first = old.add(Op::Nothing, &[]).unwrap();
+        let second = old.add(record(), &[]).unwrap();
+        old.add(Op::Nothing, &[first, second]).unwrap();
+
+        let mut new = Graph::default();
+        let second = new.add(record(), &[]).unwrap();
+        let first = new.add(Op::Nothing, &[]).unwrap();
+        let last = new.add(Op::Nothing, &[first, second]).unwrap();
+        let mut executable = Executable::new(&old).unwrap();
+        assert_eq!(executable.update(&new), Ok(()));
+
+        new.disconnect(first, last).unwrap();
+        new.connect(first, last).unwrap();
+        assert!(matches!(executable.update(&new), Err(Mismatch::Kind(_))));
     }
 }

@@ -90,6 +90,17 @@ impl Graph {
         self.nodes.values().any(|node| matches!(node.op, Op::Alloc(_) | Op::Free(_)))
     }
 
+    /// Whether any node is conditional.
+    pub fn has_conditional_nodes(&self) -> bool {
+        self.nodes.values().any(|node| matches!(node.op, Op::Conditional(_)))
+    }
+
+    /// The nodes that no other follows, oldest first.
+    pub(crate) fn sinks(&self) -> Vec<NodeId> {
+        let followed: BTreeSet<_> = self.edges().map(|(from, _)| from).collect();
+        self.nodes.keys().copied().filter(|id| !followed.contains(id)).collect()
+    }
+
     /// Makes `to` run after `from`.
     pub fn connect(&mut self, from: NodeId, to: NodeId) -> Result<(), Error> {
         self.node(from)?;
@@ -116,7 +127,7 @@ impl Graph {
     pub fn deep_copy(&self) -> Self {
         let mut copy = self.clone();
         for node in copy.nodes.values_mut() {
-            if let Op::Graph(child) = &mut node.op {
+            for child in node.op.graphs_mut() {
                 let own = child.lock().deep_copy();
                 *child = SharedGraph::new(own);
             }

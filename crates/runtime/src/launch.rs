@@ -1,9 +1,11 @@
 //! Launches: checking one against its kernel, and running it.
 
+use std::sync::atomic::Ordering;
+
 use softwarp_machine as machine;
 
 use crate::limits::{Limits, MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_MULTIPROCESSORS};
-use crate::{Error, Kernel, Limit, MemoryKind, Notice};
+use crate::{Error, Kernel, Limit, MemoryKind, Notice, Op};
 
 /// The zeroed memory in which the blocks of a cooperative launch count their arrivals.
 const WORKSPACE_BYTES: usize = 64;
@@ -44,7 +46,8 @@ impl Shape {
                 )));
             }
         }
-        let (threads, name) = (block.iter().product::<u32>(), &kernel.entry().name);
+        let threads = block.iter().product::<u32>();
+        let name = &kernel.entry().name;
         if threads > MAX_BLOCK_THREADS {
             return Err(Error::Shape(format!(
                 "a block may have {MAX_BLOCK_THREADS} threads, not {threads}"
@@ -94,11 +97,13 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Checks a launch, and lowers the kernel if this is its first. `arguments` are laid out as the kernel declares.
+    /// Checks a launch, and lowers the kernel if this is its first. `arguments` are laid out as the
+    /// kernel declares.
     pub fn new(kernel: &Kernel, shape: Shape, arguments: Vec<u8>) -> Result<Self, Error> {
         let (grid, cluster) = shape.in_clusters(kernel)?;
         Shape { grid, ..shape }.check(kernel)?;
-        let (name, wanted) = (&kernel.entry().name, kernel.entry().parameter_bytes as usize);
+        let name = &kernel.entry().name;
+        let wanted = kernel.entry().parameter_bytes as usize;
         if arguments.len() != wanted {
             return Err(Error::Launch(format!(
                 "`{name}` takes {wanted} bytes of arguments, not {}",
@@ -108,9 +113,12 @@ impl Launch {
         kernel.prepare()?;
         let context = kernel.module().context();
         let mut inner = context.template.clone();
-        (inner.grid, inner.block, inner.params) = (grid, shape.block, arguments);
+        inner.grid = grid;
+        inner.block = shape.block;
+        inner.params = arguments;
         inner.cluster = cluster;
-        (inner.dynamic_shared, inner.cooperative) = (shape.shared, shape.cooperative);
+        inner.dynamic_shared = shape.shared;
+        inner.cooperative = shape.cooperative;
         inner.variables.clone_from(&kernel.module().launch_variables);
         inner.stack_size = context.limit(Limit::Stack) as u32;
         Ok(Self { kernel: kernel.clone(), shape, inner })
@@ -138,10 +146,19 @@ impl Launch {
         self
     }
 
-    /// Runs the kernel, which calls `on_stall` whenever it may be waiting for other work.
-    pub(crate) fn run(mut self, on_stall: machine::OnStall<'_>) -> Result<(), Error> {
-        let runtime = self.kernel.module().context().runtime();
-        let (code, memory) = (self.kernel.code()?, runtime.memory());
+    /// Runs the kernel, which calls `on_stall` whenever it may be waiting for other work. Gives the
+    /// operations that its threads have started, which are yet to run.
+    pub(crate) fn run(mut self, on_stall: machine::OnStall<'_>) -> Result<Vec<Op>, Error> {
+        let module = self.kernel.module();
+        let context = module.context();
+        let runtime = context.runtime();
+        let memory = runtime.memory();
+        let code = self.kernel.code()?;
+        self.inner.grid_id = context.launches.fetch_add(1, Ordering::Relaxed) + 1;
+        let device_runtime = context.device_runtime.get().filter(|_| module.calls_device_runtime);
+        let parent = device_runtime.map(|make_parent| make_parent(&self.kernel));
+        self.inner.device_calls = parent.clone().map(|parent| parent as _);
+
         let outcome = if self.inner.cooperative {
             let workspace = memory.allocate(WORKSPACE_BYTES as u64, MemoryKind::Module)?;
             memory.write(workspace, &[0; WORKSPACE_BYTES])?;
@@ -156,6 +173,6 @@ impl Launch {
         if !printed.is_empty() {
             runtime.tell(Notice::Printed(&printed));
         }
-        outcome
+        outcome.map(|()| parent.map_or(Vec::new(), |parent| parent.take_children()))
     }
 }

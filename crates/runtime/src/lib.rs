@@ -21,8 +21,10 @@ mod graph_memory;
 mod kernel;
 mod launch;
 pub mod limits;
+mod managed;
 mod module;
 mod native;
+mod nested;
 mod observed;
 mod op;
 mod prepared;
@@ -44,21 +46,25 @@ pub use error::{CaptureError, Error};
 pub use event::Event;
 pub use executable::{Executable, Mismatch};
 pub use graph::{Graph, Node, NodeId, SharedGraph, UserObject};
-pub use graph_memory::GraphMemory;
+pub use graph_memory::{GraphMemory, GraphMemoryUse};
 pub use kernel::Kernel;
 pub use launch::{Launch, Shape};
 pub use limits::Capability;
+pub use managed::ManagedVariables;
 pub use module::Module;
 pub use native::Native;
+pub use nested::{Condition, Conditional, Control, DeviceRuntime, Parent};
 pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
 pub use settings::{Engine, MAX_DEVICES, MAX_THREADS, Settings};
 
+pub use softwarp_ir::DEVICE_CALL_ARGUMENTS;
 pub use softwarp_jit::{cache_folder, create_private_folder};
 pub use softwarp_lower::{Image, Source, VariableKind};
+pub use softwarp_machine::routine::DeviceCalls;
 pub use softwarp_machine::{
-    Allocation, Fault, FaultKind, MemoryError, Purpose as MemoryKind, Simd, StopReason, demangle,
-    isolate_from_host, lock, tensor_map, texture,
+    Allocation, Fault, FaultKind, Memory, MemoryError, Purpose as MemoryKind, Simd, StopReason,
+    demangle, isolate_from_host, lock, tensor_map, texture,
 };
 pub use stream::{Blocking, Stream};
 pub use transfer::{Extent, Fill, Place, Transfer};

@@ -6,7 +6,7 @@ use softwarp_lower::{Placement, Variable};
 use softwarp_machine::texture::{AddressMode, Filter, Sampler};
 
 use crate::kernel::{Kernel, KernelState};
-use crate::{Context, Error, Image, MemoryKind, VariableKind};
+use crate::{Context, Error, Image, ManagedVariables, MemoryKind, Runtime, VariableKind};
 
 /// How far apart constant variables may lie, as lowering addresses them with 32 bits.
 const CONSTANT_REACH: u64 = 1 << 31;
@@ -21,6 +21,8 @@ pub struct Module {
     pub(crate) launch_variables: Option<Arc<[u64]>>,
     allocations: Vec<u64>,
     references: Vec<u64>,
+    managed: Arc<ManagedVariables>,
+    pub(crate) calls_device_runtime: bool,
     pub(crate) kernels: Vec<KernelState>,
     /// Its PTX, if findings or a profile may quote it.
     pub(crate) texts: Vec<Arc<softwarp_check::PtxText>>,
@@ -31,39 +33,41 @@ fn has_memory(variable: &Variable) -> bool {
 }
 
 impl Module {
-    pub(crate) fn new(context: &Arc<Context>, image: Arc<Image>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        image: Arc<Image>,
+        managed: Arc<ManagedVariables>,
+    ) -> Result<Arc<Self>, Error> {
         let mut module = Self {
             context: context.clone(),
             addresses: Vec::new(),
             launch_variables: None,
             allocations: Vec::new(),
             references: Vec::new(),
+            managed,
+            calls_device_runtime: image.calls_device_runtime(),
             texts: Vec::new(),
             kernels: image.kernels().iter().map(|_| KernelState::default()).collect(),
             image: image.clone(),
         };
-        for variable in image.variables() {
-            let address = module.place(variable)?;
+        for (index, variable) in image.variables().iter().enumerate() {
+            let address = module.place(index, variable)?;
             module.addresses.push(address);
         }
         module.gather_constants()?;
         module.launch_variables =
             (!module.addresses.is_empty()).then(|| module.addresses.as_slice().into());
-        let memory = context.runtime().memory();
-        let pool = context.runtime().pool();
         for (index, variable) in
             image.variables().iter().enumerate().filter(|(_, variable)| has_memory(variable))
         {
             let address = module.addresses[index];
             let bytes = image.initial_bytes(index, module.placement());
-            // What the initialiser leaves out is zero.
-            memory.write(address, &bytes)?;
-            memory.fill(
-                pool,
-                address + bytes.len() as u64,
-                &[0],
-                variable.size - bytes.len() as u64,
-            )?;
+            let write = || initialise(context.runtime(), address, variable.size, &bytes);
+            if variable.managed {
+                module.managed.initialise_once(index, write)?;
+            } else {
+                write()?;
+            }
         }
         if let Some(monitor) = context.runtime().monitor() {
             module.texts =
@@ -73,10 +77,12 @@ impl Module {
     }
 
     /// Each variable gets an allocation of its own, so that copies and the checker know its bounds.
-    fn place(&mut self, variable: &Variable) -> Result<u64, Error> {
+    fn place(&mut self, index: usize, variable: &Variable) -> Result<u64, Error> {
+        if variable.managed {
+            return self.managed.place(index, variable);
+        }
         if has_memory(variable) {
-            let kind = if variable.managed { MemoryKind::Managed } else { MemoryKind::Module };
-            return self.allocate(variable.size, variable.align, kind);
+            return self.allocate(variable.size, variable.align, MemoryKind::Module);
         }
         let mut textures = self.context.textures();
         let handle = textures.create_reference();
@@ -142,6 +148,11 @@ impl Module {
         Ok(Kernel::new(self.clone(), index))
     }
 
+    /// The kernel that has this address in the module's own code.
+    pub fn kernel_at(self: &Arc<Self>, address: u64) -> Option<Kernel> {
+        Some(Kernel::new(self.clone(), self.image.kernel_at(address)?))
+    }
+
     /// The address and size of a variable in global or constant memory.
     pub fn variable(&self, name: &str) -> Result<(u64, u64), Error> {
         let (address, variable) =
@@ -161,6 +172,13 @@ impl Module {
         Some((self.addresses[index], &self.image.variables()[index]))
             .filter(|(_, variable)| suits(variable))
     }
+}
+
+/// Gives a variable its first value. What the initialiser's `bytes` leave out is zero.
+fn initialise(runtime: &Runtime, address: u64, size: u64, bytes: &[u8]) -> Result<(), Error> {
+    let given = bytes.len() as u64;
+    runtime.memory().write(address, bytes)?;
+    Ok(runtime.memory().fill(runtime.pool(), address + given, &[0], size - given)?)
 }
 
 fn not_found(kind: &'static str, name: &str) -> Error {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Error, Event, Fill, GraphMemory, Launch, Native, Runtime, SharedGraph, Transfer};
+use crate::{
+    Conditional, Error, Event, Fill, GraphMemory, Launch, Native, Runtime, SharedGraph, Transfer,
+};
 
 /// Code of the program's that runs in stream order. It may block, and other streams then go on.
 pub trait HostFunction: std::any::Any + Send + Sync {
@@ -35,6 +37,8 @@ pub enum Op {
     Wait(Event),
     /// Runs a whole graph.
     Graph(SharedGraph),
+    /// Runs one of its graphs, or none, or one many times.
+    Conditional(Conditional),
     /// Allocates a graph's memory.
     Alloc(Arc<GraphMemory>),
     /// Frees what some graph has allocated.
@@ -51,6 +55,35 @@ impl Op {
     /// Whether both do the same kind of thing.
     pub fn is_like(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+
+    /// Whether the device can run it with no help from the host, as a conditional node's body must.
+    pub fn runs_on_device(&self) -> bool {
+        matches!(
+            self,
+            Self::Launch(_)
+                | Self::Native(_)
+                | Self::Copy(_)
+                | Self::Fill(_)
+                | Self::Conditional(_)
+        )
+    }
+
+    /// The graphs within it.
+    pub fn graphs(&self) -> &[SharedGraph] {
+        match self {
+            Self::Graph(child) => std::slice::from_ref(child),
+            Self::Conditional(conditional) => &conditional.bodies,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn graphs_mut(&mut self) -> &mut [SharedGraph] {
+        match self {
+            Self::Graph(child) => std::slice::from_mut(child),
+            Self::Conditional(conditional) => &mut conditional.bodies,
+            _ => &mut [],
+        }
     }
 
     /// Checks what may have changed since the operation was described.

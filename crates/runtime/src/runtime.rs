@@ -54,6 +54,7 @@ pub struct Runtime {
     pool: Pool,
     pub(crate) scheduler: Arc<Scheduler<Work>>,
     pub(crate) engines: Engines,
+    pub(crate) graph_memory_use: crate::graph_memory::Use,
     watchdog: Option<Watchdog>,
     monitor: Option<Monitor>,
     /// Each context's flag.
@@ -80,7 +81,7 @@ impl Runtime {
         let threads = settings
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
-        let memory = Arc::new(Memory::new()?);
+        let memory = Arc::new(Memory::with_spare_addresses(settings.spare_addresses)?);
         let listener = Arc::new(listener);
         // A compilation or a worker may outlive the runtime, and must then say nothing.
         let weak_listener = Arc::downgrade(&listener);
@@ -107,6 +108,7 @@ impl Runtime {
             pool: Pool::new(threads),
             scheduler,
             engines,
+            graph_memory_use: Default::default(),
             watchdog: settings.timeout.map(Watchdog::new).transpose()?,
             stops: Mutex::default(),
             listener,
@@ -198,10 +200,19 @@ impl Runtime {
         stop: &Arc<Stop>,
         run: impl FnOnce() -> Result<(), Box<Fault>>,
     ) -> Result<(), Error> {
-        Ok(match &self.watchdog {
+        self.within_limit(stop, || Ok(run()?))
+    }
+
+    /// Runs any work within the time limit, which it must heed by looking at `stop`.
+    pub(crate) fn within_limit(
+        &self,
+        stop: &Arc<Stop>,
+        run: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match &self.watchdog {
             Some(watchdog) => watchdog.watch(stop, run),
             None => run(),
-        }?)
+        }
     }
 
     pub(crate) fn fresh_id(&self) -> u64 {

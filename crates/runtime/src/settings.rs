@@ -66,6 +66,8 @@ pub struct Settings {
     pub multiprocessors: Option<u32>,
     /// `SOFTWARP_CAPABILITY`.
     pub capability: Capability,
+    /// The bytes of address space to add for programs that reserve ranges of it.
+    pub spare_addresses: u64,
 }
 
 impl Default for Settings {
@@ -84,6 +86,7 @@ impl Default for Settings {
             devices: 1,
             multiprocessors: None,
             capability: Capability::new(8, 0),
+            spare_addresses: 0,
         }
     }
 }
@@ -100,6 +103,7 @@ impl Settings {
         let defaults = Self::default();
         let engines = Engine::ALL.map(|engine| (engine.name(), engine));
         Ok(Self {
+            spare_addresses: 0,
             engine: variables
                 .parse("SOFTWARP_ENGINE", "auto, interp or jit", |text| choose(text, &engines))?
                 .unwrap_or_default(),

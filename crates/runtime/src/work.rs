@@ -8,6 +8,7 @@ use crate::scheduler::{Task, Turn};
 use crate::{Context, Error, Op, UserObject};
 
 /// What a job does. Events, graphs and graphs' memory are resolved at submission, into these.
+#[allow(clippy::large_enum_variant, reason = "most jobs are launches, which a box would slow")]
 pub(crate) enum Action {
     /// An operation that does something by itself.
     Op(Op),
@@ -64,10 +65,9 @@ fn perform(context: &Context, op: Op, turn: &Turn<'_, Work>) -> Result<(), Error
     match op {
         Op::Host(function) => function.call(fault.as_ref()),
         _ if fault.is_some() => {}
-        Op::Launch(launch) => launch.run(&|| turn.stall())?,
-        Op::Native(native) => native.run(runtime)?,
-        Op::Copy(transfer) => transfer.run(runtime),
-        Op::Fill(fill) => fill.run(runtime)?,
+        Op::Launch(_) | Op::Native(_) | Op::Copy(_) | Op::Fill(_) | Op::Conditional(_) => {
+            crate::nested::run(context, op, &|| turn.stall())?;
+        }
         Op::WriteWord(word) => word.write(runtime)?,
         Op::WaitWord(word, test) => {
             // A word that passed may have changed again since, which does not hold the stream up.

@@ -43,54 +43,45 @@ unsupported! {
         cuCoredumpSetAttribute cuCoredumpSetAttributeGlobal cuCtxFromGreenCtx cuCtxGetDevResource
         cuCtxGetExecAffinity cuCtxRecordEvent cuCtxWaitEvent cuDestroyExternalMemory
         cuDestroyExternalSemaphore cuDevResourceGenerateDesc cuDevSmResourceSplitByCount
-        cuDeviceGetDevResource cuDeviceGetGraphMemAttribute cuDeviceGetHostAtomicCapabilities
-        cuDeviceGetLuid cuDeviceGetNvSciSyncAttributes cuDeviceGetP2PAtomicCapabilities
-        cuDeviceRegisterAsyncNotification cuDeviceSetGraphMemAttribute
-        cuDeviceUnregisterAsyncNotification cuExternalMemoryGetMappedBuffer
-        cuExternalMemoryGetMappedMipmappedArray cuFlushGPUDirectRDMAWrites cuGLCtxCreate_v2
-        cuGLGetDevices cuGLGetDevices_v2 cuGLInit cuGLMapBufferObjectAsync_v2
-        cuGLMapBufferObjectAsync_v2_ptsz cuGLMapBufferObject_v2 cuGLMapBufferObject_v2_ptds
-        cuGLRegisterBufferObject cuGLSetBufferObjectMapFlags cuGLUnmapBufferObject
-        cuGLUnmapBufferObjectAsync cuGLUnregisterBufferObject cuGraphAddBatchMemOpNode
-        cuGraphAddExternalSemaphoresSignalNode cuGraphAddExternalSemaphoresWaitNode
-        cuGraphBatchMemOpNodeGetParams cuGraphBatchMemOpNodeSetParams cuGraphConditionalHandleCreate
-        cuGraphDebugDotPrint cuGraphExecBatchMemOpNodeSetParams
+        cuDeviceGetDevResource cuDeviceGetHostAtomicCapabilities cuDeviceGetLuid
+        cuDeviceGetNvSciSyncAttributes cuDeviceGetP2PAtomicCapabilities
+        cuDeviceRegisterAsyncNotification cuDeviceUnregisterAsyncNotification
+        cuExternalMemoryGetMappedBuffer cuExternalMemoryGetMappedMipmappedArray
+        cuFlushGPUDirectRDMAWrites cuGLCtxCreate_v2 cuGLGetDevices cuGLGetDevices_v2 cuGLInit
+        cuGLMapBufferObjectAsync_v2 cuGLMapBufferObjectAsync_v2_ptsz cuGLMapBufferObject_v2
+        cuGLMapBufferObject_v2_ptds cuGLRegisterBufferObject cuGLSetBufferObjectMapFlags
+        cuGLUnmapBufferObject cuGLUnmapBufferObjectAsync cuGLUnregisterBufferObject
+        cuGraphAddBatchMemOpNode cuGraphAddExternalSemaphoresSignalNode
+        cuGraphAddExternalSemaphoresWaitNode cuGraphBatchMemOpNodeGetParams
+        cuGraphBatchMemOpNodeSetParams cuGraphExecBatchMemOpNodeSetParams
         cuGraphExecExternalSemaphoresSignalNodeSetParams
         cuGraphExecExternalSemaphoresWaitNodeSetParams cuGraphExternalSemaphoresSignalNodeGetParams
         cuGraphExternalSemaphoresSignalNodeSetParams cuGraphExternalSemaphoresWaitNodeGetParams
-        cuGraphExternalSemaphoresWaitNodeSetParams cuGraphKernelNodeCopyAttributes
-        cuGraphMemAllocNodeGetParams cuGraphicsGLRegisterBuffer cuGraphicsGLRegisterImage
-        cuGraphicsMapResources cuGraphicsMapResources_ptsz cuGraphicsResourceGetMappedMipmappedArray
-        cuGraphicsResourceGetMappedPointer_v2 cuGraphicsResourceSetMapFlags
-        cuGraphicsResourceSetMapFlags_v2 cuGraphicsSubResourceGetMappedArray
-        cuGraphicsUnmapResources cuGraphicsUnmapResources_ptsz cuGraphicsUnregisterResource
-        cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxGetDevResource cuGreenCtxGetId
-        cuGreenCtxRecordEvent cuGreenCtxStreamCreate cuGreenCtxWaitEvent cuImportExternalMemory
-        cuImportExternalSemaphore cuIpcCloseMemHandle cuIpcGetEventHandle cuIpcGetMemHandle
-        cuIpcOpenEventHandle cuIpcOpenMemHandle cuIpcOpenMemHandle_v2
-        cuLaunchCooperativeKernelMultiDevice cuLibraryGetUnifiedFunction cuLogsCurrent
-        cuLogsDumpToFile cuLogsDumpToMemory
+        cuGraphExternalSemaphoresWaitNodeSetParams cuGraphicsGLRegisterBuffer
+        cuGraphicsGLRegisterImage cuGraphicsMapResources cuGraphicsMapResources_ptsz
+        cuGraphicsResourceGetMappedMipmappedArray cuGraphicsResourceGetMappedPointer_v2
+        cuGraphicsResourceSetMapFlags cuGraphicsResourceSetMapFlags_v2
+        cuGraphicsSubResourceGetMappedArray cuGraphicsUnmapResources cuGraphicsUnmapResources_ptsz
+        cuGraphicsUnregisterResource cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxGetDevResource
+        cuGreenCtxGetId cuGreenCtxRecordEvent cuGreenCtxStreamCreate cuGreenCtxWaitEvent
+        cuImportExternalMemory cuImportExternalSemaphore cuLaunchCooperativeKernelMultiDevice
+        cuLibraryGetUnifiedFunction cuLogsCurrent cuLogsDumpToFile cuLogsDumpToMemory
         cuMemBatchDecompressAsync cuMemBatchDecompressAsync_ptsz cuMemDiscardAndPrefetchBatchAsync
         cuMemDiscardAndPrefetchBatchAsync_ptsz cuMemDiscardBatchAsync cuMemDiscardBatchAsync_ptsz
-        cuMemExportToShareableHandle cuMemGetHandleForAddressRange cuMemImportFromShareableHandle
-        cuMemMapArrayAsync cuMemMapArrayAsync_ptsz cuMemPoolExportPointer
-        cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle cuMemPoolImportPointer
-        cuMemPrefetchBatchAsync cuMemPrefetchBatchAsync_ptsz cuMemRangeGetAttribute
-        cuMemRangeGetAttributes cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_ptsz
-        cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz  cuMipmappedArrayGetMemoryRequirements
+        cuMemGetHandleForAddressRange cuMemMapArrayAsync cuMemMapArrayAsync_ptsz
+        cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_ptsz cuMemcpy3DBatchAsync_v2
+        cuMemcpy3DBatchAsync_v2_ptsz cuMipmappedArrayGetMemoryRequirements
         cuMipmappedArrayGetSparseProperties cuMulticastAddDevice cuMulticastBindAddr
         cuMulticastBindMem cuMulticastCreate cuMulticastGetGranularity cuMulticastUnbind
-        cuProfilerInitialize
-        cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz
-        cuTensorMapEncodeIm2colWide cuWGLGetDevice
-        cuWaitExternalSemaphoresAsync cuWaitExternalSemaphoresAsync_ptsz
+        cuProfilerInitialize cuSignalExternalSemaphoresAsync cuSignalExternalSemaphoresAsync_ptsz
+        cuTensorMapEncodeIm2colWide cuWGLGetDevice cuWaitExternalSemaphoresAsync
+        cuWaitExternalSemaphoresAsync_ptsz
     }
     Runtime {
         cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties
         cudaDestroyExternalMemory cudaDestroyExternalSemaphore cudaDeviceFlushGPUDirectRDMAWrites
-        cudaDeviceGetGraphMemAttribute cudaDeviceGetHostAtomicCapabilities
-        cudaDeviceGetNvSciSyncAttributes cudaDeviceGetP2PAtomicCapabilities
-        cudaDeviceRegisterAsyncNotification cudaDeviceSetGraphMemAttribute
+        cudaDeviceGetHostAtomicCapabilities cudaDeviceGetNvSciSyncAttributes
+        cudaDeviceGetP2PAtomicCapabilities cudaDeviceRegisterAsyncNotification
         cudaDeviceUnregisterAsyncNotification cudaEGLStreamConsumerAcquireFrame
         cudaEGLStreamConsumerConnect cudaEGLStreamConsumerConnectWithFlags
         cudaEGLStreamConsumerDisconnect cudaEGLStreamConsumerReleaseFrame
@@ -101,30 +92,29 @@ unsupported! {
         cudaGLMapBufferObjectAsync cudaGLRegisterBufferObject cudaGLSetBufferObjectMapFlags
         cudaGLSetGLDevice cudaGLUnmapBufferObject cudaGLUnmapBufferObjectAsync
         cudaGLUnregisterBufferObject cudaGraphAddExternalSemaphoresSignalNode
-        cudaGraphAddExternalSemaphoresWaitNode cudaGraphConditionalHandleCreate
-        cudaGraphDebugDotPrint cudaGraphExecExternalSemaphoresSignalNodeSetParams
+        cudaGraphAddExternalSemaphoresWaitNode cudaGraphExecExternalSemaphoresSignalNodeSetParams
         cudaGraphExecExternalSemaphoresWaitNodeSetParams
         cudaGraphExternalSemaphoresSignalNodeGetParams
         cudaGraphExternalSemaphoresSignalNodeSetParams cudaGraphExternalSemaphoresWaitNodeGetParams
-        cudaGraphExternalSemaphoresWaitNodeSetParams cudaGraphKernelNodeCopyAttributes
-        cudaGraphMemAllocNodeGetParams cudaGraphicsEGLRegisterImage cudaGraphicsGLRegisterBuffer
-        cudaGraphicsGLRegisterImage cudaGraphicsMapResources cudaGraphicsResourceGetMappedEglFrame
-        cudaGraphicsResourceGetMappedMipmappedArray cudaGraphicsResourceGetMappedPointer
-        cudaGraphicsResourceSetMapFlags cudaGraphicsSubResourceGetMappedArray
-        cudaGraphicsUnmapResources cudaGraphicsUnregisterResource
-        cudaGraphicsVDPAURegisterOutputSurface cudaGraphicsVDPAURegisterVideoSurface
-        cudaImportExternalMemory cudaImportExternalSemaphore cudaIpcCloseMemHandle
-        cudaIpcGetEventHandle cudaIpcGetMemHandle cudaIpcOpenEventHandle cudaIpcOpenMemHandle
+        cudaGraphExternalSemaphoresWaitNodeSetParams cudaGraphicsEGLRegisterImage
+        cudaGraphicsGLRegisterBuffer cudaGraphicsGLRegisterImage cudaGraphicsMapResources
+        cudaGraphicsResourceGetMappedEglFrame cudaGraphicsResourceGetMappedMipmappedArray
+        cudaGraphicsResourceGetMappedPointer cudaGraphicsResourceSetMapFlags
+        cudaGraphicsSubResourceGetMappedArray cudaGraphicsUnmapResources
+        cudaGraphicsUnregisterResource cudaGraphicsVDPAURegisterOutputSurface
+        cudaGraphicsVDPAURegisterVideoSurface cudaImportExternalMemory cudaImportExternalSemaphore
         cudaLibraryGetUnifiedFunction cudaLogsCurrent cudaLogsDumpToFile cudaLogsDumpToMemory
-        cudaMemDiscardAndPrefetchBatchAsync
-        cudaMemDiscardAndPrefetchBatchAsync_ptsz cudaMemDiscardBatchAsync
-        cudaMemDiscardBatchAsync_ptsz cudaMemPoolExportPointer cudaMemPoolExportToShareableHandle
-        cudaMemPoolImportFromShareableHandle cudaMemPoolImportPointer cudaMemPrefetchBatchAsync
-        cudaMemPrefetchBatchAsync_ptsz cudaMemRangeGetAttribute cudaMemRangeGetAttributes
-        cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz cudaMipmappedArrayGetMemoryRequirements
-        cudaMipmappedArrayGetSparseProperties
-        cudaSignalExternalSemaphoresAsync
+        cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz
+        cudaMemDiscardBatchAsync cudaMemDiscardBatchAsync_ptsz cudaMemcpy3DBatchAsync
+        cudaMemcpy3DBatchAsync_ptsz cudaMipmappedArrayGetMemoryRequirements
+        cudaMipmappedArrayGetSparseProperties cudaSignalExternalSemaphoresAsync
         cudaSignalExternalSemaphoresAsync_ptsz cudaVDPAUGetDevice cudaVDPAUSetVDPAUDevice
         cudaWaitExternalSemaphoresAsync cudaWaitExternalSemaphoresAsync_ptsz
+    }
+    // Only in CUDA 12.
+    Runtime {
+        cudaLaunchCooperativeKernelMultiDevice_cuda12 cudaSignalExternalSemaphoresAsync_v2_cuda12
+        cudaSignalExternalSemaphoresAsync_v2_cuda12_ptsz cudaWaitExternalSemaphoresAsync_v2_cuda12
+        cudaWaitExternalSemaphoresAsync_v2_cuda12_ptsz
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::abi::names::{VERSION, cuGetProcAddress_v2};
 use crate::abi::prelude::*;
-use crate::driver::{event, library, stream};
+use crate::driver::{conditional, event, library, stream};
 
 api!(
     const FAMILY: Family = Family::Runtime;
@@ -13,6 +13,15 @@ api!(
 
     fn cudaEventCreate(event: Out<Handle>) -> Status {
         event::cuEventCreate(event, CU_EVENT_DEFAULT)
+    }
+
+    fn cudaGraphConditionalHandleCreate(
+        out: Out<Handle>,
+        graph: Handle,
+        default: u32,
+        flags: u32,
+    ) -> Status {
+        conditional::cuGraphConditionalHandleCreate(out, graph, 0, default, flags)
     }
 
     fn cudaKernelSetAttributeForDevice(

@@ -43,6 +43,31 @@ fn read_config(config: &cudaLaunchConfig_t) -> Result<(rt::Shape, Vec<CUlaunchAt
     Ok((shape(config.gridDim, config.blockDim, config.dynamicSmemBytes, false), attributes))
 }
 
+pub(crate) fn attributes_of(function: &function::Function) -> Result<cudaFuncAttributes> {
+    let get = |which| function.attribute(which);
+    Ok(cudaFuncAttributes {
+        sharedSizeBytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as u64,
+        constSizeBytes: get(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)? as u64,
+        localSizeBytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as u64,
+        maxThreadsPerBlock: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        numRegs: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+        ptxVersion: get(CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
+        binaryVersion: get(CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
+        cacheModeCA: get(CU_FUNC_ATTRIBUTE_CACHE_MODE_CA)?,
+        maxDynamicSharedSizeBytes: get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,
+        preferredShmemCarveout: get(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)?,
+        clusterDimMustBeSet: get(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)?,
+        requiredClusterWidth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+        requiredClusterHeight: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+        requiredClusterDepth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+        clusterSchedulingPolicyPreference: get(
+            CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+        )?,
+        nonPortableClusterSizeAllowed: get(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)?,
+        ..Default::default()
+    })
+}
+
 api!(
     const FAMILY: Family = Family::Runtime;
 
@@ -122,30 +147,6 @@ api!(
     }
 
     fn cudaFuncGetAttributes(out: Out<cudaFuncAttributes>, function: Handle) -> Status {
-        let function = function::find(function)?;
-        let get = |which| function.attribute(which);
-        out.set(cudaFuncAttributes {
-            sharedSizeBytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as u64,
-            constSizeBytes: get(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)? as u64,
-            localSizeBytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as u64,
-            maxThreadsPerBlock: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            numRegs: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
-            ptxVersion: get(CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
-            binaryVersion: get(CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
-            cacheModeCA: get(CU_FUNC_ATTRIBUTE_CACHE_MODE_CA)?,
-            maxDynamicSharedSizeBytes: get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,
-            preferredShmemCarveout: get(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)?,
-            clusterDimMustBeSet: get(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)?,
-            requiredClusterWidth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
-            requiredClusterHeight: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
-            requiredClusterDepth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
-            clusterSchedulingPolicyPreference: get(
-                CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-            )?,
-            nonPortableClusterSizeAllowed: get(
-                CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
-            )?,
-            ..Default::default()
-        })
+        out.set(attributes_of(&*function::find(function)?)?)
     }
 );

@@ -2,6 +2,7 @@
 
 pub(crate) mod array;
 pub(crate) mod copy;
+pub(crate) mod cuda12;
 pub(crate) mod defaults;
 pub(crate) mod device;
 pub(crate) mod error;
@@ -13,6 +14,7 @@ pub(crate) mod register;
 pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     array::SYMBOLS,
     copy::SYMBOLS,
+    cuda12::SYMBOLS,
     defaults::SYMBOLS,
     device::SYMBOLS,
     error::SYMBOLS,

@@ -10,6 +10,8 @@ use crate::abi::prelude::*;
 
 /// The alignment that textures, surfaces and pitched rows are given.
 pub(crate) const TEXTURE_ALIGNMENT: u32 = 512;
+/// How much of the nominal cache a program may set aside for data that is to persist.
+pub(crate) const MAX_PERSISTING_CACHE: u32 = 3 << 20;
 const PITCH_ALIGNMENT: u32 = 32;
 const CUBE_FACES: u32 = 6;
 const NO_NUMA_NODE: i32 = -1;
@@ -23,6 +25,9 @@ pub(crate) fn get(which: u32, device: i32) -> Result<i32> {
         CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => runtime.multiprocessors(),
         CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT => runtime.settings().timeout.is_some().into(),
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => physical + 1,
+        CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES => {
+            CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+        }
         CU_DEVICE_ATTRIBUTE_COMPUTE_MODE => CU_COMPUTEMODE_DEFAULT,
         CU_DEVICE_ATTRIBUTE_NUMA_ID | CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => return Ok(NO_NUMA_NODE),
         _ => {
@@ -123,6 +128,8 @@ fn nominal_figure(which: u32) -> Option<u32> {
         CU_DEVICE_ATTRIBUTE_CLOCK_RATE | CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => 1_000_000,
         CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => 128,
         CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 4 << 20,
+        CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE => MAX_PERSISTING_CACHE,
+        CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE => 128 << 20,
         CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO => 2,
         CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT => 1,
         _ => return None,
@@ -151,6 +158,8 @@ fn has_feature(which: u32) -> bool {
             | CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST
             | CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
             | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
     )

@@ -135,11 +135,13 @@ api!(
         cuStreamGetCaptureInfo(stream, status, Out::NULL)
     }
 
+    #[runtime(cudaStreamGetCaptureInfo_cuda12)]
     #[per_thread(ptsz)]
     fn cuStreamGetCaptureInfo(stream: Handle, status: Out<u32>, id: Out<u64>) -> Status {
         cuStreamGetCaptureInfo_v2(stream, status, id, Out::NULL, Out::NULL, Out::NULL)
     }
 
+    #[runtime(cudaStreamGetCaptureInfo_v2_cuda12)]
     #[per_thread(ptsz)]
     fn cuStreamGetCaptureInfo_v2(
         stream: Handle,
@@ -152,7 +154,7 @@ api!(
         cuStreamGetCaptureInfo_v3(stream, status, id, graph, after, Out::NULL, count)
     }
 
-    #[runtime(cudaStreamGetCaptureInfo)]
+    #[runtime(cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v3_cuda12)]
     #[per_thread(ptsz)]
     fn cuStreamGetCaptureInfo_v3(
         stream: Handle,
@@ -185,6 +187,7 @@ api!(
         })
     }
 
+    #[runtime(cudaStreamUpdateCaptureDependencies_cuda12)]
     #[per_thread(ptsz)]
     fn cuStreamUpdateCaptureDependencies(
         stream: Handle,
@@ -199,7 +202,7 @@ api!(
         Ok(stream.inner.redirect_capture(&graph.ids_of(after, count)?, replace)?)
     }
 
-    #[runtime(cudaStreamUpdateCaptureDependencies)]
+    #[runtime(cudaStreamUpdateCaptureDependencies, cudaStreamUpdateCaptureDependencies_v2_cuda12)]
     #[per_thread(ptsz)]
     fn cuStreamUpdateCaptureDependencies_v2(
         stream: Handle,

@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
+use super::attribute::MAX_PERSISTING_CACHE;
 use super::stream::{GREATEST_PRIORITY, Stream};
 use super::{device, primary, texture};
 use crate::abi::handle;
@@ -40,7 +41,7 @@ pub(crate) struct Context {
 #[derive(Default)]
 pub(crate) struct Preferences {
     pub flags: u32,
-    cache: u32,
+    pub cache: u32,
     /// By `CUlimit`.
     limits: BTreeMap<u32, u64>,
     /// References from `cuCtxAttach`.
@@ -61,6 +62,7 @@ const API_VERSION: u32 = 3020;
 impl Context {
     pub fn create(handle: Handle, device: i32, flags: u32) -> Result<Arc<Self>> {
         let inner = rt::Context::new(runtime()?);
+        inner.device_runtime.get_or_init(|| crate::device_runtime::for_device(handle, device));
         let context = Arc::new(Self {
             handle,
             device,
@@ -83,6 +85,14 @@ impl Context {
     /// Tells this context from earlier ones under the same handle.
     pub fn id(&self) -> u64 {
         self.inner.id()
+    }
+
+    /// A limit by `CUlimit`.
+    pub fn limit(&self, which: u32) -> Result<u64> {
+        match enforced_limit(which) {
+            Some(limit) => Ok(self.inner.limit(limit)),
+            None => lock(&self.preferences).limits.get(&which).copied().ok_or(no_such_limit(which)),
+        }
     }
 
     /// Waits for the context's work, then frees all that it owns.
@@ -289,7 +299,7 @@ api!(
         Ok(())
     }
 
-    #[runtime(cudaDeviceSynchronize)]
+    #[runtime(cudaDeviceSynchronize, cudaThreadSynchronize_cuda12)]
     fn cuCtxSynchronize() -> Status {
         cuCtxSynchronize_v2(0)
     }
@@ -298,31 +308,29 @@ api!(
         Ok(named(context)?.inner.synchronize()?)
     }
 
-    #[runtime(cudaDeviceSetLimit)]
+    #[runtime(cudaDeviceSetLimit, cudaThreadSetLimit_cuda12)]
     fn cuCtxSetLimit(limit: u32, value: u64) -> Status {
         let context = current()?;
         if let Some(limit) = enforced_limit(limit) {
             return Ok(context.inner.set_limit(limit, value)?);
         }
+        let is_cache = limit == CU_LIMIT_PERSISTING_L2_CACHE_SIZE;
+        require(!is_cache || value <= MAX_PERSISTING_CACHE.into())?;
         *lock(&context.preferences).limits.get_mut(&limit).ok_or(no_such_limit(limit))? = value;
         Ok(())
     }
 
-    #[runtime(cudaDeviceGetLimit)]
+    #[runtime(cudaDeviceGetLimit, cudaThreadGetLimit_cuda12)]
     fn cuCtxGetLimit(value: Out<u64>, limit: u32) -> Status {
-        let context = current()?;
-        if let Some(limit) = enforced_limit(limit) {
-            return value.set(context.inner.limit(limit));
-        }
-        value.set(*lock(&context.preferences).limits.get(&limit).ok_or(no_such_limit(limit))?)
+        value.set(current()?.limit(limit)?)
     }
 
-    #[runtime(cudaDeviceGetCacheConfig)]
+    #[runtime(cudaDeviceGetCacheConfig, cudaThreadGetCacheConfig_cuda12)]
     fn cuCtxGetCacheConfig(config: Out<u32>) -> Status {
         config.set(lock(&current()?.preferences).cache)
     }
 
-    #[runtime(cudaDeviceSetCacheConfig)]
+    #[runtime(cudaDeviceSetCacheConfig, cudaThreadSetCacheConfig_cuda12)]
     fn cuCtxSetCacheConfig(config: u32) -> Status {
         require(config <= CU_FUNC_CACHE_PREFER_EQUAL)?;
         lock(&current()?.preferences).cache = config;

@@ -403,6 +403,7 @@ api!(
         Copy3d::from(copy.get()?).submit(stream)
     }
 
+    #[runtime(cudaMemcpyBatchAsync_cuda12)]
     #[per_thread(ptsz)]
     fn cuMemcpyBatchAsync(
         to: In<u64>,

@@ -1,6 +1,8 @@
 //! Events.
 
-use super::{capture, context, stream};
+use super::context::{self, Context};
+use super::ipc::SharedEvent;
+use super::{capture, stream};
 use crate::abi::prelude::*;
 
 pub(crate) static EVENTS: Table<Event> = Table::new(INVALID_HANDLE);
@@ -11,6 +13,43 @@ pub(crate) struct Event {
     pub inner: rt::Event,
     pub context: u64,
     flags: u32,
+    /// What other processes may see of it.
+    pub shared: Option<Arc<SharedEvent>>,
+}
+
+pub(super) fn add(context: &Context, flags: u32, shared: Option<SharedEvent>) -> Handle {
+    let shared = shared.map(Arc::new);
+    let event = Event { inner: rt::Event::new(), context: context.id(), flags, shared };
+    EVENTS.add_child(&context.objects, event)
+}
+
+impl Event {
+    fn record(&self, stream: &Arc<rt::Stream>) -> Status {
+        // Within a capture, an event only stands for an edge.
+        if let Some(shared) = self.shared.as_ref().filter(|_| stream.capture().is_none()) {
+            shared.record(stream)?;
+        }
+        Ok(stream.record(&self.inner)?)
+    }
+
+    /// Makes a stream's later work wait for it.
+    pub fn make_wait(&self, stream: &Arc<rt::Stream>) -> Status {
+        stream.wait(&self.inner)?;
+        match &self.shared {
+            Some(shared) if stream.capture().is_none() => shared.make_wait(stream),
+            _ => Ok(()),
+        }
+    }
+
+    /// The event for a graph's node, which other processes would not hear of.
+    pub fn for_node(&self) -> Result<rt::Event> {
+        match self.shared {
+            Some(_) => {
+                Err(NOT_SUPPORTED.advise("a graph's node cannot have an interprocess event"))
+            }
+            None => Ok(self.inner.clone()),
+        }
+    }
 }
 
 api!(
@@ -21,8 +60,8 @@ api!(
         require(flags & !KNOWN_FLAGS == 0)?;
         require(flags & CU_EVENT_INTERPROCESS == 0 || flags & CU_EVENT_DISABLE_TIMING != 0)?;
         let context = context::current()?;
-        let made = Event { inner: rt::Event::new(), context: context.id(), flags };
-        event.make(|| Ok(EVENTS.add_child(&context.objects, made)))
+        let shared = (flags & CU_EVENT_INTERPROCESS != 0).then(|| SharedEvent::new(&context));
+        event.make(|| Ok(add(&context, flags, shared.transpose()?)))
     }
 
     #[also(cuEventDestroy)]
@@ -46,11 +85,11 @@ api!(
             return Err(INVALID_HANDLE);
         }
         match flags {
-            CU_EVENT_RECORD_DEFAULT => Ok(stream.inner.record(&event.inner)?),
+            CU_EVENT_RECORD_DEFAULT => event.record(&stream.inner),
             // An external record is captured as a node of its own, and means nothing otherwise.
             CU_EVENT_RECORD_EXTERNAL if stream.inner.capture().is_none() => Err(ILLEGAL_STATE),
             CU_EVENT_RECORD_EXTERNAL => {
-                Ok(stream.inner.submit(rt::Op::Record(event.inner.clone()))?)
+                Ok(stream.inner.submit(rt::Op::Record(event.for_node()?))?)
             }
             _ => Err(INVALID_VALUE),
         }
@@ -58,7 +97,9 @@ api!(
 
     #[runtime(cudaEventQuery)]
     fn cuEventQuery(event: Handle) -> Status {
-        let is_reached = EVENTS.get(event)?.inner.is_reached()?;
+        let event = EVENTS.get(event)?;
+        let is_reached = event.inner.is_reached()?
+            && event.shared.as_deref().is_none_or(SharedEvent::is_reached);
         capture::forbid()?;
         if is_reached { Ok(()) } else { Err(NOT_READY) }
     }
@@ -68,11 +109,15 @@ api!(
         let event = EVENTS.get(event)?;
         event.inner.refuse_captured()?;
         capture::forbid()?;
-        Ok(event.inner.synchronize()?)
+        event.inner.synchronize()?;
+        if let Some(shared) = &event.shared {
+            shared.synchronize();
+        }
+        Ok(())
     }
 
     #[also(cuEventElapsedTime)]
-    #[runtime(cudaEventElapsedTime)]
+    #[runtime(cudaEventElapsedTime, cudaEventElapsedTime_v2_cuda12)]
     fn cuEventElapsedTime_v2(milliseconds: Out<f32>, start: Handle, end: Handle) -> Status {
         let start = EVENTS.get(start)?;
         let end = EVENTS.get(end)?;

@@ -1,5 +1,7 @@
 //! Executable graphs.
 
+use rt::Mismatch;
+
 use super::graph::{GRAPHS, NODES};
 use super::stream;
 use crate::abi::prelude::*;
@@ -34,16 +36,30 @@ fn update(executable: Handle, graph: Handle) -> Result<CUgraphExecUpdateResultIn
     let executable = EXECUTABLES.get(executable)?;
     let graph = GRAPHS.get(graph)?;
     let outcome = Arc::make_mut(&mut lock(&executable.inner)).update(&graph.shared.lock());
-    let (result, node) = match outcome {
-        Ok(()) => (CU_GRAPH_EXEC_UPDATE_SUCCESS, None),
-        Err(rt::Mismatch::Shape(node)) => (CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, node),
-        Err(rt::Mismatch::Kind(node)) => (CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, Some(node)),
+    let (result, node, from) = match outcome {
+        Ok(()) => (CU_GRAPH_EXEC_UPDATE_SUCCESS, None, None),
+        Err(Mismatch::Shape(node)) => (CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, node, None),
+        Err(Mismatch::Edge { from, to }) => {
+            (CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, Some(to), Some(from))
+        }
+        Err(Mismatch::Kind(node)) => {
+            (CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, Some(node), None)
+        }
+        Err(Mismatch::Parameters(node)) => {
+            (CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED, Some(node), None)
+        }
     };
+    let handle = |id: Option<_>| id.map_or(0, |id| graph.handle_of(id));
     Ok(CUgraphExecUpdateResultInfo {
         result,
-        errorNode: node.map_or(0, |id| graph.handle_of(id)),
+        errorNode: handle(node),
+        errorFromNode: handle(from),
         ..Default::default()
     })
+}
+
+fn has_unused_condition(graph: Handle) -> Result<bool> {
+    Ok(lock(&GRAPHS.get(graph)?.conditions).iter().any(|condition| !condition.has_node()))
 }
 
 fn status_of(update: CUgraphExecUpdateResultInfo) -> Status {
@@ -61,6 +77,9 @@ api!(
         require(flags & !u64::from(KNOWN_FLAGS) == 0)?;
         if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
             return Err(NOT_SUPPORTED.advise("graphs cannot be launched from the device"));
+        }
+        if has_unused_condition(source)? {
+            return Err(INVALID_VALUE.hint("a conditional handle of the graph has no node"));
         }
         let graph = GRAPHS.get(source)?;
         let mut last = lock(&graph.last_executable);
@@ -97,6 +116,9 @@ api!(
             hErrNode_out: 0,
             result_out: match outcome {
                 Ok(()) => CUDA_GRAPH_INSTANTIATE_SUCCESS,
+                Err(_) if has_unused_condition(graph).is_ok_and(|has| has) => {
+                    CUDA_GRAPH_INSTANTIATE_CONDITIONAL_HANDLE_UNUSED
+                }
                 Err(_) => CUDA_GRAPH_INSTANTIATE_ERROR,
             },
             ..asked

@@ -22,6 +22,8 @@ pub(crate) struct Function {
     /// A `CUclusterSchedulingPolicy`, kept only to be read back.
     pub(super) cluster_policy: AtomicU32,
     pub staged: Mutex<Staged>,
+    /// The attributes that were set on the function itself, which beat those set on its kernel.
+    own_attributes: Mutex<Vec<u32>>,
 }
 
 impl Function {
@@ -35,6 +37,7 @@ impl Function {
             carveout,
             cluster_policy: AtomicU32::default(),
             staged: Mutex::default(),
+            own_attributes: Mutex::default(),
         }
     }
 
@@ -63,7 +66,22 @@ impl Function {
         Ok(value as i32)
     }
 
-    pub fn set_attribute(&self, which: u32, value: i32) -> Status {
+    /// Takes an attribute from the function's kernel, unless it has its own.
+    pub fn inherit_attribute(&self, which: u32, value: i32) -> Status {
+        let own = lock(&self.own_attributes);
+        if own.contains(&which) { Ok(()) } else { self.store_attribute(which, value) }
+    }
+
+    fn set_attribute(&self, which: u32, value: i32) -> Status {
+        let mut own = lock(&self.own_attributes);
+        self.store_attribute(which, value)?;
+        if !own.contains(&which) {
+            own.push(which);
+        }
+        Ok(())
+    }
+
+    fn store_attribute(&self, which: u32, value: i32) -> Status {
         match which {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 require(value >= 0)?;
@@ -79,7 +97,7 @@ impl Function {
         Ok(())
     }
 
-    fn resident_blocks(&self, threads: i32, shared: u64) -> Result<i32> {
+    pub fn resident_blocks(&self, threads: i32, shared: u64) -> Result<i32> {
         require(threads > 0)?;
         Ok(self.kernel.resident_blocks(threads as u32, shared.try_into().unwrap_or(u32::MAX))?
             as i32)

@@ -1,6 +1,7 @@
 //! Graphs, and the edges between their nodes.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use rt::{NodeId, SharedGraph};
 
@@ -15,6 +16,8 @@ pub(crate) struct Graph {
     pub shared: SharedGraph,
     /// The graph that it is a clone of, or 0.
     original: Handle,
+    /// The conditions that were created for it.
+    pub conditions: Mutex<Vec<Arc<rt::Condition>>>,
     /// The last executable that was made from it, or 0.
     pub last_executable: Mutex<Handle>,
     /// Nodes get their handles when the program first sees them.
@@ -33,6 +36,8 @@ pub(crate) struct Node {
     pub hints: Mutex<BTreeMap<u32, CUlaunchAttributeValue>>,
     /// A copy as the program described it.
     pub copy: Mutex<Option<Copy3d>>,
+    /// The handles of a conditional node's bodies, as lent to the program.
+    pub bodies: OnceLock<Vec<Handle>>,
 }
 
 /// A kernel's arguments, as last lent to the program.
@@ -49,6 +54,7 @@ impl Graph {
             handle,
             shared,
             original,
+            conditions: Mutex::default(),
             last_executable: Mutex::default(),
             nodes: Mutex::default(),
             child_graphs: Mutex::default(),
@@ -60,8 +66,11 @@ impl Graph {
         GRAPHS.add_with(|handle| Self::new(handle, shared, original))
     }
 
-    /// Two copies of a graph that allocates would share its memory.
+    /// Two copies of a graph would share its memory and its conditions.
     pub fn check_copyable(&self) -> Status {
+        if self.shared.lock().has_conditional_nodes() {
+            return Err(NOT_SUPPORTED.hint("a graph with conditional nodes cannot be copied"));
+        }
         if self.shared.lock().has_memory_nodes() {
             return Err(
                 NOT_SUPPORTED.hint("a graph that allocates or frees memory cannot be copied")
@@ -78,6 +87,7 @@ impl Graph {
                 lent: Mutex::default(),
                 hints: Mutex::default(),
                 copy: Mutex::default(),
+                bodies: OnceLock::new(),
             };
             NODES.add_child(&self.objects, node)
         })
@@ -95,6 +105,7 @@ impl Graph {
         nodes.to_vec(count)?.into_iter().map(id).collect()
     }
 
+    /// The handle of a child graph, or of a conditional node's body.
     pub fn child(&self, child: &SharedGraph) -> Handle {
         *lock(&self.child_graphs).entry(child.identity()).or_insert_with(|| {
             let handle = crate::abi::handle::fresh();
@@ -191,6 +202,7 @@ api!(
         GRAPHS.get(graph)?.list(nodes, count, |graph| Ok(graph.nodes().filter_map(root).collect()))
     }
 
+    #[runtime(cudaGraphGetEdges_cuda12)]
     fn cuGraphGetEdges(
         graph: Handle,
         from: Out<Handle>,
@@ -206,7 +218,7 @@ api!(
         graph.list(to, count, |graph| Ok(graph.edges().map(|(_, to)| to).collect()))
     }
 
-    #[runtime(cudaGraphGetEdges)]
+    #[runtime(cudaGraphGetEdges, cudaGraphGetEdges_v2_cuda12)]
     fn cuGraphGetEdges_v2(
         graph: Handle,
         from: Out<Handle>,
@@ -218,12 +230,13 @@ api!(
         plain_edges(data, count)
     }
 
+    #[runtime(cudaGraphNodeGetDependencies_cuda12)]
     fn cuGraphNodeGetDependencies(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         let (graph, id) = locate(node)?;
         graph.list(nodes, count, |graph| Ok(graph.node(id)?.dependencies().to_vec()))
     }
 
-    #[runtime(cudaGraphNodeGetDependencies)]
+    #[runtime(cudaGraphNodeGetDependencies, cudaGraphNodeGetDependencies_v2_cuda12)]
     fn cuGraphNodeGetDependencies_v2(
         node: Handle,
         nodes: Out<Handle>,
@@ -234,6 +247,7 @@ api!(
         plain_edges(data, count)
     }
 
+    #[runtime(cudaGraphNodeGetDependentNodes_cuda12)]
     fn cuGraphNodeGetDependentNodes(node: Handle, nodes: Out<Handle>, count: Out<usize>) -> Status {
         let (graph, id) = locate(node)?;
         graph.list(nodes, count, |graph| {
@@ -241,7 +255,7 @@ api!(
         })
     }
 
-    #[runtime(cudaGraphNodeGetDependentNodes)]
+    #[runtime(cudaGraphNodeGetDependentNodes, cudaGraphNodeGetDependentNodes_v2_cuda12)]
     fn cuGraphNodeGetDependentNodes_v2(
         node: Handle,
         nodes: Out<Handle>,
@@ -252,6 +266,7 @@ api!(
         plain_edges(data, count)
     }
 
+    #[runtime(cudaGraphAddDependencies_cuda12)]
     fn cuGraphAddDependencies(
         graph: Handle,
         from: In<Handle>,
@@ -261,7 +276,7 @@ api!(
         edit_edges(graph, from, to, count, rt::Graph::connect)
     }
 
-    #[runtime(cudaGraphAddDependencies)]
+    #[runtime(cudaGraphAddDependencies, cudaGraphAddDependencies_v2_cuda12)]
     fn cuGraphAddDependencies_v2(
         graph: Handle,
         from: In<Handle>,
@@ -272,6 +287,7 @@ api!(
         cuGraphAddDependencies(graph, from, to, count)
     }
 
+    #[runtime(cudaGraphRemoveDependencies_cuda12)]
     fn cuGraphRemoveDependencies(
         graph: Handle,
         from: In<Handle>,
@@ -281,7 +297,7 @@ api!(
         edit_edges(graph, from, to, count, rt::Graph::disconnect)
     }
 
-    #[runtime(cudaGraphRemoveDependencies)]
+    #[runtime(cudaGraphRemoveDependencies, cudaGraphRemoveDependencies_v2_cuda12)]
     fn cuGraphRemoveDependencies_v2(
         graph: Handle,
         from: In<Handle>,

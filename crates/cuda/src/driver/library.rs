@@ -1,7 +1,7 @@
 //! Libraries and their kernels: code that belongs to no context, and becomes a module in each that
 //! uses it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
 
@@ -23,6 +23,11 @@ pub(crate) struct Library {
     /// By the context's id. A module belongs to its context, but also goes when the library does.
     modules: Mutex<HashMap<u64, Handle>>,
     kernels: Mutex<HashMap<String, Handle>>,
+    /// What has been set on its kernels, by device, kernel and attribute. It holds in every context
+    /// of the device, even those that are yet to be made. Lock `modules` first.
+    attributes: Mutex<BTreeMap<(i32, String, u32), i32>>,
+    /// One copy for all its modules, which outlasts a reset of the device.
+    managed: OnceLock<Arc<rt::ManagedVariables>>,
     /// Owns the kernels.
     objects: Children,
 }
@@ -42,6 +47,8 @@ impl Library {
             image,
             modules: Mutex::default(),
             kernels: Mutex::default(),
+            attributes: Mutex::default(),
+            managed: OnceLock::new(),
             objects: Children::default(),
         })
     }
@@ -67,11 +74,28 @@ impl Library {
         if let Some(&module) = modules.get(&context.id()) {
             return Ok(module);
         }
-        let module = Module::load(context, self.image()?, true)?;
+        let managed =
+            self.managed.get_or_init(|| rt::ManagedVariables::new(context.inner.runtime()));
+        let module = Module::load(context, self.image()?, Some(managed.clone()))?;
+        for (&(device, ref name, which), &value) in lock(&self.attributes).iter() {
+            if device == context.device {
+                inherit(&*MODULES.get(module)?, name, which, value)?;
+            }
+        }
         // Contexts that were destroyed have taken their modules with them.
         modules.retain(|_, module| MODULES.get(*module).is_ok());
         modules.insert(context.id(), module);
         Ok(module)
+    }
+
+    fn set_attribute(&self, device: i32, name: &str, which: u32, value: i32) -> Status {
+        let modules = lock(&self.modules);
+        let loaded = modules.values().filter_map(|&module| MODULES.get(module).ok());
+        for module in loaded.filter(|module| module.device == device) {
+            inherit(&module, name, which, value)?;
+        }
+        lock(&self.attributes).insert((device, name.to_owned(), which), value);
+        Ok(())
     }
 
     /// A handle for a kernel's name, which is not looked up until the kernel is used.
@@ -81,6 +105,10 @@ impl Library {
             .entry(name.to_owned())
             .or_insert_with(|| KERNELS.add_child(&self.objects, make()))
     }
+}
+
+fn inherit(module: &Module, name: &str, which: u32, value: i32) -> Status {
+    FUNCTIONS.get(module.function(name)?)?.inherit_attribute(which, value)
 }
 
 impl Drop for Library {
@@ -234,7 +262,10 @@ api!(
     }
 
     fn cuKernelSetAttribute(which: u32, value: i32, kernel: Handle, device: i32) -> Status {
-        on_device(kernel, device)?.set_attribute(which, value)
+        // With a module on the device, a bad value shows now.
+        let function = on_device(kernel, device)?;
+        let library = LIBRARIES.get(KERNELS.get(kernel)?.library)?;
+        library.set_attribute(device, &function.kernel.entry().name, which, value)
     }
 
     fn cuKernelSetCacheConfig(kernel: Handle, config: u32, device: i32) -> Status {

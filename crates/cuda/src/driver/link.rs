@@ -37,7 +37,7 @@ impl Linker {
             }
             _ => return Err(INVALID_VALUE),
         };
-        self.modules.extend(image::parse(sources)?);
+        self.modules.extend(image::parse(sources)?.into_iter().map(Arc::new));
         Ok(())
     }
 
@@ -49,7 +49,7 @@ impl Linker {
         }
         let mut members = Vec::new();
         for (name, bytes) in &self.libraries {
-            members.extend(image::parse(image::embedded(name, bytes)?)?);
+            members.extend(image::parse(image::embedded(name, bytes)?)?.into_iter().map(Arc::new));
         }
         // As a system linker does: a member that is taken may itself need another.
         loop {

@@ -53,6 +53,32 @@ fn granules(address: u64, size: u64) -> Result<Range<u64>> {
     Ok(address..address.checked_add(size).ok_or(INVALID_VALUE)?)
 }
 
+/// Checks the kinds of handle by which memory is to be shared. Only file descriptors are served.
+pub(crate) fn check_handle_types(types: u32) -> Status {
+    if types & !CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR == 0 { Ok(()) } else { Err(NOT_SUPPORTED) }
+}
+
+/// Gives the program a descriptor of `pages`, which were made for the handle types `allowed`.
+pub(crate) fn export(out: Out<i32>, pages: &Pages, allowed: u32, kind: u32, flags: u64) -> Status {
+    require(flags == 0 && kind == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && allowed & kind != 0)?;
+    out.make(|| pages.duplicate().map_err(|error| OPERATING_SYSTEM.hint(error.to_string())))
+}
+
+/// The pages of a descriptor, which the API passes as a pointer.
+pub(crate) fn import(descriptor: u64, kind: u32) -> Result<Pages> {
+    check_handle_types(kind)?;
+    require(kind != CU_MEM_HANDLE_TYPE_NONE)?;
+    Pages::of_descriptor(descriptor as i32).map_err(|error| INVALID_VALUE.hint(error.to_string()))
+}
+
+fn hold(pages: Pages, size: u64, properties: CUmemAllocationProp) -> Result<Handle> {
+    let device = device_at(properties.location)?;
+    let handle = crate::abi::handle::fresh();
+    let memory = Arc::new(Physical { handle, pages, size, device, properties });
+    lock(&SPACE).handles.insert(handle, Held { memory, references: 1 });
+    Ok(handle)
+}
+
 impl Space {
     /// The starts of the mappings that make up exactly `range`.
     fn tiling(&self, range: Range<u64>) -> Result<Vec<u64>> {
@@ -97,6 +123,13 @@ pub(crate) fn backing(address: u64) -> Backing {
         Some((&start, mapping)) => Backing::Mapped(start..mapping.end, mapping.memory.device),
         None => Backing::Unmapped,
     }
+}
+
+/// The kinds of handle by which the memory that is mapped at an address may be shared.
+pub(crate) fn handle_types(address: u64) -> u32 {
+    let space = lock(&SPACE);
+    let mapping = space.within(address..address.saturating_add(1));
+    mapping.map_or(CU_MEM_HANDLE_TYPE_NONE, |it| it.memory.properties.requestedHandleTypes)
 }
 
 /// Fails if a range starts in a reserved one, and any of it is not mapped.
@@ -160,20 +193,35 @@ api!(
         let properties = properties.get()?;
         require(flags == 0 && properties.r#type == CU_MEM_ALLOCATION_TYPE_PINNED)?;
         granules(0, size)?;
-        let device = device_at(properties.location)?;
-        if properties.requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE {
-            return Err(NOT_SUPPORTED);
-        }
+        check_handle_types(properties.requestedHandleTypes)?;
         if size > runtime()?.memory().available() {
             return Err(OUT_OF_MEMORY);
         }
-        out.make(|| {
-            let handle = crate::abi::handle::fresh();
-            let pages = Pages::new(size).map_err(|_| OUT_OF_MEMORY)?;
-            let memory = Arc::new(Physical { handle, pages, size, device, properties });
-            lock(&SPACE).handles.insert(handle, Held { memory, references: 1 });
-            Ok(handle)
-        })
+        out.make(|| hold(Pages::new(size).map_err(|_| OUT_OF_MEMORY)?, size, properties))
+    }
+
+    fn cuMemExportToShareableHandle(
+        descriptor: Out<i32>,
+        handle: Handle,
+        kind: u32,
+        flags: u64,
+    ) -> Status {
+        let memory = lock(&SPACE).handles.get(&handle).ok_or(INVALID_VALUE)?.memory.clone();
+        export(descriptor, &memory.pages, memory.properties.requestedHandleTypes, kind, flags)
+    }
+
+    // A descriptor does not say which device it came from, so the memory is the current one's.
+    fn cuMemImportFromShareableHandle(out: Out<Handle>, descriptor: u64, kind: u32) -> Status {
+        let pages = import(descriptor, kind)?;
+        let size = pages.size().map_err(|_| INVALID_VALUE)?;
+        let id = super::context::current_unchecked().map_or(0, |context| context.device);
+        let properties = CUmemAllocationProp {
+            r#type: CU_MEM_ALLOCATION_TYPE_PINNED,
+            requestedHandleTypes: kind,
+            location: CUmemLocation { r#type: CU_MEM_LOCATION_TYPE_DEVICE, id },
+            ..Default::default()
+        };
+        out.make(|| hold(pages, size, properties))
     }
 
     fn cuMemRelease(handle: Handle) -> Status {
@@ -210,7 +258,7 @@ api!(
         require(offset == 0 && flags == 0 && size <= memory.size)?;
         require(space.is_reserved(range.clone()) && space.within(range.clone()).is_none())?;
         // SAFETY: the range is whole granules of a reservation, and the pages are long enough.
-        unsafe { system::replace(range.clone(), Some(&memory.pages)) }
+        unsafe { system::replace(range.clone(), Some((&memory.pages, 0))) }
             .map_err(|_| OUT_OF_MEMORY)?;
         // Another mapping of these pages may have filled them.
         runtime()?.memory().note_written(address, size);

@@ -9,6 +9,7 @@ use super::attribute::TEXTURE_ALIGNMENT;
 use super::context::{self, Context};
 use super::pool::Pool;
 use crate::abi::prelude::*;
+use crate::sharing::{self, Imported};
 use crate::system;
 
 /// What the program allocated or registered, with its first address for a handle. Variables and
@@ -31,6 +32,10 @@ pub(crate) enum Source {
     Pool(Arc<Pool>),
     /// The address is the graph's for as long as the graph lasts, whether it is allocated or not.
     Graph(Weak<rt::GraphMemory>),
+    /// Another process, whose memory stays mapped as long as this lasts.
+    Imported {
+        _mapping: Imported,
+    },
 }
 
 impl Buffer {
@@ -38,6 +43,15 @@ impl Buffer {
     pub fn add_to_device(address: u64, device: i32, source: Source) {
         let buffer = Self { address, kind: MemoryKind::Device, device, flags: 0, source };
         BUFFERS.insert(address, Arc::new(buffer), None);
+    }
+
+    /// Lists another process's memory, and gives its address.
+    pub fn add_imported(imported: Imported, device: i32, context: Option<&Context>) -> u64 {
+        let address = imported.address;
+        let source = Source::Imported { _mapping: imported };
+        let buffer = Self { address, kind: MemoryKind::Device, device, flags: 0, source };
+        BUFFERS.insert(address, Arc::new(buffer), context.map(|context| &context.objects));
+        address
     }
 
     fn add_to_context(address: u64, context: &Context, kind: MemoryKind, flags: u32) {
@@ -81,11 +95,12 @@ impl Drop for Buffer {
         let Ok(runtime) = runtime() else { return };
         let memory = runtime.memory();
         match &self.source {
-            Source::Graph(_) => {}
+            Source::Graph(_) | Source::Imported { .. } => {}
             _ if self.kind == MemoryKind::Registered => {
                 memory.unregister(self.address).expect("a listed buffer is registered");
             }
             source => {
+                sharing::withdraw(memory, self.address);
                 let size = memory.free(self.address).expect("a listed buffer is allocated").size;
                 if let Source::Pool(pool) = source {
                     pool.count_freed(size);

@@ -1,17 +1,21 @@
 //! The driver API, by topic.
 
+pub(crate) mod advice;
 pub(crate) mod array;
 pub(crate) mod attribute;
 pub(crate) mod capture;
 pub(crate) mod cluster;
+pub(crate) mod conditional;
 pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod device;
+pub(crate) mod dot;
 pub(crate) mod event;
 pub(crate) mod executable;
 pub(crate) mod fill;
 pub(crate) mod function;
 pub(crate) mod graph;
+pub(crate) mod ipc;
 pub(crate) mod launch;
 pub(crate) mod library;
 pub(crate) mod link;
@@ -33,18 +37,22 @@ pub(crate) mod texture;
 pub(crate) mod user_object;
 
 pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
+    advice::SYMBOLS,
     array::SYMBOLS,
     capture::SYMBOLS,
     cluster::SYMBOLS,
+    conditional::SYMBOLS,
     context::SYMBOLS,
     copy::SYMBOLS,
     device::SYMBOLS,
+    dot::SYMBOLS,
     event::SYMBOLS,
     executable::SYMBOLS,
     fill::SYMBOLS,
     function::SYMBOLS,
     graph::SYMBOLS,
     user_object::SYMBOLS,
+    ipc::SYMBOLS,
     launch::SYMBOLS,
     library::SYMBOLS,
     link::SYMBOLS,

@@ -15,7 +15,7 @@ pub(crate) static MODULES: Table<Module> = Table::new(INVALID_HANDLE);
 
 pub(crate) struct Module {
     handle: Handle,
-
+    pub device: i32,
     pub inner: Arc<rt::Module>,
     /// Whether a library owns it.
     in_library: bool,
@@ -27,11 +27,22 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    pub fn load(context: &Context, image: Arc<rt::Image>, in_library: bool) -> Result<Handle> {
+    /// `managed` is given if a library is to own the module.
+    pub fn load(
+        context: &Context,
+        image: Arc<rt::Image>,
+        managed: Option<Arc<rt::ManagedVariables>>,
+    ) -> Result<Handle> {
         let handle = crate::abi::handle::fresh();
+        let in_library = managed.is_some();
+        let inner = match managed {
+            Some(managed) => context.inner.load_sharing(image, managed)?,
+            None => context.inner.load(image)?,
+        };
         let module = Self {
             handle,
-            inner: context.inner.load(image)?,
+            device: context.device,
+            inner,
             in_library,
             functions: Mutex::default(),
             references: Mutex::default(),
@@ -77,7 +88,7 @@ pub(crate) fn enumerate(
 
 fn load(module: Out<Handle>, sources: impl FnOnce() -> Result<Vec<rt::Source>>) -> Status {
     let context = context::current()?;
-    module.make(|| Module::load(&context, image::link(sources()?)?, false))
+    module.make(|| Module::load(&context, image::link(sources()?)?, None))
 }
 
 api!(

@@ -8,7 +8,7 @@ use super::event::EVENTS;
 use super::graph::{GRAPHS, NODES, locate};
 use super::launch::{read_attribute, write_attribute};
 use super::node_params::{self, NodeParams, allocation, any, child, copy, record, wait};
-use super::{executable, pool};
+use super::{conditional, executable, pool};
 use crate::abi::prelude::*;
 
 fn add(node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, op: Op) -> Status {
@@ -215,6 +215,20 @@ api!(
         Ok(())
     }
 
+    #[runtime(cudaGraphKernelNodeCopyAttributes)]
+    fn cuGraphKernelNodeCopyAttributes(to: Handle, from: Handle) -> Status {
+        let (Op::Launch(target), Op::Launch(source)) = (op_of(to)?, op_of(from)?) else {
+            return Err(INVALID_VALUE);
+        };
+        let rt::Shape { cooperative, cluster, .. } = source.shape();
+        let (graph, id) = locate(to)?;
+        let op = reshaped(&target, rt::Shape { cooperative, cluster, ..target.shape() })?;
+        graph.shared.lock().node_mut(id)?.op = op;
+        let hints = lock(&NODES.get(from)?.hints).clone();
+        *lock(&NODES.get(to)?.hints) = hints;
+        Ok(())
+    }
+
     fn cuGraphAddMemcpyNode(
         node: Out<Handle>,
         graph: Handle,
@@ -410,6 +424,25 @@ api!(
         add_with(node, graph, after, count, |graph, after| allocation(parameters, graph, after))
     }
 
+    #[runtime(cudaGraphMemAllocNodeGetParams)]
+    fn cuGraphMemAllocNodeGetParams(
+        node: Handle,
+        parameters: Out<CUDA_MEM_ALLOC_NODE_PARAMS_v1>,
+    ) -> Status {
+        let Op::Alloc(memory) = op_of(node)? else { return Err(INVALID_VALUE) };
+        let location = CUmemLocation { r#type: CU_MEM_LOCATION_TYPE_DEVICE, id: memory.device() };
+        parameters.set(CUDA_MEM_ALLOC_NODE_PARAMS_v1 {
+            poolProps: CUmemPoolProps {
+                allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
+                location,
+                ..Default::default()
+            },
+            bytesize: memory.size(),
+            dptr: memory.address(),
+            ..Default::default()
+        })
+    }
+
     #[runtime(cudaGraphAddMemFreeNode)]
     fn cuGraphAddMemFreeNode(
         node: Out<Handle>,
@@ -427,6 +460,7 @@ api!(
         out.set(memory.address())
     }
 
+    #[runtime(cudaGraphAddNode_cuda12)]
     fn cuGraphAddNode(
         node: Out<Handle>,
         graph: Handle,
@@ -434,10 +468,11 @@ api!(
         count: usize,
         parameters: Out<CUgraphNodeParams>,
     ) -> Status {
-        add_with(node, graph, after, count, |graph, after| any(parameters, Some((graph, after))))
+        add_with(node, graph, after, count, |graph, after| any(parameters, Some((graph, after))))?;
+        conditional::lend_bodies(node.get()?, parameters)
     }
 
-    #[runtime(cudaGraphAddNode)]
+    #[runtime(cudaGraphAddNode, cudaGraphAddNode_v2_cuda12)]
     fn cuGraphAddNode_v2(
         node: Out<Handle>,
         graph: Handle,
@@ -472,6 +507,7 @@ api!(
             Op::Fill(_) => CU_GRAPH_NODE_TYPE_MEMSET,
             Op::Host(_) => CU_GRAPH_NODE_TYPE_HOST,
             Op::Graph(_) => CU_GRAPH_NODE_TYPE_GRAPH,
+            Op::Conditional(_) => CU_GRAPH_NODE_TYPE_CONDITIONAL,
             Op::Nothing => CU_GRAPH_NODE_TYPE_EMPTY,
             Op::Wait(_) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
             Op::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,

@@ -14,7 +14,7 @@ use super::graph::{GRAPHS, LentArguments, NODES};
 use super::launch::Arguments;
 use super::node::op_of;
 use super::stream::HostCall;
-use super::{context, pool};
+use super::{conditional, context, pool};
 use crate::abi::prelude::*;
 use crate::cudart;
 
@@ -145,15 +145,18 @@ pub(super) fn child(graph: Handle, ownership: u32) -> Result<Op> {
     if ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE {
         graph.check_copyable()?;
     }
+    if graph.shared.lock().has_conditional_nodes() {
+        return Err(NOT_SUPPORTED.hint("a graph with conditional nodes cannot be a child graph"));
+    }
     Ok(Op::Graph(rt::SharedGraph::new(graph.shared.lock().deep_copy())))
 }
 
 pub(super) fn record(event: Handle) -> Result<Op> {
-    Ok(Op::Record(EVENTS.get(event)?.inner.clone()))
+    Ok(Op::Record(EVENTS.get(event)?.for_node()?))
 }
 
 pub(super) fn wait(event: Handle) -> Result<Op> {
-    Ok(Op::Wait(EVENTS.get(event)?.inner.clone()))
+    Ok(Op::Wait(EVENTS.get(event)?.for_node()?))
 }
 
 /// The operation of an allocation node that will follow the nodes `after`. The address goes back
@@ -165,13 +168,14 @@ pub(super) fn allocation(
 ) -> Result<Op> {
     let asked = params.get()?;
     let device = pool::device_of(&asked.poolProps)?;
+    require(asked.poolProps.handleTypes == CU_MEM_HANDLE_TYPE_NONE)?;
     let (op, address) = pool::allocate_for_graph(asked.bytesize, device, graph, after)?;
     params.set(CUDA_MEM_ALLOC_NODE_PARAMS_v1 { dptr: address, ..asked })?;
     Ok(op)
 }
 
 /// What a `CUgraphNodeParams` or a `cudaGraphNodeParams` describes. `place` is the graph and the
-/// dependencies of a new node: memory nodes cannot be changed afterwards.
+/// dependencies of a new node: memory and conditional nodes cannot be changed afterwards.
 pub(super) fn any(
     params: Out<CUgraphNodeParams>,
     place: Option<(&rt::SharedGraph, &[rt::NodeId])>,
@@ -198,11 +202,11 @@ pub(super) fn any(
             allocation(union.cast(), graph, after)
         }
         CU_GRAPH_NODE_TYPE_MEM_FREE => pool::free_for_graph(union.free().dptr),
+        CU_GRAPH_NODE_TYPE_CONDITIONAL if place.is_some() => conditional::op(union.conditional()),
         CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL
         | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT
-        | CU_GRAPH_NODE_TYPE_BATCH_MEM_OP
-        | CU_GRAPH_NODE_TYPE_CONDITIONAL => {
-            Err(NOT_SUPPORTED.advise("semaphore, batch and conditional nodes are not supported"))
+        | CU_GRAPH_NODE_TYPE_BATCH_MEM_OP => {
+            Err(NOT_SUPPORTED.advise("semaphore and batch nodes are not supported"))
         }
         _ => Err(INVALID_VALUE),
     }

@@ -1,4 +1,4 @@
-//! Questions about an address, and hints about managed memory, which has nowhere else to move to.
+//! Questions about an address.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,8 +7,7 @@ use rt::MemoryKind;
 
 use super::mapping::{self, Backing};
 use super::memory::{Buffer, Source};
-use super::pool::device_at;
-use super::{context, device, stream};
+use super::{context, ipc};
 use crate::abi::prelude::*;
 
 /// The serial numbers, by address, of allocations with `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS` set.
@@ -92,7 +91,14 @@ impl Facts {
                 Some(Source::Pool(pool)) => pool.handle,
                 _ => 0,
             },
-            // Ways of sharing it with other processes and devices.
+            CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => {
+                ipc::exportable(address).is_some().into()
+            }
+            CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => match source {
+                Some(Source::Pool(pool)) => pool.handle_types.into(),
+                _ => mapping::handle_types(address).into(),
+            },
+            // Ways of sharing it with other devices.
             _ => 0,
         })
     }
@@ -123,20 +129,6 @@ fn store(out: Out<u64>, which: u32, value: u64) -> Status {
         | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => out.cast().set(value as u32),
         _ => Err(INVALID_VALUE),
     }
-}
-
-fn check_managed(address: u64, size: u64) -> Status {
-    let allocation = runtime()?.memory().find(address).ok_or(INVALID_VALUE)?;
-    // Managed variables lie among their module's others.
-    require(
-        matches!(allocation.purpose, MemoryKind::Managed | MemoryKind::Module)
-            && size <= allocation.end() - address,
-    )
-}
-
-/// Checks a device's number, which may be the host's.
-fn check_place(device: i32) -> Status {
-    if device == CU_DEVICE_CPU { Ok(()) } else { device::check(device) }
 }
 
 api!(
@@ -179,54 +171,5 @@ api!(
             _ => lock(&SYNCHRONOUS).insert(allocation.address, allocation.serial),
         };
         Ok(())
-    }
-
-    #[per_thread(ptsz)]
-    fn cuMemPrefetchAsync(address: u64, size: u64, device: i32, stream: Handle) -> Status {
-        check_place(device)?;
-        stream::find(stream)?.inner.context().check()?;
-        check_managed(address, size)
-    }
-
-    #[runtime(cudaMemPrefetchAsync)]
-    #[per_thread(ptsz)]
-    fn cuMemPrefetchAsync_v2(
-        address: u64,
-        size: u64,
-        location: CUmemLocation,
-        flags: u32,
-        stream: Handle,
-    ) -> Status {
-        require(flags == 0)?;
-        cuMemPrefetchAsync(address, size, device_at(location)?.unwrap_or(CU_DEVICE_CPU), stream)
-    }
-
-    fn cuMemAdvise(address: u64, size: u64, advice: u32, device: i32) -> Status {
-        match advice {
-            CU_MEM_ADVISE_SET_READ_MOSTLY
-            | CU_MEM_ADVISE_UNSET_READ_MOSTLY
-            | CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION => {}
-            CU_MEM_ADVISE_SET_PREFERRED_LOCATION
-            | CU_MEM_ADVISE_SET_ACCESSED_BY
-            | CU_MEM_ADVISE_UNSET_ACCESSED_BY => check_place(device)?,
-            _ => return Err(INVALID_VALUE),
-        }
-        check_managed(address, size)
-    }
-
-    #[runtime(cudaMemAdvise)]
-    fn cuMemAdvise_v2(address: u64, size: u64, advice: u32, location: CUmemLocation) -> Status {
-        // A bad location is an error only for the advice that uses it.
-        let device =
-            device_at(location).map_or(CU_DEVICE_INVALID, |at| at.unwrap_or(CU_DEVICE_CPU));
-        cuMemAdvise(address, size, advice, device)
-    }
-
-    #[runtime(cudaStreamAttachMemAsync)]
-    #[per_thread(ptsz)]
-    fn cuStreamAttachMemAsync(stream: Handle, address: u64, size: u64, flags: u32) -> Status {
-        require(matches!(flags, CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST | CU_MEM_ATTACH_SINGLE))?;
-        stream::find(stream)?;
-        check_managed(address, size)
     }
 );

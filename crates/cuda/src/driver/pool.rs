@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use rt::MemoryKind;
 
 use super::memory::{Buffer, Source};
-use super::{device, stream};
+use super::{context, device, mapping, stream};
 use crate::abi::prelude::*;
+use crate::sharing::{self, Imported, Kind, Ticket};
+use crate::system::Pages;
 
 static POOLS: Table<Pool> = Table::new(INVALID_VALUE);
 static OF_DEVICE: Mutex<BTreeMap<i32, DevicePools>> = Mutex::new(BTreeMap::new());
@@ -32,8 +34,8 @@ pub(crate) fn device_at(location: CUmemLocation) -> Result<Option<i32>> {
 /// The device of a pool that is asked for, if we can make such a pool.
 pub(crate) fn device_of(properties: &CUmemPoolProps) -> Result<i32> {
     require(properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED)?;
-    let is_private = properties.handleTypes == CU_MEM_HANDLE_TYPE_NONE;
-    device_at(properties.location)?.filter(|_| is_private).ok_or(NOT_SUPPORTED)
+    mapping::check_handle_types(properties.handleTypes)?;
+    device_at(properties.location)?.ok_or(NOT_SUPPORTED)
 }
 
 pub(crate) struct Pool {
@@ -41,6 +43,10 @@ pub(crate) struct Pool {
     device: i32,
     /// The most bytes that it may hold, or 0.
     limit: u64,
+    /// The kinds of handle by which it may be shared.
+    pub handle_types: u32,
+    /// The memory of the process that it was imported from, if it was.
+    imported: Option<Pages>,
     state: Mutex<State>,
 }
 
@@ -55,7 +61,7 @@ struct State {
 }
 
 impl Pool {
-    fn create(device: i32, limit: u64) -> Handle {
+    fn create(device: i32, limit: u64, handle_types: u32, imported: Option<Pages>) -> Handle {
         let policies = [
             CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES,
             CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC,
@@ -66,7 +72,8 @@ impl Pool {
             access: [(device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE)].into(),
             ..State::default()
         };
-        POOLS.add_with(|handle| Self { handle, device, limit, state: Mutex::new(state) })
+        let state = Mutex::new(state);
+        POOLS.add_with(|handle| Self { handle, device, limit, handle_types, imported, state })
     }
 
     pub fn count_freed(&self, size: u64) {
@@ -90,7 +97,7 @@ impl Pool {
 fn pools_of(device: i32) -> Result<DevicePools> {
     device::check(device)?;
     Ok(*lock(&OF_DEVICE).entry(device).or_insert_with(|| {
-        let default = Pool::create(device, 0);
+        let default = Pool::create(device, 0, CU_MEM_HANDLE_TYPE_NONE, None);
         DevicePools { default, current: default }
     }))
 }
@@ -103,7 +110,7 @@ pub(crate) fn allocate_for_graph(
     graph: &rt::SharedGraph,
     after: &[rt::NodeId],
 ) -> Result<(rt::Op, u64)> {
-    let memory = rt::GraphMemory::new(runtime()?, size, &graph.lock(), after)?;
+    let memory = rt::GraphMemory::new(runtime()?, size, device, &graph.lock(), after)?;
     let address = memory.address();
     Buffer::add_to_device(address, device, Source::Graph(Arc::downgrade(&memory)));
     Ok((rt::Op::Alloc(memory), address))
@@ -139,6 +146,7 @@ api!(
         stream: Handle,
     ) -> Status {
         let pool = POOLS.get(pool)?;
+        require(pool.imported.is_none())?;
         let stream = stream::find(stream)?.inner.clone();
         stream.context().check()?;
         address.make(|| {
@@ -210,7 +218,49 @@ api!(
     #[runtime(cudaMemPoolCreate)]
     fn cuMemPoolCreate(pool: Out<Handle>, properties: In<CUmemPoolProps>) -> Status {
         let properties = properties.get()?;
-        pool.make(|| Ok(Pool::create(device_of(&properties)?, properties.maxSize)))
+        let CUmemPoolProps { maxSize: limit, handleTypes: types, .. } = properties;
+        pool.make(|| Ok(Pool::create(device_of(&properties)?, limit, types, None)))
+    }
+
+    #[runtime(cudaMemPoolExportToShareableHandle)]
+    fn cuMemPoolExportToShareableHandle(
+        descriptor: Out<i32>,
+        pool: Handle,
+        kind: u32,
+        flags: u64,
+    ) -> Status {
+        mapping::export(descriptor, sharing::mirror()?, POOLS.get(pool)?.handle_types, kind, flags)
+    }
+
+    #[runtime(cudaMemPoolImportFromShareableHandle)]
+    fn cuMemPoolImportFromShareableHandle(
+        pool: Out<Handle>,
+        descriptor: u64,
+        kind: u32,
+        flags: u64,
+    ) -> Status {
+        require(flags == 0)?;
+        let pages = mapping::import(descriptor, kind)?;
+        let device = context::current_unchecked().map_or(0, |context| context.device);
+        pool.make(|| Ok(Pool::create(device, 0, CU_MEM_HANDLE_TYPE_NONE, Some(pages))))
+    }
+
+    #[runtime(cudaMemPoolExportPointer)]
+    fn cuMemPoolExportPointer(out: Out<Ticket>, address: u64) -> Status {
+        let buffer = Buffer::at(address).ok_or(INVALID_VALUE)?;
+        let Source::Pool(pool) = &buffer.source else { return Err(INVALID_VALUE) };
+        require(pool.handle_types != CU_MEM_HANDLE_TYPE_NONE)?;
+        let allocation = runtime()?.memory().find(address).expect("a buffer is allocated");
+        out.make(|| sharing::export(&allocation, Kind::PoolMemory))
+    }
+
+    #[runtime(cudaMemPoolImportPointer)]
+    fn cuMemPoolImportPointer(out: Out<u64>, pool: Handle, ticket: In<Ticket>) -> Status {
+        let pool = POOLS.get(pool)?;
+        let pages = pool.imported.as_ref().ok_or(INVALID_VALUE)?;
+        let ticket = ticket.get()?;
+        ticket.check(Kind::PoolMemory)?;
+        out.make(|| Ok(Buffer::add_imported(Imported::new(&ticket, pages)?, pool.device, None)))
     }
 
     #[runtime(cudaMemPoolDestroy)]
@@ -280,6 +330,29 @@ api!(
         let device = device_at(location.get()?)?.ok_or(INVALID_VALUE)?;
         let granted = lock(&POOLS.get(pool)?.state).access.get(&device).copied();
         flags.set(granted.unwrap_or(CU_MEM_ACCESS_FLAGS_PROT_NONE))
+    }
+
+    // Graphs hold nothing that is not in use either.
+    #[runtime(cudaDeviceGetGraphMemAttribute)]
+    fn cuDeviceGetGraphMemAttribute(device: i32, which: u32, value: Out<u64>) -> Status {
+        device::check(device)?;
+        let figures = runtime()?.graph_memory_use(device, |figures| *figures);
+        value.set(match which {
+            CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT | CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT => {
+                figures.current
+            }
+            CU_GRAPH_MEM_ATTR_USED_MEM_HIGH | CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH => figures.peak,
+            _ => return Err(INVALID_VALUE),
+        })
+    }
+
+    #[runtime(cudaDeviceSetGraphMemAttribute)]
+    fn cuDeviceSetGraphMemAttribute(device: i32, which: u32, value: In<u64>) -> Status {
+        device::check(device)?;
+        let peaks = [CU_GRAPH_MEM_ATTR_USED_MEM_HIGH, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH];
+        require(peaks.contains(&which) && value.get()? == 0)?;
+        runtime()?.graph_memory_use(device, |figures| figures.peak = figures.current);
+        Ok(())
     }
 
     #[runtime(cudaDeviceGraphMemTrim)]

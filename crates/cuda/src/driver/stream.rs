@@ -191,12 +191,12 @@ api!(
     #[runtime(cudaStreamWaitEvent)]
     #[per_thread(ptsz)]
     fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> Status {
-        let event = EVENTS.get(event)?.inner.clone();
+        let event = EVENTS.get(event)?;
         match flags {
-            CU_EVENT_WAIT_DEFAULT => Ok(find(stream)?.inner.wait(&event)?),
+            CU_EVENT_WAIT_DEFAULT => event.make_wait(&find(stream)?.inner),
             // An external wait is captured as a node of its own, and means nothing otherwise.
             CU_EVENT_WAIT_EXTERNAL if find(stream)?.inner.capture().is_none() => Err(ILLEGAL_STATE),
-            CU_EVENT_WAIT_EXTERNAL => submit(stream, rt::Op::Wait(event)),
+            CU_EVENT_WAIT_EXTERNAL => submit(stream, rt::Op::Wait(event.for_node()?)),
             _ => Err(INVALID_VALUE),
         }
     }

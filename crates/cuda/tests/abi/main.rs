@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod client;
+mod device_runtime;
 mod graphs;
 mod memory;
 mod promises;

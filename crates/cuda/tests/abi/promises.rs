@@ -283,3 +283,99 @@ fn error_strings_hold_the_phrases_that_scripts_match() {
         assert!(unsafe { CStr::from_ptr(text) }.to_string_lossy().contains(phrase), "{phrase}");
     }
 }
+
+const LIBRARY: &std::ffi::CStr = c"
+.version 7.8
+.target sm_80
+.address_size 64
+.extern .const .align 4 .b8 undefined[16];
+.visible .global .attribute(.managed) .u32 managed = 5;
+.visible .entry k() { .reg .b32 %r; ld.const.u32 %r, [undefined]; }
+";
+
+#[test]
+fn a_kernels_attribute_reaches_every_context_but_yields_to_a_functions() {
+    const SHARED: u32 = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    let _first = Fixture::new();
+    let library = made!(cuLibraryLoadData(LIBRARY.as_ptr(), 0, 0, 0, 0, 0, 0));
+    let kernel = made!(cuLibraryGetKernel(library, c"k".as_ptr()));
+    let earlier = made!(cuKernelGetFunction(kernel));
+    let _second = Fixture::new();
+    let own = made!(cuKernelGetFunction(kernel));
+    ok!(cuFuncSetAttribute(own, SHARED, 100));
+    ok!(cuKernelSetAttribute(SHARED, 60_000, kernel, 0));
+    let _third = Fixture::new();
+    let later = made!(cuKernelGetFunction(kernel));
+    let shared = |function: u64| made!(cuFuncGetAttribute(SHARED, function));
+    assert_eq!([earlier, own, later].map(shared), [60_000, 100, 60_000]);
+}
+
+#[test]
+fn a_librarys_managed_variable_is_one_for_all_contexts_and_outlasts_them() {
+    let first = Fixture::new();
+    let library = made!(cuLibraryLoadData(LIBRARY.as_ptr(), 0, 0, 0, 0, 0, 0));
+    let find = || made!(cuLibraryGetManaged(0, library, c"managed".as_ptr()));
+    let address = find();
+    ok!(cuMemsetD32_v2(address, 6, 1));
+    ok!(cuCtxSynchronize());
+    let second = Fixture::new();
+    assert_eq!((find(), download(address)), (address, [6]));
+    drop((second, first));
+    let _third = Fixture::new();
+    assert_eq!((find(), download(address)), (address, [6]));
+}
+
+#[test]
+fn a_reservation_may_dwarf_the_device() {
+    let _fixture = Fixture::new();
+    let size = 1_u64 << 40;
+    let address = made!(cuMemAddressReserve(size, 0, 0, 0));
+    ok!(cuMemAddressFree(address, size));
+}
+
+#[test]
+fn memory_that_is_exported_by_descriptor_is_the_same_when_imported() {
+    const SIZE: u64 = 2 << 20;
+    const DESCRIPTOR: u32 = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    let _fixture = Fixture::new();
+    let properties = CUmemAllocationProp {
+        r#type: CU_MEM_ALLOCATION_TYPE_PINNED,
+        requestedHandleTypes: DESCRIPTOR,
+        location: CUmemLocation { r#type: CU_MEM_LOCATION_TYPE_DEVICE, id: 0 },
+        ..Default::default()
+    };
+    let original = made!(cuMemCreate(SIZE, &raw const properties, 0));
+    let descriptor = made!(cuMemExportToShareableHandle(original, DESCRIPTOR, 0));
+    let imported = made!(cuMemImportFromShareableHandle(descriptor, DESCRIPTOR));
+    let address = made!(cuMemAddressReserve(2 * SIZE, 0, 0, 0));
+    ok!(cuMemMap(address, SIZE, 0, original, 0));
+    ok!(cuMemMap(address + SIZE, SIZE, 0, imported, 0));
+    ok!(cuMemsetD32_v2(address, 7, 1));
+    assert_eq!(download(address + SIZE), [7]);
+    let mut other = 0_u64;
+    let standard_error = code!(cuMemImportFromShareableHandle(&raw mut other, 2, DESCRIPTOR));
+    assert_eq!(standard_error, CUDA_ERROR_INVALID_VALUE);
+}
+
+#[test]
+fn a_graph_is_drawn_and_its_memory_is_counted() {
+    let fixture = Fixture::new();
+    let stream = made!(cuStreamCreate(1));
+    let mut graph = 0_u64;
+    ok!(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    let scratch = made!(cuMemAllocAsync(1 << 20, stream));
+    assert_eq!(launch(fixture.scale, scratch, 2, stream), 0);
+    ok!(cuMemFreeAsync(scratch, stream));
+    ok!(cuStreamEndCapture(stream, &raw mut graph));
+    ok!(cuGraphLaunch(made!(cuGraphInstantiateWithFlags(graph, 0)), stream));
+    let mut used = 0_u64;
+    ok!(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, &raw mut used));
+    assert!(used >= 1 << 20);
+
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/graph.dot\0");
+    ok!(cuGraphDebugDotPrint(graph, path.as_ptr(), 0));
+    let text = std::fs::read_to_string(path.trim_end_matches('\0')).unwrap();
+    assert!(text.contains("KERNEL\\nscale") && text.matches(" -> ").count() == 2, "{text}");
+    let nowhere = code!(cuGraphDebugDotPrint(graph, c"/no/such/folder/g".as_ptr(), 0));
+    assert_eq!(nowhere, CUDA_ERROR_OPERATING_SYSTEM);
+}

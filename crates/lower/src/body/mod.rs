@@ -53,6 +53,8 @@ pub(crate) struct Facts {
     pub swizzles: bool,
     /// Whether it makes addresses in the shared memory of other CTAs, with `mapa`.
     pub maps_ranks: bool,
+    pub reads_smid: bool,
+    pub reads_warpid: bool,
     /// Whether it asks where the shared memory that CUDA reserves is.
     pub uses_reserved_shared: bool,
     pub frame_bytes: u64,

@@ -101,7 +101,8 @@ fn look_up(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
 fn truth_table_of(cx: &mut Cx<'_>, sources: [&Operand; 3], table: &Operand) -> Result<Value> {
     let sources = cx.read_all(sources, B32)?;
-    let table = cx.immediate(table, 0..=255)?;
+    // The table is often written as a formula, whose `~` sets the high bits. They do not count.
+    let table = cx.immediate(table, i64::MIN..=i64::MAX)? & 0xff;
     Ok(truth_table(cx, &sources, table as u64))
 }
 

@@ -19,7 +19,9 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Builtin {
     Routine(Routine),
-    /// Any function of CUDA's device runtime, which is not supported.
+    /// `malloc`, which is the routine with the least alignment.
+    Malloc,
+    /// A function of CUDA's device runtime that no module has defined.
     DeviceRuntime,
 }
 
@@ -27,7 +29,9 @@ impl Builtin {
     pub fn named(name: &str) -> Option<Self> {
         Some(Self::Routine(match name {
             "vprintf" => Routine::Printf,
-            "malloc" => Routine::Malloc,
+            "malloc" => return Some(Self::Malloc),
+            "__cuda_syscall_aligned_malloc" => Routine::Malloc,
+            "__softwarp_device_call" => Routine::DeviceCall,
             "free" => Routine::Free,
             "__assertfail" => Routine::AssertFail,
             _ => {
@@ -39,10 +43,15 @@ impl Builtin {
 
     /// Whether it can be declared with `shape`. Pointers and sizes may have either width.
     pub fn accepts(self, shape: &Shape) -> bool {
-        let Self::Routine(routine) = self else { return true };
+        let routine = match self {
+            Self::Routine(routine) => routine,
+            Self::Malloc => Routine::Malloc,
+            Self::DeviceRuntime => return true,
+        };
         let (parameters, results) = routine.signature();
         // The last parameter of `__assertfail` is the size of a character, which is always 1.
         let count = parameters.len() + usize::from(routine == Routine::AssertFail);
+        let count = count - usize::from(self == Self::Malloc);
         let scalars = shape
             .parameters
             .iter()
@@ -224,6 +233,10 @@ fn invoke(
     match callee {
         Some(Callee::Defined(function)) => cx.emit(Op::Call(function), arguments, types),
         Some(Callee::Builtin(Builtin::Routine(routine))) => provided(cx, routine, arguments, types),
+        Some(Callee::Builtin(Builtin::Malloc)) => {
+            let alignment = cx.b64(1);
+            provided(cx, Routine::Malloc, &[arguments[0], alignment], types)
+        }
         _ => types.iter().map(|&ty| cx.constant(ty, 0)).collect(),
     }
 }

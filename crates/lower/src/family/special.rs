@@ -1,9 +1,8 @@
 //! The special registers.
 //!
-//! Those that describe the hardware describe a device with one multiprocessor, whose clock ticks
-//! once a nanosecond.
+//! Those that describe the hardware describe an H100 whose clock ticks once a nanosecond.
 
-use softwarp_ir::{self as ir, Binary, Compare, Space, Special, Unary, Value};
+use softwarp_ir::{self as ir, Binary, Compare, Residence, Routine, Space, Special, Unary, Value};
 use softwarp_ptx::Type;
 use softwarp_ptx::ast::{Operand, OperandKind};
 
@@ -12,8 +11,6 @@ use crate::Result;
 use crate::body::Cx;
 use crate::limits::RESERVED_SHARED_BYTES;
 
-/// The warps that a multiprocessor holds.
-const RESIDENT_WARPS: u64 = 64;
 /// Shared memory is handed out in units of so many bytes.
 const SHARED_UNIT: u64 = 128;
 /// The part of the reserved shared memory in which cooperative groups join several warps.
@@ -28,6 +25,11 @@ enum Register {
     /// The low or the high half of a 64-bit value.
     Half(Special, u64),
     Fixed(ir::Type, u64),
+    Multiprocessor,
+    Warp,
+    Grid,
+    /// The nanoseconds since 1970, or one half of them.
+    Timer(Option<u64>),
     /// `(pattern << lane) + addend`
     LaneMask {
         pattern: i32,
@@ -56,20 +58,23 @@ fn register(name: &str) -> Option<Register> {
         "ctaid" => Axes(|cx, axis| cx.special(Special::Block(axis))),
         "nctaid" => Axes(|cx, axis| cx.special(Special::GridSize(axis))),
         "laneid" => Whole(Special::Lane),
-        "warpid" => Whole(Special::Warp),
-        "nwarpid" => word(RESIDENT_WARPS),
-        "smid" => word(0),
-        "nsmid" => word(1),
-        "gridid" => Fixed(ir::Type::B64, 1),
+        "warpid" => Warp,
+        "nwarpid" => word(Residence::WARPS),
+        "smid" => Multiprocessor,
+        "nsmid" => word(Residence::MULTIPROCESSORS),
+        "gridid" => Grid,
         "current_graph_exec" => Fixed(ir::Type::B64, 0),
         "lanemask_eq" => LaneMask { pattern: 1, addend: 0 },
         "lanemask_lt" => LaneMask { pattern: 1, addend: -1 },
         "lanemask_le" => LaneMask { pattern: 2, addend: -1 },
         "lanemask_ge" => LaneMask { pattern: -1, addend: 0 },
         "lanemask_gt" => LaneMask { pattern: -2, addend: 0 },
-        "clock64" | "globaltimer" => Whole(Special::Clock),
-        "clock" | "globaltimer_lo" => Half(Special::Clock, 0),
-        "clock_hi" | "globaltimer_hi" => Half(Special::Clock, 1),
+        "clock64" => Whole(Special::Clock),
+        "clock" => Half(Special::Clock, 0),
+        "clock_hi" => Half(Special::Clock, 1),
+        "globaltimer" => Timer(None),
+        "globaltimer_lo" => Timer(Some(0)),
+        "globaltimer_hi" => Timer(Some(1)),
         "dynamic_smem_size" => Whole(Special::DynamicSharedSize),
         "total_smem_size" => TotalShared,
         "aggr_smem_size" => AggregateShared,
@@ -160,8 +165,31 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
         Register::Whole(special) => cx.special(special),
         Register::Half(special, half) => {
             let whole = cx.special(special);
-            let half = cx.binary_imm(Binary::ShrU, whole, 32 * half);
-            cx.unary(Unary::Truncate, half)
+            half_of(cx, whole, half)
+        }
+        Register::Multiprocessor => {
+            cx.facts.reads_smid = true;
+            let which = match names_warp_slots(cx) {
+                true => Residence::SlotMultiprocessor,
+                false => Residence::Multiprocessor,
+            };
+            let number = residence(cx, which);
+            cx.unary(Unary::Truncate, number)
+        }
+        Register::Warp if names_warp_slots(cx) => {
+            let number = residence(cx, Residence::SlotWarp);
+            cx.unary(Unary::Truncate, number)
+        }
+        Register::Warp => {
+            cx.facts.reads_warpid = true;
+            cx.special(Special::Warp)
+        }
+        Register::Grid => residence(cx, Residence::Grid),
+        Register::Timer(half) => {
+            let clock = cx.special(Special::Clock);
+            let epoch = residence(cx, Residence::Epoch);
+            let time = cx.binary(Binary::Add, clock, epoch);
+            half.map_or(time, |half| half_of(cx, time, half))
         }
         Register::Fixed(ty, bits) => cx.constant(ty, bits),
         Register::LaneMask { pattern, addend } => {
@@ -195,6 +223,19 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
         return Err(cx.misfit(operand, &format!("cannot be read as `{ty}`")));
     }
     Ok(Some(cx.cut(value, ty)))
+}
+
+fn half_of(cx: &mut Cx<'_>, whole: Value, half: u64) -> Value {
+    let shifted = cx.binary_imm(Binary::ShrU, whole, 32 * half);
+    cx.unary(Unary::Truncate, shifted)
+}
+
+fn residence(cx: &mut Cx<'_>, which: Residence) -> Value {
+    cx.routine(Routine::Residence(which), &[])[0]
+}
+
+fn names_warp_slots(cx: &mut Cx<'_>) -> bool {
+    cx.planned(0).is_some_and(|(plan, _)| plan.names_warp_slots)
 }
 
 fn shared_size_plus(cx: &mut Cx<'_>, extra: u64) -> Value {

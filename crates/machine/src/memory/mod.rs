@@ -136,8 +136,13 @@ impl Memory {
     /// Reserves room for as much as the machine's memory, or for less where the process's address
     /// space is limited.
     pub fn new() -> Result<Self, MemoryError> {
+        Self::with_spare_addresses(0)
+    }
+
+    /// Likewise, with `spare` bytes more for [`Memory::reserve`].
+    pub fn with_spare_addresses(spare: u64) -> Result<Self, MemoryError> {
         // Twice the capacity leaves room for the holes between allocations.
-        let wanted = physical_memory().saturating_mul(2).saturating_add(RESERVATIONS);
+        let wanted = physical_memory().saturating_mul(2).saturating_add(RESERVATIONS + spare);
         Self::with_size(address_space_limit().map_or(wanted, |limit| wanted.min(limit / 2)))
     }
 
@@ -252,22 +257,30 @@ impl Memory {
         alignment: u64,
         purpose: Purpose,
     ) -> Result<u64, MemoryError> {
-        self.place(size, alignment, purpose, size)
+        self.place(size, alignment, purpose, size, 0..size)
     }
 
     /// Allocates addresses that will be used only in part, and so do not count against the
     /// capacity.
     pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64, MemoryError> {
-        self.place(size, alignment, Purpose::Device, 0)
+        self.place(size, alignment, Purpose::Device, 0, 0..size)
     }
 
-    /// Allocates `size` bytes, of which `charge` count as used.
+    /// Reserves `size` bytes that start `inset` bytes into a page, on pages of their own.
+    pub fn reserve_pages(&self, inset: u64, size: u64) -> Result<u64, MemoryError> {
+        let end = inset.saturating_add(size);
+        let room = end.checked_next_multiple_of(page_size()).unwrap_or(u64::MAX);
+        self.place(room, page_size(), Purpose::Device, 0, inset..end)
+    }
+
+    /// Takes room for `size` bytes, of which `charge` count as used, and allocates that `part`.
     fn place(
         &self,
         size: u64,
         alignment: u64,
         purpose: Purpose,
         charge: u64,
+        part: Range<u64>,
     ) -> Result<u64, MemoryError> {
         let mut table = self.table_mut();
         let free = self.capacity - table.used;
@@ -285,6 +298,8 @@ impl Memory {
             table.free.give(extent);
             return Err(full);
         }
+        let address = address + part.start;
+        let size = part.end - part.start;
         let allocation = Allocation { address, size, purpose, serial: table.next_serial() };
         table.insert(Live { allocation, extent, charge });
         self.tell(|watcher| watcher.allocated(&allocation));

@@ -39,6 +39,21 @@ impl Heap {
         Some(start)
     }
 
+    /// Likewise, at a multiple of `alignment`, which must be a power of two.
+    pub fn allocate_aligned(&mut self, size: u64, alignment: u64) -> Option<u64> {
+        if !alignment.is_power_of_two() {
+            return None;
+        }
+        let start = self.allocate(size.checked_add(alignment.saturating_sub(GRAIN))?)?;
+        let aligned = start.next_multiple_of(alignment);
+        if aligned != start {
+            let end = self.blocks.remove(&start).expect("the block was just made");
+            self.blocks.insert(aligned, end);
+            self.release(start..aligned);
+        }
+        Some(aligned)
+    }
+
     /// Whether a block started at `address`.
     pub fn free(&mut self, address: u64) -> bool {
         let Some(end) = self.blocks.remove(&address) else { return false };

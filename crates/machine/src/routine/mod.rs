@@ -6,6 +6,7 @@ mod directed;
 mod heap;
 mod print;
 mod product;
+mod residence;
 mod services;
 mod special;
 mod tiles;
@@ -13,7 +14,8 @@ mod touch;
 pub(crate) mod vector;
 mod wgmma;
 
-pub use services::{DEFAULT_HEAP_SIZE, MAX_OUTPUT, Services};
+pub(crate) use residence::Places;
+pub use services::{DEFAULT_HEAP_SIZE, DeviceCalls, MAX_OUTPUT, Services};
 use softwarp_ir::Routine;
 pub use touch::{Touch, touches};
 
@@ -62,7 +64,9 @@ pub fn run(
         }
         Routine::Printf => services.printf(warp, mask, args, &mut results[0])?,
         Routine::AssertFail => services::fail_assertion(warp, mask, args)?,
-        Routine::Malloc => services.malloc(&launch.memory, mask, &args[0], &mut results[0]),
+        Routine::Malloc => services.malloc(&launch.memory, mask, args, &mut results[0]),
+        Routine::DeviceCall => services::call_device_runtime(warp, mask, args, &mut results[0])?,
+        Routine::Residence(which) => results[0].b64_mut().fill(residence::value(which, warp)),
         Routine::Free => services.free(mask, &args[0])?,
     }
     Ok(())

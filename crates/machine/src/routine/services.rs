@@ -1,14 +1,16 @@
-//! What kernels ask of the driver: a heap, `printf` and `assert`.
+//! What kernels ask of the driver: a heap, `printf`, `assert` and the device runtime.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use softwarp_ir::DEVICE_CALL_ARGUMENTS;
+
 use super::heap::Heap;
 use super::print::{self, Thread};
 use super::vector::Level;
 use crate::lock;
-use crate::{FaultKind, LaneFault, Lanes, Mask, Memory, Purpose, Simd, Warp, lanes_of};
+use crate::{FaultKind, LaneFault, Lanes, Mask, Memory, Purpose, Simd, WARP, Warp, lanes_of};
 
 /// The bytes of the device heap unless the program asks for another size, as in CUDA.
 pub const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
@@ -83,7 +85,13 @@ impl Services {
         std::mem::take(&mut *output).into()
     }
 
-    pub(super) fn malloc(&self, memory: &Memory, mask: Mask, sizes: &Lanes, addresses: &mut Lanes) {
+    pub(super) fn malloc(
+        &self,
+        memory: &Memory,
+        mask: Mask,
+        args: &[Lanes],
+        addresses: &mut Lanes,
+    ) {
         let LazyHeap { size, made } = &mut *lock(&self.heap);
         if made.is_none() {
             *made = memory
@@ -92,7 +100,9 @@ impl Services {
                 .map(|start| (start, Heap::new(start..start + *size)));
         }
         for lane in lanes_of(mask) {
-            let block = made.as_mut().and_then(|(_, heap)| heap.allocate(sizes.b64()[lane]));
+            let size = args[0].b64()[lane];
+            let alignment = args[1].b64()[lane];
+            let block = made.as_mut().and_then(|(_, heap)| heap.allocate_aligned(size, alignment));
             // A full heap gives a null pointer.
             addresses.b64_mut()[lane] = block.unwrap_or(0);
         }
@@ -140,6 +150,33 @@ impl Services {
         }
         Ok(())
     }
+}
+
+/// The host's side of CUDA's device runtime, for one launch.
+pub trait DeviceCalls: Send + Sync {
+    /// Serves a call by the thread with this number in the grid. An error is the kernel's fault.
+    fn call(&self, thread: u64, arguments: [u64; DEVICE_CALL_ARGUMENTS]) -> Result<u64, String>;
+}
+
+pub(super) fn call_device_runtime(
+    warp: Warp,
+    mask: Mask,
+    args: &[Lanes],
+    answers: &mut Lanes,
+) -> Result<(), LaneFault> {
+    let launch = warp.launch;
+    let first_warp = warp.cta.number.wrapping_mul(launch.warps() as u64);
+    let first_thread = (first_warp + warp.number as u64).wrapping_mul(WARP as u64);
+    for lane in lanes_of(mask) {
+        let arguments = std::array::from_fn(|index| args[index].b64()[lane]);
+        let answer = match &launch.device_calls {
+            Some(host) => host.call(first_thread + lane as u64, arguments),
+            None => Err("only a program under `softwarp exec` has the device runtime".to_owned()),
+        };
+        let fault = |message| LaneFault { lane, kind: FaultKind::BadOperand(message) };
+        answers.b64_mut()[lane] = answer.map_err(fault)?;
+    }
+    Ok(())
 }
 
 /// Always a fault: that of the first lane's assertion, or of reading its text.
