@@ -10,6 +10,7 @@
 
 mod checker;
 mod config;
+mod disorder;
 mod finding;
 mod journal;
 mod log;

@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use fastrand::Rng;
 use softwarp_ir as ir;
 use softwarp_machine::{Fault, InterpreterOnly, Launch, Memory, OnStall, Pool, Simd};
 
 use crate::checker::{Buffers, CheckedLaunch};
+use crate::disorder::Disorder;
 use crate::log::Log;
 use crate::profile::Profile;
 use crate::watch::ObservedLaunch;
@@ -113,30 +115,30 @@ impl Monitor {
         on_stall: OnStall<'_>,
     ) -> Result<(), Box<Fault>> {
         let serial = self.launches.fetch_add(1, Ordering::Relaxed);
-        let check = || {
-            Arc::new(CheckedLaunch::new(
-                program,
-                launch,
-                serial,
-                self.buffers.clone(),
-                self.log.clone(),
-            ))
-        };
-        let profile = self.config.profiles().then(|| Arc::clone(&self.profile));
+        let checked = self.config.checks().then(|| {
+            let buffers = Arc::clone(&self.buffers);
+            Arc::new(CheckedLaunch::new(program, launch, serial, buffers, Arc::clone(&self.log)))
+        });
+
+        let mut launch = launch.clone();
+        if program.kernel().uses_stack {
+            // Padding, and values that no pass has removed, make each frame larger.
+            launch.stack_size = launch.stack_size.max(4096).saturating_mul(3);
+        }
+        launch.awaits_own_blocks = checked.as_ref().is_some_and(|it| it.awaits_own_blocks(program));
+        // Each launch of a run has an order of its own.
+        let own_seed = |seed| Rng::with_seed(seed).u64(..) ^ Rng::with_seed(!serial).u64(..);
+        launch.schedule = self.config.schedule.map(own_seed);
+
         let engine = ObservedLaunch {
             program: Arc::clone(program),
-            checked: self.config.checks().then(check),
-            profile,
+            checked,
+            profile: self.config.profiles().then(|| Arc::clone(&self.profile)),
+            disorder: launch.schedule.map(|seed| Arc::new(Mutex::new(Disorder::new(seed)))),
             idle: Arc::default(),
         };
         let tiers = InterpreterOnly { kernel: program.kernel(), interpreter: &engine };
-        if program.kernel().uses_stack {
-            // Padding, and values that no pass has removed, make each frame larger.
-            let mut roomy = launch.clone();
-            roomy.stack_size = launch.stack_size.max(4096).saturating_mul(3);
-            return pool.run(&tiers, &roomy, on_stall);
-        }
-        pool.run(&tiers, launch, on_stall)
+        pool.run(&tiers, &launch, on_stall)
     }
 
     /// Saves the results if that is due, and gives the text of what the user has not been told yet.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use softwarp_interp::{Interest, Interpreter, Site};
 use softwarp_ir::{
-    self as ir, Block, EntityRef, Inst, Kernel, Loc, Locations, Note, Op, Order, SecondaryMap,
+    self as ir, Atomic, Barrier, Block, EntityRef, Inst, Kernel, Loc, Locations, Note, Op, Order,
+    SecondaryMap,
 };
 use softwarp_machine::Simd;
 
 use crate::sources::shortened;
-use crate::{Config, Location, checker, profile};
+use crate::{Config, Location, checker, disorder, profile};
 
 /// Bounds a chain of inlined calls, which the PTX could make circular.
 const MAX_INLINE_DEPTH: usize = 256;
@@ -38,8 +39,29 @@ impl PtxText {
     }
 }
 
-/// The frames of a place, innermost first; the PTX line alone where it has no source.
+/// The frames of a place, innermost first, through the calls that nvcc inlined and those that we
+/// did. A frame with no source is a line of the PTX.
 pub(crate) fn frames(
+    locations: &Locations,
+    texts: &[Arc<PtxText>],
+    loc: Loc,
+    side: usize,
+) -> Vec<Location> {
+    let places = std::iter::successors(Some(loc), |&inner| Some(locations.copies[inner]?.call));
+    let mut frames: Vec<_> =
+        places.flat_map(|loc| frames_in_function(locations, texts, loc, side)).collect();
+    // Beside a line of source, the instruction itself says more than a `call` would.
+    if let [innermost, callers @ ..] = &mut frames[..] {
+        for caller in callers.iter_mut().filter(|caller| caller.has_source()) {
+            caller.ptx_file.clone_from(&innermost.ptx_file);
+            caller.ptx_line = innermost.ptx_line;
+            caller.ptx.clone_from(&innermost.ptx);
+        }
+    }
+    frames
+}
+
+fn frames_in_function(
     locations: &Locations,
     texts: &[Arc<PtxText>],
     loc: Loc,
@@ -87,6 +109,16 @@ pub struct Program {
     firsts: Vec<u32>,
     /// Whether it has anything that acquires or releases.
     pub(crate) orders: bool,
+    /// Whether its warps signal to each other, so that a thread may come after only some of them.
+    pub(crate) orders_warps: bool,
+    /// Whether it has bulk copies, `wgmma` or accesses to peers, none of which a barrier ends.
+    pub(crate) outruns_barriers: bool,
+    /// Whether it waits for a word to change by reads that acquire nothing.
+    pub(crate) polls_without_acquiring: bool,
+    /// Whether `volatile` accesses and locks are checked too.
+    pub(crate) strict: bool,
+    /// For each site.
+    pub(crate) roles: Vec<checker::Role>,
     /// Whether it has barriers or collectives.
     pub(crate) meets: bool,
     /// Whether it is for a GPU whose warps run in lockstep.
@@ -109,18 +141,29 @@ impl Program {
         let has = |test: fn(Op) -> bool| {
             kernel.body.blocks.values().flat_map(|block| &block.insts).any(|inst| test(inst.op))
         };
-        let orders = has(|op| {
-            let ordering = |access: ir::Access| {
-                access.order.is_strong()
-                    && !matches!(access.order, Order::Volatile | Order::Relaxed)
-            };
-            matches!(op, Op::Fence(..) | Op::Note(Note::AsyncArrive))
-                || op.access().is_some_and(ordering)
+        let outruns_barriers = kernel.info.maps_ranks
+            || has(|op| matches!(op, Op::Routine(routine) if routine.effects().touches_ranges));
+        let has_one_way_barriers = has(|op| {
+            matches!(
+                op,
+                Op::Atomic(Atomic::Mbarrier, _) | Op::Barrier { kind: Barrier::Arrive, .. }
+            )
         });
+        let orders = config.strict
+            || has(|op| {
+                let ordering = |access: ir::Access| {
+                    access.order.is_strong()
+                        && !matches!(access.order, Order::Volatile | Order::Relaxed)
+                };
+                matches!(op, Op::Fence(..) | Op::Note(Note::AsyncArrive))
+                    || op.access().is_some_and(ordering)
+            });
         let interest = |op| {
             let checker =
                 if config.checks() { checker::interest(op, orders) } else { Interest::None };
-            checker.max(if config.profiles() { profile::interest(op) } else { Interest::None })
+            let profile = if config.profiles() { profile::interest(op) } else { Interest::None };
+            let disorder = config.schedule.map_or(Interest::None, |_| disorder::interest(op));
+            checker.max(profile).max(disorder)
         };
         // A site is an instruction or a terminator.
         let mut firsts = vec![0];
@@ -134,16 +177,31 @@ impl Program {
             reads_constant[load.loc] =
                 place.first().is_some_and(|place| place.ptx.contains(".const"));
         }
-        Self {
+        let mut program = Self {
             interpreter: Interpreter::for_observers(Arc::new(kernel.clone()), simd, &interest),
             texts: texts.to_vec(),
             firsts,
             orders,
+            orders_warps: outruns_barriers || has_one_way_barriers,
+            outruns_barriers,
+            polls_without_acquiring: false,
+            strict: config.strict,
+            roles: checker::roles(&kernel.body),
             meets: has(|op| matches!(op, Op::Barrier { .. } | Op::Collective(_))),
             lockstep: kernel.info.target < 70,
             rows,
             reads_constant,
-        }
+        };
+        let acquires = |poll: &Inst| poll.op.access().is_some_and(|it| it.order.acquires());
+        let all_acquire = program.polls().all(acquires);
+        program.polls_without_acquiring = !all_acquire;
+        program
+    }
+
+    /// The reads that loops wait on.
+    pub(crate) fn polls(&self) -> impl Iterator<Item = &Inst> {
+        let sites = (0..).zip(&self.roles).filter(|(_, role)| role.polls);
+        sites.filter_map(|(site, _)| self.inst(site))
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use softwarp_machine::{
 };
 
 use crate::checker::{CheckedLaunch, Checker};
+use crate::disorder::Disorder;
 use crate::profile::{Counter, Profile};
 use crate::{Program, lock};
 
@@ -22,6 +23,7 @@ pub(crate) struct ObservedLaunch {
     pub(crate) program: Arc<Program>,
     pub(crate) checked: Option<Arc<CheckedLaunch>>,
     pub(crate) profile: Option<Arc<Mutex<Profile>>>,
+    pub(crate) disorder: Option<Arc<Mutex<Disorder>>>,
     pub(crate) idle: Arc<Idle>,
 }
 
@@ -35,6 +37,7 @@ impl ObservedLaunch {
                 program: program(),
                 checker: checked.map(|checked| Checker::new(program(), checked)),
                 counter: self.profile.clone().map(|profile| Counter::new(program(), profile)),
+                disorder: self.disorder.clone(),
                 home: Arc::downgrade(&self.idle),
             })
         })
@@ -56,7 +59,11 @@ impl Engine for ObservedLaunch {
     }
 
     fn run_warp(&self, state: &mut State, warp: Warp<'_>) -> Yield {
-        self.program.interpreter.run_warp(state, warp)
+        let yielded = self.program.interpreter.run_warp(state, warp);
+        match &self.disorder {
+            Some(disorder) => lock(disorder).after_turn(warp, yielded, &self.program.kernel().info),
+            None => yielded,
+        }
     }
 
     fn deliver_votes(&self, state: &mut State, warp: Warp<'_>, votes: u32) {
@@ -98,6 +105,7 @@ pub(crate) struct BlockObserver {
     program: Arc<Program>,
     checker: Option<Checker>,
     counter: Option<Counter>,
+    disorder: Option<Arc<Mutex<Disorder>>>,
     home: Weak<Idle>,
 }
 
@@ -114,7 +122,15 @@ impl Observer for BlockObserver {
             counter.before(step, inst);
         }
         let site = self.program.number(step.site);
-        self.check(|checker| checker.before(step, inst, site))
+        let traces = self.check(|checker| checker.before(step, inst, site));
+        if let Some(disorder) = &self.disorder {
+            lock(disorder).before(step, inst, &self.program.kernel().info);
+        }
+        traces
+    }
+
+    fn ends_turn(&mut self) -> bool {
+        self.disorder.as_ref().is_some_and(|disorder| lock(disorder).ends_turn())
     }
 
     fn after(&mut self, step: &Step<'_>, inst: &Inst) -> bool {

@@ -17,6 +17,9 @@ pub enum Interest {
     Before,
     /// Before, and again once it has its results. Not for operations that can wait.
     BeforeAndAfter,
+    /// In place of running it: the observer does that when it likes. Only for operations that have
+    /// no results.
+    Instead,
 }
 
 /// Some lanes of a warp at one instruction.
@@ -102,6 +105,11 @@ pub trait Observer: Send {
     fn before(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
     /// They have run it.
     fn after(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
+    /// Whether the warp should let others run, after an access that it was shown. This is asked only
+    /// under a [`softwarp_machine::Launch::schedule`].
+    fn ends_turn(&mut self) -> bool {
+        false
+    }
     /// Traced lanes are about to jump or branch.
     fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator) -> bool;
     /// Lanes have met at `bar.warp.sync`.

@@ -119,6 +119,16 @@ impl Order {
     pub fn is_strong(self) -> bool {
         !matches!(self, Order::Weak | Order::Async)
     }
+
+    /// Whether a read with it is an acquire.
+    pub fn acquires(self) -> bool {
+        matches!(self, Order::Acquire | Order::AcquireRelease | Order::Sequential)
+    }
+
+    /// Whether a write with it is a release.
+    pub fn releases(self) -> bool {
+        matches!(self, Order::Release | Order::AcquireRelease | Order::Sequential)
+    }
 }
 
 /// The threads among which an ordering holds.

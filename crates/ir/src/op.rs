@@ -1,7 +1,7 @@
 //! The operations. Each acts on the active lanes of a warp; [`crate::eval`] gives the arithmetic
 //! its exact meaning.
 
-use crate::{Access, Atomic, FuncId, Order, Routine, Scope, Var};
+use crate::{Access, Atomic, FuncId, Order, Routine, Scope, Space, Var};
 
 /// A value's width. Bits have no other type: an operation says how it reads them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -427,4 +427,23 @@ pub enum Note {
     AsyncWait(u32),
     /// `()`: the `mbarrier` update that follows also stands for the thread's earlier `cp.async`.
     AsyncArrive,
+    /// `()`: `cp.async.bulk.commit_group`.
+    BulkCommit,
+    /// `()`: `cp.async.bulk.wait_group`.
+    BulkWait {
+        /// How many committed groups may stay pending.
+        keep: u32,
+        /// Whether it waits only until the sources have been read.
+        reads_only: bool,
+    },
+    /// `()`: `wgmma.commit_group`.
+    ProductCommit,
+    /// `()`: `wgmma.wait_group`, with the groups that may stay pending.
+    ProductWait(u32),
+    /// `()`: `fence.proxy.async`, for one space or for all.
+    ProxyFence(Option<Space>),
+    /// `()`: the load that follows is an `ld.global.nc`.
+    NonCoherent,
+    /// `(address)`: a row that `ldmatrix` does not read, but that must be valid before `sm_80`.
+    UnusedRow(Access),
 }

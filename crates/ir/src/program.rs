@@ -1,7 +1,7 @@
 //! What lowering makes (a [`Program`]) and what the engines run (a [`Kernel`]).
 
 use crate::{FuncId, Function, Loc};
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::sync::Arc;
 
 /// A named variable within shared or local memory.
@@ -48,9 +48,25 @@ pub struct Locations {
     pub sources: Vec<SourcePlace>,
     /// The names of PTX modules and source files.
     pub files: Vec<String>,
+    /// In a kernel for observers, each inlined copy of a function has places of its own.
+    pub copies: SecondaryMap<Loc, Option<CopiedPlace>>,
+}
+
+/// A place in one copy of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CopiedPlace {
+    /// The place in the function itself.
+    pub original: Loc,
+    /// The call that the copy was made for.
+    pub call: Loc,
 }
 
 impl Locations {
+    /// A place as the program had it, before any function was copied.
+    pub fn original(&self, loc: Loc) -> Loc {
+        self.copies[loc].map_or(loc, |copy| copy.original)
+    }
+
     /// The PTX line of a place, or 0 if it is not known.
     pub fn ptx_line(&self, loc: Loc) -> u32 {
         self.places.get(loc).map_or(0, |place| place.ptx_line)

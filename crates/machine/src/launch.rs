@@ -84,6 +84,11 @@ pub struct Launch {
     pub cooperative: bool,
     /// The address of a cooperative launch's zeroed workspace, or 0.
     pub grid_workspace: u64,
+    /// The seed of another legal order of blocks and warps, in place of the plain one.
+    pub schedule: Option<u64>,
+    /// Whether what its blocks wait for is known to be written by its own blocks. It then fails as
+    /// a deadlock if those that a GPU would hold all wait, while others have yet to start.
+    pub awaits_own_blocks: bool,
     /// Stops the launch. A fault raises it too.
     pub stop: Arc<Stop>,
     /// The textures and surfaces, as they were bound when the launch was made.
@@ -120,6 +125,8 @@ impl Launch {
             multiprocessors: 1,
             places: Places::default(),
             grid_workspace: 0,
+            schedule: None,
+            awaits_own_blocks: false,
             stop: Arc::default(),
             textures: TextureTable::default(),
             services: Arc::default(),

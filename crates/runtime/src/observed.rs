@@ -43,7 +43,7 @@ impl Observed {
             image.lower(index, options).map_err(Refusal::Lowering)
         };
         let name = &image.kernels()[index].name;
-        let stats = runtime.engines.never_compiled(name, "it is checked or profiled");
+        let stats = runtime.engines.never_compiled(name, "it is checked, profiled or scheduled");
         let program = monitor.prepare(&module.texts, lower).map_err(|refusal| match refusal {
             Refusal::Lowering(error) => error.into(),
             Refusal::TooLarge(error) => {

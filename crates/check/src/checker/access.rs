@@ -12,7 +12,7 @@ use super::order::IN_FLIGHT;
 use super::origin::Origin;
 use super::page::PAGE;
 use super::record::{AccessFlags, LINE, Race, Record, Spread, span};
-use super::taint::{Cause, Taint, Use};
+use super::taint::{Cause, Taint, Use, may_update_part_of_word};
 use super::visit::{TouchContext, Visit};
 use super::{Checker, InFlight};
 
@@ -28,6 +28,7 @@ impl Checker {
         let address = step.value(inst.args[0]);
         let stores = kind == AccessKind::Write;
         let is_in_flight = stores && access.order == Ordering::Async;
+        let is_strict = self.program.strict && !self.program.roles[site as usize].polls;
         let template = Record {
             bytes: 0,
             block: self.order.key.block,
@@ -35,7 +36,7 @@ impl Checker {
             site,
             lanes: 0,
             warp: warp as u8,
-            flags: AccessFlags::of(kind, access, access.space),
+            flags: AccessFlags::of(kind, access, access.space).strictly(is_strict),
             spread: if stores { Spread::Some } else { Spread::All },
         };
         let visit = Visit {
@@ -47,6 +48,12 @@ impl Checker {
             template,
             values,
         };
+        if self.program.strict {
+            self.follow_locks(&visit, inst);
+        }
+        if !self.launch.bases.is_empty() {
+            self.follow_pointers(&visit, inst);
+        }
         if self.program.orders && (access.order.is_strong() || kind == AccessKind::Atomic) {
             self.signal(&visit, inst);
         }
@@ -73,9 +80,11 @@ impl Checker {
         self.undefined.lanes = 0;
         if kind == AccessKind::Write && !self.warps[warp].taints.is_empty() {
             for lane in lanes_of(step.mask) {
-                let lasting = resolve(access, address, lane).0 == Space::Global;
+                let (space, at) = resolve(access, address, lane);
+                let lasting = space == Space::Global;
                 let taints = &self.warps[warp].taints;
-                let bytes = taints.stored(access, values, lane, lasting, &mut self.uses);
+                let (bytes, taint) = taints.stored(access, values, lane, lasting, &mut self.uses);
+                self.parked.keep(taint, Cause::new(site, warp, lane, space.window() + at), bytes);
                 self.undefined.set(lane, bytes);
             }
         }
@@ -267,6 +276,8 @@ impl Checker {
             self.undefined.lanes &= !run.mask();
         }
         let first_line = range.start / LINE * LINE;
+        let is_non_coherent = self.program.roles[visit.site as usize].is_non_coherent;
+        let mut stale = None;
         for within_page in cut(offsets.clone(), PAGE) {
             let page = buffer.page(within_page.start);
             let mut shadow = page.lock(&self.launch.serial);
@@ -283,6 +294,11 @@ impl Checker {
                 };
                 visit.touch(&mut shadow, index, record, line as *mut u8, &mut context);
                 page.noop_reads[index].store(shadow.line(index).noop_reads(), Relaxed);
+                if is_non_coherent && record.bytes & shadow.line(index).written != 0 {
+                    let is_write = |old: &&Record| old.flags.has(AccessFlags::WRITE);
+                    let write = shadow.records(index, record.bytes).find(is_write);
+                    stale = stale.or(write.map(|&write| (write, record, line)));
+                }
                 for race in &mut self.races[before..] {
                     race.byte += (line - first_line) as u32;
                 }
@@ -291,6 +307,8 @@ impl Checker {
         }
         if !self.races.is_empty() {
             self.report_races(&visit.template, Space::Global, first_line);
+        } else if let Some((write, read, line)) = stale {
+            self.report_stale(&write, &read, line);
         }
         true
     }
@@ -330,53 +348,29 @@ impl Checker {
     #[cold]
     fn taint_results(&mut self, visit: &Visit<'_>, inst: &Inst) {
         let size = usize::from(visit.access.size);
+        let warp = visit.step.warp.number;
         let undefined = &self.undefined;
         let cause = |lane: usize| {
             let (space, address) = resolve(visit.access, visit.step.value(inst.args[0]), lane);
             let first = u64::from(undefined.bytes[lane].trailing_zeros());
-            Cause { site: visit.site, lane: lane as u8, source: space.window() + address + first }
+            Cause::new(visit.site, warp, lane, space.window() + address + first)
         };
         if !matches!(inst.op, Op::Load(_) | Op::Atomic(Atomic::Swap, _)) {
             for lane in lanes_of(undefined.lanes) {
-                self.uses.push(Use { cause: cause(lane), what: "an atomic operation" });
+                let is_partial = undefined.bytes[lane].count_ones() < visit.access.bytes();
+                if !(is_partial && may_update_part_of_word(inst.op)) {
+                    self.uses.push(Use { cause: cause(lane), what: "an atomic operation" });
+                }
             }
             return;
         }
         for (index, &result) in inst.results.iter().enumerate() {
-            self.warps[visit.step.warp.number].taints.set(result, undefined.lanes, |lane| {
+            self.warps[warp].taints.set(result, undefined.lanes, |lane| {
                 let bytes = (0..size)
                     .filter(|byte| undefined.bytes[lane] >> (index * size + byte) & 1 != 0);
-                Taint {
-                    bits: bytes.map(|byte| 0xFF << (8 * byte)).sum(),
-                    spoilt: false,
-                    cause: cause(lane),
-                }
+                let bits = bytes.map(|byte| 0xFF << (8 * byte)).sum();
+                self.parked.recall(Taint::new(bits, cause(lane)))
             });
-        }
-    }
-
-    /// Releases what a strong write should, and keeps a strong read's addresses for when it has
-    /// happened.
-    fn signal(&mut self, visit: &Visit<'_>, inst: &Inst) {
-        let step = visit.step;
-        let access = visit.access;
-        let warp = visit.step.warp.number;
-        let address = step.value(inst.args[0]);
-        self.polled.clear();
-        for lane in lanes_of(step.mask) {
-            let place = self.peers.meeting_place(resolve(access, address, lane));
-            match self.polled.last_mut() {
-                Some((lanes, last)) if *last == place => *lanes |= 1 << lane,
-                _ => self.polled.push((1 << lane, place)),
-            }
-        }
-        if visit.kind != AccessKind::Read {
-            let publishes_copies = std::mem::take(&mut self.warps[warp].copies.announced);
-            let order = if publishes_copies { Ordering::Release } else { access.order };
-            let offer = self.order.offer(warp, step.mask, order);
-            for &(_, place) in self.polled.iter() {
-                self.order.release(&self.launch.released, access, place, &offer);
-            }
         }
     }
 }

@@ -14,10 +14,11 @@ pub(super) type Tick = u32;
 /// The children of each branch of the trie.
 const FAN: usize = 8;
 
-/// The accesses of some lanes of a warp, up to a tick.
+/// The accesses of some lanes of an actor, up to a tick. An actor is a warp, or an
+/// [`super::agents::Agent`], whose ticks are beyond any that a whole block reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Part {
-    pub(super) warp: u8,
+    pub(super) actor: u16,
     pub(super) lanes: Mask,
     pub(super) tick: Tick,
 }
@@ -76,8 +77,8 @@ impl Clock {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
-    /// The lanes of a warp whose accesses at `tick` are known.
-    pub(super) fn lanes(&self, key: Key, warp: u8, tick: Tick) -> Mask {
+    /// The lanes of an actor whose accesses at `tick` are known.
+    pub(super) fn lanes(&self, key: Key, actor: u16, tick: Tick) -> Mask {
         let mut clock = self;
         let mut level = key.depth;
         loop {
@@ -87,7 +88,7 @@ impl Clock {
                 Some(Node::Block(_, parts)) => {
                     return parts
                         .iter()
-                        .filter(|part| part.warp == warp && tick <= part.tick)
+                        .filter(|part| part.actor == actor && tick <= part.tick)
                         .map(|part| part.lanes)
                         .sum();
                 }
@@ -152,11 +153,11 @@ fn merge(into: &[Part], from: &[Part], all: Tick) -> (Vec<Part>, bool) {
 
 /// Adds what is new in `part`, and says whether anything was.
 fn add(parts: &mut Vec<Part>, mut part: Part) -> bool {
-    for old in parts.iter().filter(|old| old.warp == part.warp && old.tick >= part.tick) {
+    for old in parts.iter().filter(|old| old.actor == part.actor && old.tick >= part.tick) {
         part.lanes &= !old.lanes;
     }
     if part.lanes != 0 {
-        for old in parts.iter_mut().filter(|old| old.warp == part.warp) {
+        for old in parts.iter_mut().filter(|old| old.actor == part.actor) {
             old.lanes &= !part.lanes;
         }
         parts.retain(|old| old.lanes != 0);
@@ -172,7 +173,7 @@ mod tests {
     #[test]
     fn a_join_knows_the_later_tick_of_each_lane_and_nothing_more() {
         let key = |block| Key { block, depth: Key::depth_for(1000) };
-        let part = |lanes, tick| [Part { warp: 2, lanes, tick }];
+        let part = |lanes, tick| [Part { actor: 2, lanes, tick }];
         let mut clock = Clock::of(key(999), 3, &part(0b011, 9));
         clock.join(&Clock::of(key(999), 4, &part(0b110, 6)));
         clock.join(&Clock::of(key(7), 1, &[]));

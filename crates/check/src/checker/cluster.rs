@@ -17,7 +17,9 @@ use super::ranges::define;
 use super::record::{LINE, Record};
 use crate::{Kind, lock};
 
-const WARPGROUP: usize = 4;
+pub(super) const WARPGROUP: usize = 4;
+pub(super) const SYNC_BEFORE_EXIT: &str =
+    "end the kernel with `cluster.sync()`, so that no block exits while another uses its memory";
 /// An offset that no shared memory reaches, under which the cluster's barrier keeps its clock.
 const BARRIER_OFFSET: u64 = cluster::OFFSET_MASK as u64 & !3;
 
@@ -52,12 +54,16 @@ pub(super) struct Peers {
     rank: u32,
     /// Absent in a launch without clusters.
     inboxes: Option<Inboxes>,
+    /// The warps that wait at the cluster's barrier.
+    waiting: Mask,
+    /// Those that arrived in a phase which has ended, and have yet to wait for it.
+    may_pass: Mask,
 }
 
 impl Peers {
     pub(super) fn new(starting: &Starting, launch: &Launch, cta: &Cta) -> Self {
         let Some(shape) = launch.cluster else {
-            return Self { first_block: cta.number, rank: 0, inboxes: None };
+            return Self { first_block: cta.number, ..Self::default() };
         };
         let [x, y, z] =
             [0, 1, 2].map(|axis| u64::from(cta.index[axis] / shape[axis] * shape[axis]));
@@ -73,7 +79,7 @@ impl Peers {
         if *started == blocks {
             starting.remove(&first_block);
         }
-        Self { first_block, rank: cta.rank(), inboxes }
+        Self { first_block, rank: cta.rank(), inboxes, ..Self::default() }
     }
 
     /// Whether the launch has clusters.
@@ -132,21 +138,34 @@ impl Checker {
         records: impl Iterator<Item = (usize, Record, u64)>,
     ) -> bool {
         let Some(inbox) = self.peers.inbox(rank) else { return false };
+        let mut records = records.peekable();
+        let thread = records.peek().map_or(template, |(_, first, _)| first).first_thread();
         let mut inbox = lock(inbox);
-        if !inbox.has_exited {
+        let has_exited = inbox.has_exited;
+        if !has_exited {
             let order = Arc::new(self.order.as_known_to(template.warp.into()));
             for (line, record, changed) in records {
                 inbox.posted.push(Posted { line, record, changed, order: Arc::clone(&order) });
             }
-            return true;
         }
         drop(inbox);
-        let lane = records.map(|(_, record, _)| record.lanes.trailing_zeros()).next();
-        let thread = self.thread(template.warp.into(), lane.unwrap_or(0) as usize);
-        let kind = template.flags.kind();
-        self.report(Kind::UseAfterFree, template.site, None, thread, |_, _| {
-            let block = format!("the block of rank {rank}, which has exited");
-            (format!("{kind} of the shared memory of {block}"), String::new())
+
+        // A block that has learnt nothing from outside cannot know that its peers have begun.
+        let (kind, state, help) = if has_exited {
+            (Kind::UseAfterFree, "has exited", SYNC_BEFORE_EXIT)
+        } else if !self.order.knows_blocks && !self.program.polls_without_acquiring {
+            (
+                Kind::Race,
+                "may not have started",
+                "put `cluster.sync()` before the first such access",
+            )
+        } else {
+            return true;
+        };
+        self.report(kind, template.site, None, thread, |_, finding| {
+            finding.help = help.into();
+            let block = format!("the block of rank {rank}, which {state}");
+            (format!("{} of the shared memory of {block}", template.flags.kind()), String::new())
         });
         true
     }
@@ -160,6 +179,7 @@ impl Checker {
             self.flush_deferred();
         }
         for Posted { line, record, changed, order } in posted {
+            self.lifetime.must_outlive(&record);
             define(&mut self.shared, line, &record);
             self.shared.access(line, record, false, &order, |_| changed, &mut self.races);
             self.report_races(&record, Space::Shared, line as u64 * LINE);
@@ -170,7 +190,10 @@ impl Checker {
         match barrier {
             GroupBarrier::Warpgroup => self.order.arrive(warp, warpgroup_barrier(warp)),
             GroupBarrier::ClusterArrive => self.arrive_in_cluster(warp, FULL),
-            GroupBarrier::ClusterWait => {}
+            GroupBarrier::ClusterWait if self.peers.may_pass >> warp & 1 != 0 => {
+                self.pass_cluster_barrier(warp)
+            }
+            GroupBarrier::ClusterWait => self.peers.waiting |= 1 << warp,
         }
     }
 
@@ -179,16 +202,18 @@ impl Checker {
             let first = warps.trailing_zeros() as usize;
             return self.order.complete(warpgroup_barrier(first), warps, false);
         }
-        let access = barrier_access(Ordering::Acquire);
-        for warp in lanes_of(warps) {
-            self.order.observe(
-                &self.launch.released,
-                warp,
-                FULL,
-                access,
-                self.peers.barrier_place(),
-            );
+        // Only the wait orders a warp after the others' arrivals.
+        self.peers.may_pass |= warps;
+        for warp in lanes_of(warps & self.peers.waiting) {
+            self.pass_cluster_barrier(warp);
         }
+    }
+
+    fn pass_cluster_barrier(&mut self, warp: usize) {
+        self.peers.waiting &= !(1 << warp);
+        self.peers.may_pass &= !(1 << warp);
+        let access = barrier_access(Ordering::Acquire);
+        self.order.observe(&self.launch.released, warp, FULL, access, self.peers.barrier_place());
     }
 
     fn arrive_in_cluster(&mut self, warp: usize, lanes: Mask) {

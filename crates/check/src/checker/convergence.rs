@@ -4,12 +4,17 @@
 //! is not: it does work in code that the waiting threads reach only after they have met.
 
 use softwarp_interp::{Arrival, Step};
-use softwarp_ir::{Collective, Inst, Op};
+use softwarp_ir::{Collective, Inst, Op, Value};
 use softwarp_machine::{Mask, WARP, lanes_of};
 
-use super::taint::{Cause, Taint};
+use super::taint::{Cause, Taint, Taints};
 use super::{Checker, Thread};
 use crate::Kind;
+
+const ONE_BARRIER: &str =
+    "move `__syncthreads()` out of the branch, so that every thread comes to the same one";
+const ONE_MASK: &str = "give every lane that takes part the same mask, which names just those: take \
+                        it with `__ballot_sync` before the branch";
 
 /// What one warp's lanes have done since the block's last barrier.
 #[derive(Default)]
@@ -18,12 +23,56 @@ pub(super) struct Arrivals {
     work: Vec<(Mask, u32)>,
     /// The collectives that wait for lanes, with those lanes.
     awaited: Vec<(Mask, u32)>,
+    /// The shuffles among those. Their sources may yet exit without coming.
+    shuffles: Vec<Shuffle>,
+}
+
+/// A shuffle as some lanes run it.
+struct Shuffle {
+    site: u32,
+    result: Value,
+    lanes: Mask,
+    sources: [u8; WARP],
+    /// The members that have neither come nor exited.
+    absent: Mask,
+}
+
+impl Shuffle {
+    /// What a shuffle reads from a lane that takes no part is undefined. Many reductions compute
+    /// with that and never use the outcome, so it is only tainted.
+    fn taint(&self, taints: &mut Taints, warp: usize, is_astray: impl Fn(usize, u8) -> bool) {
+        let astray = lanes_of(self.lanes).filter(|&lane| is_astray(lane, self.sources[lane]));
+        let astray: Mask = astray.map(|lane| 1 << lane).sum();
+        if astray != 0 {
+            taints.set(self.result, astray, |lane| {
+                let cause = Cause::new(self.site, warp, lane, self.sources[lane].into());
+                Taint { spoilt: true, ..Taint::new(u32::MAX.into(), cause) }
+            });
+        }
+    }
 }
 
 impl Arrivals {
     pub(super) fn clear(&mut self) {
         self.work.clear();
         self.awaited.clear();
+        self.shuffles.clear();
+    }
+
+    /// Whether a shuffle's result may yet turn out to be undefined.
+    #[inline]
+    pub(super) fn has_open_shuffle(&self) -> bool {
+        !self.shuffles.is_empty()
+    }
+
+    /// Lanes have come to a collective, or have exited.
+    #[inline]
+    fn account_for(&mut self, lanes: Mask) {
+        strike(&mut self.awaited, lanes);
+        self.shuffles.retain_mut(|shuffle| {
+            shuffle.absent &= !lanes;
+            shuffle.absent != 0
+        });
     }
 
     #[inline]
@@ -66,7 +115,10 @@ impl Checker {
                 ),
                 None => continue,
             };
-            self.report(Kind::WarpMask, site, None, thread, |_, _| (message, String::new()));
+            self.report(Kind::WarpMask, site, None, thread, |_, finding| {
+                finding.help = ONE_MASK.into();
+                (message, String::new())
+            });
         }
 
         // Members that are not here may come to the same collective elsewhere, or go round it.
@@ -75,23 +127,19 @@ impl Checker {
         let absent = named & step.live & !mask;
         let state = &mut self.warps[warp];
         let answering = state.arrivals.awaited.iter().any(|(lanes, _)| lanes & mask != 0);
-        strike(&mut state.arrivals.awaited, mask);
+        state.arrivals.account_for(mask);
         if absent != 0 && !answering {
             state.arrivals.awaited.push((absent, site));
         }
 
-        // What a shuffle reads from a lane that takes no part is undefined. Many reductions compute
-        // with that and never use the outcome, so it is only tainted.
-        let is_whole_warp = one_mask && first & step.live == Mask::MAX;
+        let is_whole_warp = one_mask && first & mask == Mask::MAX;
         if op == Collective::Shuffle && !is_whole_warp {
-            let source = |lane: usize| step.value(inst.args[2]).b32()[lane] as usize % WARP;
-            let is_astray = |&lane: &usize| (members[lane] & step.live) >> source(lane) & 1 == 0;
-            let astray: Mask = lanes_of(mask).filter(is_astray).map(|lane| 1 << lane).sum();
-            if astray != 0 {
-                state.taints.set(inst.results[0], astray, |lane| {
-                    let cause = Cause { site, lane: lane as u8, source: source(lane) as u64 };
-                    Taint { bits: u32::MAX.into(), spoilt: true, cause }
-                });
+            let sources = step.value(inst.args[2]).b32().map(|source| (source % WARP as u32) as u8);
+            let shuffle = Shuffle { site, result: inst.results[0], lanes: mask, sources, absent };
+            let is_astray = |lane: usize, source| (members[lane] & step.live) >> source & 1 == 0;
+            shuffle.taint(&mut state.taints, warp, is_astray);
+            if absent != 0 && !answering {
+                state.arrivals.shuffles.push(shuffle);
             }
         }
     }
@@ -118,7 +166,8 @@ impl Checker {
             && aligned(first)
             && aligned(site);
         if apart {
-            self.report(Kind::BarrierDivergence, site, Some((first, other)), thread, |_, _| {
+            self.report(Kind::BarrierDivergence, site, Some((first, other)), thread, |_, finding| {
+finding.help = ONE_BARRIER.into();
                 let barrier = arrival.barrier;
                 let message = format!(
                     "threads of one block wait at two different instructions for barrier {barrier}"
@@ -146,12 +195,19 @@ impl Checker {
         let Some((site, waiter)) = arrival else { return };
         while let Some((work, thread)) = self.departed.pop() {
             if self.is_beyond(site, work) {
-                self.report(Kind::BarrierDivergence, site, Some((work, thread)), waiter, |_, _| {
-                    (
-                        "some threads of the block go round this barrier and work on".into(),
-                        "one of them works here".into(),
-                    )
-                });
+                self.report(
+                    Kind::BarrierDivergence,
+                    site,
+                    Some((work, thread)),
+                    waiter,
+                    |_, finding| {
+                        finding.help = ONE_BARRIER.into();
+                        (
+                            "some threads of the block go round this barrier and work on".into(),
+                            "one of them works here".into(),
+                        )
+                    },
+                );
             }
         }
     }
@@ -172,7 +228,8 @@ impl Checker {
                 let absent = awaited & workers & lanes;
                 if absent != 0 && self.is_beyond(site, work) {
                     let thread: Thread = self.thread(warp, absent.trailing_zeros() as usize);
-                    self.report(Kind::WarpMask, site, Some((work, thread)), thread, |_, _| {
+                    self.report(Kind::WarpMask, site, Some((work, thread)), thread, |_, finding| {
+finding.help = ONE_MASK.into();
                         (
                             format!(
                                 "lanes {absent:#010x} are in the member mask, but go round this \
@@ -184,7 +241,13 @@ impl Checker {
                 }
             }
         }
-        strike(&mut self.warps[warp].arrivals.awaited, lanes);
+
+        let state = &mut self.warps[warp];
+        for shuffle in &state.arrivals.shuffles {
+            let gone = shuffle.absent & lanes;
+            shuffle.taint(&mut state.taints, warp, |_, source| gone >> source & 1 != 0);
+        }
+        state.arrivals.account_for(lanes);
     }
 
     /// Whether `work` can be reached from `meeting`, but not the other way.

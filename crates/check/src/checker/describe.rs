@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
-use softwarp_ir::{Op, Space};
-use softwarp_machine::{Allocation, Fault, FaultKind, Purpose, WARP, demangle, space_name};
+use softwarp_interp::Step;
+use softwarp_ir::{Access, Inst, Op, Space};
+use softwarp_machine::{
+    Allocation, Fault, FaultKind, Purpose, WARP, demangle, lanes_of, resolve, space_name,
+};
 
 use super::buffers::{Buffer, Buffers};
-use super::order::IN_FLIGHT;
 use super::origin::Origin;
-use super::record::Record;
+use super::record::{Race, Record};
 use super::visit::Visit;
-use super::{Checker, Thread};
+use super::{Checker, Thread, cures};
 use crate::finding::Place;
 use crate::{Finding, Kind, lock};
 
@@ -211,44 +213,95 @@ impl Checker {
     }
 
     /// Reports the races that were just found, whose bytes count from `line`.
-    #[cold]
+    #[inline]
     pub(super) fn report_races(&mut self, new: &Record, space: Space, line: u64) {
-        let warp = usize::from(new.warp);
         while let Some(race) = self.races.pop() {
-            let old = race.earlier;
-            let thread = new.thread(race.lane);
-            let other = old.thread(race.earlier_lane);
-            let by = if old.tick == IN_FLIGHT {
-                "a `cp.async` that has not been waited for"
-            } else if other.block != thread.block {
-                "another block"
-            } else if usize::from(old.warp) != warp {
-                "another warp"
+            self.report_race(&race, new, (space, line + u64::from(race.byte)));
+        }
+    }
+
+    #[cold]
+    fn report_race(&mut self, race: &Race, new: &Record, at: (Space, u64)) {
+        let old = &race.earlier;
+        if self.program.strict && self.is_on_flag(old, new, at) {
+            return;
+        }
+        let thread = new.thread(race.lane);
+        let other = Some((old.site, old.thread(race.earlier_lane)));
+        self.report(Kind::Race, new.site, other, thread, |this, finding| {
+            let place = this.place(thread, at, Origin::Unknown);
+            let theirs = old.flags.kind();
+            let message = format!(
+                "nothing orders this {} of {} memory with the {theirs} by {}, {place}",
+                new.flags.kind(),
+                place.space,
+                cures::rival(old, new)
+            );
+            finding.memory = Some(place);
+            finding.help = cures::cure(old, new, at.0).into();
+            (message, format!("the other {theirs}"))
+        });
+    }
+
+    /// Reports an `ld.global.nc` of bytes that its own launch has written, in the line at `line`.
+    #[cold]
+    pub(super) fn report_stale(&mut self, write: &Record, read: &Record, line: u64) {
+        let thread = read.first_thread();
+        let other = Some((write.site, write.first_thread()));
+        self.report(Kind::Race, read.site, other, thread, |this, finding| {
+            let address = line + u64::from((write.bytes & read.bytes).trailing_zeros());
+            let place = this.place(thread, (Space::Global, address), Origin::Unknown);
+            let message = format!(
+                "this load through the read-only cache may miss what the kernel has written, \
+                 {place}"
+            );
+            finding.memory = Some(place);
+            finding.help = "no barrier or fence refreshes that cache: use a plain load, without \
+                            `__ldg` and without `__restrict__` on this pointer"
+                .into();
+            (message, "the write".into())
+        });
+    }
+
+    /// Checks the addresses of an `ldmatrix` before `sm_80`, where every lane must give a valid one.
+    pub(super) fn check_unused_rows(
+        &mut self,
+        step: &Step<'_>,
+        inst: &Inst,
+        row: Access,
+        site: u32,
+    ) {
+        for lane in lanes_of(step.mask) {
+            let (space, address) = resolve(row, step.value(inst.args[0]), lane);
+            let size = u64::from(row.bytes());
+            let end = self.launch.shared.last().map_or(0, |last| last.end);
+            let (kind, fault) = if address % size != 0 {
+                (Kind::Misaligned, "is no multiple of 16")
+            } else if space != Space::Shared || end < address + size {
+                (Kind::OutOfBounds, "is outside shared memory")
             } else {
-                "another lane of its warp"
+                continue;
             };
-            let describe = |this: &Self, finding: &mut Finding| {
-                let address = line + u64::from(race.byte);
+            let thread = self.thread(step.warp.number, lane);
+            self.report(kind, site, None, thread, |this, finding| {
                 let place = this.place(thread, (space, address), Origin::Unknown);
-                let theirs = old.flags.kind();
-                let message = format!(
-                    "nothing orders this {} of {} memory with the {theirs} by {by}, {place}",
-                    new.flags.kind(),
-                    place.space
-                );
+                let message =
+                    format!("lane {lane} gives `ldmatrix` an address that {fault}: {place}");
                 finding.memory = Some(place);
-                (message, format!("the other {theirs}"))
-            };
-            self.report(Kind::Race, new.site, Some((old.site, other)), thread, describe);
+                finding.help = "before sm_80, even the lanes whose rows are not read need valid \
+                                addresses: give them those of lower lanes"
+                    .into();
+                (message, String::new())
+            });
         }
     }
 
     /// Reports the undefined bits that `site` was just found to use.
     #[cold]
-    pub(super) fn report_uses(&mut self, warp: usize, site: u32) {
+    pub(super) fn report_uses(&mut self, site: u32) {
         for used in std::mem::take(&mut self.uses) {
             let cause = used.cause;
-            let thread = self.thread(warp, used.cause.lane.into());
+            let thread = Thread { block: self.order.key.block, number: cause.thread };
             let shuffled = matches!(
                 self.program.inst(cause.site).map(|inst| inst.op),
                 Some(Op::Collective(_))
@@ -263,6 +316,9 @@ impl Checker {
                 );
                 if shuffled {
                     let source = cause.source;
+                    finding.help = "use the value only where the source lane is in the mask, or \
+                                    let all lanes take part with a neutral value"
+                        .into();
                     return (
                         format!(
                             "this shuffle reads lane {source}, which does not take part, and the \
@@ -311,7 +367,10 @@ impl Checker {
             fault.kind.to_string()
         };
         for &kind in kinds.iter() {
-            self.report(kind, site, None, thread, |_, _| (message.clone(), String::new()));
+            self.report(kind, site, None, thread, |_, finding| {
+                finding.help = cures::of_deadlock(&message).into();
+                (message.clone(), String::new())
+            });
         }
     }
 }

@@ -3,40 +3,52 @@
 //! | file | what it finds or keeps |
 //! |---|---|
 //! | `access`, `visit`, `fast_path` | checks each access against the rest |
-//! | `ranges` | the same for bulk copies and `wgmma` |
+//! | `ranges`, `products` | the same for bulk copies and `wgmma`; proxy fences; accumulators |
 //! | `cluster` | accesses to peers, and the barriers of clusters and warpgroups |
-//! | `buffers`, `local`, `origin` | what an access may touch |
-//! | `shadow`, `record`, `order`, `clock`, `copies` | races |
-//! | `taint` | uses of undefined values |
+//! | `buffers`, `local`, `origin`, `provenance`, `lifetime` | what an access may touch |
+//! | `shadow`, `page`, `record` | who has touched each byte |
+//! | `order`, `clock`, `signals`, `copies`, `agents` | happens-before |
+//! | `roles`, `strict` | polls, `volatile` data and locks |
+//! | `taint`, `matrices` | uses of undefined values |
 //! | `convergence` | barriers and member masks |
-//! | `describe` | the words of a finding |
+//! | `describe`, `cures` | the words of a finding |
 
 mod access;
+mod agents;
 mod buffers;
 mod clock;
 mod cluster;
 mod convergence;
 mod copies;
+mod cures;
 mod describe;
 mod fast_path;
+mod lifetime;
 mod local;
+mod matrices;
 mod order;
 mod origin;
 mod page;
+mod products;
+mod provenance;
 mod ranges;
 mod record;
+mod roles;
 mod shadow;
+mod signals;
+mod strict;
 mod taint;
 mod visit;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_interp::{Interest, Step};
 use softwarp_ir::{Inst, Note, Op, Routine, SecondaryMap, Space, Terminator, Value};
 use softwarp_machine::{Cta, Launch, Mask, WARP, lanes_of};
 
+use self::agents::Mbarriers;
 pub(crate) use self::buffers::Buffers;
 use self::buffers::{Buffer, HeapBlock};
 use self::clock::Key;
@@ -45,13 +57,19 @@ use self::convergence::Arrivals;
 use self::copies::{Copies, InFlight};
 pub(crate) use self::describe::bytes;
 use self::fast_path::Deferred;
+use self::lifetime::Lifetime;
 use self::local::Locals;
 use self::order::{HappensBefore, Released};
 use self::origin::Origin;
 use self::page::Serial;
+use self::products::Products;
+use self::provenance::Bases;
+use self::ranges::{BulkGroups, Proxied};
 use self::record::{LINE, Race};
+pub(crate) use self::roles::{Role, roles};
 use self::shadow::Shadow;
-use self::taint::{Taints, Use};
+use self::strict::{Sections, StrictLaunch};
+use self::taint::{Parked, Taints, Use};
 use self::visit::Undefined;
 use crate::log::{FindingId, Log};
 use crate::program::Program;
@@ -64,7 +82,7 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
         Op::Atomic(..) if orders => Interest::BeforeAndAfter,
         Op::Load(access) if orders && access.order.is_strong() => Interest::BeforeAndAfter,
         Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
-        Op::Note(Note::Instruction) => Interest::None,
+        Op::Note(Note::Instruction | Note::NonCoherent) => Interest::None,
         Op::Routine(routine) if routine.effects().shares_state => Interest::Before,
         Op::Routine(routine) if routine.effects().touches_ranges => Interest::Before,
         Op::Load(_)
@@ -88,6 +106,9 @@ pub(crate) struct CheckedLaunch {
     /// The static shared variables in the order of their addresses, then any dynamic memory.
     shared: Vec<Range<u64>>,
     origins: SecondaryMap<Value, Origin>,
+    /// The pointers that it reads from memory and indexes.
+    bases: FxHashSet<Value>,
+    strict: StrictLaunch,
     released: Released,
     starting: Starting,
 }
@@ -115,7 +136,9 @@ impl CheckedLaunch {
             buffers,
             log,
             shared,
+            bases: provenance::bases(&program.kernel().body, &origins),
             origins,
+            strict: StrictLaunch::default(),
             released: Released::default(),
             starting: Starting::default(),
         }
@@ -142,7 +165,18 @@ struct WarpCheck {
     taints: Taints,
     locals: Locals,
     copies: Copies,
+    bulk_groups: BulkGroups,
+    products: Products,
+    bases: Bases,
     arrivals: Arrivals,
+}
+
+impl WarpCheck {
+    /// Whether it has values to follow through every instruction.
+    #[inline]
+    fn is_traced(&self) -> bool {
+        !self.taints.is_empty() || self.products.any_in_flight() || self.arrivals.has_open_shuffle()
+    }
 }
 
 /// Checks blocks of one launch, one after another.
@@ -157,11 +191,18 @@ pub(crate) struct Checker {
     counts: FxHashMap<(Kind, u32, Option<u32>), (FindingId, u64)>,
     /// The answers of `is_beyond`.
     beyond: FxHashMap<(u32, u32), bool>,
+    /// The allocation that an address from a loaded pointer was last in, with its end.
+    last_home: Option<RangeInclusive<u64>>,
 
     order: HappensBefore,
     peers: Peers,
     shared: Shadow,
     deferred: Deferred,
+    parked: Parked,
+    mbarriers: Mbarriers,
+    proxied: Proxied,
+    lifetime: Lifetime,
+    sections: Sections,
     warps: Vec<WarpCheck>,
     /// The first thread at each barrier, and where it is.
     first_arrivals: [Option<(u32, Thread)>; 16],
@@ -176,6 +217,8 @@ pub(crate) struct Checker {
     uses: Vec<Use>,
     /// The addresses of a strong access, each with its lanes.
     polled: Vec<(Mask, (Space, u64))>,
+    /// The `mbarrier`s that it changes, by their places, and what each will hold.
+    mbarriers_now: Vec<(u64, u64)>,
     /// The bytes that each lane asks of `malloc`.
     sizes: [u64; WARP],
 }
@@ -191,9 +234,15 @@ impl Checker {
             launch,
             counts: FxHashMap::default(),
             beyond: FxHashMap::default(),
+            last_home: None,
             order: HappensBefore::default(),
             peers: Peers::default(),
             deferred: Deferred::default(),
+            parked: Parked::default(),
+            mbarriers: Mbarriers::default(),
+            proxied: Proxied::default(),
+            lifetime: Lifetime::default(),
+            sections: Sections::default(),
             warps: Vec::new(),
             first_arrivals: [None; 16],
             for_all: 0,
@@ -202,6 +251,7 @@ impl Checker {
             races: Vec::new(),
             uses: Vec::new(),
             polled: Vec::new(),
+            mbarriers_now: Vec::new(),
             sizes: [0; WARP],
         }
     }
@@ -209,15 +259,24 @@ impl Checker {
     pub(crate) fn begin(&mut self, launch: &Launch, cta: &Cta) {
         self.peers = Peers::new(&self.launch.starting, launch, cta);
         let key = Key { block: cta.number as u32, depth: Key::depth_for(launch.blocks()) };
-        self.order.reset(key, launch.warps(), self.program.lockstep);
+        self.order.reset(key, launch.warps(), &self.program);
         self.shared.renew();
         self.deferred.clear();
+        self.parked.clear();
+        self.mbarriers.clear();
+        self.proxied = Proxied::default();
+        self.lifetime.clear();
+        self.sections.clear();
         self.warps.resize_with(launch.warps(), WarpCheck::default);
         for (number, warp) in self.warps.iter_mut().enumerate() {
             warp.live = launch.lanes(number);
             warp.taints.clear();
             warp.locals.clear();
             warp.copies.clear();
+            warp.products.clear();
+            if self.program.outruns_barriers {
+                warp.bulk_groups = BulkGroups::default();
+            }
             warp.arrivals.clear();
         }
         self.first_arrivals = [None; 16];
@@ -236,6 +295,9 @@ impl Checker {
         if !self.warps[warp].taints.is_empty() {
             self.warps[warp].taints.step(step, inst, &self.program.kernel().body, &mut self.uses);
         }
+        if self.warps[warp].products.any_in_flight() {
+            self.guard_accumulators(step, inst, site);
+        }
         if self.peers.exist() {
             self.take_posted();
         }
@@ -243,11 +305,17 @@ impl Checker {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
                 self.access(step, inst, access, site)
             }
-            Op::Fence(order, scope) => self.order.fence(warp, step.mask, order, scope),
+            Op::Fence(order, scope) => {
+                self.order.fence(warp, step.mask, order, scope);
+                if self.program.strict {
+                    self.fence_locks(warp, step.mask, order, scope);
+                }
+            }
             Op::Collective(op) => self.collective(step, inst, op, site),
-            Op::Note(note) => self.note(step, inst, note),
+            Op::Note(note) => self.note(step, inst, note, site),
+            Op::Routine(Routine::WarpgroupProduct(form)) => self.product(step, inst, form, site),
             Op::Routine(routine) if routine.effects().touches_ranges => {
-                self.ranges(step, inst, routine, site)
+                self.bulk_copy(step, inst, routine, site)
             }
             Op::Routine(routine) if routine.effects().shares_state => {
                 self.routine(step, inst, routine, site)
@@ -257,13 +325,13 @@ impl Checker {
         self.finish(warp, site)
     }
 
-    /// Reports uses of undefined bits, and says whether the warp has any such bits left to follow.
+    /// Reports uses of undefined bits, and says whether the warp has any values left to follow.
     #[inline]
     fn finish(&mut self, warp: usize, site: u32) -> bool {
         if !self.uses.is_empty() {
-            self.report_uses(warp, site);
+            self.report_uses(site);
         }
-        !self.warps[warp].taints.is_empty()
+        self.warps[warp].is_traced()
     }
 
     pub(crate) fn after(&mut self, step: &Step<'_>, inst: &Inst, site: u32) -> bool {
@@ -271,6 +339,9 @@ impl Checker {
         if let Some(access) = inst.op.access() {
             for &(lanes, place) in self.polled.iter() {
                 self.order.observe(&self.launch.released, warp, lanes, access, place);
+            }
+            if self.program.strict && matches!(inst.op, Op::Atomic(..)) {
+                self.settle_locks(step, inst, access);
             }
         } else {
             self.allocated(step, inst, site);
@@ -293,12 +364,14 @@ impl Checker {
     }
 
     pub(crate) fn leaving(&mut self, step: &Step<'_>, terminator: &Terminator, site: u32) -> bool {
-        self.warps[step.warp.number].taints.leave(
-            step,
-            terminator,
-            &self.program.kernel().body,
-            &mut self.uses,
-        );
+        let body = &self.program.kernel().body;
+        let state = &mut self.warps[step.warp.number];
+        if !state.taints.is_empty() {
+            state.taints.leave(step, terminator, body, &mut self.uses);
+        }
+        if state.products.any_in_flight() {
+            state.products.leave(step, terminator, body);
+        }
         self.finish(step.warp.number, site)
     }
 
@@ -320,10 +393,23 @@ impl Checker {
     }
 
     #[inline(never)]
-    fn note(&mut self, step: &Step<'_>, inst: &Inst, note: Note) {
-        let state = &mut self.warps[step.warp.number];
+    fn note(&mut self, step: &Step<'_>, inst: &Inst, note: Note, site: u32) {
+        let warp = step.warp.number;
+        let state = &mut self.warps[warp];
         match note {
-            Note::Instruction => {}
+            Note::Instruction | Note::NonCoherent => {}
+            Note::BulkCommit => {
+                for lane in lanes_of(step.mask) {
+                    state.bulk_groups[lane] = state.bulk_groups[lane].saturating_add(1);
+                }
+            }
+            Note::BulkWait { keep, reads_only } => {
+                self.wait_for_bulk(warp, step.mask, keep, reads_only)
+            }
+            Note::ProductCommit => state.products.commit(),
+            Note::ProductWait(keep) => self.wait_for_products(warp, keep),
+            Note::ProxyFence(space) => self.fence_proxy(warp, step.mask, space),
+            Note::UnusedRow(row) => self.check_unused_rows(step, inst, row, site),
             Note::AsyncCommit => state.copies.commit(step.mask),
             Note::AsyncWait(keep) => {
                 state.copies.wait(step.mask, Some(keep), &mut self.shared, &self.order)
@@ -369,17 +455,18 @@ impl Checker {
     }
 
     pub(crate) fn completed(&mut self, barrier: u32, warps: Mask) {
+        // Warps that have exited count as arrived only at a barrier with no count of threads.
+        let counts_exits = self.for_all >> barrier & 1 != 0;
         self.check_absent(barrier);
         if self.peers.exist() {
             self.take_posted();
         }
-        let all = self
-            .warps
-            .iter()
-            .enumerate()
-            .all(|(number, warp)| warp.live == 0 || warps >> number & 1 != 0);
+        let has_come = |(number, warp): (usize, &WarpCheck)| {
+            warps >> number & 1 != 0 || (counts_exits && warp.live == 0)
+        };
+        let all = self.warps.iter().enumerate().all(has_come);
         self.order.complete(barrier, warps, all);
-        if all {
+        if all && !self.program.outruns_barriers {
             // All that is past happens before all that is to come, but for copies in flight.
             self.shared.forget();
             self.deferred.clear();
@@ -393,6 +480,9 @@ impl Checker {
         self.warps[warp].live &= !lanes;
         self.warps[warp].copies.wait(lanes, None, &mut self.shared, &self.order);
         self.depart(warp, lanes);
+        if self.program.outruns_barriers {
+            self.end_lifetime(warp, lanes);
+        }
         if self.peers.exist() {
             self.leave_cluster(warp, lanes);
         }

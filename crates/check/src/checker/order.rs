@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::{Access, Order as Ordering, Scope, Space};
 use softwarp_machine::{FULL, Mask, lanes_of};
 
+use super::agents::{ASYNCHRONOUS, Agent};
 use super::clock::{Clock, Key, Part, Tick};
 use super::record::Record;
-use crate::lock;
+use crate::{Program, lock};
 
 /// The tick of a `cp.async` that has not been waited for. Nothing is ordered after it.
 pub(super) const IN_FLIGHT: Tick = Tick::MAX;
@@ -82,7 +83,9 @@ pub(super) struct HappensBefore {
     released: FxHashMap<(Space, u64), Clock>,
     /// Whether any clock has been passed in this block.
     uses_clocks: bool,
-    /// Whether some threads have learnt of another warp since the last full barrier.
+    /// Whether shared memory keeps a read by each warp, and not just by two.
+    pub(super) keeps_each_warp: bool,
+    /// Whether some threads may have learnt of another warp since the last full barrier.
     pub(super) knows_warps: bool,
     /// Whether any have learnt of another block.
     pub(super) knows_blocks: bool,
@@ -97,14 +100,16 @@ fn is_wide(access: Access, (space, address): (Space, u64)) -> bool {
 }
 
 impl HappensBefore {
-    pub(super) fn reset(&mut self, key: Key, warps: usize, lockstep: bool) {
+    pub(super) fn reset(&mut self, key: Key, warps: usize, program: &Program) {
         if self.uses_clocks {
             *self = Self::default();
         }
         self.key = key;
         self.now = 1;
         self.barrier = 0;
-        self.lockstep = lockstep;
+        self.lockstep = program.lockstep;
+        self.keeps_each_warp = program.orders_warps;
+        self.knows_warps = program.orders_warps;
         self.warps.resize_with(warps, WarpOrder::default);
         for warp in self.warps.iter_mut() {
             warp.synchronised = 0;
@@ -124,6 +129,7 @@ impl HappensBefore {
             warps,
             // What is enough to keep for one block's own accesses may not be for a peer's.
             knows_warps: true,
+            keeps_each_warp: true,
             ..Self::default()
         }
     }
@@ -133,7 +139,7 @@ impl HappensBefore {
     #[inline]
     fn tick(&mut self) -> Tick {
         let ended = self.now;
-        self.now = (ended + 1).min(IN_FLIGHT - 1);
+        self.now = (ended + 1).min(ASYNCHRONOUS - 1);
         ended
     }
 
@@ -142,7 +148,7 @@ impl HappensBefore {
     pub(super) fn covers(&self, warp: u8, old: &Record) -> bool {
         let in_warp = || {
             old.tick <= self.warps[usize::from(warp)].synchronised
-                || (self.lockstep && old.tick != IN_FLIGHT)
+                || (self.lockstep && !old.is_asynchronous())
         };
         old.block == self.key.block && (old.tick <= self.barrier || (old.warp == warp && in_warp()))
     }
@@ -153,18 +159,18 @@ impl HappensBefore {
         let groups = &self.warps[usize::from(warp)].groups;
         let group = groups.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
         let key = Key { block: old.block, ..self.key };
-        let learnt = group.map_or(0, |(_, clock)| clock.lanes(key, old.warp, old.tick));
+        let learnt = group.map_or(0, |(_, clock)| clock.lanes(key, old.actor(), old.tick));
         // Program order.
-        let itself = old.block == self.key.block && old.warp == warp && old.tick != IN_FLIGHT;
+        let itself = old.block == self.key.block && old.warp == warp && !old.is_asynchronous();
         learnt | Mask::from(itself) << lane
     }
 
     /// All that some lanes know, their own past included.
-    fn past(&mut self, warp: usize, lanes: Mask) -> Clock {
+    pub(super) fn past(&mut self, warp: usize, lanes: Mask) -> Clock {
         self.uses_clocks = true;
         let lanes = if self.lockstep { FULL } else { lanes };
         let tick = self.tick();
-        let whole = Part { warp: warp as u8, lanes: FULL, tick: self.warps[warp].synchronised };
+        let whole = Part { actor: warp as u16, lanes: FULL, tick: self.warps[warp].synchronised };
         let mut clock = Clock::of(self.key, self.barrier, &[Part { lanes, tick, ..whole }, whole]);
         for group in self.warps[warp].groups.iter().filter(|group| group.0 & lanes != 0) {
             clock.join(&group.1);
@@ -196,6 +202,17 @@ impl HappensBefore {
         if ungrouped != 0 {
             groups.push((ungrouped, news.clone()));
         }
+    }
+
+    /// A clock that knows what the agent of a tick has done for `lanes`, up to that tick.
+    pub(super) fn of_agent(&self, lanes: Mask, tick: Tick) -> Clock {
+        let actor = Agent::of(tick).expect("the tick is an agent's").actor();
+        Clock::of(self.key, 0, &[Part { actor, lanes, tick }])
+    }
+
+    /// Lanes have waited for their own asynchronous operations, up to a tick.
+    pub(super) fn await_agent(&mut self, warp: usize, lanes: Mask, tick: Tick) {
+        self.learn(warp, lanes, &self.of_agent(lanes, tick));
     }
 
     /// `bar.warp.sync` among `lanes`, which are `whole` if no other lane is live.
@@ -231,7 +248,7 @@ impl HappensBefore {
     pub(super) fn complete(&mut self, barrier: u32, warps: Mask, all: bool) {
         if all {
             self.barrier = self.tick();
-            self.knows_warps = false;
+            self.knows_warps = self.keeps_each_warp;
         }
         if !self.uses_clocks {
             return;
@@ -277,7 +294,7 @@ impl HappensBefore {
 
     /// What a strong write by `lanes` releases to the block and to the device.
     pub(super) fn offer(&mut self, warp: usize, lanes: Mask, order: Ordering) -> [Clock; 2] {
-        if matches!(order, Ordering::Release | Ordering::AcquireRelease | Ordering::Sequential) {
+        if order.releases() {
             let past = self.past(warp, lanes);
             return [past.clone(), past];
         }
@@ -295,11 +312,27 @@ impl HappensBefore {
     ) {
         let word = address / 4;
         if !offer[BLOCK_SCOPE].is_empty() {
+            self.uses_clocks = true;
             self.released.entry((space, word)).or_default().join(&offer[BLOCK_SCOPE]);
         }
         if is_wide(access, (space, address)) && !offer[DEVICE_SCOPE].is_empty() {
             lock(device.shard(word)).entry(word).or_default().join(&offer[DEVICE_SCOPE]);
         }
+    }
+
+    /// What has been released at the word with an address, to the block and to the device.
+    pub(super) fn released_at(
+        &self,
+        device: &Released,
+        access: Access,
+        (space, address): (Space, u64),
+    ) -> [Clock; 2] {
+        let word = address / 4;
+        let near = self.released.get(&(space, word)).cloned();
+        let reaches_far = is_wide(access, (space, address));
+        let far = reaches_far.then(|| lock(device.shard(word)).get(&word).cloned()).flatten();
+        // A word at which nothing was released tells nothing.
+        [near.unwrap_or_default(), far.unwrap_or_default()]
     }
 
     /// Takes what was released at an address, after a strong read of it.
@@ -311,24 +344,14 @@ impl HappensBefore {
         access: Access,
         (space, address): (Space, u64),
     ) {
-        let acquires = matches!(
-            access.order,
-            Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential
-        );
         for word in address / 4..=(address + u64::from(access.bytes()) - 1) / 4 {
-            let near = self.released.get(&(space, word)).cloned();
-            let far = if is_wide(access, (space, address)) {
-                lock(device.shard(word)).get(&word).cloned()
-            } else {
-                None
-            };
-            for (scope, news) in [(BLOCK_SCOPE, near), (DEVICE_SCOPE, far)] {
-                let Some(news) = news else { continue };
+            let released = self.released_at(device, access, (space, 4 * word));
+            for (scope, news) in released.iter().enumerate().filter(|(_, news)| !news.is_empty()) {
                 self.uses_clocks = true;
-                if acquires {
-                    self.acquire(warp, lanes, scope, &news);
+                if access.order.acquires() {
+                    self.acquire(warp, lanes, scope, news);
                 } else {
-                    self.warps[warp].fenced.seen[scope].join(&news);
+                    self.warps[warp].fenced.seen[scope].join(news);
                 }
             }
         }

@@ -7,7 +7,9 @@ use std::ops::Range;
 use softwarp_ir::{Binary, Inst, Kernel, Op, SecondaryMap, Space, Special, Type, Unary, Value};
 use softwarp_machine::{Launch, Purpose};
 
+use super::CheckedLaunch;
 use super::buffers::Buffers;
+use crate::Program;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -19,6 +21,8 @@ pub(super) enum Origin {
     Global(u64),
     /// The shared variable with this index.
     Shared(usize),
+    /// Whatever this value of 64 bits points into, which is read from memory.
+    Loaded(Value),
     /// Perhaps a pointer, or a difference of two.
     Unknown,
 }
@@ -74,6 +78,30 @@ pub(super) fn analyse(
     SecondaryMap::new()
 }
 
+impl CheckedLaunch {
+    /// Whether it polls global memory, and only where its own blocks may write.
+    pub(crate) fn awaits_own_blocks(&self, program: &Program) -> bool {
+        let allocation = |inst: &Inst| match (inst.op.access()?.space, self.origins[inst.args[0]]) {
+            (Space::Global | Space::Generic, Origin::Global(start)) => Some(Some(start)),
+            (_, Origin::Shared(_)) => None,
+            (Space::Global | Space::Generic, _) => Some(None),
+            _ => None,
+        };
+        let insts = || program.kernel().body.blocks.values().flat_map(|block| &block.insts);
+        let is_written = |polled: Option<u64>| {
+            let writes = insts().filter(|inst| !matches!(inst.op, Op::Load(_)));
+            writes.filter_map(allocation).any(|to| to.is_none() || polled.is_none() || to == polled)
+        };
+        // The host may write these at any time.
+        let is_hosts = |start: u64| {
+            let purpose = self.buffers.find(start).map(|buffer| buffer.allocation.purpose);
+            matches!(purpose, Some(Purpose::Pinned | Purpose::Registered))
+        };
+        let mut polled = program.polls().filter_map(allocation).peekable();
+        polled.peek().is_some() && polled.all(|at| is_written(at) && !at.is_some_and(is_hosts))
+    }
+}
+
 struct Analysis<'a> {
     kernel: &'a Kernel,
     launch: &'a Launch,
@@ -122,11 +150,20 @@ impl Analysis<'_> {
             _ if ty == Type::Pred => Origin::Integer,
             Op::Binary(Binary::Add | Binary::Sub) if arg(1) == Origin::Integer => arg(0),
             Op::Binary(Binary::Add) if arg(0) == Origin::Integer => arg(1),
-            Op::Unary(Unary::Truncate) if matches!(arg(0), Origin::Global(_)) => Origin::Unknown,
+            Op::Unary(Unary::Truncate)
+                if matches!(arg(0), Origin::Global(_) | Origin::Loaded(_)) =>
+            {
+                Origin::Unknown
+            }
             Op::Unary(Unary::Truncate | Unary::ZeroExtend) => arg(0),
             Op::Select => arg(1).merge(arg(2)),
             Op::Load(access) if ty == Type::B64 && access.space == Space::Param => {
-                self.of_parameter(inst.args[0], access.offset, index).unwrap_or(Origin::Unknown)
+                let loaded = Origin::Loaded(inst.results[index]);
+                self.of_parameter(inst.args[0], access.offset, index).unwrap_or(loaded)
+            }
+            // The checker reads such a pointer again, which it cannot if others may change it.
+            Op::Load(access) if ty == Type::B64 && !access.order.is_strong() => {
+                Origin::Loaded(inst.results[index])
             }
             Op::Special(Special::Variable(variable)) => {
                 self.of_bits(self.launch.variables()[variable as usize])

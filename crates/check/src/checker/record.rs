@@ -4,6 +4,7 @@ use softwarp_ir::{Access, Order as Ordering, Scope, Space};
 use softwarp_machine::{AccessKind, Mask, WARP, lanes_of};
 
 use super::Thread;
+use super::agents::{ASYNCHRONOUS, Agent};
 use super::clock::Tick;
 use super::order::{HappensBefore, IN_FLIGHT};
 
@@ -23,10 +24,12 @@ pub(super) struct AccessFlags(u8);
 impl AccessFlags {
     pub(super) const WRITE: u8 = 1;
     const ATOMIC: u8 = 2;
-    const STRONG: u8 = 4;
+    pub(super) const STRONG: u8 = 4;
     /// Strong, with a scope that holds every thread that can reach the memory.
     pub(super) const WIDE: u8 = 8;
     const VOLATILE: u8 = 16;
+    /// Volatile under `--strict`, and no poll: it may be data, which needs ordering.
+    pub(super) const STRICT: u8 = 32;
 
     #[inline]
     pub(super) fn of(kind: AccessKind, access: Access, space: Space) -> Self {
@@ -43,6 +46,18 @@ impl AccessFlags {
                 | flag(wide, Self::WIDE)
                 | flag(volatile, Self::VOLATILE),
         )
+    }
+
+    /// The same, for an access that `--strict` takes for one to data if it is volatile.
+    #[inline]
+    pub(super) fn strictly(self, is_strict: bool) -> Self {
+        if is_strict && self.has(Self::VOLATILE) { Self(self.0 | Self::STRICT) } else { self }
+    }
+
+    /// Whether an atomic can race with it.
+    #[inline]
+    pub(super) fn is_exposed(self) -> bool {
+        self.0 & (Self::WIDE | Self::STRICT) != Self::WIDE
     }
 
     #[inline]
@@ -108,6 +123,30 @@ impl Record {
         Thread { block: self.block, number: (usize::from(self.warp) * WARP + lane) as u16 }
     }
 
+    pub(super) fn first_thread(&self) -> Thread {
+        self.thread(self.lanes.trailing_zeros() as usize)
+    }
+
+    /// Whether it is of a copy or a product that only a wait puts in order.
+    #[inline]
+    pub(super) fn is_asynchronous(&self) -> bool {
+        self.tick >= ASYNCHRONOUS
+    }
+
+    /// Whose tick it has: its warp's, or an agent's.
+    #[inline]
+    pub(super) fn actor(&self) -> u16 {
+        Agent::of(self.tick).map_or(self.warp.into(), Agent::actor)
+    }
+
+    /// Whether one agent does both in turn, so that whoever has waited for `later` has for this.
+    #[inline]
+    pub(super) fn is_queued_before(&self, later: &Self) -> bool {
+        Agent::of(self.tick).is_some_and(|agent| Agent::of(later.tick) == Some(agent))
+            && self.block == later.block
+            && self.lanes == later.lanes
+    }
+
     /// The lanes that touched some of `bytes`, which lie together.
     fn lanes_at(&self, bytes: u64) -> Mask {
         let Spread::Stepped { origin, shift } = self.spread else { return self.lanes };
@@ -139,12 +178,19 @@ impl Record {
     pub(super) fn same_threads(&self, other: &Self) -> bool {
         let alike = matches!(self.spread, Spread::Stepped { .. })
             || (self.lanes == other.lanes && self.lanes.is_power_of_two());
-        self.same_warp(other) && self.spread == other.spread && alike && self.tick != IN_FLIGHT
+        self.same_warp(other) && self.spread == other.spread && alike && !self.is_asynchronous()
     }
 
     /// Whether the two need to be ordered.
     #[inline]
     pub(super) fn conflicts(&self, other: &Self) -> bool {
+        let either = AccessFlags(self.flags.0 | other.flags.0);
+        either.has(AccessFlags::WRITE | AccessFlags::STRICT) || self.conflicts_in_model(other)
+    }
+
+    /// Whether they do even without `--strict`.
+    #[inline]
+    pub(super) fn conflicts_in_model(&self, other: &Self) -> bool {
         let both = AccessFlags(self.flags.0 & other.flags.0);
         let morally_strong = both.has(AccessFlags::WIDE)
             || (both.has(AccessFlags::STRONG) && self.block == other.block);

@@ -5,11 +5,12 @@
 //! it, and masks that sum the list up, so that most accesses never walk it. A write replaces what
 //! it covers. Of reads that are not ordered with each other, enough are kept that a write cannot
 //! come after them all without ordering: two from different warps in shared memory, or from
-//! different blocks in global memory.
+//! different blocks in global memory. Where warps signal to each other, as in a pipeline, shared
+//! memory keeps a read by each.
 
 use softwarp_machine::{AccessKind, Mask, lanes_of};
 
-use super::order::{HappensBefore, IN_FLIGHT};
+use super::order::HappensBefore;
 use super::record::{AccessFlags, LINE, Race, Record, Spread, find_race};
 
 /// So many stores of one value to a byte are kept, which is more than a block has warps.
@@ -257,6 +258,28 @@ impl Shadow {
         }
     }
 
+    /// Checks a read against a line's records, and leaves them as they are.
+    pub(super) fn probe(
+        &mut self,
+        index: usize,
+        read: &Record,
+        order: &HappensBefore,
+        races: &mut Vec<Race>,
+    ) {
+        let line = *self.line(index);
+        if read.bytes & line.written == 0 {
+            return;
+        }
+        let follows_agreement = read.bytes & line.same_value_stores != 0;
+        let exempt = if follows_agreement { self.ordered_after_one(index, read, order) } else { 0 };
+        for old in self.records(index, read.bytes) {
+            if old.conflicts(read) && !order.covers(read.warp, old) {
+                let lanes = read.lanes & !exempt;
+                races.extend(find_race(old, read, lanes, old.bytes & read.bytes, order));
+            }
+        }
+    }
+
     /// Adds an access whose races, if any, are found by other means.
     #[inline(always)]
     pub(super) fn insert(
@@ -288,6 +311,7 @@ impl Shadow {
         let follows_agreement = new.bytes & same_value_stores != 0;
         let exempt = if follows_agreement { self.ordered_after_one(index, new, order) } else { 0 };
 
+        let keeps_each_warp = order.keeps_each_warp && !global && new.flags.is_plain_read();
         let mut witnesses = Witnesses::default();
         self.sift(index, |old| {
             let shared = old.bytes & new.bytes;
@@ -309,7 +333,12 @@ impl Shadow {
                 old.bytes &= !shared | same_value;
             } else if old.flags == new.flags {
                 let first_lane = new.lanes.trailing_zeros() as usize;
-                if ordered || old.lanes & !order.known_to(new.warp, first_lane, old) == 0 {
+                let is_known = || old.lanes & !order.known_to(new.warp, first_lane, old) == 0;
+                if ordered || old.is_queued_before(new) {
+                    old.bytes &= !shared;
+                } else if keeps_each_warp && !old.same_warp(new) {
+                    // It stays beside the new one, as a write may come after only one of the two.
+                } else if is_known() {
                     old.bytes &= !shared;
                 } else if old.same_warp(new) {
                     witnesses.same_warp.add(shared);
@@ -366,11 +395,11 @@ impl Shadow {
             if repeated || count + 1 >= MAX_SAME_VALUE_STORES {
                 spare |= old.bytes;
             }
-            if !old.same_threads(new) && !order.covers(new.warp, old) && old.tick != IN_FLIGHT {
+            if !old.same_threads(new) && !order.covers(new.warp, old) && !old.is_asynchronous() {
                 rivalled |= old.bytes & new.bytes;
             }
         }
-        if rivalled == 0 || new.tick == IN_FLIGHT {
+        if rivalled == 0 || new.is_asynchronous() {
             return (0, 0);
         }
         let same_value = rivalled & !changes(new);
@@ -408,7 +437,7 @@ impl Shadow {
         let line = &mut self.lines[index];
         line.touched |= new.bytes;
         line.written |= if new.flags.has(AccessFlags::WRITE) { new.bytes } else { 0 };
-        line.exposed |= if new.flags.has(AccessFlags::WIDE) { 0 } else { new.bytes };
+        line.exposed |= if new.flags.is_exposed() { new.bytes } else { 0 };
         // A gather would take many times its own size as a record for each lane.
         if let Some((last, _)) = self.records.get_mut(line.head as usize)
             && (new.flags.is_morally_strong_write() || (global && new.flags.is_plain_read()))

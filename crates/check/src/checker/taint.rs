@@ -8,19 +8,28 @@
 use rustc_hash::FxHashMap;
 use softwarp_interp::Step;
 use softwarp_ir::{
-    Access, Binary, Collective, Function, Inst, Op, Terminator, Type, Unary, Value, eval,
+    Access, Atomic, Binary, Collective, Edge, Function, Inst, Op, Space, Terminator, Type, Unary,
+    Value, eval,
 };
-use softwarp_machine::{Mask, WARP, lanes_of};
+use softwarp_machine::{FULL, Mask, WARP, lanes_of};
+
+use super::matrices;
 
 /// Where a lane's undefined bits came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Cause {
     /// The load or the shuffle.
     pub(super) site: u32,
-    /// The lane that ran it.
-    pub(super) lane: u8,
+    /// The number of the thread that ran it.
+    pub(super) thread: u16,
     /// The generic address that it read, or the lane.
     pub(super) source: u64,
+}
+
+impl Cause {
+    pub(super) fn new(site: u32, warp: usize, lane: usize, source: u64) -> Self {
+        Self { site, thread: (warp * WARP + lane) as u16, source }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,19 +37,80 @@ pub(super) struct Taint {
     pub(super) bits: u64,
     /// Whether the value is more than a copy of them.
     pub(super) spoilt: bool,
+    /// Whether they came through a matrix product. Kernels compute whole tiles, and drop the rows
+    /// that they never filled only on the way to global memory.
+    pub(super) may_be_padding: bool,
     pub(super) cause: Cause,
 }
 
+/// The undefined bits of one value, lane by lane.
+pub(super) type Tainted = [Taint; WARP];
+
 impl Taint {
-    fn with(self, bits: u64) -> Self {
+    /// Bits just as they were read.
+    pub(super) fn new(bits: u64, cause: Cause) -> Self {
+        Self { bits, cause, ..Self::default() }
+    }
+
+    pub(super) fn with(self, bits: u64) -> Self {
         Self { bits, ..self }
     }
 
     /// The bits of both. The cause is a spoilt one's if there is one, as that will be reported.
-    fn or(self, other: Self) -> Self {
+    pub(super) fn or(self, other: Self) -> Self {
         let first = if self.bits != 0 && (self.spoilt || other.bits == 0) { self } else { other };
         first.with(self.bits | other.bits)
     }
+}
+
+/// The possible padding that a block has stored in shared and local memory, by the word, so that a
+/// finding about it names the read that it first came from.
+#[derive(Default)]
+pub(super) struct Parked(FxHashMap<(u64, Option<u16>), Taint>);
+
+impl Parked {
+    pub(super) fn clear(&mut self) {
+        if !self.0.is_empty() {
+            self.0.clear();
+        }
+    }
+
+    fn word(access: Cause, byte: u64) -> (u64, Option<u16>) {
+        let is_local = Space::resolve(access.source).0 == Space::Local;
+        ((access.source + byte) / 4, is_local.then_some(access.thread))
+    }
+
+    /// Notes the undefined `bytes` of a store.
+    pub(super) fn keep(&mut self, taint: Taint, store: Cause, bytes: u32) {
+        for byte in lanes_of(bytes).filter(|_| taint.may_be_padding) {
+            self.0.insert(Self::word(store, byte as u64), taint);
+        }
+    }
+
+    /// What is known of the bits that a load has just found undefined.
+    pub(super) fn recall(&self, loaded: Taint) -> Taint {
+        self.0.get(&Self::word(loaded.cause, 0)).map_or(loaded, |kept| kept.with(loaded.bits))
+    }
+}
+
+/// Whether an atomic is of the kinds that update one byte or half, and put the rest of its word back
+/// as it was, written or not.
+pub(super) fn may_update_part_of_word(op: Op) -> bool {
+    let bitwise = |op| matches!(op, Atomic::Integer(Binary::And | Binary::Or | Binary::Xor));
+    matches!(op, Op::Atomic(op, _) if op == Atomic::CompareSwap || bitwise(op))
+}
+
+/// The edges that lanes are about to take, each with those lanes.
+pub(super) fn taken_edges<'a>(
+    step: &Step<'_>,
+    terminator: &'a Terminator,
+) -> impl Iterator<Item = (&'a Edge, Mask)> + use<'a> {
+    let taken = match *terminator {
+        Terminator::Branch(condition, _) => step.value(condition).pred(),
+        _ => FULL,
+    };
+    let masks = [step.mask & taken, step.mask & !taken];
+    terminator.edges().iter().zip(masks).filter(|(_, mask)| *mask != 0)
 }
 
 /// Undefined bits that reached something which depends on them.
@@ -51,7 +121,7 @@ pub(super) struct Use {
 
 /// The values of one warp that have undefined bits in some lane.
 #[derive(Default)]
-pub(super) struct Taints(FxHashMap<Value, Box<[Taint; WARP]>>);
+pub(super) struct Taints(FxHashMap<Value, Box<Tainted>>);
 
 impl Taints {
     #[inline]
@@ -65,7 +135,7 @@ impl Taints {
         }
     }
 
-    fn get(&self, value: Value) -> [Taint; WARP] {
+    fn get(&self, value: Value) -> Tainted {
         self.0.get(&value).map_or([Taint::default(); WARP], |lanes| **lanes)
     }
 
@@ -79,6 +149,22 @@ impl Taints {
         } else {
             self.0.remove(&value);
         }
+    }
+
+    /// Adds to the undefined bits that a value has.
+    pub(super) fn add(&mut self, value: Value, mask: Mask, more: &Tainted) {
+        let old = self.get(value);
+        self.set(value, mask, |lane| old[lane].or(more[lane]));
+    }
+
+    /// Takes a value as defined in the lanes where some of its bits are.
+    fn excuse_partial(&mut self, value: Value, mask: Mask, ones: u64) {
+        let old = self.get(value);
+        self.set(
+            value,
+            mask,
+            |lane| if old[lane].bits == ones { old[lane] } else { Taint::default() },
+        );
     }
 
     fn forget(&mut self, value: Value, mask: Mask) {
@@ -109,17 +195,29 @@ impl Taints {
     ) {
         let mask = step.mask;
         if inst.args.iter().any(|arg| self.0.contains_key(arg)) {
+            if let Op::Routine(routine) = inst.op
+                && routine.effects().collective
+            {
+                let args: Vec<_> = inst.args.iter().map(|&arg| self.get(arg)).collect();
+                let results = matrices::flow(step, inst, routine, &args);
+                for (&result, lanes) in inst.results.iter().zip(results) {
+                    self.set(result, mask, |lane| lanes[lane]);
+                }
+                return;
+            }
+            if may_update_part_of_word(inst.op) {
+                for &arg in &inst.args[1..] {
+                    self.excuse_partial(arg, mask, body.values.ty(arg).ones());
+                }
+            }
+
             // How many of the first operands must be defined, and what a finding calls them.
             let (required, what) = match inst.op {
                 Op::Load(_) | Op::Store(_) => (1, "an address"),
                 Op::Atomic(..) => (inst.args.len(), "an atomic operation"),
                 Op::Collective(_) => (1, "a member mask"),
                 Op::Barrier { .. } => (inst.args.len(), "a barrier"),
-                Op::Routine(routine)
-                    if routine.effects().reads && !routine.effects().collective =>
-                {
-                    (inst.args.len(), "an operand")
-                }
+                Op::Routine(routine) if routine.effects().reads => (inst.args.len(), "an operand"),
                 _ => (0, ""),
             };
             for &arg in inst.args[..required].iter() {
@@ -142,8 +240,8 @@ impl Taints {
         }
     }
 
-    /// The undefined bytes that a lane stores. Spoilt values are uses, and so are wholly undefined
-    /// ones if `lasting`.
+    /// The undefined bytes that a lane stores, and where they came from. Spoilt values are uses, and
+    /// so are padding and wholly undefined values if the store is `lasting`.
     pub(super) fn stored(
         &self,
         access: Access,
@@ -151,7 +249,7 @@ impl Taints {
         lane: usize,
         lasting: bool,
         uses: &mut Vec<Use>,
-    ) -> u32 {
+    ) -> (u32, Taint) {
         let mut bytes = 0;
         let mut all = Taint::default();
         for (index, value) in values.iter().enumerate() {
@@ -163,14 +261,18 @@ impl Taints {
             bytes |= own << (index * size);
             all = all.or(lanes[lane].with(own.into()));
         }
-        if bytes != 0 && (all.spoilt || (lasting && bytes.count_ones() == access.bytes())) {
+        let is_use = match lasting {
+            true => all.spoilt || bytes.count_ones() == access.bytes(),
+            false => all.spoilt && !all.may_be_padding,
+        };
+        if bytes != 0 && is_use {
             uses.push(Use {
                 cause: all.cause,
                 what: if all.spoilt { "a result that is stored" } else { "global memory" },
             });
-            return 0;
+            return (0, all);
         }
-        bytes
+        (bytes, all)
     }
 
     /// Carries undefined bits along the edges that lanes are about to take.
@@ -181,13 +283,10 @@ impl Taints {
         body: &Function,
         uses: &mut Vec<Use>,
     ) {
-        let mut masks = [step.mask, 0];
         if let Terminator::Branch(condition, _) = *terminator {
             self.require(condition, step.mask, "a branch", uses);
-            let taken = step.value(condition).pred();
-            masks = [step.mask & taken, step.mask & !taken];
         }
-        for (edge, mask) in terminator.edges().iter().zip(masks).filter(|(_, mask)| *mask != 0) {
+        for (edge, mask) in taken_edges(step, terminator) {
             // An edge assigns its parameters in parallel, so read every argument first.
             let carried: Vec<_> = edge.args.iter().map(|arg| self.0.get(arg).cloned()).collect();
             for (&param, lanes) in body.blocks[edge.to].params.iter().zip(carried) {
@@ -201,13 +300,7 @@ impl Taints {
 }
 
 /// The undefined bits of a result in one lane, given those of the operands.
-fn flow(
-    step: &Step<'_>,
-    inst: &Inst,
-    body: &Function,
-    args: &[[Taint; WARP]],
-    lane: usize,
-) -> Taint {
+fn flow(step: &Step<'_>, inst: &Inst, body: &Function, args: &[Tainted], lane: usize) -> Taint {
     let taint = |index: usize| args[index][lane];
     let ty = |index: usize| body.values.ty(inst.args[index]);
     let value = |index: usize| {
@@ -258,9 +351,6 @@ fn flow(
         Op::Collective(Collective::Match | Collective::Reduce(_)) => {
             spoil(step.mask & value(0) as Mask)
         }
-        // Which lanes a matrix operation mixes is not followed: tiles are often padded with
-        // whatever was there.
-        Op::Routine(routine) if routine.effects().collective => Taint::default(),
         _ => spoil(1 << lane),
     }
 }

@@ -29,6 +29,7 @@ impl Undefined {
 }
 
 /// An access by a warp.
+#[derive(Clone, Copy)]
 pub(super) struct Visit<'a> {
     pub(super) step: &'a Step<'a>,
     pub(super) access: Access,
@@ -56,8 +57,18 @@ impl Visit<'_> {
         }
     }
 
+    /// Whether it is the store of a `cp.async` that a seeded schedule holds back.
+    #[inline]
+    fn lands_late(&self) -> bool {
+        self.template.is_asynchronous() && self.step.warp.launch.schedule.is_some()
+    }
+
     /// The bytes that a store changes in the line at `host`.
     pub(super) fn changes(&self, record: &Record, host: *mut u8) -> u64 {
+        // Memory does not show what earlier copies will write, which may be the same.
+        if self.lands_late() {
+            return 0;
+        }
         let mut changed = 0;
         self.elements(record, |at, element| {
             // SAFETY: the record's bytes lie within a live allocation or a shared variable.
@@ -110,6 +121,7 @@ impl Visit<'_> {
             self.template.flags
         } else {
             AccessFlags::of(self.kind, self.access, space)
+                .strictly(self.template.flags.has(AccessFlags::STRICT))
         };
         record_of(Record { flags, ..self.template }, self.access.bytes(), run, start, part)
     }
@@ -145,7 +157,8 @@ impl Visit<'_> {
         shadow.access(index, record, context.global, context.order, changes, context.races);
         // A strong store to global memory must happen once only: another block may answer it at
         // once.
-        if self.kind == AccessKind::Write && !(context.global && self.access.order.is_strong()) {
+        let is_signal = context.global && self.access.order.is_strong();
+        if self.kind == AccessKind::Write && !is_signal && !self.lands_late() {
             self.store_now(&record, host);
         }
     }

@@ -73,8 +73,9 @@ impl Counter {
 impl Drop for Counter {
     fn drop(&mut self) {
         let mut profile = lock(&self.profile);
+        let locations = &self.program.kernel().info.locations;
         for (loc, counts) in self.counts.iter() {
-            if let Some(row) = self.program.rows[loc] {
+            if let Some(row) = self.program.rows[locations.original(loc)] {
                 profile.rows[row].counts += *counts;
             }
         }

@@ -176,6 +176,9 @@ impl Code {
         }
         let mut inst = Inst::new(step::choose(source, &self.kernel.body.values, level));
         inst.interest = interest;
+        if interest == Interest::Instead {
+            inst.handler = Handler::plain(|_, _, pc| pc + 1);
+        }
         if let Some(&result) = source.results.first() {
             inst.result = self.slots[result];
         }

@@ -1,6 +1,7 @@
 //! The interpreter's loop when there is an observer.
 
-use softwarp_ir::Terminator;
+use softwarp_ir::{Access, Space, Terminator};
+use softwarp_machine::Yield;
 
 use super::Core;
 use crate::code::Pc;
@@ -16,6 +17,7 @@ impl Core<'_> {
     pub(super) fn execute_watched(&mut self, mut pc: Pc) {
         let insts = &self.code.insts[..];
         let mut traced = self.paths().traced;
+        let interleaves = self.warp.launch.schedule.is_some();
         while let Some(inst) = insts.get(pc) {
             if inst.interest == Interest::None && !traced {
                 pc = inst.handler.call(self, inst, pc);
@@ -30,8 +32,23 @@ impl Core<'_> {
             if inst.interest == Interest::BeforeAndAfter && has_run {
                 traced = self.show(shown, When::After);
             }
+            if interleaves && has_run && self.ends_turn_after(shown) {
+                self.set_aside(pc, mask);
+                self.yielded = Some(Yield::Preempted);
+                break;
+            }
         }
         self.paths_mut().traced = traced;
+    }
+
+    #[inline(never)]
+    fn ends_turn_after(&mut self, pc: Pc) -> bool {
+        let site = self.code.sites[pc];
+        let inst = self.code.kernel.body.blocks[site.block].insts.get(site.index);
+        let observer = self.state.observer.as_mut().expect("a watched CTA has an observer");
+        // Tracing and profiling show more instructions, which must not change the order.
+        let is_visible = |access: Access| !matches!(access.space, Space::Local | Space::Param);
+        inst.and_then(|inst| inst.op.access()).is_some_and(is_visible) && observer.ends_turn()
     }
 
     /// Shows the observer the instruction at `pc`, and says whether it wants to see all that

@@ -10,8 +10,9 @@ use super::demote::demote;
 use super::{Options, TooLarge};
 use crate::analysis::{exposed_reads, live_variables};
 use crate::{
-    Access, Binary, Block, BlockData, Builder, Compare, EntityRef, FuncId, Function, Inst, Note,
-    Op, PrimaryMap, SecondaryMap, Space, Special, Terminator, Trap, Type, Value, Values, Var,
+    Access, Binary, Block, BlockData, Builder, Compare, CopiedPlace, EntityRef, FuncId, Function,
+    Inst, Loc, Locations, Note, Op, PrimaryMap, SecondaryMap, Space, Special, Terminator, Trap,
+    Type, Value, Values, Var,
 };
 
 /// Inlining stops short of making a kernel larger than this, or than a few times its program.
@@ -158,6 +159,8 @@ struct Instance {
     results: Vec<Var>,
     /// For a shared copy: which of its callers to go back to.
     return_site: Option<Var>,
+    /// For observers: the one call that the copy serves, unless it is shared.
+    call: Option<Loc>,
 }
 
 /// The variables of the copy that is being made.
@@ -184,6 +187,7 @@ impl Copies<'_> {
 
 struct Flattener<'a> {
     functions: &'a Functions,
+    locations: &'a mut Locations,
     plans: SecondaryMap<FuncId, Plan>,
     options: Options,
     uses_stack: bool,
@@ -199,6 +203,7 @@ struct Flattener<'a> {
 pub(super) fn flatten(
     mut functions: Functions,
     entry: FuncId,
+    locations: &mut Locations,
     options: Options,
 ) -> Result<Flattened, TooLarge> {
     for function in functions.values_mut() {
@@ -217,6 +222,7 @@ pub(super) fn flatten(
     let stack_top = out.var(Type::B32);
     let mut this = Flattener {
         functions: &functions,
+        locations,
         plans,
         options,
         uses_stack,
@@ -227,7 +233,7 @@ pub(super) fn flatten(
         to_copy: Vec::new(),
         kept: 0,
     };
-    let kernel = this.instance(entry, &[]);
+    let kernel = this.instance(entry, &[], None);
     this.out.jump(kernel.entry);
     while let Some(instance) = this.to_copy.pop() {
         this.copy(&instance)?;
@@ -245,7 +251,7 @@ pub(super) fn flatten(
 
 impl Flattener<'_> {
     /// The copy of a function that a call is to enter. A new one is queued to be filled in.
-    fn instance(&mut self, id: FuncId, results: &[Type]) -> Instance {
+    fn instance(&mut self, id: FuncId, results: &[Type], call: Option<Loc>) -> Instance {
         if let Some(instance) = &self.shared[id] {
             return instance.clone();
         }
@@ -262,6 +268,7 @@ impl Flattener<'_> {
                 .collect(),
             results: results.iter().map(|&ty| out.var(ty)).collect(),
             return_site: self.plans[id].shared.then(|| out.var(Type::B32)),
+            call: call.filter(|_| self.options.observed && !self.plans[id].shared),
         };
         if self.plans[id].shared {
             self.shared[id] = Some(instance.clone());
@@ -322,11 +329,12 @@ impl Flattener<'_> {
         }
         self.out.jump(blocks[0]);
 
+        let mut last_place = None;
         let moves_stack = function.frame.size > 0 || allocates(function) || self.uses_stack;
         for (block, data) in &function.blocks {
             self.out.switch_to(blocks[block.index()]);
             for inst in &data.insts {
-                self.out.loc = inst.loc;
+                self.out.loc = self.place_in(instance, inst.loc, &mut last_place);
                 let args: Values =
                     inst.args.iter().map(|&arg| copies.of(&mut self.out, arg)).collect();
                 let types: Vec<Type> =
@@ -348,7 +356,7 @@ impl Flattener<'_> {
                 }
             }
 
-            self.out.loc = data.loc;
+            self.out.loc = self.place_in(instance, data.loc, &mut last_place);
             let mut terminator = data.terminator.clone();
             terminator.map_uses(|value| copies.of(&mut self.out, value));
             for edge in terminator.edges_mut() {
@@ -367,6 +375,19 @@ impl Flattener<'_> {
             self.out.terminate(terminator);
         }
         Ok(())
+    }
+
+    /// What stands for a place in one copy of its function, so that findings can name the calls
+    /// that lead there. Neighbouring operations mostly share theirs, so the `last` is kept.
+    fn place_in(&mut self, instance: &Instance, original: Loc, last: &mut Option<Loc>) -> Loc {
+        let Some(call) = instance.call else { return original };
+        if let Some(last) = last.filter(|&last| self.locations.original(last) == original) {
+            return last;
+        }
+        let Some(&place) = self.locations.places.get(original) else { return original };
+        let copy = self.locations.places.push(place);
+        self.locations.copies[copy] = Some(CopiedPlace { original, call });
+        *last.insert(copy)
     }
 
     /// Starts a copy: clears its registers and reserves its frame.
@@ -423,7 +444,7 @@ impl Flattener<'_> {
     }
 
     fn call(&mut self, callee: FuncId, args: &[Value], results: &[Type]) -> Values {
-        let instance = self.instance(callee, results);
+        let instance = self.instance(callee, results, Some(self.out.loc));
         for (&var, &arg) in instance.params.iter().zip(args) {
             self.out.set(var, arg);
         }

@@ -52,9 +52,10 @@ impl TooLarge {
 
 impl Kernel {
     /// Makes a program into one function in SSA form.
-    pub fn new(program: Program, options: Options) -> Result<Kernel, TooLarge> {
+    pub fn new(mut program: Program, options: Options) -> Result<Kernel, TooLarge> {
         let frames = program.functions.values().map(|function| function.frame.clone()).collect();
-        let flat = flatten::flatten(program.functions, program.entry, options)?;
+        let locations = &mut program.info.locations;
+        let flat = flatten::flatten(program.functions, program.entry, locations, options)?;
         check(&flat.body, Stage::Flat, "flatten");
 
         let mut body = reducible::make_reducible(flat.body)?;

@@ -315,8 +315,13 @@ impl<'a> Cx<'a> {
 
     /// Tells observers something, if the kernel is lowered for them.
     pub fn note(&mut self, note: Note) {
+        self.note_about(note, &[]);
+    }
+
+    /// The same, for a note with operands.
+    pub fn note_about(&mut self, note: Note, args: &[Value]) {
         if self.plan.is_some_and(|(plan, _)| plan.options.observed) {
-            self.effect(Op::Note(note), &[]);
+            self.effect(Op::Note(note), args);
         }
     }
 

@@ -1,10 +1,11 @@
 //! `cp.async.bulk` and `cp.reduce.async.bulk`, plain and through a tensor map.
 //!
-//! A copy is done as it is issued, so groups have nothing to wait for and prefetches nothing to do.
+//! A copy is done as it is issued, so only observers care about groups, and prefetches do nothing.
 
 use softwarp_ir::tensor_map::MAX_RANK;
 use softwarp_ir::{
-    self as ir, BulkCopy, BulkReduction, Route, Routine, TensorCopy, TensorElement, Value, Values,
+    self as ir, BulkCopy, BulkReduction, Note, Route, Routine, TensorCopy, TensorElement, Value,
+    Values,
 };
 use softwarp_ptx::StateSpace::{self, Global, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
@@ -52,11 +53,13 @@ fn bulk(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let others: &[&str] =
         if reduction.is_some() { &[] } else { &["commit_group", "wait_group", "prefetch"] };
     match inst.any(others) {
-        Some("commit_group") => inst.args::<0>().map(drop),
+        Some("commit_group") => inst.args::<0>().map(|_| cx.note(Note::BulkCommit)),
         Some("wait_group") => {
-            inst.flag("read");
+            let reads_only = inst.flag("read");
             let [pending] = inst.args()?;
-            cx.immediate(pending, 0..=u32::MAX.into()).map(drop)
+            let keep = cx.immediate(pending, 0..=u32::MAX.into())? as u32;
+            cx.note(Note::BulkWait { keep, reads_only });
+            Ok(())
         }
         Some(_) => prefetch(cx, inst),
         None if inst.flag("tensor") => tensor_copy(cx, inst, reduction),

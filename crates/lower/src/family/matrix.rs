@@ -242,6 +242,9 @@ pub(super) fn load_tiles(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Val
 fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [d, address] = inst.args()?;
     let (tiles, address) = tiles_at(cx, inst, address)?;
+    if tiles.count < 4 && cx.module.syntax.architecture() < 80 {
+        cx.note_about(ir::Note::UnusedRow(address.access(4, 4)), &[address.base]);
+    }
     let fragments = load_tiles(cx, tiles, address);
     cx.write_vector(d, B32, &fragments)
 }

@@ -1,6 +1,6 @@
 //! Loads, stores and fences, and the hints to caches, which a CPU has no use for.
 
-use softwarp_ir::{Access, Op, Order, Scope, Space};
+use softwarp_ir::{Access, Note, Op, Order, Scope, Space};
 use softwarp_ptx::StateSpace::{self, Const, Global, Local, Param, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::{Operand, OperandKind};
@@ -183,6 +183,7 @@ impl Transfer {
 }
 
 fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    let is_non_coherent = inst.has("nc");
     let transfer = Transfer::of(cx, inst)?;
     let [d, a] = inst.args()?;
     let (size, count) = transfer.elements();
@@ -195,6 +196,9 @@ fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
             .collect(),
         None => {
             let (access, address) = transfer.locate(cx, a)?;
+            if is_non_coherent {
+                cx.note(Note::NonCoherent);
+            }
             cx.load(access, address)
         }
     };

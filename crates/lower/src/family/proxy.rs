@@ -4,7 +4,7 @@
 //! also releases or acquires does so for all operations, which is more than it promises.
 
 use softwarp_ir::tensor_map::BYTES;
-use softwarp_ir::{Op, Order, Scope};
+use softwarp_ir::{Note, Op, Order, Scope, Space};
 use softwarp_ptx::StateSpace::{Global, Shared, SharedCluster};
 
 use super::Handler;
@@ -26,10 +26,12 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
     })
 }
 
-fn between_proxies(_: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+fn between_proxies(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.require("proxy")?;
     if inst.one_of(&[("alias", false), ("async", inst.opcode == "fence")])? {
-        inst.space(&[Global, Shared, SharedCluster]);
+        let space = inst.space(&[Global, Shared, SharedCluster]);
+        let space = space.map(|space| if space == Global { Space::Global } else { Space::Shared });
+        cx.note(Note::ProxyFence(space));
     }
     inst.args::<0>().map(drop)
 }
@@ -59,6 +61,7 @@ fn mbarrier_init(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 fn restricted(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if inst.flag("proxy") {
         inst.require("async::generic")?;
+        cx.note(Note::ProxyFence(Some(Space::Shared)));
     }
     let order = inst.one_of(&ONE_WAY)?;
     inst.require(match order {

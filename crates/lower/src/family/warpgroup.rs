@@ -1,6 +1,6 @@
 //! What the four warps of a warpgroup do together: `wgmma` and `setmaxnreg`.
 
-use softwarp_ir::{Element, GroupBarrier, Major, Op, Routine, Values, WarpgroupProduct};
+use softwarp_ir::{Element, GroupBarrier, Major, Note, Op, Routine, Values, WarpgroupProduct};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
 
@@ -44,12 +44,12 @@ fn wgmma(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     if !inst.flag("aligned") && inst.has("mma_async") {
         return Err(inst.invalid("needs `.aligned`"));
     }
-    // A product is done as it is issued, so there is nothing to fence or to commit.
+    // A product is done as it is issued, so there is nothing to fence.
     let nothing: Handler = |_, inst| inst.args::<0>().map(drop);
     let operations: [(&str, Handler); 4] = [
         ("mma_async", multiply),
         ("fence", nothing),
-        ("commit_group", nothing),
+        ("commit_group", |cx, inst| inst.args::<0>().map(|_| cx.note(Note::ProductCommit))),
         ("wait_group", wait),
     ];
     inst.one_of(&operations)?(cx, inst)
@@ -59,7 +59,8 @@ fn wgmma(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// share. Kernels count on that: one thread then tells the producer that the tiles are free.
 fn wait(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [pending] = inst.args()?;
-    cx.immediate(pending, 0..=u32::MAX.into())?;
+    let keep = cx.immediate(pending, 0..=u32::MAX.into())?;
+    cx.note(Note::ProductWait(keep as u32));
     cx.effect(Op::GroupBarrier(GroupBarrier::Warpgroup), &[]);
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 
 use super::livelock::CycleFinder;
 use super::placement::Context;
+use super::shuffle::{MAX_PARKINGS, MAX_SPINNING_PASSES, shuffled};
 use super::warps::{Activity, CtaScheduler, Halt};
 use super::{CompiledCode, Engine, Event, Interpret};
 use crate::{Cta, Fault, FaultKind, Footprint, Launch, Storage};
@@ -17,6 +18,8 @@ pub(super) enum Outcome {
     Done,
     /// It may be waiting for something outside it.
     Parked,
+    /// A seeded schedule lets other clusters run for a while.
+    Preempted,
     /// It saw that [`Launch::stop`] is raised.
     Stopped,
     /// A thread faulted.
@@ -29,11 +32,13 @@ pub(super) struct Cluster<I: Engine, C: Engine> {
     pub number: u64,
     ctas: Vec<CtaScheduler<I, C>>,
     warps: usize,
+    /// How often a seeded schedule has parked it.
+    parkings: u32,
 }
 
 impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
     pub fn new() -> Self {
-        Self { number: 0, ctas: Vec::new(), warps: 0 }
+        Self { number: 0, ctas: Vec::new(), warps: 0, parkings: 0 }
     }
 
     /// Makes room for a launch. On failure, gives the bytes that the system refused.
@@ -66,6 +71,7 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
     /// Becomes the cluster with this number, at the kernel's start.
     pub fn move_to(&mut self, launch: &Launch, number: u64) {
         self.number = number;
+        self.parkings = 0;
         for scheduler in &mut self.ctas {
             scheduler.cta.move_to(launch, number);
             scheduler.reset(self.warps);
@@ -86,9 +92,9 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
     pub fn run(&mut self, cx: &mut Context<'_, I, C>) -> Outcome {
         cx.refresh();
         let outcome = match self.run_ctas(cx) {
-            Ok(Outcome::Parked) => {
+            Ok(outcome @ (Outcome::Parked | Outcome::Preempted)) => {
                 cx.report(0);
-                return Outcome::Parked;
+                return outcome;
             }
             Ok(outcome) => outcome,
             Err(Halt::Stopped) => Outcome::Stopped,
@@ -103,6 +109,11 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
 
     #[inline]
     fn run_ctas(&mut self, cx: &mut Context<'_, I, C>) -> Result<Outcome, Halt> {
+        if cx.shuffle.is_some()
+            && let Some(outcome) = self.run_shuffled(cx)?
+        {
+            return Ok(outcome);
+        }
         let mut spinning = Spinning::default();
         loop {
             let mut pass = Activity::default();
@@ -119,6 +130,33 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
                 return Ok(Outcome::Parked);
             }
         }
+    }
+
+    /// Gives CTAs and warps turns in a random order. Gives no outcome if they spin for so long that
+    /// the plain order should take over.
+    #[cold]
+    fn run_shuffled(&mut self, cx: &mut Context<'_, I, C>) -> Result<Option<Outcome>, Halt> {
+        let mut spinning_passes = 0;
+        while spinning_passes < MAX_SPINNING_PASSES && self.parkings < MAX_PARKINGS {
+            let mut pass = Activity::default();
+            for rank in shuffled((1 << self.ctas.len()) - 1, cx.rng()) {
+                self.ctas[rank].run_shuffled(cx, &mut pass)?;
+            }
+            if self.ctas.iter().all(CtaScheduler::has_exited) {
+                return Ok(Some(Outcome::Done));
+            }
+            self.unblock(cx, pass)?;
+            if pass.spun && self.take_outside_reads(cx) {
+                self.parkings += 1;
+                return Ok(Some(Outcome::Parked));
+            }
+            // One that spins keeps its turn, so that it comes to be parked or found deadlocked.
+            spinning_passes += u32::from(pass.spun);
+            if spinning_passes == 0 && cx.rng().bool() {
+                return Ok(Some(Outcome::Preempted));
+            }
+        }
+        Ok(None)
     }
 
     /// After a pass over the CTAs, ends the waits that no CTA can end by itself.
@@ -157,11 +195,7 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
         }
         spinning.passes = 0;
 
-        let mut reads_outside = false;
-        for scheduler in &mut self.ctas {
-            reads_outside |= scheduler.placement.take_outside_reads(cx);
-        }
-        if reads_outside {
+        if self.take_outside_reads(cx) {
             return Ok(true);
         }
         // No other cluster can help. Lanes that were held back may, once their warp parts.
@@ -169,16 +203,37 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
             spinning.cycles = CycleFinder::default();
             return Ok(false);
         }
+        if spinning.cycles.repeats(self.digest(cx)) { Err(self.deadlock(cx)) } else { Ok(false) }
+    }
+
+    /// See [`Engine::take_outside_reads`].
+    fn take_outside_reads(&mut self, cx: &Context<'_, I, C>) -> bool {
+        let mut reads_outside = false;
+        for scheduler in &mut self.ctas {
+            reads_outside |= scheduler.placement.take_outside_reads(cx);
+        }
+        reads_outside
+    }
+
+    /// A hash of all within the cluster that decides what it does next.
+    pub fn digest(&mut self, cx: &Context<'_, I, C>) -> u64 {
         let mut hasher = DefaultHasher::new();
         for scheduler in &mut self.ctas {
             scheduler.digest(cx, &mut hasher);
         }
-        if spinning.cycles.repeats(hasher.finish()) { Err(self.deadlock(cx)) } else { Ok(false) }
+        hasher.finish()
     }
 
     /// Fails the cluster, whose threads can never all end.
     #[cold]
     fn deadlock(&mut self, cx: &Context<'_, I, C>) -> Halt {
+        Halt::Fault(self.blame(cx, None))
+    }
+
+    /// The deadlock of the warp that is likeliest to be its cause. Without a `reason`, it says what
+    /// that warp waits for.
+    #[cold]
+    pub fn blame(&mut self, cx: &Context<'_, I, C>, reason: Option<String>) -> Box<Fault> {
         let culprits = self.ctas.iter_mut().filter_map(|scheduler| {
             let culprit = scheduler.culprit(cx)?;
             Some((scheduler, culprit))
@@ -186,7 +241,7 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
         let (scheduler, (_, warp, why)) = culprits
             .min_by_key(|(_, (blame, ..))| *blame)
             .expect("a cluster that has not ended has a live warp");
-        scheduler.fail(cx, warp, FaultKind::Deadlock(why))
+        scheduler.fail(cx, warp, FaultKind::Deadlock(reason.unwrap_or(why)))
     }
 }
 

@@ -30,7 +30,8 @@ pub enum Yield {
         /// Whether other lanes of the warp are held back that could do what these wait for.
         withheld: bool,
     },
-    /// The interpreter has run for a while, or is where compiled code could take over.
+    /// The interpreter has run for a while, or is where compiled code could take over. Under a
+    /// [`Launch::schedule`] this ends the turn.
     Preempted,
     /// Compiled code has met lanes that wait for other lanes of their warp. It goes on from just
     /// before that instruction.

@@ -5,14 +5,17 @@
 //! and lowest first, turn about with the parked ones. So look-back scans and grid barriers
 //! complete, as they do on a GPU that holds many CTAs at once.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use fastrand::Rng;
+
 use super::cluster::{Cluster, Outcome};
 use super::placement::Context;
+use super::shuffle::INTERLEAVED_CLUSTERS;
+use super::waiting::Waiting;
 use super::{CompiledCode, Engine, Interpret, Tiers};
 use crate::lock;
 use crate::{Fault, FaultKind, Footprint, Launch, Pool, StopReason};
@@ -30,19 +33,6 @@ const RUNS_FOR_EACH_THREAD: u64 = 4;
 /// Hears that a launch may be waiting for something outside it, such as a kernel in another stream.
 /// It may block while other work has its turn. Nothing else lets later work overtake a launch.
 pub type OnStall<'a> = &'a (dyn Fn() + Sync);
-
-/// The clusters that are out of the plain order, once any was parked.
-struct Waiting<I: Engine, C: Engine> {
-    parked: VecDeque<Box<Cluster<I, C>>>,
-    /// The clusters that were ever parked and have not ended.
-    resident: BTreeSet<u64>,
-    /// The ends, by start, of runs that threads took and then gave back.
-    returned: BTreeMap<u64, u64>,
-    /// Whether a fresh cluster had the last turn, rather than a parked one.
-    started_last: bool,
-    /// A parked cluster has just ended, so the next in a chain of waits can probably end too.
-    draining: bool,
-}
 
 enum Task<I: Engine, C: Engine> {
     Start(Range<u64>),
@@ -67,6 +57,9 @@ struct Grid<'a, I: Engine, C: Engine> {
     /// The first cluster that no thread has taken.
     next: CachePadded<AtomicU64>,
     any_parked: AtomicBool,
+    /// The threads that may be giving a cluster its first turn. Only a launch that awaits its own
+    /// blocks counts them.
+    starting: AtomicU64,
     unfinished: AtomicBool,
     waiting: Mutex<Waiting<I, C>>,
     /// The fault of the lowest cluster, so that a rerun tends to name the same one.
@@ -81,13 +74,6 @@ impl Pool {
         launch: &Launch,
         on_stall: OnStall<'_>,
     ) -> Result<(), Box<Fault>> {
-        let waiting = Waiting {
-            parked: VecDeque::new(),
-            resident: BTreeSet::new(),
-            returned: BTreeMap::new(),
-            started_last: false,
-            draining: false,
-        };
         let grid = Grid {
             pool: self,
             tiers,
@@ -96,11 +82,14 @@ impl Pool {
             clusters: launch.blocks() / u64::from(launch.cluster_size()),
             next: CachePadded(AtomicU64::new(0)),
             any_parked: AtomicBool::new(false),
+            starting: AtomicU64::new(0),
             unfinished: AtomicBool::new(false),
-            waiting: Mutex::new(waiting),
+            waiting: Mutex::new(Waiting::new()),
             fault: Mutex::default(),
         };
-        self.share(usize::try_from(grid.clusters).unwrap_or(usize::MAX), &|| grid.work());
+        // A seeded order repeats only if one thread makes all of its choices.
+        let threads = if launch.schedule.is_some() { 1 } else { grid.clusters };
+        self.share(usize::try_from(threads).unwrap_or(usize::MAX), &|| grid.work());
         if let Some((_, fault)) = lock(&grid.fault).take() {
             return Err(fault);
         }
@@ -125,7 +114,7 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
     fn do_tasks(&self) {
         let mut cx = Context::new(self.tiers, self.launch);
         let mut spare = None;
-        while let Some(task) = self.next_task() {
+        while let Some(task) = self.claim_task(&mut cx) {
             if self.launch.stop.is_raised() {
                 self.unfinished.store(true, Ordering::Relaxed);
                 break;
@@ -136,13 +125,15 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
                         break;
                     };
                     spare = self.start(&mut cx, cluster, numbers);
+                    self.count_starting(-1);
                 }
                 Task::Resume { mut cluster, is_last_resort } => {
-                    let outcome = cluster.run(&mut cx);
+                    let outcome = self.resume(&mut cx, &mut cluster);
                     if let Some(ended) = self.settle(cluster, outcome) {
                         let mut waiting = lock(&self.waiting);
                         waiting.resident.remove(&ended.number);
                         waiting.draining = true;
+                        waiting.stillness.disturb();
                         spare.get_or_insert(ended);
                         continue;
                     }
@@ -157,6 +148,32 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
         if let Some(cluster) = spare.filter(|cluster| cluster.reserved() <= MAX_SPARE_BYTES) {
             lock(&self.pool.spare_clusters).push(cluster);
         }
+    }
+
+    /// Gives a cluster another turn, and fails it if it waits for blocks that can never start.
+    fn resume(&self, cx: &mut Context<'_, I, C>, cluster: &mut Cluster<I, C>) -> Outcome {
+        let outcome = cluster.run(cx);
+        if !(self.launch.awaits_own_blocks && matches!(outcome, Outcome::Parked)) {
+            return outcome;
+        }
+        let mut waiting = lock(&self.waiting);
+        let has_unstarted =
+            self.next.0.load(Ordering::Relaxed) < self.clusters || !waiting.returned.is_empty();
+        if !(has_unstarted && self.is_full(&waiting) && waiting.preempted.is_empty()) {
+            waiting.stillness.disturb();
+            return outcome;
+        }
+        let stuck = waiting.stillness.observe(cluster.number, cluster.digest(cx));
+        if stuck < waiting.resident.len() || self.starting.load(Ordering::SeqCst) > 0 {
+            return outcome;
+        }
+        let reason = format!(
+            "this loop waits for blocks that cannot start: the grid has {}, and an H100 holds at \
+             most {} of them at once, which all wait",
+            self.launch.blocks(),
+            self.room() * u64::from(self.launch.cluster_size())
+        );
+        Outcome::Fault(cluster.blame(cx, Some(reason)))
     }
 
     /// Storage for this launch, from an earlier one if that had engines of the same types.
@@ -204,6 +221,10 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
             Outcome::Done => {}
             Outcome::Stopped => self.unfinished.store(true, Ordering::Relaxed),
             Outcome::Fault(fault) => self.fail(cluster.number, fault),
+            Outcome::Preempted => {
+                lock(&self.waiting).preempted.push(cluster);
+                return None;
+            }
             Outcome::Parked => {
                 self.any_parked.store(true, Ordering::Relaxed);
                 let mut waiting = lock(&self.waiting);
@@ -227,7 +248,49 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
         self.launch.stop.raise(StopReason::Fault);
     }
 
-    /// Chooses what this thread does next. Every choice of order among clusters is made here.
+    /// Chooses what this thread does next. Every choice of order among clusters is made from here.
+    fn claim_task(&self, cx: &mut Context<'_, I, C>) -> Option<Task<I, C>> {
+        self.count_starting(1);
+        let task = match &mut cx.shuffle {
+            None => self.next_task(),
+            Some(rng) => self.shuffled_task(rng).or_else(|| self.task_among_parked()),
+        };
+        if !matches!(task, Some(Task::Start(_))) {
+            self.count_starting(-1);
+        }
+        task
+    }
+
+    fn count_starting(&self, change: i64) {
+        if self.launch.awaits_own_blocks {
+            self.starting.fetch_add(change as u64, Ordering::SeqCst);
+        }
+    }
+
+    /// A seeded choice, or none if it is the turn of the plain order of parked clusters.
+    #[cold]
+    fn shuffled_task(&self, rng: &mut Rng) -> Option<Task<I, C>> {
+        let mut waiting = lock(&self.waiting);
+        if waiting.parked.is_empty() && waiting.preempted.len() < INTERLEAVED_CLUSTERS {
+            // A GPU starts its blocks in waves, and programs count on the earlier waves. Within
+            // one, any block may be the first to run.
+            if waiting.returned.is_empty()
+                && let Some(wave) = self.take(|left| left.min(self.room()))
+            {
+                waiting.returned.insert(wave.start, wave.end);
+            }
+            if let Some(span) = waiting.returned_span() {
+                return Some(Task::Start(waiting.take_returned(rng.u64(span))));
+            }
+        }
+        // The parked ones may be waiting for these, which go on until they end or wait too.
+        if waiting.preempted.is_empty() {
+            return None;
+        }
+        let index = rng.usize(..waiting.preempted.len());
+        Some(Task::Resume { cluster: waiting.preempted.swap_remove(index), is_last_resort: false })
+    }
+
     fn next_task(&self) -> Option<Task<I, C>> {
         if !self.any_parked.load(Ordering::Relaxed) {
             let shares = match self.pool.threads() as u64 {
@@ -236,6 +299,11 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
             };
             return self.take(|left| left.div_ceil(shares)).map(Task::Start);
         }
+        self.task_among_parked()
+    }
+
+    /// Fresh clusters take turns with the parked ones.
+    fn task_among_parked(&self) -> Option<Task<I, C>> {
         let mut waiting = lock(&self.waiting);
         if std::mem::take(&mut waiting.draining) {
             let parked = &mut waiting.parked;
@@ -266,18 +334,22 @@ impl<I: Interpret + 'static, C: CompiledCode + 'static> Grid<'_, I, C> {
     /// Takes the lowest cluster that has not begun, unless a GPU would be full with the clusters
     /// that wait below it.
     fn take_lowest(&self, waiting: &mut Waiting<I, C>) -> Option<Range<u64>> {
-        let lowest = waiting.returned.first_key_value().map_or(u64::MAX, |(start, _)| *start);
-        let ctas = RESIDENT_BLOCKS.min(RESIDENT_THREADS / u64::from(self.launch.threads()));
-        let room = (ctas / u64::from(self.launch.cluster_size())) as usize;
-        let is_full =
-            waiting.resident.len() >= room && waiting.resident.range(..lowest).count() >= room;
-        if is_full && !self.launch.cooperative {
+        if self.is_full(waiting) {
             return None;
         }
-        let Some((start, end)) = waiting.returned.pop_first() else { return self.take(|_| 1) };
-        if start + 1 < end {
-            waiting.returned.insert(start + 1, end);
+        match waiting.returned_span() {
+            Some(span) => Some(waiting.take_returned(span.start)),
+            None => self.take(|_| 1),
         }
-        Some(start..start + 1)
+    }
+
+    /// How many of the launch's clusters a GPU holds at once.
+    fn room(&self) -> u64 {
+        let ctas = RESIDENT_BLOCKS.min(RESIDENT_THREADS / u64::from(self.launch.threads()));
+        ctas / u64::from(self.launch.cluster_size())
+    }
+
+    fn is_full(&self, waiting: &Waiting<I, C>) -> bool {
+        !self.launch.cooperative && waiting.fill(self.room() as usize)
     }
 }

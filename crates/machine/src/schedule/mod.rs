@@ -10,9 +10,10 @@
 //! | `warps` | which warp of a CTA runs next, and what each waits for |
 //! | `placement` | which engine runs each warp |
 //!
-//! `engine` has what the scheduler asks of an engine, `barrier` counts arrivals, and `livelock`
-//! finds warps that spin for nothing. No decision depends on a clock, so that a run on one host
-//! thread takes the same turns every time, whichever engine has each warp.
+//! `engine` has what the scheduler asks of an engine, `barrier` counts arrivals, `waiting` keeps
+//! parked clusters, `livelock` finds warps that spin for nothing, and `shuffle` is about seeded
+//! orders. No decision depends on a clock, so that a run on one host thread takes the same turns
+//! every time, whichever engine has each warp.
 
 mod barrier;
 mod cluster;
@@ -20,6 +21,8 @@ mod engine;
 mod grid;
 mod livelock;
 mod placement;
+mod shuffle;
+mod waiting;
 mod warps;
 
 pub use barrier::BARRIERS;

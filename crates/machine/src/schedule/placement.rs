@@ -6,6 +6,8 @@
 
 use std::time::Instant;
 
+use fastrand::Rng;
+
 use super::{CompiledCode, Engine, Event, Interpret, Rounds, Tiers, WarpState, Yield};
 use crate::{Cta, Launch, Mask, WARP, Warp};
 
@@ -13,6 +15,8 @@ use crate::{Cta, Launch, Mask, WARP, Warp};
 pub(super) struct Context<'a, I, C> {
     pub tiers: &'a dyn Tiers<Interpreter = I, Compiled = C>,
     pub launch: &'a Launch,
+    /// What makes each choice under a [`Launch::schedule`].
+    pub shuffle: Option<Rng>,
     shuttles: bool,
     /// The compiled code, as of the last report.
     compiled: Option<&'a C>,
@@ -22,7 +26,19 @@ pub(super) struct Context<'a, I, C> {
 
 impl<'a, I: Interpret, C: CompiledCode> Context<'a, I, C> {
     pub fn new(tiers: &'a dyn Tiers<Interpreter = I, Compiled = C>, launch: &'a Launch) -> Self {
-        Self { tiers, launch, shuttles: tiers.shuttles(), compiled: None, unreported_since: None }
+        Self {
+            tiers,
+            launch,
+            shuffle: launch.schedule.map(Rng::with_seed),
+            shuttles: tiers.shuttles(),
+            compiled: None,
+            unreported_since: None,
+        }
+    }
+
+    /// The generator of a launch that has a schedule.
+    pub fn rng(&mut self) -> &mut Rng {
+        self.shuffle.as_mut().expect("the launch has a schedule")
     }
 
     /// Looks for compiled code, and starts the stopwatch if there is none.

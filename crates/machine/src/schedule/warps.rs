@@ -9,6 +9,7 @@ use softwarp_ir::{Barrier, GroupBarrier, Site, Space};
 
 use super::barrier::{BARRIERS, Barriers};
 use super::placement::{Context, Placement};
+use super::shuffle::shuffled;
 use super::{Arrival, CompiledCode, Engine, Event, Interpret, Rounds, Yield, livelock};
 use crate::{Cta, FULL, Fault, FaultKind, LaneFault, Mask, WARP, lanes_of};
 
@@ -109,6 +110,24 @@ impl<I: Interpret, C: CompiledCode> CtaScheduler<I, C> {
             all.withheld |= round.withheld;
             if round.spun || !round.ran {
                 break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each warp that is ready one turn, in a random order.
+    pub fn run_shuffled(
+        &mut self,
+        cx: &mut Context<'_, I, C>,
+        activity: &mut Activity,
+    ) -> Result<(), Halt> {
+        for warp in shuffled(self.sets.live, cx.rng()) {
+            if self.wake(cx, warp) {
+                activity.ran = true;
+                match self.placement.run_warp(cx, cx.warp(&self.cta, warp)) {
+                    Yield::Preempted => {}
+                    yielded => self.finish_turn(cx, warp, yielded, activity)?,
+                }
             }
         }
         Ok(())
@@ -256,7 +275,7 @@ impl<I: Interpret, C: CompiledCode> CtaScheduler<I, C> {
         let id = arrival.id;
         if id >= BARRIERS {
             let why = format!("there is no barrier {id}: a block has barriers 0 to 15");
-            return Err(self.fail(cx, warp, FaultKind::IllegalInstruction(why)));
+            return Err(Halt::Fault(self.fail(cx, warp, FaultKind::IllegalInstruction(why))));
         }
         self.sets.timed_out &= !(1 << warp);
         if arrival.kind != Barrier::Arrive {
@@ -382,7 +401,7 @@ impl<I: Interpret, C: CompiledCode> CtaScheduler<I, C> {
 
     /// Faults a warp at the instruction where it last yielded.
     #[cold]
-    pub fn fail(&mut self, cx: &Context<'_, I, C>, warp: usize, kind: FaultKind) -> Halt {
+    pub fn fail(&mut self, cx: &Context<'_, I, C>, warp: usize, kind: FaultKind) -> Box<Fault> {
         let warp = cx.warp(&self.cta, warp);
         let saved = self.placement.save(cx, warp);
         let path = &saved.paths[0];
@@ -392,7 +411,7 @@ impl<I: Interpret, C: CompiledCode> CtaScheduler<I, C> {
         let lane = path.mask.trailing_zeros() as usize;
         let fault = warp.locate(LaneFault { lane, kind }, &kernel.info, site.loc(kernel));
         self.placement.notify(cx, Event::Faulted(site, &fault));
-        Halt::Fault(fault)
+        fault
     }
 }
 
