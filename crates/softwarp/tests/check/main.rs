@@ -1,5 +1,9 @@
 //! The checker's judgement on small kernels: each bug beside the nearest thing that is none.
 
+mod oracle;
+mod random_races;
+mod schedules;
+
 use softwarp::FindingKind::{self, *};
 use softwarp::{Device, Launch, Options};
 
@@ -260,6 +264,15 @@ fn named_barriers_and_mbarriers_order_one_way() {
 }
 
 #[test]
+fn a_barrier_with_a_count_orders_no_warp_that_has_exited() {
+    let alone = |barrier: &str| {
+        format!("@%low st.shared.u32 [s], 1; @%low ret; {barrier} ld.shared.u32 %r1, [s];")
+    };
+    expect(1, &alone("bar.sync 0;"), &[]);
+    expect(1, &alone("bar.sync 1, 32;"), &[Race]);
+}
+
+#[test]
 fn an_asynchronous_copy_is_done_only_when_it_is_waited_for() {
     let copy = |wait: &str| {
         format!(
@@ -293,6 +306,16 @@ fn a_shuffle_from_an_absent_lane_matters_only_if_its_value_does() {
     let shuffle = "setp.gt.u32 %p, %t, 15; @%p ret; shfl.sync.down.b32 %r1, %t, 8, 31, 0xffff;";
     expect(1, &format!("{shuffle} @%first st.u32 [%mine], %r1;"), &[]);
     expect(1, &format!("{shuffle} st.u32 [%mine], %r1;"), &[WarpMask]);
+
+    // The absent lanes exit only after the others have come to the shuffle.
+    let late = |store: &str| {
+        format!(
+            "and.b32 %r2, %t, 16; setp.ne.u32 %p, %r2, 0; @%p bra out;
+             shfl.sync.down.b32 %r1, %t, 8, 31, -1; add.u32 %r1, %r1, 1; {store} out: ret;"
+        )
+    };
+    expect(1, &late("@%first st.u32 [%mine], %r1;"), &[]);
+    expect(1, &late("st.u32 [%mine], %r1;"), &[WarpMask]);
 }
 
 #[test]
@@ -364,7 +387,8 @@ fn a_bulk_copy_must_be_waited_for() {
     let read = "ld.shared.u32 %r1, [%s]; mad.wide.u32 %d0, %b, 256, %h;
                 mad.wide.u32 %d0, %t, 4, %d0; st.global.u32 [%d0], %r1;";
     expect_in_cluster(&format!("{} WAIT {read}", copy(256)), &[]);
-    expect_in_cluster(&format!("{} {read}", copy(256)), &[Race]);
+    expect_in_cluster(&format!("{} {read} WAIT", copy(256)), &[Race]);
+    expect_in_cluster(&copy(256), &[UseAfterFree]);
     expect_in_cluster(&format!("{} WAIT {read}", copy(128)), &[Uninitialised]);
     expect_in_cluster(&format!("{} WAIT", copy(1040)), &[OutOfBounds]);
 }
@@ -375,6 +399,90 @@ fn a_product_reads_its_tile() {
         wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r1, %r2}, %d0, %d0, 0, 1, 1, 0, 0;";
     let store = "st.shared.u32 [%s], %t;";
     let wait = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
-    expect_in_cluster(&format!("{store} bar.sync 0; {product} {wait} {store}"), &[]);
+    let hand_over = "fence.proxy.async; bar.sync 0;";
+    expect_in_cluster(&format!("{store} {hand_over} {product} {wait} {store}"), &[]);
+    expect_in_cluster(&format!("{store} bar.sync 0; fence.proxy.async; {product} {wait}"), &[]);
+    expect_in_cluster(&format!("{store} bar.sync 0; {product} {wait}"), &[Race]);
+    expect_in_cluster(&format!("{store} {hand_over} {product} bar.sync 0; {store}"), &[Race]);
     expect_in_cluster(&format!("{store} {product} {wait}"), &[Race]);
+}
+
+#[test]
+fn a_product_spoils_just_the_rows_and_columns_of_its_unwritten_elements() {
+    // Lane 5 has part of row 1 of A's upper half, and of column 1 of B.
+    let product = |form: &str, a: &str, b: &str, storing: &str| {
+        format!(
+            "@!%low ret; .reg .b32 %c<4>, %zero; mov.b32 %zero, 0; mov.b32 %r1, 0;
+             setp.eq.u32 %p, %t, 5; @%p ld.shared.u32 %r1, [s];
+             mma.sync.aligned.{form} {{%c0, %c1, %c2, %c3}}, {{{a}, %zero}}, {{{b}}},
+                 {{%zero, %zero, %zero, %zero}};
+             {storing}"
+        )
+    };
+    let floats = "m16n8k8.row.col.f32.f16.f16.f32";
+    let integers = "m16n8k16.row.col.s32.s8.s8.s32";
+    let store = |lane: u32, register: u32| {
+        format!("setp.eq.u32 %p, %t, {lane}; @%p st.global.u32 [%mine], %c{register};")
+    };
+    expect(1, &product(floats, "%r1", "%zero", &store(7, 1)), &[Uninitialised]);
+    expect(1, &product(floats, "%r1", "%zero", &store(7, 2)), &[]);
+    expect(1, &product(floats, "%r1", "%zero", &store(8, 0)), &[]);
+    expect(1, &product(floats, "%zero", "%r1", &store(28, 3)), &[Uninitialised]);
+    expect(1, &product(floats, "%zero", "%r1", &store(28, 2)), &[]);
+    expect(1, &product(integers, "%r1", "%zero", &store(7, 1)), &[]);
+    expect(1, &product(integers, "%r1", "%t", &store(7, 1)), &[Uninitialised]);
+}
+
+#[test]
+fn ldmatrix_moves_unwritten_bytes_with_their_halves() {
+    // The tile's last row is unwritten.
+    let load = |form: &str, lane: u32, mask: u32| {
+        format!(
+            "@!%low ret; setp.lt.u32 %p, %t, 28; @%p st.shared.u32 [%s], %t; bar.warp.sync -1;
+             mov.u32 %r0, s; mad.lo.u32 %r0, %t, 16, %r0;
+             ldmatrix.sync.aligned.m8n8.x1{form}.shared.b16 {{%r1}}, [%r0];
+             and.b32 %r1, %r1, {mask}; add.u32 %r1, %r1, 1;
+             setp.eq.u32 %p, %t, {lane}; @%p st.global.u32 [%mine], %r1;"
+        )
+    };
+    expect(1, &load("", 27, u32::MAX), &[]);
+    expect(1, &load("", 28, 1), &[Uninitialised]);
+    expect(1, &load(".trans", 3, 0xFFFF), &[]);
+    expect(1, &load(".trans", 3, 0x10000), &[Uninitialised]);
+}
+
+#[test]
+fn strict_checks_take_volatile_for_data_unless_it_is_polled() {
+    let kinds = |is_strict: bool, body: &str| {
+        let findings =
+            run(Options::new().check(true).strict(is_strict), &module(80, body), 2).findings();
+        findings.iter().map(softwarp::Finding::kind).collect::<Vec<_>>()
+    };
+    // The loop's first turn stands apart, as compilers like to put it.
+    let message = |fence: &str| {
+        format!(
+            "@!%first ret; setp.eq.u32 %p, %b, 1; @%p bra take;
+             st.volatile.u32 [%g], 5; membar.gl; st.volatile.u32 [%h], 1; ret;
+             take: ld.volatile.u32 %r1, [%h]; setp.ne.u32 %p, %r1, 0; @%p bra done;
+             wait: ld.volatile.u32 %r1, [%h]; setp.eq.u32 %p, %r1, 0; @%p bra wait;
+             done: {fence} ld.volatile.u32 %r1, [%g];"
+        )
+    };
+    assert_eq!(kinds(true, &message("membar.gl;")), []);
+    assert_eq!(kinds(true, &message("membar.cta;")), [Race]);
+    assert_eq!(kinds(false, &message("")), []);
+}
+
+#[test]
+fn a_race_names_its_cure() {
+    let help = |blocks: u32, distance: u32| {
+        let body = format!(
+            "st.global.u32 [%mine], 1; xor.b32 %r0, %r0, {distance};
+             mad.wide.u32 %d0, %r0, 4, %g; ld.global.u32 %r1, [%d0];"
+        );
+        run(Options::new().check(true), &module(80, &body), blocks).findings()[0].to_string()
+    };
+    assert!(help(1, 1).contains("help: put `__syncwarp()`"));
+    assert!(help(1, 32).contains("help: put `__syncthreads()`"));
+    assert!(help(2, 64).contains("`__threadfence()`"));
 }
