@@ -220,8 +220,7 @@ def remote_accesses() -> Iterator[Case]:
         yield scene(f"remote ld{form}", f"{THEIRS}{ready}ld{form} {result}, [{at}];\n{unpack}", "d", 3, 32, results=4, **options)
         store = f"{THEIRS}{ready}{pack}st{form} [{at}], {source};"
         yield scene(f"remote st{form}", store, "shared", 3, 32, shared=unwritten, **options)
-    # Pairs of halves are left out: the GPU adds them as integers (see HARDWARE.md).
-    atoms = "{add,inc,dec}.u32 {min,max}.s32 {and,exch,cas}.b32 add.{u64,f32,f64} max.s64 {xor,cas}.b64"
+    atoms = "{add,inc,dec}.u32 {min,max}.s32 {and,exch,cas}.b32 add.{u64,f32,f64,noftz.f16x2,noftz.bf16x2} max.s64 {xor,cas}.b64"
     for operation in spellings(atoms):
         kind = type_of(operation)
         (source, pack), (result, unpack) = operands(kind, "a"), operands(kind, "d")

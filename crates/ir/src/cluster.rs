@@ -9,6 +9,8 @@
 pub const RANK_SHIFT: u32 = 24;
 /// The bits that are an offset in one CTA's shared memory.
 pub const OFFSET_MASK: u32 = (1 << RANK_SHIFT) - 1;
+/// The most CTAs that a cluster has. `mapa` gives this rank in place of any greater one.
+pub const MAX_RANKS: u32 = 16;
 
 /// The rank that `address` names, if it names one, and the offset in that CTA.
 #[inline]

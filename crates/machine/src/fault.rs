@@ -74,6 +74,9 @@ pub enum FaultKind {
     /// An access outside the memory of its space.
     #[error("out-of-bounds {0}")]
     OutOfBounds(BadAccess),
+    /// An access to the shared memory of a CTA that the cluster does not have.
+    #[error("out-of-bounds {0}, in a block that the cluster does not have")]
+    NoSuchRank(BadAccess),
     /// An address that is no multiple of the access's size.
     #[error("misaligned {0}")]
     Misaligned(BadAccess),
@@ -121,9 +124,10 @@ impl FaultKind {
     /// The refused access, if that is the cause.
     pub fn access(&self) -> Option<BadAccess> {
         match *self {
-            Self::OutOfBounds(access) | Self::Misaligned(access) | Self::WrongSpace(access) => {
-                Some(access)
-            }
+            Self::OutOfBounds(access)
+            | Self::NoSuchRank(access)
+            | Self::Misaligned(access)
+            | Self::WrongSpace(access) => Some(access),
             _ => None,
         }
     }

@@ -40,8 +40,27 @@ impl Warp<'_> {
         };
         match start {
             Some(start) => Ok(Span { space, start, size }),
-            None => Err(FaultKind::OutOfBounds(access)),
+            None => Err(self.outside_cluster(access)),
         }
+    }
+
+    /// The fault of an access that could have reached the cluster's other CTAs, and lies nowhere.
+    #[cold]
+    pub(crate) fn outside_cluster(&self, access: BadAccess) -> FaultKind {
+        let (rank, _) = cluster::split(access.address as u32);
+        let is_missing = |rank| rank <= cluster::MAX_RANKS && self.cta.peer_shared(rank).is_none();
+        if access.space == Space::Shared && rank.is_some_and(is_missing) {
+            FaultKind::NoSuchRank(access)
+        } else {
+            FaultKind::OutOfBounds(access)
+        }
+    }
+
+    /// Whether a shared address names another CTA of the cluster.
+    #[inline]
+    pub(crate) fn is_in_peer(&self, address: u32) -> bool {
+        let (rank, _) = cluster::split(address);
+        rank.is_some_and(|rank| rank != self.cta.rank())
     }
 
     /// Where `size` bytes at a shared address lie, if all are in the memory of a CTA of the cluster.

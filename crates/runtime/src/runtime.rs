@@ -157,7 +157,10 @@ impl Runtime {
     /// How many multiprocessors a device reports: by default, one for each thread.
     pub fn multiprocessors(&self) -> u32 {
         let threads = self.pool.threads().min(limits::MAX_MULTIPROCESSORS as usize) as u32;
-        self.settings.multiprocessors.unwrap_or(threads)
+        // Libraries divide the count by a cluster's size, and a grid of no clusters cannot launch.
+        let has_clusters = self.settings.capability >= limits::Capability::HOPPER;
+        let least = if has_clusters { limits::MAX_CLUSTER } else { 1 };
+        self.settings.multiprocessors.unwrap_or(threads.max(least))
     }
 
     /// Waits for all that any context has been given.

@@ -353,6 +353,7 @@ impl Checker {
             | (FaultKind::OutOfBounds(_) | FaultKind::BadOperand(_), Some(Op::Routine(_))) => {
                 &[Kind::OutOfBounds]
             }
+            (FaultKind::NoSuchRank(_), Some(Op::Routine(_))) => &[Kind::OutOfBounds],
             (FaultKind::Misaligned(_), Some(Op::Routine(_))) => &[Kind::Misaligned],
             _ => &[],
         };

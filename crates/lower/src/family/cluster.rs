@@ -3,7 +3,7 @@
 //!
 //! [`softwarp_ir::cluster`] says how an address names a CTA.
 
-use softwarp_ir::cluster::{OFFSET_MASK, RANK_SHIFT};
+use softwarp_ir::cluster::{MAX_RANKS, OFFSET_MASK, RANK_SHIFT};
 use softwarp_ir::eval::mbarrier::{FIELD, TRANSACTIONS};
 use softwarp_ir::{
     self as ir, Access, Atomic, Binary, Compare, GroupBarrier, Op, Order, Scope, Space, Special,
@@ -19,9 +19,6 @@ use super::{Handler, atomic};
 use crate::Result;
 use crate::body::{Cx, held_as};
 use crate::instruction::{Form, Inst};
-
-/// The most CTAs that a cluster has.
-const MAX_RANKS: u64 = 16;
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -73,7 +70,7 @@ fn map_address(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
     // A rank that is too large must fault when the address is used, not wrap to a real one.
     let rank = cx.read(rank, U32)?;
-    let rank = cx.binary_imm(Binary::MinU, rank, MAX_RANKS);
+    let rank = cx.binary_imm(Binary::MinU, rank, MAX_RANKS.into());
     let prefix = cx.rank_prefix(rank);
     let mapped = cx.binary(Binary::Add, prefix, offset);
     let mapped = cx.resize(mapped, held_as(ty), false);

@@ -145,16 +145,19 @@ impl Warp<'_> {
             Space::Param => kind == AccessKind::Read,
             _ => true,
         };
-        let cause = if !is_aligned(address, size) {
-            FaultKind::Misaligned
+        let access = BadAccess { kind, space, address, size };
+        let kind = if !is_aligned(address, size) {
+            FaultKind::Misaligned(access)
+        } else if !is_inside && named == Space::Generic {
+            self.outside_cluster(access)
         } else if !is_inside {
-            FaultKind::OutOfBounds
+            FaultKind::OutOfBounds(access)
         } else if !is_allowed {
-            FaultKind::WrongSpace
+            FaultKind::WrongSpace(access)
         } else {
             return Ok(Place { space, start });
         };
-        Err(LaneFault { lane, kind: cause(BadAccess { kind, space, address, size }) })
+        Err(LaneFault { lane, kind })
     }
 
     /// Reads `size` bytes (1, 2, 4 or 8) at a generic address, as `lane` sees it.
@@ -267,6 +270,10 @@ impl Warp<'_> {
             // SAFETY: `place` has checked the element, and allows atomics in no other spaces.
             let cell = unsafe { AtomicCell::new(place.start, size, place.space) };
             let in_global = place.space == Space::Global;
+            // Against the manual, an H100 adds a pair of halves in a peer's memory as one integer.
+            let is_pair = matches!(op, Atomic::Half { .. }) && size == 4;
+            let is_integer = is_pair && !in_global && self.is_in_peer(target.1 as u32);
+            let op = if is_integer { Atomic::Integer(Binary::Add) } else { op };
             // Applies each lane's update in turn, and notes what each finds.
             let mut take_turns = |mut held: u64| {
                 for lane in lanes_of(group) {
