@@ -1,4 +1,4 @@
-//! The forms of bulk and tensor copies, and the layout of a tensor map.
+//! The forms of asynchronous copies, and the layout of a tensor map.
 //!
 //! Shared addresses here are `B32`, and may name another CTA of the cluster: see [`crate::cluster`].
 
@@ -6,6 +6,20 @@ use smallvec::smallvec;
 
 use crate::Type::{B32, B64};
 use crate::Types;
+
+/// A form of `cp.async`, in which each thread fills a few bytes of its own CTA's shared memory.
+///
+/// The arguments are the shared address, the global one, and how many of the bytes are read there.
+/// The rest are zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AsyncCopy {
+    /// 4, 8 or 16.
+    pub bytes: u8,
+    /// Added to the shared address.
+    pub shared_offset: i32,
+    /// Added to the global address.
+    pub global_offset: i32,
+}
 
 /// Where a copy goes, and so how its end is made known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

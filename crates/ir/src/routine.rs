@@ -2,7 +2,7 @@
 //! a warp's lanes, that both engines call.
 
 use crate::Type::{self, B32, B64};
-use crate::{BulkCopy, TensorCopy, WarpgroupProduct};
+use crate::{AsyncCopy, BulkCopy, TensorCopy, WarpgroupProduct};
 use smallvec::{SmallVec, smallvec};
 
 /// The types of a routine's arguments, or of its results.
@@ -48,6 +48,9 @@ pub enum Routine {
     SurfaceReduce(SurfaceAccess, Reduction),
     /// `mma`: the registers of A, B and C, then any sparsity metadata, to those of D.
     MatrixProduct(MatrixProduct),
+    /// `ldmatrix`: the shared address of a row, to which this offset is added, to one fragment
+    /// register for each tile. For observers, it is a load and [`Routine::RowsToFragments`].
+    LoadTiles(Tiles, i32),
     /// The exchange in `ldmatrix`: four words in each lane, of which lane `8i + r` has row `r` of
     /// tile `i`, to one fragment register for each tile.
     RowsToFragments(Tiles),
@@ -57,6 +60,8 @@ pub enum Routine {
     Transpose,
     /// `wgmma.mma_async`.
     WarpgroupProduct(WarpgroupProduct),
+    /// `cp.async`. For observers, it is loads and stores.
+    AsyncCopy(AsyncCopy),
     /// `cp.async.bulk` and `cp.reduce.async.bulk`.
     BulkCopy(BulkCopy),
     /// The same through a tensor map.
@@ -115,13 +120,15 @@ impl Routine {
             | Self::RowsToFragments(_)
             | Self::FragmentsToRows(_)
             | Self::Transpose => Effects { collective: true, ..pure },
+            Self::LoadTiles(..) => Effects { collective: true, ..on_shared_state },
             Self::WarpgroupProduct(_) => {
                 Effects { collective: true, reads: true, touches_ranges: true, ..pure }
             }
             Self::BulkCopy(_) | Self::TensorCopy(_) => {
                 Effects { touches_ranges: true, ..on_shared_state }
             }
-            Self::SurfaceLoad(_)
+            Self::AsyncCopy(_)
+            | Self::SurfaceLoad(_)
             | Self::SurfaceStore(_)
             | Self::SurfaceReduce(..)
             | Self::Printf
@@ -154,10 +161,12 @@ impl Routine {
                 let [a, b, c, d] = product.registers();
                 (smallvec![ty; a + b + c + usize::from(product.sparse.is_some())], smallvec![ty; d])
             }
+            Self::LoadTiles(tiles, _) => (smallvec![B32], smallvec![B32; tiles.count.into()]),
             Self::RowsToFragments(tiles) => (smallvec![B32; 4], smallvec![B32; tiles.count.into()]),
             Self::FragmentsToRows(tiles) => (smallvec![B32; tiles.count.into()], smallvec![B32; 4]),
             Self::Approximation(_) | Self::Transpose => (smallvec![B32], smallvec![B32]),
             Self::WarpgroupProduct(product) => product.signature(),
+            Self::AsyncCopy(_) => (smallvec![B32, B64, B32], smallvec![]),
             Self::BulkCopy(copy) => (copy.arguments(), smallvec![]),
             Self::TensorCopy(copy) => (copy.arguments(), smallvec![]),
             Self::Printf => (smallvec![B64, B64], smallvec![B32]),
@@ -419,6 +428,7 @@ pub enum Element {
 
 impl Element {
     /// The bits that one element takes in a register.
+    #[inline]
     pub fn bits(self) -> usize {
         match self {
             Self::F64 => 64,
@@ -431,8 +441,9 @@ impl Element {
     }
 
     /// How many elements share a register.
+    #[inline]
     pub fn packed(self) -> usize {
-        (32 / self.bits()).max(1)
+        (32 >> self.bits().ilog2()).max(1)
     }
 }
 
@@ -482,7 +493,8 @@ pub struct MatrixProduct {
 impl MatrixProduct {
     /// How many registers of each lane hold A, B, C and D.
     pub fn registers(self) -> [usize; 4] {
-        let (m, k) = (usize::from(self.m), usize::from(self.k));
+        let m = usize::from(self.m);
+        let k = usize::from(self.k);
         let lanes = if matches!(self.variant, Variant::Quads { .. }) { 8 } else { 32 };
         let stored = if self.sparse.is_some() { k / 2 } else { k };
         [(m * stored, self.a), (k * 8, self.b), (m * 8, self.c), (m * 8, self.d)]

@@ -71,7 +71,7 @@ impl Emitter<'_> {
             Some(_) => self.builder.load(I32, waiting),
         };
         self.builder.store(LlvmValue::i32(0), waiting);
-        for &param in &self.plan.function.blocks[block].params {
+        for param in self.plan.carried_params(block) {
             let layout = self.layout(param);
             let phi_slots = self.phi_slots(param);
             let parts = self.read_variables(layout, &phi_slots);
@@ -243,6 +243,9 @@ impl Emitter<'_> {
 
         let mut flags = None;
         for (&param, &arg) in plan.function.blocks[edge.to].params.iter().zip(&edge.args) {
+            if plan.tensors.in_place[param] {
+                continue;
+            }
             let layout = self.layout(param);
             let phi_slots = self.phi_slots(param);
             let mut parts = self.reshaped(arg, layout);
@@ -261,6 +264,7 @@ impl Emitter<'_> {
             }
             self.write_variables(&phi_slots, &parts);
         }
+        self.deliver_in_place(edge);
         let waiting = self.waiting_at(edge.to);
         if blends {
             self.update(waiting, IntOp::Or, lanes);

@@ -13,6 +13,7 @@ mod control;
 mod memory;
 mod segment;
 mod shaped;
+mod tensor;
 #[cfg(test)]
 mod tests;
 mod textures;
@@ -24,6 +25,7 @@ mod yields;
 use crate::layout::ValueLayout;
 use crate::plan::Plan;
 use crate::plan::access::{Accesses, Strategy};
+use crate::plan::tensor::runs_in_frame;
 use crate::run::Map;
 use crate::run::frame::Reason;
 use crate::target::{Architecture, Target};
@@ -85,6 +87,7 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
     let plan = Plan::new(kernel, geometry, Target::of(simd));
     let accesses = Accesses::new(&plan);
     let mut emitter = Emitter::new(&plan, &accesses);
+    emitter.share_slots();
     for block in kernel.body.blocks.keys() {
         emitter.block(block);
     }
@@ -205,6 +208,7 @@ impl<'a> Emitter<'a> {
 
     fn instruction(&mut self, inst: &Inst) {
         match inst.op {
+            _ if self.is_within_tensor_run() => {}
             Op::Unary(_) | Op::Binary(_) | Op::Float { .. } | Op::Compare(_) | Op::Select => {
                 self.pure(inst)
             }
@@ -219,6 +223,7 @@ impl<'a> Emitter<'a> {
             Op::Collective(collective) => self.collective(collective, inst),
             Op::ActiveMask => self.define(inst.results[0], smallvec![self.mask]),
             Op::Fence(order, scope) => self.fence(Fence::of(order, scope)),
+            op if runs_in_frame(op) => self.tensor_run(),
             Op::Routine(routine) if routine.effects().collective => {
                 self.await_members(None);
                 self.delegate(inst);

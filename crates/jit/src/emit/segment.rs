@@ -6,7 +6,7 @@
 
 use super::builder::LlvmValue;
 use super::values::Parts;
-use super::{Emitter, memory, textures};
+use super::{Emitter, memory, tensor, textures};
 use crate::plan::access::GroupId;
 use rustc_hash::FxHashMap;
 use softwarp_ir::Value;
@@ -20,6 +20,7 @@ pub(super) struct Segment {
     pub values: ValueCache,
     pub addresses: AddressCache,
     pub textures: TextureCache,
+    pub tensors: tensor::TensorCache,
     /// Member masks whose members are known to be here; `None` stands for all lanes.
     pub converged: Vec<Option<Value>>,
     /// Whether the scheduler has been told of a read from outside the cluster.

@@ -284,7 +284,7 @@ impl Emitter<'_> {
         let variable = self.waiting_at(block);
         let lanes = self.builder.load(I32, variable);
         self.store_in_frame(mask, lanes);
-        for &param in &self.plan.function.blocks[block].params {
+        for param in self.plan.carried_params(block) {
             let layout = self.layout(param);
             let phi_slots = self.phi_slots(param);
             let parts = self.read_variables(layout, &phi_slots);
@@ -324,7 +324,7 @@ impl Emitter<'_> {
         let lanes = self.load_from_frame(mask);
         let variable = self.waiting_at(block);
         self.builder.store(lanes, variable);
-        for &param in &self.plan.function.blocks[block].params {
+        for param in self.plan.carried_params(block) {
             let slot = self.frame_slot(param);
             let parts = self.read_memory(self.layout(param), slot);
             let phi_slots = self.phi_slots(param);

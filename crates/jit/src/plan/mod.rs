@@ -1,6 +1,7 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
 pub mod access;
+pub mod tensor;
 
 use crate::layout::ValueLayout;
 use crate::target::Target;
@@ -37,6 +38,7 @@ pub struct Plan<'a> {
     pub yields: YieldPoints,
     /// The blocks that have a barrier which [`Plan::cta_barrier`] accepts.
     pub cta_barriers: Vec<Block>,
+    pub tensors: tensor::TensorPlan,
     /// The first block after which some of a warp's lanes may have exited and others not.
     first_partial_exit: Option<Block>,
 }
@@ -61,12 +63,14 @@ impl<'a> Plan<'a> {
             resident: SecondaryMap::new(),
             waits: SecondaryMap::new(),
             cta_barriers: Vec::new(),
+            tensors: Default::default(),
             first_partial_exit: None,
         };
         for block in function.blocks.keys() {
             plan.study_values(block);
             plan.study_control(block);
         }
+        plan.place_tensors();
         plan.limit_loop_entries();
         plan
     }

@@ -75,6 +75,8 @@ pub struct Map {
     pub points: Vec<YieldPoint>,
     /// The most operands and results that a site has.
     pub operands: usize,
+    /// The units of room that tensor-core instructions need for widened operands.
+    pub room: usize,
     /// The loops that may wait.
     pub wait_loops: Vec<WaitLoop>,
     slots: SecondaryMap<Value, Option<(u32, ValueLayout)>>,
@@ -89,6 +91,7 @@ impl Map {
             sites: Vec::new(),
             points: Vec::new(),
             operands: 0,
+            room: 0,
             wait_loops: wait_loops.to_vec(),
             slots: SecondaryMap::new(),
             waiting_masks: SecondaryMap::new(),
@@ -117,6 +120,11 @@ impl Map {
         let offset = self.reserve(layout.size());
         self.slots[value] = Some((offset, layout));
         offset
+    }
+
+    /// Gives a value the slot of another, with which it is never live.
+    pub fn share_slot(&mut self, value: Value, owner: Value, layout: ValueLayout) {
+        self.slots[value] = Some((self.slot(owner, layout), layout));
     }
 
     /// A value's offset and layout, if the code ever keeps it in the frame.

@@ -81,7 +81,7 @@ unsafe fn check(
                 }
                 origin
             }
-            Task::Bind { .. } | Task::Verify { .. } => unreachable!("it is no access"),
+            _ => unreachable!("it is no access"),
         }
     }
 }

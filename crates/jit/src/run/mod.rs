@@ -6,6 +6,7 @@ mod gather;
 #[cfg(target_arch = "x86_64")]
 mod locate;
 mod sites;
+mod tensor;
 mod transfer;
 
 pub use frame::{Binding, Map};
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use softwarp_ir::Kernel;
 use softwarp_ir::analysis::{Geometry, Liveness};
+use softwarp_machine::routine::dense::Floats;
 use softwarp_machine::{
     Arrival, CompiledCode, Cta, Engine, FULL, Fault, Lanes, Launch, Mask, Rounds, SLACK, WARP,
     Warp, WarpState, Yield, lanes_of,
@@ -72,6 +74,7 @@ pub struct Context {
     frames: *mut u8,
     frame_size: usize,
     operands: *mut Lanes,
+    room: *mut [Floats],
     kernel: *const Kernel,
     launch: *const Launch,
     cta: *const Cta,
@@ -87,6 +90,8 @@ pub struct State {
     /// The memory of the warps' frames, and of the operands of calls, which the context points to.
     frames: Vec<Lanes>,
     operands: Vec<Lanes>,
+    /// The room for widened operands, as `Lanes` for their alignment.
+    room: Vec<Lanes>,
     warps: usize,
 }
 
@@ -182,6 +187,8 @@ impl Engine for Compiled {
         let frame_units = (state.warps * frame_size).div_ceil(size_of::<Lanes>());
         state.frames.resize(state.frames.len().max(frame_units), Lanes::ZERO);
         state.operands.resize(state.operands.len().max(self.map.operands), Lanes::ZERO);
+        let room = (self.map.room * size_of::<Floats>()).div_ceil(size_of::<Lanes>());
+        state.room.resize(state.room.len().max(room), Lanes::ZERO);
 
         let memory = launch.memory.valid();
         state.context = Some(Context {
@@ -208,6 +215,7 @@ impl Engine for Compiled {
             frames: state.frames.as_mut_ptr().cast(),
             frame_size,
             operands: state.operands.as_mut_ptr(),
+            room: std::ptr::slice_from_raw_parts_mut(state.room.as_mut_ptr().cast(), self.map.room),
             kernel: &*self.kernel,
             launch,
             cta,

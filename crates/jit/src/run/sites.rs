@@ -1,11 +1,12 @@
 //! The places where compiled code calls Rust, and the general way to serve each.
 
-use super::{Binding, Context};
+use super::{Binding, Context, tensor};
 use crate::layout::ValueLayout;
 use crate::target::Target;
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Loc, Op, Space, Type, eval};
 use softwarp_machine::access::ValidRange;
+use softwarp_machine::routine::steps::Step;
 use softwarp_machine::texture::DirectTexture;
 use softwarp_machine::{
     Fault, FaultKind, LaneFault, Lanes, Level, Mask, StopReason, Warp, collective, lanes_of,
@@ -25,6 +26,8 @@ pub enum Task {
     /// To check the active lanes of loads and stores that share an address. The result is that
     /// address, with the `idle_base` in each row that has no active lane.
     Verify { accesses: Vec<(Op, Loc)>, idle_base: u32 },
+    /// To run tensor-core instructions on the frame.
+    Tensor(Vec<Step>),
 }
 
 impl Task {
@@ -34,6 +37,7 @@ impl Task {
             Task::Run(Op::Routine(routine), _) => routine.effects().reads,
             Task::Run(op, _) => !op.is_pure() && !matches!(op, Op::Collective(_) | Op::Special(_)),
             Task::Verify { .. } => true,
+            Task::Tensor(ref steps) => steps.iter().any(Step::may_fault),
             Task::PrecheckedAccess(_) | Task::Bind { .. } => false,
         }
     }
@@ -74,6 +78,7 @@ impl Site {
                 gather_handler(op, level).unwrap_or(general)
             }
             Task::Bind { .. } => bind,
+            Task::Tensor(_) => tensor::serve,
             _ => general,
         };
         Site { handler, level, task, args, results, results_used }
@@ -161,7 +166,7 @@ unsafe fn serve_at_level(context: &mut Context, site: &Site, mask: Mask, expande
     // SAFETY: the caller's promise.
     let (results, args) = unsafe { context.operands(site) };
     // SAFETY: the context points to things that outlive the call of the compiled code.
-    let (launch, cta, kernel) = unsafe { (&*context.launch, &*context.cta, &*context.kernel) };
+    let (launch, cta) = unsafe { (&*context.launch, &*context.cta) };
     let warp = Warp { launch, cta, number: context.warp as usize };
 
     if let Task::Verify { idle_base, .. } = site.task {
@@ -185,23 +190,29 @@ unsafe fn serve_at_level(context: &mut Context, site: &Site, mask: Mask, expande
             Task::Verify { accesses, .. } => accesses.iter().try_for_each(|&(op, loc)| {
                 verify(op, warp, mask, &args[0]).map_err(|fault| (fault, loc))
             }),
-            Task::PrecheckedAccess(_) | Task::Bind { .. } => {
-                unreachable!("it has a handler of its own")
-            }
+            _ => unreachable!("it has a handler of its own"),
         },
     ));
-    let fault = match outcome {
+    match outcome {
         Ok(Ok(())) => return,
-        Ok(Err((fault, loc))) => warp.locate(fault, &kernel.info, loc),
-        Err(_) => {
-            Fault::of_launch(&kernel.info.name, FaultKind::Internal("a routine panicked".into()))
-        }
-    };
-    context.fault.get_or_insert(fault);
-    launch.stop.raise(StopReason::Fault);
+        Ok(Err(fault)) => record_failure(context, warp, Some(fault)),
+        Err(_) => record_failure(context, warp, None),
+    }
     // After a panic where no fault was expected, the code runs on to its next test of the stop
     // flag.
     results.fill(Lanes::ZERO);
+}
+
+/// Stops the launch for a lane's fault, or with `None` for a panic.
+#[cold]
+pub(super) fn record_failure(context: &mut Context, warp: Warp, fault: Option<(LaneFault, Loc)>) {
+    // SAFETY: the kernel outlives the call of the compiled code.
+    let info = unsafe { &(*context.kernel).info };
+    context.fault.get_or_insert(match fault {
+        Some((fault, loc)) => warp.locate(fault, info, loc),
+        None => Fault::of_launch(&info.name, FaultKind::Internal("a routine panicked".into())),
+    });
+    warp.launch.stop.raise(StopReason::Fault);
 }
 
 /// A stored linear value, with another base in each row that has no active lane.

@@ -169,6 +169,9 @@ pub(crate) fn lower(
     let variables = plan.image.variables();
     let is_constant = |index: u32| variables[index as usize].kind == VariableKind::Const;
     cx.placeholders.resolve(&mut cx.builder, is_constant);
+    if plan.options.observed {
+        family::transfers::spell_out(&mut cx);
+    }
     let Arena { regions, end, align } = cx.frame;
     let size = if end == 0 { 0 } else { end as u32 + plan.options.local_padding };
     Ok(ir::Function { frame: Frame { size, align, variables: regions }, ..cx.builder.function })

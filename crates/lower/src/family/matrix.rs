@@ -1,7 +1,7 @@
 //! `mma`, and the instructions that move its fragments: `ldmatrix`, `stmatrix` and `movmatrix`.
 
 use softwarp_ir::{
-    self as ir, Compare, Element, MatrixProduct, Routine, Special, Tiles, Value, Values, Variant,
+    Compare, Element, MatrixProduct, Note, Routine, Space, Special, Tiles, Value, Values, Variant,
 };
 use softwarp_ptx::StateSpace;
 use softwarp_ptx::Type::{self, *};
@@ -216,34 +216,37 @@ fn names_a_row(cx: &mut Cx<'_>, tiles: Tiles) -> Value {
     cx.compare_imm(Compare::LtU, lane, 8 * u64::from(tiles.count))
 }
 
-/// Loads the fragments of tiles, whose rows the first lanes name. Each of those lanes reads its row
-/// whole.
+/// Loads the fragments of tiles, whose rows the first lanes name.
 pub(super) fn load_tiles(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Values {
-    let words = if tiles.count == 4 {
-        cx.load(address.access(4, 4), address.base)
-    } else {
-        let vars = [(); 4].map(|()| cx.var(ir::Type::B32));
-        let zero = cx.b32(0);
-        let wanted = names_a_row(cx, tiles);
-        for &var in vars.iter() {
-            cx.set(var, zero);
-        }
-        cx.only_if(wanted, |cx| {
-            let words = cx.load(address.access(4, 4), address.base);
-            for (&var, word) in vars.iter().zip(words) {
-                cx.set(var, word);
-            }
-        });
-        vars.iter().map(|&var| cx.get(var)).collect()
-    };
+    if address.space == Space::Shared {
+        return cx.routine(Routine::LoadTiles(tiles, address.offset), &[address.base]);
+    }
+    let words = load_rows(cx, tiles, address);
     cx.routine(Routine::RowsToFragments(tiles), &words)
+}
+
+/// Has each lane that names a row of a tile read it whole. The others get zeros.
+pub(super) fn load_rows(cx: &mut Cx<'_>, tiles: Tiles, address: Address) -> Values {
+    if tiles.count == 4 {
+        return cx.load(address.access(4, 4), address.base);
+    }
+    let zero = cx.b32(0);
+    let vars = [(); 4].map(|()| cx.holding(zero));
+    let wanted = names_a_row(cx, tiles);
+    cx.only_if(wanted, |cx| {
+        let words = cx.load(address.access(4, 4), address.base);
+        for (&var, word) in vars.iter().zip(words) {
+            cx.set(var, word);
+        }
+    });
+    vars.iter().map(|&var| cx.get(var)).collect()
 }
 
 fn load(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [d, address] = inst.args()?;
     let (tiles, address) = tiles_at(cx, inst, address)?;
     if tiles.count < 4 && cx.module.syntax.architecture() < 80 {
-        cx.note_about(ir::Note::UnusedRow(address.access(4, 4)), &[address.base]);
+        cx.note_about(Note::UnusedRow(address.access(4, 4)), &[address.base]);
     }
     let fragments = load_tiles(cx, tiles, address);
     cx.write_vector(d, B32, &fragments)

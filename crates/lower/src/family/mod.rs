@@ -23,6 +23,7 @@ mod select;
 pub(crate) mod special;
 mod tensor_map;
 mod texture;
+pub(crate) mod transfers;
 mod video;
 mod warp;
 mod warpgroup;

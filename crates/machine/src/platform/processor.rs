@@ -43,6 +43,25 @@ impl Simd {
     }
 }
 
+/// The bytes that a prefetch brings.
+pub const CACHE_LINE: usize = 64;
+
+/// Asks for the line at an address to be brought to the second cache. Any address will do.
+#[inline(always)]
+pub fn prefetch_line(address: u64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing, and never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address as *const i8);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}
+
 /// Holds this thread to IEEE arithmetic (round to nearest, subnormals kept, no traps) until it is
 /// dropped. The exception flags that were raised meanwhile are then forgotten.
 ///

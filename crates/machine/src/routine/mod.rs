@@ -1,7 +1,9 @@
 //! Runs each [`Routine`], for both engines.
 
+mod async_copy;
 mod block_sum;
 mod bulk;
+pub mod dense;
 mod directed;
 mod heap;
 mod print;
@@ -9,6 +11,7 @@ mod product;
 mod residence;
 mod services;
 mod special;
+pub mod steps;
 mod tiles;
 mod touch;
 pub(crate) mod vector;
@@ -19,6 +22,7 @@ pub use services::{DEFAULT_HEAP_SIZE, DeviceCalls, MAX_OUTPUT, Services};
 use softwarp_ir::Routine;
 pub use touch::{Touch, touches};
 
+use self::dense::Registers;
 use crate::texture::{query, sample, surface};
 use crate::{LaneFault, Lanes, Mask, Warp};
 
@@ -48,14 +52,19 @@ pub fn run(
             surface::reduce(access, reduction, launch, mask, args)?
         }
         Routine::MatrixProduct(form) => product::run(simd, form, args, results),
-        Routine::RowsToFragments(form) => tiles::rows_to_fragments(simd, form, args, results),
+        Routine::LoadTiles(tiles, offset) => {
+            tiles::run_load(tiles, offset, &warp, mask, &args[0], results)?
+        }
+        Routine::RowsToFragments(form) => {
+            tiles::rows_to_fragments(simd, form, args, &mut Registers::of(results))
+        }
         Routine::FragmentsToRows(form) => tiles::fragments_to_rows(simd, form, args, results),
         Routine::Transpose => tiles::transpose(simd, &args[0], &mut results[0]),
         Routine::WarpgroupProduct(form) => {
             let lane = mask.trailing_zeros() as usize;
-            wgmma::run(simd, form, warp, lane, args, results)
-                .map_err(|kind| LaneFault { lane, kind })?
+            wgmma::run(form, &warp, lane, args, results).map_err(|kind| LaneFault { lane, kind })?
         }
+        Routine::AsyncCopy(form) => async_copy::run(form, warp, mask, args)?,
         Routine::BulkCopy(form) => {
             bulk::for_each_lane(mask, |lane| bulk::plain::run(form, warp, args, lane))?
         }

@@ -53,7 +53,7 @@ pub fn touches(
         }
         Routine::WarpgroupProduct(form) => {
             let lane = mask.trailing_zeros() as usize;
-            wgmma::touches(form, warp, args, lane, &mut |touch| visit(lane, touch));
+            wgmma::touches(form, &warp, args, lane, &mut |touch| visit(lane, touch));
         }
         _ => debug_assert!(!routine.effects().touches_ranges),
     }

@@ -67,7 +67,7 @@ impl Level {
 }
 
 #[inline(never)]
-fn widen_half(bits: u16) -> f32 {
+pub(crate) fn widen_half(bits: u16) -> f32 {
     f16::from_bits(bits).to_f32_const()
 }
 

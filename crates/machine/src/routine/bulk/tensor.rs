@@ -6,6 +6,7 @@ use softwarp_ir::{Route, Space, TensorCopy, TensorElement};
 use super::reduce::Reducer;
 use super::rows::{Row, Rows};
 use super::{Delivery, shared_range};
+use crate::platform::{CACHE_LINE, prefetch_line};
 use crate::routine::Touch;
 use crate::span::{CHUNK, Chunk, Span};
 use crate::tensor_map::{TensorMap, Window};
@@ -14,6 +15,8 @@ use crate::{AccessKind, BadAccess, FaultKind, Lanes, Warp};
 const MAP_ALIGNMENT: u32 = 64;
 /// Of the copy's start in shared memory. A swizzle moves chunks only within so many bytes.
 const SHARED_ALIGNMENT: u32 = 128;
+/// How far ahead of a load its rows are prefetched.
+const ROWS_AHEAD: u64 = 8;
 /// Each 16 bits of the NaN that fills what lies outside a tensor, whatever its type.
 const OUT_OF_BOUNDS_NAN: u16 = 0x7FF7;
 
@@ -83,11 +86,9 @@ impl<'a> Request<'a> {
         shared_range(kind, address, size.next_multiple_of(self.map.swizzle.max(CHUNK)))
     }
 
-    /// Where a chunk lies, from the `start` of the copy. The pattern goes by the address itself.
-    #[inline(always)]
-    fn swizzled(&self, start: u32, offset: u32) -> u32 {
-        let chunk_bits = self.map.swizzle.saturating_sub(CHUNK);
-        offset ^ (start.wrapping_add(offset) >> 3 & chunk_bits)
+    /// The bits of an address that the swizzle changes.
+    fn chunk_bits(&self) -> u32 {
+        self.map.swizzle.saturating_sub(CHUNK)
     }
 
     /// The part of a row that is read or written in global memory, if any is.
@@ -105,20 +106,28 @@ impl<'a> Request<'a> {
     fn load(&self, warp: Warp, start: u32) -> Result<(), FaultKind> {
         let tile = warp.span(self.extent(AccessKind::Write, start), SHARED_ALIGNMENT)?;
         let rounds = matches!(self.map.element, TensorElement::Tf32 | TensorElement::Tf32Ftz);
+        // Rows lie too far apart for the processor to foresee them.
+        let lookahead = self.map.strides[0].wrapping_mul(ROWS_AHEAD);
         for row in self.rows.clone() {
+            for offset in (0..self.rows.bytes).step_by(CACHE_LINE) {
+                prefetch_line(row.global.wrapping_add(lookahead).wrapping_add(offset.into()));
+            }
             let source =
                 self.global_range(&row).map(|range| warp.span(range, CHUNK)).transpose()?;
             let offsets = (0..self.rows.bytes).step_by(CHUNK as usize);
             match source {
-                Some(source) if row.inside.len() as u32 == self.rows.bytes && !rounds => {
+                Some(source) if row.inside.len() as u32 == self.rows.bytes => {
+                    let chunk_bits = self.chunk_bits();
                     for offset in offsets {
-                        tile.write(self.swizzled(start, row.shared + offset), source.read(offset));
+                        let place = swizzled(chunk_bits, start, row.shared + offset);
+                        let chunk = source.read(offset);
+                        tile.write(place, if rounds { rounded_to_tf32(chunk) } else { chunk });
                     }
                 }
                 _ => {
                     for offset in offsets {
-                        let chunk = self.converted_chunk(&row, source, offset, rounds);
-                        tile.write(self.swizzled(start, row.shared + offset), chunk);
+                        let chunk = self.clipped_chunk(&row, source, offset, rounds);
+                        tile.write(swizzled(self.chunk_bits(), start, row.shared + offset), chunk);
                     }
                 }
             }
@@ -126,8 +135,8 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
-    /// The chunk at `offset` in a row that is clipped, or whose elements are rounded to tf32.
-    fn converted_chunk(&self, row: &Row, source: Option<Span>, offset: u32, rounds: bool) -> Chunk {
+    /// The chunk at `offset` in a row that is clipped.
+    fn clipped_chunk(&self, row: &Row, source: Option<Span>, offset: u32, rounds: bool) -> Chunk {
         let fill = if self.map.nan_fill { OUT_OF_BOUNDS_NAN.to_le_bytes() } else { [0; 2] };
         let mut chunk = std::array::from_fn(|byte| fill[byte % 2]);
         if let Some(source) = source
@@ -153,7 +162,8 @@ impl<'a> Request<'a> {
             let destination = warp.span(range, CHUNK)?;
             // No coordinate of a store is negative, so what is inside starts with the row.
             for offset in (0..range.size).step_by(CHUNK as usize) {
-                let chunk = tile.read(self.swizzled(self.shared, row.shared + offset));
+                let chunk =
+                    tile.read(swizzled(self.chunk_bits(), self.shared, row.shared + offset));
                 match reducer {
                     None => destination.write(offset, chunk),
                     Some(reducer) => reducer.apply(destination, offset, chunk),
@@ -171,21 +181,35 @@ impl<'a> Request<'a> {
         }
         for row in self.rows.clone() {
             for offset in (0..self.rows.bytes).step_by(CHUNK as usize) {
-                let address = start.wrapping_add(self.swizzled(start, row.shared + offset));
+                let address =
+                    start.wrapping_add(swizzled(self.chunk_bits(), start, row.shared + offset));
                 visit(shared_range(kind, address, CHUNK).into());
             }
         }
     }
 }
 
+/// Where a chunk lies, from the `start` of the copy. The pattern goes by the address itself.
+#[inline(always)]
+fn swizzled(chunk_bits: u32, start: u32, offset: u32) -> u32 {
+    offset ^ (start.wrapping_add(offset) >> 3 & chunk_bits)
+}
+
+#[inline(always)]
+fn rounded_to_tf32(mut chunk: Chunk) -> Chunk {
+    for word in chunk.as_chunks_mut().0 {
+        *word = round_to_tf32(u32::from_le_bytes(*word)).to_le_bytes();
+    }
+    chunk
+}
+
 /// To nearest even.
+#[inline(always)]
 fn round_to_tf32(bits: u32) -> u32 {
     const DROPPED: u32 = 0x1FFF;
-    if f32::from_bits(bits).is_nan() {
-        return 0x7FFF_FFFF & !DROPPED;
-    }
     let is_odd = bits >> 13 & 1;
-    (bits + DROPPED / 2 + is_odd) & !DROPPED
+    let rounded = bits.wrapping_add(DROPPED / 2 + is_odd);
+    (if f32::from_bits(bits).is_nan() { 0x7FFF_FFFF } else { rounded }) & !DROPPED
 }
 
 /// Runs [`softwarp_ir::Routine::TensorCopy`] for one lane.

@@ -2,10 +2,11 @@
 
 use softwarp_ir::{Element, MatrixProduct};
 
-use super::fragments::{self, Operands, Row, Sparsity, rows_of_b, to_columns, to_rows, unpack};
+use super::fragments::{Operands, Row, Sparsity, rows_of_b, to_columns, to_rows, unpack};
+use crate::WARP;
 use crate::routine::block_sum::{BlockSum, nearest_half};
+use crate::routine::dense::Registers;
 use crate::routine::vector::{Level, canonical, vectorised};
-use crate::{Lanes, WARP};
 
 /// The most elements that are stored of a row of A.
 const MAX_STORED: usize = 32;
@@ -17,17 +18,18 @@ struct Factor {
     k: usize,
 }
 
-pub(super) fn run(simd: Level, form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
+/// Adds the product to D, which holds C.
+pub(super) fn add_product(simd: Level, form: MatrixProduct, operands: Operands, d: &mut Registers) {
     debug_assert_eq!(form.m, 16, "the products with 8 rows are of other types");
     let stored = operands.a.len() * 2 * form.a.packed();
     let b = rows_of_b(simd, form.b, operands.b);
     for half in 0..2 {
         let a = rows_of_a(simd, form, operands, half);
-        let mut rows = to_rows(&fragments::read_half(simd, form.c, operands.c, half));
+        let mut rows = to_rows(&d.read_half(simd, form.d, half));
         for (row, factors) in rows.iter_mut().zip(&a) {
             *row = row_sum(simd, form, &factors[..stored], &b, row);
         }
-        fragments::write_half(simd, form.d, d, half, &to_columns(&rows));
+        d.write_half(simd, form.d, half, &to_columns(&rows));
     }
 }
 
@@ -61,9 +63,7 @@ fn row_sum(simd: Level, form: MatrixProduct, factors: &[Factor], b: &[Row], c: &
     if matches!(form.a, Element::E4m3 | Element::E5m2) {
         return fp8_row_sum(simd, form.d, factors, b, c);
     }
-    // A `wmma` whose C and D differ in type sums in f32.
-    let result = if form.c == form.d { form.d } else { Element::F32 };
-    add_block(simd, BlockSum { a: form.a, b: form.b, result }, factors, b, c)
+    add_block(simd, BlockSum { a: form.a, b: form.b, result: form.d }, factors, b, c)
 }
 
 /// Hopper's `mma` has no fp8. The assembler widens to f16 and sums two blocks from zero: first the

@@ -8,6 +8,9 @@ use crate::{Lanes, WARP};
 /// The most rows that B has, single bits aside.
 const MAX_K: usize = 128;
 
+/// The bits of an f32 that a tensor core reads as a `tf32`.
+pub const TF32_BITS: u32 = !0x1FFF;
+
 /// A row of B, C or D: the even columns, then the odd ones, as two registers of D hold them.
 pub type Row = [f32; 8];
 
@@ -68,8 +71,8 @@ fn e5m2(top: u32) -> f32 {
     if is_finite { rebiased(top, 5) } else { f32::from_bits(top | 0x7F80_0000 | fraction) }
 }
 
-/// Widens the elements of a register of A or B.
-pub fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unpacked) {
+/// Widens the elements of a register of A or B, as in [`Unpacked`].
+pub fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut [Each<f32>]) {
     let bits = element.bits();
     // Gives each element, moved to the top of a word, to an expression.
     macro_rules! decode {
@@ -89,10 +92,10 @@ pub fn unpack(simd: Level, element: Element, words: &Each<u32>, values: &mut Unp
         simd,
         match element {
             Element::F16 => {
-                let [low, high, ..] = values;
+                let [low, high, ..] = values else { unreachable!("a register has two halves") };
                 simd.widen_halves(words, [low, high]);
             }
-            Element::Tf32 | Element::Bf16 => decode!(|top| f32::from_bits(top & !0x1FFF)),
+            Element::Tf32 | Element::Bf16 => decode!(|top| f32::from_bits(top & TF32_BITS)),
             Element::E4m3 => decode!(|top| e4m3(top)),
             Element::E5m2 => decode!(|top| e5m2(top)),
             Element::S8 | Element::S4 => decode!(|top| (top as i32 >> (32 - bits)) as f32),
@@ -145,32 +148,6 @@ pub fn to_rows(columns: &Columns) -> [Row; 8] {
         row[4..].copy_from_slice(&columns[1][4 * number..][..4]);
     }
     rows
-}
-
-/// Widens a half of C, which is `F32` or `F16`.
-#[inline(always)]
-pub fn read_half(simd: Level, element: Element, c: &[Lanes], half: usize) -> Columns {
-    let mut columns = [[0.0; WARP]; 2];
-    if element == Element::F16 {
-        simd.widen_halves(c[half].b32(), columns.each_mut());
-    } else {
-        for (values, register) in columns.iter_mut().zip(&c[2 * half..]) {
-            *values = each(|lane| f32::from_bits(register.b32()[lane]));
-        }
-    }
-    columns
-}
-
-/// Writes a half of D, rounding to nearest if it is `F16`.
-#[inline(always)]
-pub fn write_half(simd: Level, element: Element, d: &mut [Lanes], half: usize, columns: &Columns) {
-    if element == Element::F16 {
-        *d[half].b32_mut() = simd.narrow_halves(columns.each_ref());
-    } else {
-        for (values, register) in columns.iter().zip(&mut d[2 * half..]) {
-            *register.b32_mut() = each(|lane| values[lane].to_bits());
-        }
-    }
 }
 
 /// Where the stored elements of a sparse A belong. Two bits of metadata place each within a group

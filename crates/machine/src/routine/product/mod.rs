@@ -9,15 +9,21 @@ mod fragments;
 mod quads;
 
 use softwarp_ir::eval::CANONICAL_DOUBLE_NAN;
-use softwarp_ir::{Arithmetic, Element, MatrixProduct, Numerics, Variant};
+use softwarp_ir::{Arithmetic, Element, Major, MatrixProduct, Numerics, Variant};
 
 pub(super) use self::fragments::{
-    Columns, Row, Sparsity, Unpacked, by_rows, read_half, to_columns, to_rows, unpack, write_half,
+    Columns, Row, Sparsity, TF32_BITS, by_rows, to_columns, to_rows, unpack,
 };
-use self::fragments::{Operands, rows_of_b};
+use self::fragments::{Operands, Unpacked, rows_of_b};
+use super::dense::vectors::with_vectors;
+use super::dense::{self, A_GROUP, Accumulator, Floats, Registers, Room};
 use super::directed;
-use super::vector::{Each, Level, canonical, each, floor_to_i32, vectorised};
+use super::vector::{Level, each, vectorised};
 use crate::{Lanes, WARP};
+
+/// The groups along K of all forms but those on bytes and nibbles, and the most of any.
+const FEW_GROUPS: usize = 4;
+const MAX_GROUPS: usize = 16;
 
 /// Runs [`softwarp_ir::Routine::MatrixProduct`].
 pub(super) fn run(simd: Level, form: MatrixProduct, args: &[Lanes], d: &mut [Lanes]) {
@@ -28,20 +34,70 @@ pub(super) fn run(simd: Level, form: MatrixProduct, args: &[Lanes], d: &mut [Lan
     match form.a {
         Element::F64 => vectorised!(simd, doubles(form, operands, d)),
         Element::B1 => vectorised!(simd, single_bits(form, operands, d)),
-        _ if form.numerics == Numerics::Exact && form.c != Element::S32 => {
-            exact::run(simd, form, operands, d)
-        }
-        _ => {
-            // Products are summed in f32, and C comes last. For integers that is exact.
-            let mut sums = [[[0.0; 8]; 8]; 2];
-            let sums = &mut sums[..usize::from(form.m / 8)];
-            match Sparsity::of(form, operands) {
-                None => dense(simd, form, operands, sums),
-                Some(sparsity) => sparse(simd, form, operands, sparsity, sums),
-            }
-            accumulate(simd, form, sums, operands.c, d);
-        }
+        _ if form.c != form.d => mixed(simd, form, operands, d),
+        _ => add_product(simd, form, operands, &mut Registers::copy_of(operands.c, d)),
     }
+}
+
+/// A `wmma` whose C and D differ in type, which sums in f32.
+fn mixed(simd: Level, form: MatrixProduct, operands: Operands, d: &mut [Lanes]) {
+    let convert = |from: &mut Registers, source, to: &mut Registers, target| {
+        for half in 0..2 {
+            to.write_half(simd, target, half, &from.read_half(simd, source, half));
+        }
+    };
+    let mut c = [Lanes::ZERO; 4];
+    let mut sums = [Lanes::ZERO; 4];
+    let mut sums = Registers::of(&mut sums);
+    convert(&mut Registers::copy_of(operands.c, &mut c), form.c, &mut sums, Element::F32);
+    let in_singles = MatrixProduct { c: Element::F32, d: Element::F32, ..form };
+    add_product(simd, in_singles, operands, &mut sums);
+    convert(&mut sums, Element::F32, &mut Registers::of(d), form.d);
+}
+
+/// Adds the product to D, which holds C.
+fn add_product(simd: Level, form: MatrixProduct, operands: Operands, d: &mut Registers) {
+    if dense::computes(form) {
+        // Clearing the larger room would take longer than a product of halves does.
+        if operands.b.len() * form.b.packed() <= FEW_GROUPS {
+            let mut room = Room::<{ (A_GROUP + 1) * FEW_GROUPS }>::new();
+            add_dense(simd, form, operands, d, &mut room.0);
+        } else {
+            let mut room = Room::<{ (A_GROUP + 1) * MAX_GROUPS }>::new();
+            add_dense(simd, form, operands, d, &mut room.0);
+        }
+    } else if form.numerics == Numerics::Exact && form.d != Element::S32 {
+        exact::add_product(simd, form, operands, d);
+    } else {
+        add_sparse(simd, form, operands, d);
+    }
+}
+
+fn accumulator(form: MatrixProduct) -> Accumulator {
+    Accumulator::new(form.d, form.variant == Variant::Saturating)
+}
+
+fn add_dense(
+    simd: Level,
+    form: MatrixProduct,
+    operands: Operands,
+    d: &mut Registers,
+    room: &mut [Floats],
+) {
+    let halves = usize::from(form.m / 8);
+    let groups = operands.b.len() * form.b.packed();
+    let (a, panel) = room.split_at_mut(A_GROUP * groups);
+    with_vectors!(simd, |vectors| {
+        for (number, register) in operands.a.iter().enumerate() {
+            dense::widen_a(vectors, simd, form.a, halves, number, register.b32(), a);
+        }
+        for (tile, register) in operands.b.iter().enumerate() {
+            let groups = &mut panel[tile * form.b.packed()..];
+            dense::widen_b(vectors, simd, form.b, Major::K, register.b32(), groups);
+        }
+    });
+    let a = &room[..A_GROUP * groups];
+    dense::Product { a, room, panels: &[a.len()] }.add(simd, accumulator(form), halves, d);
 }
 
 #[inline(always)]
@@ -51,41 +107,13 @@ pub(super) fn add_scaled(sum: &mut Row, factor: f32, row: &Row) {
     }
 }
 
-fn dense(simd: Level, form: MatrixProduct, operands: Operands, sums: &mut [[Row; 8]]) {
-    let packed = form.a.packed();
-    let halves = sums.len();
-    vectorised!(simd, {
-        let mut a = [[0.0; WARP]; 8];
-        let mut b = [[0.0; WARP]; 8];
-        for (tile, register) in operands.b.iter().enumerate() {
-            unpack(simd, form.b, &by_rows(register.b32()), &mut b);
-            for (half, sums) in sums.iter_mut().enumerate() {
-                unpack(simd, form.a, operands.a[tile * halves + half].b32(), &mut a);
-                // A copy can stay in vector registers.
-                let mut held = *sums;
-                for (a, b) in a.iter().zip(&b).take(packed) {
-                    for (place, row_of_b) in b.as_chunks().0.iter().enumerate() {
-                        for (row, sum) in held.iter_mut().enumerate() {
-                            add_scaled(sum, a[4 * row + place], row_of_b);
-                        }
-                    }
-                }
-                *sums = held;
-            }
-        }
-    });
-}
-
-fn sparse(
-    simd: Level,
-    form: MatrixProduct,
-    operands: Operands,
-    sparsity: Sparsity,
-    sums: &mut [[Row; 8]],
-) {
+/// As for a dense product, the sums start from zero and C comes last.
+fn add_sparse(simd: Level, form: MatrixProduct, operands: Operands, d: &mut Registers) {
+    let sparsity = Sparsity::of(form, operands).expect("the product is sparse");
     let packed = form.a.packed();
     let b = rows_of_b(simd, form.b, operands.b);
     let mut a: Unpacked = [[0.0; WARP]; 8];
+    let mut sums = [[[0.0; 8]; 8]; 2];
     for (number, register) in operands.a.iter().enumerate() {
         let half = number % 2;
         let tile = number / 2;
@@ -101,38 +129,9 @@ fn sparse(
             }
         );
     }
-}
-
-/// Adds the sums to C, giving D.
-fn accumulate(simd: Level, form: MatrixProduct, sums: &[[Row; 8]], c: &[Lanes], d: &mut [Lanes]) {
-    vectorised!(
-        simd,
-        for (half, sums) in sums.iter().enumerate() {
-            let sums = to_columns(sums);
-            if form.c == Element::S32 {
-                let saturates = form.variant == Variant::Saturating;
-                for (column, sums) in sums.iter().enumerate() {
-                    let register = 2 * half + column;
-                    *d[register].b32_mut() = add_integers(c[register].b32(), sums, saturates);
-                }
-            } else {
-                let mut totals = fragments::read_half(simd, form.c, c, half);
-                for (totals, sums) in totals.iter_mut().zip(&sums) {
-                    *totals = each(|lane| f32::from_bits(canonical(totals[lane] + sums[lane])));
-                }
-                fragments::write_half(simd, form.d, d, half, &totals);
-            }
-        }
-    );
-}
-
-#[inline(always)]
-fn add_integers(c: &Each<u32>, sums: &Each<f32>, saturates: bool) -> Each<u32> {
-    each(|lane| {
-        let start = c[lane] as i32;
-        let sum = floor_to_i32(sums[lane]);
-        (if saturates { start.saturating_add(sum) } else { start.wrapping_add(sum) }) as u32
-    })
+    for (half, sums) in sums.iter().enumerate() {
+        d.add_to_half(simd, accumulator(form), half, &to_columns(sums));
+    }
 }
 
 /// The lane that has the `k`th of every four registers' worth of A, in the row of a lane of D.

@@ -5,12 +5,11 @@
 
 use softwarp_ir::{Major, Space};
 
-use crate::routine::vector::Each;
-use crate::span::{CHUNK, Span};
-use crate::{AccessKind, BadAccess, FaultKind, Warp};
+use crate::routine::dense::vectors::Vectors;
+use crate::routine::tiles::{Chunks, ROWS, SharedMemory};
+use crate::span::CHUNK;
+use crate::{AccessKind, BadAccess, Each, FaultKind};
 
-/// The chunks of a core matrix.
-const CORE_ROWS: u32 = 8;
 /// The bits that an address has.
 const ADDRESS_MASK: u32 = 0x3FFFF;
 
@@ -41,68 +40,77 @@ impl Descriptor {
         }
     }
 
-    /// The addresses of the chunks of the core matrix that is `outer` along M or N, and `depth`
-    /// along K.
+    /// The addresses of the chunks of `N` core matrices, each of which is `outer` along M or N, and
+    /// `depth` along K.
     #[inline(always)]
-    pub fn chunks(self, outer: u32, depth: u32) -> [u32; CORE_ROWS as usize] {
+    #[allow(clippy::needless_range_loop, reason = "plain indices become vector code")]
+    pub fn chunks<const N: usize>(self, outer: &[u32; N], depth: &[u32; N]) -> Addresses<N> {
         let Self { leading_offset, stride_offset, pitch, .. } = self;
-        // Core matrices lie side by side along the major dimension until they fill the swizzle's
-        // width. The leading offset is the distance to the next such run.
-        let side_by_side = |index: u32| {
-            let bytes = index * CHUNK;
-            (bytes & (pitch - 1)) + (bytes >> pitch.trailing_zeros()) * leading_offset
-        };
-        let offset = match self.major {
-            // Without a swizzle, the leading offset runs along K in either layout.
-            Major::Mn if pitch != CHUNK => side_by_side(outer) + depth * stride_offset,
-            _ => side_by_side(depth) + outer * stride_offset,
-        };
-        let mut chunks = [0; CORE_ROWS as usize];
-        for (row, chunk) in (0..).zip(&mut chunks) {
-            let address = (self.start + offset + row * pitch) & ADDRESS_MASK;
-            *chunk = address ^ (address.wrapping_sub(self.pattern_start) >> 3 & (pitch - CHUNK));
+        // Without a swizzle, the leading offset runs along K in either layout.
+        let runs_along_k = self.major == Major::K || pitch == CHUNK;
+        let mut starts = [0; N];
+        for index in 0..N {
+            let along = if runs_along_k { depth[index] } else { outer[index] };
+            let across = if runs_along_k { outer[index] } else { depth[index] };
+            // Core matrices lie side by side along the major dimension until they fill the
+            // swizzle's width. The leading offset is the distance to the next such run.
+            let bytes = along * CHUNK;
+            let run = bytes >> pitch.trailing_zeros();
+            starts[index] =
+                self.start + (bytes & (pitch - 1)) + run * leading_offset + across * stride_offset;
+        }
+        let mut chunks = [[0; N]; ROWS];
+        for row in 0..ROWS {
+            for index in 0..N {
+                let address = (starts[index] + row as u32 * pitch) & ADDRESS_MASK;
+                let swizzle = address.wrapping_sub(self.pattern_start) >> 3 & (pitch - CHUNK);
+                chunks[row][index] = address ^ swizzle;
+            }
         }
         chunks
     }
 }
 
-/// The read of one chunk.
-pub(super) fn chunk_at(address: u32) -> BadAccess {
-    BadAccess { kind: AccessKind::Read, space: Space::Shared, address: address.into(), size: CHUNK }
+/// For each row of a core matrix, its address in each of `N` of them.
+pub(super) type Addresses<const N: usize> = [[u32; N]; ROWS];
+
+/// The reads of core matrices, one matrix after another.
+pub(super) fn reads<const N: usize>(addresses: &Addresses<N>) -> impl Iterator<Item = BadAccess> {
+    (0..N * ROWS).map(|at| BadAccess {
+        kind: AccessKind::Read,
+        space: Space::Shared,
+        address: addresses[at % ROWS][at / ROWS].into(),
+        size: CHUNK,
+    })
 }
 
-/// All the shared memory of a CTA.
+/// Core matrices that lie in shared memory.
 #[derive(Clone, Copy)]
-pub(super) struct SharedMemory {
-    span: Span,
-    size: u32,
+pub(super) struct CoreMatrices<'a, const N: usize>(Chunks<'a, ROWS, N>);
+
+impl<'a, const N: usize> CoreMatrices<'a, N> {
+    #[inline(always)]
+    pub fn check(
+        vectors: impl Vectors,
+        shared: SharedMemory,
+        addresses: &'a Addresses<N>,
+    ) -> Result<Self, FaultKind> {
+        // Being hidden, the addresses go to memory as whole vectors.
+        match shared.chunks(vectors, std::hint::black_box(addresses)) {
+            Some(chunks) => Ok(Self(chunks)),
+            None => Err(first_outside(shared, addresses)),
+        }
+    }
+
+    /// One of them as `ldmatrix` would load it: four words from each chunk.
+    #[inline(always)]
+    pub fn get(self, vectors: impl Vectors, index: usize) -> Each<u32> {
+        self.0.tile(vectors, |row| [row, index])
+    }
 }
 
-impl SharedMemory {
-    pub fn of(warp: Warp) -> Result<Self, FaultKind> {
-        let size = warp.cta.shared_size();
-        Ok(Self { span: warp.span(BadAccess { size, ..chunk_at(0) }, CHUNK)?, size })
-    }
-
-    /// A core matrix as `ldmatrix` would load it: four words from each chunk.
-    #[inline(always)]
-    pub fn core_matrix(
-        self,
-        descriptor: Descriptor,
-        outer: u32,
-        depth: u32,
-    ) -> Result<Each<u32>, FaultKind> {
-        let mut words = [0; 32];
-        let rows = words.as_chunks_mut::<4>().0;
-        for (row, address) in rows.iter_mut().zip(descriptor.chunks(outer, depth)) {
-            if address + CHUNK > self.size {
-                return Err(FaultKind::OutOfBounds(chunk_at(address)));
-            }
-            let chunk: [u8; CHUNK as usize] = self.span.read(address);
-            for (word, bytes) in row.iter_mut().zip(chunk.as_chunks().0) {
-                *word = u32::from_le_bytes(*bytes);
-            }
-        }
-        Ok(words)
-    }
+#[cold]
+fn first_outside<const N: usize>(shared: SharedMemory, addresses: &Addresses<N>) -> FaultKind {
+    let read = reads(addresses).find(|read| !shared.admits(read.address as u32));
+    FaultKind::OutOfBounds(read.expect("a chunk is outside"))
 }

@@ -24,6 +24,7 @@ mod memory;
 mod program;
 mod spin;
 mod stray;
+mod sums;
 mod warp;
 
 use std::ops::Range;
@@ -345,6 +346,7 @@ impl Generator {
         let features = self.features;
         let nests = scope.depth < 4;
         let together = scope.level == Level::Block;
+        let has_whole_warps = self.block_threads().is_multiple_of(32);
         let loops = nests && scope.counters.len() < 3;
         let strays = self.unplaced_stray.is_some() && (together || !features.spins());
         // Each with its weight, and whether it may stand here.
@@ -375,6 +377,7 @@ impl Generator {
             (30, features.clusters && scope.depth == 0, Self::cluster_exchange),
             (24, features.relays && together, Self::relay),
             (28, features.matrices && together, Self::matrices),
+            (20, features.matrices && together && has_whole_warps, Self::tile_of_sums),
             (14, features.collectives && scope.level != Level::Thread, Self::collective),
             (3, features.collectives && features.shared && together, Self::warp_exchange),
         ];

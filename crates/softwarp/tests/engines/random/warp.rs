@@ -4,19 +4,19 @@ use super::{Generator, Node, Scope, emit};
 
 /// A form of `mma`, on operands for which every order and rounding of the sum gives the same bits.
 #[derive(Clone, Copy)]
-struct Product {
-    form: &'static str,
+pub(super) struct Product {
+    pub form: &'static str,
     /// How many registers hold A, B and the accumulator.
-    registers: [usize; 3],
+    pub registers: [usize; 3],
     /// For floats, the bits of an operand to keep and those to set, which leave ±1 to ±1.75.
-    tamed: Option<(u32, u32)>,
+    pub tamed: Option<(u32, u32)>,
 }
 
 const F16: Option<(u32, u32)> = Some((0x8300_8300, 0x3c00_3c00));
 const BF16: Option<(u32, u32)> = Some((0x8060_8060, 0x3f80_3f80));
 const TF32: Option<(u32, u32)> = Some((0x8060_0000, 0x3f80_0000));
 
-const PRODUCTS: [Product; 7] = [
+pub(super) const PRODUCTS: [Product; 7] = [
     Product { form: "m16n8k16.row.col.f32.f16.f16.f32", registers: [4, 2, 4], tamed: F16 },
     Product { form: "m16n8k8.row.col.f32.f16.f16.f32", registers: [2, 1, 4], tamed: F16 },
     Product { form: "m16n8k16.row.col.f32.bf16.bf16.f32", registers: [4, 2, 4], tamed: BF16 },
@@ -125,7 +125,7 @@ impl Generator {
     }
 
     /// A list of `count` registers, made of values or loaded by `ldmatrix` from the warp's records.
-    fn fragment(
+    pub(super) fn fragment(
         &mut self,
         scope: &Scope,
         node: &mut Node,
