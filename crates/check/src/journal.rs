@@ -21,6 +21,8 @@ pub(crate) enum Entry {
     Found(Box<Finding>),
     /// The finding with this number in the file was seen this many more times.
     Again(usize, u64),
+    /// The finding with this number has a better cure.
+    Help(usize, String),
     Suppressed,
     Omitted,
     /// A launch or other work did not run to its end.
@@ -82,6 +84,9 @@ impl Report {
                     Entry::Found(finding) => numbers.push(findings.add(*finding).0),
                     Entry::Again(number, count) => {
                         findings.count(numbers.get(number).copied().flatten(), count)
+                    }
+                    Entry::Help(number, help) => {
+                        findings.set_help(numbers.get(number).copied().flatten(), help)
                     }
                     Entry::Suppressed => findings.suppressed += 1,
                     Entry::Omitted => findings.omitted += 1,

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use crate::checker::Reach;
 use crate::finding::Identity;
 use crate::journal::{Entry, Journal};
 use crate::profile::Profile;
@@ -39,6 +40,12 @@ impl Findings {
             self.omitted += 1
         }
         (id, true)
+    }
+
+    pub(crate) fn set_help(&mut self, id: FindingId, help: String) {
+        if let Some(id) = id {
+            self.list[id].help = help;
+        }
     }
 
     pub(crate) fn count(&mut self, id: FindingId, count: u64) {
@@ -82,6 +89,8 @@ impl Findings {
 struct State {
     findings: Findings,
     hidden: HashSet<Identity>,
+    /// For each race, the farthest threads that its cure is for.
+    reaches: HashMap<usize, Reach>,
     /// How many findings `take_news` has given out.
     told: usize,
     /// Whether a count has changed since the report was last written.
@@ -137,6 +146,20 @@ impl Log {
         state.findings.count(id, count);
         if let Some(id) = id {
             self.write(&mut state, &Entry::Again(id, count));
+        }
+    }
+
+    /// Gives a race the cure for threads of this reach, if it has been seen only among nearer ones.
+    pub(crate) fn widen(&self, id: FindingId, reach: Reach, cure: &str) {
+        let Some(id) = id else { return };
+        let mut state = lock(&self.state);
+        let known = state.reaches.entry(id).or_insert(reach);
+        if *known < reach {
+            *known = reach;
+            let between = if reach == Reach::Grid { "blocks" } else { "warps" };
+            let help = format!("it is also seen between {between}; {cure}");
+            state.findings.set_help(Some(id), help.clone());
+            self.write(&mut state, &Entry::Help(id, help));
         }
     }
 

@@ -18,6 +18,26 @@ pub(super) fn rival(old: &Record, new: &Record) -> &'static str {
     }
 }
 
+/// How far apart the threads of a race are.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    Warp,
+    Block,
+    Grid,
+}
+
+impl Reach {
+    pub(super) fn of(old: &Record, new: &Record) -> Self {
+        if old.same_warp(new) {
+            Self::Warp
+        } else if old.block == new.block {
+            Self::Block
+        } else {
+            Self::Grid
+        }
+    }
+}
+
 /// The cure for a race. It is the same whichever of the two happened to run first.
 pub(super) fn cure(old: &Record, new: &Record, space: Space) -> &'static str {
     if let Some(cure) = of_asynchronous(old, new) {

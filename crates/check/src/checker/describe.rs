@@ -12,7 +12,7 @@ use super::buffers::{Buffer, Buffers};
 use super::origin::Origin;
 use super::record::{Race, Record};
 use super::visit::Visit;
-use super::{Checker, Thread, cures};
+use super::{Checker, Reach, Thread, cures};
 use crate::finding::Place;
 use crate::{Finding, Kind, lock};
 
@@ -241,6 +241,14 @@ impl Checker {
             finding.help = cures::cure(old, new, at.0).into();
             (message, format!("the other {theirs}"))
         });
+
+        // The cure must serve the farthest threads that race here, not just the first.
+        let key = (Kind::Race, new.site, Some(old.site));
+        let reach = Reach::of(old, new);
+        if self.reaches.get(&key).is_none_or(|&known| known < reach) {
+            self.reaches.insert(key, reach);
+            self.launch.log.widen(self.counts[&key].0, reach, cures::cure(old, new, at.0));
+        }
     }
 
     /// Reports an `ld.global.nc` of bytes that its own launch has written, in the line at `line`.

@@ -55,6 +55,7 @@ use self::clock::Key;
 use self::cluster::{Peers, Starting};
 use self::convergence::Arrivals;
 use self::copies::{Copies, InFlight};
+pub(crate) use self::cures::Reach;
 pub(crate) use self::describe::bytes;
 use self::fast_path::Deferred;
 use self::lifetime::Lifetime;
@@ -179,6 +180,9 @@ impl WarpCheck {
     }
 }
 
+/// The kind of a finding, its site, and that of its other side.
+type Reported = (Kind, u32, Option<u32>);
+
 /// Checks blocks of one launch, one after another.
 pub(crate) struct Checker {
     program: Arc<Program>,
@@ -188,7 +192,9 @@ pub(crate) struct Checker {
     /// For each site, the offset there that it last touched.
     offsets: Vec<u64>,
     /// For each kind and pair of sites that was reported, how often it has happened since.
-    counts: FxHashMap<(Kind, u32, Option<u32>), (FindingId, u64)>,
+    counts: FxHashMap<Reported, (FindingId, u64)>,
+    /// For each of those that is a race, the farthest threads that it was seen between.
+    reaches: FxHashMap<Reported, Reach>,
     /// The answers of `is_beyond`.
     beyond: FxHashMap<(u32, u32), bool>,
     /// The allocation that an address from a loaded pointer was last in, with its end.
@@ -233,6 +239,7 @@ impl Checker {
             program,
             launch,
             counts: FxHashMap::default(),
+            reaches: FxHashMap::default(),
             beyond: FxHashMap::default(),
             last_home: None,
             order: HappensBefore::default(),

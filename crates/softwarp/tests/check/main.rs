@@ -485,4 +485,9 @@ fn a_race_names_its_cure() {
     assert!(help(1, 1).contains("help: put `__syncwarp()`"));
     assert!(help(1, 32).contains("help: put `__syncthreads()`"));
     assert!(help(2, 64).contains("`__threadfence()`"));
+
+    // The first race is within a warp, where a barrier of the warp alone would not be enough.
+    let shift = "ld.global.u32 %r1, [%mine+4]; st.global.u32 [%mine], 1;";
+    let finding = run(Options::new().check(true), &module(80, shift), 1).findings()[0].to_string();
+    assert!(finding.contains("also seen between warps; put `__syncthreads()`"), "{finding}");
 }
