@@ -23,7 +23,7 @@ done
 for device in CUDA CUDA:PTX; do
     DEV=$device softwarp exec -- python $jobs/tinygrad_job.py
 done
-nvcc -O1 -arch=compute_75 $jobs/thrust_job.cu -o "$clients/thrust_static" -L"$(softwarp env --folder)" -L"$cuda/lib"
+softwarp exec -- nvcc -O1 -arch=compute_75 $jobs/thrust_job.cu -o "$clients/thrust_static"
 softwarp exec -- "$clients/thrust_static"
 
 # Some tests fail on a GPU too, so the count decides: it must reach the manual's.

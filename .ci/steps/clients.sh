@@ -11,29 +11,47 @@ if [ -d $jobs ]; then
     . "$clients/env.sh"
 else
     python3 -m venv "$clients/venv"
-    "$clients/venv/bin/pip" install -q nvidia-cuda-{nvcc,crt}==13.0.88 nvidia-nvvm==13.0.88 \
+    "$clients/venv/bin/pip" install -q nvidia-cuda-{nvcc,crt,nvrtc}==13.0.88 nvidia-nvvm==13.0.88 \
         nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
 fi
 cuda=$(echo "$clients"/venv/lib/python3*/site-packages/nvidia/cu13)
-ours=-L$(softwarp env --folder)
-program=$clients/runtime
+tests=crates/cuda/tests/nvcc
+program=$clients/program
 
-build() { "$cuda/bin/nvcc" crates/cuda/tests/nvcc/runtime.cu -o "$program" "$@" -L"$cuda/lib"; }
+# Builds a test under `exec` with these flags, and runs it.
+passes() {
+    softwarp exec -- "$cuda/bin/nvcc" -o "$program" "$@"
+    softwarp exec -- "$program"
+}
 
-# Expects the program to fail, and softwarp to say this.
-refused() {
-    if softwarp exec -- "$program" > "$program.log" 2>&1; then return 1; fi
+# Expects a command to fail, and softwarp to say this.
+says() {
+    if "${@:2}" > "$program.log" 2>&1; then return 1; fi
     grep -q "$1" "$program.log"
 }
 
-build "$ours" -arch=sm_80
+passes $tests/runtime.cu -gencode arch=compute_80,code=sm_80
+passes $tests/runtime.cu -arch=sm_80 -rdc=true -default-stream per-thread -cudart shared
+passes $tests/nested.cu -arch=native -rdc=true -G -Werror all-warnings -L"$cuda/lib"
+passes $tests/memory.cu
+[ -e /dev/nvidiactl ] || says "run .softwarp exec" env IMPORTER=1 "$program" < /dev/null
+LD_LIBRARY_PATH=$cuda/lib passes $tests/nvrtc.cpp -L"$cuda/lib" -l:libnvrtc.so.13 -lcuda
+
+# Builds outside `exec`.
+build() { "$cuda/bin/nvcc" examples/programs/squares.cu -o "$program" "$@" -L"$cuda/lib"; }
+build -L"$(softwarp env --folder)" -arch=compute_80
 softwarp exec -- "$program"
-build "$ours" -arch=sm_80 -rdc=true -default-stream per-thread -cudart shared
-softwarp exec -- "$program"
-build "$ours" -gencode arch=compute_80,code=sm_80
-refused "holds no PTX"
+build -L"$(softwarp env --folder)" -gencode arch=compute_80,code=sm_80
+says "holds no PTX" softwarp exec -- "$program"
 build -arch=compute_80
-refused "NVIDIA's CUDA runtime linked into it"
+says "NVIDIA's CUDA runtime linked into it" softwarp exec -- "$program"
+
+# A program for CUDA 12, linked against NVIDIA's own runtime. Its headers need 13's `crt` folder.
+old=$clients/cuda12/nvidia/cuda_runtime
+[ -d "$old" ] ||
+    "$clients/venv/bin/python" -m pip install -q --target "$clients/cuda12" nvidia-cuda-runtime-cu12==12.9.79
+cc $tests/cuda12.c -o "$program" -I"$old/include" -I"$cuda/include" "$old/lib/libcudart.so.12"
+softwarp exec -- "$program"
 
 if [ -d $jobs ]; then
     softwarp exec -- python $jobs/numba_job.py

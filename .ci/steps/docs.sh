@@ -4,7 +4,7 @@ set -euo pipefail
 
 venv=$PWD/target/ci/conformance
 [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet ruff mypy
+"$venv/bin/pip" install --quiet ruff mypy cmake
 # clients.sh has installed nvcc.
 PATH=$venv/bin:$(echo "$PWD"/target/ci/clients/venv/lib/python3*/site-packages/nvidia/cu13/bin):$PATH
 

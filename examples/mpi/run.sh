@@ -5,9 +5,7 @@ set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
-# nvcc from pip does not know where its own libraries are.
-nvcc -ccbin mpicxx -DOMPI_SKIP_MPICXX -arch=compute_80 "$(dirname "$0")/heat.cu" -o "$work/heat" \
-    -L"$(softwarp env --folder)" -L"$(dirname "$(command -v nvcc)")/../lib"
+softwarp exec -- nvcc -ccbin mpicxx -DOMPI_SKIP_MPICXX "$(dirname "$0")/heat.cu" -o "$work/heat"
 
 # Containers often run as root, and with fewer cores than ranks.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -111,6 +111,16 @@ unsupported! {
         cudaSignalExternalSemaphoresAsync_ptsz cudaVDPAUGetDevice cudaVDPAUSetVDPAUDevice
         cudaWaitExternalSemaphoresAsync cudaWaitExternalSemaphoresAsync_ptsz
     }
+    // EGL and VDPAU.
+    Driver {
+        cuEGLStreamConsumerAcquireFrame cuEGLStreamConsumerConnect
+        cuEGLStreamConsumerConnectWithFlags cuEGLStreamConsumerDisconnect
+        cuEGLStreamConsumerReleaseFrame cuEGLStreamProducerConnect cuEGLStreamProducerDisconnect
+        cuEGLStreamProducerPresentFrame cuEGLStreamProducerReturnFrame cuEventCreateFromEGLSync
+        cuGraphicsEGLRegisterImage cuGraphicsResourceGetMappedEglFrame
+        cuGraphicsVDPAURegisterOutputSurface cuGraphicsVDPAURegisterVideoSurface cuVDPAUCtxCreate
+        cuVDPAUCtxCreate_v2 cuVDPAUGetDevice
+    }
     // Only in CUDA 12.
     Runtime {
         cudaLaunchCooperativeKernelMultiDevice_cuda12 cudaSignalExternalSemaphoresAsync_v2_cuda12
