@@ -133,16 +133,16 @@ fn for_builds(folder: &Path) -> Variables {
     if !ptxas_flags.to_string_lossy().split(' ').any(|flag| flag == "-lineinfo") {
         ptxas_flags.push(if ptxas_flags.is_empty() { "-lineinfo" } else { " -lineinfo" });
     }
-    // pip's toolkit has no `libcudart.so` or `libcuda.so`, and its nvcc misses what it has.
-    let stubs = folder.join(folder::STUBS);
-    let mut searched = vec![stubs.clone()];
-    let toolkit = Toolkit::of_environment().filter(Toolkit::hides_its_libraries);
-    searched.extend(toolkit.map(|toolkit| toolkit.libraries));
+    let mut searched = vec![folder.join(folder::STUBS)];
+    // pip's toolkit has no `libcudart.so`, and its nvcc misses the libraries that it has.
+    if let Some(toolkit) = Toolkit::of_environment().filter(Toolkit::is_from_pip) {
+        searched.extend([folder.join(folder::RUNTIME_STUBS), toolkit.libraries]);
+    }
     Variables::from([
         ("PTXAS_FLAGS", ptxas_flags),
         prepend("COMPILER_PATH", folder.join(folder::LINKERS).as_os_str()),
         append("LIBRARY_PATH", &searched),
-        append("CMAKE_LIBRARY_PATH", &[stubs]),
+        append("CMAKE_LIBRARY_PATH", &searched),
     ])
 }
 

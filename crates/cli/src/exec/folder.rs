@@ -23,6 +23,9 @@ const STATIC_RUNTIME_SCRIPT: &str = "INPUT(libcudart.so.13 AS_NEEDED(libcuda.so.
 /// The folder within where linkers and CMake find the libraries. CMake knows by this name that it
 /// is not for the loader.
 pub(super) const STUBS: &str = "stubs";
+/// The same for the runtime alone. CMake takes its folder for the toolkit's, and so is shown this one
+/// only if the toolkit has no `libcudart.so`.
+pub(super) const RUNTIME_STUBS: &str = "stubs/runtime";
 /// The folder within that holds the wrappers of linkers.
 pub(super) const LINKERS: &str = "softwarp-linkers";
 /// The folder within that holds the Python package.
@@ -89,7 +92,7 @@ fn create(parent: &Path, folder: &Path) -> io::Result<()> {
 }
 
 fn fill(folder: &Path, command: &Path, library: &Path) -> io::Result<()> {
-    for inner in [STUBS, LINKERS, tools::BIN] {
+    for inner in [STUBS, RUNTIME_STUBS, LINKERS, tools::BIN] {
         create_private_folder(&folder.join(inner))?;
     }
     libraries::install(folder, library)?;

@@ -10,7 +10,7 @@ use object::Endianness;
 use object::elf::{FileHeader64, SHT_DYNSYM};
 use object::read::elf::{FileHeader, Sym};
 
-use super::folder::{CORE, STUBS, ensure_file, ensure_link};
+use super::folder::{CORE, RUNTIME_STUBS, STUBS, ensure_file, ensure_link};
 use super::thin::{self, Body, Function};
 
 /// The driver is the core itself.
@@ -196,7 +196,8 @@ fn make_all(folder: &Path, core: &Path) -> io::Result<Vec<String>> {
         if library.can_be_linked() {
             let newest = folder.join(library.soname(Release::Cuda13));
             let plain_name = format!("lib{}.so", library.name);
-            for name in [format!("{STUBS}/{plain_name}"), plain_name] {
+            let stubs = if library.name == "cudart" { RUNTIME_STUBS } else { STUBS };
+            for name in [format!("{stubs}/{plain_name}"), plain_name] {
                 ensure_link(&folder.join(&name), &newest)?;
                 made.push(name);
             }

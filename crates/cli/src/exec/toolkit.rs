@@ -45,8 +45,8 @@ impl Toolkit {
         })
     }
 
-    /// Whether its nvcc looks for the libraries in a `lib64` that is not there, as pip's does.
-    pub fn hides_its_libraries(&self) -> bool {
+    /// Whether it is laid out as pip's is, whose nvcc looks in a `lib64` that is not there.
+    pub fn is_from_pip(&self) -> bool {
         self.libraries.parent().is_some_and(|root| {
             root.join("bin/nvcc.profile").exists() && !root.join("lib64").exists()
         })
