@@ -224,7 +224,7 @@ fn a_link_gets_the_shared_runtime_of_its_toolkits_release() {
         }
         let search = format!("-L{}", toolkit.display());
         let archive = toolkit.join("libcudart_static.a");
-        std::fs::write(home.path().join("flags"), format!("'{search}' -lcudart_static")).unwrap();
+        std::fs::write(home.path().join("flags"), format!("'{}'", archive.display())).unwrap();
         let ways: [&[&str]; 4] = [
             &[&search, "-lcuda", "-lcudart"],
             &[&search, "-Wl,-Bstatic", "-lcudart_static", "-Wl,-Bdynamic"],
