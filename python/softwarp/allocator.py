@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 
-from softwarp import hooks
+from softwarp import driver, hooks
 from softwarp.pytorch import private
 
 
 def give_each_tensor_an_allocation() -> None:
     """Turns the caching allocator off, except where a CUDA graph needs it."""
+    driver.note_tensors_are_freed()
     private.when_cuda_starts(lambda: private.enable_caching_allocator(False))
     hooks.wrap(hooks.Target("torch.cuda", "CUDAGraph.capture_begin"), _begin_capture)
     hooks.wrap(hooks.Target("torch.cuda", "CUDAGraph.capture_end"), _end_capture)

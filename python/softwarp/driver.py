@@ -15,6 +15,8 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(softwarp.folder() / "libcuda.so.1"))
     library.softwarpRecover.restype = ctypes.c_char_p
     library.softwarpTakeFindings.restype = ctypes.c_char_p
+    library.softwarpOpenMemory.restype = ctypes.c_uint64
+    library.softwarpHideWaits.restype = ctypes.c_uint64
     return library
 
 
@@ -35,6 +37,51 @@ def mark_written(
         axes(*sizes),
         axes(*strides),
     )
+
+
+def declare_operator(name: str, stream: int, words: Sequence[int]) -> None:
+    """Tells the checker of an operator that has just run. `words` describes its arrays."""
+    _library().softwarpDeclareOperator(
+        name.encode(),
+        ctypes.c_uint64(stream),
+        ctypes.c_size_t(len(words)),
+        (ctypes.c_uint64 * len(words))(*words),
+    )
+
+
+def forget_accesses(address: int, size: int) -> None:
+    """Has the checker forget the operations that have touched a range."""
+    _library().softwarpForgetAccesses(ctypes.c_uint64(address), ctypes.c_uint64(size))
+
+
+def note_tensors_are_freed() -> None:
+    """Tells the checker that a GPU would not call `cudaFree`, so its wait orders nothing."""
+    _library().softwarpFreesTensors()
+
+
+def open_memory() -> int:
+    """Lets the host touch device memory, until the result is given to `close_memory`."""
+    return int(_library().softwarpOpenMemory())
+
+
+def close_memory(token: int) -> None:
+    """Undoes `open_memory`, on any thread."""
+    _library().softwarpCloseMemory(ctypes.c_uint64(token))
+
+
+def hide_waits() -> int:
+    """Has this thread's waits order nothing, until it gives the result to `show_waits`."""
+    return int(_library().softwarpHideWaits())
+
+
+def show_waits(token: int) -> None:
+    """Undoes `hide_waits`."""
+    _library().softwarpShowWaits(ctypes.c_uint64(token))
+
+
+def set_caller(file: bytes, line: int, function: str) -> None:
+    """Has this thread's calls count as made at a line, or with line 0, from where they are."""
+    _library().softwarpSetCaller(file, ctypes.c_uint32(line), function.encode())
 
 
 def interrupt() -> None:

@@ -38,3 +38,4 @@ def on_torch_import() -> None:
     autotune.install(mode)
     if checking.is_enabled():
         allocator.give_each_tensor_an_allocation()
+        checking.name_python_lines()

@@ -23,11 +23,13 @@ pub enum Kind {
     WarpMask,
     Deadlock,
     Autotune,
+    HostAccess,
+    FailedCall,
 }
 
 impl Kind {
     /// Each kind, with its name in reports and suppression files.
-    pub const NAMES: [(Self, &str); 11] = [
+    pub const NAMES: [(Self, &str); 13] = [
         (Self::OutOfBounds, "out-of-bounds"),
         (Self::Misaligned, "misaligned"),
         (Self::UseAfterFree, "use-after-free"),
@@ -39,6 +41,8 @@ impl Kind {
         (Self::WarpMask, "warp-mask"),
         (Self::Deadlock, "deadlock"),
         (Self::Autotune, "autotune"),
+        (Self::HostAccess, "host-access"),
+        (Self::FailedCall, "failed-call"),
     ];
 
     /// Its name in reports and suppression files.
@@ -146,6 +150,9 @@ pub struct Finding {
     pub locations: Vec<Location>,
     /// The thread at fault, then any that it conflicts with.
     pub sides: Vec<Side>,
+    /// Outside a launch, in place of `sides`: the operation at fault, then any other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<crate::streams::Party>,
     /// The memory, if it is about memory.
     pub memory: Option<Place>,
 }
@@ -165,6 +172,7 @@ impl Finding {
             count: 1,
             locations: Vec::new(),
             sides: Vec::new(),
+            operations: Vec::new(),
             memory: None,
         }
     }
@@ -184,6 +192,9 @@ impl Finding {
 
     /// Writes it as a compiler would, with the lines of source that can be found.
     pub(crate) fn render(&self, out: &mut impl fmt::Write, sources: &mut Sources) -> fmt::Result {
+        if !self.operations.is_empty() {
+            return crate::streams::render(self, out, sources);
+        }
         let mut line = |text: String| writeln!(out, "{}", printable(&text));
         line(format!("error[{}]: {}", self.kind.name(), self.message))?;
         for (number, frames) in self.frames().enumerate() {

@@ -1,7 +1,7 @@
 //! Internal to softwarp: the checker and the profiler, which watch the interpreter.
 //!
-//! A [`Monitor`] watches one device. `checker` finds bugs and `profile` counts; both end in a
-//! [`Report`].
+//! A [`Monitor`] watches one device. `checker` finds bugs within a launch, `streams` those
+//! outside it, and `profile` counts; all end in a [`Report`].
 
 #![cfg_attr(
     not(test),
@@ -19,6 +19,7 @@ mod profile;
 mod program;
 mod report;
 mod sources;
+pub mod streams;
 mod suppress;
 mod watch;
 

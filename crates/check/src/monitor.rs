@@ -12,6 +12,7 @@ use crate::checker::{Buffers, CheckedLaunch};
 use crate::disorder::Disorder;
 use crate::log::Log;
 use crate::profile::Profile;
+use crate::streams::Streams;
 use crate::watch::ObservedLaunch;
 use crate::{Config, Error, Program, PtxText, Report, lock, report};
 
@@ -39,6 +40,8 @@ pub struct Monitor {
     simd: Simd,
     buffers: Arc<Buffers>,
     log: Arc<Log>,
+    /// Present if kernels are checked.
+    streams: Option<Arc<Streams>>,
     profile: Arc<Mutex<Profile>>,
     launches: AtomicU64,
     next_save: Mutex<Instant>,
@@ -49,18 +52,21 @@ impl Monitor {
     /// Starts to watch `memory`. The files that `config` names are written at once, so that a bad
     /// path shows now.
     pub fn new(config: Config, memory: &Memory, simd: Simd) -> Result<Self, Error> {
-        let monitor = Self {
+        let mut monitor = Self {
             log: Arc::new(Log::new(&config)?),
             config,
             simd,
             buffers: Arc::default(),
+            streams: None,
             profile: Arc::default(),
             launches: AtomicU64::new(1),
             next_save: Mutex::new(Instant::now()),
             finished: AtomicBool::new(false),
         };
         if monitor.config.checks() {
-            memory.watch(monitor.buffers.clone());
+            let streams = Streams::new(monitor.buffers.clone(), monitor.log.clone());
+            memory.watch(streams.clone());
+            monitor.streams = Some(streams);
         }
         monitor.save()?;
         Ok(monitor)
@@ -69,6 +75,12 @@ impl Monitor {
     /// What it was started with.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// The checker of what happens outside launches, if kernels are checked.
+    #[inline]
+    pub fn streams(&self) -> Option<&Arc<Streams>> {
+        self.streams.as_ref()
     }
 
     /// Gives an allocation a name for findings to use.
@@ -200,6 +212,9 @@ impl Monitor {
     pub fn finish(&self) -> Option<String> {
         if self.finished.swap(true, Ordering::Relaxed) {
             return None;
+        }
+        if let Some(streams) = &self.streams {
+            streams.stop_watching_host();
         }
         self.find_leaks(|_| true);
         let mut text = self.news().unwrap_or_default();

@@ -18,7 +18,7 @@ use crate::{Program, lock};
 #[allow(clippy::vec_box)]
 type Idle = Mutex<Vec<Box<BlockObserver>>>;
 
-/// When it is dropped, its observers hand in their counts.
+/// When it is dropped, its observers hand in their counts, and it hands in its footprint.
 pub(crate) struct ObservedLaunch {
     pub(crate) program: Arc<Program>,
     pub(crate) checked: Option<Arc<CheckedLaunch>>,
@@ -41,6 +41,14 @@ impl ObservedLaunch {
                 home: Arc::downgrade(&self.idle),
             })
         })
+    }
+}
+
+impl Drop for ObservedLaunch {
+    fn drop(&mut self) {
+        if let Some(checked) = &self.checked {
+            checked.trace.submit(&self.program);
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::driver::log;
 use crate::output;
 
 /// Runs the body of an exported function, which has nothing to do while there is no driver.
-fn enter<T: Default>(body: impl FnOnce(&'static rt::Runtime) -> Result<T>) -> T {
+pub(crate) fn enter<T: Default>(body: impl FnOnce(&'static rt::Runtime) -> Result<T>) -> T {
     let Ok(runtime) = runtime() else { return T::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| body(runtime)))
         .unwrap_or_else(|panic| Err(rt::Error::from_panic(&*panic).into()));
@@ -56,15 +56,15 @@ extern "C" fn softwarpMarkWritten(
 
 /// A strided array as contiguous runs of bytes.
 #[derive(Debug, PartialEq, Eq)]
-struct Runs {
+pub(crate) struct Runs {
     /// The length of each run.
-    bytes: u64,
+    pub bytes: u64,
     /// The count and the step in bytes of each axis along which runs repeat.
     axes: Vec<(u64, u64)>,
 }
 
 impl Runs {
-    fn new(element_bytes: u64, sizes: &[u64], strides: &[u64]) -> Self {
+    pub fn new(element_bytes: u64, sizes: &[u64], strides: &[u64]) -> Self {
         if sizes.contains(&0) {
             return Self { bytes: 0, axes: vec![(0, 0)] };
         }
@@ -84,7 +84,7 @@ impl Runs {
     }
 
     /// Calls `each` with the address of every run of the array at `address`.
-    fn visit(&self, address: u64, each: &mut dyn FnMut(u64)) {
+    pub fn visit(&self, address: u64, each: &mut dyn FnMut(u64)) {
         fn walk(axes: &[(u64, u64)], address: u64, each: &mut dyn FnMut(u64)) {
             let Some((&(count, step), inner)) = axes.split_last() else { return each(address) };
             for index in 0..count {

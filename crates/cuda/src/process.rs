@@ -73,6 +73,9 @@ fn make() -> Result<Driver> {
     }
     let runtime = Runtime::new(settings, output::notice)?;
     crate::system::exclude_from_core(runtime.memory().reserved());
+    if let Some(streams) = runtime.streams() {
+        streams.watch_host();
+    }
     // SAFETY: both handlers are plain functions of a library that is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(after_fork));

@@ -446,4 +446,8 @@ pub enum Note {
     NonCoherent,
     /// `(address)`: a row that `ldmatrix` does not read, but that must be valid before `sm_80`.
     UnusedRow(Access),
+    /// `()`: `griddepcontrol.wait`.
+    WaitForPrerequisites,
+    /// `()`: `griddepcontrol.launch_dependents`.
+    LaunchDependents,
 }

@@ -23,6 +23,7 @@ mod pool;
 pub mod routine;
 mod schedule;
 mod span;
+mod stream;
 pub mod tensor_map;
 pub mod texture;
 mod warp;
@@ -45,4 +46,5 @@ pub use schedule::{
     Arrival, BARRIERS, CompiledCode, Engine, Event, Interpret, InterpreterOnly, NoCode, OnStall,
     Path, RESIDENT_BLOCKS, RESIDENT_THREADS, Rounds, Tiers, Turns, WarpState, Yield,
 };
+pub use stream::{Role, StreamId};
 pub use warp::{Warp, resolve};

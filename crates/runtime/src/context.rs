@@ -143,7 +143,7 @@ impl Context {
 
     /// Waits for all streams.
     pub fn finish(&self) {
-        self.runtime.scheduler.wait(Scope::Context(self.id));
+        self.runtime.wait(Scope::Context(self.id));
     }
 
     /// Waits for all streams, and throws away their captures, which would keep the context alive.

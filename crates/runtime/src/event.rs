@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use softwarp_check::streams::Point;
+
 use crate::capture::Position;
 use crate::scheduler::{Scope, SequencePoint};
 use crate::{CaptureError, Context, Error, lock};
@@ -21,6 +23,8 @@ pub(crate) enum Record {
         /// `None` when the stream was idle.
         point: Option<SequencePoint>,
         time: Arc<OnceLock<Instant>>,
+        /// The same point, as the checker knows it.
+        checked: Option<Arc<Point>>,
     },
     Captured(Position),
 }
@@ -45,6 +49,14 @@ impl Event {
             Record::Never => Ok(None),
             Record::Queued { point, .. } => Ok(point),
             Record::Captured(_) => Err(CaptureError::CapturedEvent.into()),
+        }
+    }
+
+    /// Where the checker knows it to stand.
+    pub(crate) fn checked_point(&self) -> Option<Arc<Point>> {
+        match &*lock(&self.0) {
+            Record::Queued { checked, .. } => checked.clone(),
+            Record::Never | Record::Captured(_) => None,
         }
     }
 
@@ -81,8 +93,9 @@ impl Event {
             Record::Captured(position) => {
                 Err(position.capture.invalidate(CaptureError::CapturedEvent))
             }
-            Record::Queued { context, point, .. } => {
+            Record::Queued { context, point, checked, .. } => {
                 let reached = point.is_none_or(|point| reached(&context, Scope::Until(point)));
+                context.runtime().observe(checked.as_deref().filter(|_| reached));
                 context.check().map(|()| reached)
             }
         }

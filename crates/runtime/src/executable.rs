@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use smallvec::SmallVec;
+use softwarp_check::streams::{Callers, Point};
 
+use crate::checked::CheckedGraph;
 use crate::event::Record;
 use crate::scheduler::{GraphNode, SequencePoint};
 use crate::work::{Action, Work};
@@ -45,7 +47,14 @@ pub struct Executable {
     reset: Arc<[Arc<Condition>]>,
     /// Whether a launch first frees what the one before allocated, and nothing has freed since.
     pub frees_on_launch: bool,
-    last_launch: Arc<Mutex<Option<SequencePoint>>>,
+    last_launch: Arc<Mutex<LastLaunch>>,
+}
+
+/// The end of an executable's latest launch, for the scheduler and for the checker.
+#[derive(Default)]
+struct LastLaunch {
+    end: Option<SequencePoint>,
+    checked: Point,
 }
 
 /// Why a graph cannot update an executable, with the graph's node at which that showed.
@@ -174,9 +183,10 @@ impl Stream {
         let context = self.context();
         let mut last_launch = lock(&executable.last_launch);
         let mut launch = GraphLaunch::new(context);
+        launch.checked = CheckedGraph::new(self, &last_launch.checked);
         let start = launch.add_reset(&executable.reset)?;
         launch.add_graph(&executable.graph, &executable.order, start.as_slice())?;
-        let GraphLaunch { jobs, records, allocated, freed, mut kept, .. } = launch;
+        let GraphLaunch { jobs, records, allocated, freed, mut kept, checked, .. } = launch;
 
         if !executable.frees_on_launch && allocated.iter().any(|memory| memory.is_allocated()) {
             return Err(Error::InvalidValue("the graph's last allocation has not been freed"));
@@ -190,13 +200,21 @@ impl Stream {
             kept.push(memory);
         }
 
-        let last = Work { context: context.clone(), action: Action::Release(kept) };
-        let scheduler = &context.runtime().scheduler;
-        let (ends, end) = scheduler.submit_graph(self.key, jobs, last, *last_launch);
-        *last_launch = Some(end);
-        for EventRecord { event, job, time } in records {
-            event.set(Record::Queued { context: context.clone(), point: Some(ends[job]), time });
+        let ticket = checked.as_ref().map(CheckedGraph::issue_end);
+        if let Some(ticket) = &ticket {
+            last_launch.checked = ticket.end();
         }
+        let last = Work { context: context.clone(), action: Action::Release(kept), ticket };
+        let scheduler = &context.runtime().scheduler;
+        let (ends, end) = scheduler.submit_graph(self.key, jobs, last, last_launch.end);
+        last_launch.end = Some(end);
+        drop(last_launch);
+        for EventRecord { event, job, time } in records {
+            let point = Some(ends[job]);
+            let checked = checked.as_ref().map(|checked| Arc::new(checked.end_of(job)));
+            event.set(Record::Queued { context: context.clone(), point, time, checked });
+        }
+        context.runtime().pace(end, false);
         Ok(())
     }
 }
@@ -217,6 +235,7 @@ struct GraphLaunch<'a> {
     freed: Vec<Arc<GraphMemory>>,
     /// What must outlast the launch, as the graph may be destroyed before it has run.
     kept: Vec<UserObject>,
+    checked: Option<CheckedGraph<'a>>,
 }
 
 impl<'a> GraphLaunch<'a> {
@@ -228,6 +247,7 @@ impl<'a> GraphLaunch<'a> {
             allocated: Vec::new(),
             freed: Vec::new(),
             kept: Vec::new(),
+            checked: None,
         }
     }
 
@@ -244,7 +264,7 @@ impl<'a> GraphLaunch<'a> {
             Ok(())
         };
         let native = Native::new(self.context.runtime(), "a graph's start", &[], &[], reset)?;
-        self.add_node(&Op::Native(native), Positions::new())?;
+        self.add_node(&Op::Native(native), Positions::new(), None)?;
         Ok(Some(self.jobs.len() - 1))
     }
 
@@ -264,14 +284,19 @@ impl<'a> GraphLaunch<'a> {
             };
             let node = graph.node(*id)?;
             let op = if node.enabled { &node.op } else { &Op::Nothing };
-            self.add_node(op, after)?;
+            self.add_node(op, after, node.added_by.as_ref())?;
             ends.push(self.jobs.len() - 1);
         }
         Ok(ends)
     }
 
     /// Adds a node's jobs, of which the last ends it.
-    fn add_node(&mut self, op: &Op, mut after_nodes: Positions) -> Result<(), Error> {
+    fn add_node(
+        &mut self,
+        op: &Op,
+        mut after_nodes: Positions,
+        added_by: Option<&Callers>,
+    ) -> Result<(), Error> {
         op.check(self.context.runtime())?;
         let mut after = None;
         let action = match op {
@@ -306,7 +331,11 @@ impl<'a> GraphLaunch<'a> {
             Op::Nothing => Action::Join,
             op => Action::Op(op.clone().with_current_textures()),
         };
-        let task = Work { context: self.context.clone(), action };
+        let issue = |checked: &mut CheckedGraph<'_>| {
+            checked.issue_node(op, &action, &after_nodes, added_by)
+        };
+        let ticket = self.checked.as_mut().map(issue);
+        let task = Work { context: self.context.clone(), action, ticket };
         self.jobs.push(GraphNode { task, after_nodes, after });
         Ok(())
     }

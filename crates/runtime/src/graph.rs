@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use softwarp_check::streams::Callers;
+
 use crate::{Error, Op, lock};
 
 /// A node's name within its graph. It stays the same in the graph's copies, and is never reused.
@@ -17,6 +19,8 @@ pub struct Node {
     /// A disabled node does nothing.
     pub enabled: bool,
     after: Vec<NodeId>,
+    /// For findings to show.
+    pub(crate) added_by: Option<Callers>,
 }
 
 impl Node {
@@ -52,7 +56,8 @@ impl Graph {
         }
         self.last_id += 1;
         let id = NodeId(self.last_id);
-        self.nodes.insert(id, Node { op, enabled: true, after: dependencies.to_vec() });
+        let added_by = Callers::if_checking();
+        self.nodes.insert(id, Node { op, enabled: true, after: dependencies.to_vec(), added_by });
         Ok(id)
     }
 

@@ -93,6 +93,7 @@ pub struct Launch {
     kernel: Kernel,
     /// As it was asked for. The kernel may add clusters, and count the grid in them.
     shape: Shape,
+    is_dependent: bool,
     inner: machine::Launch,
 }
 
@@ -121,7 +122,17 @@ impl Launch {
         inner.cooperative = shape.cooperative;
         inner.variables.clone_from(&kernel.module().launch_variables);
         inner.stack_size = context.limit(Limit::Stack) as u32;
-        Ok(Self { kernel: kernel.clone(), shape, inner })
+        Ok(Self { kernel: kernel.clone(), shape, is_dependent: false, inner })
+    }
+
+    /// Makes it a programmatic dependent launch, or not. On a GPU, such a kernel may start before
+    /// the one ahead of it has ended. Here only the checker heeds that.
+    pub fn dependent(self, is_dependent: bool) -> Self {
+        Self { is_dependent, ..self }
+    }
+
+    pub(crate) fn is_dependent(&self) -> bool {
+        self.is_dependent
     }
 
     /// The kernel.

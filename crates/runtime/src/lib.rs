@@ -10,6 +10,7 @@
 )]
 
 mod capture;
+mod checked;
 mod cluster;
 mod context;
 mod engine;

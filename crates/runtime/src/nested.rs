@@ -168,11 +168,12 @@ fn run_alone(context: &Context, op: Op, on_stall: OnStall<'_>) -> Result<Vec<Op>
     let runtime = context.runtime();
     match op {
         Op::Launch(launch) => return launch.run(on_stall),
-        Op::Native(native) => native.run(runtime)?,
-        Op::Copy(transfer) => transfer.run(runtime),
+        Op::Native(ref native) => native.run(runtime)?,
+        Op::Copy(ref transfer) => transfer.run(runtime),
         Op::Fill(fill) => fill.run(runtime)?,
-        Op::Conditional(conditional) => conditional.run(context, on_stall)?,
+        Op::Conditional(ref conditional) => conditional.run(context, on_stall)?,
         _ => unreachable!("only the host starts this kind of operation"),
     }
+    crate::checked::trace(runtime, &op);
     Ok(Vec::new())
 }

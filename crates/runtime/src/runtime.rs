@@ -91,7 +91,7 @@ impl Runtime {
             }
         });
         let engines = Engines::new(&settings, simd, warn.clone());
-        let scheduler = Scheduler::new(move |error| {
+        let scheduler = Scheduler::new(settings.watch.schedule, move |error| {
             warn(&format!(
                 "cannot start a thread for a stream ({error}), so work runs only while the program \
                  waits; raise `ulimit -u` or `ulimit -v`"
@@ -165,7 +165,7 @@ impl Runtime {
 
     /// Waits for all that any context has been given.
     pub fn finish(&self) {
-        self.scheduler.wait(Scope::Everything);
+        self.wait(Scope::Everything);
     }
 
     /// Stops every context's kernels, now and until the context's fault is cleared.
@@ -178,6 +178,10 @@ impl Runtime {
     /// Stops what is running, drops what is pending, and waits for kernels, so that the process can
     /// exit.
     pub fn shut_down(&self) {
+        if self.streams().is_some() {
+            // Work that the program never waited for has its bugs too.
+            self.scheduler.advance(Scope::Everything);
+        }
         self.scheduler.close(Duration::ZERO);
         self.interrupt();
         self.scheduler.close(SHUTDOWN_LIMIT);

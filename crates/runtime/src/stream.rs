@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use softwarp_check::streams::{Point, Ticket};
+
 use crate::capture::Position;
+use crate::checked::trace;
 use crate::event::Record;
 use crate::scheduler::{Role, Scope, SequencePoint, StreamId};
 use crate::work::{Action, Work};
@@ -61,15 +64,37 @@ impl Stream {
                 let executable = Executable::new(&graph.lock())?;
                 self.launch_graph(&executable)?;
             }
-            Op::Alloc(memory) => memory.mark_allocated(),
+            Op::Alloc(memory) => {
+                memory.mark_allocated();
+                self.note_allocated(memory.address());
+            }
             Op::Free(memory) => {
                 memory.mark_freed();
+                self.note_freed(memory.address());
                 self.keep_alive(memory);
             }
             Op::Nothing => {}
-            op => _ = self.enqueue(Action::Op(op.with_current_textures()), None),
+            op => self.enqueue_op(Action::Op(op.with_current_textures())),
         }
         Ok(())
+    }
+
+    fn enqueue_op(&self, action: Action) {
+        // Checks and schedules both have a monitor.
+        if self.context.runtime().monitor().is_none() {
+            self.enqueue(action, None);
+            return;
+        }
+        let ticket = self.issue(action.nature(), Point::default());
+        self.enqueue_watched(action, ticket);
+    }
+
+    /// Adds an operation that the checker may know of, or that a schedule may run early.
+    pub(crate) fn enqueue_watched(&self, action: Action, ticket: Option<Ticket>) {
+        let runtime = self.context.runtime();
+        let is_visible_copy = action.is_visible_copy(runtime);
+        let work = Work { context: self.context.clone(), action, ticket: ticket.map(Box::new) };
+        runtime.pace(runtime.scheduler.submit(self.key, work, None), is_visible_copy);
     }
 
     /// Moves `event` to the end of what has been submitted.
@@ -79,6 +104,11 @@ impl Stream {
             event.set(Record::Captured(position));
             return Ok(());
         }
+        let checked = self.context.runtime().streams().map(|streams| {
+            // A record is an operation of its stream, so it takes turns with the default stream.
+            streams.wait(self.key, &Point::default());
+            Arc::new(streams.ahead_of(self.key))
+        });
         let time = Arc::new(OnceLock::new());
         let point = if self.has_work() {
             Some(self.enqueue(Action::Timestamp(time.clone()), None))
@@ -86,7 +116,7 @@ impl Stream {
             time.get_or_init(Instant::now);
             None
         };
-        event.set(Record::Queued { context: self.context.clone(), point, time });
+        event.set(Record::Queued { context: self.context.clone(), point, time, checked });
         Ok(())
     }
 
@@ -97,6 +127,14 @@ impl Stream {
             (Record::Captured(position), _) => return self.join(&position),
             (Record::Queued { .. }, Some(own)) => {
                 return Err(own.capture.invalidate(CaptureError::Isolation));
+            }
+            (Record::Queued { point, checked: Some(checked), .. }, None) => {
+                // The checker counts on the scheduler to keep every order that it is told of.
+                if point.is_some() || self.has_work() {
+                    self.enqueue(Action::Join, point.map(Scope::Until));
+                }
+                let streams = self.context.runtime().streams().expect("it made the point");
+                streams.wait(self.key, &checked);
             }
             (Record::Queued { point: Some(point), .. }, None)
                 if !self.context.runtime().scheduler.is_done(Scope::Until(point)) =>
@@ -111,21 +149,47 @@ impl Stream {
     /// Waits for everything submitted, and returns the context's fault if it has one.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.refuse_capture()?;
-        self.context.runtime().scheduler.wait(Scope::AheadOf(self.key));
+        self.context.runtime().wait(Scope::AheadOf(self.key));
         self.context.check()
     }
 
     /// Whether everything submitted has finished.
     pub fn is_idle(&self) -> Result<bool, Error> {
         self.refuse_capture()?;
-        let idle = self.context.runtime().scheduler.poll(Scope::AheadOf(self.key));
+        let runtime = self.context.runtime();
+        let end = runtime.end_of(Scope::AheadOf(self.key));
+        let idle = runtime.scheduler.poll(Scope::AheadOf(self.key));
+        runtime.observe(end.as_ref().filter(|_| idle));
         self.context.check().map(|()| idle)
     }
 
     /// Waits for everything submitted, then copies on the calling thread.
     pub fn copy_now(&self, transfer: &Transfer) -> Result<(), Error> {
-        self.synchronize()?;
-        transfer.run(self.context.runtime());
+        self.copy_on_this_thread(transfer, true)
+    }
+
+    /// `may_count_on_wait` says whether a GPU's driver would wait for the stream too.
+    fn copy_on_this_thread(
+        &self,
+        transfer: &Transfer,
+        may_count_on_wait: bool,
+    ) -> Result<(), Error> {
+        self.refuse_capture()?;
+        let runtime = self.context.runtime();
+        runtime.scheduler.wait(Scope::AheadOf(self.key));
+        self.context.check()?;
+        let Some(streams) = runtime.streams() else {
+            transfer.run(runtime);
+            return Ok(());
+        };
+        let _open = streams.open_memory();
+        self.run_now(|| {
+            transfer.run(runtime);
+            trace(runtime, &Op::Copy(transfer.clone()));
+        });
+        if may_count_on_wait {
+            streams.observe(&streams.ahead_of(self.key));
+        }
         Ok(())
     }
 
@@ -135,7 +199,8 @@ impl Stream {
         self.refuse_capture()?;
         match self.has_work().then(|| transfer.staged()).flatten() {
             Some(staged) => self.submit(Op::Copy(staged)),
-            None => self.copy_now(&transfer),
+            // The host has its data when the call returns, but an upload may still be under way.
+            None => self.copy_on_this_thread(&transfer, transfer.writes_pageable()),
         }
     }
 
@@ -187,7 +252,7 @@ impl Stream {
     }
 
     fn enqueue(&self, action: Action, after: Option<Scope>) -> SequencePoint {
-        let work = Work { context: self.context.clone(), action };
+        let work = Work { context: self.context.clone(), action, ticket: None };
         self.context.runtime().scheduler.submit(self.key, work, after)
     }
 
@@ -207,5 +272,16 @@ impl Stream {
             return Err(position.capture.invalidate(CaptureError::Unsupported));
         }
         self.check()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // The default stream outlives its wrappers.
+        if let Some(streams) = self.context.runtime().streams()
+            && self.key.role != Role::Default
+        {
+            streams.destroy(self.key);
+        }
     }
 }

@@ -29,6 +29,11 @@ impl Extent {
         Self { width, height: 1, depth: 1 }
     }
 
+    /// How many bytes it holds.
+    pub fn bytes(&self) -> u64 {
+        self.width.saturating_mul(self.height).saturating_mul(self.depth)
+    }
+
     /// Whether it holds no byte.
     pub fn is_empty(&self) -> bool {
         self.width == 0 || self.height == 0 || self.depth == 0
@@ -105,7 +110,7 @@ impl Place {
         }
     }
 
-    fn rows(self, extent: Extent) -> impl Iterator<Item = u64> {
+    pub(crate) fn rows(self, extent: Extent) -> impl Iterator<Item = u64> {
         let slices = (0..extent.depth).map(move |z| self.address + z * self.slice);
         slices.flat_map(move |slice| (0..extent.height).map(move |y| slice + y * self.pitch))
     }
@@ -190,6 +195,14 @@ impl Transfer {
         [span(self.to), span(self.from)]
     }
 
+    pub(crate) fn reads_pageable(&self) -> bool {
+        self.from_pageable
+    }
+
+    pub(crate) fn writes_pageable(&self) -> bool {
+        self.to_pageable
+    }
+
     pub(crate) fn is_pageable(&self) -> bool {
         self.to_pageable || self.from_pageable
     }
@@ -269,7 +282,7 @@ impl Fill {
         place.check(runtime, extent).map(drop)
     }
 
-    fn shape(&self) -> (Place, Extent) {
+    pub(crate) fn shape(&self) -> (Place, Extent) {
         let extent = Extent {
             width: self.width.saturating_mul(self.element.into()),
             height: self.height,

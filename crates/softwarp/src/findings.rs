@@ -51,6 +51,9 @@ impl Finding {
             check::Kind::WarpMask => FindingKind::WarpMask,
             check::Kind::Deadlock => FindingKind::Deadlock,
             check::Kind::Autotune => unreachable!("only the Python package finds these"),
+            check::Kind::HostAccess | check::Kind::FailedCall => {
+                unreachable!("only the C interfaces allow these")
+            }
         }
     }
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from softwarp import driver
+from softwarp import checking, driver
 
 _TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 4e-2}
 """How far outputs may differ, as a share of their size. Configurations sum in different orders,
@@ -48,14 +48,16 @@ class Snapshot:
             storage = tensor.untyped_storage()
             if storage.data_ptr() not in self._copies:
                 copy = torch.UntypedStorage(storage.nbytes(), device="cpu")
-                ctypes.memmove(copy.data_ptr(), storage.data_ptr(), copy.nbytes())
+                with checking.open_memory():
+                    ctypes.memmove(copy.data_ptr(), storage.data_ptr(), copy.nbytes())
                 self._copies[storage.data_ptr()] = copy
 
     def restore(self) -> None:
         """Puts the bytes back."""
         torch.cuda.synchronize()
-        for address, copy in self._copies.items():
-            ctypes.memmove(address, copy.data_ptr(), copy.nbytes())
+        with checking.open_memory():
+            for address, copy in self._copies.items():
+                ctypes.memmove(address, copy.data_ptr(), copy.nbytes())
 
     def __getitem__(self, name: str) -> Tensor:
         """What a tensor held, on the CPU."""

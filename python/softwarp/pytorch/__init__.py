@@ -10,6 +10,7 @@ extensions all reach them.
 | `registry` | which operators are replaced |
 | `dispatch`, `call`, `signature` | one call of an operator |
 | `devices`, `stream`, `tensors` | where it runs, when, and on which memory |
+| `ordering` | what `--check` is told of it |
 | `kernels` | the operators that a CPU lacks, or computes by other conventions |
 | `random` | the numbers that an H100 draws from a seed |
 | `graphs` | CUDA graphs |

@@ -66,6 +66,16 @@ class Call:
         self.raw_stream = raw_stream
         self.written = signature.written(args, kwargs)
 
+    def needs_data(self) -> bool:
+        """Whether the host needs the arguments' data, to size or give the result."""
+        packet = self.signature.packet
+        if packet == "index":
+            return any(it.dtype in (torch.bool, torch.uint8) for it in tensors_in(self.args[1]))
+        if packet == "repeat_interleave":
+            return self.kwargs.get("output_size") is None
+        tags = self.signature.tags
+        return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
+
     def run(self, compute: Compute) -> Any:
         """Waits for the stream, does the work, and gives the operator's result."""
         stream.synchronize(self.raw_stream)

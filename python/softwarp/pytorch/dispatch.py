@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from softwarp.pytorch import devices, graphs, private, random, stream
+from softwarp import checking
+from softwarp.pytorch import devices, graphs, ordering, private, random, stream
 from softwarp.pytorch.call import Call, Compute
 from softwarp.pytorch.signature import Args, Kwargs, Signature
 from softwarp.pytorch.tensors import tensors_in
@@ -50,13 +51,13 @@ class Operator:
         generator = random.generator_of_call(signature, args, kwargs, device)
         # The default stream, which is 0, cannot be captured.
         if raw_stream and private.is_capturing():
-            return graphs.record(call, kernel, generator)
-        if signature.packet in devices.COPIES:
-            for other in {tensor.get_device() for tensor in tensors_in(args)} - {device, -1}:
-                stream.synchronize_device(other)
-        if generator is None:
-            return call.run(kernel)
-        return call.run(functools.partial(random.draw_from, generator, kernel))
+            with checking.in_place_of_gpu():
+                return graphs.record(call, kernel, generator)
+        if generator is not None:
+            kernel = functools.partial(random.draw_from, generator, kernel)
+        if checking.is_enabled():
+            return ordering.run(call, functools.partial(_run_now, call, kernel))
+        return _run_now(call, kernel)
 
     def _call_for_each(self, args: Args, kwargs: Kwargs) -> Any:
         """Runs a `_foreach` operator one element at a time, each on its own device."""
@@ -65,6 +66,14 @@ class Operator:
             single = [[value[index]] if isinstance(value, list) else value for value in args]
             results += self._signature.operator(*single, **kwargs) or []
         return results or None
+
+
+def _run_now(call: Call, kernel: Compute) -> Any:
+    if call.signature.packet in devices.COPIES:
+        used = {tensor.get_device() for tensor in tensors_in(call.args)}
+        for other in used - {call.device.index, -1}:
+            stream.synchronize_device(other)
+    return call.run(kernel)
 
 
 def _is_list_of_several_devices(args: Args) -> bool:

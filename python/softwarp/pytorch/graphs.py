@@ -22,7 +22,7 @@ from torch import Tensor
 
 import softwarp
 from softwarp import checking
-from softwarp.pytorch import private, random, stream, tensors
+from softwarp.pytorch import ordering, private, random, stream, tensors
 from softwarp.pytorch.call import Call, Compute, HostArguments, mark_written, reshape_like
 from softwarp.pytorch.random.philox import Philox
 from softwarp.pytorch.tensors import tensors_in
@@ -85,6 +85,8 @@ class Node:
                 view.copy_(fresh)
         if checking.is_enabled():
             mark_written(written + self._results)
+            arguments = tensors_in([*args, *kwargs.values()])
+            ordering.declare(self._signature.name, 0, arguments, written + self._results)
 
 
 private.hide_from_dynamo(Node.run)
@@ -146,18 +148,8 @@ def _check_capturable(call: Call) -> None:
                 "tensor is pinned. Please use tensor.pin_memory() or allocate the tensor with "
                 "pin_memory=True."
             )
-    elif _needs_data(call):
+    elif call.needs_data():
         raise _not_capturable(signature.name, "the host needs its data, to size or give the result")
-
-
-def _needs_data(call: Call) -> bool:
-    signature = call.signature
-    if signature.packet == "index":
-        return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(call.args[1]))
-    if signature.packet == "repeat_interleave":
-        return call.kwargs.get("output_size") is None
-    tags = signature.tags
-    return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
 
 
 def _not_capturable(name: str, reason: str) -> RuntimeError:
@@ -214,7 +206,7 @@ def install() -> None:
         if not nodes:
             launch(graph)
             return
-        with torch.cuda.device(nodes[0].device):
+        with torch.cuda.device(nodes[0].device), checking.in_place_of_gpu():
             for node in nodes:
                 node.prepare()
             launch(graph)

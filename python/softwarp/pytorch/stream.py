@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import torch
 
+from softwarp import checking
 from softwarp.pytorch import private
 
 _CYCLES_PER_SECOND = 1.98e9
@@ -55,7 +56,8 @@ def synchronize_device(device: int) -> None:
 def sleep(cycles: int) -> None:
     """Lets some of an H100's clock cycles pass. Like any operator, it does so on the host."""
     if not private.is_capturing():
-        synchronize_device(private.current_device())
+        with checking.in_place_of_gpu():
+            synchronize_device(private.current_device())
         time.sleep(max(cycles, 0) / _CYCLES_PER_SECOND)
 
 

@@ -285,6 +285,10 @@ impl Checker {
                 let index = (part.start % PAGE / LINE) as usize;
                 let line = base + part.start / LINE * LINE;
                 let record = visit.record(Space::Global, run, offsets.start, &part);
+                // The heap hands one block to unordered kernels in turn.
+                if buffer.allocation.purpose != Purpose::Heap {
+                    record.trace(&mut self.tracer, line);
+                }
                 let before = self.races.len();
                 let mut context = TouchContext {
                     global: true,

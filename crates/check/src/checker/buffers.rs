@@ -269,6 +269,20 @@ impl Buffers {
         }
     }
 
+    /// Whether `address` is in an allocation that was freed.
+    pub(crate) fn is_freed(&self, address: u64) -> bool {
+        self.find_freed(address).is_some()
+    }
+
+    /// The parts of `range` that have no values, within the allocation that it starts in.
+    pub(crate) fn undefined(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let mut holes = Vec::new();
+        if let Some(buffer) = self.find(range.start) {
+            buffer.undefined(range, &mut holes);
+        }
+        holes
+    }
+
     fn overlapping(&self, range: &Range<u64>) -> Vec<Arc<Buffer>> {
         let table = lock(&self.0);
         let below_end = table.live.range(..range.end).rev().map(|(_, buffer)| buffer);

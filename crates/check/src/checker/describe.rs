@@ -64,6 +64,21 @@ impl Object {
     }
 }
 
+impl Buffers {
+    /// What an address of global memory is in, or is nearest to.
+    pub(crate) fn place(&self, address: u64) -> Place {
+        let freed = self.find_freed(address).map(|freed| Object::allocation(freed, None));
+        let live = || self.nearest(address).map(|buffer| Object::buffer(&buffer, address));
+        match freed.or_else(live) {
+            Some(object) => object.place(Space::Global, address),
+            None => {
+                let space = space_name(Space::Global).into();
+                Place { space, address, allocation: None, size: None, offset: None }
+            }
+        }
+    }
+}
+
 impl Checker {
     /// What `address` is in, or was meant to be in.
     pub(super) fn place(

@@ -219,6 +219,7 @@ impl Checker {
                 spread: if lanes.is_power_of_two() { Spread::All } else { Spread::Some },
                 ..visit.template
             };
+            record.trace(&mut self.tracer, buffer.base + line);
             shadow.insert(index, record, true, &self.order);
             page.noop_reads[index].store(shadow.line(index).noop_reads(), Relaxed);
         }

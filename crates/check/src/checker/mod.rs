@@ -74,6 +74,7 @@ use self::taint::{Parked, Taints, Use};
 use self::visit::Undefined;
 use crate::log::{FindingId, Log};
 use crate::program::Program;
+use crate::streams::{Trace, Tracer};
 use crate::{Kind, lock};
 
 /// When the checker needs to see an operation. `orders` says whether the kernel can acquire or
@@ -112,6 +113,8 @@ pub(crate) struct CheckedLaunch {
     strict: StrictLaunch,
     released: Released,
     starting: Starting,
+    /// Its accesses to global memory, for the races with other operations.
+    pub(crate) trace: Arc<Trace>,
 }
 
 impl CheckedLaunch {
@@ -142,6 +145,7 @@ impl CheckedLaunch {
             strict: StrictLaunch::default(),
             released: Released::default(),
             starting: Starting::default(),
+            trace: Trace::begin(),
         }
     }
 
@@ -187,6 +191,7 @@ type Reported = (Kind, u32, Option<u32>);
 pub(crate) struct Checker {
     program: Arc<Program>,
     launch: Arc<CheckedLaunch>,
+    tracer: Tracer,
     /// For each site, the allocation that it last touched.
     buffers: Vec<Option<Arc<Buffer>>>,
     /// For each site, the offset there that it last touched.
@@ -233,6 +238,7 @@ impl Checker {
     pub(crate) fn new(program: Arc<Program>, launch: Arc<CheckedLaunch>) -> Self {
         let shared_lines = launch.shared.last().map_or(0, |last| last.end.div_ceil(LINE));
         Self {
+            tracer: Tracer::new(Arc::clone(&launch.trace)),
             buffers: vec![None; program.sites()],
             offsets: vec![0; program.sites()],
             shared: Shadow::new(shared_lines as usize, false),
@@ -268,6 +274,7 @@ impl Checker {
         let key = Key { block: cta.number as u32, depth: Key::depth_for(launch.blocks()) };
         self.order.reset(key, launch.warps(), &self.program);
         self.shared.renew();
+        self.tracer.begin_block();
         self.deferred.clear();
         self.parked.clear();
         self.mbarriers.clear();
@@ -313,6 +320,7 @@ impl Checker {
                 self.access(step, inst, access, site)
             }
             Op::Fence(order, scope) => {
+                self.tracer.fence(scope);
                 self.order.fence(warp, step.mask, order, scope);
                 if self.program.strict {
                     self.fence_locks(warp, step.mask, order, scope);
@@ -417,6 +425,8 @@ impl Checker {
             Note::ProductWait(keep) => self.wait_for_products(warp, keep),
             Note::ProxyFence(space) => self.fence_proxy(warp, step.mask, space),
             Note::UnusedRow(row) => self.check_unused_rows(step, inst, row, site),
+            Note::WaitForPrerequisites => self.tracer.wait_for_prerequisites(),
+            Note::LaunchDependents => self.tracer.launch_dependents(),
             Note::AsyncCommit => state.copies.commit(step.mask),
             Note::AsyncWait(keep) => {
                 state.copies.wait(step.mask, Some(keep), &mut self.shared, &self.order)

@@ -204,6 +204,7 @@ impl Checker {
         for part in cut(range.start - buffer.base..range.end - buffer.base, LINE) {
             let index = (part.start % PAGE / LINE) as usize;
             let record = in_line(template, &part);
+            record.trace(&mut self.tracer, buffer.base + part.start);
             let page = buffer.page(part.start);
             let mut shadow = page.lock(&self.launch.serial);
             define(&mut shadow, index, &record);

@@ -7,6 +7,7 @@ use super::Thread;
 use super::agents::{ASYNCHRONOUS, Agent};
 use super::clock::Tick;
 use super::order::{HappensBefore, IN_FLIGHT};
+use crate::streams::Tracer;
 
 /// The bytes in a line.
 pub(super) const LINE: u64 = 64;
@@ -145,6 +146,13 @@ impl Record {
         Agent::of(self.tick).is_some_and(|agent| Agent::of(later.tick) == Some(agent))
             && self.block == later.block
             && self.lanes == later.lanes
+    }
+
+    /// Adds it to its launch's footprint. Its line holds the global `address`.
+    #[inline]
+    pub(super) fn trace(&self, tracer: &mut Tracer, address: u64) {
+        let is_strong = self.flags.has(AccessFlags::WIDE);
+        tracer.touch(self.flags.kind(), is_strong, address, self.bytes, self.site);
     }
 
     /// The lanes that touched some of `bytes`, which lie together.

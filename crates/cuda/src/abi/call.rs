@@ -102,6 +102,7 @@ pub(crate) fn enter(
     }
     let Err(failure) = outcome else { return CUDA_SUCCESS };
     crate::driver::log::record(call.name, &failure);
+    crate::misuse::report(call.name, call.flags.family, &failure);
     if let Some(advice) = failure.advice() {
         output::say_once(&format!("{}: {advice}", call.name));
     }

@@ -152,7 +152,10 @@ impl Copy3d {
         let stream = stream::find(0)?;
         stream.inner.refuse_capture()?;
         let transfer = self.transfer()?;
-        let is_plain = driver()?.devices.len() == 1 && !stream.inner.has_work();
+        // The checker must not be told of a wait that a GPU would not make.
+        let is_plain = driver()?.devices.len() == 1
+            && !stream.inner.has_work()
+            && runtime()?.streams().is_none();
         if !is_plain && let Some(ends) = device_ends(&transfer) {
             // A copy that reaches another device follows that device's work too.
             let others: Vec<_> = ends.iter().filter(|end| end.device != stream.device).collect();

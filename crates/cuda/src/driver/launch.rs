@@ -75,6 +75,16 @@ pub(crate) fn launch_with(
     stream: Handle,
     arguments: impl FnOnce(&Function) -> Result<Vec<u8>>,
 ) -> Status {
+    submit_launch(function, shape, false, stream, arguments)
+}
+
+fn submit_launch(
+    function: Handle,
+    shape: rt::Shape,
+    is_dependent: bool,
+    stream: Handle,
+    arguments: impl FnOnce(&Function) -> Result<Vec<u8>>,
+) -> Status {
     let stream = stream::find(stream)?;
     stream.inner.context().check()?;
     let function = function::resolve(function, || context::find(stream.context))?;
@@ -82,7 +92,7 @@ pub(crate) fn launch_with(
         return Err(INVALID_HANDLE);
     }
     let launch = rt::Launch::new(&function.kernel, shape, arguments(&function)?)?;
-    stream.inner.submit(rt::Op::Launch(launch))?;
+    stream.inner.submit(rt::Op::Launch(launch.dependent(is_dependent)))?;
     if driver()?.launches_block && stream.inner.capture().is_none() {
         stream.inner.synchronize()?;
     }
@@ -117,10 +127,14 @@ pub(crate) fn launch_with_attributes(
 ) -> Status {
     // These may fire before the kernel ends, and so may also fire when it does.
     let mut events = Vec::new();
+    let mut is_dependent = false;
     for CUlaunchAttribute { id, value, .. } in attributes {
         match *id {
             CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.cooperative = value.cooperative() != 0,
             CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => shape.cluster = cluster::shape_of(value),
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                is_dependent = value.programmaticStreamSerializationAllowed() != 0;
+            }
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => events.push(value.programmaticEvent().event),
             CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
                 events.push(value.launchCompletionEvent().event);
@@ -135,7 +149,8 @@ pub(crate) fn launch_with_attributes(
             _ => return Err(INVALID_VALUE),
         }
     }
-    launch(function, shape, stream, arguments)?;
+    let pack = |function: &Function| arguments.pack(function.kernel.entry());
+    submit_launch(function, shape, is_dependent, stream, pack)?;
     for event in events {
         cuEventRecord(event, stream)?;
     }

@@ -144,6 +144,12 @@ fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
     if matches!(freed.buffer.source, Source::Pool(_))
         && let Ok(context) = &current
     {
+        let runtime = runtime()?;
+        if let Some(streams) = runtime.streams()
+            && let Some(allocation) = runtime.memory().find(address)
+        {
+            streams.free_without_waiting(address..allocation.end());
+        }
         // This does not wait. The program should have, but its kernels keep the memory if not.
         rt::Stream::keep_alive_in(&context.inner, Arc::new(freed));
         return Ok(context.inner.check()?);
@@ -156,6 +162,8 @@ fn free(address: u64, kinds: &[MemoryKind], missing: Failure) -> Status {
         // Any context may be using the host's own memory, which the program is about to unmap.
         runtime()?.finish();
     } else if let Ok(home) = &home {
+        let is_tensor = freed.buffer.kind == MemoryKind::Device;
+        let _unseen = is_tensor.then(crate::operator::hide_wait_of_free);
         home.inner.finish();
     }
     drop(freed);

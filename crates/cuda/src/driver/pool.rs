@@ -159,10 +159,12 @@ api!(
                 return Ok(address);
             }
             // What is yet to be freed may make room.
-            pool.try_allocate(size).or_else(|_| {
+            let address = pool.try_allocate(size).or_else(|_| {
                 stream.synchronize()?;
                 pool.try_allocate(size)
-            })
+            })?;
+            stream.note_allocated(address);
+            Ok(address)
         })
     }
 
@@ -178,6 +180,7 @@ api!(
             return Ok(stream.submit(free_for_graph(address)?)?);
         }
         let freed = Buffer::take(address, &[MemoryKind::Device]).ok_or(INVALID_VALUE)?;
+        stream.note_freed(address);
         stream.keep_alive(Arc::new(freed));
         Ok(())
     }

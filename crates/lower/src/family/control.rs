@@ -22,8 +22,12 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
         "nanosleep" => sleep,
         "pmevent" => performance_event,
         // A launch starts only when those before it have ended, which is all that these ask.
-        "griddepcontrol" => |_, inst| {
-            inst.one_of(&[("launch_dependents", ()), ("wait", ())]).and(inst.args::<0>().map(drop))
+        "griddepcontrol" => |cx, inst| {
+            let note = inst.one_of(&[
+                ("launch_dependents", ir::Note::LaunchDependents),
+                ("wait", ir::Note::WaitForPrerequisites),
+            ])?;
+            inst.args::<0>().map(|_| cx.note(note))
         },
         _ => return None,
     })

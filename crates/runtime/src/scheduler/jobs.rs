@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar};
 
 use smallvec::SmallVec;
+use softwarp_machine::{Role, StreamId};
 
 use super::Task;
-use super::policy::Ready;
+use super::policy::{Rank, Ready};
 
 /// How many jobs a stream may be given between two checkpoints. Submitting waits at each for the
 /// one before, so a stream holds at most twice as many.
@@ -14,29 +15,18 @@ pub(super) const CHECKPOINT_INTERVAL: usize = 2048;
 /// Looking at this many blocked jobs costs about as much as running an empty one.
 const POLLS_PER_JOB: usize = 16;
 
-/// How a stream is ordered against the others of its context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
-    /// The legacy default stream: it takes turns with every blocking stream.
-    Default,
-    Blocking,
-    NonBlocking,
-}
-
-/// A stream. The fields' order keeps a context's streams of one role together when sorted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct StreamId {
-    pub context: u64,
-    pub role: Role,
-    pub id: u64,
-}
-
 /// The moment at which a job has finished. It also names the job until then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SequencePoint {
     slot: usize,
     /// The job's place in the order of submission, which tells it from others that use the slot.
     ticket: u64,
+}
+
+impl SequencePoint {
+    pub(super) fn ticket(self) -> u64 {
+        self.ticket
+    }
 }
 
 pub(crate) type SequencePoints = SmallVec<[SequencePoint; 2]>;
@@ -65,8 +55,7 @@ pub(crate) struct GraphNode<T> {
 
 pub(super) struct Job<T> {
     ticket: u64,
-    /// Its ticket among the ready jobs.
-    place: u64,
+    rank: Rank,
     /// The stream that it is in. A graph's inner nodes are in none.
     stream: Option<StreamId>,
     /// `None` once it has started.
@@ -117,13 +106,13 @@ pub(super) struct Jobs<T> {
 }
 
 impl<T: Task> Jobs<T> {
-    pub fn new() -> Self {
+    pub fn new(seed: Option<u64>) -> Self {
         Self {
             slots: Vec::new(),
             free_slots: Vec::new(),
             next_ticket: 0,
             tails: VecDeque::new(),
-            ready: Ready::default(),
+            ready: Ready::new(seed),
             blocked: Vec::new(),
             finished_since_poll: 0,
         }
@@ -175,11 +164,7 @@ impl<T: Task> Jobs<T> {
 
     fn push_ahead_of(&self, stream: StreamId, ends: &mut SequencePoints) {
         self.push_tails(stream, |other| other == stream, ends);
-        let role = match stream.role {
-            Role::Default => Role::Blocking,
-            Role::Blocking => Role::Default,
-            Role::NonBlocking => return,
-        };
+        let Some(role) = stream.role.partner() else { return };
         let takes_turns = |other: StreamId| other.context == stream.context && other.role == role;
         self.push_tails(StreamId { role, id: 0, ..stream }, takes_turns, ends);
     }
@@ -248,6 +233,7 @@ impl<T: Task> Jobs<T> {
         task: T,
         dependencies: SequencePoints,
     ) -> SequencePoint {
+        task.submitted();
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
@@ -260,7 +246,7 @@ impl<T: Task> Jobs<T> {
         let unmet = dependencies.len();
         self.slots[slot] = Some(Job {
             ticket,
-            place: ticket,
+            rank: self.ready.rank(ticket),
             stream,
             task: Some(task),
             dependencies,
@@ -303,7 +289,7 @@ impl<T: Task> Jobs<T> {
         if self.task(job).is_blocked() {
             self.blocked.push(job);
         } else {
-            self.ready.insert(job.ticket, job);
+            self.ready.insert(self.get(job).rank, job);
         }
     }
 
@@ -314,7 +300,7 @@ impl<T: Task> Jobs<T> {
         blocked.retain(|&job| {
             let is_blocked = self.task(job).is_blocked();
             if !is_blocked {
-                self.ready.insert(job.ticket, job);
+                self.ready.insert(self.get(job).rank, job);
             }
             is_blocked
         });
@@ -323,15 +309,15 @@ impl<T: Task> Jobs<T> {
 
     /// Takes a job from the ready ones. Returns its task, unless it has started before.
     pub fn take(&mut self, job: SequencePoint) -> Option<T> {
-        self.ready.remove(self.get(job).place);
+        self.ready.remove(self.get(job).rank);
         self.get_mut(job).task.take()
     }
 
     /// Puts a job that has stalled behind all that has been submitted.
     pub fn requeue(&mut self, job: SequencePoint) {
-        let place = self.take_ticket();
-        self.get_mut(job).place = place;
-        self.ready.insert(place, job);
+        let rank = Rank::Ticket(self.take_ticket());
+        self.get_mut(job).rank = rank;
+        self.ready.insert(rank, job);
     }
 
     /// Removes a job that has run, and releases what waited only for it. Returns whether a thread

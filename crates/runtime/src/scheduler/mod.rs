@@ -13,6 +13,7 @@
 //! thread. Workers run the rest, and are started as they are needed. While jobs are arriving, one
 //! worker looks in every [`TICK`], and takes only work that has lain there since its last look.
 
+mod advance;
 mod jobs;
 mod policy;
 #[cfg(test)]
@@ -23,7 +24,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jobs::{Appended, Jobs};
-pub(crate) use jobs::{GraphNode, Role, Scope, SequencePoint, StreamId};
+pub(crate) use jobs::{GraphNode, Scope, SequencePoint};
+use policy::Hold;
+pub(crate) use softwarp_machine::{Role, StreamId};
 
 use crate::lock;
 
@@ -39,6 +42,8 @@ const WORKER_STACK: usize = 8 << 20;
 
 /// What a job does. All but `run` are called under the scheduler's lock.
 pub(crate) trait Task: Send + Sized + 'static {
+    /// It has been given its place. Tasks hear this in the order of their submission.
+    fn submitted(&self) {}
     /// Whether it must wait for something in memory before it starts.
     fn is_blocked(&self) -> bool;
     /// Whether it may wait for later jobs without calling [`Turn::stall`].
@@ -74,6 +79,10 @@ struct State<T> {
     holder: Option<Holder>,
     /// How many turns have been given.
     turns: u64,
+    /// How often a job has stalled.
+    stalls: u64,
+    /// Present under a seed.
+    hold: Option<Hold>,
     /// The jobs that have started and not finished, with or without the turn.
     running: usize,
     /// Whether somebody is waiting for a worker, which should then not let a tick pass first.
@@ -90,6 +99,28 @@ struct State<T> {
 impl<T: Task> State<T> {
     fn has_turn(&self, job: SequencePoint) -> bool {
         self.holder.is_some_and(|holder| holder.job == job)
+    }
+
+    /// Numbers a wait for `ends`, which lets work that is held back run until they are reached.
+    fn begin_wait(&mut self, ends: &[SequencePoint]) -> u64 {
+        let wait = self.next_wait;
+        self.next_wait += 1;
+        if let Some(hold) = &mut self.hold {
+            hold.begin_wait(wait, ends);
+        }
+        wait
+    }
+
+    fn end_wait(&mut self, wait: u64) {
+        if let Some(hold) = &mut self.hold {
+            hold.end_wait(wait);
+        }
+    }
+
+    /// Whether work is being held back. A job that has started may be waiting for any other.
+    fn is_held(&self) -> bool {
+        let applies = |hold: &Hold| hold.applies(|end| self.jobs.is_reached(end));
+        self.hold.as_ref().is_some_and(applies) && self.running == 0
     }
 
     /// Gives the turn to a ready job. Returns its task for the caller to run, or if it had stalled,
@@ -110,7 +141,7 @@ impl<T: Task> State<T> {
     /// If the turn is free, the job that should start now. A stalled job that comes first has
     /// threads of its own, so it simply gets the turn.
     fn next_to_start(&mut self) -> Option<SequencePoint> {
-        if self.closed || self.holder.is_some() {
+        if self.closed || self.holder.is_some() || self.is_held() {
             return None;
         }
         if self.jobs.ready.is_empty() && self.jobs.has_blocked() {
@@ -154,11 +185,17 @@ fn tick<'a, T>(on: &Condvar, state: Guard<'a, T>) -> (Guard<'a, T>, bool) {
 }
 
 impl<T: Task> Scheduler<T> {
-    pub fn new(on_no_thread: impl Fn(&io::Error) + Send + Sync + 'static) -> Arc<Self> {
+    /// With a `seed`, jobs run in another order, and later.
+    pub fn new(
+        seed: Option<u64>,
+        on_no_thread: impl Fn(&io::Error) + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let state = State {
-            jobs: Jobs::new(),
+            jobs: Jobs::new(seed),
             holder: None,
             turns: 0,
+            stalls: 0,
+            hold: seed.map(|_| Hold::new()),
             running: 0,
             flush: false,
             next_wait: 0,
@@ -202,6 +239,9 @@ impl<T: Task> Scheduler<T> {
     }
 
     fn submitted(self: &Arc<Self>, mut state: Guard<'_, T>, appended: Appended) -> SequencePoint {
+        if let Some(hold) = &mut state.hold {
+            hold.note_activity();
+        }
         self.wake_worker(&mut state);
         drop(state);
         if let Some(backlog) = appended.backlog {
@@ -218,6 +258,12 @@ impl<T: Task> Scheduler<T> {
     /// Likewise, for a program that asks. It is likely to ask again, so work starts at once.
     pub fn poll(self: &Arc<Self>, scope: Scope) -> bool {
         let mut state = lock(&self.state);
+        if state.hold.is_some() {
+            // The answer must not depend on how fast a worker is.
+            drop(state);
+            self.advance(scope);
+            return self.is_done(scope);
+        }
         let is_done = state.jobs.ends(scope).is_empty();
         if !is_done && state.next_to_start().is_some() {
             self.flush(&mut state);
@@ -229,8 +275,7 @@ impl<T: Task> Scheduler<T> {
     pub fn wait(self: &Arc<Self>, scope: Scope) {
         let mut state = lock(&self.state);
         let mut ends = state.jobs.ends(scope);
-        let wait = state.next_wait;
-        state.next_wait += 1;
+        let wait = state.begin_wait(&ends);
         state.jobs.mark_needed(&ends, wait);
         while let Some(&end) = ends.last().filter(|_| !state.closed) {
             if state.jobs.is_reached(end) {
@@ -257,6 +302,7 @@ impl<T: Task> Scheduler<T> {
             };
             state.sleeping_waiters -= 1;
         }
+        state.end_wait(wait);
         // This thread may have freed the turn, and now leaves the rest to others.
         if state.next_to_start().is_some() && state.sleeping_waiters > 0 {
             self.progress.notify_all();
@@ -292,6 +338,10 @@ impl<T: Task> Scheduler<T> {
             state.holder = None;
         }
         let is_awaited = state.jobs.finish(job);
+        let is_idle = state.running == 0 && state.jobs.ready.is_empty();
+        if let Some(hold) = state.hold.as_mut().filter(|_| is_idle) {
+            hold.restore();
+        }
         if is_awaited || state.closed {
             self.progress.notify_all();
         }
@@ -300,6 +350,7 @@ impl<T: Task> Scheduler<T> {
 
     fn stall(self: &Arc<Self>, job: SequencePoint) {
         let mut state = lock(&self.state);
+        state.stalls += 1;
         // Another of the job's threads may have given the turn up already.
         if state.has_turn(job) && !state.closed {
             state.jobs.poll_blocked();
@@ -381,6 +432,10 @@ impl<T: Task> Scheduler<T> {
             // This worker is free, so waiting threads need not run what is not theirs.
             state.is_short_of_threads = false;
             let is_needed = state.needs_worker();
+            let is_held = is_needed && state.is_held();
+            if let Some(hold) = state.hold.as_mut().filter(|_| is_held) {
+                hold.note_idleness();
+            }
             let turns = state.turns;
             let ticket = state.jobs.next_ticket();
             // Ticking on for a while spares the next submission the cost of waking a thread.

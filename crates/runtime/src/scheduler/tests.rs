@@ -43,7 +43,7 @@ fn plain(body: impl FnOnce() + Send + 'static) -> Test {
 }
 
 fn scheduler() -> Arc<Scheduler<Test>> {
-    Scheduler::new(|error| panic!("{error}"))
+    Scheduler::new(None, |error| panic!("{error}"))
 }
 
 fn stream(id: usize) -> StreamId {
@@ -205,4 +205,68 @@ fn many_threads_may_submit_and_wait_at_once() {
             });
         }
     });
+}
+
+/// The order in which a seed runs three jobs of each of three streams. The host dawdles or not.
+fn order_under(seed: u64, pause: Duration) -> Vec<usize> {
+    let scheduler = Scheduler::new(Some(seed), |error| panic!("{error}"));
+    let (sender, receiver) = channel();
+    for index in 0..9 {
+        let sender = sender.clone();
+        scheduler.submit(stream(index % 3), plain(move || sender.send(index).unwrap()), None);
+        if index == 5 {
+            scheduler.wait(Scope::AheadOf(stream(0)));
+        }
+        thread::sleep(pause);
+    }
+    scheduler.wait(Scope::Everything);
+    scheduler.close(Duration::ZERO);
+    receiver.try_iter().collect()
+}
+
+#[test]
+fn a_seed_gives_one_legal_order_and_others_give_others() {
+    let mut orders = std::collections::BTreeSet::new();
+    for seed in 0..12 {
+        let order = order_under(seed, Duration::ZERO);
+        assert_eq!(order, order_under(seed, 3 * TICK), "seed {seed}");
+        for first in 0..3 {
+            let own = order.iter().copied().filter(|index| index % 3 == first);
+            assert!(own.eq([first, first + 3, first + 6]), "{order:?}");
+        }
+        orders.insert(order);
+    }
+    assert!(orders.len() >= 10, "{orders:?}");
+}
+
+#[test]
+fn work_that_a_seed_holds_back_still_runs_with_nobody_waiting() {
+    let scheduler = Scheduler::new(Some(1), |error| panic!("{error}"));
+    let (sender, receiver) = channel();
+    scheduler.submit(stream(0), plain(move || sender.send(7).unwrap()), None);
+    assert_eq!(receiver.recv(), Ok(7));
+}
+
+#[test]
+fn advancing_returns_from_work_that_waits_for_the_host() {
+    let scheduler = scheduler();
+    let is_open = Arc::new(AtomicBool::new(false));
+    let (sender, receiver) = channel();
+    let flag = is_open.clone();
+    let waiting = [
+        Test::Blocked(is_open.clone()),
+        Test::Host(Box::new(move || receiver.recv().unwrap())),
+        Test::Spin(Box::new(move || flag.load(SeqCst)), Box::new(|| {})),
+    ];
+    for (index, task) in waiting.into_iter().enumerate() {
+        let end = Scope::Until(scheduler.submit(stream(index), task, None));
+        scheduler.advance(end);
+        assert!(!scheduler.is_done(end));
+    }
+    let end = Scope::Until(scheduler.submit(stream(3), plain(|| {}), None));
+    scheduler.advance(end);
+
+    is_open.store(true, SeqCst);
+    sender.send(()).unwrap();
+    scheduler.wait(Scope::Everything);
 }

@@ -9,6 +9,7 @@ exchange may start with a send.
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import functools
 import os
@@ -21,7 +22,7 @@ from torch import Tensor
 
 import softwarp
 from softwarp import checking
-from softwarp.pytorch import private, stream, tensors
+from softwarp.pytorch import ordering, private, stream, tensors
 from softwarp.pytorch.call import HostArguments, mark_written
 from softwarp.pytorch.distributed import local
 from softwarp.pytorch.distributed.collectives import COLLECTIVES, Ranks
@@ -40,7 +41,7 @@ def install() -> None:
 
 
 def _run(name: str, original: private.Overload, /, *args: Any) -> Any:
-    with private.without_torch_function(), private.without_autocast():
+    with private.without_torch_function(), private.without_autocast(), checking.in_place_of_gpu():
         schema = _schema(name)
         named = {
             parameter.name: value for parameter, value in zip(schema.parameters, args, strict=False)
@@ -70,13 +71,28 @@ def _run(name: str, original: private.Overload, /, *args: Any) -> Any:
             future.set_result(results)
         else:
             raise NotImplementedError(f"softwarp does not support {name} on CUDA tensors")
-        if checking.is_enabled() and short_name != "send":
-            mark_written(results)
+        if checking.is_enabled():
+            _declare(name, operands, [] if short_name == "send" else results)
         work = private.boxed_work(future)
         return work if len(schema.returns) == 1 else (args[0], work)
 
 
 _schema = functools.cache(private.schema)
+
+
+def _declare(name: str, operands: list[Tensor], written: list[Tensor]) -> None:
+    """Tells the checker of a collective, as an operation that reads its operands in their stream.
+
+    NCCL writes in a stream of its own, which `Work.wait` joins to whichever stream is current then.
+    That is not followed here, so the writes race with nothing.
+    """
+    mark_written(written)
+    results = {id(tensor) for tensor in written}
+    for tensor in operands:
+        if id(tensor) not in results:
+            with torch.cuda.device(tensor.device):
+                raw_stream = private.current_raw_stream(tensor.get_device())
+                ordering.declare(name, raw_stream, [tensor], [])
 
 
 def _check(name: str, operands: list[Tensor], is_nccl: bool) -> None:
@@ -96,9 +112,14 @@ def _in_background(
 ) -> None:
     """Sees a transfer to its end. The thread keeps the tensors alive, even if nobody waits."""
 
+    # The transfer touches device memory until it ends.
+    transfer = contextlib.ExitStack()
+    transfer.enter_context(checking.open_memory())
+
     def wait() -> None:
         try:
-            finish()
+            with transfer:
+                finish()
         except RuntimeError as error:
             # The `Work` cannot carry an error. NCCL's watchdog ends the process too.
             softwarp.say(f"a transfer between ranks failed: {error}")
