@@ -4,3 +4,4 @@
 #![no_main]
 
 extern crate cuda;
+extern crate softwarp_libraries;

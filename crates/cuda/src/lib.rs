@@ -15,6 +15,7 @@
     warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
 )]
 
+#[allow(missing_docs, reason = "`libraries` shares a few of its types")]
 mod abi;
 mod compilers;
 mod cudart;
@@ -24,6 +25,7 @@ mod driver;
 mod foreign;
 mod harness;
 mod image;
+pub mod libraries;
 mod misuse;
 mod nvjitlink;
 mod operator;

@@ -65,7 +65,7 @@ pub use softwarp_lower::{Image, Source, VariableKind};
 pub use softwarp_machine::routine::DeviceCalls;
 pub use softwarp_machine::{
     Allocation, Fault, FaultKind, Memory, MemoryError, Purpose as MemoryKind, Simd, StopReason,
-    demangle, isolate_from_host, lock, tensor_map, texture,
+    demangle, isolate_from_host, lock, physical_memory, tensor_map, texture,
 };
 pub use stream::{Blocking, Stream};
 pub use transfer::{Extent, Fill, Place, Transfer};

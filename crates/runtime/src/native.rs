@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::{Error, Runtime, isolate_from_host};
 
 type Body = dyn Fn(&Runtime) -> Result<(), String> + Send + Sync;
+type Indirect = dyn Fn(&Runtime) -> [Vec<Range<u64>>; 2] + Send + Sync;
 
 /// Work that runs in stream order as a kernel does, and touches only the memory that it declares.
 ///
@@ -16,6 +17,7 @@ pub struct Native {
     name: Arc<str>,
     reads: Arc<[Range<u64>]>,
     writes: Arc<[Range<u64>]>,
+    indirect: Option<Arc<Indirect>>,
     body: Arc<Body>,
 }
 
@@ -35,10 +37,29 @@ impl Native {
             name: name.into(),
             reads: reads.into(),
             writes: writes.into(),
+            indirect: None,
             body: Arc::new(body),
         };
         native.check(runtime)?;
         Ok(native)
+    }
+
+    /// Adds memory that the work reaches through pointers in device memory. `find` gives the ranges
+    /// that are read and written, just before each run. The body must check such pointers itself.
+    pub fn with_indirect(
+        self,
+        find: impl Fn(&Runtime) -> [Vec<Range<u64>>; 2] + Send + Sync + 'static,
+    ) -> Self {
+        Self { indirect: Some(Arc::new(find)), ..self }
+    }
+
+    /// All that it would read, and all that it would write, if it ran now.
+    pub fn footprint(&self, runtime: &Runtime) -> [Vec<Range<u64>>; 2] {
+        let [mut reads, mut writes] =
+            self.indirect.as_ref().map(|find| find(runtime)).unwrap_or_default();
+        reads.extend_from_slice(&self.reads);
+        writes.extend_from_slice(&self.writes);
+        [reads, writes]
     }
 
     /// What messages call it.
@@ -72,9 +93,10 @@ impl Native {
 
     pub(crate) fn run(&self, runtime: &Runtime) -> Result<(), Error> {
         let failed = |reason| Error::Native { name: self.name.to_string(), reason };
+        let [_, writes] = self.footprint(runtime);
         // This may be a thread of the program's, with a small stack and any rounding mode.
         isolate_from_host(|| (self.body)(runtime)).map_err(failed)?;
-        for range in self.writes.iter().filter(|range| !range.is_empty()) {
+        for range in writes.iter().filter(|range| !range.is_empty()) {
             runtime.memory().note_written(range.start, range.end - range.start);
         }
         Ok(())

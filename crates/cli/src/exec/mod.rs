@@ -7,6 +7,7 @@ mod libraries;
 mod linker;
 mod ptxas;
 mod python;
+mod smi;
 mod system;
 mod thin;
 mod toolkit;

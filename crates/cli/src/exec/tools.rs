@@ -5,14 +5,14 @@ use std::io;
 use std::path::Path;
 
 use super::folder::{LINKERS, ensure_link};
-use super::{linker, ptxas};
+use super::{linker, ptxas, smi};
 use crate::error::Result;
 
 /// Does a program's work, and gives its exit status.
 type Main = fn() -> Result<u8>;
 
 /// The programs in the folder that goes first on `PATH`.
-pub(super) const ON_PATH: &[(&str, Main)] = &[];
+pub(super) const ON_PATH: &[(&str, Main)] = &[("nvidia-smi", smi::run)];
 /// That folder, within the libraries'.
 pub(super) const BIN: &str = "bin";
 

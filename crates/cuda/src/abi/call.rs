@@ -113,6 +113,15 @@ pub(crate) fn enter(
     failure.code
 }
 
+/// Runs `body` as a call of the runtime API would, but leaves the last error alone.
+pub(crate) fn as_runtime_api<T>(body: impl FnOnce() -> status::Result<T>) -> status::Result<T> {
+    const CALL: Call = Call::new("", Family::Runtime);
+    let outer = FLAGS.replace(CALL.flags);
+    let outcome = admit(&CALL).and_then(|()| body());
+    FLAGS.set(outer);
+    outcome
+}
+
 fn admit(call: &Call) -> Status {
     if call.needs == Needs::Nothing {
         return Ok(());

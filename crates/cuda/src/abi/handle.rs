@@ -13,7 +13,7 @@ use softwarp_runtime::lock;
 
 use super::status::{Failure, Result};
 
-pub(crate) type Handle = u64;
+pub type Handle = u64;
 
 const FIRST: Handle = 0x1000_0000_0000;
 const STEP: u64 = 16;
@@ -39,7 +39,7 @@ type ChildList = Mutex<BTreeMap<Handle, &'static dyn AnyTable>>;
 
 /// The objects, of any kinds, that one parent owns. Dropping this destroys them.
 #[derive(Default)]
-pub(crate) struct Children(Arc<ChildList>);
+pub struct Children(Arc<ChildList>);
 
 impl Children {
     pub fn contains(&self, handle: Handle) -> bool {
@@ -69,7 +69,7 @@ struct Entry<T> {
 }
 
 /// The live objects of one kind.
-pub(crate) struct Table<T> {
+pub struct Table<T> {
     entries: RwLock<BTreeMap<Handle, Entry<T>>>,
     /// The answer to a handle that is not here.
     missing: Failure,

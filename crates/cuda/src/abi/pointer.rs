@@ -19,14 +19,14 @@ const MAX_ELEMENTS: usize = 1 << 24;
 
 /// A place for an answer.
 #[repr(transparent)]
-pub(crate) struct Out<T>(*mut T);
+pub struct Out<T>(*mut T);
 
 /// A value or an array to read.
 #[repr(transparent)]
-pub(crate) struct In<T>(*const T);
+pub struct In<T>(*const T);
 
 /// A C string.
-pub(crate) type Text = In<c_char>;
+pub type Text = In<c_char>;
 
 impl<T: Copy> Out<T> {
     pub const NULL: Self = Self(std::ptr::null_mut());

@@ -16,7 +16,7 @@ pub(crate) type Status = Result<()>;
 
 /// A code other than success. The two APIs give most codes the same number.
 #[derive(Clone, Debug)]
-pub(crate) struct Failure {
+pub struct Failure {
     pub code: u32,
     cause: Cause,
 }

@@ -12,9 +12,13 @@ pub(crate) fn check(device: i32) -> Status {
 }
 
 pub(crate) fn uuid(device: i32) -> Result<CUuuid> {
+    Ok(CUuuid { bytes: physical_uuid(driver()?.device(device)?.physical) })
+}
+
+pub(crate) fn physical_uuid(physical: u32) -> [u8; 16] {
     let mut uuid = *b"softwarp\x80CPU\0\0\0\0";
-    uuid[12..].copy_from_slice(&driver()?.device(device)?.physical.to_be_bytes());
-    Ok(CUuuid { bytes: uuid })
+    uuid[12..].copy_from_slice(&physical.to_be_bytes());
+    uuid
 }
 
 fn are_peers(device: i32, other: i32) -> Result<bool> {
