@@ -2,6 +2,7 @@
 
 In a `console` block, each line that starts with `$ ` is a command. The lines below it must be among those that it prints, in
 order; `…` stands for any text. It must succeed, unless one of those lines starts with `error`, and then it must fail.
+Those that start with `(softwarp) ` are also typed at the debugger's prompt.
 A `toml` block that starts with `version = 1` is a job, or a scene on a page of the gallery, and must run.
 
 A block marked `slow`, as in "```console slow", takes long or needs other programs, and runs only with --slow.
@@ -23,6 +24,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```(console|toml)( slow| pytorch)?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+PROMPT = "(softwarp) "
 
 
 @dataclass
@@ -34,7 +36,10 @@ class Example:
     def problem(self, folder: Path) -> str | None:
         """Runs it, and says what is not as the page has it."""
         shell = ["bash", "-e", "-o", "pipefail", "-c", self.command]
-        run = subprocess.run(shell, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+        typed = "".join(f"{line.removeprefix(PROMPT)}\n" for line in self.shown if line.startswith(PROMPT))
+        run = subprocess.run(
+            shell, cwd=folder, input=typed, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+        )
         if (run.returncode != 0) != any(line.startswith("error") for line in self.shown):
             return f"exits with {run.returncode}:\n{run.stdout}"
         printed = iter(run.stdout.splitlines())

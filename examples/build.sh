@@ -10,3 +10,6 @@ for name in shift sum; do
     nvcc -ptx -arch=compute_80 -lineinfo -o $name.ptx $name.cu
     sed -i "s|\"$PWD/|\"examples/|" $name.ptx
 done
+# This one is for the debugger. Its debug data holds the name of the folder that it was compiled in.
+cp smooth.cu /tmp
+(cd /tmp && nvcc -ptx -arch=compute_80 -G -o - smooth.cu && rm smooth.cu) | sed 's|"/tmp/|"examples/|' > smooth.ptx

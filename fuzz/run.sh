@@ -5,8 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 seconds=$1
 shift
-[ $# -gt 0 ] || set -- ptx wrappers fatbin job lammps
-mkdir -p corpus/{ptx,wrappers,fatbin,job,lammps}
+[ $# -gt 0 ] || set -- ptx wrappers fatbin job lammps debug_data expression
+mkdir -p corpus/{ptx,wrappers,fatbin,job,lammps,debug_data,expression}
 
 cp ../crates/softwarp/tests/filetests/*.ptx corpus/ptx/
 cp ../examples/*.toml corpus/job/
@@ -20,6 +20,8 @@ sample=../examples/saxpy.ptx
 sed '1,/address_size/d; s/%ctaid.x/__cudart_i2opi_f/' $sample > corpus/wrappers/fragment
 printf '\x80\x03\x00\x28\xb5\x2f\xfd\x00\x38\x1b\x00\x00z' > corpus/fatbin/zstd
 printf '\x20\x03\x00\x30abc' > corpus/fatbin/lz4
+cp ../examples/smooth.ptx ../crates/cli/tests/fixtures/debugged.ptx corpus/debug_data/
+printf '%s' '((dim3 *)table)[n & 1].y << 2 >= sizeof(long) ? table[0]@n : -1.5e3f / gone' > corpus/expression/sample
 
 # The parsers have no unsafe code, so no sanitizer is needed, and with it no nightly compiler.
 for target; do

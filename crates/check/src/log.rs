@@ -99,7 +99,10 @@ struct State {
     failure: Option<Error>,
 }
 
+type Listener = dyn Fn(&Finding) + Send + Sync;
+
 pub(crate) struct Log {
+    pub(crate) listener: std::sync::OnceLock<Box<Listener>>,
     state: Mutex<State>,
     suppressions: Suppressions,
     pub(crate) journal: Option<Journal>,
@@ -110,6 +113,7 @@ pub(crate) struct Log {
 impl Log {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
         Ok(Self {
+            listener: std::sync::OnceLock::new(),
             state: Mutex::default(),
             suppressions: config
                 .suppress
@@ -132,6 +136,9 @@ impl Log {
             return None;
         }
         let (id, is_new) = state.findings.add(finding.clone());
+        if let Some(listener) = self.listener.get().filter(|_| is_new) {
+            listener(&finding);
+        }
         match (id, is_new) {
             (Some(_), true) => self.write(&mut state, &Entry::Found(Box::new(finding))),
             (Some(id), false) => self.write(&mut state, &Entry::Again(id, finding.count)),

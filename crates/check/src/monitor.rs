@@ -126,6 +126,33 @@ impl Monitor {
         launch: &Launch,
         on_stall: OnStall<'_>,
     ) -> Result<(), Box<Fault>> {
+        self.observe(program, launch, |engine, launch| {
+            let tiers = InterpreterOnly { kernel: program.kernel(), interpreter: &engine };
+            pool.run(&tiers, launch, on_stall)
+        })
+    }
+
+    /// As [`Monitor::run`], but a debugger runs the launch on the engine that it is given.
+    pub fn run_with(
+        &self,
+        program: &Arc<Program>,
+        launch: &Launch,
+        run: impl FnOnce(Arc<dyn softwarp_interp::Traceable>, &Launch) -> Result<(), Box<Fault>>,
+    ) -> Result<(), Box<Fault>> {
+        self.observe(program, launch, |engine, launch| run(Arc::new(engine), launch))
+    }
+
+    /// Has `listener` called with each new finding, as soon as it is seen. Only the first is kept.
+    pub fn on_finding(&self, listener: impl Fn(&crate::Finding) + Send + Sync + 'static) {
+        self.log.listener.get_or_init(|| Box::new(listener));
+    }
+
+    fn observe(
+        &self,
+        program: &Arc<Program>,
+        launch: &Launch,
+        run: impl FnOnce(ObservedLaunch, &Launch) -> Result<(), Box<Fault>>,
+    ) -> Result<(), Box<Fault>> {
         let serial = self.launches.fetch_add(1, Ordering::Relaxed);
         let checked = self.config.checks().then(|| {
             let buffers = Arc::clone(&self.buffers);
@@ -149,8 +176,7 @@ impl Monitor {
             disorder: launch.schedule.map(|seed| Arc::new(Mutex::new(Disorder::new(seed)))),
             idle: Arc::default(),
         };
-        let tiers = InterpreterOnly { kernel: program.kernel(), interpreter: &engine };
-        pool.run(&tiers, &launch, on_stall)
+        run(engine, &launch)
     }
 
     /// Saves the results if that is due, and gives the text of what the user has not been told yet.

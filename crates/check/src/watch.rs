@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use softwarp_interp::{Arrival, Observer, Site, State, Step};
+use softwarp_interp::{Arrival, Interpreter, Observer, Site, State, Step, Traceable};
 use softwarp_ir::{GroupBarrier, Inst, Terminator};
 use softwarp_machine::{
     Cta, Engine, Event, Fault, Interpret, Launch, Mask, Warp, WarpState, Yield,
@@ -67,11 +67,7 @@ impl Engine for ObservedLaunch {
     }
 
     fn run_warp(&self, state: &mut State, warp: Warp<'_>) -> Yield {
-        let yielded = self.program.interpreter.run_warp(state, warp);
-        match &self.disorder {
-            Some(disorder) => lock(disorder).after_turn(warp, yielded, &self.program.kernel().info),
-            None => yielded,
-        }
+        self.after_turn(warp, self.program.interpreter.run_warp(state, warp))
     }
 
     fn deliver_votes(&self, state: &mut State, warp: Warp<'_>, votes: u32) {
@@ -84,6 +80,19 @@ impl Engine for ObservedLaunch {
 
     fn take_outside_reads(&self, state: &mut State) -> bool {
         self.program.interpreter.take_outside_reads(state)
+    }
+}
+
+impl Traceable for ObservedLaunch {
+    fn interpreter(&self) -> &Interpreter {
+        &self.program.interpreter
+    }
+
+    fn after_turn(&self, warp: Warp<'_>, yielded: Yield) -> Yield {
+        match &self.disorder {
+            Some(disorder) => lock(disorder).after_turn(warp, yielded, &self.program.kernel().info),
+            None => yielded,
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod checking;
 mod compare;
+mod debug;
 mod difference;
 mod doctor;
 mod error;
@@ -45,6 +46,8 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Run an unmodified CUDA program on the CPU
     Exec(exec::ExecArgs),
+    /// Step through the kernels of a program, a launch or a job, forwards and backwards
+    Debug(debug::DebugArgs),
     /// Print what `exec` would set, for shells, notebooks, editors and build scripts
     Env(exec::EnvArgs),
     /// Check a PTX file, and list its kernels, parameters, variables and memory needs
@@ -66,6 +69,7 @@ impl Command {
         match self {
             Self::Run(args) => return args.run(),
             Self::Exec(args) => return args.run(),
+            Self::Debug(args) => args.run()?,
             Self::Env(args) => args.run()?,
             Self::Inspect(args) => args.run()?,
             Self::Doctor(args) => args.run()?,

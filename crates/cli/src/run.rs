@@ -103,7 +103,10 @@ impl RunArgs {
             ));
         }
         checking::begin(&config)?;
-        let supervisor = Supervisor::start(self.engine.timeout, self.quiet);
+        // The time at a debugger's prompt is neither progress nor too long.
+        let is_debugged = std::env::var_os(softwarp_debug_ui::VARIABLE).is_some();
+        let limit = self.engine.timeout.filter(|_| !is_debugged);
+        let supervisor = Supervisor::start(limit, self.quiet || is_debugged);
         let device = match self.device {
             DeviceKind::Cpu => {
                 Device::cpu_with(&checking::options(&config, self.engine.options()))?

@@ -1,7 +1,8 @@
 //! Internal to softwarp: the reference engine, which runs a whole warp for each operation.
 //!
 //! `code` decodes a kernel into handlers, `step` has those handlers, and `run` chooses among the
-//! lanes of a warp until it yields to the machine's scheduler. An [`Observer`] can watch it all.
+//! lanes of a warp until it yields to the machine's scheduler. An [`Observer`] can watch it all,
+//! and a [`Tracer`] can follow it for a debugger.
 
 #![cfg_attr(
     not(test),
@@ -26,7 +27,8 @@ use softwarp_machine::{
 use crate::code::Code;
 pub use crate::observe::{Arrival, Interest, Observer, Run, Step};
 use crate::run::Core;
-pub use crate::run::State;
+pub use crate::run::trace::{Idle, Probe, Tracer, Verdict};
+pub use crate::run::{State, Wait};
 pub use softwarp_ir::Site;
 
 /// A decoded kernel.
@@ -55,6 +57,35 @@ impl Interpreter {
     #[inline]
     pub fn kernel(&self) -> &Kernel {
         &self.code.kernel
+    }
+
+    /// As [`Engine::run_warp`], for a kernel that was lowered for a debugger.
+    pub fn trace_warp(&self, state: &mut State, warp: Warp<'_>, tracer: &mut dyn Tracer) -> Yield {
+        let mut core = Core::new(&self.code, state, warp);
+        core.tracer = Some(tracer);
+        core.run()
+    }
+
+    /// The live lanes of a warp, between its turns.
+    pub fn idle_lanes<'a>(&'a self, state: &'a State, warp: usize) -> impl Iterator<Item = Idle> {
+        run::trace::idle(&self.code, &state.warps[warp])
+    }
+}
+
+/// An engine that a debugger can follow: the interpreter, alone or with observers.
+pub trait Traceable: Interpret<State = State> + Send {
+    /// The interpreter that its states are for.
+    fn interpreter(&self) -> &Interpreter;
+
+    /// What the engine makes of a turn that the interpreter has ended so.
+    fn after_turn(&self, _warp: Warp<'_>, yielded: Yield) -> Yield {
+        yielded
+    }
+}
+
+impl Traceable for Interpreter {
+    fn interpreter(&self) -> &Interpreter {
+        self
     }
 }
 

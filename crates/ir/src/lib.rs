@@ -22,6 +22,7 @@ mod pass;
 mod print;
 mod program;
 mod routine;
+mod trace;
 mod verify;
 mod warpgroup;
 
@@ -34,5 +35,6 @@ pub use op::*;
 pub use pass::{Options, TooLarge};
 pub use program::*;
 pub use routine::*;
+pub use trace::*;
 pub use verify::{Invalid, verify};
 pub use warpgroup::*;

@@ -415,6 +415,8 @@ pub enum Trap {
 pub enum Note {
     /// `()`: a PTX instruction starts.
     Instruction,
+    /// For a debugger, in the kernels that are lowered for one.
+    Trace(crate::Trace),
     /// `(B32 address)`: this function's frame is now there.
     EnterFrame(FuncId),
     /// `(B32 address, B32 size)`: `alloca` gave this.

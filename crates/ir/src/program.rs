@@ -90,6 +90,8 @@ pub struct Info {
     pub target: u32,
     /// Where its instructions came from.
     pub locations: Locations,
+    /// The names in each function of the program, if it is lowered for a debugger.
+    pub symbols: PrimaryMap<FuncId, crate::Symbols>,
 }
 
 /// A kernel and every function that it can reach, over mutable variables.

@@ -36,6 +36,8 @@ pub struct Needs {
 pub struct Options {
     /// Whether to add the [`softwarp_ir::Note`]s that a checker or profiler needs.
     pub observed: bool,
+    /// Whether to add the [`softwarp_ir::Trace`]s that a debugger needs.
+    pub traced: bool,
     /// Unused bytes to leave around each shared variable, so that a checker sees an overrun.
     pub shared_padding: u32,
     /// The same around each local variable.
@@ -120,6 +122,11 @@ impl Plan<'_> {
         let all = (0..).zip(self.image.variables());
         all.filter(move |(_, variable)| variable.kind == kind)
             .map(|(index, variable)| (index, variable.size))
+    }
+
+    /// The number in the program of a function that the kernel reaches.
+    pub fn function(&self, id: Id) -> FuncId {
+        self.functions[&id]
     }
 
     /// `id` must be resolved.
@@ -234,9 +241,15 @@ impl Image {
         };
         let mut places = Places::default();
         let mut functions = PrimaryMap::new();
+        let mut symbols = PrimaryMap::new();
         for &id in reach.functions.iter().filter(|&&id| wanted(id)) {
-            let function = body::lower(&plan, id, frame.take().unwrap_or_default(), &mut places);
-            functions.push(function.map_err(|problem| self.modules()[id.module].error(problem))?);
+            let lowered = body::lower(&plan, id, frame.take().unwrap_or_default(), &mut places);
+            let (function, names) =
+                lowered.map_err(|problem| self.modules()[id.module].error(problem))?;
+            functions.push(function);
+            if let Some(names) = names {
+                symbols.push(names);
+            }
         }
         let kernel = &self.kernels()[kernel];
         let info = Info {
@@ -247,6 +260,7 @@ impl Image {
             maps_ranks: plan.maps_ranks,
             target: kernel.target,
             locations: places.finish(),
+            symbols,
         };
         Ok(Program { info, functions, entry: FuncId::new(0) })
     }

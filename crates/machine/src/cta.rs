@@ -106,7 +106,8 @@ impl Storage {
     }
 }
 
-/// One CTA of a launch.
+/// One CTA of a launch. A clone has the same memory.
+#[derive(Clone)]
 pub struct Cta {
     /// Its number in the grid, with the x axis running fastest.
     pub number: u64,

@@ -89,6 +89,9 @@ pub struct Launch {
     /// Whether what its blocks wait for is known to be written by its own blocks. It then fails as
     /// a deadlock if those that a GPU would hold all wait, while others have yet to start.
     pub awaits_own_blocks: bool,
+    /// How many clusters have run already, in the order that they start in. A debugger goes on
+    /// from there.
+    pub clusters_done: u64,
     /// Stops the launch. A fault raises it too.
     pub stop: Arc<Stop>,
     /// The textures and surfaces, as they were bound when the launch was made.
@@ -127,6 +130,7 @@ impl Launch {
             grid_workspace: 0,
             schedule: None,
             awaits_own_blocks: false,
+            clusters_done: 0,
             stop: Arc::default(),
             textures: TextureTable::default(),
             services: Arc::default(),

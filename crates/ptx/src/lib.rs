@@ -14,6 +14,7 @@ pub mod limits;
 mod names;
 mod parse;
 mod print;
+pub mod sections;
 mod types;
 
 pub use diagnostic::{Diagnostic, Error, ErrorKind, Problem, Source, Span};

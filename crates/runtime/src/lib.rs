@@ -13,6 +13,7 @@ mod capture;
 mod checked;
 mod cluster;
 mod context;
+mod debugged;
 mod engine;
 mod error;
 mod event;

@@ -26,6 +26,7 @@ pub struct Module {
     pub(crate) kernels: Vec<KernelState>,
     /// Its PTX, if findings or a profile may quote it.
     pub(crate) texts: Vec<Arc<softwarp_check::PtxText>>,
+    pub(crate) inlined_calls: std::sync::OnceLock<softwarp_debug::InlinedCalls>,
 }
 
 fn has_memory(variable: &Variable) -> bool {
@@ -47,6 +48,7 @@ impl Module {
             managed,
             calls_device_runtime: image.calls_device_runtime(),
             texts: Vec::new(),
+            inlined_calls: std::sync::OnceLock::new(),
             kernels: image.kernels().iter().map(|_| KernelState::default()).collect(),
             image: image.clone(),
         };
@@ -72,6 +74,9 @@ impl Module {
         if let Some(monitor) = context.runtime().monitor() {
             module.texts =
                 crate::isolate_from_host(|| crate::observed::introduce(monitor, &module));
+        }
+        if let Some(debugger) = &context.runtime().debugger {
+            debugger.load(&image);
         }
         Ok(Arc::new(module))
     }

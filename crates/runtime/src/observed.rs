@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use softwarp_check::{Monitor, Padding, Program, PtxText};
+use softwarp_debug::InlinedCalls;
 use softwarp_ir::TooLarge;
 use softwarp_lower::Options;
 use softwarp_machine::{Launch, OnStall, isolate_from_host};
@@ -16,6 +17,7 @@ use crate::{Error, Module, Notice, Runtime};
 pub(crate) struct Observed {
     program: Arc<Program>,
     stats: Option<Arc<KernelStats>>,
+    debugged: Option<Arc<softwarp_debug::Kernel>>,
 }
 
 enum Refusal {
@@ -33,14 +35,22 @@ impl Observed {
     pub fn new(monitor: &Monitor, module: &Module, index: usize) -> Result<Self, Error> {
         let runtime = module.context().runtime();
         let image = module.image();
+        let debugged = crate::debugged::kernel(module, index);
         let lower = |padding: Padding| {
             let options = Options {
                 observed: true,
+                traced: debugged.is_some(),
                 shared_padding: padding.shared,
                 local_padding: padding.local,
                 numerics: runtime.engines.numerics,
             };
-            image.lower(index, options).map_err(Refusal::Lowering)
+            let mut program = image.lower(index, options).map_err(Refusal::Lowering)?;
+            // A profile has declared its lines already, without these.
+            if !monitor.config().profiles() {
+                let calls = module.inlined_calls.get_or_init(|| InlinedCalls::of(image));
+                calls.add_to(&mut program.info.locations);
+            }
+            Ok(program)
         };
         let name = &image.kernels()[index].name;
         let stats = runtime.engines.never_compiled(name, "it is checked, profiled or scheduled");
@@ -50,7 +60,7 @@ impl Observed {
                 Error::Unsupported { kernel: name.clone(), reason: error.to_string() }
             }
         })?;
-        Ok(Self { program, stats })
+        Ok(Self { program, stats, debugged })
     }
 }
 
@@ -60,7 +70,18 @@ impl Prepared for Observed {
         let start = Instant::now();
         let run =
             || isolate_from_host(|| monitor.run(runtime.pool(), &self.program, launch, on_stall));
-        let outcome = runtime.timed(&launch.stop, run);
+        let outcome = match &self.debugged {
+            // The time limit is not for a launch that can stop.
+            Some(kernel) => {
+                let repeats = monitor.config().schedule.is_none();
+                let trace = |engine, launch: &Launch| {
+                    kernel.run_observed(engine, launch, repeats, on_stall)
+                };
+                isolate_from_host(|| monitor.run_with(&self.program, launch, trace))
+                    .map_err(Into::into)
+            }
+            None => runtime.timed(&launch.stop, run),
+        };
         if let Some(stats) = &self.stats {
             stats.record_launch(start, EnginesUsed::INTERPRETER);
         }

@@ -2,6 +2,7 @@
 
 use softwarp_machine::{Launch, OnStall};
 
+use crate::debugged::{self, Debugged};
 use crate::engine::Code;
 use crate::observed::Observed;
 use crate::{Error, Module, Runtime};
@@ -23,6 +24,12 @@ pub(crate) fn prepare(module: &Module, index: usize) -> Result<Box<dyn Prepared>
     let runtime = module.context().runtime();
     Ok(match runtime.monitor() {
         Some(monitor) => Box::new(Observed::new(monitor, module, index)?),
-        None => Box::new(runtime.engines.prepare(module.image(), index)?),
+        None => {
+            let code = runtime.engines.prepare(module.image(), index)?;
+            match debugged::kernel(module, index) {
+                Some(kernel) => Box::new(Debugged { code, kernel }),
+                None => Box::new(code),
+            }
+        }
     })
 }

@@ -57,6 +57,7 @@ pub struct Runtime {
     pub(crate) graph_memory_use: crate::graph_memory::Use,
     watchdog: Option<Watchdog>,
     monitor: Option<Monitor>,
+    pub(crate) debugger: Option<Arc<softwarp_debug::Agent>>,
     /// Each context's flag.
     stops: Mutex<Vec<Weak<Stop>>>,
     listener: Arc<dyn Fn(Notice<'_>) + Send + Sync>,
@@ -97,13 +98,15 @@ impl Runtime {
                  waits; raise `ulimit -u` or `ulimit -v`"
             ));
         });
+        let start_monitor = || Monitor::new(settings.watch.clone(), &memory, simd);
+        let monitor = settings.watch.watches().then(start_monitor).transpose()?;
+        let printer = listener.clone();
+        let print = move |bytes: &[u8]| printer(Notice::Printed(bytes));
+        let connect = |path| crate::debugged::connect(path, monitor.as_ref(), print);
         Ok(Arc::new(Self {
             simd,
-            monitor: settings
-                .watch
-                .watches()
-                .then(|| Monitor::new(settings.watch.clone(), &memory, simd))
-                .transpose()?,
+            debugger: settings.debugger.as_deref().map(connect).transpose()?,
+            monitor,
             memory,
             pool: Pool::new(threads),
             scheduler,
@@ -181,6 +184,10 @@ impl Runtime {
         if self.streams().is_some() {
             // Work that the program never waited for has its bugs too.
             self.scheduler.advance(Scope::Everything);
+        }
+        // A program that exits without waiting must not take a stopped launch from under the user.
+        if self.debugger.is_some() {
+            self.finish();
         }
         self.scheduler.close(Duration::ZERO);
         self.interrupt();

@@ -60,6 +60,8 @@ pub struct Settings {
     pub log: bool,
     /// `SOFTWARP_CHECK`, `SOFTWARP_PROFILE`, and the variables that say where their results go.
     pub watch: softwarp_check::Config,
+    /// `SOFTWARP_DEBUGGER`: where `softwarp debug` listens.
+    pub debugger: Option<std::path::PathBuf>,
     /// `SOFTWARP_DEVICES`: how many devices to show.
     pub devices: u32,
     /// `SOFTWARP_MULTIPROCESSORS`: how many a device reports; by default, one for each thread.
@@ -83,6 +85,7 @@ impl Default for Settings {
             simd: None,
             log: false,
             watch: softwarp_check::Config::default(),
+            debugger: None,
             devices: 1,
             multiprocessors: None,
             capability: Capability::new(8, 0),
@@ -131,6 +134,7 @@ impl Settings {
             simd: variables.parse("SOFTWARP_SIMD", "sse2, avx2 or avx512", Simd::from_name)?,
             log: variables.switch("SOFTWARP_LOG")?,
             watch: softwarp_check::Config::from_variables(&variables.0)?,
+            debugger: variables.get(softwarp_debug::protocol::VARIABLE).map(Into::into),
             devices: variables
                 .parse("SOFTWARP_DEVICES", &format!("a number from 1 to {MAX_DEVICES}"), |text| {
                     text.parse().ok().filter(|devices| (1..=MAX_DEVICES).contains(devices))

@@ -84,7 +84,7 @@ pub(crate) fn interest(op: Op, orders: bool) -> Interest {
         Op::Atomic(..) if orders => Interest::BeforeAndAfter,
         Op::Load(access) if orders && access.order.is_strong() => Interest::BeforeAndAfter,
         Op::Routine(Routine::Malloc) => Interest::BeforeAndAfter,
-        Op::Note(Note::Instruction | Note::NonCoherent) => Interest::None,
+        Op::Note(Note::Instruction | Note::NonCoherent | Note::Trace(_)) => Interest::None,
         Op::Routine(routine) if routine.effects().shares_state => Interest::Before,
         Op::Routine(routine) if routine.effects().touches_ranges => Interest::Before,
         Op::Load(_)
@@ -412,7 +412,7 @@ impl Checker {
         let warp = step.warp.number;
         let state = &mut self.warps[warp];
         match note {
-            Note::Instruction | Note::NonCoherent => {}
+            Note::Instruction | Note::NonCoherent | Note::Trace(_) => {}
             Note::BulkCommit => {
                 for lane in lanes_of(step.mask) {
                     state.bulk_groups[lane] = state.bulk_groups[lane].saturating_add(1);

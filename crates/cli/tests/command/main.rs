@@ -2,6 +2,7 @@
 //! files.
 
 mod compiler;
+mod debugging;
 mod jobs;
 mod launches;
 mod stopping;

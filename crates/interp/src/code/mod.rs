@@ -15,6 +15,7 @@ use self::sharing::Sharing;
 pub(crate) use self::slots::Move;
 use crate::Interest;
 use crate::registers::{Layout, Slot};
+use crate::run::trace;
 use crate::step;
 use crate::vector::{Handler, Neighbours};
 
@@ -82,6 +83,8 @@ pub(crate) struct Code {
     pub(crate) insts: Vec<Inst>,
     /// Where each instruction stands in the kernel.
     pub(crate) sites: Vec<Site>,
+    /// In a kernel that was lowered for a debugger, each instruction's own handler.
+    pub(crate) traced_handlers: Vec<Handler>,
     pub(crate) cta_prologue: Pc,
     pub(crate) starts: SecondaryMap<Block, Pc>,
     pub(crate) edges: Vec<Edge>,
@@ -109,6 +112,7 @@ impl Code {
             yields: YieldPoints::new(body, &flow),
             insts: Vec::new(),
             sites: Vec::new(),
+            traced_handlers: Vec::new(),
             cta_prologue: 0,
             starts: SecondaryMap::new(),
             edges: Vec::new(),
@@ -149,7 +153,22 @@ impl Code {
             edges += data.terminator.edges().len() as u32;
         }
         code.decode_edges(body);
+        if !kernel.info.symbols.is_empty() {
+            code.show_to_tracers();
+        }
         code
+    }
+
+    /// Leads each operation that is not pure through [`trace::traced`].
+    fn show_to_tracers(&mut self) {
+        self.traced_handlers = self.insts.iter().map(|inst| inst.handler).collect();
+        for pc in self.starts[Block::ENTRY]..self.insts.len() {
+            let Site { block, index } = self.sites[pc];
+            let source = self.kernel.body.blocks[block].insts.get(index);
+            if source.is_some_and(|source| !source.op.is_pure()) {
+                self.insts[pc].handler = Handler::plain(trace::traced);
+            }
+        }
     }
 
     /// Gives each constant that is used a slot in the common area.
@@ -171,7 +190,8 @@ impl Code {
     }
 
     fn decode(&mut self, site: Site, source: &ir::Inst, level: Level, interest: Interest) {
-        if matches!(source.op, Op::Note(_)) && interest == Interest::None {
+        let is_trace = matches!(source.op, Op::Note(ir::Note::Trace(_)));
+        if matches!(source.op, Op::Note(_)) && interest == Interest::None && !is_trace {
             return;
         }
         let mut inst = Inst::new(step::choose(source, &self.kernel.body.values, level));

@@ -2,6 +2,7 @@
 //! that they meet again as soon as they can.
 
 mod paths;
+pub(crate) mod trace;
 mod transfer;
 mod watch;
 mod yields;
@@ -11,8 +12,10 @@ use std::ops::Range;
 use softwarp_ir as ir;
 use softwarp_machine::{Cta, FULL, LaneFault, Lanes, Launch, Mask, Stop, WARP, Warp, Yield};
 
+pub(crate) use self::paths::Path;
 use self::paths::Paths;
-pub(crate) use self::paths::{Path, Wait};
+pub use self::paths::Wait;
+use self::trace::Tracer;
 use crate::Observer;
 use crate::code::{Code, Edge, EdgeKind, Inst, LEAVE, Pc};
 use crate::registers::{File, Registers};
@@ -98,6 +101,7 @@ pub(crate) struct Core<'a> {
     stop: &'a Stop,
     /// Why the warp yields, once it does.
     yielded: Option<Yield>,
+    pub(crate) tracer: Option<&'a mut dyn Tracer>,
 }
 
 impl<'a> Core<'a> {
@@ -126,6 +130,7 @@ impl<'a> Core<'a> {
             global: warp.launch.memory.valid(),
             stop: &warp.launch.stop,
             yielded: None,
+            tracer: None,
         }
     }
 

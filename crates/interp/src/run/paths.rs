@@ -13,7 +13,7 @@ pub(crate) struct Path {
 
 /// What lanes wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wait {
+pub enum Wait {
     /// The warp's next turn: they spin, and the others run meanwhile.
     Turn,
     /// The other members of a collective.

@@ -10,13 +10,15 @@ mod operand;
 mod param;
 mod places;
 mod scope;
+mod trace;
 mod widths;
 
 use std::ops::{Deref, DerefMut};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_ir::{
-    self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Numerics, Op, Terminator, Value, Var,
+    self as ir, Block, Builder, EntityRef, Frame, Loc, Note, Numerics, Op, Symbols, Terminator,
+    Trace, Value, Var,
 };
 use softwarp_ptx::ast::{self, Instruction, Statement};
 use softwarp_ptx::limits::REPORTED_ERRORS;
@@ -76,6 +78,8 @@ pub(crate) struct Cx<'a> {
     scopes: scope::Scopes<'a>,
     /// The variable for each part of each register: by declaration, then number and part.
     registers: FxHashMap<(u32, u32, u8), Var>,
+    /// The same variables, if the kernel is lowered for a debugger.
+    parts: Vec<trace::Part>,
     params: Vec<param::Storage>,
     frame: Arena,
     carry: Option<Var>,
@@ -140,26 +144,34 @@ pub(crate) fn check(module: &Module, index: usize, problems: &mut Vec<Problem>) 
     Facts { frame_bytes: cx.frame.end, registers: cx.registers.len() as u32, ..cx.facts }
 }
 
-/// Lowers a function that has been checked. Its frame starts with `frame`.
+/// Lowers a function that has been checked. Its frame starts with `frame`. It has symbols if the
+/// kernel is lowered for a debugger.
 pub(crate) fn lower(
     plan: &Plan<'_>,
     id: Id,
     frame: Arena,
     places: &mut Places,
-) -> Result<ir::Function> {
+) -> Result<(ir::Function, Option<Symbols>)> {
     let module = &*plan.image.modules()[id.module];
     let owner = &module.functions[id.index];
     let body = owner.syntax.body.as_deref().expect("only defined functions are lowered");
     places.enter(module);
     let mut cx =
         Cx::new(module, owner, Some((plan, id.module)), frame, places.at(owner.syntax.line));
+    if cx.is_traced() {
+        let frame = cx.frame_address(0);
+        cx.trace(Trace::Enter(plan.function(id)), &[frame]);
+    }
     cx.enter(body)?;
+    let mut instructions = 0;
     for statement in body {
         match statement {
             Statement::Loc(loc) => places.follow(module, loc),
             Statement::Instruction(instruction) => {
                 cx.loc = places.at(instruction.line);
+                cx.trace(Trace::Instruction(instructions), &[]);
                 cx.note(Note::Instruction);
+                instructions += 1;
             }
             _ => {}
         }
@@ -172,9 +184,11 @@ pub(crate) fn lower(
     if plan.options.observed {
         family::transfers::spell_out(&mut cx);
     }
+    let symbols = cx.is_traced().then(|| cx.trace_registers(id.module));
     let Arena { regions, end, align } = cx.frame;
     let size = if end == 0 { 0 } else { end as u32 + plan.options.local_padding };
-    Ok(ir::Function { frame: Frame { size, align, variables: regions }, ..cx.builder.function })
+    let frame = Frame { size, align, variables: regions };
+    Ok((ir::Function { frame, ..cx.builder.function }, symbols))
 }
 
 impl<'a> Cx<'a> {
@@ -196,6 +210,7 @@ impl<'a> Cx<'a> {
             noted: FxHashSet::default(),
             scopes: scope::Scopes::default(),
             registers: FxHashMap::default(),
+            parts: Vec::new(),
             params: Vec::new(),
             frame,
             carry: None,
@@ -218,6 +233,7 @@ impl<'a> Cx<'a> {
         self.builder.switch_to(self.epilogue);
         if !self.owner.syntax.is_kernel {
             let results = self.results();
+            self.trace(Trace::Leave, &results);
             self.terminate(Terminator::Return(results));
         }
     }

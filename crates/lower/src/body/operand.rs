@@ -458,7 +458,14 @@ impl<'a> Cx<'a> {
     /// The variable that holds a register, or one half of a `.b128`.
     pub(super) fn part(&mut self, register: Register, half: u8) -> Var {
         let key = (register.declaration, register.number, 2 * register.lane + half);
-        *self.registers.entry(key).or_insert_with(|| self.builder.var(held_as(register.ty)))
+        let is_traced = self.is_traced();
+        *self.registers.entry(key).or_insert_with(|| {
+            let var = self.builder.var(held_as(register.ty));
+            if is_traced {
+                self.parts.push(super::trace::Part { var, register, half });
+            }
+            var
+        })
     }
 
     /// An error that reads "`operand` {predicate}".

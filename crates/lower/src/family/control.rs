@@ -16,7 +16,8 @@ pub(super) fn handler(form: &Form) -> Option<Handler> {
         "bra" => branch,
         "brx" => indexed_branch,
         "ret" | "exit" => end,
-        "trap" | "brkpt" => |cx, inst| inst.args::<0>().map(|_| cx.trap(Trap::Instruction)),
+        "trap" => |cx, inst| inst.args::<0>().map(|_| cx.trap(Trap::Instruction)),
+        "brkpt" => breakpoint,
         "alloca" => allocate,
         "stacksave" | "stackrestore" => stack_pointer,
         "nanosleep" => sleep,
@@ -41,6 +42,17 @@ impl Cx<'_> {
         let unreached = self.new_block();
         self.switch_to(unreached);
     }
+}
+
+/// `brkpt` stops in the debugger. As on a GPU, it is a trap where there is none.
+fn breakpoint(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    inst.args::<0>()?;
+    if cx.is_traced() {
+        cx.trace(softwarp_ir::Trace::Breakpoint, &[]);
+    } else {
+        cx.trap(Trap::Instruction);
+    }
+    Ok(())
 }
 
 /// Sends the lanes whose guard holds to `target`.

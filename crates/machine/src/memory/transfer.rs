@@ -40,6 +40,14 @@ impl Memory {
         Ok(())
     }
 
+    /// Puts back what a debugger has saved. The watcher is not told, as the program did not do it.
+    pub fn restore(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let to = self.checked(address, bytes.len() as u64)?;
+        // SAFETY: the destination is accessible for the slice's length.
+        unsafe { ptr::copy(bytes.as_ptr(), to, bytes.len()) };
+        Ok(())
+    }
+
     /// Writes `count` copies of `pattern` from `address`.
     pub fn fill(
         &self,

@@ -9,7 +9,7 @@ const GRAIN: u64 = 16;
 
 /// Hands out one free stretch from its start, and then the largest other. So a freed address stays
 /// unused for long, and the checker can tell when it is touched.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Heap {
     current: Range<u64>,
     /// The end of each other free stretch, by its start.

@@ -18,7 +18,7 @@ pub(crate) mod vector;
 mod wgmma;
 
 pub(crate) use residence::Places;
-pub use services::{DEFAULT_HEAP_SIZE, DeviceCalls, MAX_OUTPUT, Services};
+pub use services::{DEFAULT_HEAP_SIZE, DeviceCalls, HeapBooks, MAX_OUTPUT, Services};
 use softwarp_ir::Routine;
 pub use touch::{Touch, touches};
 

@@ -33,6 +33,9 @@ struct LazyHeap {
     made: Option<(u64, Heap)>,
 }
 
+/// Which blocks of the heap were allocated, at some time.
+pub struct HeapBooks(Option<(u64, Heap)>);
+
 impl Default for Services {
     fn default() -> Self {
         Self::new(Simd::Avx512)
@@ -72,6 +75,19 @@ impl Services {
         if let Some((address, _)) = lock(&self.heap).made.take() {
             // The owner may have freed all of the context's memory already.
             let _ = memory.free(address);
+        }
+    }
+
+    /// Copies the heap's books, so that a debugger can run a launch again.
+    pub fn save_heap(&self) -> HeapBooks {
+        HeapBooks(lock(&self.heap).made.clone())
+    }
+
+    /// Undoes each `malloc` and `free` since the books were saved.
+    pub fn restore_heap(&self, books: HeapBooks, memory: &Memory) {
+        match books.0 {
+            None => self.release_heap(memory),
+            made => lock(&self.heap).made = made,
         }
     }
 

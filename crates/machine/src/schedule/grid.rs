@@ -80,7 +80,7 @@ impl Pool {
             launch,
             on_stall,
             clusters: launch.blocks() / u64::from(launch.cluster_size()),
-            next: CachePadded(AtomicU64::new(0)),
+            next: CachePadded(AtomicU64::new(launch.clusters_done)),
             any_parked: AtomicBool::new(false),
             starting: AtomicU64::new(0),
             unfinished: AtomicBool::new(false),

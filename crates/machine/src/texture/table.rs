@@ -123,6 +123,12 @@ impl TextureTable {
         Ok(())
     }
 
+    /// The memory that a handle is bound to, if any.
+    pub fn memory_of(&self, handle: u64) -> Option<std::ops::Range<u64>> {
+        let image = self.get(handle).ok()?.image.as_ref()?;
+        Some(image.address..image.address + image.bytes)
+    }
+
     pub(super) fn get(&self, handle: u64) -> Result<&Entry, TextureError> {
         let index = handle.wrapping_sub(1) as usize;
         let entry =

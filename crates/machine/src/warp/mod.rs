@@ -1,5 +1,6 @@
 //! A warp's view of the machine: its special registers, its memory, and the place of its faults.
 
+mod debugging;
 mod memory;
 
 use softwarp_ir::{Info, Loc, Special};
