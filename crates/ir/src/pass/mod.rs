@@ -7,6 +7,7 @@ mod components;
 mod defer_nans;
 mod demote;
 mod flatten;
+mod join_halves;
 mod order;
 mod promote;
 mod prune;
@@ -73,6 +74,10 @@ impl Kernel {
             optimise(&mut body, None, program.info.maps_ranks, removable, |body, pass| {
                 check(body, Stage::Ssa, pass)
             });
+            if join_halves::join_halves(&mut body) {
+                tidy(&mut body, removable);
+                check(&body, Stage::Ssa, "join_halves");
+            }
             defer_nans::defer_nans(&mut body);
             order::order(&mut body);
             check(&body, Stage::Ssa, "defer_nans");
