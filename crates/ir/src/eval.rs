@@ -76,6 +76,7 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
         Unary::FNeg => a ^ sign,
         Unary::FAbs => a & !sign,
         Unary::FSqrt => in_floats!(ty, |a| a.sqrt()),
+        Unary::FRsqrt => rsqrt::of(single(a)).to_bits().into(),
         Unary::FRound(Rounding::NearestEven) => in_floats!(ty, |a| a.round_ties_even()),
         Unary::FRound(Rounding::Zero) => in_floats!(ty, |a| a.trunc()),
         Unary::FRound(Rounding::Down) => in_floats!(ty, |a| a.floor()),
@@ -144,6 +145,7 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
                 Binary::Xor => x ^ y,
                 Binary::Shl => x.checked_shl(count).unwrap_or(0),
                 Binary::ShrU => x.checked_shr(count).unwrap_or(0),
+                Binary::RotateLeft => x.rotate_left(count),
                 Binary::ShrS => (sx >> count.min(<$u>::BITS - 1)) as $u,
                 Binary::FMin => {
                     // Equal floats differ at most in the sign of zero, which `or` and `and` settle.
@@ -273,6 +275,40 @@ fn half(op: HalfAtomic, format: HalfFormat, a: u16, b: u16) -> u16 {
         _ if result.is_nan() => CANONICAL_HALF_NAN,
         HalfFormat::F16 => f16::from_f32(result).to_bits(),
         HalfFormat::Bf16 => bf16::from_f32(result).to_bits(),
+    }
+}
+
+/// [`Unary::FRsqrt`]. It is made of products alone, since a square root and a division take
+/// several times as long, and each processor's own estimate has other bits.
+pub mod rsqrt {
+    /// Less half of a number's bits, this is a first guess. With the two constants below, one step
+    /// of Newton's method leaves a relative error of 6.5e-4 (the constants are Jan Kadlec's).
+    pub const MAGIC: u32 = 0x5F1F_FFF9;
+    /// The factor of that step.
+    pub const FACTOR: f32 = 0.703_952_25;
+    /// What it subtracts from.
+    pub const MINUEND: f32 = 2.389_244_6;
+    /// The square of this makes a subnormal number normal.
+    pub const RAISE: f32 = 4096.0;
+
+    /// The function of any number. A NaN result has any NaN's bits.
+    #[inline(always)]
+    pub fn of(x: f32) -> f32 {
+        let scale = if x < f32::MIN_POSITIVE { RAISE } else { 1.0 };
+        let root = of_normal(x * scale * scale) * scale;
+        // Zeros and infinity change places.
+        let swapped = f32::from_bits(f32::INFINITY.to_bits().wrapping_sub(x.to_bits()));
+        let result = if x == 0.0 || x == f32::INFINITY { swapped } else { root };
+        if x >= 0.0 { result } else { f32::NAN }
+    }
+
+    #[inline(always)]
+    fn of_normal(x: f32) -> f32 {
+        let guess = f32::from_bits(MAGIC.wrapping_sub(x.to_bits() >> 1));
+        let y = (FACTOR * guess) * (-(x * guess)).mul_add(guess, MINUEND);
+        // One step of third order: y + y e (1/2 + 3/8 e), where e = 1 - x y².
+        let error = (-(x * y)).mul_add(y, 1.0);
+        (y * error).mul_add(error.mul_add(0.375, 0.5), y)
     }
 }
 

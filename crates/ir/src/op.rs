@@ -175,6 +175,8 @@ pub enum Unary {
     FAbs,
     /// The correctly rounded square root.
     FSqrt,
+    /// The reciprocal square root of an `f32`, to within 0.8 ulp: see [`crate::eval::rsqrt`].
+    FRsqrt,
     /// Rounds a float to a whole number.
     FRound(Rounding),
     /// Clamps a float to [0, 1]; NaN and -0 give +0.
@@ -223,7 +225,7 @@ impl Unary {
 /// Operations on two values. Integers wrap; `S` and `U` mean signed and unsigned.
 ///
 /// Division and remainder by zero give all ones. A shift by the width or more shifts everything
-/// out. `And`, `Or` and `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a
+/// out, and a rotation goes round again. `And`, `Or` and `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a
 /// single NaN; two give some NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -247,6 +249,7 @@ pub enum Binary {
     Shl,
     ShrS,
     ShrU,
+    RotateLeft,
     FMin,
     FMax,
 }
@@ -254,7 +257,7 @@ pub enum Binary {
 impl Binary {
     /// Whether the second operand is a `B32` count.
     pub fn is_shift(self) -> bool {
-        matches!(self, Binary::Shl | Binary::ShrS | Binary::ShrU)
+        matches!(self, Binary::Shl | Binary::ShrS | Binary::ShrU | Binary::RotateLeft)
     }
 
     /// Whether the operands may change places.

@@ -170,7 +170,7 @@ fn well_typed(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
                     Unary::Not => true,
                     Unary::Truncate | Unary::Narrow => a == B64,
                     Unary::ZeroExtend | Unary::SignExtend | Unary::Widen => a == B32,
-                    Unary::Flush | Unary::FromHalf | Unary::ToHalf => a == B32,
+                    Unary::Flush | Unary::FRsqrt | Unary::FromHalf | Unary::ToHalf => a == B32,
                     _ => a != Pred,
                 }
         }

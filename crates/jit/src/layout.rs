@@ -15,7 +15,7 @@ const GROUP: usize = 8;
 const GROUPS: usize = WARP / GROUP;
 
 /// The cell that follows a vector of 32-bit indices.
-pub const CELL_AFTER_INDICES: usize = WARP * size_of::<u32>() / CELL as usize;
+const CELL_AFTER_INDICES: usize = WARP * size_of::<u32>() / CELL as usize;
 
 /// A value's type and shape, in warps whose rows have `row` lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

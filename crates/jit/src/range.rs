@@ -12,7 +12,7 @@
 //! returns to code that stops, so nothing runs on its results.
 //!
 //! Each strategy of `plan::access` then has its reason. `emit::memory::checks` prints all the
-//! tests.
+//! tests. A bundle is tested as one access that spans all of its members.
 //!
 //! 1. **Parameters** are read at constant offsets within the kernel's parameters, and no launch has
 //!    fewer bytes than those.
@@ -26,22 +26,25 @@
 //!    others are moved to its start, from where a group reaches [`SHARED_GROUP`] and a span. Idle
 //!    lanes' bytes are stored back unchanged, which is safe as one host thread runs the block.
 //! 4. **Local rows** have one address, which is tested or bounded. Its rows belong to the warp.
-//! 5. **Nearby** loads test each window of [`WINDOW`] elements whole.
-//! 6. **Scattered** accesses test the active lanes, and make 32-bit offsets that cannot wrap. Idle
-//!    lanes are masked, or repeat an active one. A word is read for a byte, up to 3 bytes too far.
+//! 5. **Nearby** loads from global memory test each window whole. Those from shared memory test
+//!    the active lanes, and each window is within [`MAX_WINDOW_BYTES`] of one.
+//! 6. **Scattered** accesses test the active lanes, and make offsets that cannot wrap. Idle lanes
+//!    are skipped, or read at offset 0, which is valid if any lane is. A gather reads whole words,
+//!    four at a time, and so less than [`MAX_OVERREAD`] bytes too far.
 //! 7. **Textures** clamp every lane's frozen coordinate to an image that is in device memory and
 //!    under 2 GiB, and likewise read whole words.
 //! 8. **Prefetches** take any address.
-//! 9. All else, and each access whose test fails, is left to Rust, which checks the active lanes
-//!    against a `ValidRange`.
+//! 9. **Serial** loops test each access of their one lane.
+//! 10. All else, and each access whose test fails, is left to Rust, which checks the active lanes
+//!     against a `ValidRange`.
 
 use softwarp_machine::{SLACK, WARP};
 
 const LAST_LANE: u64 = WARP as u64 - 1;
 
-/// The bytes of the widest element, and of the widest access of one lane.
+/// The bytes of the widest element, and of the widest access or bundle of one lane.
 const MAX_ELEMENT_BYTES: u64 = 8;
-const MAX_ACCESS_BYTES: u64 = 8 * MAX_ELEMENT_BYTES;
+pub const MAX_ACCESS_BYTES: u64 = 8 * MAX_ELEMENT_BYTES;
 
 /// The most elements from one lane's address to the next in an access by rows.
 pub const MAX_ROW_PITCH: u8 = 4;
@@ -54,8 +57,10 @@ pub const MAX_ROW_SPAN: u64 = LAST_LANE * MAX_ROW_STEP + MAX_ACCESS_BYTES;
 /// size.
 pub const SHARED_GROUP: i32 = 2048;
 
-/// The elements in the window of a nearby load, and the lanes that it serves.
-pub const WINDOW: u32 = 8;
+/// The most bytes in the window of a nearby load.
+pub const MAX_WINDOW_BYTES: u64 = 128;
+/// The widest load of a gather.
+pub const MAX_OVERREAD: u64 = 16;
 
 /// Device memory has at least this many valid bytes, so a smaller extent can be subtracted from its
 /// size with no test.
@@ -73,8 +78,8 @@ const _: () = assert!(MAX_ROW_STEP <= SLACK);
 const _: () = assert!(SHARED_GROUP as u64 + MAX_ROW_SPAN <= SLACK);
 // Points 2 and 5: the common extents need no test of the size.
 const _: () = assert!(MAX_ROW_SPAN <= MIN_GLOBAL_SIZE);
-const _: () = assert!(WINDOW as u64 * MAX_ELEMENT_BYTES <= MIN_GLOBAL_SIZE);
+const _: () = assert!(MAX_WINDOW_BYTES + MAX_ACCESS_BYTES <= MIN_GLOBAL_SIZE);
 // Points 6 and 7: offsets fit in an `i32`, and a word may start at the last valid byte.
 const _: () = assert!(LAST_LANE * MAX_SCATTERED_STEP + MAX_ACCESS_BYTES <= MAX_REACH_IN_ROW);
 const _: () = assert!(MAX_ROW_GAP + MAX_REACH_IN_ROW <= i32::MAX as u64);
-const _: () = assert!(3 <= SLACK);
+const _: () = assert!(MAX_OVERREAD <= SLACK);

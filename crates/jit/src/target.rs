@@ -26,6 +26,8 @@ pub struct Target {
     pub architecture: Architecture,
     /// The level at which the Rust code that kernels call is run.
     pub simd: Simd,
+    /// The size of a vector register.
+    pub register_bytes: u32,
     pub mask_style: MaskStyle,
     /// It has a fused multiply-add.
     pub has_fma: bool,
@@ -33,9 +35,7 @@ pub struct Target {
     pub has_rounding: bool,
     /// It converts between `f16` and `f32`.
     pub has_half_conversion: bool,
-    /// It loads a 32-bit word for each lane, from a start and a vector of offsets.
-    pub has_gather: bool,
-    /// It permutes eight words by a vector of indices.
+    /// It permutes the words of a register by a vector of indices.
     pub has_variable_permute: bool,
     /// `run::gather` has handlers for it: vector code in Rust for irregular accesses.
     pub has_gather_handlers: bool,
@@ -47,11 +47,11 @@ impl Target {
     const SSE2: Target = Target {
         architecture: Architecture::X86_64,
         simd: Simd::Baseline,
+        register_bytes: 16,
         mask_style: MaskStyle::Signs,
         has_fma: false,
         has_rounding: false,
         has_half_conversion: false,
-        has_gather: false,
         has_variable_permute: false,
         has_gather_handlers: false,
         min_masked_store_size: 4,
@@ -59,10 +59,10 @@ impl Target {
 
     const AVX2: Target = Target {
         simd: Simd::Avx2,
+        register_bytes: 32,
         has_fma: true,
         has_rounding: true,
         has_half_conversion: true,
-        has_gather: true,
         has_variable_permute: true,
         has_gather_handlers: true,
         ..Target::SSE2
@@ -70,6 +70,7 @@ impl Target {
 
     const AVX512: Target = Target {
         simd: Simd::Avx512,
+        register_bytes: 64,
         mask_style: MaskStyle::Bits,
         min_masked_store_size: 1,
         ..Target::AVX2

@@ -87,6 +87,7 @@ fn conversion(op: Unary, ty: Type, level: Level) -> Handler {
         (Unary::ZeroExtend, _) => only!(ZeroExtend, u32, u64),
         (Unary::SignExtend, _) => only!(SignExtend, u32, u64),
         (Unary::Flush, _) => only!(Flush, u32, u32),
+        (Unary::FRsqrt, _) => only!(FRsqrt, u32, u32),
         (Unary::Widen, _) => only!(Widen, u32, u64),
         (Unary::Narrow, _) => only!(Narrow, u64, u32),
         (Unary::FromHalf, _) => {
@@ -214,7 +215,7 @@ pub(super) fn binary(op: Binary, ty: Type, constant: Option<u64>, level: Level) 
     }
     table! {
         plain: Add Sub Mul MulHighS MulHighU MinS MinU MaxS MaxU And Or Xor FMin FMax;
-        shifts: Shl ShrS ShrU;
+        shifts: Shl ShrS ShrU RotateLeft;
         divisions: DivS true false DivU false false RemS true true RemU false true
     }
 }

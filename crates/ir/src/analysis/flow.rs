@@ -19,6 +19,11 @@ impl Loop {
         self.header <= block && block <= self.latch
     }
 
+    /// The block after its last, which may be one past the function's end.
+    pub fn next_block(self) -> Block {
+        Block::new(self.latch.index() + 1)
+    }
+
     /// Its blocks.
     pub fn blocks(self) -> impl Iterator<Item = Block> {
         (self.header.index()..=self.latch.index()).map(Block::new)

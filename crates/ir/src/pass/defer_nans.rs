@@ -28,6 +28,7 @@ fn is_blind(op: Op) -> bool {
         Op::Unary(op) => matches!(
             op,
             Unary::FSqrt
+                | Unary::FRsqrt
                 | Unary::FRound(_)
                 | Unary::FSaturate
                 | Unary::Canonical

@@ -8,6 +8,7 @@ mod defer_nans;
 mod demote;
 mod flatten;
 mod join_halves;
+mod if_convert;
 mod order;
 mod promote;
 mod prune;
@@ -96,13 +97,17 @@ impl Kernel {
     pub fn specialised(&self, geometry: Geometry) -> Result<Kernel, TooLarge> {
         let mut kernel = self.clone();
         let removable = Removable::Harmless { param_size: self.info.param_size };
-        optimise(
-            &mut kernel.body,
-            Some(geometry),
-            self.info.maps_ranks,
-            removable,
-            |body, pass| check(body, Stage::Ssa, pass),
-        );
+        let optimise = |body: &mut Function| {
+            optimise(body, Some(geometry), self.info.maps_ranks, removable, |body, pass| {
+                check(body, Stage::Ssa, pass)
+            })
+        };
+        optimise(&mut kernel.body);
+        if if_convert::if_convert(&mut kernel.body) {
+            order::order(&mut kernel.body);
+            check(&kernel.body, Stage::Ssa, "if_convert");
+            optimise(&mut kernel.body);
+        }
         finish(&mut kernel.body)?;
         Ok(kernel)
     }

@@ -155,8 +155,23 @@ fn choice(s: &Simplifier, op: Binary, a: Value, b: Value) -> Option<Value> {
     }
 }
 
+/// The rotation whose two parts are `up` and `down`, as hashes and ciphers are made of.
+fn rotation(s: &mut Simplifier, up: Value, down: Value, ty: Type) -> Option<Value> {
+    let (x, right) = s.with_constant(Binary::ShrU, down)?;
+    let left = u64::from(ty.bits()).checked_sub(right)?;
+    // The other rules may have made something else of the shift up, and will do so again.
+    let may_match = u64::from(s.bound(up).zeros) >= left;
+    (may_match && s.binary_imm(Binary::Shl, x, left) == up)
+        .then(|| s.binary_imm(Binary::RotateLeft, x, left))
+}
+
 fn binary(s: &mut Simplifier, op: Binary, a: Value, b: Value, ty: Type) -> Option<Value> {
     use Binary::*;
+    if matches!(op, Add | Or | Xor)
+        && let Some(rotated) = rotation(s, a, b, ty).or_else(|| rotation(s, b, a, ty))
+    {
+        return Some(rotated);
+    }
     match op {
         Add | Or if repacked(s, a, b).is_some() => repacked(s, a, b),
         And | Or if a == b => Some(a),

@@ -6,7 +6,7 @@ use super::Emitter;
 use super::builder::{
     Builder, Cast, FloatOp, FloatPredicate, IntOp, Intrinsic, LlvmValue, Predicate,
 };
-use softwarp_ir::eval::{CANONICAL_DOUBLE_NAN, CANONICAL_HALF_NAN, CANONICAL_NAN};
+use softwarp_ir::eval::{CANONICAL_DOUBLE_NAN, CANONICAL_HALF_NAN, CANONICAL_NAN, rsqrt};
 use softwarp_ir::{Binary, Compare, Float, Inst, Op, Rounding, Type, Unary, Value};
 
 const F32_SIGN: u64 = 0x8000_0000;
@@ -16,19 +16,14 @@ const F32_EXPONENT: u64 = 0x7F80_0000;
 const MAX_FLUSH_DEPTH: u32 = 4;
 
 impl Emitter<'_> {
-    /// Whether LLVM has good code for an instruction. Rust does the others.
-    pub(super) fn is_inline(&self, inst: &Inst, on_vectors: bool) -> bool {
-        use Binary::*;
-        let target = self.plan.target;
-        match inst.op {
-            Op::Binary(DivS | DivU | RemS | RemU | MulHighS | MulHighU) => {
-                !on_vectors || self.layout(inst.args[0]).ty == Type::B32
-            }
-            Op::Float { op: Float::Fma, .. } => target.has_fma,
-            Op::Unary(Unary::FRound(_)) => target.has_rounding,
-            Op::Unary(Unary::FromHalf | Unary::ToHalf) => target.has_half_conversion,
-            _ => true,
-        }
+    /// [`Unary::FRsqrt`], which is quicker if all active lanes are positive normal numbers.
+    pub(super) fn rsqrt_of_vector(&mut self, x: LlvmValue) -> LlvmValue {
+        let least = u64::from(f32::MIN_POSITIVE.to_bits());
+        let above_least = self.builder.sub_imm(x, least);
+        let is_unusual = self.builder.icmp_imm(Predicate::Uge, above_least, F32_EXPONENT - least);
+        let are_usual = self.in_no_active_lane(is_unusual);
+        let usual = |e: &mut Self| vec![rsqrt_of_normal(&mut e.builder, x)];
+        self.either(are_usual, usual, |e| vec![rsqrt_of_any(&mut e.builder, x)])[0]
     }
 
     /// The result of a pure instruction, on `args` in place of its own operands.
@@ -67,7 +62,9 @@ impl Emitter<'_> {
         // These pass one of their sources on, or something no smaller.
         let sources = match inst.op {
             Op::Float { flush, .. } => return flush,
-            Op::Unary(Flush | ToFloat { .. } | FromHalf | FSqrt | FRound(_)) => return true,
+            Op::Unary(Flush | ToFloat { .. } | FromHalf | FSqrt | FRsqrt | FRound(_)) => {
+                return true;
+            }
             Op::Unary(FNeg | FAbs | Canonical | FSaturate) => &inst.args[..],
             Op::Binary(Binary::FMin | Binary::FMax) => &inst.args[..],
             Op::Select => &inst.args[1..],
@@ -148,7 +145,7 @@ fn flush(builder: &mut Builder, a: LlvmValue) -> LlvmValue {
     zero_where(builder, is_tiny, a)
 }
 
-fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
+pub(super) fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
     match op {
         Unary::Not => builder.not(a),
         Unary::CountOnes => on_integers(builder, Intrinsic::Ctpop, &[a]),
@@ -162,6 +159,7 @@ fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
         Unary::FNeg => builder.fneg(a),
         Unary::FAbs => on_floats(builder, Intrinsic::Fabs, &[a]),
         Unary::FSqrt => on_floats(builder, Intrinsic::Sqrt, &[a]),
+        Unary::FRsqrt => rsqrt_of_any(builder, a),
         Unary::FRound(Rounding::NearestEven) => on_floats(builder, Intrinsic::NearbyInt, &[a]),
         Unary::FRound(Rounding::Zero) => on_floats(builder, Intrinsic::Trunc, &[a]),
         Unary::FRound(Rounding::Down) => on_floats(builder, Intrinsic::Floor, &[a]),
@@ -199,6 +197,45 @@ fn unary(builder: &mut Builder, op: Unary, a: LlvmValue) -> LlvmValue {
     }
 }
 
+/// The steps of [`rsqrt::of`].
+fn rsqrt_of_any(builder: &mut Builder, x: LlvmValue) -> LlvmValue {
+    let constant = |number: f32| float_like(x, number.into());
+    let is_tiny = builder.fcmp(FloatPredicate::Olt, x, constant(f32::MIN_POSITIVE));
+    let scale = builder.select(is_tiny, constant(rsqrt::RAISE), constant(1.0));
+    let raised = builder.float_binary(FloatOp::Mul, x, scale);
+    let raised = builder.float_binary(FloatOp::Mul, raised, scale);
+    let root = rsqrt_of_normal(builder, raised);
+    let root = builder.float_binary(FloatOp::Mul, root, scale);
+
+    let swapped = builder.sub(constant(f32::INFINITY), x);
+    let is_zero = builder.fcmp(FloatPredicate::Oeq, x, constant(0.0));
+    let is_infinite = builder.fcmp(FloatPredicate::Oeq, x, constant(f32::INFINITY));
+    let is_either = builder.or(is_zero, is_infinite);
+    let result = builder.select(is_either, swapped, root);
+    let has_root = builder.fcmp(FloatPredicate::Oge, x, constant(0.0));
+    builder.select(has_root, result, x.like(CANONICAL_NAN.into()))
+}
+
+fn rsqrt_of_normal(builder: &mut Builder, x: LlvmValue) -> LlvmValue {
+    let constant = |number: f32| float_like(x, number.into());
+    // `c - x y²`
+    let residual = |builder: &mut Builder, y: LlvmValue, c: f32| {
+        let product = builder.float_binary(FloatOp::Mul, x, y);
+        let negated = builder.fneg(product);
+        float(builder, Float::Fma, &[negated, y, constant(c)])
+    };
+    let half_bits = builder.lshr_imm(x, 1);
+    let guess = builder.sub(x.like(rsqrt::MAGIC.into()), half_bits);
+    let scaled = builder.float_binary(FloatOp::Mul, guess, constant(rsqrt::FACTOR));
+    let correction = residual(builder, guess, rsqrt::MINUEND);
+    let y = builder.float_binary(FloatOp::Mul, scaled, correction);
+
+    let error = residual(builder, y, 1.0);
+    let series = float(builder, Float::Fma, &[error, constant(0.375), constant(0.5)]);
+    let step = builder.float_binary(FloatOp::Mul, y, error);
+    float(builder, Float::Fma, &[step, series, y])
+}
+
 /// A saturating conversion. LLVM's own is poison out of range, so each such lane is replaced.
 fn to_int(builder: &mut Builder, a: LlvmValue, signed: bool, to: Type) -> LlvmValue {
     let limit = 2f64.powi((to.bits() - u32::from(signed)) as i32);
@@ -219,7 +256,7 @@ fn to_float(builder: &mut Builder, a: LlvmValue, signed: bool, to: Type) -> Llvm
     builder.cast(op, a, a.ty.as_float(to.bits()))
 }
 
-fn binary(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
+pub(super) fn binary(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
     use Binary::*;
     match op {
         Add => builder.add(a, b),
@@ -234,7 +271,7 @@ fn binary(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> Llvm
         MaxU => on_integers(builder, Intrinsic::UMax, &[a, b]),
         MulHighS | MulHighU => multiply_high(builder, a, b, op == MulHighS),
         DivS | DivU | RemS | RemU => divide(builder, op, a, b),
-        Shl | ShrU | ShrS => shift(builder, op, a, b, false),
+        Shl | ShrU | ShrS | RotateLeft => shift(builder, op, a, b, false),
         FMin | FMax => min_or_max(builder, op, a, b),
     }
 }
@@ -258,6 +295,10 @@ fn shift(
     below_width: bool,
 ) -> LlvmValue {
     let bits = a.ty.bits();
+    if op == Binary::RotateLeft {
+        let count = builder.zext_or_trunc(count, bits);
+        return on_integers(builder, Intrinsic::FunnelShiftLeft, &[a, a, count]);
+    }
     let clamped = if below_width {
         count
     } else {
@@ -308,6 +349,7 @@ fn min_or_max(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> 
     builder.select(b_is_nan, a, chosen)
 }
 
+/// The divisor of a vector may be a scalar.
 fn divide(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> LlvmValue {
     let signed = matches!(op, Binary::DivS | Binary::RemS);
     let remainder = matches!(op, Binary::RemS | Binary::RemU);
@@ -317,9 +359,9 @@ fn divide(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> Llvm
         (true, false) => IntOp::SDiv,
         (true, true) => IntOp::SRem,
     };
-    let ones = a.like(u64::MAX);
-    if b.constant().is_some() && b != b.like(0) && b != ones {
-        return builder.binary(operator, a, b);
+    let ones = b.like(u64::MAX);
+    if let Some(bits) = b.constant().filter(|_| b != b.like(0) && b != ones) {
+        return builder.binary(operator, a, a.like(bits));
     }
 
     // The host traps on a division by 0, and on the least integer by -1: divide by 1 there.
@@ -328,15 +370,10 @@ fn divide(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> Llvm
     let may_trap = by_minus_one.map_or(by_zero, |by_minus_one| builder.or(by_zero, by_minus_one));
     let divisor = builder.select(may_trap, b.like(1), b);
     let mut result = if a.ty.is_vector() {
-        // Vector units do not divide integers, but in `f64` a quotient of 32-bit numbers is near
-        // enough to truncate.
-        let dividend = to_float(builder, a, signed, Type::B64);
-        let real_divisor = to_float(builder, divisor, signed, Type::B64);
-        let ratio = builder.float_binary(FloatOp::Div, dividend, real_divisor);
-        let truncate = if signed { Cast::FpToSi } else { Cast::FpToUi };
-        let quotient = builder.cast(truncate, ratio, a.ty.as_int(32));
+        let quotient = divide_vector(builder, a, divisor, signed);
         if remainder {
-            let product = builder.mul(quotient, divisor);
+            let divisors = builder.splat_like(divisor, a);
+            let product = builder.mul(quotient, divisors);
             builder.sub(a, product)
         } else {
             quotient
@@ -348,10 +385,29 @@ fn divide(builder: &mut Builder, op: Binary, a: LlvmValue, b: LlvmValue) -> Llvm
         let negated = builder.sub(a.like(0), a);
         result = builder.select(by_minus_one, negated, result);
     }
-    builder.select(by_zero, ones, result)
+    builder.select(by_zero, a.like(u64::MAX), result)
 }
 
-fn float(builder: &mut Builder, op: Float, args: &[LlvmValue]) -> LlvmValue {
+/// Vector units do not divide integers, but in `f64` a quotient of 32-bit numbers is near enough to
+/// truncate.
+fn divide_vector(builder: &mut Builder, a: LlvmValue, b: LlvmValue, signed: bool) -> LlvmValue {
+    let dividend = to_float(builder, a, signed, Type::B64);
+    let divisor = to_float(builder, b, signed, Type::B64);
+    let ratio = if b.ty.is_vector() {
+        builder.float_binary(FloatOp::Div, dividend, divisor)
+    } else {
+        // A reciprocal that is a little too large keeps a whole quotient from falling short. Any
+        // other is at least 2⁻³² of itself below the next whole number, and so stays below it.
+        let nearly_one = float_like(divisor, 1.0 + 0.5_f64.powi(40));
+        let reciprocal = builder.float_binary(FloatOp::Div, nearly_one, divisor);
+        let reciprocals = builder.splat_like(reciprocal, a);
+        builder.float_binary(FloatOp::Mul, dividend, reciprocals)
+    };
+    let truncate = if signed { Cast::FpToSi } else { Cast::FpToUi };
+    builder.cast(truncate, ratio, a.ty.as_int(32))
+}
+
+pub(super) fn float(builder: &mut Builder, op: Float, args: &[LlvmValue]) -> LlvmValue {
     match op {
         Float::Add => builder.float_binary(FloatOp::Add, args[0], args[1]),
         Float::Sub => builder.float_binary(FloatOp::Sub, args[0], args[1]),

@@ -5,13 +5,11 @@
 
 use super::builder::{I64, LlvmValue, PTR, Predicate};
 use super::values::Parts;
-use super::{CONTEXT, Emitter, LANES, OPERANDS, field, x86};
+use super::{CONTEXT, Emitter, OPERANDS, field, x86};
 use crate::layout::ValueLayout;
 use crate::run::{STOPPED, Site, Task};
 use crate::target::Architecture;
-use smallvec::smallvec;
-use softwarp_ir::analysis::{Indexed, Shape};
-use softwarp_ir::{Inst, Op, Type, Value};
+use softwarp_ir::{Inst, Value};
 use softwarp_machine::Lanes;
 
 /// How often a call is expected to be made.
@@ -22,14 +20,6 @@ pub(super) enum Frequency {
     /// A slower call, which leaves every register as it was.
     Cold,
 }
-
-/// How the address of a [`Task::PrecheckedAccess`] is passed: a vector of offsets, then their
-/// start.
-const CHECKED_ADDRESS: ValueLayout = ValueLayout {
-    ty: Type::B64,
-    shape: Shape::Indexed(Indexed { rows: false, stride: None, signed: true, scale: 1 }),
-    row: LANES,
-};
 
 /// An argument of a call.
 pub(super) type Operand = (ValueLayout, Parts);
@@ -48,21 +38,6 @@ impl Emitter<'_> {
         self.call(Task::Run(inst.op, inst.loc), &args, &inst.results, Frequency::Hot)
     }
 
-    /// Has Rust move the data of an access at `offsets` from `start`, which have been checked.
-    /// `values` are the operands that follow the address.
-    pub(super) fn call_prechecked(
-        &mut self,
-        op: Op,
-        (start, offsets): (LlvmValue, LlvmValue),
-        values: &[Value],
-        results: &[Value],
-    ) -> Vec<LlvmValue> {
-        let start = self.builder.ptr_to_int(start);
-        let mut args = vec![(CHECKED_ADDRESS, smallvec![offsets, start])];
-        args.extend(self.operands(values));
-        self.call(Task::PrecheckedAccess(op), &args, results, Frequency::Hot)
-    }
-
     /// Values as the arguments of a call.
     pub(super) fn operands(&mut self, values: &[Value]) -> Vec<Operand> {
         values.iter().map(|&value| (self.layout(value), self.parts(value))).collect()
@@ -77,8 +52,7 @@ impl Emitter<'_> {
         frequency: Frequency,
     ) -> Vec<LlvmValue> {
         let layouts: Vec<ValueLayout> = results.iter().map(|&result| self.layout(result)).collect();
-        let results_used = results.iter().any(|&result| self.plan.used[result]);
-        self.call_with_layouts(task, args, &layouts, results_used, frequency)
+        self.call_with_layouts(task, args, &layouts, frequency)
     }
 
     pub(super) fn call_with_layouts(
@@ -86,7 +60,6 @@ impl Emitter<'_> {
         task: Task,
         args: &[Operand],
         results: &[ValueLayout],
-        results_used: bool,
         frequency: Frequency,
     ) -> Vec<LlvmValue> {
         for (index, (layout, parts)) in args.iter().enumerate() {
@@ -96,7 +69,7 @@ impl Emitter<'_> {
 
         let may_fault = task.may_fault();
         let arg_layouts = args.iter().map(|&(layout, _)| layout).collect();
-        let site = Site::new(task, arg_layouts, results.to_vec(), results_used, self.plan.target);
+        let site = Site::new(task, arg_layouts, results.to_vec(), self.plan.target);
         let site = self.add_site(site);
         let handler_args = [CONTEXT, site, self.mask];
         match (frequency, self.plan.target.architecture) {

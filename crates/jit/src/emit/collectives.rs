@@ -52,6 +52,30 @@ impl Emitter<'_> {
         self.builder.select(active, vector, LlvmValue::int(vector.ty, otherwise.into()))
     }
 
+    /// What each lane's source has, or 0 if that is idle.
+    fn shuffle(&mut self, value: Value, source: Value) -> Option<LlvmValue> {
+        let fixed_sources = self.lane_constant(source, &mut 64);
+        if fixed_sources.is_none() && !self.plan.target.has_variable_permute {
+            return None;
+        }
+        let values = self.where_active(value, 0);
+        if let Some(sources) = fixed_sources {
+            return Some(
+                self.builder.permute(values, 32, |lane| sources[lane as usize] as u32 % 32),
+            );
+        }
+        let sources = self.vector(source);
+        let words = self.plan.target.register_bytes / 4;
+        let [table, places]: [Vec<LlvmValue>; 2] = [values, sources].map(|vector| {
+            let vector = self.builder.integer(vector);
+            let starts = (0..LANES).step_by(words as usize);
+            starts.map(|start| self.builder.permute(vector, words, |lane| start + lane)).collect()
+        });
+        let groups: Vec<_> =
+            places.into_iter().map(|places| self.look_up(&table, places)).collect();
+        Some(self.builder.concat(&groups))
+    }
+
     pub(super) fn collective(&mut self, collective: Collective, inst: &Inst) {
         self.await_members(Some(inst.args[0]));
         // The forms that have no vector code of their own call Rust.
@@ -72,10 +96,7 @@ impl Emitter<'_> {
                 let lane = self.builder.and_imm(lane, 31);
                 Some(self.builder.extract(values, lane))
             }
-            Collective::Shuffle => self.lane_constant(inst.args[2], &mut 64).map(|sources| {
-                let values = self.where_active(inst.args[1], 0);
-                self.builder.permute(values, 32, |lane| sources[lane as usize] as u32 % 32)
-            }),
+            Collective::Shuffle => self.shuffle(inst.args[1], inst.args[2]),
             Collective::Match => None,
         };
         match part {

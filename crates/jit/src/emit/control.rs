@@ -10,8 +10,13 @@ use softwarp_ir::analysis::only_exits;
 use softwarp_ir::{Block, Edge, EntityRef, Terminator, Type, Value};
 
 use super::builder::{I32, IntOp, Label, LlvmValue, PTR, Predicate};
+use super::values::Parts;
 use super::{Emitter, Segment, field};
 use crate::run::STOPPED;
+
+/// LLVM's time is quadratic in the length of a basic block. So after this many of its instructions
+/// comes a branch that it cannot remove: a test of the stop flag.
+const MAX_BLOCK_LENGTH: u32 = 200;
 
 /// The two ways into a block.
 #[derive(Clone, Copy)]
@@ -40,11 +45,17 @@ impl Emitter<'_> {
         if plan.flow.headed_by(block).is_some() {
             self.test_stop_flag();
         }
+        if let Some(Ok(serial)) = plan.serial_loops.get(&block) {
+            self.branch_to_serial_form(serial);
+        }
         let data = &plan.function.blocks[block];
         for (index, inst) in data.insts.iter().enumerate() {
             self.place = (block, index);
             self.note_outside_read(inst);
             self.instruction(inst);
+            if self.builder.block_length() > MAX_BLOCK_LENGTH {
+                self.test_stop_flag();
+            }
         }
         self.terminator(&data.terminator);
     }
@@ -81,7 +92,7 @@ impl Emitter<'_> {
     }
 
     /// Makes sure that no loop outlasts a time limit, an interrupt or another thread's fault.
-    fn test_stop_flag(&mut self) {
+    pub(super) fn test_stop_flag(&mut self) {
         let go_on = self.builder.create_block();
         let stopped = self.builder.create_block();
         let pointer = self.invariant(PTR, field!(stop));
@@ -144,13 +155,13 @@ impl Emitter<'_> {
     }
 
     /// Ends the threads of some lanes.
-    fn retire(&mut self, lanes: LlvmValue) {
+    pub(super) fn retire(&mut self, lanes: LlvmValue) {
         let others = self.builder.not(lanes);
         self.update(self.warp.live, IntOp::And, others);
     }
 
     /// Where to look for lanes, given that none wait before `first`.
-    fn first_test(&self, first: Option<Block>) -> Label {
+    pub(super) fn first_test(&self, first: Option<Block>) -> Label {
         let block = first.and_then(|first| self.plan.waiting_from(first).next());
         block.map_or(self.warp.finished, |block| self.labels[block.index()].test)
     }
@@ -182,7 +193,7 @@ impl Emitter<'_> {
     }
 
     /// Starts the next turn of a loop, for the lanes that have been sent to its header.
-    fn repeat(&mut self, header: Block) {
+    pub(super) fn repeat(&mut self, header: Block) {
         if let Some(wait_loop) = self.plan.yields.wait_loop(header) {
             self.count_turn(header, wait_loop);
         }
@@ -241,14 +252,21 @@ impl Emitter<'_> {
             && plan.flow.outermost_left(block, edge.to).is_none();
         let blends = plan.shapes.divergence.joins(edge.to) && !comes_first;
 
+        let params = &plan.function.blocks[edge.to].params;
+        let args = params.iter().zip(&edge.args);
+        let carried = args.filter(|&(&param, _)| !plan.tensors.in_place[param]);
+        let args = carried.map(|(&param, &arg)| self.reshaped(arg, plan.layout(param))).collect();
+        self.send(edge.to, lanes, args, blends);
+        self.deliver_in_place(edge);
+    }
+
+    /// Makes `lanes` wait at a block, with these parts for its parameters. `blends` says that other
+    /// lanes may be waiting there already.
+    pub(super) fn send(&mut self, to: Block, lanes: LlvmValue, args: Vec<Parts>, blends: bool) {
         let mut flags = None;
-        for (&param, &arg) in plan.function.blocks[edge.to].params.iter().zip(&edge.args) {
-            if plan.tensors.in_place[param] {
-                continue;
-            }
+        for (param, mut parts) in self.plan.carried_params(to).zip(args) {
             let layout = self.layout(param);
             let phi_slots = self.phi_slots(param);
-            let mut parts = self.reshaped(arg, layout);
             if blends {
                 // A join's parameters are varying, and so have one part.
                 let old = self.read_variables(layout, &phi_slots)[0];
@@ -264,8 +282,7 @@ impl Emitter<'_> {
             }
             self.write_variables(&phi_slots, &parts);
         }
-        self.deliver_in_place(edge);
-        let waiting = self.waiting_at(edge.to);
+        let waiting = self.waiting_at(to);
         if blends {
             self.update(waiting, IntOp::Or, lanes);
         } else {

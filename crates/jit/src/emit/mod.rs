@@ -3,7 +3,7 @@
 //! The function is a loop over warps ([`warps`]). A warp runs until it exits or yields, where it
 //! notes its place in its frame ([`yields`]). Within a warp, values are scalars or `<32 x T>`
 //! vectors as their shapes allow ([`values`]), and control flow is real branches on scalar masks
-//! ([`control`]).
+//! ([`control`]). A loop that few lanes may run also has a scalar form ([`serial`]).
 
 mod arithmetic;
 mod builder;
@@ -12,6 +12,7 @@ mod collectives;
 mod control;
 mod memory;
 mod segment;
+mod serial;
 mod shaped;
 mod tensor;
 #[cfg(test)]
@@ -26,10 +27,10 @@ use crate::layout::ValueLayout;
 use crate::plan::Plan;
 use crate::plan::access::{Accesses, Strategy};
 use crate::plan::tensor::runs_in_frame;
-use crate::run::Map;
 use crate::run::frame::Reason;
+use crate::run::{Context, Map};
 use crate::target::{Architecture, Target};
-use builder::{Builder, Label, LlvmValue, PTR, Ty};
+use builder::{Builder, Label, LlvmValue, PTR, Predicate, Ty};
 use control::Labels;
 use rustc_hash::FxHashMap;
 use segment::Segment;
@@ -97,7 +98,8 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
     let attributes = match plan.target.architecture {
         Architecture::X86_64 => x86::KERNEL_ATTRIBUTES,
     };
-    let arguments = [CONTEXT, PARAMS, FRAMES, SHARED, OPERANDS];
+    let context_size = size_of::<Context>();
+    let arguments = [(CONTEXT, context_size), (PARAMS, 0), (FRAMES, 0), (SHARED, 0), (OPERANDS, 0)];
     (emitter.builder.finish(ENTRY, &arguments, attributes), emitter.map)
 }
 
@@ -139,7 +141,7 @@ impl<'a> Emitter<'a> {
     /// The strategy of the access at hand.
     fn strategy(&self) -> Strategy {
         let (block, index) = self.place;
-        self.accesses.strategy(block, index)
+        self.accesses.choice(block, index).strategy
     }
 
     /// The lanes in a row of the warp.
@@ -171,6 +173,31 @@ impl<'a> Emitter<'a> {
         result
     }
 
+    /// A loop whose state starts at `first`, which is not 0, and is then what `body` makes of it.
+    fn repeat_until_zero(
+        &mut self,
+        first: LlvmValue,
+        body: impl FnOnce(&mut Self, LlvmValue) -> LlvmValue,
+    ) {
+        let before = self.builder.current_block();
+        let header = self.builder.create_block();
+        let latch = self.builder.create_block();
+        let after = self.builder.create_block();
+        let next = self.builder.declare(first.ty);
+        self.builder.jump(header);
+
+        self.builder.switch_to_block(header);
+        let state = self.builder.phi(&[(first, before), (next, latch)]);
+        let result = self.cold_path(|emitter| body(emitter, state));
+        self.builder.jump(latch);
+
+        self.builder.switch_to_block(latch);
+        self.builder.bind(next, result);
+        let goes_on = self.builder.icmp_imm(Predicate::Ne, next, 0);
+        self.builder.branch(goes_on, header, after);
+        self.builder.switch_to_block(after);
+    }
+
     /// The results of `usual` if `holds`, and of `rare` otherwise.
     fn either(
         &mut self,
@@ -192,7 +219,7 @@ impl<'a> Emitter<'a> {
             .collect()
     }
 
-    /// One arm of a branch: its results, as integers, and the block that it ends in.
+    /// One arm of a branch: its results, as integers or pointers, and the block that it ends in.
     fn arm(
         &mut self,
         start: Label,
@@ -201,7 +228,11 @@ impl<'a> Emitter<'a> {
     ) -> (Vec<LlvmValue>, Label) {
         self.builder.switch_to_block(start);
         let results = self.cold_path(body);
-        let results = results.into_iter().map(|result| self.builder.integer(result)).collect();
+        let plain = |result: LlvmValue| match result.ty {
+            PTR => result,
+            _ => self.builder.integer(result),
+        };
+        let results = results.into_iter().map(plain).collect();
         self.builder.jump(after);
         (results, self.builder.current_block())
     }
@@ -213,9 +244,7 @@ impl<'a> Emitter<'a> {
                 self.pure(inst)
             }
             Op::Special(special) => self.special(special, inst),
-            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => {
-                self.transfer(access, inst)
-            }
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.transfer(inst),
             Op::Barrier { kind, .. } => self.barrier(kind, inst),
             Op::GroupBarrier(barrier) => self.group_barrier(barrier),
             Op::MbarrierWait => self.suspend(Reason::Mbarrier, inst),

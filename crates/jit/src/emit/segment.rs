@@ -41,8 +41,7 @@ pub(super) struct ValueCache {
 pub(super) struct AddressCache {
     /// For a group of shared accesses: a pointer to its start in each row.
     pub shared_groups: FxHashMap<GroupId, Vec<LlvmValue>>,
-    /// For an index, and whether it is signed.
-    pub windows: FxHashMap<(LlvmValue, bool), memory::Windows>,
+    pub windows: FxHashMap<memory::Positions, memory::Windows>,
     /// For a vector and a stride: whether the active lanes have that stride, and their base.
     pub strides: FxHashMap<(LlvmValue, i64), (LlvmValue, LlvmValue)>,
 }

@@ -17,7 +17,7 @@ impl Emitter<'_> {
     pub(super) fn pure(&mut self, inst: &Inst) {
         let result = inst.results[0];
         let layout = self.layout(result);
-        if !self.is_inline(inst, layout.shape == Shape::Varying) {
+        if !self.plan.is_inline(inst, layout.shape == Shape::Varying) {
             return self.delegate(inst);
         }
         let parts = match layout.shape {
@@ -35,13 +35,22 @@ impl Emitter<'_> {
     }
 
     fn on_vectors(&mut self, inst: &Inst) -> LlvmValue {
+        use Binary::{DivS, DivU, RemS, RemU};
         let mut args = Vec::new();
         for (index, &arg) in inst.args.iter().enumerate() {
-            // LLVM can select between whole vectors by one scalar.
-            let stays_scalar = inst.op == Op::Select && index == 0 && self.shape(arg).is_uniform();
+            // LLVM can select between whole vectors by one scalar, and a division by one number
+            // needs only one reciprocal.
+            let may_be_scalar = matches!(
+                (inst.op, index),
+                (Op::Select, 0) | (Op::Binary(DivS | DivU | RemS | RemU), 1)
+            );
+            let stays_scalar = may_be_scalar && self.shape(arg).is_uniform();
             args.push(if stays_scalar { self.base(arg, 0) } else { self.vector(arg) });
         }
-        self.arithmetic(inst, &args)
+        match inst.op {
+            Op::Unary(Unary::FRsqrt) => self.rsqrt_of_vector(args[0]),
+            _ => self.arithmetic(inst, &args),
+        }
     }
 
     /// The result's base in one row.
@@ -229,15 +238,28 @@ impl Emitter<'_> {
 
     pub(super) fn special(&mut self, special: Special, inst: &Inst) {
         let result = inst.results[0];
-        let ty = Ty::of(special.ty());
-        let along = |field: i64, axis: u8| field + 4 * i64::from(axis);
-        let scalar = match special {
-            Special::Thread(axis) => return self.thread_index(usize::from(axis), result),
+        match special {
+            Special::Thread(axis) => self.thread_index(usize::from(axis), result),
             Special::Lane => {
                 let first_lanes = (0..LANES).step_by(self.row() as usize);
-                return self.define(result, first_lanes.map(LlvmValue::i32).collect());
+                self.define(result, first_lanes.map(LlvmValue::i32).collect());
             }
-            Special::Clock => return self.delegate(inst),
+            Special::Clock => self.delegate(inst),
+            _ => {
+                let scalar = self.uniform_special(special);
+                self.define(result, smallvec![scalar]);
+            }
+        }
+    }
+
+    /// A special register that is the same in all lanes, and at all times.
+    pub(super) fn uniform_special(&mut self, special: Special) -> LlvmValue {
+        let ty = Ty::of(special.ty());
+        let along = |field: i64, axis: u8| field + 4 * i64::from(axis);
+        match special {
+            Special::Thread(_) | Special::Lane | Special::Clock => {
+                unreachable!("{special:?} varies")
+            }
             Special::Warp => self.warp.number,
             Special::BlockSize(axis) => LlvmValue::i32(self.plan.geometry.block[usize::from(axis)]),
             Special::Block(axis) => self.invariant(ty, along(field!(block_index), axis)),
@@ -253,19 +275,17 @@ impl Emitter<'_> {
                 let entry = self.builder.offset_imm(table, 8 * i64::from(index));
                 self.builder.load_invariant(ty, entry)
             }
-        };
-        self.define(result, smallvec![scalar]);
+        }
     }
 
     /// `%tid` along an axis.
     fn thread_index(&mut self, axis: usize, result: Value) {
-        let geometry = self.plan.geometry;
         let layout = self.layout(result);
         let builder = &mut self.builder;
 
         // The number in the block of each lane's thread, or of each row's first.
         let first = builder.mul_imm(self.warp.number, LANES.into());
-        let mut parts: Parts = if layout.shape == Shape::Varying {
+        let threads: Parts = if layout.shape == Shape::Varying {
             let firsts = builder.splat(first, LANES);
             let lanes = builder.table(I32.times(LANES), u64::from);
             smallvec![builder.add(firsts, lanes)]
@@ -273,21 +293,22 @@ impl Emitter<'_> {
             let rows = 0..layout.bases();
             rows.map(|row| builder.add_imm(first, (row * layout.row).into())).collect()
         };
-
-        let threads_per_step: u32 = geometry.block[..axis].iter().product();
-        let is_outermost = geometry.block[axis + 1..].iter().all(|&size| size == 1);
-        for number in &mut parts {
-            if !geometry.threads().is_multiple_of(LANES) {
-                // Lanes with no thread take the last one's, so that the bounds hold for every base.
-                let last = number.like((geometry.threads() - 1).into());
-                *number = builder.intrinsic(Intrinsic::UMin, &[*number, last]);
-            }
-            *number = builder.udiv_imm(*number, threads_per_step.into());
-            if !is_outermost {
-                *number = builder.urem_imm(*number, geometry.block[axis].into());
-            }
-        }
+        let parts = threads.into_iter().map(|thread| self.coordinate(thread, axis)).collect();
         self.define(result, parts);
+    }
+
+    /// The place along an axis of the threads with these numbers in the block.
+    pub(super) fn coordinate(&mut self, mut thread: LlvmValue, axis: usize) -> LlvmValue {
+        let geometry = self.plan.geometry;
+        if !geometry.threads().is_multiple_of(LANES) {
+            // Lanes with no thread take the last one's, so that the bounds hold for every base.
+            let last = thread.like((geometry.threads() - 1).into());
+            thread = self.builder.intrinsic(Intrinsic::UMin, &[thread, last]);
+        }
+        let threads_per_step: u32 = geometry.block[..axis].iter().product();
+        let steps = self.builder.udiv_imm(thread, threads_per_step.into());
+        let is_outermost = geometry.block[axis + 1..].iter().all(|&size| size == 1);
+        if is_outermost { steps } else { self.builder.urem_imm(steps, geometry.block[axis].into()) }
     }
 
     /// The value in each lane, if that depends on the lane's number alone. `budget` is how many

@@ -8,22 +8,17 @@ use super::builder::{
     Cast, FloatOp, FloatPredicate, I32, I64, Intrinsic, LlvmValue, PTR, Predicate, Ty,
 };
 use super::calls::Frequency;
+use super::memory::Chunk;
 use super::{Emitter, LANES};
 use crate::plan::access::{Strategy, TextureStrategy};
 use crate::run::{Binding, Task};
-use softwarp_ir::{Access, Inst, Op, Order, Scope, Space, TextureRead, Value};
+use softwarp_ir::{Inst, TextureRead, Value};
 use softwarp_machine::texture::DirectTexture;
 use std::mem::offset_of;
 
-/// The load of a whole texel of four 32-bit channels.
-const FOUR_WORDS: Access = Access {
-    space: Space::Global,
-    size: 4,
-    count: 4,
-    offset: 0,
-    order: Order::Weak,
-    scope: Scope::System,
-};
+/// A whole texel of four 32-bit channels.
+const FOUR_WORDS: Chunk = Chunk { offset: 0, words: 4 };
+const ONE_WORD: Chunk = Chunk { offset: 0, words: 1 };
 
 /// The fields of a binding's [`DirectTexture`], loaded.
 #[derive(Clone)]
@@ -65,9 +60,7 @@ impl Emitter<'_> {
         };
 
         let channels = if strategy == TextureStrategy::WholeTexels {
-            let address = (texture.address, texels.offsets);
-            let load =
-                |e: &mut Self| e.call_prechecked(Op::Load(FOUR_WORDS), address, &[], &inst.results);
+            let load = |e: &mut Self| e.gather(texture.address, texels.offsets, I32, &[FOUR_WORDS]);
             let suits = self.reads_four_words(&texture, texels);
             self.either(suits, load, |e| e.run_in_rust(inst))
         } else {
@@ -84,7 +77,7 @@ impl Emitter<'_> {
         let inside = texels.inside.expect("whole texels are read by index");
         let outside = self.builder.not(inside);
         let all_inside = self.in_no_active_lane(outside);
-        let power = FOUR_WORDS.bytes().ilog2().into();
+        let power = (4 * FOUR_WORDS.words).ilog2().into();
         let is_four_words = self.builder.icmp_imm(Predicate::Eq, texture.texel_power, power);
         let suits = self.builder.and(texture.is_direct, all_inside);
         self.builder.and(suits, is_four_words)
@@ -221,7 +214,10 @@ impl Emitter<'_> {
         let skipped = builder.select(exists, skipped, LlvmValue::i32(0));
         let kept = builder.select(exists, texture.kept, LlvmValue::i32(0));
         let start = builder.offset(texture.address, skipped);
-        let words = self.gather_words(start, texels.offsets, texels.inside);
+        let mut words = self.gather(start, texels.offsets, I32, &[ONE_WORD])[0];
+        if let Some(inside) = texels.inside {
+            words = self.builder.select(inside, words, words.like(0));
+        }
 
         // Extend with the sign, which `kept` then clears again if the channel is unsigned.
         let builder = &mut self.builder;

@@ -18,6 +18,12 @@ type DiagnosticHandler = unsafe extern "C" fn(Ref, Ref);
 
 /// The emitter leaves little to find: these make registers of its variables and tidy up.
 const PASSES: &CStr = c"function(sroa,early-cse,simplifycfg,loop-mssa(licm))";
+/// Options of the back end, which hold for the whole process.
+const OPTIONS: [&CStr; 1] = [
+    // Each check ends a basic block. Sinking arithmetic past those keeps its operands alive, and
+    // they then spill.
+    c"-disable-machine-sink",
+];
 const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
 const OPTIMISE_LESS: c_int = 1;
 const POSITION_INDEPENDENT: c_int = 2;
@@ -52,6 +58,7 @@ api! {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMParseCommandLineOptions(c_int, *const Text, Text);
     LLVMContextCreate() -> Ref;
     LLVMContextDispose(Ref);
     LLVMContextSetDiagnosticHandler(Ref, DiagnosticHandler, Ref);
@@ -99,7 +106,7 @@ fn target(simd: Simd) -> (&'static CStr, &'static CStr) {
 
 /// All that decides the object beside the text and LLVM itself.
 pub fn recipe(simd: Simd) -> impl std::fmt::Debug {
-    (target(simd), PASSES, OPTIMISE_LESS, MAX_FRAME_BYTES)
+    (target(simd), PASSES, OPTIONS, OPTIMISE_LESS, MAX_FRAME_BYTES)
 }
 
 /// An object of LLVM's, and the function that disposes of it.
@@ -150,6 +157,10 @@ impl Llvm {
             (llvm.LLVMInitializeX86Target)();
             (llvm.LLVMInitializeX86TargetMC)();
             (llvm.LLVMInitializeX86AsmPrinter)();
+            // This call passes over an option that the library does not know.
+            let words: Vec<Text> =
+                [c"softwarp"].into_iter().chain(OPTIONS).map(CStr::as_ptr).collect();
+            (llvm.LLVMParseCommandLineOptions)(words.len() as c_int, words.as_ptr(), c"".as_ptr());
             Ok(llvm)
         }
     }

@@ -1,16 +1,21 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
 pub mod access;
+mod irregularity;
+pub mod serial;
 pub mod tensor;
 
 use crate::layout::ValueLayout;
 use crate::target::Target;
-use rustc_hash::FxHashSet;
+use irregularity::Irregularity;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serial::{Obstacle, SerialLoop};
 use softwarp_ir::analysis::{
     Bound, Flow, Geometry, Liveness, Shape, Shapes, YieldPoints, defining_blocks, only_exits,
 };
 use softwarp_ir::{
-    Barrier, Block, EntityRef, Function, Inst, Kernel, Op, SecondaryMap, Terminator, Value,
+    Barrier, Binary, Block, EntityRef, Float, Function, Inst, Kernel, Op, SecondaryMap, Space,
+    Terminator, Type, Unary, Value,
 };
 use softwarp_machine::{BARRIERS, WARP};
 
@@ -31,6 +36,8 @@ pub struct Plan<'a> {
     pub used: SecondaryMap<Value, bool>,
     /// Those that another block reads.
     pub exported: SecondaryMap<Value, bool>,
+    /// Those that are operands of arithmetic on vectors.
+    pub feeds_vectors: SecondaryMap<Value, bool>,
     /// Those that are kept in the warp's frame from when they are defined.
     pub resident: SecondaryMap<Value, bool>,
     /// The blocks at which lanes may wait while others run.
@@ -39,6 +46,9 @@ pub struct Plan<'a> {
     /// The blocks that have a barrier which [`Plan::cta_barrier`] accepts.
     pub cta_barriers: Vec<Block>,
     pub tensors: tensor::TensorPlan,
+    pub irregularity: Irregularity,
+    /// By header, for the loops that would gain by a serial form: it, or why there is none.
+    pub serial_loops: FxHashMap<Block, Result<SerialLoop, Obstacle>>,
     /// The first block after which some of a warp's lanes may have exited and others not.
     first_partial_exit: Option<Block>,
 }
@@ -60,19 +70,34 @@ impl<'a> Plan<'a> {
             definitions: SecondaryMap::new(),
             used: SecondaryMap::new(),
             exported: SecondaryMap::new(),
+            feeds_vectors: SecondaryMap::new(),
             resident: SecondaryMap::new(),
             waits: SecondaryMap::new(),
             cta_barriers: Vec::new(),
             tensors: Default::default(),
+            irregularity: Irregularity::default(),
+            serial_loops: FxHashMap::default(),
             first_partial_exit: None,
         };
         for block in function.blocks.keys() {
             plan.study_values(block);
             plan.study_control(block);
         }
+        plan.irregularity = Irregularity::new(&plan);
+        plan.add_serial_forms();
         plan.place_tensors();
         plan.limit_loop_entries();
         plan
+    }
+
+    fn add_serial_forms(&mut self) {
+        for (around, choice) in serial::choose(self) {
+            // Each lane waits at its exit until the others have had their turns.
+            for &exit in choice.iter().flat_map(|serial| &serial.exits) {
+                self.waits[exit] |= !only_exits(self.function, exit);
+            }
+            self.serial_loops.insert(around.header, choice);
+        }
     }
 
     /// Notes the definitions and uses in a block, and where its values must be kept.
@@ -87,6 +112,11 @@ impl<'a> Plan<'a> {
         for inst in &data.insts {
             for &result in &inst.results {
                 self.definitions[result] = Some(inst);
+            }
+            if inst.op.is_pure() && self.shape(inst.results[0]) == Shape::Varying {
+                for &arg in &inst.args {
+                    self.feeds_vectors[arg] = true;
+                }
             }
         }
         if data.insts.iter().any(|inst| self.cta_barrier(inst).is_some()) {
@@ -156,6 +186,31 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Whether LLVM has good code for a pure instruction. Rust does the others.
+    pub fn is_inline(&self, inst: &Inst, on_vectors: bool) -> bool {
+        use Binary::*;
+        match inst.op {
+            Op::Binary(DivS | DivU | RemS | RemU | MulHighS | MulHighU) => {
+                !on_vectors || self.layout(inst.args[0]).ty == Type::B32
+            }
+            Op::Float { op: Float::Fma, .. } | Op::Unary(Unary::FRsqrt) => self.target.has_fma,
+            Op::Unary(Unary::FRound(_)) => self.target.has_rounding,
+            Op::Unary(Unary::FromHalf | Unary::ToHalf) => self.target.has_half_conversion,
+            _ => true,
+        }
+    }
+
+    /// Whether an access is best tried as a global one. A generic address that was made from a
+    /// shared or local one is known by its bounds, which lie in the windows.
+    pub fn is_global(&self, space: Space, address: Value) -> bool {
+        let below_windows = (Space::Shared.window() / 2) as i64;
+        match space {
+            Space::Global => true,
+            Space::Generic => self.bound(address).low < below_windows,
+            _ => false,
+        }
+    }
+
     /// Marks the values that are live where any instruction of a block yields, in one walk back.
     fn find_residents(&mut self, block: Block) {
         let data = &self.function.blocks[block];
@@ -196,6 +251,15 @@ impl<'a> Plan<'a> {
                 .filter(move |edge| edge.to == block)
                 .filter_map(move |edge| Some(edge.args[index?]))
         })
+    }
+
+    /// What a loop's latch passes to a parameter of its header.
+    pub fn next_value(&self, param: Value) -> Option<Value> {
+        let around = self.flow.headed_by(self.defining_block[param]?)?;
+        let blocks = &self.function.blocks;
+        let index = blocks[around.header].params.iter().position(|&other| other == param)?;
+        let edges = blocks[around.latch].terminator.edges();
+        Some(edges.iter().find(|edge| edge.to == around.header)?.args[index])
     }
 
     /// Whether the lanes that take a forward edge are the next to run, and alone.

@@ -107,6 +107,9 @@ impl<'a> Plan<'a> {
         if !self.is_whole(block) || self.waits[block] || !sources.iter().all(is_direct) {
             return;
         }
+        if matches!(self.serial_loops.get(&block), Some(Ok(_))) {
+            return;
+        }
         let edges = sources.iter().flat_map(|&from| function.blocks[from].terminator.edges());
         let edges: Vec<_> = edges.filter(|edge| edge.to == block).collect();
         for (index, &param) in function.blocks[block].params.iter().enumerate() {

@@ -1,13 +1,14 @@
 //! Handlers for loads, stores and atomics at arbitrary addresses, in AVX2.
 //!
-//! These are compiled once, with softwarp, which keeps kernels small and quick to compile. Each
-//! works on a start and an offset for each lane, which either the compiled code or [`locate`] has
-//! checked. The offsets of a load are valid in idle lanes too.
+//! They serve what compiled code has no loop of its own for, or has found to fail its tests: global
+//! atomics, generic addresses of shared or local memory, and wrong guesses. Each works on a start
+//! and an offset for each lane, which [`locate`] has checked. The offsets are valid in idle lanes
+//! too.
 
 use super::Context;
 use super::locate::{Origin, locate};
 use super::sites::{Handler, Site, Task, serve};
-use crate::layout::{CELL_AFTER_INDICES, ValueLayout};
+use crate::layout::ValueLayout;
 use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Atomic, Binary, Op, Order, Space, Type};
 use softwarp_machine::access::{AtomicCell, local};
@@ -63,26 +64,17 @@ unsafe fn check(
     mask: Mask,
     address: *mut Lanes,
 ) -> Option<Origin> {
+    let Task::Run(op, _) = site.task else { unreachable!("it is no access") };
     // SAFETY: passed on from the caller, which has AVX2.
     unsafe {
-        match site.task {
-            Task::PrecheckedAccess(op) => {
-                let is_shared = op.access().is_some_and(|access| access.space == Space::Shared);
-                let space = if is_shared { Space::Shared } else { Space::Global };
-                Some(Origin { start: (*address).b64()[CELL_AFTER_INDICES] as *mut u8, space })
-            }
-            Task::Run(op, _) => {
-                if site.args[0].shape != Shape::Varying {
-                    expand(&site.args[..1], std::slice::from_mut(&mut *address));
-                }
-                let origin = locate(context, op, mask, &mut *address);
-                if origin.is_none() {
-                    serve(context, site, mask, 1);
-                }
-                origin
-            }
-            _ => unreachable!("it is no access"),
+        if site.args[0].shape != Shape::Varying {
+            expand(&site.args[..1], std::slice::from_mut(&mut *address));
         }
+        let origin = locate(context, op, mask, &mut *address);
+        if origin.is_none() {
+            serve(context, site, mask, 1);
+        }
+        origin
     }
 }
 
@@ -302,11 +294,7 @@ unsafe fn store_quads(start: *mut u8, offsets: &Lanes, values: &[Lanes]) {
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Site, mask: Mask) {
-    let (Task::Run(Op::Atomic(op, access), _) | Task::PrecheckedAccess(Op::Atomic(op, access))) =
-        site.task
-    else {
-        unreachable!("it is no atomic")
-    };
+    let Task::Run(Op::Atomic(op, access), _) = site.task else { unreachable!("it is no atomic") };
     // SAFETY: this is a `Handler`, and touches only the active lanes' offsets, which are checked
     // and aligned, and never in local memory.
     unsafe {
@@ -314,16 +302,6 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
         let ([old], [offsets, values @ ..]) = context.operands(site) else {
             unreachable!("an atomic has one result and an address")
         };
-
-        // Histograms are made of shared additions of one number, whose results are not used.
-        let counts = op == ADD && !site.results_used && site.args[1].shape.is_uniform();
-        if SIZE == 4 && counts && origin.space == Space::Shared {
-            let step = values[0].b32()[0].into();
-            return for_lanes!(mask, |lane| {
-                AtomicCell::new(place(origin.start, offsets, lane), 4, Space::Shared)
-                    .fetch_add(step);
-            });
-        }
 
         expand_values(site, values);
         if op == ADD && origin.space == Space::Global {

@@ -18,9 +18,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub enum Task {
     /// To run an instruction.
     Run(Op, Loc),
-    /// To move the data of an access whose address has been replaced by checked offsets and their
-    /// start.
-    PrecheckedAccess(Op),
     /// To renew the [`Binding`] at an offset in the frame, for the handle that is the argument.
     Bind { offset: u32, by_index: bool },
     /// To check the active lanes of loads and stores that share an address. The result is that
@@ -38,7 +35,7 @@ impl Task {
             Task::Run(op, _) => !op.is_pure() && !matches!(op, Op::Collective(_) | Op::Special(_)),
             Task::Verify { .. } => true,
             Task::Tensor(ref steps) => steps.iter().any(Step::may_fault),
-            Task::PrecheckedAccess(_) | Task::Bind { .. } => false,
+            Task::Bind { .. } => false,
         }
     }
 }
@@ -57,8 +54,6 @@ pub struct Site {
     pub(super) task: Task,
     pub args: Vec<ValueLayout>,
     pub results: Vec<ValueLayout>,
-    /// Whether anything reads the results.
-    pub(super) results_used: bool,
 }
 
 impl Site {
@@ -66,13 +61,12 @@ impl Site {
         task: Task,
         args: Vec<ValueLayout>,
         results: Vec<ValueLayout>,
-        results_used: bool,
         target: Target,
     ) -> Site {
         let level = Level::at_most(target.simd);
         let result = results.first().map(|layout| layout.shape);
         let handler = match task {
-            Task::Run(op, _) | Task::PrecheckedAccess(op)
+            Task::Run(op, _)
                 if has_gather_handler(op, result, target) && !is_contended(op, args[0].shape) =>
             {
                 gather_handler(op, level).unwrap_or(general)
@@ -81,7 +75,7 @@ impl Site {
             Task::Tensor(_) => tensor::serve,
             _ => general,
         };
-        Site { handler, level, task, args, results, results_used }
+        Site { handler, level, task, args, results }
     }
 }
 

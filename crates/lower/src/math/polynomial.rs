@@ -98,14 +98,10 @@ pub(crate) fn tanh(x: Term) -> Term {
 
 /// The reciprocal of the square root, at either width.
 pub(crate) fn rsqrt(x: Term) -> Term {
-    let root = x.like(1.0).fdiv(x.unary(Unary::FSqrt));
-    if x.ty() == Type::B64 {
-        return root;
+    match x.ty() {
+        Type::B64 => x.like(1.0).fdiv(x.unary(Unary::FSqrt)),
+        _ => x.unary(Unary::FRsqrt),
     }
-    // Two roundings leave 1.5 ulps, which a step of Newton's method mends. For 0 and infinity its
-    // residual is NaN.
-    let residual = x.fmul(root).fneg().fma(root, 1.0);
-    root.fmul(0.5).fma(x.like(1.0).unless(residual.flt(1.0), residual), root)
 }
 
 #[cfg(test)]

@@ -15,8 +15,9 @@ const LOOK_PER_OPERATION: Duration = Duration::from_micros(5);
 /// LLVM's time.
 const COMPILE_FIXED: Duration = Duration::from_millis(12);
 const COMPILE_PER_OPERATION: Duration = Duration::from_micros(100);
-/// Register allocation is quadratic in a basic block's length: 23 s for 13,500 instructions.
+/// In a basic block, an operation costs more the more there are before it, up to this many.
 const COMPILE_PER_PAIR_IN_BLOCK: Duration = Duration::from_nanos(100);
+const MAX_PAIRS_FOR_AN_OPERATION: u64 = 2000;
 /// The interpreter's time for one warp.
 const INTERPRET_PER_OPERATION: Duration = Duration::from_nanos(4);
 /// Less time than this says too little about the CTAs to come.
@@ -59,7 +60,7 @@ impl Costs {
         let mut pairs = 0;
         for length in lengths {
             operations += length + 1;
-            pairs += length * length;
+            pairs += length * length.min(MAX_PAIRS_FOR_AN_OPERATION);
         }
         Self {
             look: LOOK_FIXED + times(LOOK_PER_OPERATION, operations),

@@ -48,6 +48,7 @@ impl Builder {
 
     /// The same bits as integers.
     pub fn integer(&mut self, value: LlvmValue) -> LlvmValue {
+        debug_assert_ne!(value.ty, PTR, "a pointer has no bits to cast");
         self.bitcast(value, value.ty.to_int())
     }
 
@@ -217,6 +218,21 @@ impl Builder {
         self.define(ty, format_args!("shufflevector {operands}"))
     }
 
+    /// A scalar in as many lanes as `vector` has, or a vector as it is.
+    pub fn splat_like(&mut self, value: LlvmValue, vector: LlvmValue) -> LlvmValue {
+        if value.ty.is_vector() { value } else { self.splat(value, vector.ty.lanes) }
+    }
+
+    /// A vector of these scalars.
+    pub fn vector_of(&mut self, scalars: &[LlvmValue]) -> LlvmValue {
+        let mut vector = LlvmValue::poison(scalars[0].ty.times(scalars.len() as u32));
+        for (&scalar, lane) in scalars.iter().zip(0..) {
+            let operands = self.list(&[vector, scalar, LlvmValue::i32(lane)]);
+            vector = self.define(vector.ty, format_args!("insertelement {operands}"));
+        }
+        vector
+    }
+
     /// Joins vectors of one length, whose number is a power of two.
     pub fn concat(&mut self, pieces: &[LlvmValue]) -> LlvmValue {
         debug_assert!(pieces.len().is_power_of_two());
@@ -254,6 +270,11 @@ impl Builder {
             return pointer;
         }
         self.define(PTR, format_args!("getelementptr i8, {}", self.list(&[pointer, bytes])))
+    }
+
+    /// A pointer to one element of an array.
+    pub fn element(&mut self, ty: Ty, array: LlvmValue, index: LlvmValue) -> LlvmValue {
+        self.define(PTR, format_args!("getelementptr {ty}, {}", self.list(&[array, index])))
     }
 
     pub fn offset_imm(&mut self, pointer: LlvmValue, bytes: i64) -> LlvmValue {

@@ -29,6 +29,8 @@ pub struct Builder {
     body: String,
     /// What was written before [`Builder::switch_to_entry`], and goes after the `body`.
     tail: String,
+    /// The arrays of [`Builder::scratch`].
+    scratch: Vec<LlvmValue>,
     /// What the module needs beside the function.
     declarations: BTreeSet<String>,
     /// The text of each vector constant, and the way back from the text.
@@ -37,6 +39,8 @@ pub struct Builder {
     /// The last number given to a value or a block.
     last_number: u32,
     current: Option<Label>,
+    /// The last number before the current block began.
+    block_start: u32,
 }
 
 /// A value as an operand, with or without its type before it.
@@ -138,14 +142,34 @@ impl Builder {
         slot
     }
 
+    /// One of the arrays through which code passes vectors to and from loops over their lanes. Each
+    /// has room for a warp's 64-bit values, and all of the function shares them.
+    pub fn scratch(&mut self, number: usize) -> LlvmValue {
+        while self.scratch.len() <= number {
+            let array = self.declare(PTR);
+            let name = self.bare(array);
+            let _ = writeln!(self.allocas, " {name} = alloca [32 x i64], align 64");
+            self.scratch.push(array);
+        }
+        self.scratch[number]
+    }
+
     /// The module's text. `attributes` are those of the function, which returns an `i32`.
-    pub fn finish(self, name: &str, arguments: &[LlvmValue], attributes: &str) -> String {
+    ///
+    /// Each argument is a pointer, with the bytes that can be read there at any time. LLVM may move
+    /// loads of those out of loops.
+    pub fn finish(self, name: &str, arguments: &[(LlvmValue, usize)], attributes: &str) -> String {
+        let describe = |&(argument, readable): &(LlvmValue, usize)| match readable {
+            0 => self.typed(argument).to_string(),
+            _ => format!("ptr dereferenceable({readable}) {}", self.bare(argument)),
+        };
+        let arguments: Vec<String> = arguments.iter().map(describe).collect();
         let mut text = String::new();
         for declaration in &self.declarations {
             text += declaration;
             text.push('\n');
         }
-        let _ = writeln!(text, "define i32 @{name}({}) #0 {{", self.list(arguments));
+        let _ = writeln!(text, "define i32 @{name}({}) #0 {{", arguments.join(", "));
         text.extend([&*self.allocas, &self.body, &self.tail]);
         let _ = write!(text, "}}\nattributes #0 = {{ nounwind {attributes} }}\n{METADATA}");
         text
@@ -163,6 +187,7 @@ impl Builder {
     pub fn switch_to_block(&mut self, label: Label) {
         let _ = writeln!(self.body, "b{}:", label.0);
         self.current = Some(label);
+        self.block_start = self.last_number;
     }
 
     /// Starts the function's entry block, which is written last since it depends on all the rest.
@@ -174,6 +199,11 @@ impl Builder {
 
     pub fn current_block(&self) -> Label {
         self.current.expect("the entry block has no label")
+    }
+
+    /// The values in the current block so far, give or take a few.
+    pub fn block_length(&self) -> u32 {
+        self.last_number - self.block_start
     }
 
     pub fn jump(&mut self, to: Label) {

@@ -3,7 +3,7 @@
 //! They are `softwarp_machine::access::ValidRange` in LLVM's terms, with no sum that can wrap.
 
 use super::Transfer;
-use crate::emit::builder::{I32, I64, Intrinsic, LlvmValue, Predicate};
+use crate::emit::builder::{I32, I64, Intrinsic, LlvmValue, Predicate, Reduction};
 use crate::emit::{Emitter, LANES, field};
 use crate::range::{MAX_ROW_GAP, MIN_GLOBAL_SIZE};
 use softwarp_ir::Value;
@@ -12,7 +12,7 @@ use softwarp_ir::analysis::{Indexed, Shape};
 /// Device memory, as an access of a certain extent sees it.
 #[derive(Clone, Copy)]
 pub(super) struct GlobalRange {
-    start: LlvmValue,
+    pub start: LlvmValue,
     /// The greatest distance from the start at which the extent fits.
     pub last: LlvmValue,
 }
@@ -81,8 +81,7 @@ impl Emitter<'_> {
         step: u32,
         checks: &mut Vec<LlvmValue>,
     ) -> Vec<LlvmValue> {
-        let bytes = transfer.access.bytes();
-        let range = self.global_range(transfer.layout.row_span(step, bytes), checks);
+        let range = self.global_range(transfer.layout.row_span(step, transfer.extent), checks);
         let mut addresses = Vec::new();
         for row in 0..transfer.layout.bases() {
             let mut address = transfer.base(row);
@@ -93,7 +92,7 @@ impl Emitter<'_> {
             }
             let address = self.builder.add_imm(address, transfer.offset());
             let distance = self.distance(range, address);
-            checks.push(self.check_distance(range, distance, bytes));
+            checks.push(self.check_distance(range, distance, transfer.alignment()));
             addresses.push(address);
         }
         addresses
@@ -136,25 +135,58 @@ impl Emitter<'_> {
         self.builder.icmp(Predicate::Ule, end, size)
     }
 
-    /// Whether each active lane's access is valid at its address in shared memory.
+    /// Whether each active lane's transfer is valid in shared memory, given its address.
     pub(super) fn check_shared_lanes(
         &mut self,
         transfer: &Transfer,
         addresses: LlvmValue,
     ) -> LlvmValue {
-        // Count in whole accesses. As for a global address, the low bits are rotated to the top.
-        let access = transfer.access;
-        let power = u64::from(access.bytes().ilog2());
         let size = self.invariant(I32, field!(shared_size));
-        let count = self.builder.lshr_imm(size, power);
-        let mut numbers = self.builder.lshr_imm(addresses, power);
-        if !self.plan.bound(transfer.address()).is_aligned(access.offset, access.bytes()) {
-            let low_bits = self.builder.shl_imm(addresses, 32 - power);
-            numbers = self.builder.or(numbers, low_bits);
-        }
+        self.check_lanes(transfer, addresses, size)
+    }
+
+    /// The same in any space of `size` bytes that has addresses of 32 bits.
+    pub(super) fn check_lanes(
+        &mut self,
+        transfer: &Transfer,
+        addresses: LlvmValue,
+        size: LlvmValue,
+    ) -> LlvmValue {
+        // Count in whole accesses. As for a global address, the low bits are rotated to the top.
+        let power = u64::from(transfer.alignment().ilog2());
+        let beyond_first = LlvmValue::i32(transfer.extent - transfer.alignment());
+        let room = self.builder.intrinsic(Intrinsic::USubSat, &[size, beyond_first]);
+        let addresses = self.builder.add_imm(addresses, transfer.offset());
+        let bound = self.plan.bound(transfer.address());
+        let (numbers, count) = if bound.is_aligned(transfer.offset, transfer.alignment()) {
+            (addresses, self.builder.and_imm(room, u64::MAX << power))
+        } else {
+            let addresses = self.builder.integer(addresses);
+            let rotation = [addresses, addresses, addresses.like(power)];
+            let rotated = self.builder.intrinsic(Intrinsic::FunnelShiftRight, &rotation);
+            (rotated, self.builder.lshr_imm(room, power))
+        };
         let count = self.builder.splat(count, LANES);
         let outside = self.builder.icmp(Predicate::Uge, numbers, count);
         self.in_no_active_lane(outside)
+    }
+
+    /// Whether the range's extent fits at each lane's distance, which is a multiple of `alignment`.
+    pub(super) fn check_distances(
+        &mut self,
+        range: GlobalRange,
+        distances: LlvmValue,
+        alignment: u32,
+    ) -> LlvmValue {
+        // A distance fits just if neither it nor the room beyond it is negative.
+        let low_bits = u64::from(alignment - 1);
+        let last = self.builder.and_imm(range.last, !low_bits);
+        let last = self.builder.splat(last, LANES);
+        let room = self.builder.sub(last, distances);
+        let bits = self.builder.or(distances, room);
+        let all_bits = self.builder.reduce(Reduction::Or, bits);
+        let bad_bits = self.builder.and_imm(all_bits, 1 << 63 | low_bits);
+        self.builder.icmp_imm(Predicate::Eq, bad_bits, 0)
     }
 
     /// Whether each active lane's index, read as signed, is between the ends given for its row.

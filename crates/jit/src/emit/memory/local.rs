@@ -1,7 +1,7 @@
 //! Accesses to one local address in all lanes, which are whole rows of the warp's local memory.
 
 use super::Transfer;
-use crate::emit::builder::{I32, LlvmValue, PTR};
+use crate::emit::builder::{I32, I64, LlvmValue, PTR};
 use crate::emit::{Emitter, LANES, field};
 use softwarp_ir::Value;
 use softwarp_machine::access::local::{ROW_BYTES, WORD_BYTES};
@@ -29,7 +29,7 @@ impl Emitter<'_> {
                 .collect();
             let elements = rows.chunks(usize::from(access.size) / WORD_BYTES as usize);
             if transfer.is_load() {
-                return elements.map(|rows| e.load_local(transfer, rows)).collect();
+                return elements.map(|rows| e.load_local(rows)).collect();
             }
             for (&value, rows) in transfer.values().iter().zip(elements) {
                 e.store_local(value, rows);
@@ -39,7 +39,7 @@ impl Emitter<'_> {
     }
 
     /// A pointer to this warp's row for an address that is a multiple of a word.
-    fn local_row(&mut self, address: LlvmValue) -> LlvmValue {
+    pub(super) fn local_row(&mut self, address: LlvmValue) -> LlvmValue {
         let first_warp = self.invariant(PTR, field!(local));
         let thread_bytes = self.invariant(I32, field!(local_size));
         let builder = &mut self.builder;
@@ -54,16 +54,31 @@ impl Emitter<'_> {
         builder.offset(start, offset)
     }
 
+    /// Where lane 0 has an address that is a multiple of `alignment`, from the warp's first row.
+    pub(super) fn local_offset(&mut self, address: LlvmValue, alignment: u32) -> LlvmValue {
+        let expansion = u64::from(ROW_BYTES / WORD_BYTES);
+        if alignment >= WORD_BYTES {
+            return self.builder.mul_imm(address, expansion);
+        }
+        let byte = self.builder.and_imm(address, (WORD_BYTES - 1).into());
+        let word = self.builder.sub(address, byte);
+        let row = self.builder.mul_imm(word, expansion);
+        self.builder.add(row, byte)
+    }
+
+    /// Values of 64 bits, from their low and their high words.
+    pub(super) fn joined_words(&mut self, low: LlvmValue, high: LlvmValue) -> LlvmValue {
+        let interleave = |place: u32| place % 2 * LANES + place / 2;
+        let pairs = self.builder.shuffle(low, high, 2 * LANES, interleave);
+        self.builder.bitcast(pairs, I64.times(LANES))
+    }
+
     /// One element, from a row for each of its words.
-    fn load_local(&mut self, transfer: &Transfer, rows: &[LlvmValue]) -> LlvmValue {
+    fn load_local(&mut self, rows: &[LlvmValue]) -> LlvmValue {
         let words: Vec<LlvmValue> =
             rows.iter().map(|&row| self.builder.load(I32.times(LANES), row)).collect();
         match words[..] {
-            [low, high] => {
-                let interleave = |place: u32| place % 2 * LANES + place / 2;
-                let pairs = self.builder.shuffle(low, high, 2 * LANES, interleave);
-                self.builder.bitcast(pairs, transfer.element().times(LANES))
-            }
+            [low, high] => self.joined_words(low, high),
             _ => words[0],
         }
     }

@@ -3,14 +3,20 @@
 //! Nothing is decided here. [`crate::range`] says why the result stays in range.
 
 mod checks;
+mod gather;
 mod local;
+mod locate;
 mod nearby;
 mod rows;
+mod scalar;
 mod scattered;
 mod speculated;
 
-pub(super) use nearby::Windows;
+pub(super) use gather::Chunk;
+pub(super) use nearby::{Positions, Windows};
+pub(super) use scattered::LaneSource;
 
+use self::scattered::{Placement, access_of};
 use super::builder::{LlvmValue, Ordering, Ty};
 use super::calls::Frequency;
 use super::values::Parts;
@@ -21,27 +27,62 @@ use crate::run::Task;
 use softwarp_ir::{Access, Inst, Op, Value};
 use softwarp_machine::access::order::Fence;
 
-/// The access that is being printed.
+/// The access, or the bundle of accesses, that is being printed.
+#[derive(Clone)]
 struct Transfer<'a> {
-    inst: &'a Inst,
+    /// They differ only in their offsets, and in the values that they load or store.
+    members: Vec<&'a Inst>,
+    /// That of the first.
     access: Access,
-    /// The layout and the parts of its address: its own, or better ones that have been tested for.
+    /// What they add to the address: the least of their offsets.
+    offset: i32,
+    /// The bytes from there to the end of the last.
+    extent: u32,
+    /// The layout and the parts of the address: its own, or better ones that have been tested for.
     layout: ValueLayout,
     parts: Parts,
 }
 
-impl Transfer<'_> {
-    fn address(&self) -> Value {
-        self.inst.args[0]
+impl<'a> Transfer<'a> {
+    fn new(members: Vec<&'a Inst>, layout: ValueLayout, parts: Parts) -> Self {
+        let access = access_of(members[0]);
+        let offsets = || members.iter().map(|inst| access_of(inst).offset);
+        let offset = offsets().fold(access.offset, i32::min);
+        let extent = offsets().fold(access.offset, i32::max).abs_diff(offset) + access.bytes();
+        Transfer { members, access, offset, extent, layout, parts }
     }
 
-    /// The operands after the address.
+    fn address(&self) -> Value {
+        self.members[0].args[0]
+    }
+
+    /// The operands after the address, of a transfer that is no bundle.
     fn values(&self) -> &[Value] {
-        &self.inst.args[1..]
+        debug_assert_eq!(self.members.len(), 1);
+        &self.members[0].args[1..]
+    }
+
+    fn results(&self) -> impl Iterator<Item = Value> {
+        self.members.iter().flat_map(|inst| inst.results.iter().copied())
+    }
+
+    /// Where each element of each member lies.
+    fn placements(&self, is_local: bool) -> Vec<Placement> {
+        let mut placements = Vec::new();
+        for access in self.members.iter().map(|inst| access_of(inst)) {
+            let elements = 0..usize::from(access.count);
+            placements.extend(elements.map(|index| Placement::of(self, access, index, is_local)));
+        }
+        placements
     }
 
     fn is_load(&self) -> bool {
-        matches!(self.inst.op, Op::Load(_))
+        matches!(self.members[0].op, Op::Load(_))
+    }
+
+    /// What the address plus the offset must be a multiple of.
+    fn alignment(&self) -> u32 {
+        self.access.bytes()
     }
 
     /// The address's base in one row.
@@ -54,9 +95,9 @@ impl Transfer<'_> {
         self.parts[self.layout.index_part(row)]
     }
 
-    /// The access's offset, to add to a base.
+    /// Its offset, to add to a base.
     fn offset(&self) -> u64 {
-        i64::from(self.access.offset) as u64
+        i64::from(self.offset) as u64
     }
 
     /// The type of one element in memory.
@@ -71,25 +112,63 @@ impl Transfer<'_> {
 }
 
 /// Each of these printers gives the parts of all the results.
-impl Emitter<'_> {
-    pub(super) fn transfer(&mut self, access: Access, inst: &Inst) {
+impl<'a> Emitter<'a> {
+    pub(super) fn transfer(&mut self, inst: &Inst) {
+        let strategy = self.strategy();
+        if strategy == Strategy::Bundled {
+            return self.pass_member(inst);
+        }
         let address = inst.args[0];
-        let transfer =
-            Transfer { inst, access, layout: self.layout(address), parts: self.parts(address) };
+        let transfer = Transfer::new(self.members(), self.layout(address), self.parts(address));
         if let Some(fence) = Fence::before(inst.op) {
             self.fence(fence);
         }
-        let parts = match self.strategy() {
+        let parts = match strategy {
             Strategy::Regular(regular) => self.regular(&transfer, regular),
-            Strategy::Speculated { shape, then } => self.speculated(&transfer, shape, then),
-            Strategy::Nearby { signed } => self.nearby(&transfer, signed),
+            Strategy::Speculated { shape, then, otherwise } => {
+                self.speculated(&transfer, shape, then, otherwise)
+            }
+            Strategy::Nearby(window) => self.nearby(&transfer, window),
             Strategy::Scattered(scattered) => self.scattered(&transfer, scattered),
-            Strategy::Texture(_) => unreachable!("{:?} reads no texture", inst.op),
+            Strategy::Texture(_) | Strategy::Bundled => unreachable!("{strategy} makes no access"),
         };
         if let Some(fence) = Fence::after(inst.op) {
             self.fence(fence);
         }
-        self.define_all(&inst.results, parts);
+
+        let mut parts = parts.into_iter();
+        for result in transfer.results() {
+            let own = parts.by_ref().take(self.layout(result).parts().count()).collect();
+            self.segment.values.parts.insert(result, own);
+            // Next to its load, spreading a scalar over a vector costs nothing.
+            let is_scalar = matches!(strategy, Strategy::Regular(Regular::Uniform(_)));
+            if is_scalar && self.plan.feeds_vectors[result] {
+                self.vector(result);
+            }
+        }
+        debug_assert!(parts.next().is_none(), "too many parts for {inst:?}");
+        self.pass_member(inst);
+    }
+
+    /// At an access's own place, reads what it stores and defines what it has loaded, wherever its
+    /// bundle is made. Values may share a slot of the frame, and are sure of it only while live.
+    fn pass_member(&mut self, inst: &Inst) {
+        if inst.results.is_empty() {
+            for &value in &inst.args {
+                self.parts(value);
+            }
+        }
+        for &result in &inst.results {
+            let parts = self.segment.values.parts[&result].clone();
+            self.define(result, parts);
+        }
+    }
+
+    /// The accesses that the instruction at hand makes.
+    fn members(&self) -> Vec<&'a Inst> {
+        let (block, index) = self.place;
+        let insts = &self.plan.function.blocks[block].insts;
+        self.accesses.choice(block, index).members.iter().map(|&member| &insts[member]).collect()
     }
 
     pub(super) fn fence(&mut self, fence: Fence) {
@@ -126,10 +205,13 @@ impl Emitter<'_> {
 
     /// Has Rust check and make the access.
     fn transfer_in_rust(&mut self, transfer: &Transfer, frequency: Frequency) -> Vec<LlvmValue> {
-        let Inst { op, loc, results, .. } = transfer.inst;
-        let mut args = vec![(transfer.layout, transfer.parts.clone())];
-        args.extend(self.operands(transfer.values()));
-        self.call(Task::Run(*op, *loc), &args, results, frequency)
+        let mut parts = Vec::new();
+        for &Inst { op, loc, args, results } in &transfer.members {
+            let mut operands = vec![(transfer.layout, transfer.parts.clone())];
+            operands.extend(self.operands(&args[1..]));
+            parts.extend(self.call(Task::Run(*op, *loc), &operands, results, frequency));
+        }
+        parts
     }
 
     /// The results of `compiled` if all `checks` hold, and otherwise those of Rust.

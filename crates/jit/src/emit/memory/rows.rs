@@ -3,6 +3,7 @@
 //! One scalar test covers a row, idle lanes included, so whole vectors can be moved.
 
 use super::Transfer;
+use super::scattered::access_of;
 use crate::emit::builder::{I64, LlvmValue, Predicate};
 use crate::emit::calls::Frequency;
 use crate::emit::{Emitter, LANES, SHARED, field};
@@ -13,11 +14,23 @@ use softwarp_ir::analysis::Shape;
 use softwarp_machine::FULL;
 
 const CACHE_LINE: u32 = 64;
+/// A loop with no barrier takes less time for a turn than memory does to answer.
+const TURNS_AHEAD: u64 = 4;
 
 impl Emitter<'_> {
     pub(super) fn uniform(&mut self, transfer: &Transfer, check: RowCheck) -> Vec<LlvmValue> {
         let mut checks = Vec::new();
         let pointers = self.row_pointers(transfer, 0, check, &mut checks);
+        let has_scalar_results =
+            transfer.results().all(|result| self.shape(result) != Shape::Varying);
+        if transfer.is_load() && has_scalar_results {
+            // With the loads after the join, LLVM can fold them into the instructions that follow.
+            let pointers = match self.all_of(&checks) {
+                Some(holds) => self.either(holds, |_| pointers, |e| e.stage_uniform(transfer)),
+                None => pointers,
+            };
+            return self.load_uniform(transfer, &pointers);
+        }
         self.checked(&checks, transfer, |e| {
             if transfer.is_load() {
                 return e.load_uniform(transfer, &pointers);
@@ -25,6 +38,19 @@ impl Emitter<'_> {
             e.store_uniform(transfer, pointers[0]);
             Vec::new()
         })
+    }
+
+    /// Has Rust load for each row, and gives pointers to copies that lie as the memory does.
+    fn stage_uniform(&mut self, transfer: &Transfer) -> Vec<LlvmValue> {
+        let rows = transfer.layout.bases() as usize;
+        let copies: Vec<LlvmValue> = (0..rows).map(|row| self.builder.scratch(row)).collect();
+        let parts = self.transfer_in_rust(transfer, Frequency::Cold);
+        for (placement, bases) in transfer.placements(false).iter().zip(parts.chunks(rows)) {
+            for (&copy, &base) in copies.iter().zip(bases) {
+                self.store_element(transfer, copy, placement, base);
+            }
+        }
+        copies
     }
 
     pub(super) fn rows(
@@ -38,11 +64,20 @@ impl Emitter<'_> {
         let mut checks = Vec::new();
         let pointers = self.row_pointers(transfer, step, check, &mut checks);
         if let Some(prefetch) = prefetch {
-            let span = transfer.layout.row_span(step, transfer.access.bytes());
+            let span = transfer.layout.row_span(step, transfer.extent);
             self.prefetch(prefetch, &pointers, span);
         }
         self.checked(&checks, transfer, |e| match partial {
-            None => e.load_rows(transfer, step, &pointers),
+            None => {
+                let mut results = Vec::new();
+                for &member in &transfer.members {
+                    let skipped = i64::from(access_of(member).offset - transfer.offset);
+                    let starts: Vec<LlvmValue> =
+                        pointers.iter().map(|&row| e.builder.offset_imm(row, skipped)).collect();
+                    results.extend(e.load_rows(transfer, step, &starts));
+                }
+                results
+            }
             Some(partial) => {
                 e.store_rows(transfer, &pointers, partial);
                 Vec::new()
@@ -67,7 +102,7 @@ impl Emitter<'_> {
                 let verify = |e: &mut Self| e.verify_group(transfer, id);
                 let starts =
                     self.cached(|segment| &mut segment.addresses.shared_groups, id, verify);
-                let offset = i64::from(transfer.access.offset) - self.accesses.group(id).start;
+                let offset = i64::from(transfer.offset) - self.accesses.group(id).start;
                 starts.into_iter().map(|start| self.builder.offset_imm(start, offset)).collect()
             }
         }
@@ -95,7 +130,7 @@ impl Emitter<'_> {
             };
             let args = [(transfer.layout, transfer.parts.clone())];
             let verify = |e: &mut Self| {
-                e.call_with_layouts(task, &args, &[transfer.layout], true, Frequency::Cold)
+                e.call_with_layouts(task, &args, &[transfer.layout], Frequency::Cold)
             };
             bases = self.either(holds, |_| bases, verify);
         }
@@ -111,23 +146,28 @@ impl Emitter<'_> {
     }
 
     fn prefetch(&mut self, prefetch: Prefetch, pointers: &[LlvmValue], span: u32) {
-        let distance = match prefetch {
-            Prefetch::NextWarp => LlvmValue::i64(span.max(CACHE_LINE).into()),
-            Prefetch::RepeatStep => {
-                // The frame keeps the last address. What it holds at first does no harm.
-                let offset = self.map.reserve(size_of::<u64>() as u32);
-                let slot = self.in_frame(offset);
-                let address = self.builder.ptr_to_int(pointers[0]);
-                let last_address = self.builder.load(I64, slot);
-                self.builder.store(address, slot);
-                self.builder.sub(address, last_address)
+        // The frame keeps the last address. What it holds at first does no harm.
+        let offset = self.map.reserve(size_of::<u64>() as u32);
+        let slot = self.in_frame(offset);
+        let address = self.builder.ptr_to_int(pointers[0]);
+        let last_address = self.builder.load(I64, slot);
+        self.builder.store(address, slot);
+        let step = self.builder.sub(address, last_address);
+
+        let distances = match prefetch {
+            Prefetch::RepeatStep => vec![step],
+            Prefetch::NextWarp => {
+                let next_warp = LlvmValue::i64(span.max(CACHE_LINE).into());
+                vec![self.builder.mul_imm(step, TURNS_AHEAD), next_warp]
             }
         };
-        for &pointer in pointers {
-            let ahead = self.builder.offset(pointer, distance);
-            for line in (0..span).step_by(CACHE_LINE as usize) {
-                let line = self.builder.offset_imm(ahead, line.into());
-                self.builder.prefetch(line);
+        for distance in distances {
+            for &pointer in pointers {
+                let ahead = self.builder.offset(pointer, distance);
+                for line in (0..span).step_by(CACHE_LINE as usize) {
+                    let line = self.builder.offset_imm(ahead, line.into());
+                    self.builder.prefetch(line);
+                }
             }
         }
     }
@@ -135,14 +175,10 @@ impl Emitter<'_> {
     /// A scalar load for each element and each row.
     fn load_uniform(&mut self, transfer: &Transfer, pointers: &[LlvmValue]) -> Vec<LlvmValue> {
         let mut parts = Vec::new();
-        for (&result, index) in transfer.inst.results.iter().zip(0..) {
+        for (result, placement) in transfer.results().zip(transfer.placements(false)) {
             let layout = self.layout(result);
-            let mut bases = Vec::new();
-            for &pointer in pointers {
-                let at = self.builder.offset_imm(pointer, index * i64::from(transfer.access.size));
-                let element = self.builder.load_as(transfer.element(), at, transfer.is_volatile());
-                bases.push(self.builder.zext_loaded(element, layout.ty.bits()));
-            }
+            let load = |&pointer: &LlvmValue| self.load_element(transfer, pointer, &placement);
+            let bases: Vec<LlvmValue> = pointers.iter().map(load).collect();
             if layout.shape == Shape::Varying {
                 // The analysis did not know that this address would be uniform, or not local.
                 let loaded = ValueLayout { shape: Shape::row_uniform(bases.len() > 1), ..layout };

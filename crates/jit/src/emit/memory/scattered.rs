@@ -1,23 +1,52 @@
 //! Accesses with an address for each lane.
 //!
-//! The addresses become 32-bit offsets from one start, which take half the registers and can be
-//! tested in vector code. Then the processor gathers, or Rust moves the data.
+//! The addresses are tested in vector code, and become offsets from one start ([`super::locate`]).
+//! A loop of scalar instructions then moves the data. Vectors pass to and from it through scratch
+//! memory, as loading a lane from there is faster than taking it out of a register.
+
+use softwarp_ir::{Access, Atomic, Float, Inst, Op, Unary, Value};
+use softwarp_machine::access::local;
 
 use super::Transfer;
-use crate::emit::builder::{Intrinsic, LlvmValue};
+use super::locate::Located;
+use crate::emit::builder::{LlvmValue, Ty};
 use crate::emit::calls::Frequency;
-use crate::emit::{Emitter, LANES, SHARED, x86};
-use crate::plan::access::{Offsets, Scattered};
-use crate::range::MAX_REACH_IN_ROW;
-use crate::target::Architecture;
+use crate::emit::{Emitter, LANES, arithmetic};
+use crate::plan::access::{Offsets, Scattered, Walk};
 
-/// A warp's addresses.
-struct Located {
-    start: LlvmValue,
-    /// In bytes, with a sign.
-    offsets: LlvmValue,
-    /// All must hold, for the active lanes' accesses to be valid and their offsets right.
-    checks: Vec<LlvmValue>,
+/// A value as a loop over lanes reads it.
+#[derive(Clone, Copy)]
+pub(in crate::emit) enum LaneSource {
+    Same(LlvmValue),
+    /// An array with an element of this type for each lane.
+    Array(LlvmValue, Ty),
+}
+
+/// Where the parts of an element lie, from the first byte of its lane's transfer.
+pub(super) struct Placement {
+    /// The type of each part.
+    pub part: Ty,
+    pub offsets: Vec<i64>,
+}
+
+impl Placement {
+    /// Of the element with this index, in one of a transfer's accesses.
+    pub fn of(transfer: &Transfer, access: Access, index: usize, is_local: bool) -> Placement {
+        let byte = (access.offset - transfer.offset) as usize + index * usize::from(access.size);
+        if !is_local {
+            return Placement { part: transfer.element(), offsets: vec![byte as i64] };
+        }
+        // Each word of local memory is in a row of its own.
+        let part_bytes = u32::from(access.size).min(local::WORD_BYTES);
+        let starts = (byte..byte + usize::from(access.size)).step_by(part_bytes as usize);
+        let offsets = starts.map(|start| local::offset(start, 0) as i64).collect();
+        Placement { part: Ty::int(8 * part_bytes), offsets }
+    }
+}
+
+/// The access of one of a transfer's members.
+pub(super) fn access_of(inst: &Inst) -> Access {
+    inst.op.access().expect("a transfer has only accesses")
 }
 
 impl Emitter<'_> {
@@ -26,138 +55,194 @@ impl Emitter<'_> {
         transfer: &Transfer,
         scattered: Scattered,
     ) -> Vec<LlvmValue> {
-        match scattered {
-            Scattered::Gather(offsets) => {
-                let located = self.locate(transfer, offsets);
-                self.checked(&located.checks, transfer, |e| vec![e.gather(transfer, &located)])
-            }
-            Scattered::Prechecked(offsets) => {
-                let located = self.locate(transfer, offsets);
-                self.checked(&located.checks, transfer, |e| e.prechecked(transfer, &located))
-            }
-            Scattered::Handler | Scattered::General => {
-                self.transfer_in_rust(transfer, Frequency::Hot)
+        let Scattered::Inline { offsets, walk } = scattered else {
+            return self.transfer_in_rust(transfer, Frequency::Hot);
+        };
+        let located = self.locate(transfer, offsets);
+        let is_local = offsets == Offsets::Local;
+        self.checked(&located.checks, transfer, |e| match (walk, transfer.members[0].op) {
+            (Walk::Groups, _) => e.gather_members(transfer, &located, is_local),
+            (Walk::Lanes, Op::Load(_)) => e.load_by_lanes(transfer, &located, is_local),
+            (Walk::Lanes, Op::Atomic(op, _)) => e.update_by_lanes(transfer, &located, op),
+            (Walk::Lanes, _) => e.store_by_lanes(transfer, &located, is_local),
+        })
+    }
+
+    /// Runs `body` for each lane of a mask that is not empty, from the lowest. It gets the lane's
+    /// number, in 64 bits.
+    pub(in crate::emit) fn for_each_lane(
+        &mut self,
+        mask: LlvmValue,
+        body: impl FnOnce(&mut Self, LlvmValue),
+    ) {
+        self.repeat_until_zero(mask, |e, lanes_left| {
+            let lane = e.builder.lowest_lane(lanes_left);
+            let lane = e.builder.zext_or_trunc(lane, 64);
+            body(e, lane);
+            let lower = e.builder.sub_imm(lanes_left, 1);
+            e.builder.and(lanes_left, lower)
+        });
+    }
+
+    /// Puts a vector in the scratch array with this number.
+    pub(in crate::emit) fn spill(&mut self, vector: LlvmValue, array: usize) -> LaneSource {
+        let pointer = self.builder.scratch(array);
+        self.builder.store(vector, pointer);
+        LaneSource::Array(pointer, vector.ty.to_int().element())
+    }
+
+    /// The same for a value that is no predicate, unless it is uniform.
+    pub(in crate::emit) fn lane_source(&mut self, value: Value, array: usize) -> LaneSource {
+        if self.shape(value).is_uniform() {
+            return LaneSource::Same(self.base(value, 0));
+        }
+        let vector = self.vector(value);
+        self.spill(vector, array)
+    }
+
+    pub(in crate::emit) fn read_lane(&mut self, source: LaneSource, lane: LlvmValue) -> LlvmValue {
+        match source {
+            LaneSource::Same(value) => value,
+            LaneSource::Array(array, ty) => {
+                let pointer = self.builder.element(ty, array, lane);
+                self.builder.load(ty, pointer)
             }
         }
     }
 
-    fn gather(&mut self, transfer: &Transfer, located: &Located) -> LlvmValue {
-        let active = (!self.all_active()).then(|| self.active());
-        let words = self.gather_words(located.start, located.offsets, active);
-        match transfer.element().bits() {
-            32 => words,
-            bits => self.builder.and_imm(words, (1 << bits) - 1),
-        }
+    /// Sets one lane of the scratch array with this number.
+    pub(in crate::emit) fn write_lane(&mut self, array: usize, lane: LlvmValue, value: LlvmValue) {
+        let array = self.builder.scratch(array);
+        let pointer = self.builder.element(value.ty, array, lane);
+        self.builder.store(value, pointer);
     }
 
-    /// A word for each lane, or for those `wanted` and 0 for the rest.
-    pub(in crate::emit) fn gather_words(
+    /// A pointer to the first byte of a lane's transfer.
+    pub(super) fn lane_pointer(
         &mut self,
         start: LlvmValue,
-        offsets: LlvmValue,
-        wanted: Option<LlvmValue>,
+        offsets: LaneSource,
+        lane: LlvmValue,
     ) -> LlvmValue {
-        match self.plan.target.architecture {
-            Architecture::X86_64 => x86::gather_words(&mut self.builder, start, offsets, wanted),
-        }
+        let offset = self.read_lane(offsets, lane);
+        self.builder.offset(start, offset)
     }
 
-    fn prechecked(&mut self, transfer: &Transfer, located: &Located) -> Vec<LlvmValue> {
-        let mut offsets = located.offsets;
-        if transfer.is_load() && !self.all_active() {
-            // The handlers load in every lane, so the idle ones repeat one that is active.
-            let active = self.active();
-            let valid = self.first_active(offsets);
-            let valid = self.builder.splat(valid, LANES);
-            offsets = self.builder.select(active, offsets, valid);
-        }
-        let inst = transfer.inst;
-        self.call_prechecked(inst.op, (located.start, offsets), transfer.values(), &inst.results)
-    }
-
-    fn locate(&mut self, transfer: &Transfer, offsets: Offsets) -> Located {
-        let mut checks = Vec::new();
-        match offsets {
-            Offsets::Shared { proven } => {
-                let addresses = self.vector(transfer.address());
-                let addresses = self.builder.integer(addresses);
-                let offsets = self.builder.add_imm(addresses, transfer.offset());
-                if !proven {
-                    checks.push(self.check_shared_lanes(transfer, offsets));
-                }
-                Located { start: SHARED, offsets, checks }
-            }
-            Offsets::Strided { step } => {
-                let starts = self.check_global_rows(transfer, step, &mut checks);
-                let offsets = self.row_offsets(&starts, step, &mut checks);
-                Located { start: self.builder.int_to_ptr(starts[0]), offsets, checks }
-            }
-            Offsets::Indexed { signed, scale } => self.locate_indexed(transfer, signed, scale),
-        }
-    }
-
-    /// Each lane's distance from the first row's start, if lanes are `step` apart along each row.
-    fn row_offsets(
+    /// One lane's element, extended to the width of its value.
+    pub(super) fn load_element(
         &mut self,
-        starts: &[LlvmValue],
-        step: u32,
-        checks: &mut Vec<LlvmValue>,
+        transfer: &Transfer,
+        pointer: LlvmValue,
+        placement: &Placement,
     ) -> LlvmValue {
-        let mut gaps = vec![LlvmValue::i32(0)];
-        for &start in &starts[1..] {
-            let gap = self.builder.sub(start, starts[0]);
-            checks.push(self.check_row_gap(gap));
-            gaps.push(self.builder.zext_or_trunc(gap, 32));
+        let width = transfer.access.element().bits();
+        let mut parts = Vec::new();
+        for (&offset, index) in placement.offsets.iter().zip(0..) {
+            let at = self.builder.offset_imm(pointer, offset);
+            let part = self.builder.load_as(placement.part, at, transfer.is_volatile());
+            let part = self.builder.zext_loaded(part, width);
+            parts.push(self.builder.shl_imm(part, index * u64::from(placement.part.bits())));
         }
-        self.ramp(&gaps, step.into())
+        parts.into_iter().reduce(|low, high| self.builder.or(low, high)).expect("it has parts")
     }
 
-    /// Finds the range of valid indices for each base in scalar code, which is the same for every
-    /// access to one array. The lanes then need only two comparisons.
-    fn locate_indexed(&mut self, transfer: &Transfer, signed: bool, scale: u32) -> Located {
-        let access = transfer.access;
-        let rows = transfer.layout.bases();
-        let max_reach = if rows == 1 { i32::MAX as u64 } else { MAX_REACH_IN_ROW };
-        let max_index = LlvmValue::i64(max_reach / u64::from(scale));
-        let elements_in = |e: &mut Self, bytes: LlvmValue| {
-            let elements = e.builder.udiv_imm(bytes, scale.into());
-            let elements = e.builder.intrinsic(Intrinsic::UMin, &[elements, max_index]);
-            e.builder.zext_or_trunc(elements, 32)
-        };
-
-        let mut checks = Vec::new();
-        let range = self.global_range(access.bytes(), &mut checks);
-        let mut bases = Vec::new();
-        let mut least = Vec::new();
-        let mut greatest = Vec::new();
-        for row in 0..rows {
-            let base = self.builder.add_imm(transfer.base(row), transfer.offset());
-            checks.extend(self.check_alignment(
-                base,
-                transfer.address(),
-                access.offset,
-                access.bytes(),
-            ));
-            let bytes_below = self.distance(range, base);
-            checks.push(self.check_distance(range, bytes_below, 1));
-            let bytes_above = self.builder.sub(range.last, bytes_below);
-            // An unsigned index that looks negative is too large, so 0 is the least for those.
-            let zero = LlvmValue::i32(0);
-            least.push(if signed {
-                let below = elements_in(self, bytes_below);
-                self.builder.sub(zero, below)
-            } else {
-                zero
-            });
-            greatest.push(elements_in(self, bytes_above));
-            bases.push(base);
+    /// The inverse of [`Emitter::load_element`].
+    pub(super) fn store_element(
+        &mut self,
+        transfer: &Transfer,
+        pointer: LlvmValue,
+        placement: &Placement,
+        element: LlvmValue,
+    ) {
+        for (&offset, index) in placement.offsets.iter().zip(0..) {
+            let part = self.builder.lshr_imm(element, index * u64::from(placement.part.bits()));
+            let part = self.builder.zext_or_trunc(part, placement.part.bits());
+            let at = self.builder.offset_imm(pointer, offset);
+            self.builder.store_as(part, at, transfer.is_volatile());
         }
+    }
 
-        let indices = self.builder.integer(transfer.index(0));
-        checks.push(self.check_indices(indices, &least, &greatest));
-        let gaps = self.row_offsets(&bases, 0, &mut checks);
-        let scaled = self.builder.mul_imm(indices, scale.into());
-        let offsets = self.builder.add(scaled, gaps);
-        Located { start: self.builder.int_to_ptr(bases[0]), offsets, checks }
+    fn load_by_lanes(
+        &mut self,
+        transfer: &Transfer,
+        located: &Located,
+        is_local: bool,
+    ) -> Vec<LlvmValue> {
+        let placements = transfer.placements(is_local);
+        let offsets = self.spill(located.offsets, 0);
+        self.for_each_lane(self.mask, |e, lane| {
+            let pointer = e.lane_pointer(located.start, offsets, lane);
+            for (placement, array) in placements.iter().zip(1..) {
+                let element = e.load_element(transfer, pointer, placement);
+                e.write_lane(array, lane, element);
+            }
+        });
+        (1..=placements.len()).map(|array| self.loaded_lanes(transfer, array)).collect()
+    }
+
+    /// The elements that a loop over lanes has put in a scratch array.
+    fn loaded_lanes(&mut self, transfer: &Transfer, array: usize) -> LlvmValue {
+        let pointer = self.builder.scratch(array);
+        let lanes = self.builder.load(Ty::of(transfer.access.element()).times(LANES), pointer);
+        // The idle lanes hold what was there before, and must be within the bounds too.
+        self.narrowed(lanes, transfer.element().bits())
+    }
+
+    /// The low bits of each lane.
+    pub(super) fn narrowed(&mut self, lanes: LlvmValue, bits: u32) -> LlvmValue {
+        if bits < lanes.ty.bits() { self.builder.and_imm(lanes, (1 << bits) - 1) } else { lanes }
+    }
+
+    /// Lanes store from the lowest up, so where they collide the highest wins.
+    fn store_by_lanes(
+        &mut self,
+        transfer: &Transfer,
+        located: &Located,
+        is_local: bool,
+    ) -> Vec<LlvmValue> {
+        let offsets = self.spill(located.offsets, 0);
+        let values = transfer.members.iter().flat_map(|inst| &inst.args[1..]);
+        let sources: Vec<LaneSource> =
+            values.zip(1..).map(|(&value, array)| self.lane_source(value, array)).collect();
+        self.for_each_lane(self.mask, |e, lane| {
+            let pointer = e.lane_pointer(located.start, offsets, lane);
+            for (placement, source) in transfer.placements(is_local).iter().zip(sources) {
+                let element = e.read_lane(source, lane);
+                e.store_element(transfer, pointer, placement, element);
+            }
+        });
+        Vec::new()
+    }
+
+    /// An atomic in shared memory, which no other host thread touches.
+    fn update_by_lanes(
+        &mut self,
+        transfer: &Transfer,
+        located: &Located,
+        op: Atomic,
+    ) -> Vec<LlvmValue> {
+        const OLD_VALUES: usize = 2;
+        let is_used = self.plan.used[transfer.members[0].results[0]];
+        let offsets = self.spill(located.offsets, 0);
+        let operands = self.lane_source(transfer.values()[0], 1);
+        self.for_each_lane(self.mask, |e, lane| {
+            let pointer = e.lane_pointer(located.start, offsets, lane);
+            let operand = e.read_lane(operands, lane);
+            let old = e.builder.load(transfer.element(), pointer);
+            let new = match op {
+                Atomic::Integer(op) => arithmetic::binary(&mut e.builder, op, old, operand),
+                Atomic::FAdd => {
+                    let sum = arithmetic::float(&mut e.builder, Float::Add, &[old, operand]);
+                    arithmetic::unary(&mut e.builder, Unary::Canonical, sum)
+                }
+                _ => unreachable!("{op:?} has no loop"),
+            };
+            e.builder.store(new, pointer);
+            if is_used {
+                e.write_lane(OLD_VALUES, lane, old);
+            }
+        });
+        let unused = LlvmValue::int(transfer.element().times(LANES), 0);
+        vec![if is_used { self.loaded_lanes(transfer, OLD_VALUES) } else { unused }]
     }
 }

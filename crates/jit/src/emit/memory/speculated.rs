@@ -6,7 +6,7 @@ use crate::emit::calls::Frequency;
 use crate::emit::values::Parts;
 use crate::emit::{Emitter, LANES};
 use crate::layout::ValueLayout;
-use crate::plan::access::Regular;
+use crate::plan::access::{Regular, Scattered};
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Indexed, Linear, Shape};
 
@@ -16,14 +16,18 @@ impl Emitter<'_> {
         transfer: &Transfer,
         shape: Shape,
         then: Regular,
+        otherwise: Option<Scattered>,
     ) -> Vec<LlvmValue> {
         let (holds, parts) = self.test_shape(transfer, shape);
         let layout = ValueLayout { shape, ..transfer.layout };
-        let shaped = Transfer { layout, parts, ..*transfer };
+        let shaped = Transfer { layout, parts, ..transfer.clone() };
         self.either(
             holds,
             |e| e.regular(&shaped, then),
-            |e| e.transfer_in_rust(transfer, Frequency::Cold),
+            |e| match otherwise {
+                Some(scattered) => e.scattered(transfer, scattered),
+                None => e.transfer_in_rust(transfer, Frequency::Cold),
+            },
         )
     }
 

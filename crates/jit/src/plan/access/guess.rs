@@ -3,13 +3,12 @@
 //! Each looks back through the instructions that made the address, within a budget.
 
 use crate::plan::Plan;
+use crate::plan::irregularity::is_step_from;
 use softwarp_ir::analysis::{Indexed, Linear, Shape};
 use softwarp_ir::{Binary, Inst, Op, Special, Unary, Value};
 
 /// The most instructions to look at for one guess.
 const BUDGET: u32 = 64;
-/// The same for [`is_smooth`]: a longer computation is probably a hash.
-const SMOOTHNESS_BUDGET: u32 = 48;
 
 /// An index that wraps round with a period of at least this leaves most warps unbroken.
 const MIN_PERIOD: u64 = 128;
@@ -58,10 +57,12 @@ impl StepGuesser<'_> {
         }
     }
 
-    /// The step that all forward edges agree on. A loop is taken to change its own parameter by
-    /// the same amount in each lane.
+    /// The step that all forward edges agree on, unless a loop makes more of it than an induction.
     fn step_of_parameter(&mut self, param: Value) -> Option<i64> {
         let plan = self.plan;
+        if plan.next_value(param).is_some_and(|next| !is_step_from(plan, param, next)) {
+            return None;
+        }
         let steps: Vec<Option<i64>> = plan.sources(param).map(|source| self.step(source)).collect();
         // What starts as constants and yet varies is a count or a choice of each lane's own.
         let from_constants = plan.sources(param).all(|source| plan.constant(source).is_some());
@@ -105,30 +106,6 @@ impl StepGuesser<'_> {
             (a, b) => (a == b).then_some(a),
         }
     }
-}
-
-/// Whether a value is likely to change little from lane to lane: it comes from the thread's index,
-/// and not from memory, a hash or a long stride.
-pub fn is_smooth(plan: &Plan, value: Value) -> bool {
-    fn visit(plan: &Plan, value: Value, budget: &mut u32) -> bool {
-        let shape = plan.shape(value);
-        if let Shape::Linear(Linear { stride, .. }) = shape {
-            return stride == 0 || stride == 1;
-        }
-        if *budget == 0 {
-            return false;
-        }
-        *budget -= 1;
-        let Some(inst) = plan.definitions[value] else {
-            return plan.sources(value).all(|source| visit(plan, source, budget));
-        };
-        // Scaling an indexed value only turns elements into bytes.
-        let scatters = matches!(inst.op, Op::Binary(Binary::Mul | Binary::Shl | Binary::Xor))
-            && shape == Shape::Varying;
-        let sources = if inst.op == Op::Select { &inst.args[1..] } else { &inst.args[..] };
-        inst.op.is_pure() && !scatters && sources.iter().all(|&source| visit(plan, source, budget))
-    }
-    visit(plan, value, &mut { SMOOTHNESS_BUDGET })
 }
 
 /// Whether `%ctaid.x` reaches a value through a factor that is not known, such as a pitch. Then

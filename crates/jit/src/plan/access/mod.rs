@@ -4,14 +4,16 @@
 //! [`Planner::choose`] tries them from the best. To add one: give it a variant, such a function, a
 //! printer in `emit::memory`, its point in [`crate::range`], and a test.
 
+mod bundle;
 mod guess;
+mod sample;
 mod strategy;
 #[cfg(test)]
 mod tests;
 
 pub use strategy::{
     GroupId, Offsets, PartialStore, Prefetch, Reason, Regular, RowCheck, Scattered, SharedGroup,
-    Strategy, TextureStrategy,
+    Strategy, TextureStrategy, Walk, Window,
 };
 
 use super::Plan;
@@ -20,17 +22,23 @@ use crate::range::{MAX_ROW_PITCH, MAX_SCATTERED_STEP, SHARED_GROUP};
 use crate::run::{has_gather_handler, is_contended};
 use crate::target::Target;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use softwarp_ir::analysis::{Geometry, Indexed, Loop, Shape};
-use softwarp_ir::{Access, Block, Inst, Kernel, Op, Routine, Space, TextureRead, Value};
+use softwarp_ir::{Access, Atomic, Block, Inst, Kernel, Op, Routine, Space, TextureRead, Value};
 use softwarp_machine::Simd;
 use softwarp_machine::access::{ValidRange, local};
 use softwarp_machine::texture::DirectTexture;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
 /// An index is worth testing in 32 bits if its elements are smaller than this.
 const MAX_INDEX_SCALE: i64 = 1 << 16;
+
+/// A kernel has this many gathers by groups, and one more for each so many of its instructions.
+/// They take LLVM three times as long as those by lanes.
+const FREE_GATHERS: usize = 64;
+const INSTRUCTIONS_FOR_A_GATHER: usize = 100;
 
 type Reasons = SmallVec<[Reason; 2]>;
 
@@ -40,6 +48,8 @@ pub struct Choice {
     pub strategy: Strategy,
     /// What has ruled out the better strategies.
     pub reasons: Reasons,
+    /// The accesses that it makes, by their indices: itself, and the rest of its bundle.
+    pub members: bundle::Members,
 }
 
 /// The choices for all of a kernel's accesses.
@@ -63,13 +73,15 @@ impl Accesses {
         };
         for block in blocks.keys() {
             planner.block(block);
+            planner.bundle(block);
         }
+        planner.limit_gathers();
         planner.accesses
     }
 
-    /// The strategy of the instruction with this index, which must be an access.
-    pub fn strategy(&self, block: Block, index: usize) -> Strategy {
-        self.choices[&(block, index)].strategy
+    /// The choice for the instruction with this index, which must be an access.
+    pub fn choice(&self, block: Block, index: usize) -> &Choice {
+        &self.choices[&(block, index)]
     }
 
     pub fn group(&self, GroupId(number): GroupId) -> &SharedGroup {
@@ -78,7 +90,7 @@ impl Accesses {
 
     fn listing(&self, plan: &Plan) -> String {
         let mut text = String::new();
-        for (&(block, index), Choice { strategy, reasons }) in &self.choices {
+        for (&(block, index), Choice { strategy, reasons, .. }) in &self.choices {
             let inst = &plan.function.blocks[block].insts[index];
             let line = plan.kernel.info.locations.ptx_line(inst.loc);
             let _ = write!(text, "line {line}, {block}: {}: {strategy}", describe(inst));
@@ -92,6 +104,13 @@ impl Accesses {
         {
             let check = if *proven { "proven" } else { "tested" };
             let _ = writeln!(text, "group {number}: {start}..{end} from {address}, {check}");
+        }
+        for header in plan.function.blocks.keys() {
+            let _ = match plan.serial_loops.get(&header) {
+                Some(Ok(serial)) => writeln!(text, "{header}: serial up to {}", serial.max_lanes),
+                Some(Err(obstacle)) => writeln!(text, "{header}: not serial: {obstacle:?}"),
+                None => Ok(()),
+            };
         }
         text
     }
@@ -142,10 +161,9 @@ impl Candidate<'_> {
         matches!(self.inst.op, Op::Atomic(..))
     }
 
-    /// Whether reading a whole word for each lane, in any order, will do.
-    fn is_weak_word_load(self) -> bool {
-        let Access { size, count, order, .. } = self.access;
-        self.is_load() && size <= 4 && count == 1 && !order.is_strong()
+    /// Whether reading more than its bytes, also for idle lanes and in any order, will do.
+    fn is_weak_load(self) -> bool {
+        self.is_load() && !self.access.order.is_strong()
     }
 }
 
@@ -180,7 +198,44 @@ impl Planner<'_> {
                 }
                 _ => continue,
             };
-            self.accesses.choices.insert((block, index), Choice { strategy, reasons });
+            let members = smallvec![index];
+            self.accesses.choices.insert((block, index), Choice { strategy, reasons, members });
+        }
+    }
+
+    /// Gives each bundle of a block to its first load, or to its last store.
+    fn bundle(&mut self, block: Block) {
+        let insts = &self.plan.function.blocks[block].insts;
+        let strategy = |index| self.accesses.choice(block, index).strategy;
+        for members in bundle::find(self.plan, insts, strategy) {
+            let is_load = matches!(insts[members[0]].op, Op::Load(_));
+            let leader = members[if is_load { 0 } else { members.len() - 1 }];
+            for &index in &members {
+                let choice = self.accesses.choices.get_mut(&(block, index));
+                let choice = choice.expect("a bundle has only accesses");
+                if index == leader {
+                    choice.members = members.clone();
+                } else {
+                    choice.strategy = Strategy::Bundled;
+                }
+            }
+        }
+    }
+
+    /// Keeps the gathers by groups to the innermost loops, in a kernel that has very many.
+    fn limit_gathers(&mut self) {
+        let mut gathers = Vec::new();
+        for (&(block, _), choice) in &mut self.accesses.choices {
+            if let Strategy::Scattered(Scattered::Inline { walk: walk @ Walk::Groups, .. }) =
+                &mut choice.strategy
+            {
+                gathers.push((self.plan.flow.loops_around(block).take(8).count(), walk));
+            }
+        }
+        gathers.sort_by_key(|&(depth, _)| Reverse(depth));
+        let allowed = FREE_GATHERS + self.plan.function.size() / INSTRUCTIONS_FOR_A_GATHER;
+        for (_, walk) in gathers.into_iter().skip(allowed) {
+            *walk = Walk::Lanes;
         }
     }
 
@@ -189,8 +244,19 @@ impl Planner<'_> {
             Ok(regular) => return Strategy::Regular(regular),
             Err(reason) => reasons.push(reason),
         }
-        if let Some(strategy) = self.speculated(candidate).or_else(|| self.nearby(candidate)) {
+        let window = self.window(candidate);
+        // At the edge of a clamped or wrapped index the test of a stride fails, and that is dear.
+        // A load that can be nearby does better there.
+        if let Some(strategy) = self.speculated(candidate, window.is_none()) {
             return strategy;
+        }
+        if let Some(window) = window {
+            return Strategy::Nearby(window);
+        }
+        if self.plan.irregularity.is_erratic(candidate.address) {
+            reasons.push(Reason::Erratic);
+        } else if reasons[..] == [Reason::NoStride] && self.may_be_nearby(candidate) {
+            reasons.push(Reason::FarApart);
         }
         Strategy::Scattered(self.scattered(candidate, reasons))
     }
@@ -299,97 +365,129 @@ impl Planner<'_> {
         self.barrier_blocks.get(first).is_some_and(|&block| around.contains(block))
     }
 
-    fn speculated(&mut self, candidate: Candidate) -> Option<Strategy> {
-        // At the edge of a clamped or wrapped index the test fails, and that is dear. A load that
-        // can be nearby does better there.
-        let Access { size, space, .. } = candidate.access;
-        let could_be_nearby = candidate.is_load() && size <= 4 && space != Space::Shared;
-        let shape = guess::likely_shape(self.plan, candidate.address, !could_be_nearby)?;
+    fn speculated(&mut self, candidate: Candidate, past_edges: bool) -> Option<Strategy> {
+        let shape = guess::likely_shape(self.plan, candidate.address, past_edges)?;
         let layout = ValueLayout { shape, ..candidate.layout };
         let then = self.regular(Candidate { layout, ..candidate }).ok()?;
-        Some(Strategy::Speculated { shape, then })
+        let is_doubtful = self.plan.irregularity.is_erratic(candidate.address);
+        let otherwise = is_doubtful.then(|| self.scattered(candidate, &mut Reasons::new()));
+        Some(Strategy::Speculated { shape, then, otherwise })
     }
 
-    fn nearby(&self, candidate: Candidate) -> Option<Strategy> {
-        let Shape::Indexed(Indexed { stride: None, signed, scale, .. }) = candidate.layout.shape
-        else {
+    /// Whether an access is of a kind that windows serve.
+    fn may_be_nearby(&self, candidate: Candidate) -> bool {
+        self.plan.target.has_variable_permute
+            && candidate.is_weak_load()
+            && candidate.access.size <= 4
+            && (candidate.access.space == Space::Shared || self.is_global(candidate))
+    }
+
+    fn window(&self, candidate: Candidate) -> Option<Window> {
+        if !self.may_be_nearby(candidate) {
             return None;
+        }
+        let Candidate { access, address, layout, .. } = candidate;
+        let lanes = (self.plan.target.register_bytes / 4).min(layout.row);
+        let register_span = u64::from(lanes) * u64::from(access.size);
+        // The bytes that the lanes' distances from each other are multiples of.
+        let unit = match layout.shape {
+            Shape::Indexed(Indexed { stride: None, scale, .. }) => u64::try_from(scale).ok()?,
+            _ => access.bytes().into(),
         };
-        let suits = self.plan.target.has_variable_permute
-            && candidate.is_weak_word_load()
-            && scale == candidate.access.size.into()
-            && self.is_global(candidate)
-            && guess::is_smooth(self.plan, candidate.address);
-        suits.then_some(Strategy::Nearby { signed })
+        if !unit.is_power_of_two() || !(access.bytes().into()..register_span).contains(&unit) {
+            return None;
+        }
+        let spread = sample::likely_spread(self.plan, address, lanes as usize, 2 * register_span)?;
+
+        // Permuting two registers of 16 words costs no more than permuting one.
+        let needed = spread.below + spread.above;
+        let registers = if lanes < 16 && needed < register_span { 1 } else { 2 };
+        // If lanes also go down from the first, leave as much room below as above.
+        let spare = (u64::from(registers) * register_span - needed).saturating_sub(unit);
+        let lead = if spread.below == 0 { 0 } else { (spread.below + spare / 2) / unit * unit };
+        let proven = access.space == Space::Shared && self.is_in_shared_memory(candidate);
+        Some(Window { lanes, registers, lead: lead as u32, proven })
     }
 
     fn scattered(&self, candidate: Candidate, reasons: &mut Reasons) -> Scattered {
         let op = candidate.inst.op;
-        let target = self.plan.target;
         let result = candidate.inst.results.first().map(|&result| self.plan.shape(result));
-        let (strategy, reason) = if is_contended(op, candidate.layout.shape) {
-            (Scattered::General, Reason::Contended)
-        } else if !has_gather_handler(op, result, target) {
-            (Scattered::General, Reason::NoHandler)
-        } else {
-            match self.offsets(candidate) {
-                None => (Scattered::Handler, Reason::NoNarrowOffsets),
-                Some(offsets) if !candidate.is_weak_word_load() => {
-                    (Scattered::Prechecked(offsets), Reason::NotOneWeakWord)
-                }
-                Some(offsets) if !target.has_gather => {
-                    (Scattered::Prechecked(offsets), Reason::NoGather)
-                }
-                Some(offsets) => return Scattered::Gather(offsets),
+        // The loops give a value for each lane, where a load from one address needs just one.
+        let has_loop = match op {
+            Op::Load(_) if result != Some(Shape::Varying) => false,
+            Op::Atomic(Atomic::Integer(_) | Atomic::FAdd, access) => {
+                access.space == Space::Shared && access.size >= 4
             }
+            Op::Atomic(..) => false,
+            _ => !candidate.access.is_indivisible(),
         };
-        reasons.push(reason);
-        strategy
+        if let Some(offsets) = self.offsets(candidate).filter(|_| has_loop) {
+            return Scattered::Inline { offsets, walk: self.walk(candidate, offsets) };
+        }
+        if is_contended(op, candidate.layout.shape) {
+            reasons.push(Reason::Contended);
+            Scattered::General
+        } else if has_gather_handler(op, result, self.plan.target) {
+            Scattered::Handler
+        } else {
+            reasons.push(Reason::NoHandler);
+            Scattered::General
+        }
+    }
+
+    fn walk(&self, candidate: Candidate, offsets: Offsets) -> Walk {
+        let plan = self.plan;
+        // Beyond a guard and within a loop, it is the loop that decides how many lanes there are.
+        let guard = plan.irregularity.guard(candidate.block);
+        let innermost = |block| plan.flow.innermost(block);
+        let is_sparse = guard.is_some_and(|guard| innermost(guard) == innermost(candidate.block));
+        // Only groups can load several of a lane's words at once.
+        let is_one_word = candidate.access.bytes() <= 4 || offsets == Offsets::Local;
+        if candidate.is_weak_load() && !(is_sparse && is_one_word) {
+            Walk::Groups
+        } else {
+            Walk::Lanes
+        }
     }
 
     fn offsets(&self, candidate: Candidate) -> Option<Offsets> {
-        if candidate.access.space == Space::Shared {
-            return Some(Offsets::Shared { proven: self.is_in_shared_memory(candidate) });
-        }
-        if !self.is_global(candidate) {
-            return None;
+        match candidate.access.space {
+            Space::Shared => {
+                return Some(Offsets::Shared { proven: self.is_in_shared_memory(candidate) });
+            }
+            Space::Local => return Some(Offsets::Local),
+            _ if !self.is_global(candidate) => return None,
+            _ => {}
         }
         // With whole accesses from lane to lane, only the bases need a test of alignment.
-        let bytes = i64::from(candidate.access.bytes());
-        match (candidate.layout.shape, candidate.layout.step()) {
-            (_, Some(step)) if (0..MAX_SCATTERED_STEP as i64).contains(&step) => {
-                (step % bytes == 0).then_some(Offsets::Strided { step: step as u32 })
+        let is_whole = |distance: i64| distance % i64::from(candidate.access.bytes()) == 0;
+        Some(match (candidate.layout.shape, candidate.layout.step()) {
+            (_, Some(step)) if (0..MAX_SCATTERED_STEP as i64).contains(&step) && is_whole(step) => {
+                Offsets::Strided { step: step as u32 }
             }
-            (Shape::Indexed(Indexed { stride: None, signed, scale, .. }), _) => {
-                let suits = (1..MAX_INDEX_SCALE).contains(&scale) && scale % bytes == 0;
-                suits.then_some(Offsets::Indexed { signed, scale: scale as u32 })
+            (Shape::Indexed(Indexed { stride: None, signed, scale, .. }), _)
+                if (1..MAX_INDEX_SCALE).contains(&scale) && is_whole(scale) =>
+            {
+                Offsets::Indexed { signed, scale: scale as u32 }
             }
-            _ => None,
-        }
+            _ => Offsets::Wide,
+        })
     }
 
     fn texture(&self, read: TextureRead, inst: &Inst) -> Result<TextureStrategy, Reason> {
         let plan = self.plan;
         require(DirectTexture::suits(read), Reason::TextureForm)?;
         require(plan.shape(inst.args[0]).is_uniform(), Reason::VaryingHandle)?;
-        require(plan.target.has_gather, Reason::NoGather)?;
         let channels = inst.results.iter().filter(|&&result| plan.used[result]).count();
-        Ok(if read.integer && channels > 2 && plan.target.has_gather_handlers {
+        Ok(if read.integer && channels > 2 {
             TextureStrategy::WholeTexels
         } else {
             TextureStrategy::Channels
         })
     }
 
-    /// Whether an address is best tried as a global one. A generic address that was made from a
-    /// shared or local one is known by its bounds, which lie in the windows.
     fn is_global(&self, candidate: Candidate) -> bool {
-        let below_windows = (Space::Shared.window() / 2) as i64;
-        match candidate.access.space {
-            Space::Global => true,
-            Space::Generic => self.plan.bound(candidate.address).low < below_windows,
-            _ => false,
-        }
+        self.plan.is_global(candidate.access.space, candidate.address)
     }
 
     /// Whether the bounds of a 32-bit address put the access within the first `size` bytes.

@@ -15,14 +15,29 @@ pub enum Strategy {
     Speculated {
         shape: Shape,
         then: Regular,
+        /// For an address that data steers, and that may well fail the test.
+        otherwise: Option<Scattered>,
     },
-    /// Neighbouring lanes probably load neighbouring elements, as clamped, wrapped and scaled
-    /// indices do. Then one load and a permutation serve eight lanes.
-    Nearby {
-        signed: bool,
-    },
+    /// Neighbouring lanes probably load neighbouring elements, as clamped, wrapped, padded and
+    /// scaled indices do. Then loading a window and permuting it serves a group of lanes.
+    Nearby(Window),
     Scattered(Scattered),
     Texture(TextureStrategy),
+    /// Another access of its bundle makes it.
+    Bundled,
+}
+
+/// The memory that a group of lanes is expected to stay within.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    /// The lanes in a group.
+    pub lanes: u32,
+    /// It has this many elements for each of them: 1 or 2.
+    pub registers: u32,
+    /// How many bytes before the address of the group's first active lane it starts.
+    pub lead: u32,
+    /// For shared memory: whether the addresses are proven to be in range.
+    pub proven: bool,
 }
 
 /// An access whose addresses have a known pattern, with at most one scalar test for each row.
@@ -75,8 +90,8 @@ pub struct SharedGroup {
 /// Where to ask for memory early, since the processor's own prefetcher cannot see the pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prefetch {
-    /// Just beyond this warp's elements. A warp runs its whole loop, striding through memory, and
-    /// the next warp then wants those.
+    /// A few turns ahead, and just beyond this warp's elements. A warp runs its whole loop,
+    /// striding through memory, and the next warp then wants those.
     NextWarp,
     /// As far ahead as the access has moved since this warp last made it, be that in an earlier
     /// thread block.
@@ -96,18 +111,25 @@ pub enum PartialStore {
 /// An access with an address for each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scattered {
-    /// Tested in vector code, and loaded by the processor's gather.
-    Gather(Offsets),
-    /// Tested in vector code, and moved by a handler of `run::gather`. Those are compiled once,
-    /// with softwarp, which keeps kernels small.
-    Prechecked(Offsets),
-    /// Both tested and moved by such a handler.
+    /// Tested in vector code, and moved by a short loop of scalar instructions. Few processors'
+    /// own gathers are as fast, and some are several times slower.
+    Inline { offsets: Offsets, walk: Walk },
+    /// Both tested and moved by a handler of `run::gather`.
     Handler,
     /// Left to the machine, a lane at a time.
     General,
 }
 
-/// How the addresses of a scattered access become 32-bit offsets.
+/// How the loop of a scattered access goes through the lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    /// A register's worth at a time, idle lanes included. Only weak loads can do so.
+    Groups,
+    /// One active lane at a time, which is less code, and as fast if many are idle.
+    Lanes,
+}
+
+/// How the addresses of a scattered access become offsets from one start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Offsets {
     /// They are offsets in shared memory, which need no test if they are `proven` to be in range.
@@ -116,6 +138,10 @@ pub enum Offsets {
     Strided { step: u32 },
     /// They come from a 32-bit index.
     Indexed { signed: bool, scale: u32 },
+    /// They are distances of 64 bits from the start of device memory.
+    Wide,
+    /// They are places in the warp's interleaved local memory.
+    Local,
 }
 
 /// How a texture is read.
@@ -142,9 +168,8 @@ pub enum Reason {
     IrregularParam,
     VaryingLocal,
     NarrowLocal,
-    NotOneWeakWord,
-    NoGather,
-    NoNarrowOffsets,
+    Erratic,
+    FarApart,
     Contended,
     NoHandler,
     TextureForm,
@@ -165,9 +190,8 @@ impl Display for Reason {
             Reason::IrregularParam => "it is no valid load from a constant place in the parameters",
             Reason::VaryingLocal => "its local address differs between lanes",
             Reason::NarrowLocal => "its local elements are narrower than a word",
-            Reason::NotOneWeakWord => "only a weak load of at most one word can be gathered",
-            Reason::NoGather => "the target has no gather",
-            Reason::NoNarrowOffsets => "its addresses are not 32-bit offsets from a base",
+            Reason::Erratic => "its address depends on data that differs between lanes",
+            Reason::FarApart => "neighbouring lanes' addresses seem to be far apart",
             Reason::Contended => "lanes with one address are best served by one host atomic",
             Reason::NoHandler => "no handler has its form on this target",
             Reason::TextureForm => "it is neither by index nor a plain read in two dimensions",
@@ -181,7 +205,8 @@ impl Display for Strategy {
         match self {
             Strategy::Regular(regular) => regular.fmt(f),
             Strategy::Speculated { then, .. } => write!(f, "speculated {then}"),
-            Strategy::Nearby { .. } => f.write_str("nearby"),
+            Strategy::Nearby(_) => f.write_str("nearby"),
+            Strategy::Bundled => f.write_str("bundled"),
             Strategy::Scattered(scattered) => scattered.fmt(f),
             Strategy::Texture(TextureStrategy::Channels) => f.write_str("texture by channels"),
             Strategy::Texture(TextureStrategy::WholeTexels) => f.write_str("texture by texels"),
@@ -228,8 +253,8 @@ impl Display for RowCheck {
 impl Display for Scattered {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Scattered::Gather(offsets) => write!(f, "gather, {offsets}"),
-            Scattered::Prechecked(offsets) => write!(f, "prechecked, {offsets}"),
+            Scattered::Inline { offsets, walk: Walk::Groups } => write!(f, "gather, {offsets}"),
+            Scattered::Inline { offsets, walk: Walk::Lanes } => write!(f, "by lanes, {offsets}"),
             Scattered::Handler => f.write_str("handler"),
             Scattered::General => f.write_str("general"),
         }
@@ -243,6 +268,8 @@ impl Display for Offsets {
             Offsets::Shared { proven: true } => f.write_str("shared, proven"),
             Offsets::Strided { step } => write!(f, "step {step}"),
             Offsets::Indexed { .. } => f.write_str("indexed"),
+            Offsets::Wide => f.write_str("64-bit"),
+            Offsets::Local => f.write_str("local"),
         }
     }
 }

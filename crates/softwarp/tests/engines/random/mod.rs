@@ -19,6 +19,7 @@ mod cluster;
 mod flow;
 mod frame;
 mod idle;
+mod irregular;
 mod mbarrier;
 mod memory;
 mod program;
@@ -358,6 +359,9 @@ impl Generator {
             (3, together, Self::uniform),
             (12, true, Self::load_input),
             (12, true, Self::own_memory),
+            (4, true, Self::load_fields),
+            (3, true, Self::store_fields),
+            (4, loops, Self::walk),
             (5, features.atomics, Self::atomic),
             (6, features.copies, Self::copy_async),
             (6, features.idle_strays, Self::idle_stray),
