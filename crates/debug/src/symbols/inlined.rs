@@ -40,7 +40,7 @@ impl InlinedCalls {
 }
 
 fn add_chains(locations: &mut Locations, ptx_file: u32, chains: &FxHashMap<u32, Chain>) {
-    let Locations { places, sources, files } = locations;
+    let Locations { places, sources, files, .. } = locations;
     let mut known: FxHashMap<SourcePlace, u32> = FxHashMap::default();
     for place in places.values_mut().filter(|place| place.ptx_file == ptx_file) {
         let own = place.source.map(|source| sources[source as usize]);
