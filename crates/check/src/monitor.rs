@@ -94,6 +94,16 @@ impl Monitor {
         lock(&self.profile).declare(program, texts);
     }
 
+    /// Tells the profile why some places of a kernel would be slow in compiled code.
+    pub fn note_slow_places(
+        &self,
+        kernel: &ir::Kernel,
+        texts: &[Arc<PtxText>],
+        remarks: Vec<(ir::Loc, String)>,
+    ) {
+        lock(&self.profile).note_slow_places(kernel, texts, remarks);
+    }
+
     /// Prepares a kernel. `lower` makes its program for observers, and may be called twice.
     pub fn prepare<E: From<ir::TooLarge>>(
         &self,

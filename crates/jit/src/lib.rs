@@ -27,6 +27,7 @@ mod testing;
 pub use cache::{MAX_MISSES, cache_folder, create_private_folder};
 pub use config::{Config, Library};
 pub use error::Error;
+pub use plan::advice::slow_places;
 pub use run::Compiled;
 pub use softwarp_ir::analysis::Geometry;
 

@@ -54,13 +54,18 @@ impl Engines {
         }
     }
 
-    /// Lowers a kernel. The thread that first launches it does that, and gets the error.
-    pub fn prepare(&self, image: &Image, index: usize) -> Result<Code, Error> {
-        let name = &image.kernels()[index].name;
+    /// A kernel as the engines take it.
+    pub fn lower(&self, image: &Image, index: usize) -> Result<ir::Kernel, Error> {
         let options = softwarp_lower::Options { numerics: self.numerics, ..Default::default() };
         let program = image.lower(index, options)?;
-        let kernel = ir::Kernel::new(program, ir::Options::default())
-            .map_err(|error| unsupported(name, &error))?;
+        ir::Kernel::new(program, ir::Options::default())
+            .map_err(|error| unsupported(&image.kernels()[index].name, &error))
+    }
+
+    /// Readies a kernel. The thread that first launches it does that, and gets the error.
+    pub fn prepare(&self, image: &Image, index: usize) -> Result<Code, Error> {
+        let name = &image.kernels()[index].name;
+        let kernel = self.lower(image, index)?;
         let refusal = match self.choice {
             Engine::Interp => None,
             Engine::Auto | Engine::Jit => self.jit.accepts(&kernel).err(),

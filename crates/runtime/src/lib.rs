@@ -9,6 +9,7 @@
     warn(clippy::panic, clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)
 )]
 
+mod advisor;
 mod capture;
 mod checked;
 mod cluster;

@@ -9,6 +9,7 @@ use softwarp_ir::TooLarge;
 use softwarp_lower::Options;
 use softwarp_machine::{Launch, OnStall, isolate_from_host};
 
+use crate::advisor::Advisor;
 use crate::prepared::Prepared;
 use crate::stats::{EnginesUsed, KernelStats};
 use crate::{Error, Module, Notice, Runtime};
@@ -18,6 +19,8 @@ pub(crate) struct Observed {
     program: Arc<Program>,
     stats: Option<Arc<KernelStats>>,
     debugged: Option<Arc<softwarp_debug::Kernel>>,
+    /// Present if the kernel is profiled.
+    advisor: Option<Advisor>,
 }
 
 enum Refusal {
@@ -60,13 +63,17 @@ impl Observed {
                 Error::Unsupported { kernel: name.clone(), reason: error.to_string() }
             }
         })?;
-        Ok(Self { program, stats, debugged })
+        let advisor = monitor.config().profiles().then(|| Advisor::new(module, index)).flatten();
+        Ok(Self { program, stats, debugged, advisor })
     }
 }
 
 impl Prepared for Observed {
     fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error> {
         let monitor = runtime.monitor().expect("the kernel was prepared for this monitor");
+        if let Some(advisor) = &self.advisor {
+            isolate_from_host(|| advisor.advise(monitor, launch, runtime.simd()));
+        }
         let start = Instant::now();
         let run =
             || isolate_from_host(|| monitor.run(runtime.pool(), &self.program, launch, on_stall));

@@ -21,6 +21,12 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// The remarks on a line's speed, to go under its text.
+fn slow_markup<'a>(remarks: impl IntoIterator<Item = &'a str>) -> String {
+    let line = |why| format!("<br><small>slow on this processor: {}</small>", Escaped(why));
+    remarks.into_iter().map(line).collect()
+}
+
 struct Page {
     text: String,
     sources: Sources,
@@ -69,8 +75,9 @@ impl Page {
         let most = lines.values().map(|line| line.counts.instructions).max().unwrap_or(0);
         let beyond = lines.keys().copied().filter(|&number| number as usize > source.len());
         for number in (1..=source.len() as u32).chain(beyond) {
-            let text =
-                Escaped(source.get(number as usize - 1).map_or("", String::as_str)).to_string();
+            let text = Escaped(source.get(number as usize - 1).map_or("", String::as_str));
+            let slow = slow_markup(lines.get(&number).into_iter().flat_map(LineCounts::slow));
+            let text = format!("{text}{slow}");
             self.row(
                 lines.get(&number).map(|line| (&line.counts, line.hits > 0)),
                 most,
@@ -95,7 +102,8 @@ impl Page {
             let origin = origin.map_or_else(String::new, |frame| {
                 format!("{}:{}", frame.file.rsplit('/').next().unwrap_or(""), frame.line)
             });
-            let text = format!("{} <small>{}</small>", Escaped(&at.ptx), Escaped(&origin));
+            let slow = slow_markup(row.slow.iter().map(String::as_str));
+            let text = format!("{} <small>{}</small>{slow}", Escaped(&at.ptx), Escaped(&origin));
             self.row(
                 Some((&row.counts, row.counts.instructions > 0)),
                 most,

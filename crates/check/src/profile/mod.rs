@@ -4,7 +4,7 @@ mod count;
 mod html;
 mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::AddAssign;
 use std::sync::Arc;
 
@@ -77,6 +77,18 @@ pub struct Row {
     /// Its figures.
     #[serde(flatten)]
     pub counts: Counts,
+    /// Why it is slow in softwarp's compiled code, if it is.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub slow: BTreeSet<String>,
+}
+
+/// A kernel, and a line of PTX by its file, number and text. The text tells apart modules that have
+/// one name.
+type RowKey = (String, String, u32, String);
+
+fn row_key(kernel: &str, locations: &[Location]) -> Option<RowKey> {
+    let at = locations.first()?;
+    Some((kernel.to_owned(), at.ptx_file.clone(), at.ptx_line, at.ptx.clone()))
 }
 
 /// The figures of every instruction of every kernel that was loaded.
@@ -84,9 +96,8 @@ pub struct Row {
 #[serde(transparent)]
 pub struct Profile {
     rows: Vec<Row>,
-    /// The row of each kernel and place. The text tells apart modules that have one name.
     #[serde(skip)]
-    index: HashMap<(String, String, u32, String), usize>,
+    index: HashMap<RowKey, usize>,
 }
 
 /// The figures of one line of a source file, or of PTX that has none.
@@ -97,6 +108,14 @@ struct LineCounts<'a> {
     /// The most threads that ran one of its instructions, those of inlined calls included.
     hits: u64,
     rows: Vec<&'a Row>,
+}
+
+impl<'a> LineCounts<'a> {
+    /// Why those of its instructions that ran are slow in compiled code.
+    fn slow(&self) -> BTreeSet<&'a str> {
+        let ran = self.rows.iter().filter(|row| row.counts.instructions > 0);
+        ran.flat_map(|row| &row.slow).map(String::as_str).collect()
+    }
 }
 
 /// Lines by file and number.
@@ -135,11 +154,13 @@ impl Profile {
     }
 
     fn add(&mut self, row: Row) -> Option<usize> {
-        let at = row.locations.first()?;
-        let key = (row.kernel.clone(), at.ptx_file.clone(), at.ptx_line, at.ptx.clone());
+        let key = row_key(&row.kernel, &row.locations)?;
         let index = *self.index.entry(key).or_insert(self.rows.len());
         match self.rows.get_mut(index) {
-            Some(known) => known.counts += row.counts,
+            Some(known) => {
+                known.counts += row.counts;
+                known.slow.extend(row.slow);
+            }
             None => self.rows.push(row),
         }
         Some(index)
@@ -168,9 +189,26 @@ impl Profile {
                 kernel: program.info.name.clone(),
                 locations,
                 counts: Counts::default(),
+                slow: BTreeSet::new(),
             });
         }
         rows
+    }
+
+    /// Adds remarks to the rows of a kernel that has been declared.
+    pub(crate) fn note_slow_places(
+        &mut self,
+        kernel: &ir::Kernel,
+        texts: &[Arc<PtxText>],
+        remarks: Vec<(Loc, String)>,
+    ) {
+        for (loc, remark) in remarks {
+            let locations = frames(&kernel.info.locations, texts, loc, 0);
+            let key = row_key(&kernel.info.name, &locations);
+            if let Some(&index) = key.and_then(|key| self.index.get(&key)) {
+                self.rows[index].slow.insert(remark);
+            }
+        }
     }
 
     pub(crate) fn merge(&mut self, other: Self) {

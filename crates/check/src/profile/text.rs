@@ -41,6 +41,7 @@ impl fmt::Display for Profile {
             });
             lines.truncate(MAX_LINES);
             lines.sort_by_key(|&(file, number, _)| (file, number));
+            let mut remarks = Vec::new();
             for (file, number, line) in lines {
                 let first = &line.rows[0].locations[0];
                 let text = if first.has_source() {
@@ -50,10 +51,18 @@ impl fmt::Display for Profile {
                 };
                 let name = file.rsplit('/').next().unwrap_or(file);
                 cells(f, line.counts.cells(), &format!("{name}:{number}  {:.60}", text.trim()))?;
+                remarks
+                    .extend(line.slow().into_iter().map(|why| format!("{name}:{number}: {why}")));
             }
             match left_out {
                 0 => cells(f, sum.cells(), "in all")?,
                 _ => cells(f, sum.cells(), &format!("in all, with {left_out} cheaper lines"))?,
+            }
+            if !remarks.is_empty() {
+                writeln!(f, "  slow on this processor:")?;
+            }
+            for remark in remarks {
+                writeln!(f, "    {}", printable(&remark))?;
             }
         }
         match kernels.iter().filter(|kernel| kernel.1.instructions == 0).count() {

@@ -162,7 +162,10 @@ fn stats_say_why_a_kernel_was_not_compiled() {
         row.strip_prefix(start).expect(&row).to_owned()
     };
     assert_eq!(reason(desk.run(&format!("{line} --engine interp"))), "the interpreter was chosen)");
-    assert_eq!(reason(desk.run(&format!("{line} --check"))), "it is checked or profiled)");
+    assert_eq!(
+        reason(desk.run(&format!("{line} --check"))),
+        "it is checked, profiled or scheduled)"
+    );
     let without_llvm = desk.command(line).env("SOFTWARP_LLVM", "none").output().unwrap();
     assert!(reason(without_llvm.into()).starts_with("the JIT is off"));
     assert!(desk.run("env --stats").ok().contains("export SOFTWARP_STATS='1'"));

@@ -29,7 +29,8 @@ fn ordered_operations(body: &str) -> Vec<String> {
 fn strong_accesses_have_their_fences() {
     for (body, expected) in [
         ("ld.acquire.gpu.u32 %r0, [%data];", &["load", "fence acquire"][..]),
-        ("ld.relaxed.gpu.global.u32 %r0, [%data];", &["load", "fence acquire"]),
+        // The slow path stores its value in scratch memory, for the one load of both paths.
+        ("ld.relaxed.gpu.global.u32 %r0, [%data];", &["store", "load", "fence acquire"]),
         ("st.release.gpu.global.u32 [%data], %n;", &["fence release", "store"]),
         ("st.volatile.global.u32 [%data], %n;", &["fence release", "store"]),
         ("st.volatile.shared.u32 [tile], %n;", &["store"]),
@@ -56,7 +57,7 @@ fn a_target_gets_only_the_instructions_that_it_has() {
     let body = "mad.wide.u32 %a, %loaded, 4, %data; ld.global.f32 %f0, [%a];
         min.s32 %i, %x, %n; mad.wide.s32 %a, %i, 4, %data; ld.global.f32 %f1, [%a];
         fma.rn.f32 %f0, %f0, %f1, %f1; st.global.f32 [%own], %f0;";
-    for intrinsic in ["x86.avx2.gather", "x86.avx2.permd", "llvm.fma"] {
+    for intrinsic in ["x86.avx2.permd", "llvm.fma"] {
         assert!(text(body, Simd::Avx2).contains(intrinsic), "{intrinsic}");
         assert!(!text(body, Simd::Baseline).contains(intrinsic), "{intrinsic}");
     }

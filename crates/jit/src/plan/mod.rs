@@ -1,6 +1,7 @@
 //! What the emitter must know of a whole kernel before it writes the first block.
 
 pub mod access;
+pub mod advice;
 mod irregularity;
 pub mod serial;
 pub mod tensor;

@@ -346,6 +346,20 @@ fn a_profile_counts_lanes_sectors_conflicts_and_coverage() {
     );
 }
 
+#[test]
+fn a_profile_says_which_accesses_are_slow_in_compiled_code() {
+    let body = "\n.loc 1 5 1\n mad.wide.u32 %d0, %t, 4, %g; ld.global.u32 %r1, [%d0];
+        .loc 1 6 1\n mad.wide.u32 %d0, %t, 12, %g; st.global.u32 [%d0], %r1;
+        .loc 1 7 1\n setp.lt.u32 %p, %t, 99; @%p ret; st.global.u32 [%d0+4], %t;";
+    let ptx = module(80, body) + "\n.file 1 \"k.cu\"";
+    let profile = run(Options::new().profile(true), &ptx, 1).profile();
+    let why = "a store goes lane by lane: its lanes are 12 bytes apart";
+    let table = profile.to_string();
+    let (_, remarks) = table.split_once("slow on this processor:").expect(&table);
+    assert_eq!(remarks.trim(), format!("k.cu:6: {why}"));
+    assert!(profile.to_html().contains(why));
+}
+
 /// As [`expect`], for one cluster of two blocks. `%far` is the other block's `%s`, and `object`
 /// awaits one arrival.
 #[track_caller]

@@ -84,6 +84,11 @@ impl Accesses {
         &self.choices[&(block, index)]
     }
 
+    /// The same, for any instruction.
+    pub fn find(&self, block: Block, index: usize) -> Option<&Choice> {
+        self.choices.get(&(block, index))
+    }
+
     pub fn group(&self, GroupId(number): GroupId) -> &SharedGroup {
         &self.groups[number]
     }
@@ -108,7 +113,7 @@ impl Accesses {
         for header in plan.function.blocks.keys() {
             let _ = match plan.serial_loops.get(&header) {
                 Some(Ok(serial)) => writeln!(text, "{header}: serial up to {}", serial.max_lanes),
-                Some(Err(obstacle)) => writeln!(text, "{header}: not serial: {obstacle:?}"),
+                Some(Err(obstacle)) => writeln!(text, "{header}: not serial, as it {obstacle}"),
                 None => Ok(()),
             };
         }

@@ -29,7 +29,7 @@ fn strategies(ptx: &str, block: [u32; 3], simd: Simd) -> Vec<String> {
     choices(ptx, block, simd).iter().map(|choice| choice.strategy.to_string()).collect()
 }
 
-/// Asserts the strategies of a body's accesses with no gather handlers, and with them.
+/// Asserts the strategies of the accesses in a body at the baseline, and on the wider targets.
 #[track_caller]
 fn assert_strategies(block: [u32; 3], body: &str, baseline: &[&str], vector: &[&str]) {
     for (simd, expected) in [(Baseline, baseline), (Avx2, vector), (Avx512, vector)] {
@@ -62,30 +62,20 @@ fn an_index_that_may_wrap_is_still_rows() {
 #[test]
 fn a_load_may_have_short_gaps_and_a_store_none() {
     let body = "mad.wide.u32 %a, %x, 12, %data; ld.global.u32 %r0, [%a]; st.global.u32 [%a], %r0;";
-    assert_strategies(
-        WIDE,
-        body,
-        &["rows, step 12", "general"],
-        &["rows, step 12", "prechecked, step 12"],
-    );
+    assert_everywhere(WIDE, body, &["rows, step 12", "by lanes, step 12"]);
     let long = "mad.wide.u32 %a, %x, 20, %data; ld.global.u32 %r0, [%a];";
-    assert_strategies(WIDE, long, &["general"], &["gather, step 20"]);
+    assert_everywhere(WIDE, long, &["gather, step 20"]);
     assert_reasons(long, &[Reason::AwkwardStep(20)]);
 }
 
 #[test]
 fn a_partial_store_is_masked_only_where_the_target_can() {
     let bytes = kernel("cvt.u64.u32 %a, %x; add.u64 %a, %a, %data; st.global.u8 [%a], %x;");
-    assert_eq!(strategies(&bytes, WIDE, Baseline)[1], "rows, step 1, or general");
-    assert_eq!(strategies(&bytes, WIDE, Avx2)[1], "rows, step 1, or prechecked, step 1");
+    assert_eq!(strategies(&bytes, WIDE, Baseline)[1], "rows, step 1, or by lanes, step 1");
+    assert_eq!(strategies(&bytes, WIDE, Avx2)[1], "rows, step 1, or by lanes, step 1");
     assert_eq!(strategies(&bytes, WIDE, Avx512)[1], "rows, step 1, or masked");
     let pairs = "mad.wide.u32 %a, %x, 8, %data; st.global.v2.u32 [%a], {%x, %n};";
-    assert_strategies(
-        WIDE,
-        pairs,
-        &["rows, step 8, or general"],
-        &["rows, step 8, or prechecked, step 8"],
-    );
+    assert_everywhere(WIDE, pairs, &["rows, step 8, or by lanes, step 8"]);
 }
 
 #[test]
@@ -95,10 +85,12 @@ fn blocks_8_or_16_wide_have_a_base_for_each_row() {
     for width in [8, 16, 32] {
         assert_everywhere([width, 8, 1], pitched, &["rows, step 4"]);
     }
-    assert_strategies([24, 8, 1], pitched, &["general"], &["gather, indexed"]);
+    // With rows of 24 lanes, each group of 8 stays within a row, and a group of 16 does not.
+    let ragged = |simd| strategies(&kernel(pitched), [24, 8, 1], simd).remove(1);
+    assert_eq!([ragged(Avx2), ragged(Avx512)], ["nearby", "gather, indexed"]);
 
     let column = "mad.wide.u32 %a, %y, 4, %data; ld.global.u32 %r0, [%a]; st.global.u32 [%a], %x;";
-    assert_strategies(SQUARE, column, &["uniform", "general"], &["uniform", "prechecked, step 0"]);
+    assert_everywhere(SQUARE, column, &["uniform", "by lanes, step 0"]);
 }
 
 #[test]
@@ -106,16 +98,16 @@ fn a_clamped_index_is_nearby_to_load_and_speculated_to_store() {
     let body = "min.s32 %i, %x, %n; mad.wide.s32 %a, %i, 4, %data;
                 ld.global.u32 %r0, [%a]; st.global.u32 [%a], %r0;";
     let store = "speculated rows, step 4, or masked";
-    assert_strategies(WIDE, body, &["general", store], &["nearby", store]);
+    assert_strategies(WIDE, body, &["speculated rows, step 4", store], &["nearby", store]);
 }
 
 #[test]
 fn a_resampled_index_is_nearby_and_a_hashed_one_is_not() {
     let load = "mad.wide.s32 %a, %i, 4, %data; ld.global.u32 %r0, [%a];";
     let scaled = "cvt.rn.f32.u32 %f0, %x; mul.f32 %f0, %f0, 0.37; cvt.rzi.s32.f32 %i, %f0;";
-    assert_strategies(SQUARE, &format!("{scaled} {load}"), &["general"], &["nearby"]);
+    assert_strategies(SQUARE, &format!("{scaled} {load}"), &["gather, indexed"], &["nearby"]);
     let hashed = "mul.lo.u32 %i, %x, 40503; xor.b32 %i, %i, %n;";
-    assert_strategies(WIDE, &format!("{hashed} {load}"), &["general"], &["gather, indexed"]);
+    assert_everywhere(WIDE, &format!("{hashed} {load}"), &["gather, indexed"]);
 }
 
 #[test]
@@ -125,7 +117,7 @@ fn only_an_index_with_a_long_period_is_speculated_past_its_wrap() {
         .map(|(op, by)| (format!("add.u32 %i, %x, %n; {op} %i, %i, {by};"), by > 100))
     {
         let expected =
-            if is_long { "speculated rows, step 4, or masked" } else { "prechecked, indexed" };
+            if is_long { "speculated rows, step 4, or masked" } else { "by lanes, indexed" };
         assert_eq!(
             strategies(&kernel(&format!("{wrap} {store}")), WIDE, Avx2)[1],
             expected,
@@ -144,28 +136,35 @@ fn a_stride_that_a_divergent_loop_has_lost_is_speculated() {
 }
 
 #[test]
-fn a_loaded_index_is_gathered_if_it_loads_one_weak_word() {
+fn a_loaded_index_is_gathered_by_weak_loads() {
     let index = "mad.wide.u32 %a, %loaded, 16, %data;";
     for (access, expected) in [
         ("ld.global.u8 %r0, [%a];", "gather, indexed"),
         ("ld.global.u32 %r0, [%a];", "gather, indexed"),
-        ("ld.volatile.global.u32 %r0, [%a];", "prechecked, indexed"),
-        ("ld.global.u64 %d, [%a];", "prechecked, indexed"),
-        ("ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%a];", "prechecked, indexed"),
-        ("st.global.u32 [%a], %x;", "prechecked, indexed"),
+        ("ld.volatile.global.u32 %r0, [%a];", "by lanes, indexed"),
+        ("ld.global.u64 %d, [%a];", "gather, indexed"),
+        ("ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%a];", "gather, indexed"),
+        ("st.global.u32 [%a], %x;", "by lanes, indexed"),
         ("ld.volatile.global.v2.u32 {%r0, %r1}, [%a];", "general"),
     ] {
-        assert_strategies(WIDE, &format!("{index} {access}"), &["general"], &[expected]);
+        assert_everywhere(WIDE, &format!("{index} {access}"), &[expected]);
     }
     let wide = format!("{index} ld.global.u64 %d, [%a];");
-    assert_reasons(&wide, &[Reason::NoStride, Reason::NotOneWeakWord]);
+    assert_reasons(&wide, &[Reason::NoStride, Reason::Erratic]);
 }
 
 #[test]
-fn a_loaded_pointer_is_left_to_a_handler() {
+fn a_loaded_pointer_is_gathered_too() {
     let body = "mov.b64 %a, {%loaded, %loaded}; ld.u32 %r0, [%a];";
-    assert_strategies(WIDE, body, &["general"], &["handler"]);
-    assert_reasons(body, &[Reason::NoStride, Reason::NoNarrowOffsets]);
+    assert_everywhere(WIDE, body, &["gather, 64-bit"]);
+    assert_reasons(body, &[Reason::NoStride, Reason::Erratic]);
+}
+
+#[test]
+fn the_fields_of_a_struct_are_fetched_together() {
+    let body = "mad.wide.u32 %a, %loaded, 32, %data;
+        ld.global.u32 %r0, [%a]; ld.global.u32 %r1, [%a+4]; ld.global.u32 %r2, [%a+8];";
+    assert_everywhere(WIDE, body, &["gather, indexed", "bundled", "bundled"]);
 }
 
 #[test]
@@ -201,10 +200,10 @@ fn the_blocks_shape_proves_a_shared_access_only_if_every_thread_fits() {
 fn a_histograms_atomics_are_checked_in_vector_code() {
     let bins = "mov.u32 %s, tile; mad.lo.u32 %s, %i, 4, %s; red.shared.add.u32 [%s], 1;";
     let masked = format!("and.b32 %i, %loaded, 255; {bins}");
-    assert_strategies(WIDE, &masked, &["general"], &["prechecked, shared, proven"]);
+    assert_everywhere(WIDE, &masked, &["by lanes, shared, proven"]);
     let unbounded = format!("mov.u32 %i, %loaded; {bins}");
-    assert_strategies(WIDE, &unbounded, &["general"], &["prechecked, shared"]);
-    assert_strategies(WIDE, "red.global.add.u32 [%own], 1;", &["general"], &["prechecked, step 4"]);
+    assert_everywhere(WIDE, &unbounded, &["by lanes, shared"]);
+    assert_strategies(WIDE, "red.global.add.u32 [%own], 1;", &["general"], &["handler"]);
 }
 
 #[test]
@@ -221,12 +220,7 @@ fn one_local_address_is_a_row() {
         ld.local.u8 %r1, [stack+1];
         mov.u64 %a, stack; mad.wide.u32 %a, %loaded, 4, %a; ld.local.u32 %r2, [%a];";
     let rows = ["local rows, proven", "local rows"];
-    assert_strategies(
-        WIDE,
-        body,
-        &[rows, ["general"; 2]].concat(),
-        &[rows, ["handler"; 2]].concat(),
-    );
+    assert_everywhere(WIDE, body, &[rows, ["gather, local"; 2]].concat());
 }
 
 #[test]
@@ -270,7 +264,7 @@ fn the_commonest_texture_reads_are_vector_code() {
         (deep, use_one, "texture routine"),
     ] {
         let body = format!("{read} {uses}");
-        assert_strategies(WIDE, &body, &["texture routine", "uniform"], &[expected, "uniform"]);
+        assert_everywhere(WIDE, &body, &[expected, "uniform"]);
     }
 }
 
@@ -289,14 +283,14 @@ fn the_benchmarks_keep_their_strategies() {
     for (name, block, expected) in [
         ("saxpy", WIDE, &["rows"][..]),
         ("reduce", WIDE, &["rows", "uniform"]),
-        ("histogram", WIDE, &["prechecked", "rows"]),
+        ("histogram", WIDE, &["by lanes", "handler", "rows"]),
         ("sgemm", SQUARE, &["rows", "uniform"]),
         ("stencil", [32, 8, 1], &["rows"]),
-        ("transpose", [32, 8, 1], &["gather", "rows"]),
+        ("transpose", [32, 8, 1], &["bundled", "gather", "rows"]),
         ("bicubic", SQUARE, &["nearby", "rows"]),
         ("lbm", [128, 1, 1], &["nearby", "rows"]),
         ("nbody", WIDE, &["rows", "uniform"]),
-        ("lennard_jones", [128, 1, 1], &["prechecked", "rows", "speculated rows"]),
+        ("lennard_jones", [128, 1, 1], &["gather", "rows", "speculated rows"]),
     ] {
         let path = format!("{}/../../bench/kernels/{name}.ptx", env!("CARGO_MANIFEST_DIR"));
         let ptx = std::fs::read_to_string(path).unwrap();

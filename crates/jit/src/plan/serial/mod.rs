@@ -7,6 +7,11 @@
 //! only local memory, its lanes cannot see each other, and their order is of no account. If it
 //! writes any other, the serial form waits until one lane is left, and then there is no order.
 
+#[cfg(test)]
+mod tests;
+
+use std::fmt::{self, Display};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_ir::analysis::{Loop, Shape, only_exits};
 use softwarp_ir::{Binary, Block, Float, Inst, Op, Space, Unary, Value};
@@ -54,6 +59,19 @@ pub enum Obstacle {
     CallsRoutine,
     KeepsStrides,
     TooLong,
+}
+
+/// As a predicate, whose subject is the loop.
+impl Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Obstacle::HasInnerLoop => "holds another loop, or leads straight into one",
+            Obstacle::Synchronises => "has an atomic, a fence, a volatile access or a collective",
+            Obstacle::CallsRoutine => "has an instruction that leaves the compiled code",
+            Obstacle::KeepsStrides => "hands on a value that is known only for whole rows of lanes",
+            Obstacle::TooLong => "is too long to compile twice",
+        })
+    }
 }
 
 /// The choice for each loop in which few lanes may be active, and that vector code serves badly.
