@@ -338,7 +338,9 @@ def test_bad_arguments_and_nans_that_are_not_read():
     good = [handle, 0, 0, 4, 4, 4, one, a, 4, a, 4, zero, c, 4]
     for place, bad, status in [(0, 0, 1), (1, 9, 7), (3, -1, 7), (8, 3, 7), (13, 0, 7)]:
         assert blas.status("Dgemm_v2", *good[:place], bad, *good[place + 1 :]) == status
-    assert blas.status("Dgemv_v2", handle, 0, 4, 4, one, a, 4, a, 0, one, c, 1) == INVALID_VALUE
+    if IS_SOFTWARP:
+        # NVIDIA documents this status for an increment of 0, but its library does not check.
+        assert blas.status("Dgemv_v2", handle, 0, 4, 4, one, a, 4, a, 0, one, c, 1) == INVALID_VALUE
     mixed = (a, R64F, 4, a, R16F, 4, zero, c, R64F, 4, COMPUTE_64F, -1)
     assert blas.status("GemmEx", handle, 0, 0, 4, 4, 4, one, *mixed) == NOT_SUPPORTED
     blas.Dgemm_v2(*good)

@@ -68,8 +68,9 @@ def test_bad_arguments():
     assert fft.status("Plan1d", place, 0, CODES["C2C"], 1) == 8
     assert fft.status("Plan1d", place, 8, 5, 1) == 3
     made = fft.make("Plan1d", 8, CODES["C2C"], 1)
-    assert fft.status("ExecC2C", made, 0, data, -1) == 4
     if IS_SOFTWARP:
+        # On a GPU these are faults of a kernel.
+        assert fft.status("ExecC2C", made, 0, data, -1) == 4
         assert fft.status("ExecC2C", made, data, int(data) + 8, -1) == 4
     fft.Destroy(made)
     assert fft.status("ExecC2C", made, data, data, -1) == 1
