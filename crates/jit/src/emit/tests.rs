@@ -62,3 +62,17 @@ fn a_target_gets_only_the_instructions_that_it_has() {
         assert!(!text(body, Simd::Baseline).contains(intrinsic), "{intrinsic}");
     }
 }
+
+#[test]
+fn dense_global_accesses_outside_loops_prefetch_their_lines() {
+    let prefetches =
+        |body: &str| text(body, Simd::Avx2).matches("call void @llvm.prefetch").count();
+    let more = |body: &str| prefetches(body) - prefetches("");
+    let apart = |step: u32| {
+        format!("mad.wide.u32 %a, %x, {step}, %data; st.global.u32 [%a+4096], %loaded;")
+    };
+    assert_eq!(more(&apart(4)), 2);
+    assert_eq!(more(&apart(28)), 14);
+    assert_eq!(more(&apart(4000)), 0);
+    assert_eq!(more("mad.lo.u32 %s, %x, 4, tile; st.shared.u32 [%s], %loaded;"), 0);
+}

@@ -315,10 +315,10 @@ impl Builder {
         self.void_intrinsic(&name, &[vector, pointer, alignment, flags]);
     }
 
-    /// Asks for a line of data to be brought near, for reading. Any address will do.
-    pub fn prefetch(&mut self, pointer: LlvmValue) {
+    /// Asks for a line of data to be brought to a level of the cache, 1 or 2. Any address will do.
+    pub fn prefetch(&mut self, pointer: LlvmValue, level: u32) {
         let for_reading = LlvmValue::i32(0);
-        let locality = LlvmValue::i32(2);
+        let locality = LlvmValue::i32(4 - level);
         let data_cache = LlvmValue::i32(1);
         self.void_intrinsic("prefetch.p0", &[pointer, for_reading, locality, data_cache]);
     }

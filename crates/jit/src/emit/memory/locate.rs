@@ -32,7 +32,7 @@ impl Emitter<'_> {
                 }
                 Located { start: SHARED, offsets, checks }
             }
-            Offsets::Strided { step } => {
+            Offsets::Strided { step, .. } => {
                 let starts = self.check_global_rows(transfer, step, &mut checks);
                 let offsets = self.row_offsets(&starts, step, &mut checks);
                 Located { start: self.builder.int_to_ptr(starts[0]), offsets, checks }

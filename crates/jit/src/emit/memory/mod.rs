@@ -7,6 +7,7 @@ mod gather;
 mod local;
 mod locate;
 mod nearby;
+mod prefetch;
 mod rows;
 mod scalar;
 mod scattered;
@@ -128,7 +129,7 @@ impl<'a> Emitter<'a> {
             Strategy::Speculated { shape, then, otherwise } => {
                 self.speculated(&transfer, shape, then, otherwise)
             }
-            Strategy::Nearby(window) => self.nearby(&transfer, window),
+            Strategy::Nearby { window, otherwise } => self.nearby(&transfer, window, otherwise),
             Strategy::Scattered(scattered) => self.scattered(&transfer, scattered),
             Strategy::Texture(_) | Strategy::Bundled => unreachable!("{strategy} makes no access"),
         };

@@ -2,7 +2,7 @@
 //!
 //! If each group of lanes stays within a [`Window`] round its first, loading that and permuting it
 //! serves the group. That is tested once for an index, however many arrays it is used on. Where it
-//! fails, Rust gathers.
+//! fails, the lanes are gathered.
 
 use softwarp_ir::Space;
 use softwarp_ir::analysis::{Indexed, Shape};
@@ -11,7 +11,7 @@ use super::Transfer;
 use crate::emit::builder::{I32, Intrinsic, LlvmValue, Predicate};
 use crate::emit::calls::Frequency;
 use crate::emit::{Emitter, LANES, SHARED, x86};
-use crate::plan::access::Window;
+use crate::plan::access::{Scattered, Window};
 use crate::target::Architecture;
 
 /// What tells a warp's lanes apart: their addresses, or only the indices in those.
@@ -38,7 +38,12 @@ pub(in crate::emit) struct Windows {
 }
 
 impl Emitter<'_> {
-    pub(super) fn nearby(&mut self, transfer: &Transfer, window: Window) -> Vec<LlvmValue> {
+    pub(super) fn nearby(
+        &mut self,
+        transfer: &Transfer,
+        window: Window,
+        otherwise: Option<Scattered>,
+    ) -> Vec<LlvmValue> {
         let (vector, scale) = match transfer.layout.shape {
             Shape::Indexed(Indexed { stride: None, scale, .. }) => {
                 (transfer.index(0), Some(scale as u32))
@@ -56,6 +61,9 @@ impl Emitter<'_> {
         } else {
             self.global_windows(transfer, positions, &windows.firsts, &mut checks)
         };
+        if let Some(prefetch) = window.prefetch {
+            self.prefetch(prefetch, &pointers[..1], LANES * size);
+        }
         let holds = self.all_of(&checks).expect("the windows are checked");
 
         let permute = |e: &mut Self| {
@@ -72,7 +80,10 @@ impl Emitter<'_> {
             results
         };
         // At the edges of a picture this may fail for many warps.
-        self.either(holds, permute, |e| e.transfer_in_rust(transfer, Frequency::Hot))
+        self.either(holds, permute, |e| match otherwise {
+            Some(scattered) => e.scattered(transfer, scattered),
+            None => e.transfer_in_rust(transfer, Frequency::Hot),
+        })
     }
 
     /// A window's elements, as registers of words.

@@ -13,10 +13,6 @@ use crate::run::Task;
 use softwarp_ir::analysis::Shape;
 use softwarp_machine::FULL;
 
-const CACHE_LINE: u32 = 64;
-/// A loop with no barrier takes less time for a turn than memory does to answer.
-const TURNS_AHEAD: u64 = 4;
-
 impl Emitter<'_> {
     pub(super) fn uniform(&mut self, transfer: &Transfer, check: RowCheck) -> Vec<LlvmValue> {
         let mut checks = Vec::new();
@@ -143,33 +139,6 @@ impl Emitter<'_> {
             starts.push(self.builder.offset(SHARED, start));
         }
         starts
-    }
-
-    fn prefetch(&mut self, prefetch: Prefetch, pointers: &[LlvmValue], span: u32) {
-        // The frame keeps the last address. What it holds at first does no harm.
-        let offset = self.map.reserve(size_of::<u64>() as u32);
-        let slot = self.in_frame(offset);
-        let address = self.builder.ptr_to_int(pointers[0]);
-        let last_address = self.builder.load(I64, slot);
-        self.builder.store(address, slot);
-        let step = self.builder.sub(address, last_address);
-
-        let distances = match prefetch {
-            Prefetch::RepeatStep => vec![step],
-            Prefetch::NextWarp => {
-                let next_warp = LlvmValue::i64(span.max(CACHE_LINE).into());
-                vec![self.builder.mul_imm(step, TURNS_AHEAD), next_warp]
-            }
-        };
-        for distance in distances {
-            for &pointer in pointers {
-                let ahead = self.builder.offset(pointer, distance);
-                for line in (0..span).step_by(CACHE_LINE as usize) {
-                    let line = self.builder.offset_imm(ahead, line.into());
-                    self.builder.prefetch(line);
-                }
-            }
-        }
     }
 
     /// A scalar load for each element and each row.

@@ -59,6 +59,9 @@ impl Emitter<'_> {
             return self.transfer_in_rust(transfer, Frequency::Hot);
         };
         let located = self.locate(transfer, offsets);
+        if let Offsets::Strided { step, prefetch: Some(prefetch) } = offsets {
+            self.prefetch(prefetch, &[located.start], step * LANES);
+        }
         let is_local = offsets == Offsets::Local;
         self.checked(&located.checks, transfer, |e| match (walk, transfer.members[0].op) {
             (Walk::Groups, _) => e.gather_members(transfer, &located, is_local),

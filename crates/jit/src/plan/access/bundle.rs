@@ -108,7 +108,7 @@ fn max_extent(plan: &Plan, inst: &Inst, strategy: Strategy) -> u64 {
     if matches!(inst.op, Op::Load(_)) {
         let suits = match strategy {
             Strategy::Regular(then) | Strategy::Speculated { then, .. } => is_global(then),
-            Strategy::Nearby(_) => true,
+            Strategy::Nearby { .. } => true,
             _ => is_inline,
         };
         return if suits { MAX_ACCESS_BYTES } else { 0 };

@@ -40,6 +40,11 @@ const MAX_INDEX_SCALE: i64 = 1 << 16;
 const FREE_GATHERS: usize = 64;
 const INSTRUCTIONS_FOR_A_GATHER: usize = 100;
 
+/// The bytes of a line of the processor's caches.
+pub const CACHE_LINE: u32 = 64;
+/// Only so many of a kernel's accesses prefetch along their rows. More would only lengthen the code.
+const MAX_STREAMS: usize = 64;
+
 type Reasons = SmallVec<[Reason; 2]>;
 
 /// What was chosen for one access.
@@ -70,6 +75,7 @@ impl Accesses {
             accesses: Accesses::default(),
             open_groups: FxHashMap::default(),
             barrier_blocks: blocks.keys().filter(has_barrier).collect(),
+            global_accesses: 0,
         };
         for block in blocks.keys() {
             planner.block(block);
@@ -179,6 +185,8 @@ struct Planner<'a> {
     open_groups: FxHashMap<(Value, i32), GroupId>,
     /// In order.
     barrier_blocks: Vec<Block>,
+    /// How many accesses to global memory have come so far.
+    global_accesses: usize,
 }
 
 impl Planner<'_> {
@@ -245,6 +253,7 @@ impl Planner<'_> {
     }
 
     fn choose(&mut self, candidate: Candidate, reasons: &mut Reasons) -> Strategy {
+        self.global_accesses += usize::from(self.is_global(candidate));
         match self.regular(candidate) {
             Ok(regular) => return Strategy::Regular(regular),
             Err(reason) => reasons.push(reason),
@@ -256,7 +265,9 @@ impl Planner<'_> {
             return strategy;
         }
         if let Some(window) = window {
-            return Strategy::Nearby(window);
+            let is_in_loop = self.plan.flow.innermost(candidate.block).is_some();
+            let otherwise = is_in_loop.then(|| self.scattered(candidate, &mut Reasons::new()));
+            return Strategy::Nearby { window, otherwise };
         }
         if self.plan.irregularity.is_erratic(candidate.address) {
             reasons.push(Reason::Erratic);
@@ -351,8 +362,10 @@ impl Planner<'_> {
     fn prefetch(&self, candidate: Candidate) -> Option<Prefetch> {
         let plan = self.plan;
         let Some(around) = plan.flow.innermost(candidate.block) else {
-            return guess::leaps_with_block(plan, candidate.address)
-                .then_some(Prefetch::RepeatStep);
+            if guess::leaps_with_block(plan, candidate.address) {
+                return Some(Prefetch::RepeatStep);
+            }
+            return self.prefetch_along_row(candidate);
         };
         let moves = plan.defining_block[candidate.address].is_some_and(|at| around.contains(at));
         if !moves {
@@ -363,6 +376,13 @@ impl Planner<'_> {
         } else {
             candidate.layout.is_one_row().then_some(Prefetch::NextWarp)
         }
+    }
+
+    /// The prefetch for a dense access outside loops, if that is to global memory.
+    fn prefetch_along_row(&self, candidate: Candidate) -> Option<Prefetch> {
+        let is_in_loop = self.plan.flow.innermost(candidate.block).is_some();
+        let is_early = self.global_accesses <= MAX_STREAMS;
+        (self.is_global(candidate) && is_early && !is_in_loop).then_some(Prefetch::AlongRow)
     }
 
     fn has_barrier(&self, around: Loop) -> bool {
@@ -411,7 +431,8 @@ impl Planner<'_> {
         let spare = (u64::from(registers) * register_span - needed).saturating_sub(unit);
         let lead = if spread.below == 0 { 0 } else { (spread.below + spare / 2) / unit * unit };
         let proven = access.space == Space::Shared && self.is_in_shared_memory(candidate);
-        Some(Window { lanes, registers, lead: lead as u32, proven })
+        let prefetch = self.prefetch_along_row(candidate);
+        Some(Window { lanes, registers, lead: lead as u32, proven, prefetch })
     }
 
     fn scattered(&self, candidate: Candidate, reasons: &mut Reasons) -> Scattered {
@@ -468,7 +489,9 @@ impl Planner<'_> {
         let is_whole = |distance: i64| distance % i64::from(candidate.access.bytes()) == 0;
         Some(match (candidate.layout.shape, candidate.layout.step()) {
             (_, Some(step)) if (0..MAX_SCATTERED_STEP as i64).contains(&step) && is_whole(step) => {
-                Offsets::Strided { step: step as u32 }
+                let is_dense = step <= CACHE_LINE.into() && candidate.layout.is_one_row();
+                let prefetch = self.prefetch_along_row(candidate).filter(|_| is_dense);
+                Offsets::Strided { step: step as u32, prefetch }
             }
             (Shape::Indexed(Indexed { stride: None, signed, scale, .. }), _)
                 if (1..MAX_INDEX_SCALE).contains(&scale) && is_whole(scale) =>

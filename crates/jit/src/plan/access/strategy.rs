@@ -20,7 +20,11 @@ pub enum Strategy {
     },
     /// Neighbouring lanes probably load neighbouring elements, as clamped, wrapped, padded and
     /// scaled indices do. Then loading a window and permuting it serves a group of lanes.
-    Nearby(Window),
+    Nearby {
+        window: Window,
+        /// For a load in a loop, where a warp that straddles two rows fails the test many times.
+        otherwise: Option<Scattered>,
+    },
     Scattered(Scattered),
     Texture(TextureStrategy),
     /// Another access of its bundle makes it.
@@ -38,6 +42,7 @@ pub struct Window {
     pub lead: u32,
     /// For shared memory: whether the addresses are proven to be in range.
     pub proven: bool,
+    pub prefetch: Option<Prefetch>,
 }
 
 /// An access whose addresses have a known pattern, with at most one scalar test for each row.
@@ -88,7 +93,7 @@ pub struct SharedGroup {
 }
 
 /// Where to ask for memory early, since the processor's own prefetcher cannot see the pattern.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Prefetch {
     /// A few turns ahead, and just beyond this warp's elements. A warp runs its whole loop,
     /// striding through memory, and the next warp then wants those.
@@ -96,6 +101,9 @@ pub enum Prefetch {
     /// As far ahead as the access has moved since this warp last made it, be that in an earlier
     /// thread block.
     RepeatStep,
+    /// A little further along each row, where the next warps or thread blocks will be. The
+    /// processor follows few streams at once, and each row of a thread block is one.
+    AlongRow,
 }
 
 /// How rows are stored while some lanes are idle.
@@ -135,7 +143,7 @@ pub enum Offsets {
     /// They are offsets in shared memory, which need no test if they are `proven` to be in range.
     Shared { proven: bool },
     /// They are a constant step apart along each row.
-    Strided { step: u32 },
+    Strided { step: u32, prefetch: Option<Prefetch> },
     /// They come from a 32-bit index.
     Indexed { signed: bool, scale: u32 },
     /// They are distances of 64 bits from the start of device memory.
@@ -205,7 +213,7 @@ impl Display for Strategy {
         match self {
             Strategy::Regular(regular) => regular.fmt(f),
             Strategy::Speculated { then, .. } => write!(f, "speculated {then}"),
-            Strategy::Nearby(_) => f.write_str("nearby"),
+            Strategy::Nearby { .. } => f.write_str("nearby"),
             Strategy::Bundled => f.write_str("bundled"),
             Strategy::Scattered(scattered) => scattered.fmt(f),
             Strategy::Texture(TextureStrategy::Channels) => f.write_str("texture by channels"),
@@ -227,7 +235,8 @@ impl Display for Regular {
                 match prefetch {
                     Some(Prefetch::NextWarp) => f.write_str(", prefetch for the next warp")?,
                     Some(Prefetch::RepeatStep) => f.write_str(", prefetch a step ahead")?,
-                    None => {}
+                    // That is what nearly every access outside a loop does.
+                    Some(Prefetch::AlongRow) | None => {}
                 }
                 match partial {
                     Some(PartialStore::Blended) => f.write_str(", or blended"),
@@ -266,7 +275,7 @@ impl Display for Offsets {
         match self {
             Offsets::Shared { proven: false } => f.write_str("shared"),
             Offsets::Shared { proven: true } => f.write_str("shared, proven"),
-            Offsets::Strided { step } => write!(f, "step {step}"),
+            Offsets::Strided { step, .. } => write!(f, "step {step}"),
             Offsets::Indexed { .. } => f.write_str("indexed"),
             Offsets::Wide => f.write_str("64-bit"),
             Offsets::Local => f.write_str("local"),
