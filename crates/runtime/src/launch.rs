@@ -94,7 +94,8 @@ pub struct Launch {
     /// As it was asked for. The kernel may add clusters, and count the grid in them.
     shape: Shape,
     is_dependent: bool,
-    inner: machine::Launch,
+    /// A launch is moved a dozen times on its way through a stream, which costs more than a box.
+    inner: Box<machine::Launch>,
 }
 
 impl Launch {
@@ -113,7 +114,7 @@ impl Launch {
         }
         kernel.prepare()?;
         let context = kernel.module().context();
-        let mut inner = context.template.clone();
+        let mut inner = Box::new(context.template.clone());
         inner.grid = grid;
         inner.block = shape.block;
         inner.params = arguments;

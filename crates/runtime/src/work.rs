@@ -11,7 +11,6 @@ use crate::scheduler::{Task, Turn};
 use crate::{Context, Error, Op, UserObject};
 
 /// What a job does. Events, graphs and graphs' memory are resolved at submission, into these.
-#[allow(clippy::large_enum_variant, reason = "most jobs are launches, which a box would slow")]
 pub(crate) enum Action {
     /// An operation that does something by itself.
     Op(Op),

@@ -27,6 +27,9 @@ impl Emitter<'_> {
         };
         // What a whole loop or thread block must pass first would not stay in the first level.
         let level = if prefetch == Prefetch::AlongRow { 1 } else { 2 };
+        // A row that is not aligned reaches into one more line, which a long row waits for.
+        let is_long_row_in_loop = prefetch == Prefetch::NextWarp && span > 2 * CACHE_LINE;
+        let span = span + u32::from(is_long_row_in_loop);
         for distance in distances {
             for &pointer in pointers {
                 let ahead = self.builder.offset(pointer, distance);

@@ -5,14 +5,20 @@
 //! memory, as loading a lane from there is faster than taking it out of a register.
 
 use softwarp_ir::{Access, Atomic, Float, Inst, Op, Unary, Value};
+use softwarp_machine::FULL;
 use softwarp_machine::access::local;
 
 use super::Transfer;
 use super::locate::Located;
-use crate::emit::builder::{LlvmValue, Ty};
+use crate::emit::builder::{LlvmValue, Predicate, Ty};
 use crate::emit::calls::Frequency;
 use crate::emit::{Emitter, LANES, arithmetic};
-use crate::plan::access::{Offsets, Scattered, Walk};
+use crate::plan::access::{Offsets, Scattered, Strategy, Walk};
+
+/// The lanes in a turn of an unrolled loop over a whole warp.
+const UNROLLED_LANES: u64 = 8;
+/// In a kernel of more instructions, the time to compile those loops would count for more.
+const MAX_SIZE_TO_UNROLL: usize = 600;
 
 /// A value as a loop over lanes reads it.
 #[derive(Clone, Copy)]
@@ -85,6 +91,30 @@ impl Emitter<'_> {
             let lower = e.builder.sub_imm(lanes_left, 1);
             e.builder.and(lanes_left, lower)
         });
+    }
+
+    /// The same for the active lanes and a short body, which a whole warp runs unrolled.
+    fn for_each_active_lane(&mut self, body: impl Fn(&mut Self, LlvmValue)) {
+        if self.plan.function.size() > MAX_SIZE_TO_UNROLL {
+            return self.for_each_lane(self.mask, body);
+        }
+        let whole = |e: &mut Self| {
+            // The count goes up to 0, so that it is its own test.
+            e.repeat_until_zero(LlvmValue::i64(u64::from(LANES).wrapping_neg()), |e, count| {
+                for index in 0..UNROLLED_LANES {
+                    let lane = e.builder.add_imm(count, u64::from(LANES) + index);
+                    body(e, lane);
+                }
+                e.builder.add_imm(count, UNROLLED_LANES)
+            });
+            Vec::new()
+        };
+        let partial = |e: &mut Self| {
+            e.for_each_lane(e.mask, &body);
+            Vec::new()
+        };
+        let is_whole = self.builder.icmp_imm(Predicate::Eq, self.mask, FULL.into());
+        self.either(is_whole, whole, partial);
     }
 
     /// Puts a vector in the scratch array with this number.
@@ -207,13 +237,19 @@ impl Emitter<'_> {
         let values = transfer.members.iter().flat_map(|inst| &inst.args[1..]);
         let sources: Vec<LaneSource> =
             values.zip(1..).map(|(&value, array)| self.lane_source(value, array)).collect();
-        self.for_each_lane(self.mask, |e, lane| {
+        let store = |e: &mut Self, lane: LlvmValue| {
             let pointer = e.lane_pointer(located.start, offsets, lane);
-            for (placement, source) in transfer.placements(is_local).iter().zip(sources) {
+            for (placement, &source) in transfer.placements(is_local).iter().zip(&sources) {
                 let element = e.read_lane(source, lane);
                 e.store_element(transfer, pointer, placement, element);
             }
-        });
+        };
+        // Unrolling pays where the loop's own instructions are a large share of a turn.
+        if sources.len() == 1 && matches!(self.strategy(), Strategy::Scattered(_)) {
+            self.for_each_active_lane(store);
+        } else {
+            self.for_each_lane(self.mask, store);
+        }
         Vec::new()
     }
 
@@ -228,7 +264,7 @@ impl Emitter<'_> {
         let is_used = self.plan.used[transfer.members[0].results[0]];
         let offsets = self.spill(located.offsets, 0);
         let operands = self.lane_source(transfer.values()[0], 1);
-        self.for_each_lane(self.mask, |e, lane| {
+        self.for_each_active_lane(|e, lane| {
             let pointer = e.lane_pointer(located.start, offsets, lane);
             let operand = e.read_lane(operands, lane);
             let old = e.builder.load(transfer.element(), pointer);

@@ -391,12 +391,28 @@ impl Planner<'_> {
     }
 
     fn speculated(&mut self, candidate: Candidate, past_edges: bool) -> Option<Strategy> {
-        let shape = guess::likely_shape(self.plan, candidate.address, past_edges)?;
+        let likely = guess::likely_shape(self.plan, candidate.address, past_edges);
+        let shape = likely.or_else(|| self.hoped_for_shape(candidate))?;
         let layout = ValueLayout { shape, ..candidate.layout };
         let then = self.regular(Candidate { layout, ..candidate }).ok()?;
-        let is_doubtful = self.plan.irregularity.is_erratic(candidate.address);
+        let is_doubtful = likely.is_none() || self.plan.irregularity.is_erratic(candidate.address);
         let otherwise = is_doubtful.then(|| self.scattered(candidate, &mut Reasons::new()));
         Some(Strategy::Speculated { shape, then, otherwise })
+    }
+
+    /// Consecutive elements, for a global store whose index is computed in a way that no guess can
+    /// follow. Most are written to coalesce, and the test costs little beside a scatter.
+    fn hoped_for_shape(&self, candidate: Candidate) -> Option<Shape> {
+        let Shape::Indexed(indexed @ Indexed { stride: None, scale, .. }) = candidate.layout.shape
+        else {
+            return None;
+        };
+        let is_worth_a_test = matches!(candidate.inst.op, Op::Store(_))
+            && self.is_global(candidate)
+            && candidate.layout.is_one_row()
+            && scale == candidate.access.bytes().into()
+            && !self.plan.irregularity.is_erratic(candidate.address);
+        is_worth_a_test.then_some(Shape::Indexed(Indexed { stride: Some(1), ..indexed }))
     }
 
     /// Whether an access is of a kind that windows serve.

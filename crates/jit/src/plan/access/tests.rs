@@ -304,3 +304,13 @@ fn the_benchmarks_keep_their_strategies() {
         }
     }
 }
+
+#[test]
+fn a_global_store_with_an_obscure_index_is_tested_for_consecutive_elements() {
+    let store = |index: &str| {
+        let body = format!("{index} mad.wide.u32 %a, %i, 4, %data; st.global.u32 [%a], %x;");
+        strategies(&kernel(&body), WIDE, Avx2).remove(1)
+    };
+    assert!(store("xor.b32 %i, %x, %n;").starts_with("speculated rows, step 4"));
+    assert_eq!(store("xor.b32 %i, %x, %loaded;"), "by lanes, indexed");
+}
