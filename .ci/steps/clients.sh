@@ -35,7 +35,7 @@ passes $tests/runtime.cu -arch=sm_80 -rdc=true -default-stream per-thread -cudar
 passes $tests/nested.cu -arch=native -rdc=true -G -Werror all-warnings -L"$cuda/lib"
 passes $tests/memory.cu
 [ -e /dev/nvidiactl ] || says "run .softwarp exec" env IMPORTER=1 "$program" < /dev/null
-LD_LIBRARY_PATH=$cuda/lib passes $tests/nvrtc.cpp -L"$cuda/lib" -l:libnvrtc.so.13 -lcuda
+PATH=$cuda/bin:$PATH passes $tests/nvrtc.cpp -l:libnvrtc.so.13 -lcuda
 
 # Builds outside `exec`.
 build() { "$cuda/bin/nvcc" examples/programs/squares.cu -o "$program" "$@" -L"$cuda/lib"; }

@@ -85,8 +85,14 @@ impl Flags {
     /// What leads a program to the libraries in `folder`, and tells them the flags.
     pub(super) fn variables(&self, folder: &Path) -> Result<Variables> {
         let mut variables = self.settings()?;
+        // pip's toolkit has no `libcudart.so`, and its nvcc misses the libraries that it has.
+        let pips_libraries =
+            Toolkit::of_environment().filter(Toolkit::is_from_pip).map(|toolkit| toolkit.libraries);
+        // CMake gives a program no path to a folder that the linker searches by itself, and we make
+        // pip's folder one of those.
+        let loaded = prepend("LD_LIBRARY_PATH", folder.as_os_str());
         variables.extend([
-            prepend("LD_LIBRARY_PATH", folder.as_os_str()),
+            extend(loaded, pips_libraries.as_slice()),
             prepend("LD_PRELOAD", libraries::preloaded().as_ref()),
             // AddressSanitizer refuses to start behind a preloaded library, though ours replaces
             // nothing of its.
@@ -97,7 +103,7 @@ impl Flags {
         if !tools::ON_PATH.is_empty() {
             variables.extend([prepend("PATH", folder.join(tools::BIN).as_os_str())]);
         }
-        variables.extend(for_builds(folder));
+        variables.extend(for_builds(folder, pips_libraries));
         Ok(variables)
     }
 
@@ -127,16 +133,15 @@ impl Flags {
 }
 
 /// What makes nvcc, and the build systems around it, give programs that run on softwarp.
-fn for_builds(folder: &Path) -> Variables {
+fn for_builds(folder: &Path, pips_libraries: Option<PathBuf>) -> Variables {
     // With line information, a cubin keeps its PTX.
     let mut ptxas_flags = std::env::var_os("PTXAS_FLAGS").unwrap_or_default();
     if !ptxas_flags.to_string_lossy().split(' ').any(|flag| flag == "-lineinfo") {
         ptxas_flags.push(if ptxas_flags.is_empty() { "-lineinfo" } else { " -lineinfo" });
     }
     let mut searched = vec![folder.join(folder::STUBS)];
-    // pip's toolkit has no `libcudart.so`, and its nvcc misses the libraries that it has.
-    if let Some(toolkit) = Toolkit::of_environment().filter(Toolkit::is_from_pip) {
-        searched.extend([folder.join(folder::RUNTIME_STUBS), toolkit.libraries]);
+    if let Some(libraries) = pips_libraries {
+        searched.extend([folder.join(folder::RUNTIME_STUBS), libraries]);
     }
     Variables::from([
         ("PTXAS_FLAGS", ptxas_flags),
@@ -164,7 +169,12 @@ fn prepend(name: &'static str, first: &OsStr) -> (&'static str, OsString) {
 
 /// A variable that holds a list, with `last` at its end, less those that are in it already.
 fn append(name: &'static str, last: &[PathBuf]) -> (&'static str, OsString) {
-    let mut value = std::env::var_os(name).unwrap_or_default();
+    extend((name, std::env::var_os(name).unwrap_or_default()), last)
+}
+
+/// The same, for a variable that has this value so far.
+fn extend(variable: (&'static str, OsString), last: &[PathBuf]) -> (&'static str, OsString) {
+    let (name, mut value) = variable;
     for folder in last {
         if std::env::split_paths(&value).any(|entry| entry == *folder) {
             continue;
