@@ -139,7 +139,7 @@ impl<'a> Lexer<'a> {
                     }
                     Kind::Unclosed
                 }
-                b'"' => self.string(),
+                b'"' => self.string(start),
                 b'<' | b'>' | b'=' | b'!' | b'&' | b'|' if is_operator(first, second) => {
                     self.at += 1;
                     Kind::Marks(first, second)
@@ -184,13 +184,32 @@ impl<'a> Lexer<'a> {
         end.is_some()
     }
 
-    fn string(&mut self) -> Kind {
-        self.skip_while(|byte| byte != b'"' && byte != b'\n');
+    fn string(&mut self, start: usize) -> Kind {
+        let within_line = |byte| byte != b'"' && byte != b'\n';
+        self.skip_while(within_line);
+        // A file's name may have been wrapped. In any other place a line break means a lost quote,
+        // which is best reported where it happens.
+        if self.byte(self.at) == b'\n' && self.line_before(start).starts_with(b".file") {
+            let end_of_line = self.at;
+            self.at += 1;
+            self.skip_while(within_line);
+            if self.byte(self.at) == b'"' && !self.line_before(self.at).starts_with(b".file") {
+                self.line += 1;
+            } else {
+                self.at = end_of_line;
+            }
+        }
         if self.byte(self.at) != b'"' {
             return Kind::Unclosed;
         }
         self.at += 1;
         Kind::Text
+    }
+
+    /// What stands on a line before `at`, without its indentation.
+    fn line_before(&self, at: usize) -> &[u8] {
+        let mut lines = self.bytes[..at].rsplit(|&byte| byte == b'\n');
+        lines.next().unwrap_or_default().trim_ascii_start()
     }
 }
 

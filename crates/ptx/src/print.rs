@@ -20,7 +20,7 @@ impl Display for Module {
             writeln!(f, ".address_size {}", self.address_bits)?;
         }
         for (number, path) in &self.files {
-            writeln!(f, ".file {number} \"{path}\"")?;
+            writeln!(f, ".file {number} \"{}\"", path.replace('\\', "\\\\"))?;
         }
         for item in &self.items {
             writeln!(f, "{}", In(self, item))?;

@@ -56,6 +56,13 @@ fn each_fault_names_its_cause() {
         ),
         (".global .u8 x = 0xF0(y);", "a mask must pick one whole byte, as `0xFF00` does"),
         (".entry k() .maxntid 1, 2, 3, 4 {}", "`.maxntid` has too many numbers"),
+        (".file 1 \"a.cu\n.file 2 \"b.cu\"", "this string has no closing quote"),
+        (
+            ".version 8.0",
+            "this file holds several modules, and another starts here; save each in a file of \
+             its own",
+        ),
+        (".entry k()\n.entry l() { }", "expected `{`"),
         (".address_size 64", "`.address_size` belongs once, in the header"),
     ] {
         let error = refusal(items);
@@ -249,5 +256,19 @@ fn printing_undoes_parsing_however_the_text_is_spaced() {
             text.split_whitespace().flat_map(|word| [word, writer.pick(&gaps)]).collect();
         assert_eq!(printed(&text).as_ref(), Ok(&text), "seed {seed}");
         assert_eq!(printed(&scattered).as_ref(), Ok(&text), "seed {seed}");
+    }
+}
+
+#[test]
+fn what_ptxas_lets_compilers_write_means_the_same_as_the_usual_spelling() {
+    for (unusual, usual) in [
+        (".extern .func f()\n.func g()", ".extern .func f();\n.func g();"),
+        (".entry k(.hidden .param .b8 a[8]) { }", ".entry k(.param .b8 a[8]) { }"),
+        (".file 1 \"lib/help\r\ners.h\"", ".file 1 \"lib/helpers.h\""),
+        (r#".file 1 "Zo\303\253/k.cu""#, ".file 1 \"Zoë/k.cu\""),
+        (r#".file 1 "c:\new\101\k.cu""#, r#".file 1 "c:\\new\\101\\k.cu""#),
+    ] {
+        let [unusual, usual] = [unusual, usual].map(|items| printed(&format!("{HEADER}{items}")));
+        assert_eq!(unusual.unwrap(), usual.unwrap());
     }
 }

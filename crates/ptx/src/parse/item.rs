@@ -122,11 +122,13 @@ impl Parser<'_> {
             ".target" => Self::target,
             ".loc" => |parser| parser.loc().map(drop),
             ".alias" => Self::alias,
-            ".version" | ".address_size" => {
-                return Err(Problem::invalid(
-                    span,
-                    format!("`{}` belongs once, in the header", self.spelling()),
-                ));
+            ".version" => {
+                let message = "this file holds several modules, and another starts here; save \
+                               each in a file of its own";
+                return Err(Problem::invalid(span, message));
+            }
+            ".address_size" => {
+                return Err(Problem::invalid(span, "`.address_size` belongs once, in the header"));
             }
             _ => return self.symbol(),
         };
@@ -168,7 +170,11 @@ impl Parser<'_> {
         let name = self.name()?;
         let signature = Signature { results, parameters: self.parameters()? };
         let tuning = self.tuning()?;
-        let body = if may_define && !self.at(b';') {
+        // The first compilers ended a function's prototype with nothing, and `ptxas` still lets them.
+        let ends_bare = matches!(self.token.kind, Kind::Dotted | Kind::End);
+        let body = if may_define && !is_kernel && ends_bare {
+            None
+        } else if may_define && !self.at(b';') {
             Some(self.body()?)
         } else {
             self.expect(b';')?;
@@ -225,10 +231,10 @@ impl Parser<'_> {
 
     pub(super) fn file(&mut self) -> Result<()> {
         let number = self.literal()?;
-        let mut path = self.string()?.to_owned();
+        let mut path = unescaped_path(self.string()?);
         // LLVM may give the folder and the file apart.
         if self.token.kind == Kind::Text {
-            path = format!("{path}/{}", self.string()?);
+            path = format!("{path}/{}", unescaped_path(self.string()?));
         }
         // A timestamp and a size may follow.
         while self.eat(b',') {
@@ -250,5 +256,30 @@ impl Parser<'_> {
             self.advance();
         }
         self.expect(b'}')
+    }
+}
+
+/// A path as compilers write it: with backslashes doubled, and bytes beyond ASCII in octal. Any other
+/// backslash is Windows' own, and a line break is no part of the name.
+fn unescaped_path(text: &str) -> String {
+    let mut path = Vec::new();
+    let mut rest = text.as_bytes();
+    loop {
+        rest = match *rest {
+            [] => return String::from_utf8_lossy(&path).into_owned(),
+            [b'\r' | b'\n', ..] => &rest[1..],
+            [b'\\', b'\\', ..] => {
+                path.push(b'\\');
+                &rest[2..]
+            }
+            [b'\\', high @ b'2'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', ..] => {
+                path.push((high - b'0') << 6 | (middle - b'0') << 3 | (low - b'0'));
+                &rest[4..]
+            }
+            [byte, ..] => {
+                path.push(byte);
+                &rest[1..]
+            }
+        };
     }
 }

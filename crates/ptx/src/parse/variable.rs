@@ -62,6 +62,8 @@ impl Parser<'_> {
             return Ok(Vec::new());
         }
         let parameters = self.separated(|parser| {
+            // The manual lacks this word, but `ptxas` takes it, and the parameter keeps its place.
+            parser.eat_word(".hidden");
             let qualifiers = parser.qualifiers()?;
             let parameter = parser.declarator(&qualifiers, Linkage::Internal)?;
             if parameter.count.is_some() {
