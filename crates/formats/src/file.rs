@@ -45,15 +45,15 @@ pub struct LoadOptions {
     pub order: ByteOrder,
     /// How to read a table.
     pub csv: csv::Options,
+    /// Is told what was guessed about a table, in a sentence that names the file.
+    pub on_guess: Option<fn(&str)>,
 }
 
 /// Reads an array.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
     let array = match options.format.unwrap_or_else(|| Format::of(path)) {
         Format::Npy => input::read_binary(path, npy::parse),
-        Format::Csv => {
-            csv::parse(&input::read_text(path)?, options.dtype.unwrap_or(DType::F64), &options.csv)
-        }
+        Format::Csv => load_table(path, options),
         Format::Picture(_) => Picture::read(path).map(|picture| picture.samples),
         // Taking a .npy file's header for values is never what was meant.
         Format::Raw => input::read_binary(path, |bytes| match options.dtype {
@@ -66,6 +66,15 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Array> {
         None => Ok(array),
     });
     converted.map_err(|error| error.in_file(path))
+}
+
+fn load_table(path: &Path, options: &LoadOptions) -> Result<Array> {
+    let dtype = options.dtype.unwrap_or(DType::F64);
+    let table = csv::parse(&input::read_text(path)?, dtype, &options.csv)?;
+    if let Some(tell) = options.on_guess.filter(|_| !table.assumed.is_empty()) {
+        tell(&format!("{}: {}", path.display(), table.assumed.join("; ")));
+    }
+    Ok(table.array)
 }
 
 /// Writes an array whole or not at all.

@@ -11,7 +11,7 @@ fn values(array: &Array) -> Vec<f64> {
 }
 
 fn table(text: &str, options: &Options) -> Result<Array, Error> {
-    csv::parse(&decode_text(text.as_bytes())?, DType::F64, options)
+    csv::parse(&decode_text(text.as_bytes())?, DType::F64, options).map(|table| table.array)
 }
 
 #[test]
@@ -56,6 +56,11 @@ fn doubtful_tables_are_refused_at_their_line() {
         ("value\n1,5\n2,25\n", "line 2: this may be two columns"),
         ("1,5;2.5\n", "line 1: `2.5` in column 2 has another decimal mark"),
         ("1\n\"2\n", "line 2: a quotation mark is never closed"),
+        ("<0.1\n2\n", "line 1: `<0.1`"),
+        ("≥ 5\n2\n3\n4\n", "line 1: `≥ 5`"),
+        ("1.5 kg\n2\n3\n4\n", "line 1: `1.5 kg`"),
+        ("x\n1\n\"\"\n3\n", "line 3: column 1 is empty"),
+        ("x\n\"\"\n3\n", "line 2: column 1 is empty"),
         ("title\n", "holds no numbers"),
     ] {
         let message = table(text, &Options::default()).unwrap_err().to_string();
@@ -89,8 +94,28 @@ fn a_chosen_column_neither_loses_a_row_nor_counts_a_total() {
 }
 
 #[test]
+fn text_in_a_column_that_is_chosen_by_number_is_no_second_header() {
+    let options = Options { column: Some("2".into()), ..Options::default() };
+    let message = table("name,v\nfoo,pending\nbar,3\n", &options).unwrap_err().to_string();
+    assert!(message.contains("line 2: `pending`"), "{message}");
+}
+
+#[test]
+fn every_guess_that_could_lose_a_value_is_told() {
+    let assumed = |text, column: Option<&str>| {
+        let options = Options { column: column.map(Into::into), ..Options::default() };
+        csv::parse(text, DType::F64, &options).unwrap().assumed.join("; ")
+    };
+    assert_eq!(assumed("pending\n2\n", None), "took line 1, `pending`, for the header");
+    assert!(assumed("x\npending\n2\n", None).ends_with("what is above it for a title"));
+    assert!(assumed("1,000\n3,500\n", None).starts_with("took the commas to separate cells"));
+    assert_eq!(assumed("1,2\n3,500\n", None), "");
+    assert_eq!(assumed("Run 7\na,b\n1,2\n", Some("b")), "");
+}
+
+#[test]
 fn integers_are_exact_or_refused() {
-    let parse = |text, dtype| csv::parse(text, dtype, &Options::default());
+    let parse = |text, dtype| csv::parse(text, dtype, &Options::default()).map(|table| table.array);
     assert_eq!(parse("18446744073709551615", DType::U64).unwrap().bytes(), [255; 8]);
     assert_eq!(parse("-128\n2.0", DType::I8).unwrap().bytes(), [128, 2]);
     for (text, dtype) in

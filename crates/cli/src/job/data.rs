@@ -51,7 +51,12 @@ pub(crate) fn load_options(
         Some("big") => ByteOrder::Big,
         Some(other) => refuse!("`endian` is `little` or `big`, not `{other}`"),
     };
-    Ok(LoadOptions { order, csv: csv::Options { column, decimal }, ..LoadOptions::default() })
+    Ok(LoadOptions {
+        order,
+        csv: csv::Options { column, decimal },
+        on_guess: Some(|guess| crate::tell(format_args!("note: {guess}"))),
+        ..LoadOptions::default()
+    })
 }
 
 /// The seed where none is given. It comes from the buffer's name (FNV-1a), so that two buffers

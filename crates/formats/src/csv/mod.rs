@@ -40,6 +40,8 @@ struct Layout {
     columns: std::ops::Range<usize>,
     /// How many columns on the left are left out only because they are empty.
     margin: usize,
+    /// What was guessed, where a wrong guess would lose a value.
+    assumed: Vec<String>,
 }
 
 impl Layout {
@@ -76,8 +78,17 @@ impl Layout {
     }
 }
 
-/// Parses decoded text into an array of rows and columns, or of one axis if there is one column.
-pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
+/// A table's values.
+#[derive(Debug)]
+pub struct Table {
+    /// Rows and columns, or one axis if there is one column.
+    pub array: Array,
+    /// What was guessed about the table, for the user to see.
+    pub assumed: Vec<String>,
+}
+
+/// Parses decoded text.
+pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Table> {
     let separator = Separator::detect(text, options.decimal);
     let layout = find_layout(text, separator, options)?;
     // Visits the data's cells, until `visit` gives `false`.
@@ -138,7 +149,8 @@ pub fn parse(text: &str, dtype: DType, options: &Options) -> Result<Array> {
     })?;
     let count = bytes.len() / dtype.size();
     let width = layout.columns.len();
-    Array::new(dtype, if width == 1 { vec![count] } else { vec![count / width, width] }, bytes)
+    let shape = if width == 1 { vec![count] } else { vec![count / width, width] };
+    Ok(Table { array: Array::new(dtype, shape, bytes)?, assumed: layout.assumed })
 }
 
 fn not_a_number(cell: &str, column: usize, layout: &Layout) -> Error {
@@ -160,9 +172,14 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
     let mut start = None;
     let mut seen = 0;
     let mut header_line = 0;
+    let mut rows_passed = 0;
     let wanted = options.column.as_deref().unwrap_or_default();
     separator.each_row(text, |line, cells| {
         seen += 1;
+        if cells == [""] {
+            start.get_or_insert((line, 1, 0));
+            return Ok(false);
+        }
         let margin = cells.iter().take_while(|cell| cell.is_empty()).count();
         let values = cells.iter().filter(|cell| number::is_value(cell)).count();
         // pandas heads its index with nothing, and unnamed columns with 0, 1, 2.
@@ -171,8 +188,11 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
             && cells[1..].iter().zip(0..).all(|(cell, n)| cell.parse() == Ok(n));
         // Right under a header, a row of text may be data with a faulty value.
         let is_under = line == header_line + 1 && cells.len() <= header.len();
+        let has_number = cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
+        // With one column chosen, the others may be text in every row.
+        let fills_columns = cells.len() > 1 && cells.len() == header.len();
         let is_faulty =
-            is_under && cells.iter().any(|cell| cell.split_whitespace().any(number::is_number));
+            is_under && (has_number || fills_columns && wanted.parse::<usize>().is_ok());
         // The header with the wanted name has been found, so no later row replaces it.
         let is_settled =
             !wanted.is_empty() && header.iter().any(|name| name.eq_ignore_ascii_case(wanted));
@@ -186,6 +206,7 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         if heads || start.is_none() && numbered {
             header = cells.iter().map(|&cell| cell.to_owned()).collect();
             header_line = line;
+            rows_passed = seen;
             // Above a header, a row such as `Exported,2024` was part of the title.
             start = None;
             return Ok(true);
@@ -215,6 +236,21 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
             return Err(Error::from(Cause::Ambiguous(message.into())).at_line(first_line));
         }
     }
+    let mut assumed = Vec::new();
+    let is_named = header.iter().any(|name| name.eq_ignore_ascii_case(wanted) && !name.is_empty());
+    if rows_passed > 0 && !is_named {
+        let above = if rows_passed > 1 { ", and what is above it for a title" } else { "" };
+        let names = quote(&header.join(", "));
+        assumed.push(format!("took line {header_line}, {names}, for the header{above}"));
+    }
+    if separator == Separator::Mark(b',')
+        && header.len() < width
+        && may_be_grouped(text, first_line)
+    {
+        let advice = "if they group digits, save the numbers without them";
+        assumed.push(format!("took the commas to separate cells; {advice}"));
+    }
+
     // A line of text that does not fit the columns is a title, and no header.
     if header.len() < width || separator == Separator::Spaces && header.len() != width {
         header.clear();
@@ -228,7 +264,13 @@ fn find_layout(text: &str, separator: Separator, options: &Options) -> Result<La
         None => unnamed.min(margin + 1)..width,
     };
     let margin = if options.column.is_none() && header.is_empty() { margin } else { 0 };
-    Ok(Layout { first_line, width, columns, margin })
+    Ok(Layout { first_line, width, columns, margin, assumed })
+}
+
+/// Whether each line of the data could be one number, such as `1,000`.
+fn may_be_grouped(text: &str, first_line: usize) -> bool {
+    let mut lines = text.lines().skip(first_line - 1).map(str::trim);
+    lines.all(|line| line.is_empty() || number::parse(line, Decimal::Point).is_some())
 }
 
 fn find_column(wanted: &str, header: &[String], width: usize) -> Result<usize> {

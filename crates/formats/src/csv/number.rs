@@ -65,13 +65,16 @@ pub(super) fn is_number(cell: &str) -> bool {
 /// heading.
 pub(super) fn is_value(cell: &str) -> bool {
     const MISSING: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "-", "?"];
-    let unsigned = cell.trim_start_matches(['-', '+', '.', '(', '$', '€', '£', '\u{2212}']);
+    const BEFORE_DIGITS: &str = "-+\u{2212}.( $€£<>=≤≥~≈±";
+    let unsigned = cell.trim_start_matches(|c| BEFORE_DIGITS.contains(c));
     let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
     // `1O0` is a slip, but `2024-01-01` and `1st run` may be headings.
     let mistyped = unsigned.starts_with(char::is_numeric)
         && cell.chars().filter(|c| c.is_alphabetic()).count() <= 1
         && !unsigned.contains(['/', ':', '-']);
+    let has_unit = unsigned.split_once(' ').is_some_and(|(first, _)| is_number(first));
     mistyped
+        || has_unit
         || is_error
         || is_number(cell)
         || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))

@@ -93,7 +93,12 @@ impl Separator {
                 let cells = quoted.iter().map(|cell| cell.trim().trim_matches('"'));
                 let cells: Vec<&str> =
                     cells.filter(|cell| self != Self::Spaces || !cell.is_empty()).collect();
-                visit_trimmed(number, &cells, &mut visit)
+                if cells == [""] {
+                    // In a table of one column, this is how pandas writes a missing value.
+                    visit(number, &cells).map_err(|error| error.at_line(number))
+                } else {
+                    visit_trimmed(number, &cells, &mut visit)
+                }
             } else {
                 cells.clear();
                 // A comment may follow the data.

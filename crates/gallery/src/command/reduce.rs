@@ -107,7 +107,12 @@ fn table(args: &Args) -> Result<Values> {
         Decimal::Comma => csv::Decimal::Comma,
     });
     let csv = csv::Options { column: args.column.clone(), decimal };
-    let options = LoadOptions { format: Some(Format::Csv), csv, ..LoadOptions::default() };
+    let options = LoadOptions {
+        format: Some(Format::Csv),
+        csv,
+        on_guess: Some(|guess| note(format_args!("note: {guess}"))),
+        ..LoadOptions::default()
+    };
     Ok(softwarp_formats::load(&args.file, &options)?.into())
 }
 
