@@ -68,7 +68,7 @@ impl Units {
 /// The Ewald parameter, or 0 where the style has no Coulomb term.
 fn ewald_parameter(system: &System) -> std::result::Result<f64, FileError> {
     match system.pair.style {
-        Style::SpicaCoulomb => system.g_ewald.ok_or_else(|| {
+        Style::SpicaCoulomb | Style::LennardJonesCoulomb => system.g_ewald.ok_or_else(|| {
             FileError::invalid(
                 "the Ewald parameter is not given, and LAMMPS tunes it to its grid: take it from \
                  the line `G vector (1/distance) = ...` of LAMMPS's log, and give it as --g-ewald \

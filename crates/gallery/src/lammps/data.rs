@@ -151,7 +151,9 @@ pub fn parse(text: &str, style: &AtomStyle, pair: Option<&mut Pair>) -> Result<D
         let (line, comment) = line.split_once('#').unwrap_or((line, ""));
         words.clear();
         words.extend(line.split_whitespace().take(64));
-        let read = if words.is_empty() {
+        // LAMMPS skips the line after a section's name, where some files name the columns.
+        let follows_name = reader.sections.last().is_some_and(|section| section.line + 1 == number);
+        let read = if words.is_empty() || follows_name && real(words[0]).is_err() {
             continue;
         } else if words.iter().all(|word| word.starts_with(char::is_alphabetic)) {
             reader.start_section(words.join(" "), comment, number)

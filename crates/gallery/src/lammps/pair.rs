@@ -11,7 +11,9 @@ pub enum Style {
     SpicaCoulomb,
     /// `lj/spica`: the same with no charges.
     Spica,
-    /// `lj/cut`.
+    /// `lj/cut/coul/long`.
+    LennardJonesCoulomb,
+    /// `lj/cut`: the same with no charges.
     LennardJones,
     /// `gayberne`.
     GayBerne,
@@ -69,11 +71,13 @@ impl Pair {
         let style = match accelerated.unwrap_or(name) {
             "lj/spica/coul/long" | "lj/sdk/coul/long" | "cg/cmm/coul/long" => Style::SpicaCoulomb,
             "lj/spica" | "lj/sdk" | "cg/cmm" => Style::Spica,
+            "lj/cut/coul/long" => Style::LennardJonesCoulomb,
             "lj/cut" => Style::LennardJones,
             "gayberne" => Style::GayBerne,
             "resquared" => Style::ReSquared,
             _ => {
-                let known = "lj/spica/coul/long, lj/spica, lj/cut, gayberne and resquared";
+                let known = "lj/spica/coul/long, lj/spica, lj/cut/coul/long, lj/cut, gayberne and \
+                             resquared";
                 return Err(Error::unsupported(format!(
                     "the pair style {}; the styles are {known}",
                     quote(name)
@@ -82,9 +86,13 @@ impl Pair {
         };
         let cutoff = |word| positive("a cutoff", word);
         let (cutoff, coulomb_cutoff) = match (style, args) {
-            (Style::SpicaCoulomb, [both]) => (cutoff(both)?, cutoff(both)?),
-            (Style::SpicaCoulomb, [first, second]) => (cutoff(first)?, cutoff(second)?),
-            (Style::SpicaCoulomb, _) => {
+            (Style::SpicaCoulomb | Style::LennardJonesCoulomb, [both]) => {
+                (cutoff(both)?, cutoff(both)?)
+            }
+            (Style::SpicaCoulomb | Style::LennardJonesCoulomb, [first, second]) => {
+                (cutoff(first)?, cutoff(second)?)
+            }
+            (Style::SpicaCoulomb | Style::LennardJonesCoulomb, _) => {
                 return Err(usage(&format!("pair_style {name} CUTOFF [COULOMB_CUTOFF]")));
             }
             (Style::GayBerne, [_, _, _, last]) => (cutoff(last)?, 0.0),
@@ -118,7 +126,9 @@ impl Pair {
     pub(super) fn set(&mut self, args: &[&str], types: usize) -> Result<()> {
         let (form, count) = match self.style {
             Style::SpicaCoulomb | Style::Spica => ("pair_coeff I J FORM EPSILON SIGMA [CUTOFF]", 5),
-            Style::LennardJones => ("pair_coeff I J EPSILON SIGMA [CUTOFF]", 4),
+            Style::LennardJonesCoulomb | Style::LennardJones => {
+                ("pair_coeff I J EPSILON SIGMA [CUTOFF]", 4)
+            }
             Style::GayBerne | Style::ReSquared => {
                 ("pair_coeff I J EPSILON SIGMA EIA EIB EIC EJA EJB EJC [CUTOFF]", 10)
             }

@@ -67,7 +67,9 @@ impl<'a> Script<'a> {
     pub(super) fn new(open: Open<'a>, presets: &[(String, String)]) -> Result<Self> {
         let mut variables = Variables::default();
         for (name, value) in presets {
-            variables.define(&[name, "string", value])?;
+            // Where the command line names one twice, the last stands.
+            variables.define(&[name, "delete"])?;
+            variables.define(&[name, "index", value])?;
         }
         Ok(Self {
             open,

@@ -18,6 +18,8 @@ const MAX_TERMS: u64 = 1_000_000;
 const MAX_COMMAND: u64 = 1 << 20;
 
 enum Variable {
+    /// Of the style `index`, as those of the command line are too.
+    Index(String),
     Text(String),
     Formula(String),
     /// Of this style, which is not supported.
@@ -45,8 +47,17 @@ impl Variables {
             {
                 return Ok(());
             }
-            [name, "index", value, ..] | [name, "string", value] => {
-                (name, Variable::Text(value.to_owned()))
+            [name, "index", value, ..] => (name, Variable::Index(value.to_owned())),
+            [name, style @ ("string" | "equal"), _] if self.has_other_style(name, style) => {
+                return Err(Error::invalid(format!(
+                    "the variable {} has another style than {style}, which LAMMPS cannot change; \
+                     to set it with --var, make it an index",
+                    quote(name)
+                )));
+            }
+            // Unlike other commands, this one replaces variables within quotation marks.
+            [name, "string", value] => {
+                (name, self.substitute(value).map_or(unknown_value(), Variable::Text))
             }
             [name, "equal", formula] => (name, Variable::Formula(formula.to_owned())),
             [name, style, _, ..] => (name, Variable::Other(style.to_owned())),
@@ -56,10 +67,18 @@ impl Variables {
         Ok(())
     }
 
+    fn has_other_style(&self, name: &str, style: &str) -> bool {
+        match self.known.get(name) {
+            Some(Variable::Index(_)) => true,
+            Some(Variable::Text(_)) => style != "string",
+            Some(Variable::Formula(_)) => style != "equal",
+            Some(Variable::Other(_)) | None => false,
+        }
+    }
+
     /// Marks a variable whose definition could not be worked out.
     pub(super) fn define_unknown(&mut self, name: &str) {
-        self.known
-            .insert(name.to_owned(), Variable::Other("a value that only LAMMPS knows".to_owned()));
+        self.known.insert(name.to_owned(), unknown_value());
     }
 
     /// A command's words, with `$x`, `${name}` and `$(formula)` replaced outside quotation marks.
@@ -82,10 +101,12 @@ impl Variables {
             done.push_str(before);
             let unclosed =
                 move || Error::invalid(format!("the variable in {} is not complete", quote(text)));
-            if after.starts_with('(') {
-                let mut formula = Formula { variables: self, rest: after, depth: 0 };
-                done.push_str(&formula.term()?.to_string());
-                text = formula.rest;
+            if let Some(rest) = after.strip_prefix('(') {
+                let mut formula = Formula { variables: self, rest, depth: 0 };
+                let value = formula.binary(0)?;
+                let (format, rest) = formula.rest.split_once(')').ok_or_else(unclosed)?;
+                done.push_str(&formatted(value, format.trim())?);
+                text = rest;
             } else {
                 let (name, rest) = match after.strip_prefix('{') {
                     Some(braced) => braced.split_once('}'),
@@ -93,7 +114,7 @@ impl Variables {
                 }
                 .ok_or_else(unclosed)?;
                 match self.known.get(name) {
-                    Some(Variable::Text(value)) => done.push_str(value),
+                    Some(Variable::Index(value) | Variable::Text(value)) => done.push_str(value),
                     _ => done.push_str(&self.number(name, 0)?.to_string()),
                 }
                 text = rest;
@@ -105,7 +126,7 @@ impl Variables {
 
     fn number(&self, name: &str, depth: usize) -> Result<f64> {
         match self.known.get(name) {
-            Some(Variable::Text(value)) => words::real(value),
+            Some(Variable::Index(value) | Variable::Text(value)) => words::real(value),
             Some(Variable::Formula(text)) => {
                 let mut formula = Formula { variables: self, rest: text, depth };
                 let value = formula.binary(0)?;
@@ -120,6 +141,33 @@ impl Variables {
             ))),
         }
     }
+}
+
+fn unknown_value() -> Variable {
+    Variable::Other("a value that only LAMMPS knows".to_owned())
+}
+
+/// The value of `$(formula)`, where `format` is what follows the formula: nothing, or as in `:%.2f`.
+fn formatted(value: f64, format: &str) -> Result<String> {
+    if format.is_empty() {
+        return Ok(value.to_string());
+    }
+    let specification = format.strip_prefix(":%").ok_or_else(|| unknown(format))?;
+    let refuse = || {
+        Error::unsupported(format!("the format {}; use one like %.2f, %.3e or %.9g", quote(format)))
+    };
+    let sizes = specification.strip_suffix(['f', 'e', 'g']).ok_or_else(refuse)?;
+    let (width, precision) = sizes.split_once('.').unwrap_or((sizes, "6"));
+    let small =
+        |digits: &str| format!("0{digits}").parse::<u8>().map(usize::from).map_err(|_| refuse());
+    // Padding with spaces would change no word.
+    let zeros = small(width)? * usize::from(width.starts_with('0'));
+    let precision = small(precision)?;
+    Ok(match specification.as_bytes()[sizes.len()] {
+        b'f' => format!("{value:0zeros$.precision$}"),
+        b'e' => format!("{value:.precision$e}"),
+        _ => words::real(&format!("{value:.*e}", precision.saturating_sub(1)))?.to_string(),
+    })
 }
 
 fn unknown(rest: &str) -> Error {

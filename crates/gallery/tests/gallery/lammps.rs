@@ -73,6 +73,11 @@ fn other_spellings_give_the_same_system() {
                 + "fix 1 all nvt temp $t $t 9\nprint \"\"\"a\nb\"\"\"\nrun 9\nreplicate 2 2 2",
             DATA.into(),
         ),
+        (
+            "variable n index 5\nvariable e string \"0.$n\"\n".to_owned()
+                + &SCRIPT.replace("0.5 4", "$e $(4.004:%.2f)").replace("12", "$(12.04:%.3g)"),
+            DATA.replace("Bonds\n\n", "Bonds\nid type first second\n"),
+        ),
         (SCRIPT.to_owned() + "set type 2 charge 0.5", DATA.replace(" 0.5 ", " 0 ")),
     ] {
         assert_eq!(
@@ -130,6 +135,22 @@ fn mistakes_name_their_file_and_line() {
     ] {
         assert_refused(system(&SCRIPT.replace(old, new), &DATA.replace(old, new)), expected);
     }
+}
+
+#[test]
+fn a_variable_keeps_its_style() {
+    let script = format!("variable c index 1\nvariable c equal 2\n{SCRIPT}");
+    assert_refused(system(&script, DATA), "script:2: the variable `c` has another style");
+}
+
+#[test]
+fn lj_cut_coul_long_is_the_spica_style_with_powers_12_and_6() {
+    let summary = |script: &str| {
+        let system = system(script, DATA).unwrap();
+        format!("{:?}", (system.coefficients, system.pair.coulomb_cutoff, system.g_ewald))
+    };
+    let plain = SCRIPT.replace("lj/spica", "lj/cut").replace("lj9_6 ", "");
+    assert_eq!(summary(&plain), summary(&SCRIPT.replace("lj9_6", "lj12_6")));
 }
 
 #[test]
