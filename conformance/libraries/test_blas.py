@@ -4,7 +4,31 @@ from itertools import product
 
 import numpy as np
 import pytest
-from client import *
+from client import (
+    COMPUTE_16F,
+    COMPUTE_32F,
+    COMPUTE_32I,
+    COMPUTE_64F,
+    IS_SOFTWARP,
+    R8I,
+    R16BF,
+    R16F,
+    R32F,
+    R32I,
+    R64F,
+    TYPES,
+    Array,
+    blas,
+    close,
+    cuda,
+    generator,
+    only_softwarp,
+    padded,
+    pointers,
+    random,
+    replay,
+    to_bf16,
+)
 
 handle = blas.make("Create_v2")
 each_type = pytest.mark.parametrize("t", TYPES)

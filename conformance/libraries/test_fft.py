@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from client import *
+from client import IS_SOFTWARP, TYPES, Array, Library, close, cuda, random, replay
 
 fft = Library("libcufft.so.12", "cufft")
 CODES = {"R2C": 0x2A, "C2R": 0x2C, "C2C": 0x29, "D2Z": 0x6A, "Z2D": 0x6C, "Z2Z": 0x69}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from client import *
+from client import COMPUTE_32F, E4M3, IS_SOFTWARP, R16BF, R32F, Array, Library, close, from_bf16, generator, random, to_bf16
 
 lt = Library("libcublasLt.so.13", "cublasLt")
 handle, workspace = lt.make("Create"), Array(np.zeros(1 << 22, np.uint8))
@@ -56,7 +56,14 @@ def test_bias_and_activation(code, factors):
     bias = random(np.float32, M, 1)
     x = factors[0] @ factors[1] + bias * bool(code & 4)
     expected = gelu(x) if code & 32 else np.maximum(x, 0) if code & 2 else x
-    close(product({EPILOGUE: code, BIAS: Array(bias)}, *factors), expected, 1e-3)
+    attributes = {EPILOGUE: code, BIAS: Array(bias) if code & 4 else 0}
+    close(product(attributes, *factors), expected, 1e-3)
+
+
+@pytest.mark.parametrize("code", [1, 2, 32])
+def test_a_bias_that_the_epilogue_would_ignore_is_refused(code, factors):
+    with pytest.raises(AssertionError, match="cublasLtMatmul gave 7"):
+        product({EPILOGUE: code, BIAS: Array(np.zeros(M, np.float32))}, *factors)
 
 
 @pytest.mark.parametrize("is_gelu", [False, True])
@@ -84,6 +91,7 @@ def test_gradients_of_a_bias(factors):
         close(gradient.get(), sums)
 
 
+@pytest.mark.skipif(not IS_SOFTWARP, reason="an H100 has no algorithm for this in f32")
 def test_alpha_for_each_row(factors):
     alpha = random(np.float32, M, 1)
     close(product({MODE: 4}, *factors, alpha=Array(alpha)), alpha * (factors[0] @ factors[1]))

@@ -3,7 +3,7 @@
 import subprocess
 
 import numpy as np
-from client import *
+from client import Library, cuda
 
 nvml = Library("libnvidia-ml.so.1", "nvml")
 

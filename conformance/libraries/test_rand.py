@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from client import *
+from client import IS_SOFTWARP, Array, Library, cuda, replay
 
 rand = Library("libcurand.so.10", "curand")
 RECORDED = Path(os.environ.get("RECORD") or Path(__file__).with_name("curand.json"))

@@ -74,5 +74,5 @@ fn dense_global_accesses_outside_loops_prefetch_their_lines() {
     assert_eq!(more(&apart(4)), 2);
     assert_eq!(more(&apart(28)), 14);
     assert_eq!(more(&apart(4000)), 0);
-    assert_eq!(more("mad.lo.u32 %s, %x, 4, tile; st.shared.u32 [%s], %loaded;"), 0);
+    assert_eq!(more("mov.u32 %s, tile; mad.lo.u32 %s, %x, 4, %s; st.shared.u32 [%s], %loaded;"), 0);
 }

@@ -87,6 +87,13 @@ impl Epilogue {
         };
         let mut bound = Bound { epilogue: self, bias: None, auxiliary: None };
 
+        // NVIDIA's library was seen to refuse this for the epilogues of inference.
+        let ignores_bias =
+            self.bias.is_none() && matches!(self.activation, None | Some((_, Pass::Inference)));
+        require!(
+            !ignores_bias || descriptor.get(CUBLASLT_MATMUL_DESC_BIAS_POINTER) == 0,
+            "BIAS_POINTER is set, but the epilogue has no bias"
+        );
         if let Some(bias) = self.bias {
             let default = match d.layout.element {
                 I8 => F32,

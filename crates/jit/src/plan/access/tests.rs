@@ -1,6 +1,6 @@
 //! The strategy of each kind of access, at each target. These need no LLVM and run no kernel.
 
-use super::{Accesses, Choice, Reason};
+use super::{Accesses, Choice, Reason, Strategy};
 use crate::plan::Plan;
 use crate::target::Target;
 use crate::testing::{WIDE, kernel, specialised};
@@ -111,18 +111,14 @@ fn a_resampled_index_is_nearby_and_a_hashed_one_is_not() {
 }
 
 #[test]
-fn only_an_index_with_a_long_period_is_speculated_past_its_wrap() {
+fn only_an_index_with_a_long_period_is_trusted_past_its_wrap() {
     let store = "mad.wide.u32 %a, %i, 4, %data; st.global.u32 [%a], %x;";
     for (wrap, is_long) in [("and.b32", 127), ("rem.u32", 200), ("and.b32", 63), ("rem.u32", 100)]
         .map(|(op, by)| (format!("add.u32 %i, %x, %n; {op} %i, %i, {by};"), by > 100))
     {
-        let expected =
-            if is_long { "speculated rows, step 4, or masked" } else { "by lanes, indexed" };
-        assert_eq!(
-            strategies(&kernel(&format!("{wrap} {store}")), WIDE, Avx2)[1],
-            expected,
-            "{wrap}"
-        );
+        let strategy = choices(&kernel(&format!("{wrap} {store}")), WIDE, Avx2)[1].strategy;
+        let Strategy::Speculated { otherwise, .. } = strategy else { panic!("{wrap}: {strategy}") };
+        assert_eq!(otherwise.is_none(), is_long, "{wrap}");
     }
 }
 
