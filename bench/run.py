@@ -26,9 +26,12 @@ from worker import FORK, Failure, Steps, Suite, Worker
 
 HERE = Path(__file__).resolve().parent
 LIBRARY = HERE.parent / "target" / "release" / "libcuda.so"
+SUITES = {"core": HERE, "everyday": HERE / "everyday", "classics": HERE / "classics"}
 TURNS, LAUNCHES_PER_TURN = 8, 3
 SECONDS_PER_KERNEL = 0.5
 """An implementation stops launching a kernel once its timed launches have used this much."""
+LEAST_LAUNCHES = 9
+"""But not before this many, since a runtime with tiers may compile during one of the first."""
 PAUSE = 0.005
 """Lets the previous implementation's idle threads stop spinning."""
 
@@ -45,7 +48,7 @@ def load_suite(folder: Path, pattern: str) -> Suite:
 def take_turn(worker: Worker, samples: list[float]) -> None:
     time.sleep(PAUSE)
     for _ in range(LAUNCHES_PER_TURN):
-        if sum(samples) < SECONDS_PER_KERNEL:
+        if sum(samples) < SECONDS_PER_KERNEL or len(samples) < LEAST_LAUNCHES:
             samples.append(worker.ask(Steps.launch))
 
 
@@ -69,6 +72,20 @@ def measure(source: Path, workers: dict[str, Worker], turns: int) -> Row:
     return row
 
 
+def run_suite(suite: Suite, peers: dict[str, str], args: argparse.Namespace) -> dict[str, Row]:
+    """Measures each kernel, and prints its line as soon as it has one."""
+    workers = {OURS: Worker(partial(Cuda, args.lib), suite, args.timeout)}
+    workers |= {name: Worker(partial(OpenCl, name), suite, args.timeout) for name in peers}
+    rows: dict[str, Row] = {}
+    for source in suite:
+        row = rows[source.stem] = measure(source, workers, turns=0 if args.check else TURNS)
+        if not args.check:
+            print(report.line(source.stem, row), flush=True)
+    for worker in workers.values():
+        worker.stop()
+    return rows
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lib", default=str(LIBRARY), help="the libcuda to time (default: the release build)")
@@ -76,7 +93,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="verify outputs only, with no timing")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the kernels whose name matches")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample here, in seconds")
-    parser.add_argument("--suite", type=Path, default=HERE, metavar="DIR", help="a folder with suite.py and kernels/")
+    parser.add_argument("--suite", help=f"only this one: {', '.join(SUITES)}, or a folder with suite.py and kernels/")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one step of one implementation")
     args = parser.parse_args()
 
@@ -86,29 +103,28 @@ def main() -> int:
             peers = pool.apply(peer_versions)
         if not peers:
             parser.error("no OpenCL CPU platform found: run install-peers.sh DIR, then use DIR/bin/python")
-    if not (suite := load_suite(args.suite, args.k)):
-        parser.error(f"no kernel matches {args.k!r}")
-    workers = {OURS: Worker(partial(Cuda, args.lib), suite, args.timeout)}
-    workers |= {name: Worker(partial(OpenCl, name), suite, args.timeout) for name in peers}
-
+    names = [OURS, *peers]
     for name, version in peers.items():
         print(f"{name}: {version}")
     if not args.check:
-        print(report.heading(list(workers)), flush=True)
+        print(report.heading(names), flush=True)
+
     rows: dict[str, Row] = {}
-    for source in suite:
-        row = rows[source.stem] = measure(source, workers, turns=0 if args.check else TURNS)
-        if not args.check:
-            print(report.line(source.stem, row), flush=True)
-    for worker in workers.values():
-        worker.stop()
+    for title in [args.suite] if args.suite else SUITES:
+        if suite := load_suite(SUITES.get(title, Path(title)), args.k):
+            own = run_suite(suite, peers, args)
+            rows |= own
+            if not args.check and not args.suite:
+                print(f"{title}: {report.verdict(own, OURS)}\n", flush=True)
+    if not rows:
+        parser.error(f"no kernel matches {args.k!r}")
 
     errors = report.failures(rows)
-    tally = f"{len(rows) * len(workers) - len(errors)} passed, {len(errors)} failed"
-    print(*errors, *([tally] if args.check else report.summary(list(rows.values()), list(workers))), sep="\n")
+    tally = f"{len(rows) * len(names) - len(errors)} passed, {len(errors)} failed"
+    print(*errors, *([tally] if args.check else report.summary(rows, names)), sep="\n")
     if args.json:
         kernels = {kernel: {name: asdict(r) for name, r in row.items()} for kernel, row in rows.items()}
-        scores = {} if args.check else {name: report.score(list(rows.values()), name) for name in workers}
+        scores = {} if args.check else {name: report.score(list(rows.values()), name) for name in names}
         args.json.write_text(json.dumps({"peers": peers, "scores": scores, "kernels": kernels}, indent=1) + "\n")
     return 1 if errors else 0
 
