@@ -62,7 +62,7 @@ fn each_fault_names_its_cause() {
             "this file holds several modules, and another starts here; save each in a file of \
              its own",
         ),
-        (".entry k()\n.entry l() { }", "expected `{`"),
+        (".entry k()\n.entry l() { }", "expected `{`, found `.entry`"),
         (".address_size 64", "`.address_size` belongs once, in the header"),
     ] {
         let error = refusal(items);
