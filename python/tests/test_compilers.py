@@ -68,7 +68,9 @@ def test_caches_lie_within_the_users_and_stay_put_in_a_child(monkeypatch, tmp_pa
 
 
 @pytest.mark.parametrize("form", ["-cubin", "-fatbin"])
-def test_machine_code_runs_if_it_was_built_with_its_lines(tmp_path, capfd, form):
+def test_machine_code_runs_if_it_was_built_with_its_lines(monkeypatch, tmp_path, capfd, form):
+    # As for a build outside `exec`, which would add the lines by itself.
+    monkeypatch.delenv("PTXAS_FLAGS")
     driver = ctypes.CDLL("libcuda.so.1")
     y = torch.zeros(4, device="cuda", dtype=torch.int32)
     module = ctypes.c_void_p()

@@ -23,7 +23,7 @@ mod scopes;
 pub(crate) mod types;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use softwarp_lower::Module;
@@ -72,7 +72,14 @@ impl Unit {
             beside.join(file),
             beside.join(file.file_name()?),
         ];
-        std::path::absolute(candidates.into_iter().find(|path| path.is_file())?).ok()
+        let found = candidates.into_iter().find(|path| path.is_file())?;
+        // An editor takes a path with `..` for another file. It may know the file through a link,
+        // though, so links are followed only then.
+        if found.components().any(|part| part == Component::ParentDir) {
+            found.canonicalize().ok()
+        } else {
+            std::path::absolute(found).ok()
+        }
     }
 }
 
