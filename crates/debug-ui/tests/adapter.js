@@ -83,6 +83,8 @@ session("steps go forwards and backwards, and a watchpoint finds the writer", as
   await client.setDataBreakpointsRequest({ breakpoints: [{ dataId }] });
   const writer = await stop(client, client.reverseContinueRequest(at), "data breakpoint", "fill");
   assert.deepEqual([await writer.value("t"), await writer.value("slots[58]")], ["58", "122"]);
+  // From within a line, a step back goes to its start, as in gdb.
+  await stop(client, client.stepBackRequest(writer), "step", "fill");
   const earlier = await stop(client, client.stepBackRequest(writer), "step");
   assert.equal(earlier.frames[0].line, lineOf("fill") - 1);
   assert.match(await earlier.value("-exec lanes threadIdx.x / 48"), /lanes 0-15: 0\nlanes 16-31: 1/);
