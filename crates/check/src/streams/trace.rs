@@ -4,7 +4,7 @@
 //! set or set them with one atomic operation, and only a thread's first in a region takes a lock.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::Scope;
@@ -32,17 +32,29 @@ struct Page {
     marks: [SharedMark; MAX_SITES],
 }
 
+impl Default for Page {
+    fn default() -> Self {
+        Self { lines: [const { AtomicU64::new(0) }; LINES], marks: Default::default() }
+    }
+}
+
 impl Page {
-    fn new() -> Box<Self> {
-        Box::new(Self { lines: [const { AtomicU64::new(0) }; LINES], marks: Default::default() })
+    fn is_touched(&self) -> bool {
+        self.marks[0].site.load(Relaxed) != 0
     }
 
     #[inline]
     fn add(&self, line: usize, bytes: u64, site: u32) {
-        if self.lines[line].load(Relaxed) & bytes == bytes {
+        let known = self.lines[line].load(Relaxed);
+        if known & bytes == bytes {
             return;
         }
-        self.lines[line].fetch_or(bytes, Relaxed);
+        if known | bytes == u64::MAX {
+            // No other thread can add to a full line, so this needs no locked instruction.
+            self.lines[line].store(u64::MAX, Relaxed);
+        } else {
+            self.lines[line].fetch_or(bytes, Relaxed);
+        }
         for mark in &self.marks {
             let owner = mark.site.load(Relaxed);
             if owner == 0 || owner == site + 1 {
@@ -66,7 +78,7 @@ impl Page {
     }
 }
 
-type Region = [OnceLock<Box<Page>>; REGION_PAGES];
+type Region = [Page; REGION_PAGES];
 /// A region's number, and how it was touched.
 type Key = (u64, Use, Phase);
 
@@ -91,8 +103,7 @@ impl Trace {
     pub(super) fn footprint(&self, program: &Arc<Program>) -> Footprint {
         let mut touches = Vec::new();
         for ((number, usage, phase), region) in lock(&self.regions).drain() {
-            for (index, page) in (0..).zip(region.iter()) {
-                let Some(page) = page.get() else { continue };
+            for (index, page) in (0..).zip(region.iter()).filter(|(_, page)| page.is_touched()) {
                 let lines = std::array::from_fn(|line| page.lines[line].load(Relaxed));
                 touches.push(Touch {
                     page: number * REGION + index * PAGE,
@@ -174,7 +185,7 @@ impl Tracer {
         let key = (address / REGION, usage, self.phase);
         let shared = || Arc::clone(lock(&self.trace.regions).entry(key).or_default());
         let region = self.regions.entry(key).or_insert_with(shared);
-        let page = region[(address % REGION / PAGE) as usize].get_or_init(Page::new);
+        let page = &region[(address % REGION / PAGE) as usize];
         page.add((address % PAGE / LINE) as usize, bytes, site);
     }
 }
