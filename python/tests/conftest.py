@@ -40,7 +40,8 @@ class Run:
         found = []
         for finding in self.report()["findings"]:
             place = finding["locations"][0]
-            lines = Path(place["file"]).read_text().splitlines()
+            # A kernel from Triton's cache names the folder of the run that compiled it.
+            lines = (self.folder / Path(place["file"]).name).read_text().splitlines()
             found.append((finding["kind"], lines[place["line"] - 1].strip()))
         return found
 
