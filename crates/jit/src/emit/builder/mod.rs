@@ -255,12 +255,6 @@ impl Builder {
         self.effect(format_args!("call void {}({})", self.bare(callee), self.list(args)));
     }
 
-    /// Calls a C function that has a result, through a pointer.
-    #[allow(dead_code, reason = "the counterpart of `call`")]
-    pub fn call_returning(&mut self, ty: Ty, callee: LlvmValue, args: &[LlvmValue]) -> LlvmValue {
-        self.define(ty, format_args!("call {ty} {}({})", self.bare(callee), self.list(args)))
-    }
-
     /// Calls the C function whose address is the first word of `site`, with these three arguments.
     ///
     /// The call goes through a stub that saves every register, so that a call that is seldom made
