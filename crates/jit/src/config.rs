@@ -10,7 +10,7 @@ use crate::llvm::find;
 /// Which LLVM to use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Library {
-    /// The newest in the first of [`Config::folders`] that has one.
+    /// The newest in the first of [`Config::folders`] that has one, or else llvmlite's.
     #[default]
     Search,
     /// This one.
@@ -26,6 +26,8 @@ pub struct Config {
     pub library: Library,
     /// Where to look for it, in order.
     pub folders: Vec<PathBuf>,
+    /// `PATH`, which leads to the Python environments that may have llvmlite.
+    pub program_folders: Vec<PathBuf>,
     /// The cache's folder, unless the cache is off.
     pub cache: Option<PathBuf>,
     /// `SOFTWARP_LISTINGS`: where to write each kernel that is compiled, as IR and as LLVM text.
@@ -51,31 +53,36 @@ impl Config {
             Some(path) => Library::At(path.into()),
         };
 
+        let absolute_paths = |name| -> Vec<PathBuf> {
+            let list = get(name).unwrap_or_default();
+            std::env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
+        };
         // The order is the loader's, with conda's environment as a last resort.
-        let mut folders: Vec<PathBuf> =
-            get("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths).collect();
+        let mut folders = absolute_paths("LD_LIBRARY_PATH");
         folders.extend(find::SYSTEM_FOLDERS.map(PathBuf::from));
-        folders.extend(get("CONDA_PREFIX").map(|prefix| PathBuf::from(prefix).join("lib")));
-        folders.retain(|folder| folder.is_absolute());
+        folders.extend(absolute_paths("CONDA_PREFIX").iter().map(|prefix| prefix.join("lib")));
 
         let is_cache_on = get("CUDA_CACHE_DISABLE").is_none_or(|value| value != "1");
         Self {
             library,
             folders,
+            program_folders: absolute_paths("PATH"),
             cache: crate::cache_folder(&lookup).filter(|_| is_cache_on),
             listings: get("SOFTWARP_LISTINGS").map(PathBuf::from),
             perf_map: false,
         }
     }
 
-    /// The libLLVM files to try, best first. There is at least one.
+    /// The libraries to try, best first. There is at least one.
     pub(crate) fn libraries(&self) -> Result<Arc<[PathBuf]>, Error> {
-        let found = match &self.library {
+        let mut found = match &self.library {
             Library::Off => return Err(Error::Disabled),
-            _ if !cfg!(target_arch = "x86_64") => return Err(Error::Processor),
             Library::At(name) => vec![find::resolve(name, &self.folders)],
             Library::Search => find::candidates(&self.folders),
         };
+        if found.is_empty() {
+            found.extend(find::from_pip(&self.program_folders));
+        }
         if found.is_empty() { Err(Error::NotFound) } else { Ok(found.into()) }
     }
 }

@@ -15,9 +15,9 @@ pub enum Error {
     Disabled,
     /// There is no LLVM.
     #[error(
-        "the JIT needs LLVM 15 or later, and none was found; install it (`apt install libllvm15`, \
-         `dnf install llvm-libs` or `conda install -c conda-forge llvmdev`), or set SOFTWARP_LLVM \
-         to the path of a libLLVM"
+        "the JIT needs LLVM 15 or later, and none was found; install it (`pip install llvmlite`, \
+         `apt install libllvm15` or `dnf install llvm-libs`), or set SOFTWARP_LLVM to the path of \
+         a libLLVM"
     )]
     NotFound,
     /// There is one, but it is of no use.
@@ -32,9 +32,6 @@ pub enum Error {
         /// What the system's loader said.
         reason: String,
     },
-    /// The JIT has no back end for this processor.
-    #[error("the JIT makes x86-64 code only")]
-    Processor,
     /// The system does not let the compiler's process start.
     #[error("the JIT runs LLVM in a process of its own, which could not be started: {0}")]
     NoProcess(String),

@@ -1,7 +1,7 @@
 //! Internal to softwarp: the SIMD compiler.
 //!
 //! A kernel is specialised for its block's shape, analysed (`plan`), and written as LLVM text
-//! (`emit`). Unless the `cache` has the object, the system's LLVM compiles it, in another process
+//! (`emit`). Unless the `cache` has the object, LLVM compiles it, in another process
 //! (`llvm`). It is then loaded (`link`) and run (`run`).
 
 #![cfg_attr(
@@ -41,7 +41,8 @@ use softwarp_machine::{STACK_BYTES, Simd, demangle};
 use cache::{Cache, Key};
 use link::Code;
 use llvm::service::{Job, Service};
-use llvm::{Request, find};
+use llvm::{Request, find, recipe};
+use target::Target;
 
 /// The most IR instructions that the JIT takes. LLVM would need minutes for more.
 pub const MAX_INSTRUCTIONS: usize = 100_000;
@@ -154,12 +155,12 @@ impl Jit {
     pub fn source(&self, kernel: &Arc<Kernel>, geometry: Geometry) -> Result<Box<Source>, Error> {
         self.accepts(kernel)?;
         let kernel = Arc::clone(kernel);
-        let (text, map) = emit::emit(&kernel, geometry, self.simd);
+        let (text, map) = emit::emit(&kernel, geometry, Target::of(self.simd));
         Ok(Box::new(Source { request: self.request(text)?, map, kernel, geometry }))
     }
 
     fn request(&self, text: String) -> Result<Request, Error> {
-        let recipe = format!("{} {:?}", env!("CARGO_PKG_VERSION"), llvm::recipe(self.simd));
+        let recipe = format!("{} {:?}", env!("CARGO_PKG_VERSION"), recipe::summary(self.simd));
         // Only the host makes the folder: a compiler that outlives it must not bring one back.
         let cache = self.cache.as_ref().filter(|cache| cache.create().is_ok());
         Ok(Request {

@@ -1,7 +1,8 @@
 //! What the processor that a kernel is compiled for can do well.
 //!
 //! The plan and the emitter ask these questions, and never which processor it is. A new processor
-//! needs a description here, and a module beside `emit::x86` for the instructions that it claims.
+//! needs a description here, and a module beside `emit::x86` for the instructions that it claims,
+//! another beside `link::x86`, and its names in `llvm::recipe`.
 
 use softwarp_machine::Simd;
 
@@ -9,6 +10,12 @@ use softwarp_machine::Simd;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
     X86_64,
+    Aarch64,
+}
+
+impl Architecture {
+    /// That of this program, which is the one that kernels are compiled for.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
 }
 
 /// How vector instructions are told which lanes to act on.
@@ -18,6 +25,8 @@ pub enum MaskStyle {
     Bits,
     /// By the sign of each lane of another vector.
     Signs,
+    /// By all the bits of each lane of another vector. No instruction packs those into an integer.
+    Lanes,
 }
 
 /// A description of a processor.
@@ -44,7 +53,7 @@ pub struct Target {
 }
 
 impl Target {
-    const SSE2: Target = Target {
+    pub const SSE2: Target = Target {
         architecture: Architecture::X86_64,
         simd: Simd::Baseline,
         register_bytes: 16,
@@ -57,7 +66,7 @@ impl Target {
         min_masked_store_size: 4,
     };
 
-    const AVX2: Target = Target {
+    pub const AVX2: Target = Target {
         simd: Simd::Avx2,
         register_bytes: 32,
         has_fma: true,
@@ -76,9 +85,23 @@ impl Target {
         ..Target::AVX2
     };
 
+    pub const NEON: Target = Target {
+        architecture: Architecture::Aarch64,
+        simd: Simd::Baseline,
+        register_bytes: 16,
+        mask_style: MaskStyle::Lanes,
+        has_fma: true,
+        has_rounding: true,
+        has_half_conversion: true,
+        has_variable_permute: true,
+        has_gather_handlers: false,
+        min_masked_store_size: 4,
+    };
+
     /// The description of a vector level.
     pub fn of(simd: Simd) -> Target {
         match simd {
+            Simd::Baseline if Architecture::HOST == Architecture::Aarch64 => Target::NEON,
             Simd::Baseline => Target::SSE2,
             Simd::Avx2 => Target::AVX2,
             Simd::Avx512 => Target::AVX512,

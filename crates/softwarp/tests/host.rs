@@ -27,23 +27,39 @@ fn engines() -> Vec<Engine> {
 }
 
 #[cfg(target_arch = "x86_64")]
-#[test]
-fn the_float_mode_changes_no_bit_and_is_left_as_it_was() {
+mod float_mode {
+    pub const DEFAULT: u32 = 0x1f80;
+    /// Flushing; rounding upward; and trapping on invalid operations, division by zero and overflow.
+    pub const OTHERS: [u32; 3] = [DEFAULT | 0x8040, DEFAULT | 0x4000, DEFAULT & !0x0680];
+
     /// Sets this thread's MXCSR, and gives what it was.
-    fn swap_mode(mode: u32) -> u32 {
+    pub fn swap(mode: u32) -> u32 {
         let mut old = 0_u32;
-        // SAFETY: no reserved bit is set, and this test does no float arithmetic of its own.
+        // SAFETY: no reserved bit is set, and the test does no float arithmetic of its own.
         unsafe {
             std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &mode);
         }
         old
     }
-    const DEFAULT: u32 = 0x1f80;
-    const FLUSHING: u32 = DEFAULT | 0x8040;
-    const UPWARD: u32 = DEFAULT | 0x4000;
-    /// Traps on invalid operations, division by zero and overflow.
-    const TRAPPING: u32 = DEFAULT & !0x0680;
+}
 
+#[cfg(target_arch = "aarch64")]
+mod float_mode {
+    pub const DEFAULT: u64 = 0;
+    /// Flushing; rounding upward; and the default NaN. Few processors have the traps.
+    pub const OTHERS: [u64; 3] = [1 << 24, 1 << 22, 1 << 25];
+
+    /// Sets this thread's FPCR, and gives what it was.
+    pub fn swap(mode: u64) -> u64 {
+        let old;
+        // SAFETY: no reserved bit is set, and the test does no float arithmetic of its own.
+        unsafe { std::arch::asm!("mrs {}, fpcr", "msr fpcr, {}", out(reg) old, in(reg) mode) };
+        old
+    }
+}
+
+#[test]
+fn the_float_mode_changes_no_bit_and_is_left_as_it_was() {
     // In turn: literals and constant expressions, folded instructions, and arithmetic at run time.
     let body = ".reg .f32 %f, %zero; .reg .b64 %d; ld.param.u64 %d, [out];
         ld.global.f32 %zero, [%d];
@@ -69,10 +85,10 @@ fn the_float_mode_changes_no_bit_and_is_left_as_it_was() {
         infinity,
     ];
     for engine in engines() {
-        for mode in [DEFAULT, FLUSHING, UPWARD, TRAPPING] {
-            swap_mode(mode);
+        for mode in [float_mode::DEFAULT].into_iter().chain(float_mode::OTHERS) {
+            float_mode::swap(mode);
             let bits = run(engine, body, expected.len());
-            assert_eq!(swap_mode(DEFAULT), mode, "{engine:?}");
+            assert_eq!(float_mode::swap(float_mode::DEFAULT), mode, "{engine:?}");
             assert_eq!(bits.unwrap(), expected, "{engine:?}, mode {mode:#x}");
         }
     }

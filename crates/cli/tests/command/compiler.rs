@@ -68,7 +68,6 @@ fn row(ran: &Ran, kernel: &str) -> String {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn neither_a_launch_nor_the_exit_waits_for_the_compiler_which_then_ends_too() {
     let desk = Desk::new();
     let line = "run kernels.ptx scale --grid 4096 --block 256 x=f32:zeros:1048576 1 --repeat 100";
@@ -84,7 +83,6 @@ fn neither_a_launch_nor_the_exit_waits_for_the_compiler_which_then_ends_too() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn killing_every_compiler_costs_a_warning_and_no_result_even_under_jit() {
     let desk = Desk::new();
     let mut command = desk.command_with_stuck_compiler(&format!("{SHORT} --engine jit"));

@@ -6,7 +6,7 @@
 mod x86;
 
 use softwarp_ir::Type;
-use softwarp_machine::{Lanes, Level, Mask, Simd, WARP, each};
+use softwarp_machine::{Lanes, Level, Mask, WARP, each};
 
 use crate::code::{Inst, Pc};
 use crate::run::Core;
@@ -137,9 +137,9 @@ impl Handler {
 pub(crate) fn compile<A: Action>(level: Level) -> Handler {
     Handler(match level.simd() {
         #[cfg(target_arch = "x86_64")]
-        Simd::Avx512 => x86::with_avx512::<A>,
+        softwarp_machine::Simd::Avx512 => x86::with_avx512::<A>,
         #[cfg(target_arch = "x86_64")]
-        Simd::Avx2 => x86::with_avx2::<A>,
+        softwarp_machine::Simd::Avx2 => x86::with_avx2::<A>,
         _ => A::run::<Baseline>,
     })
 }
@@ -153,7 +153,9 @@ impl Neighbours {
     pub(crate) fn new(level: Level) -> Self {
         Self(match level.simd() {
             #[cfg(target_arch = "x86_64")]
-            Simd::Avx2 | Simd::Avx512 => x86::neighbours_with_avx2,
+            softwarp_machine::Simd::Avx2 | softwarp_machine::Simd::Avx512 => {
+                x86::neighbours_with_avx2
+            }
             _ => neighbours::<Baseline>,
         })
     }

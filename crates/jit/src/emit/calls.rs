@@ -5,7 +5,7 @@
 
 use super::builder::{I64, LlvmValue, PTR, Predicate};
 use super::values::Parts;
-use super::{CONTEXT, Emitter, OPERANDS, field, x86};
+use super::{CONTEXT, Emitter, OPERANDS, field, neon, x86};
 use crate::layout::ValueLayout;
 use crate::run::{STOPPED, Site, Task};
 use crate::target::Architecture;
@@ -17,7 +17,7 @@ use softwarp_machine::Lanes;
 pub(super) enum Frequency {
     /// A plain call, around which the caller saves what it needs.
     Hot,
-    /// A slower call, which leaves every register as it was.
+    /// A slower call, whose callee saves the registers.
     Cold,
 }
 
@@ -72,13 +72,17 @@ impl Emitter<'_> {
         let site = Site::new(task, arg_layouts, results.to_vec(), self.plan.target);
         let site = self.add_site(site);
         let handler_args = [CONTEXT, site, self.mask];
-        match (frequency, self.plan.target.architecture) {
-            (Frequency::Hot, _) => {
+        match frequency {
+            Frequency::Hot => {
                 let handler = self.builder.load_invariant(PTR, site);
                 self.builder.call(handler, &handler_args);
             }
-            (Frequency::Cold, Architecture::X86_64) => {
-                self.builder.call_cold(handler_args, x86::COLD_STUB_ATTRIBUTES);
+            Frequency::Cold => {
+                let stub = match self.plan.target.architecture {
+                    Architecture::X86_64 => x86::COLD_STUB,
+                    Architecture::Aarch64 => neon::COLD_STUB,
+                };
+                self.builder.call_cold(handler_args, stub);
             }
         }
         if may_fault {

@@ -11,6 +11,7 @@ mod calls;
 mod collectives;
 mod control;
 mod memory;
+mod neon;
 mod segment;
 mod serial;
 mod shaped;
@@ -24,6 +25,7 @@ mod x86;
 mod yields;
 
 use crate::layout::ValueLayout;
+use crate::llvm::recipe;
 use crate::plan::Plan;
 use crate::plan::access::{Accesses, Strategy};
 use crate::plan::tensor::runs_in_frame;
@@ -37,8 +39,8 @@ use segment::Segment;
 use smallvec::smallvec;
 use softwarp_ir::analysis::{Geometry, Shape};
 use softwarp_ir::{Block, Inst, Kernel, Op, Routine, Value};
+use softwarp_machine::WARP;
 use softwarp_machine::access::order::Fence;
-use softwarp_machine::{Simd, WARP};
 use values::Slots;
 
 /// The name of the function.
@@ -84,8 +86,8 @@ struct Emitter<'a> {
 }
 
 /// The module's text, and what Rust needs to know to work with the code.
-pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
-    let plan = Plan::new(kernel, geometry, Target::of(simd));
+pub fn emit(kernel: &Kernel, geometry: Geometry, target: Target) -> (String, Map) {
+    let plan = Plan::new(kernel, geometry, target);
     let accesses = Accesses::new(&plan);
     let mut emitter = Emitter::new(&plan, &accesses);
     emitter.share_slots();
@@ -95,12 +97,13 @@ pub fn emit(kernel: &Kernel, geometry: Geometry, simd: Simd) -> (String, Map) {
     emitter.builder.switch_to_entry();
     emitter.loop_over_warps();
 
-    let attributes = match plan.target.architecture {
-        Architecture::X86_64 => x86::KERNEL_ATTRIBUTES,
-    };
+    let mut attributes = recipe::frame_limit();
+    if target.architecture == Architecture::X86_64 {
+        attributes = format!("{attributes} {}", x86::KERNEL_ATTRIBUTES);
+    }
     let context_size = size_of::<Context>();
     let arguments = [(CONTEXT, context_size), (PARAMS, 0), (FRAMES, 0), (SHARED, 0), (OPERANDS, 0)];
-    (emitter.builder.finish(ENTRY, &arguments, attributes), emitter.map)
+    (emitter.builder.finish(ENTRY, &arguments, &attributes), emitter.map)
 }
 
 impl<'a> Emitter<'a> {

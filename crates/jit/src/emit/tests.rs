@@ -1,18 +1,18 @@
 //! What the printed text must have, or must not, that no run on x86 would show.
 
 use super::emit;
+use crate::target::Target;
 use crate::testing::{WIDE, kernel, specialised};
-use softwarp_machine::Simd;
 
-fn text(body: &str, simd: Simd) -> String {
+fn text(body: &str, target: Target) -> String {
     let (kernel, geometry) = specialised(&kernel(body), WIDE);
-    emit(&kernel, geometry, simd).0
+    emit(&kernel, geometry, target).0
 }
 
 /// The fences and the volatile accesses of a body, in order.
-fn ordered_operations(body: &str) -> Vec<String> {
+fn ordered_operations(body: &str, target: Target) -> Vec<String> {
     let mut operations = Vec::new();
-    for line in text(body, Simd::Avx2).lines().map(str::trim) {
+    for line in text(body, target).lines().map(str::trim) {
         if line.starts_with("fence") {
             operations.push(line.to_owned());
         }
@@ -39,7 +39,9 @@ fn strong_accesses_have_their_fences() {
         ("membar.cta;", &["fence acq_rel"]),
         ("fence.acq_rel.sys;", &["fence acq_rel"]),
     ] {
-        assert_eq!(ordered_operations(body), expected, "{body}");
+        for target in [Target::AVX2, Target::NEON] {
+            assert_eq!(ordered_operations(body, target), expected, "{body}");
+        }
     }
 }
 
@@ -49,7 +51,7 @@ fn no_value_is_undefined() {
         AGAIN: setp.lt.u32 %p, %loaded, %i; @%p bra SKIP; mul.lo.u32 %r0, %r0, %x;
         SKIP: add.u32 %i, %i, 1; setp.lt.u32 %p, %i, %x; @%p bra AGAIN;
         st.global.u32 [%own], %r0;";
-    assert!(!text(body, Simd::Avx2).contains("undef"));
+    assert!(!text(body, Target::AVX2).contains("undef"));
 }
 
 #[test]
@@ -58,15 +60,20 @@ fn a_target_gets_only_the_instructions_that_it_has() {
         min.s32 %i, %x, %n; mad.wide.s32 %a, %i, 4, %data; ld.global.f32 %f1, [%a];
         fma.rn.f32 %f0, %f0, %f1, %f1; st.global.f32 [%own], %f0;";
     for intrinsic in ["x86.avx2.permd", "llvm.fma"] {
-        assert!(text(body, Simd::Avx2).contains(intrinsic), "{intrinsic}");
-        assert!(!text(body, Simd::Baseline).contains(intrinsic), "{intrinsic}");
+        assert!(text(body, Target::AVX2).contains(intrinsic), "{intrinsic}");
+        assert!(!text(body, Target::SSE2).contains(intrinsic), "{intrinsic}");
     }
+
+    let shuffling = format!("{body} shfl.sync.idx.b32 %r0, %x, %loaded, 31, -1; st.u32 [%a], %r0;");
+    let neon = text(&shuffling, Target::NEON);
+    assert!(neon.contains("llvm.fma") && neon.contains("aarch64.neon.tbl4"));
+    assert!(!neon.contains("x86"));
 }
 
 #[test]
 fn dense_global_accesses_outside_loops_prefetch_their_lines() {
     let prefetches =
-        |body: &str| text(body, Simd::Avx2).matches("call void @llvm.prefetch").count();
+        |body: &str| text(body, Target::AVX2).matches("call void @llvm.prefetch").count();
     let more = |body: &str| prefetches(body) - prefetches("");
     let apart = |step: u32| {
         format!("mad.wide.u32 %a, %x, {step}, %data; st.global.u32 [%a+4096], %loaded;")

@@ -4,7 +4,7 @@
 //! through variables, which LLVM turns back into registers; one that is live at a barrier is stored
 //! in the warp's frame when it is defined.
 
-use super::builder::{I1, I32, LlvmValue, Predicate, Ty};
+use super::builder::{I1, I32, LlvmValue, Predicate, Reduction, Ty};
 use super::{Emitter, LANES};
 use crate::layout::{Part, ValueLayout};
 use crate::target::MaskStyle;
@@ -177,7 +177,7 @@ impl Emitter<'_> {
     /// Defines a varying value.
     pub(super) fn define_vector(&mut self, value: Value, vector: LlvmValue) {
         let is_predicate = vector.ty.bits() == 1;
-        let part = if is_predicate { self.builder.bitcast(vector, I32) } else { vector };
+        let part = if is_predicate { self.pack(vector) } else { vector };
         self.segment.values.vectors.insert(value, vector);
         self.define(value, smallvec![part]);
     }
@@ -325,12 +325,25 @@ impl Emitter<'_> {
     pub(super) fn flags(&mut self, bits: LlvmValue) -> LlvmValue {
         match self.plan.target.mask_style {
             MaskStyle::Bits => self.builder.bitcast(bits, I1.times(LANES)),
-            MaskStyle::Signs => {
+            MaskStyle::Signs | MaskStyle::Lanes => {
                 // One shift puts each lane's bit in its sign, and the comparison costs nothing.
                 let copies = self.builder.splat(bits, LANES);
                 let counts = self.builder.table(copies.ty, |lane| (31 - lane).into());
                 let signs = self.builder.shl(copies, counts);
                 self.builder.icmp_imm(Predicate::Slt, signs, 0)
+            }
+        }
+    }
+
+    /// A vector of `i1` as a mask.
+    fn pack(&mut self, flags: LlvmValue) -> LlvmValue {
+        match self.plan.target.mask_style {
+            MaskStyle::Bits | MaskStyle::Signs => self.builder.bitcast(flags, I32),
+            // For a `bitcast`, LLVM would move the lanes to a scalar register one by one.
+            MaskStyle::Lanes => {
+                let own_bits = self.builder.table(I32.times(LANES), |lane| 1 << lane);
+                let set_bits = self.builder.select(flags, own_bits, own_bits.like(0));
+                self.builder.reduce(Reduction::Add, set_bits)
             }
         }
     }
@@ -350,7 +363,7 @@ impl Emitter<'_> {
 
     /// Whether a vector of `i1` is false in all active lanes.
     pub(super) fn in_no_active_lane(&mut self, flags: LlvmValue) -> LlvmValue {
-        let bits = self.builder.bitcast(flags, I32);
+        let bits = self.pack(flags);
         let active = self.builder.and(bits, self.mask);
         self.builder.icmp_imm(Predicate::Eq, active, 0)
     }

@@ -1,14 +1,15 @@
 //! All that the emitter knows of x86-64: the instructions that portable LLVM IR does not reach.
 
-use super::builder::{Builder, LlvmValue};
+use super::builder::{Builder, ColdStub, LlvmValue};
 
 /// Of a kernel: use the widest registers, and touch each page of a large frame in turn.
 pub const KERNEL_ATTRIBUTES: &str =
     r#""min-legal-vector-width"="512" "prefer-vector-width"="512" "probe-stack"="inline-asm""#;
 
-/// Of the stub for cold calls. Left to itself, LLVM would clear the upper halves of the vector
-/// registers that the stub has just restored.
-pub const COLD_STUB_ATTRIBUTES: &str = r#""target-features"="-vzeroupper""#;
+/// Left to itself, LLVM would clear the upper halves of the vector registers that the stub has just
+/// restored.
+pub const COLD_STUB: ColdStub =
+    ColdStub { convention: "preserve_allcc", attributes: r#""target-features"="-vzeroupper""# };
 
 /// For each place, the word that its low bits name in a table of registers, if one instruction
 /// does that: `vpermd` or `vpermi2d`.

@@ -2,7 +2,7 @@
 //! on. Only the compiler process makes them.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -10,22 +10,19 @@ use std::ptr::null_mut;
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use softwarp_machine::Simd;
 
-use crate::{Error, MAX_FRAME_BYTES};
+use super::recipe::{self, OPTIMISATION_LEVEL, OPTIONS, PASSES, TRIPLE};
+use crate::Error;
+use crate::target::Architecture;
 
 type Ref = *mut c_void;
 type Text = *const c_char;
 type DiagnosticHandler = unsafe extern "C" fn(Ref, Ref);
 
-/// The emitter leaves little to find: these make registers of its variables and tidy up.
-const PASSES: &CStr = c"function(sroa,early-cse,simplifycfg,loop-mssa(licm))";
-/// Options of the back end, which hold for the whole process.
-const OPTIONS: [&CStr; 1] = [
-    // Each check ends a basic block. Sinking arithmetic past those keeps its operands alive, and
-    // they then spill.
-    c"-disable-machine-sink",
-];
-const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
-const OPTIMISE_LESS: c_int = 1;
+/// LLVM's name for the host's back end.
+const BACK_END: &str = match Architecture::HOST {
+    Architecture::X86_64 => "X86",
+    Architecture::Aarch64 => "AArch64",
+};
 const POSITION_INDEPENDENT: c_int = 2;
 const SMALL_CODE_MODEL: c_int = 3;
 const OBJECT_FILE: c_int = 1;
@@ -54,20 +51,12 @@ macro_rules! api {
 }
 
 api! {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
     LLVMParseCommandLineOptions(c_int, *const Text, Text);
     LLVMContextCreate() -> Ref;
     LLVMContextDispose(Ref);
     LLVMContextSetDiagnosticHandler(Ref, DiagnosticHandler, Ref);
     LLVMGetDiagInfoDescription(Ref) -> *mut c_char;
     LLVMGetDiagInfoSeverity(Ref) -> c_int;
-    LLVMGetFirstFunction(Ref) -> Ref;
-    LLVMGetNextFunction(Ref) -> Ref;
-    LLVMIsDeclaration(Ref) -> c_int;
-    LLVMAddTargetDependentFunctionAttr(Ref, Text, Text);
     LLVMCreateMemoryBufferWithMemoryRangeCopy(Text, usize, Text) -> Ref;
     LLVMParseIRInContext(Ref, Ref, *mut Ref, *mut *mut c_char) -> c_int;
     LLVMVerifyModule(Ref, c_int, *mut *mut c_char) -> c_int;
@@ -89,24 +78,6 @@ api! {
     LLVMDisposeMessage(*mut c_char);
     // Only here to refuse an LLVM older than 15 whose file name does not tell.
     LLVMPointerTypeInContext();
-}
-
-/// The processor to compile for, and its features. The levels are those of the x86-64 ABI, so they
-/// are the same on every host, and an LLVM that is older than the processor does no harm.
-fn target(simd: Simd) -> (&'static CStr, &'static CStr) {
-    match simd {
-        Simd::Baseline => (c"x86-64", c""),
-        Simd::Avx2 => (
-            c"x86-64-v3",
-            c"-movbe,+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle",
-        ),
-        Simd::Avx512 => (c"x86-64-v4", c"-movbe,-prefer-256-bit"),
-    }
-}
-
-/// All that decides the object beside the text and LLVM itself.
-pub fn recipe(simd: Simd) -> impl std::fmt::Debug {
-    (target(simd), PASSES, OPTIONS, OPTIMISE_LESS, MAX_FRAME_BYTES)
 }
 
 /// An object of LLVM's, and the function that disposes of it.
@@ -134,7 +105,7 @@ unsafe extern "C" fn on_diagnostic(info: Ref, diagnostics: Ref) {
     let severity = unsafe { (llvm.LLVMGetDiagInfoSeverity)(info) };
     // SAFETY: as above, and the description is ours to dispose of.
     let message = unsafe { llvm.take_message((llvm.LLVMGetDiagInfoDescription)(info)) };
-    if message.contains("stack frame size") {
+    if recipe::warns_of_frame(&message) {
         error.borrow_mut().get_or_insert(Error::FrameTooLarge);
     } else if severity == SEVERITY_ERROR {
         error.borrow_mut().get_or_insert(Error::Internal(message));
@@ -142,7 +113,7 @@ unsafe extern "C" fn on_diagnostic(info: Ref, diagnostics: Ref) {
 }
 
 impl Llvm {
-    /// Loads the library, and starts its x86 back end.
+    /// Loads the library, and starts its back end for the host.
     pub fn load(path: &Path) -> Result<Llvm, Error> {
         let failed = |error: libloading::Error| Error::Unloadable {
             path: path.to_owned(),
@@ -151,12 +122,13 @@ impl Llvm {
         // SAFETY: the user or the system has named this file as a libLLVM; it is never unloaded.
         unsafe {
             let library = Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL).map_err(failed)?;
-            let llvm = Llvm::bind(&ManuallyDrop::new(library)).map_err(failed)?;
+            let library = ManuallyDrop::new(library);
+            let llvm = Llvm::bind(&library).map_err(failed)?;
             let _ = llvm.LLVMPointerTypeInContext;
-            (llvm.LLVMInitializeX86TargetInfo)();
-            (llvm.LLVMInitializeX86Target)();
-            (llvm.LLVMInitializeX86TargetMC)();
-            (llvm.LLVMInitializeX86AsmPrinter)();
+            for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter"] {
+                let name = format!("LLVMInitialize{BACK_END}{part}");
+                library.get::<unsafe extern "C" fn()>(name.as_bytes()).map_err(failed)?();
+            }
             // This call passes over an option that the library does not know.
             let words: Vec<Text> =
                 [c"softwarp"].into_iter().chain(OPTIONS).map(CStr::as_ptr).collect();
@@ -175,7 +147,6 @@ impl Llvm {
             let listener = (&raw const diagnostics).cast_mut().cast();
             (self.LLVMContextSetDiagnosticHandler)(context.0, on_diagnostic, listener);
             let module = self.parse(&context, text)?;
-            self.limit_frames(module);
             let machine = self.target_machine(simd)?;
             self.optimise(module, &machine)?;
             self.emit(module, &machine)?
@@ -202,28 +173,8 @@ impl Llvm {
         Ok(module)
     }
 
-    /// Asks for a diagnostic about any frame past [`MAX_FRAME_BYTES`]. Only the register allocator
-    /// knows a frame's size, and the C API has no other way to it.
-    ///
-    /// # Safety
-    /// `module` must be a module.
-    unsafe fn limit_frames(&self, module: Ref) {
-        let limit = CString::new(MAX_FRAME_BYTES.to_string()).expect("digits hold no null");
-        // SAFETY: the caller promises it.
-        unsafe {
-            let mut function = (self.LLVMGetFirstFunction)(module);
-            while !function.is_null() {
-                if (self.LLVMIsDeclaration)(function) == 0 {
-                    let name = c"warn-stack-size".as_ptr();
-                    (self.LLVMAddTargetDependentFunctionAttr)(function, name, limit.as_ptr());
-                }
-                function = (self.LLVMGetNextFunction)(function);
-            }
-        }
-    }
-
     fn target_machine(&self, simd: Simd) -> Result<Owned, Error> {
-        let (processor, features) = target(simd);
+        let (processor, features) = recipe::processor(simd);
         let mut backend = null_mut();
         // SAFETY: the strings are C strings, and the numbers are values of LLVM's enums.
         unsafe {
@@ -235,7 +186,7 @@ impl Llvm {
                 TRIPLE.as_ptr(),
                 processor.as_ptr(),
                 features.as_ptr(),
-                OPTIMISE_LESS,
+                OPTIMISATION_LEVEL.into(),
                 POSITION_INDEPENDENT,
                 SMALL_CODE_MODEL,
             );

@@ -1,15 +1,22 @@
-//! Finds the system's libLLVM without loading it, which a kernel in the cache never needs.
+//! Finds an LLVM without loading it, which a kernel in the cache never needs.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::{llvmlite, spawn};
+use crate::target::Architecture;
+
 /// The oldest LLVM that reads what the emitter writes.
 const OLDEST: u32 = 15;
 
 /// Where distributions install it.
-pub const SYSTEM_FOLDERS: [&str; 4] =
-    ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
+pub const SYSTEM_FOLDERS: [&str; 4] = [DEBIAN_FOLDER, "/usr/lib64", "/usr/lib", "/usr/local/lib"];
+
+const DEBIAN_FOLDER: &str = match Architecture::HOST {
+    Architecture::X86_64 => "/usr/lib/x86_64-linux-gnu",
+    Architecture::Aarch64 => "/usr/lib/aarch64-linux-gnu",
+};
 
 /// The major version in a name such as `libLLVM-15.so.1` or `libLLVM.so.19.1`.
 pub fn version_in_name(path: &Path) -> Option<u32> {
@@ -24,6 +31,15 @@ pub fn version_in_name(path: &Path) -> Option<u32> {
 pub fn candidates(folders: &[PathBuf]) -> Vec<PathBuf> {
     let mut by_folder = folders.iter().map(|folder| libraries_in(folder));
     by_folder.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// llvmlite's library: in the Python environment that softwarp is installed in, or else in the first
+/// of those whose `bin` folders are given.
+pub fn from_pip(program_folders: &[PathBuf]) -> Option<PathBuf> {
+    let own_file = spawn::own_file().ok();
+    let own_folder = own_file.as_deref().and_then(Path::parent);
+    let folders = own_folder.into_iter().chain(program_folders.iter().map(PathBuf::as_path));
+    folders.filter_map(Path::parent).find_map(llvmlite::find_in)
 }
 
 fn libraries_in(folder: &Path) -> Vec<PathBuf> {

@@ -11,16 +11,19 @@
 //! | [`spawn`] | the host | starts a process that the host does not notice |
 //! | [`protocol`] | both | the messages |
 //! | [`server`] | the compiler | takes the process over, serves jobs, and fills the cache |
-//! | [`api`] | the compiler | LLVM's C API |
+//! | [`recipe`] | both | the target, the passes and the options |
+//! | [`api`] | the compiler | a libLLVM, through its C API |
+//! | [`llvmlite`] | the compiler | pip's LLVM, through Python |
 
 mod api;
 pub mod find;
+mod llvmlite;
 mod protocol;
+pub mod recipe;
 mod server;
 pub mod service;
 mod spawn;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests;
 
-pub use api::recipe;
 pub use protocol::Request;

@@ -13,13 +13,14 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::api::Llvm;
+use super::llvmlite::{self, Llvmlite};
 use super::protocol::{self, Object, Reply, Request};
 use super::spawn::is_alive;
 use crate::Error;
@@ -63,7 +64,7 @@ extern "C" fn take_over() {
 }
 
 /// Ends the process without the exit handlers, which belong to a program that never started.
-fn exit(status: c_int) -> ! {
+pub fn exit(status: c_int) -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status) }
 }
@@ -153,9 +154,32 @@ fn compile_all(queue: &Receiver<Request>, mut replies: &UnixStream) {
     }
 }
 
+/// The two ways to an LLVM.
+enum Binding {
+    C(Box<Llvm>),
+    Python(Llvmlite),
+}
+
+impl Binding {
+    fn load(library: &Path) -> Result<Self, Error> {
+        if llvmlite::is_library(library) {
+            Ok(Self::Python(Llvmlite::load(library)?))
+        } else {
+            Ok(Self::C(Box::new(Llvm::load(library)?)))
+        }
+    }
+
+    fn compile(&mut self, request: &Request) -> Result<Vec<u8>, Error> {
+        match self {
+            Self::C(llvm) => llvm.compile(&request.text, request.simd),
+            Self::Python(llvm) => llvm.compile(&request.text, request.simd),
+        }
+    }
+}
+
 /// A loaded LLVM.
 struct Compiler {
-    llvm: Llvm,
+    llvm: Binding,
     library: PathBuf,
     /// What the cache knows the library by, as it was when it was loaded.
     stamp: Option<u128>,
@@ -166,7 +190,7 @@ fn load_first(libraries: &[PathBuf]) -> Result<Compiler, Error> {
     let mut first_error = None;
     for library in libraries {
         let stamp = super::find::stamp(library);
-        match Llvm::load(library) {
+        match Binding::load(library) {
             Ok(llvm) => {
                 // Nothing relative is left to open, and the host's folder may be unmounted.
                 let _ = std::env::set_current_dir("/");
@@ -179,14 +203,14 @@ fn load_first(libraries: &[PathBuf]) -> Result<Compiler, Error> {
 }
 
 impl Compiler {
-    fn compile(&self, request: &Request, cache: Option<&Cache>) -> Reply {
+    fn compile(&mut self, request: &Request, cache: Option<&Cache>) -> Reply {
         let start = Instant::now();
         let entry = cache.zip(self.stamp.map(|library| Key { digest: request.digest, library }));
         // Another process may have compiled it while this request was in the queue.
         let bytes = match entry.and_then(|(cache, key)| cache.read(key)) {
             Some(bytes) => bytes,
             None => {
-                let bytes = self.llvm.compile(&request.text, request.simd)?;
+                let bytes = self.llvm.compile(request)?;
                 if let Some((cache, key)) = entry {
                     cache.write(key, &bytes);
                 }

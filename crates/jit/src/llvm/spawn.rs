@@ -151,13 +151,11 @@ impl Command {
         if is_privileged() {
             return Err(io::Error::other("the program has raised privileges"));
         }
-        let maps = std::fs::read("/proc/self/maps")
-            .map_err(|error| io::Error::other(format!("/proc/self/maps: {error}")))?;
+        let maps = read_maps()?;
         // SAFETY: these have no preconditions.
         let [entry, loader] =
             [libc::AT_ENTRY, libc::AT_BASE].map(|key| unsafe { libc::getauxval(key) });
-        // Taking the constructor from its section also keeps the linker from dropping it.
-        let ours = mapped_file(&maps, *std::hint::black_box(&server::CONSTRUCTOR) as usize as u64)?;
+        let ours = mapped_file(&maps, own_address())?;
         let host = mapped_file(&maps, entry)?;
         // The kernel reports no loader if the host was started as `ld.so PROGRAM`.
         let started_by_loader = loader == 0;
@@ -204,6 +202,21 @@ impl Command {
 
 fn c_string(text: impl Into<OsString>) -> io::Result<CString> {
     Ok(CString::new(text.into().into_vec())?)
+}
+
+/// The program or the shared library that holds this code.
+pub fn own_file() -> io::Result<PathBuf> {
+    mapped_file(&read_maps()?, own_address())
+}
+
+fn own_address() -> u64 {
+    // Taking the constructor from its section also keeps the linker from dropping it.
+    *std::hint::black_box(&server::CONSTRUCTOR) as usize as u64
+}
+
+fn read_maps() -> io::Result<Vec<u8>> {
+    std::fs::read("/proc/self/maps")
+        .map_err(|error| io::Error::other(format!("/proc/self/maps: {error}")))
 }
 
 /// The file that is mapped at an address, given the text of `/proc/self/maps`.

@@ -1,4 +1,5 @@
 //! The service and its processes, with real LLVM. Each test has a service of its own.
+//! `SOFTWARP_LLVM` chooses the LLVM, and may name llvmlite's.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -8,12 +9,19 @@ use softwarp_machine::Simd;
 
 use super::protocol::Reply;
 use super::service::{Job, Service};
-use super::{Request, find};
+use super::{Request, find, llvmlite, recipe};
 use crate::cache::{Cache, Key};
 use crate::{Config, Error, MAX_FRAME_BYTES};
 
 const PLAIN: &str = "define i32 @block() { ret i32 7 }";
 /// Valid, but the processor has no such instruction, and LLVM aborts.
+#[cfg(target_arch = "aarch64")]
+const FATAL: &str = "declare <16 x i8> @llvm.aarch64.crypto.aesimc(<16 x i8>)
+    define <16 x i8> @block(<16 x i8> %x) {
+        %y = call <16 x i8> @llvm.aarch64.crypto.aesimc(<16 x i8> %x)
+        ret <16 x i8> %y
+    }";
+#[cfg(target_arch = "x86_64")]
 const FATAL: &str = "declare <2 x i64> @llvm.x86.aesni.aesimc(<2 x i64>)
     define <2 x i64> @block(<2 x i64> %x) {
         %y = call <2 x i64> @llvm.x86.aesni.aesimc(<2 x i64> %x)
@@ -84,7 +92,7 @@ fn llvm_is_loaded_by_a_process_that_is_not_our_child_and_has_none_of_our_files()
         let maps = std::fs::read_to_string(format!("/proc/{process}/maps")).unwrap();
         maps.contains("libLLVM")
     };
-    assert!(has_llvm(&process.to_string()));
+    assert!(has_llvm(&process.to_string()) || llvmlite::is_library(&bench.request.libraries[0]));
     assert!(!has_llvm("self"));
     // SAFETY: it asks after one process, without waiting.
     assert_eq!(unsafe { libc::waitpid(process, std::ptr::null_mut(), libc::WNOHANG) }, -1);
@@ -131,9 +139,10 @@ fn an_abort_fails_only_the_job_that_caused_it() {
 #[test]
 fn a_frame_that_the_stack_cannot_hold_is_refused() {
     let Some(mut bench) = Bench::new() else { return };
+    let limit = recipe::frame_limit();
     let with_frame = |bytes: usize| {
         format!(
-            "define void @block(ptr %callee) {{
+            "define void @block(ptr %callee) {limit} {{
                 %frame = alloca [{bytes} x i8]
                 call void %callee(ptr %frame)
                 ret void

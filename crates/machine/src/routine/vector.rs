@@ -5,7 +5,7 @@ use std::ops::{BitOr, BitXor};
 use half::f16;
 
 pub(crate) use crate::{Each, Level, each};
-use crate::{Mask, WARP, lanes_of};
+use crate::{Mask, lanes_of};
 
 /// The lanes of `mask` whose value is `wanted`.
 #[inline(always)]
@@ -80,7 +80,7 @@ fn narrow_half(value: f32) -> u32 {
 mod f16c {
     use std::arch::x86_64::*;
 
-    use super::{Each, WARP};
+    use crate::{Each, WARP};
 
     #[inline]
     #[target_feature(enable = "avx2,f16c")]

@@ -1,5 +1,6 @@
 //! Checks that a PTX file does what its comments say, on each runner.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -46,9 +47,7 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
         check_errors(name, text, &comments.errors)?;
     }
     for run in &comments.runs {
-        let needs_canary = run.arguments.iter().any(|argument| matches!(argument, Argument::Host));
-        let host = needs_canary.then(HostCanary::new);
-        let case = Case { name, text, run, host };
+        let case = Case::new(name, text, run);
         let mut reference = None;
         for &runner in runners.iter().filter(|&&runner| run.applies_to(runner)) {
             let outcome = case
@@ -58,6 +57,19 @@ fn check_comments(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A hash of how the launches of `text` end on the interpreter, to compare with another host's.
+pub fn digest(name: &str, text: &str) -> Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    for run in &notation::parse(name, text)?.runs {
+        match Case::new(name, text, run).check(Runner::Interpreter, None)? {
+            Outcome::Values(values) => values.hash(&mut hasher),
+            // The line, the thread and the kind of fault come before the host's own addresses.
+            Outcome::Failed { message, .. } => message.split("0x").next().hash(&mut hasher),
+        }
+    }
+    Ok(hasher.finish())
 }
 
 /// Loading the file, or else looking up its kernels, must report each of `errors` at its line.
@@ -111,7 +123,12 @@ struct Case<'a> {
     host: Option<HostCanary>,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    fn new(name: &'a str, text: &'a str, run: &'a Run) -> Self {
+        let needs_canary = run.arguments.iter().any(|argument| matches!(argument, Argument::Host));
+        Self { name, text, run, host: needs_canary.then(HostCanary::new) }
+    }
+
     /// Runs it on a fresh device, and judges how it ends.
     fn check(&self, runner: Runner, reference: Option<&Outcome>) -> Result<Outcome> {
         let printed = Arc::new(Mutex::new(Vec::new()));

@@ -5,6 +5,7 @@
 //! | `FILETESTS=PATH` | runs this file or folder in place of `tests/filetests` |
 //! | `RANDOM_KERNELS=N`, `RANDOM_SEED=N` | how many kernels to generate, and the first one's seed |
 //! | `RANDOM_WRITE=FOLDER` | only writes the kernels that are legal on a GPU there, for `ptxas` |
+//! | `RANDOM_DIGESTS=1` | only prints a hash of each kernel's results, to compare two hosts |
 //! | `SOFTWARP_SIMD=LEVEL` | runs all random kernels at this vector level, not at each in turn |
 //! | `TESTS_NEED_JIT=1` | fails where there is no JIT, in place of ignoring the test `jit` |
 //! | `ENGINES_GPU=1` | also runs everything that should succeed on an NVIDIA GPU |
@@ -31,6 +32,10 @@ fn main() -> ExitCode {
     let seeds = first..first + number("RANDOM_KERNELS", 200);
     if let Some(folder) = std::env::var_os("RANDOM_WRITE") {
         random::write_legal(seeds, Path::new(&folder));
+        return ExitCode::SUCCESS;
+    }
+    if std::env::var_os("RANDOM_DIGESTS").is_some() {
+        random::print_digests(seeds);
         return ExitCode::SUCCESS;
     }
 

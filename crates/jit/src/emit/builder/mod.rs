@@ -43,6 +43,13 @@ pub struct Builder {
     block_start: u32,
 }
 
+/// How a target declares the stub of [`Builder::call_cold`].
+pub struct ColdStub {
+    /// The calling convention that saves the most registers.
+    pub convention: &'static str,
+    pub attributes: &'static str,
+}
+
 /// A value as an operand, with or without its type before it.
 struct Operand {
     value: LlvmValue,
@@ -257,18 +264,19 @@ impl Builder {
 
     /// Calls the C function whose address is the first word of `site`, with these three arguments.
     ///
-    /// The call goes through a stub that saves every register, so that a call that is seldom made
-    /// costs the code around it nothing. `attributes` are the target's, for the stub.
-    pub fn call_cold(&mut self, [context, site, mask]: [LlvmValue; 3], attributes: &str) {
+    /// The call goes through a stub that saves the registers, so that a call that is seldom made
+    /// costs the code around it little.
+    pub fn call_cold(&mut self, [context, site, mask]: [LlvmValue; 3], stub: ColdStub) {
+        let ColdStub { convention, attributes } = stub;
         self.declarations.insert(format!(
-            "define internal preserve_allcc void @rare(ptr %context, ptr %site, i32 %mask) \
+            "define internal {convention} void @rare(ptr %context, ptr %site, i32 %mask) \
              noinline cold nounwind {attributes} {{\n \
              %handler = load ptr, ptr %site\n \
              call void %handler(ptr %context, ptr %site, i32 %mask)\n \
              ret void\n}}"
         ));
         let args = self.list(&[context, site, mask]);
-        self.effect(format_args!("call preserve_allcc void @rare({args})"));
+        self.effect(format_args!("call {convention} void @rare({args})"));
     }
 
     /// Declares an intrinsic, and gives the text of a call of it.

@@ -75,7 +75,7 @@ impl Ty {
     }
 
     /// How the name of an overloaded intrinsic spells it.
-    pub(super) fn mangled(self) -> String {
+    pub fn mangled(self) -> String {
         let letter = if matches!(self.kind, Kind::Float(_)) { 'f' } else { 'i' };
         match self.lanes {
             0 => format!("{letter}{}", self.bits()),

@@ -10,7 +10,7 @@ use softwarp_ir::analysis::{Indexed, Shape};
 use super::Transfer;
 use crate::emit::builder::{I32, Intrinsic, LlvmValue, Predicate};
 use crate::emit::calls::Frequency;
-use crate::emit::{Emitter, LANES, SHARED, x86};
+use crate::emit::{Emitter, LANES, SHARED, neon, x86};
 use crate::plan::access::{Scattered, Window};
 use crate::target::Architecture;
 
@@ -103,10 +103,11 @@ impl Emitter<'_> {
         registers
     }
 
-    /// For each place, the word that its low bits name in a table of 1, 2 or 4 registers.
+    /// For each place, the word that its low bits name in a table of 1, 2, 4 or 8 registers.
     pub(in crate::emit) fn look_up(&mut self, table: &[LlvmValue], places: LlvmValue) -> LlvmValue {
         let permuted = match self.plan.target.architecture {
             Architecture::X86_64 => x86::permute_words(&mut self.builder, table, places),
+            Architecture::Aarch64 => neon::permute_words(&mut self.builder, table, places),
         };
         permuted.unwrap_or_else(|| {
             let (lower, upper) = table.split_at(table.len() / 2);

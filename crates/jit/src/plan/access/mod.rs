@@ -417,7 +417,9 @@ impl Planner<'_> {
 
     /// Whether an access is of a kind that windows serve.
     fn may_be_nearby(&self, candidate: Candidate) -> bool {
+        // A window of four lanes takes more instructions than their four loads.
         self.plan.target.has_variable_permute
+            && self.plan.target.register_bytes > 16
             && candidate.is_weak_load()
             && candidate.access.size <= 4
             && (candidate.access.space == Space::Shared || self.is_global(candidate))

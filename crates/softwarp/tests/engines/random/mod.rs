@@ -92,6 +92,14 @@ pub fn write_legal(seeds: Range<u64>, folder: &Path) {
     }
 }
 
+/// Prints a line for each kernel, with a hash of its results.
+pub fn print_digests(seeds: Range<u64>) {
+    for seed in seeds {
+        let text = Generator::new(seed).program().text();
+        println!("{seed} {:016x}", filetest::digest("random.ptx", &text).unwrap());
+    }
+}
+
 /// Checks that the first seeds have the rarer kinds of statement, and that most strays do fault.
 pub fn check_coverage() -> Result<(), String> {
     const RARE: [&str; 12] = [

@@ -1,11 +1,14 @@
-//! Loads an x86-64 object file into executable memory.
+//! Loads an object file into executable memory.
 //!
 //! The emitter's objects refer only to themselves, so this is short. Doing it here keeps LLVM out
 //! of the process, and lets unloaded modules give their memory back.
 
+mod aarch64;
+mod x86;
+
 use std::ops::Range;
 
-use object::elf::{R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32, SHF_ALLOC};
+use object::elf::SHF_ALLOC;
 use object::read::elf::{ElfFile64, ElfSection64};
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags,
@@ -14,6 +17,7 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use crate::Error;
+use crate::target::Architecture;
 
 type ObjectFile<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -39,6 +43,28 @@ struct Image {
     symbols: FxHashMap<SymbolIndex, usize>,
 }
 
+/// A relocation, with the addresses that the code will have.
+#[derive(Clone, Copy)]
+struct Reference {
+    /// ELF's `r_type`.
+    kind: u32,
+    /// Where it is.
+    place: i64,
+    /// What it refers to, with the addend.
+    target: i64,
+}
+
+impl Reference {
+    fn distance(self) -> i64 {
+        self.target - self.place
+    }
+}
+
+/// Replaces the first bytes of `code`, if it has so many.
+fn overwrite<const N: usize>(code: &mut [u8], bytes: [u8; N]) -> Option<()> {
+    code.first_chunk_mut().map(|start| *start = bytes)
+}
+
 fn unlinkable(reason: impl std::fmt::Display) -> Error {
     Error::Internal(format!("the object file cannot be loaded: {reason}"))
 }
@@ -55,13 +81,22 @@ fn is_allocated(section: &ElfSection64<'_, '_, LittleEndian>) -> bool {
 
 /// A jump to a function of the C library that LLVM may call for a plain copy or fill.
 fn stub(name: &str) -> Option<Vec<u8>> {
-    const JUMP_THROUGH_NEXT_BYTES: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
     let address = match name {
-        "memcpy" | "memmove" => libc::memmove as *const () as usize,
-        "memset" => libc::memset as *const () as usize,
+        "memcpy" | "memmove" => libc::memmove as *const () as u64,
+        "memset" => libc::memset as *const () as u64,
         _ => return None,
     };
-    Some(JUMP_THROUGH_NEXT_BYTES.into_iter().chain(address.to_le_bytes()).collect())
+    Some(match Architecture::HOST {
+        Architecture::X86_64 => x86::far_jump(address),
+        Architecture::Aarch64 => aarch64::far_jump(address),
+    })
+}
+
+unsafe extern "C" {
+    /// The C compiler's runtime has it. Arm fetches instructions through a cache that stores do not
+    /// update.
+    #[cfg(target_arch = "aarch64")]
+    fn __clear_cache(start: *mut u8, end: *mut u8);
 }
 
 impl Image {
@@ -79,6 +114,7 @@ impl Image {
             if let Some(start) = section {
                 image.symbols.insert(symbol.index(), start + symbol.address() as usize);
             } else if let Some(stub) = symbol.name().ok().and_then(stub) {
+                image.bytes.resize(image.bytes.len().next_multiple_of(16), 0);
                 image.symbols.insert(symbol.index(), image.bytes.len());
                 image.bytes.extend(stub);
             }
@@ -101,17 +137,17 @@ impl Image {
             let name = file.symbol_by_index(symbol).and_then(|symbol| symbol.name());
             return Err(unlinkable(format!("it needs `{}`", name.map_err(unlinkable)?)));
         };
-        let target = symbol_offset as i64 + relocation.addend();
-        let bytes = match relocation.flags() {
-            RelocationFlags::Elf { r_type: R_X86_64_PC32 | R_X86_64_PLT32 } => {
-                ((target - at as i64) as i32).to_le_bytes().to_vec()
-            }
-            RelocationFlags::Elf { r_type: R_X86_64_64 } => (base + target).to_le_bytes().to_vec(),
-            other => return Err(unlinkable(format!("it has the relocation {other:?}"))),
+        let RelocationFlags::Elf { r_type: kind } = relocation.flags() else {
+            unreachable!("the file was parsed as ELF");
         };
-        let place = self.bytes.get_mut(at..at + bytes.len());
-        place.ok_or_else(|| unlinkable("a relocation is outside it"))?.copy_from_slice(&bytes);
-        Ok(())
+        let target = base + symbol_offset as i64 + relocation.addend();
+        let reference = Reference { kind, place: base + at as i64, target };
+        let applied = self.bytes.get_mut(at..).and_then(|code| match Architecture::HOST {
+            Architecture::X86_64 => x86::relocate(code, reference),
+            Architecture::Aarch64 => aarch64::relocate(code, reference),
+        });
+        applied
+            .ok_or_else(|| unlinkable(format!("its relocation of type {kind} cannot be applied")))
     }
 }
 
@@ -134,6 +170,8 @@ impl Code {
         // SAFETY: the mapping is ours, writable, and of the image's size.
         let status = unsafe {
             code.start.copy_from_nonoverlapping(image.bytes.as_ptr(), code.size);
+            #[cfg(target_arch = "aarch64")]
+            __clear_cache(code.start, code.start.add(code.size));
             libc::mprotect(code.start.cast(), code.size, libc::PROT_READ | libc::PROT_EXEC)
         };
         if status == 0 { Ok(code) } else { Err(no_code_memory()) }
