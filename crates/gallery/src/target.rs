@@ -4,28 +4,27 @@ use softwarp::{Device, Module};
 
 use crate::{Error, Result};
 
-/// A device, and which kind it is. The kernels are the same on both kinds; only their launch shapes
+/// The CPU or a GPU. The kernels are the same on both; only their launch shapes
 /// differ.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(crate) device: Device,
-    is_gpu: bool,
 }
 
 impl Target {
     /// Opens the CPU, with the settings of the `SOFTWARP_*` variables.
     pub fn cpu() -> Result<Self> {
-        Ok(Self { device: Device::cpu()?, is_gpu: false })
+        Ok(Self { device: Device::cpu()? })
     }
 
     /// Opens the first NVIDIA GPU.
     pub fn gpu() -> Result<Self> {
-        Ok(Self { device: Device::gpu()?, is_gpu: true })
+        Ok(Self { device: Device::gpu()? })
     }
 
     /// Picks the value that suits this kind of device.
     pub(crate) fn choose<T>(&self, on_cpu: T, on_gpu: T) -> T {
-        if self.is_gpu { on_gpu } else { on_cpu }
+        if self.device.is_gpu() { on_gpu } else { on_cpu }
     }
 
     pub(crate) fn load(&self, (name, ptx): (&str, &str)) -> Result<Module> {

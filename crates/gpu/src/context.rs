@@ -1,47 +1,74 @@
-//! A context on the first GPU, with its memory and streams.
+//! A context on a GPU, with its memory.
 
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use softwarp_abi::{
-    CU_CTX_SCHED_AUTO, CU_EVENT_DISABLE_TIMING, CU_EVENT_WAIT_DEFAULT, CU_STREAM_DEFAULT,
+    CU_CTX_SCHED_AUTO, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
 };
 
 use crate::Result;
 use crate::driver::{Driver, Handle};
 
-/// A context of our own on the first GPU, so that its limits and its memory are apart from the
-/// program's.
+/// How many GPUs are visible.
+pub fn count() -> Result<usize> {
+    let driver = Driver::load()?;
+    let mut count = 0;
+    // SAFETY: `count` is a local.
+    unsafe {
+        driver.cuInit(0)?;
+        driver.cuDeviceGetCount(&mut count)?;
+    }
+    Ok(count as usize)
+}
+
+/// A context of our own on a GPU, so that its limits and its memory are apart from the program's.
 pub struct Context {
     driver: Driver,
     handle: Handle,
     name: String,
+    architecture: u32,
 }
 
 impl Context {
-    /// Loads the driver and opens the first visible GPU.
-    pub fn open() -> Result<Arc<Self>> {
+    /// Loads the driver and opens one of the visible GPUs.
+    pub fn open(ordinal: i32) -> Result<Arc<Self>> {
         let driver = Driver::load()?;
         let mut device = 0;
         let mut handle = Handle::default();
         let mut name = [0u8; 256];
+        let mut major = 0;
+        let mut minor = 0;
         // SAFETY: every pointer is to a local of the right type, and the name's last byte stays
         // zero.
         unsafe {
             driver.cuInit(0)?;
-            driver.cuDeviceGet(&mut device, 0)?;
+            driver.cuDeviceGet(&mut device, ordinal)?;
+            for (value, attribute) in [
+                (&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                (&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+            ] {
+                driver.cuDeviceGetAttribute(value, attribute, device)?;
+            }
             driver.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)?;
             driver.cuCtxCreate_v2(&mut handle, CU_CTX_SCHED_AUTO, device)?;
             driver.cuCtxPopCurrent_v2(&mut Handle::default())?;
         }
         let name = CStr::from_bytes_until_nul(&name).expect("its last byte is zero");
         let name = name.to_string_lossy().into_owned();
-        Ok(Arc::new(Self { driver, handle, name }))
+        let architecture = (10 * major + minor) as u32;
+        Ok(Arc::new(Self { driver, handle, name, architecture }))
     }
 
     /// The GPU's product name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its compute capability as one number: 90 for `sm_90`.
+    pub fn architecture(&self) -> u32 {
+        self.architecture
     }
 
     /// Runs `calls` with this context current, and restores the thread's own afterwards.
@@ -97,14 +124,6 @@ impl Context {
         // SAFETY: the driver checks both device ranges.
         self.enter(|driver| unsafe { driver.cuMemcpyDtoD_v2(to, from, bytes) })
     }
-
-    /// Creates a stream that is ordered with the default stream.
-    pub fn stream(self: &Arc<Self>) -> Result<Stream> {
-        let mut handle = Handle::default();
-        // SAFETY: `handle` is a local.
-        self.enter(|driver| unsafe { driver.cuStreamCreate(&mut handle, CU_STREAM_DEFAULT) })?;
-        Ok(Stream { context: self.clone(), handle })
-    }
 }
 
 impl Drop for Context {
@@ -131,39 +150,5 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: we own the allocation.
         self.context.release(|driver| unsafe { driver.cuMemFree_v2(self.address) });
-    }
-}
-
-/// A queue of launches.
-pub struct Stream {
-    context: Arc<Context>,
-    pub(crate) handle: Handle,
-}
-
-impl Stream {
-    /// Waits for the stream's work.
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the stream lives as long as `self`.
-        self.context.enter(|driver| unsafe { driver.cuStreamSynchronize(self.handle) })
-    }
-
-    /// Makes later work on this stream wait for what `other` holds now.
-    pub fn wait_for(&self, other: &Stream) -> Result<()> {
-        // SAFETY: both streams are alive, and an event may be destroyed while it is waited for.
-        self.context.enter(|driver| unsafe {
-            let mut event = Handle::default();
-            driver.cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING)?;
-            let queued = driver
-                .cuEventRecord(event, other.handle)
-                .and_then(|()| driver.cuStreamWaitEvent(self.handle, event, CU_EVENT_WAIT_DEFAULT));
-            driver.cuEventDestroy_v2(event).and(queued)
-        })
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        // SAFETY: we own the stream; the driver lets its queued work finish.
-        let _ = self.context.enter(|driver| unsafe { driver.cuStreamDestroy_v2(self.handle) });
     }
 }

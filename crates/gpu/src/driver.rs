@@ -100,6 +100,8 @@ type Describe = unsafe extern "C" fn(c_uint, *mut *const c_char) -> c_uint;
 functions! {
     cuInit(flags: c_uint);
     cuDeviceGet(device: *mut c_int, ordinal: c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
     cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
     cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
     cuCtxDestroy_v2(context: Handle);
@@ -112,6 +114,9 @@ functions! {
     cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize);
     cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize);
     cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize);
+    cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: Handle);
+    cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: Handle);
+    cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Handle);
     cuMemcpy3D_v2(copy: *const CUDA_MEMCPY3D);
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
@@ -119,6 +124,9 @@ functions! {
     cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
     cuEventCreate(event: *mut Handle, flags: c_uint);
     cuEventRecord(event: Handle, stream: Handle);
+    cuEventQuery(event: Handle);
+    cuEventSynchronize(event: Handle);
+    cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
     cuEventDestroy_v2(event: Handle);
     cuModuleLoadDataEx(
         module: *mut Handle, image: *const c_char,

@@ -10,10 +10,12 @@
 mod context;
 mod driver;
 mod module;
+mod stream;
 mod texture;
 
-pub use context::{Context, Memory, Stream};
+pub use context::{Context, Memory, count};
 pub use module::{Function, Module, Shape};
+pub use stream::{Event, Stream};
 pub use texture::{Layout, Sampler, Texture};
 
 /// Why the GPU could not do what was asked.

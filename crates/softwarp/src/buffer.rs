@@ -2,18 +2,25 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::backend::Region;
+use crate::backend::{Borrowed, Region};
 use crate::{Device, Error, ErrorKind, Result, Texture, TextureOptions};
+
+/// A GPU's `CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT`.
+const TEXTURE_ALIGNMENT: u64 = 512;
 
 /// An array of `T` in device memory, freed on drop. As a kernel's argument it is a pointer to the
 /// first value.
 ///
 /// Kernels change a buffer behind any reference, so it is written through `&self` and never lent as
 /// a slice. Each copy waits for all earlier launches.
+///
+/// [`Buffer::slice`] and [`Buffer::cast`] make *views*: buffers that share this one's memory, which
+/// lives until the last of them is dropped.
 pub struct Buffer<T> {
     pub(crate) device: Device,
     pub(crate) region: Arc<dyn Region>,
@@ -53,6 +60,46 @@ impl<T: Pod> Buffer<T> {
         Ok(Pointer { device: &self.device, address: self.range(index, 0)? })
     }
 
+    /// A view of the values in a range.
+    ///
+    /// The checker knows allocations, not views: a kernel that runs past the end of a view, but
+    /// stays within the whole buffer, is not reported.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Buffer<T>> {
+        let start = match range.start_bound() {
+            Bound::Included(&first) => first,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len,
+        };
+        if start > end || end > self.len {
+            let message = format!("{start}..{end} is no range within a buffer of {}", self.len);
+            return Err(Error::invalid(message));
+        }
+        let address = self.range(start, end - start)?;
+        let part = Borrowed { address, _owner: self.region.clone() };
+        Ok(Self::over(&self.device, Arc::new(part), end - start))
+    }
+
+    /// A view of the same bytes as values of another type, whose size and alignment must suit them.
+    pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
+        let bytes = self.bytes();
+        let size = size_of::<U>();
+        if size == 0 || !bytes.is_multiple_of(size) {
+            let message = format!("{bytes} bytes are no whole number of {size}-byte values");
+            return Err(Error::invalid(message));
+        }
+        let alignment = align_of::<U>();
+        if !self.address().is_multiple_of(alignment as u64) {
+            let message = format!("the view's address is no multiple of {alignment}");
+            return Err(Error::invalid(message));
+        }
+        Ok(Buffer::over(&self.device, self.region.clone(), bytes / size))
+    }
+
     /// Copies all values to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); self.len];
@@ -76,24 +123,45 @@ impl<T: Pod> Buffer<T> {
         self.device.backend.write(self.range(index, values.len())?, bytemuck::cast_slice(values))
     }
 
-    /// Replaces all values with those of `source`, which has the same length and device.
+    /// Replaces all values with those of `source`, which has the same length and device. Two views
+    /// must not overlap in part.
     pub fn copy_from(&self, source: &Buffer<T>) -> Result<()> {
-        self.device.owns(&source.device, "the source buffer")?;
-        self.has_length(source.len)?;
-        self.device.backend.copy(self.address(), source.address(), self.len * size_of::<T>())
+        self.check_source(source)?;
+        self.device.backend.copy(self.address(), source.address(), self.bytes())
     }
 
     /// Makes a 1D or 2D texture that reads this buffer in place, and keeps its memory alive.
     ///
-    /// The rows of a 2D texture must be a multiple of 32 bytes long, and a 1D one is read by index;
-    /// [`Device::texture`] takes any size.
+    /// The rows of a 2D texture must be a multiple of 32 bytes long, a view must start at a multiple
+    /// of 512, and a 1D texture is read by index; [`Device::texture`] takes any size.
     pub fn texture(&self, options: &TextureOptions) -> Result<Texture> {
-        options.check(self.len * size_of::<T>())?;
+        options.check(self.bytes())?;
         options.check_in_place()?;
+        if !self.address().is_multiple_of(TEXTURE_ALIGNMENT) {
+            let message =
+                format!("a texture must start at a multiple of {TEXTURE_ALIGNMENT} bytes");
+            return Err(Error::invalid(message));
+        }
         Texture::new(&self.device, options, Some(self.region.clone()))
     }
 
-    fn has_length(&self, len: usize) -> Result<()> {
+    pub(crate) fn bytes(&self) -> usize {
+        self.len * size_of::<T>()
+    }
+
+    /// Whether `source` can be copied over this buffer.
+    pub(crate) fn check_source(&self, source: &Buffer<T>) -> Result<()> {
+        self.device.owns(&source.device, "the source buffer")?;
+        self.has_length(source.len)?;
+        // A GPU copies in no particular order.
+        let distance = self.address().abs_diff(source.address());
+        if (1..self.bytes() as u64).contains(&distance) {
+            return Err(Error::invalid("the source overlaps the destination"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_length(&self, len: usize) -> Result<()> {
         if len == self.len {
             return Ok(());
         }

@@ -29,7 +29,7 @@ impl Device {
         Ok(Self { backend: backend::cpu::open(options)? })
     }
 
-    /// Opens the first NVIDIA GPU, through NVIDIA's driver; `CUDA_VISIBLE_DEVICES` picks among
+    /// Opens the first NVIDIA GPU, through NVIDIA's driver; [`Device::gpu_at`] picks among
     /// several. Fails with [`ErrorKind::NoGpu`](crate::ErrorKind::NoGpu) where there is none.
     ///
     /// # A kernel here can corrupt your program
@@ -43,7 +43,24 @@ impl Device {
     /// So treat each kernel on a GPU as you would an `unsafe` block: run only those that you trust,
     /// and try them first on the CPU, with [`Options::check`].
     pub fn gpu() -> Result<Self> {
-        Ok(Self { backend: backend::gpu::open()? })
+        Self::gpu_at(0)
+    }
+
+    /// Opens the GPU with this number, from 0, among those that `CUDA_VISIBLE_DEVICES` leaves. What
+    /// [`Device::gpu`] says of kernels holds here too.
+    pub fn gpu_at(ordinal: usize) -> Result<Self> {
+        Ok(Self { backend: backend::gpu::open(ordinal)? })
+    }
+
+    /// How many GPUs [`Device::gpu_at`] can choose from. It is 0 where there is no working driver,
+    /// and [`Device::gpu`] then gives the reason.
+    pub fn gpu_count() -> usize {
+        backend::gpu::count()
+    }
+
+    /// Whether this is a GPU, and not the CPU.
+    pub fn is_gpu(&self) -> bool {
+        self.backend.is_gpu()
     }
 
     /// The device's name, for people.
@@ -59,6 +76,18 @@ impl Device {
     /// Like [`Device::load`], with the file name that error messages give.
     pub fn load_named(&self, name: &str, ptx: &str) -> Result<Module> {
         Ok(Module::new(self.clone(), self.backend.load(name, ptx)?))
+    }
+
+    /// Loads the PTX in a fatbin (`nvcc -fatbin`), in a cubin that was built with `-lineinfo`, or in
+    /// a PTX file's bytes. Error messages call it `name`.
+    ///
+    /// Of a fatbin's PTX it takes the newest that is not above the device's compute capability,
+    /// which for the CPU is 8.0, or `SOFTWARP_CAPABILITY`; or else the oldest. Machine code is not
+    /// used even on a GPU, so a file with no PTX is
+    /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
+    pub fn load_bytes(&self, name: &str, bytes: &[u8]) -> Result<Module> {
+        let source = backend::ptx::unpack(name, bytes, self.backend.architecture())?;
+        self.load_named(name, &source.text)
     }
 
     /// Allocates `len` values of zero.
@@ -81,7 +110,7 @@ impl Device {
         Ok(texture)
     }
 
-    /// Makes a queue of launches that may overlap with those of other streams.
+    /// Makes a queue of launches and copies that may overlap with those of other streams.
     pub fn stream(&self) -> Result<Stream> {
         Ok(Stream { inner: self.backend.stream()?, device: self.clone() })
     }

@@ -1,5 +1,9 @@
 //! The one error type.
 
+use std::sync::Arc;
+
+use crate::Fault;
+
 /// The result of any call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -9,11 +13,16 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    fault: Option<Fault>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), fault: None }
+    }
+
+    pub(crate) fn with_fault(self, fault: Arc<softwarp_runtime::Fault>) -> Self {
+        Self { fault: Some(Fault(fault)), ..self }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -23,6 +32,12 @@ impl Error {
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Where the kernel stopped, for [`ErrorKind::Fault`] and [`ErrorKind::TimedOut`] on the CPU. A
+    /// GPU does not tell.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
     }
 }
 

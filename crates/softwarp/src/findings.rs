@@ -111,9 +111,32 @@ impl fmt::Display for Profile {
 
 impl Device {
     /// Waits for every launch, and gives all that [`Options::check`](crate::Options::check) has
-    /// found, also after a fault. Without that option there is nothing.
+    /// found, also after a fault. Without that option there is nothing, so a test should call
+    /// [`Device::assert_no_findings`].
     pub fn findings(&self) -> Vec<Finding> {
         self.results().findings.into_iter().map(Finding).collect()
+    }
+
+    /// Waits for every launch, and asserts that the checker has seen them and found nothing.
+    ///
+    /// # Panics
+    ///
+    /// If there is a finding, which the message shows; if a kernel has failed; or if the device does
+    /// not check: it is a GPU, or has neither [`Options::check`](crate::Options::check) nor
+    /// `SOFTWARP_CHECK`.
+    #[track_caller]
+    pub fn assert_no_findings(&self) {
+        let is_checking = self.backend.monitor().is_some_and(|monitor| monitor.config().checks());
+        assert!(
+            is_checking,
+            "checking is off, so nothing could be found: \
+             open the device with `Device::cpu_with(&Options::new().check(true))`"
+        );
+        let findings = self.findings();
+        let texts: Vec<String> = findings.iter().map(Finding::to_string).collect();
+        assert!(findings.is_empty(), "the checker has found:\n{}", texts.join("\n"));
+        let failure = self.synchronize().err().map(|error| error.to_string());
+        assert!(failure.is_none(), "a launch has failed: {}", failure.unwrap_or_default());
     }
 
     /// Waits for every launch, and gives all that [`Options::profile`](crate::Options::profile) has

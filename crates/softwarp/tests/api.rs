@@ -125,25 +125,26 @@ fn variables_are_buffers_that_outlive_their_module() -> Result<()> {
     Ok(())
 }
 
+/// Spins until the flag is 0, and then adds 1 to the data.
+const GATED_ADD: &str = "
+    .version 7.0
+    .target sm_70
+    .address_size 64
+    .entry gated_add(.param .u64 flag, .param .u64 data) {
+        .reg .pred %closed;
+        .reg .b32 %word;
+        .reg .b64 %address;
+        ld.param.u64 %address, [flag];
+    AGAIN:
+        ld.volatile.global.u32 %word, [%address];
+        setp.ne.u32 %closed, %word, 0;
+        @%closed bra AGAIN;
+        ld.param.u64 %address, [data];
+        red.global.add.f32 [%address], 1.0;
+    }";
+
 #[test]
 fn a_stream_waits_for_another() -> Result<()> {
-    // Spins until the flag is 0, and then adds 1 to the data.
-    const GATED_ADD: &str = "
-        .version 7.0
-        .target sm_70
-        .address_size 64
-        .entry gated_add(.param .u64 flag, .param .u64 data) {
-            .reg .pred %closed;
-            .reg .b32 %word;
-            .reg .b64 %address;
-            ld.param.u64 %address, [flag];
-        AGAIN:
-            ld.volatile.global.u32 %word, [%address];
-            setp.ne.u32 %closed, %word, 0;
-            @%closed bra AGAIN;
-            ld.param.u64 %address, [data];
-            red.global.add.f32 [%address], 1.0;
-        }";
     let (device, module) = open();
     let scale = module.kernel("scale")?;
     let gated_add = device.load(GATED_ADD)?.kernel("gated_add")?;
@@ -162,6 +163,91 @@ fn a_stream_waits_for_another() -> Result<()> {
     second.synchronize()?;
     assert_eq!(data.to_vec()?, [6.0]);
     Ok(())
+}
+
+#[test]
+fn an_event_holds_back_a_copy_while_other_streams_copy_on() -> Result<()> {
+    let (device, _) = open();
+    let gated_add = device.load(GATED_ADD)?.kernel("gated_add")?;
+    let [first, second, opener] = [device.stream()?, device.stream()?, device.stream()?];
+    let flag = device.upload(&[1u32])?;
+    let data = device.upload(&[1.0f32])?;
+    let copy = device.zeros::<f32>(1)?;
+
+    let start = first.record()?;
+    first.launch(&gated_add, Launch::new(1, 1), &[&flag, &data])?;
+    let added = first.record()?;
+    second.wait(&added)?;
+    second.copy(&copy, &data)?;
+
+    // Neither of these may wait for the spinning kernel, which only the second can end.
+    let mut values = [9.0];
+    opener.read(&copy, &mut values)?;
+    assert_eq!(values, [0.0]);
+    assert!(!added.is_reached()?);
+    opener.write(&flag, &[0])?;
+
+    second.read(&copy, &mut values)?;
+    assert_eq!(values, [2.0]);
+    assert!(added.is_reached()?);
+    assert!(added.duration_since(&start)? > Duration::ZERO);
+    assert_eq!(start.duration_since(&added)?, Duration::ZERO);
+
+    let invalid = ErrorKind::InvalidArgument;
+    refused(opener.write(&flag, &[0, 0]), invalid, "holds 1 values, but 2");
+    refused(Device::cpu()?.stream()?.wait(&added), invalid, "the event belongs to another");
+    refused(opener.copy(&Device::cpu()?.zeros(1)?, &data), invalid, "belongs to another");
+    Ok(())
+}
+
+#[test]
+fn views_share_their_buffer_and_keep_it_alive() -> Result<()> {
+    let (device, module) = open();
+    let data = device.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+    let middle = data.slice(1..5)?;
+    module.kernel("scale")?.launch(Launch::new(1, 2), &[&middle.slice(2..)?, &10.0f32])?;
+    data.slice(..2)?.copy_from(&data.slice(4..=5)?)?;
+    assert_eq!(data.to_vec()?, [50.0, 6.0, 3.0, 40.0, 50.0, 6.0]);
+    assert!(data.slice(6..)?.is_empty());
+
+    let invalid = ErrorKind::InvalidArgument;
+    refused(middle.slice(..5), invalid, "0..5 is no range within a buffer of 4");
+    refused(data.slice(..=usize::MAX), invalid, "is no range");
+    refused(middle.write_at(4, &[0.0]), invalid, "do not fit");
+    refused(data.slice(..4)?.copy_from(&middle), invalid, "overlaps");
+    refused(middle.cast::<u64>(), invalid, "no multiple of 8");
+    refused(middle.cast::<[u8; 3]>(), invalid, "16 bytes are no whole number");
+    refused(middle.texture(&TextureOptions::new(TexelFormat::F32, &[4])), invalid, "of 512");
+
+    let bits = middle.cast::<u32>()?;
+    drop((data, middle));
+    let _would_reuse_freed_memory = device.zeros::<f32>(6)?;
+    assert_eq!(bits.to_vec()?, [6.0f32, 3.0, 40.0, 50.0].map(f32::to_bits));
+    Ok(())
+}
+
+#[test]
+fn a_fatbin_loads_as_its_ptx_does() -> Result<()> {
+    // Made by `nvcc -fatbin -arch=compute_75 api.ptx`.
+    const FATBIN: &[u8] = include_bytes!("api.fatbin");
+    let (device, module) = open();
+    for bytes in [FATBIN, PTX.as_bytes()] {
+        let loaded = device.load_bytes("api", bytes)?;
+        assert_eq!(loaded.kernel_names(), module.kernel_names());
+        let data = device.upload(&[3.0f32])?;
+        loaded.kernel("scale")?.launch(Launch::new(1, 1), &[&data, &2.0f32])?;
+        assert_eq!(data.to_vec()?, [6.0]);
+    }
+    refused(device.load_bytes("cut", &FATBIN[..100]), ErrorKind::InvalidPtx, "cut short");
+    Ok(())
+}
+
+#[test]
+fn a_gpu_is_chosen_by_its_number() {
+    let count = Device::gpu_count();
+    assert!((0..count).all(|ordinal| Device::gpu_at(ordinal).unwrap().is_gpu()));
+    assert_eq!(Device::gpu_at(count).unwrap_err().kind(), ErrorKind::NoGpu);
+    assert_eq!(open().0.is_gpu(), std::env::var_os("API_GPU").is_some());
 }
 
 #[test]
@@ -224,6 +310,48 @@ fn a_fault_shows_at_the_next_wait_and_stays() -> Result<()> {
     refused(device.synchronize(), ErrorKind::Fault, "0x10");
     refused(device.zeros::<u8>(1), ErrorKind::Fault, "scale");
     Device::cpu()?.synchronize()
+}
+
+#[test]
+fn a_fault_gives_its_thread_and_its_lines() -> Result<()> {
+    const STRAY: &str = r#".version 8.0 .target sm_80 .address_size 64
+        .file 1 "stray.cu"
+        .entry stray() {
+            .reg .pred %p; .reg .b32 %t, %b;
+            mov.u32 %t, %tid.y; mov.u32 %b, %ctaid.x;
+            setp.eq.u32 %p, %t, 3; setp.eq.and.u32 %p, %b, 2, %p;
+            .loc 1 41 5
+            @%p st.global.u32 [64], %t;
+        }"#;
+    let device = Device::cpu()?;
+    let module = device.load(STRAY)?;
+    assert!(module.kernel("absent").unwrap_err().fault().is_none());
+    module.kernel("stray")?.launch(Launch::new(4, (1, 8)), &[])?;
+    let error = device.synchronize().unwrap_err();
+    let fault = error.fault().unwrap();
+    assert_eq!((fault.kernel(), fault.ptx_line(), fault.address()), ("stray", Some(8), Some(64)));
+    assert_eq!((fault.block(), fault.thread()), (Some([2, 0, 0]), Some([0, 3, 0])));
+    assert_eq!(Vec::from_iter(fault.source_lines()), [("stray.cu", 41)]);
+    Ok(())
+}
+
+#[test]
+fn asserting_no_findings_passes_only_after_a_clean_run_under_the_checker() {
+    let complaint = |options: Options, threads: u32| {
+        let device = Device::cpu_with(&options).unwrap();
+        let data = device.upload(&[1.0f32; 4]).unwrap();
+        let scale = device.load(PTX).unwrap().kernel("scale").unwrap();
+        scale.launch(Launch::new(1, threads), &[&data, &2.0f32]).unwrap();
+        let assertion = std::panic::AssertUnwindSafe(|| device.assert_no_findings());
+        let panic = std::panic::catch_unwind(assertion).err()?;
+        let fixed = panic.downcast_ref::<&str>().map(|&text| text.to_owned());
+        fixed.or_else(|| panic.downcast_ref::<String>().cloned())
+    };
+    assert_eq!(complaint(Options::new().check(true), 4), None);
+    assert!(complaint(Options::new().check(true), 5).unwrap().contains("error[out-of-bounds]"));
+    for unchecked in [Options::new().check(false), Options::new().check(false).profile(true)] {
+        assert!(complaint(unchecked, 4).unwrap().contains("checking is off"));
+    }
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use softwarp_runtime::texture::{self, ArrayLayout, Format, Resource, Sampler};
 use softwarp_runtime::{
     self as runtime, Blocking, Context, Event, MemoryKind, Notice, Op, Runtime, Settings,
 };
 
-use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own, ptx};
+use super::{Backend, Borrowed, Function, Mark, Program, Queue, Region, Sampled, own, ptx};
 use crate::{
     AddressMode, Engine, Error, ErrorKind, Filter, Launch, Options, Result, TextureOptions,
 };
@@ -86,7 +87,11 @@ fn convert(error: impl Into<runtime::Error>) -> Error {
         Inner::Internal(_) => ErrorKind::Internal,
         _ => ErrorKind::InvalidArgument,
     };
-    Error::new(kind, error.to_string())
+    let converted = Error::new(kind, error.to_string());
+    match error {
+        Inner::Fault(fault) => converted.with_fault(fault),
+        _ => converted,
+    }
 }
 
 struct Cpu {
@@ -114,6 +119,15 @@ impl Backend for Cpu {
             if threads == 1 { "" } else { "s" },
             runtime.simd().name()
         )
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn architecture(&self) -> u32 {
+        let capability = self.context.runtime().settings().capability;
+        capability.major * 10 + capability.minor
     }
 
     fn load(&self, name: &str, text: &str) -> Result<Arc<dyn Program>> {
@@ -236,7 +250,7 @@ impl Program for Module {
 
     fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)> {
         let (address, bytes) = self.module.variable(name).map_err(convert)?;
-        Ok((Arc::new(Variable { address, _module: self }), bytes as usize))
+        Ok((Arc::new(Borrowed { address, _owner: self }), bytes as usize))
     }
 
     fn bind_texture(&self, name: &str, texture: &dyn Sampled) -> Result<()> {
@@ -331,12 +345,47 @@ fn sampler(options: &TextureOptions) -> Sampler {
 struct Stream(Arc<runtime::Stream>);
 
 impl Queue for Stream {
-    fn wait_for(&self, other: &dyn Queue) -> Result<()> {
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.0.write(address, bytes).map_err(convert)
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.0.read(address, bytes).map_err(convert)
+    }
+
+    fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        self.0.copy(to, from, bytes as u64).map_err(convert)
+    }
+
+    fn record(&self) -> Result<Arc<dyn Mark>> {
         let event = Event::new();
-        own::<Self>(other)?.0.record(&event).and_then(|()| self.0.wait(&event)).map_err(convert)
+        self.0.record(&event).map_err(convert)?;
+        Ok(Arc::new(event))
+    }
+
+    fn wait(&self, event: &dyn Mark) -> Result<()> {
+        self.0.wait(own(event)?).map_err(convert)
     }
 
     fn synchronize(&self) -> Result<()> {
         self.0.synchronize().map_err(convert)
+    }
+}
+
+impl Mark for Event {
+    fn is_reached(&self) -> Result<bool> {
+        Event::is_reached(self).map_err(convert)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Event::synchronize(self).map_err(convert)
+    }
+
+    fn since(&self, start: &dyn Mark) -> Result<Duration> {
+        let time = |event: &Event| {
+            let time = event.time().map_err(convert)?;
+            time.ok_or_else(|| Error::new(ErrorKind::Internal, "a reached event has no time"))
+        };
+        Ok(time(self)?.saturating_duration_since(time(own(start)?)?))
     }
 }

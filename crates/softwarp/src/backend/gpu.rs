@@ -1,16 +1,27 @@
 //! An NVIDIA GPU as a device.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use softwarp_abi::*;
 use softwarp_gpu as gpu;
 
-use super::{Backend, Function, Program, Queue, Region, Sampled, Variable, own, ptx};
+use super::{Backend, Borrowed, Function, Mark, Program, Queue, Region, Sampled, own, ptx};
 use crate::{AddressMode, Error, ErrorKind, Filter, Launch, Result, TextureOptions};
 
-pub(crate) fn open() -> Result<Arc<dyn Backend>> {
+pub(crate) fn count() -> usize {
+    gpu::count().unwrap_or(0)
+}
+
+pub(crate) fn open(ordinal: usize) -> Result<Arc<dyn Backend>> {
     let no_gpu = |error| Error::new(ErrorKind::NoGpu, format!("no usable NVIDIA GPU: {error}"));
-    Ok(Arc::new(Gpu(gpu::Context::open().map_err(no_gpu)?)))
+    let count = gpu::count().map_err(no_gpu)?;
+    if ordinal >= count {
+        let message =
+            format!("there is no GPU {ordinal}: they count from 0, and the driver sees {count}");
+        return Err(Error::new(ErrorKind::NoGpu, message));
+    }
+    Ok(Arc::new(Gpu(gpu::Context::open(ordinal as i32).map_err(no_gpu)?)))
 }
 
 /// Not a `From`, which would make the inner crate's type part of the public API.
@@ -60,6 +71,14 @@ impl Backend for Gpu {
         self.0.name().to_owned()
     }
 
+    fn is_gpu(&self) -> bool {
+        true
+    }
+
+    fn architecture(&self) -> u32 {
+        self.0.architecture()
+    }
+
     fn load(&self, name: &str, text: &str) -> Result<Arc<dyn Program>> {
         let image = ptx::load(name, text)?;
         Ok(Arc::new(Module { module: gpu::Module::load(&self.0, text).map_err(convert)?, image }))
@@ -96,7 +115,7 @@ impl Backend for Gpu {
     }
 
     fn stream(&self) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(self.0.stream().map_err(convert)?))
+        Ok(Box::new(gpu::Stream::new(&self.0).map_err(convert)?))
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -127,7 +146,7 @@ impl Program for Module {
     fn variable(self: Arc<Self>, name: &str) -> Result<(Arc<dyn Region>, usize)> {
         let (address, bytes) =
             self.module.variable(name).map_err(|error| lookup(error, "variable", name))?;
-        Ok((Arc::new(Variable { address, _module: self }), bytes))
+        Ok((Arc::new(Borrowed { address, _owner: self }), bytes))
     }
 
     fn bind_texture(&self, name: &str, texture: &dyn Sampled) -> Result<()> {
@@ -200,11 +219,42 @@ fn sampler(options: &TextureOptions) -> gpu::Sampler {
 }
 
 impl Queue for gpu::Stream {
-    fn wait_for(&self, other: &dyn Queue) -> Result<()> {
-        gpu::Stream::wait_for(self, own(other)?).map_err(convert)
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        gpu::Stream::write(self, address, bytes).map_err(convert)
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        gpu::Stream::read(self, address, bytes).map_err(convert)
+    }
+
+    fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        gpu::Stream::copy(self, to, from, bytes).map_err(convert)
+    }
+
+    fn record(&self) -> Result<Arc<dyn Mark>> {
+        Ok(Arc::new(gpu::Stream::record(self).map_err(convert)?))
+    }
+
+    fn wait(&self, event: &dyn Mark) -> Result<()> {
+        gpu::Stream::wait(self, own(event)?).map_err(convert)
     }
 
     fn synchronize(&self) -> Result<()> {
         gpu::Stream::synchronize(self).map_err(convert)
+    }
+}
+
+impl Mark for gpu::Event {
+    fn is_reached(&self) -> Result<bool> {
+        gpu::Event::is_reached(self).map_err(convert)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        gpu::Event::synchronize(self).map_err(convert)
+    }
+
+    fn since(&self, start: &dyn Mark) -> Result<Duration> {
+        let milliseconds = self.milliseconds_since(own(start)?).map_err(convert)?;
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
 }

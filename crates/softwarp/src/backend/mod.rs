@@ -7,12 +7,16 @@ pub(crate) mod ptx;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::{Error, Launch, Result, TextureOptions};
 
 /// A device. Its copies wait for all earlier work.
 pub(crate) trait Backend: Send + Sync {
     fn name(&self) -> String;
+    fn is_gpu(&self) -> bool;
+    /// Its compute capability as one number, which chooses among the entries of a fatbin.
+    fn architecture(&self) -> u32;
     fn load(&self, name: &str, ptx: &str) -> Result<Arc<dyn Program>>;
     /// Allocates zeroed memory.
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Region>>;
@@ -38,13 +42,13 @@ pub(crate) trait Region: Send + Sync {
     fn address(&self) -> u64;
 }
 
-/// A variable's memory, which lasts as long as its module.
-struct Variable {
-    address: u64,
-    _module: Arc<dyn Program>,
+/// Memory that belongs to something else: a module's variable, or a part of a buffer.
+pub(crate) struct Borrowed<Owner> {
+    pub(crate) address: u64,
+    pub(crate) _owner: Owner,
 }
 
-impl Region for Variable {
+impl<Owner: Send + Sync> Region for Borrowed<Owner> {
     fn address(&self) -> u64 {
         self.address
     }
@@ -75,11 +79,24 @@ pub(crate) trait Sampled: Any + Send + Sync {
 
 /// A stream.
 pub(crate) trait Queue: Any + Send + Sync {
-    fn wait_for(&self, other: &dyn Queue) -> Result<()>;
+    /// It has done with `bytes` when it returns.
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<()>;
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
+    fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()>;
+    fn record(&self) -> Result<Arc<dyn Mark>>;
+    fn wait(&self, event: &dyn Mark) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 }
 
-/// Recovers a backend's own type from a texture or a stream that it made.
+/// An event.
+pub(crate) trait Mark: Any + Send + Sync {
+    fn is_reached(&self) -> Result<bool>;
+    fn synchronize(&self) -> Result<()>;
+    /// Both have been reached. It is zero if `start` was the later.
+    fn since(&self, start: &dyn Mark) -> Result<Duration>;
+}
+
+/// Recovers a backend's own type from a texture, a stream or an event that it made.
 fn own<T: Any>(object: &dyn Any) -> Result<&T> {
     object.downcast_ref().ok_or_else(|| Error::invalid("the object belongs to another device"))
 }

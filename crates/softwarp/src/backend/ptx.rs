@@ -4,12 +4,18 @@ use std::sync::Arc;
 
 pub(crate) use softwarp_lower::Image;
 use softwarp_lower::{self as lower, Source};
-use softwarp_ptx::Class;
+use softwarp_ptx::{Class, container};
 
 use crate::{Error, ErrorKind, Parameter, ParameterKind, Result};
 
 pub(super) fn load(name: &str, text: &str) -> Result<Image> {
     softwarp_runtime::isolate_from_host(|| Image::load(Source::new(name, text)))
+        .map_err(|error| convert(&error))
+}
+
+/// The PTX in a fatbin or a cubin, or the text that the bytes are.
+pub(crate) fn unpack(name: &str, bytes: &[u8], architecture: u32) -> Result<Source> {
+    softwarp_runtime::isolate_from_host(|| container::unpack(name, bytes, architecture))
         .map_err(|error| convert(&error))
 }
 
