@@ -12,6 +12,7 @@ modules are internal: they change with any release.
 | `autotune` | `--autotune` |
 | `checking`, `allocator` | `--check` on tensors |
 | `pytest_plugin` | findings as failures, and a working device for each test |
+| `releases`, `doctor` | which PyTorch works, and `softwarp doctor`'s look at the environment |
 | `driver`, `hooks` | calling softwarp's library; changing another package as it is imported |
 
 PYTEST_DONT_REWRITE, since PyTorch may have imported this before pytest starts.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shutil
@@ -26,7 +25,8 @@ def wrap_ptxas() -> None:
         else:
             real = chosen
         # Triton too falls back on its own copy.
-        real = (real and shutil.which(real)) or _installed("triton", f"backends/nvidia/bin/{name}")
+        its_own = hooks.installed_file("triton", f"backends/nvidia/bin/{name}")
+        real = (real and shutil.which(real)) or its_own
         if real is not None:
             os.environ[f"SOFTWARP_{key}"] = real
             os.environ[f"TRITON_{key}_PATH"] = str(wrapper)
@@ -34,15 +34,6 @@ def wrap_ptxas() -> None:
 
 def _is_wrapper(path: Path) -> bool:
     return path.resolve().with_name("softwarp-libcuda").exists()
-
-
-def _installed(package: str, path: str) -> str | None:
-    """The whole path of a file in a package, which is not imported for this."""
-    spec = importlib.util.find_spec(package)
-    for folder in (spec and spec.submodule_search_locations) or ():
-        if Path(folder, path).exists():
-            return str(Path(folder, path))
-    return None
 
 
 def prepare_extensions() -> None:
@@ -55,7 +46,7 @@ def prepare_extensions() -> None:
         or Path("/usr/local/cuda").exists()
     )
     # PyTorch does not look for the nvcc that pip installs.
-    if not has_toolkit and (nvcc := _installed("nvidia", "cu13/bin/nvcc")):
+    if not has_toolkit and (nvcc := hooks.installed_file("nvidia", "cu13/bin/nvcc")):
         os.environ["CUDA_HOME"] = str(Path(nvcc).parents[1])
 
 

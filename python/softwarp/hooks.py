@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -115,3 +116,12 @@ class _Loader(importlib.abc.Loader):
 
 
 _finder = _Finder()
+
+
+def installed_file(package: str, path: str) -> str | None:
+    """The whole path of a file in a package, which is not imported for this."""
+    spec = importlib.util.find_spec(package)
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if Path(folder, path).exists():
+            return str(Path(folder, path))
+    return None

@@ -3,9 +3,7 @@
 import functools
 
 import softwarp
-
-_CUDA_MAJOR = "13"
-"""The version of the runtime library that softwarp stands in for."""
+from softwarp import releases
 
 
 @functools.cache
@@ -17,11 +15,8 @@ def on_torch_import() -> None:
 
     if torch.version.cuda is None:
         return
-    if torch.version.cuda.partition(".")[0] != _CUDA_MAJOR:
-        softwarp.say(
-            f"this PyTorch was built for CUDA {torch.version.cuda}, so it will find no device. "
-            f"Install one for CUDA {_CUDA_MAJOR}, as `pip install --upgrade torch` does."
-        )
+    if problem := releases.wrong_cuda(torch.version.cuda):
+        softwarp.say(problem)
         return
 
     from softwarp import pytorch

@@ -1,6 +1,8 @@
 //! `softwarp doctor`: what was found on this machine, and the remedy for what was not.
 
 use std::io::Write;
+use std::path::Path;
+use std::process::Command;
 
 use clap::Args;
 use serde::Serialize;
@@ -40,18 +42,21 @@ impl DoctorArgs {
         let runtime = Settings::from_env().and_then(|settings| Runtime::new(settings, |_| {}));
         let runtime = runtime.map_err(|error| Error::input(error.to_string()))?;
         let gibibytes = runtime.memory().capacity() as f64 / f64::from(1 << 30);
+        let libraries = folder::prepare().map_err(|error| error.to_string());
+        let [pytorch, triton, nvcc] = match &libraries {
+            Ok(folder) => python_tools(folder),
+            Err(_) => unchecked("the libraries come first"),
+        };
         let outcomes = [
             ("processor", Ok(processor(&runtime))),
             ("memory", Ok(format!("{gibibytes:.1} GiB for the device"))),
             ("LLVM", llvm(&runtime)),
             ("cache", cache(&runtime)),
-            (
-                "libraries",
-                folder::prepare()
-                    .map(|path| path.display().to_string())
-                    .map_err(|error| error.to_string()),
-            ),
+            ("libraries", libraries.map(|folder| folder.display().to_string())),
             ("GPU", gpu()),
+            ("PyTorch", pytorch),
+            ("Triton", triton),
+            ("nvcc", nvcc),
         ];
         let item = |(name, outcome): (_, Outcome)| Item {
             name,
@@ -125,4 +130,29 @@ fn cache(runtime: &Runtime) -> Outcome {
 fn gpu() -> Outcome {
     let remedy = |error| format!("{error}. Only `--device gpu` and `compare` need one");
     Device::gpu().map(|device| device.name()).map_err(remedy)
+}
+
+/// PyTorch, Triton and nvcc, as the Python package finds them in the `python3` on `PATH`.
+fn python_tools(libraries: &Path) -> [Outcome; 3] {
+    const SCRIPT: &str = "import runpy, sys; sys.path[0] = sys.argv[1]; \
+                          runpy.run_module('softwarp.doctor', run_name='__main__')";
+    let package = libraries.join(folder::PYTHON);
+    let output = match Command::new("python3").args(["-c", SCRIPT]).arg(package).output() {
+        Ok(output) => output,
+        Err(error) => return unchecked(&format!("python3: {error}; install Python 3.10 or later")),
+    };
+    match serde_json::from_slice::<[(bool, String); 3]>(&output.stdout) {
+        Ok(items) => {
+            items.map(|(is_ready, detail)| if is_ready { Ok(detail) } else { Err(detail) })
+        }
+        Err(_) => {
+            let said = String::from_utf8_lossy(&output.stderr);
+            let cause = said.lines().last().unwrap_or("it said nothing");
+            unchecked(&format!("python3 failed ({cause}); it must be 3.10 or later"))
+        }
+    }
+}
+
+fn unchecked(why: &str) -> [Outcome; 3] {
+    std::array::from_fn(|_| Err(format!("not checked: {why}")))
 }

@@ -18,7 +18,8 @@ extensions all reach them.
 | `private` | every name that PyTorch does not promise to keep |
 """
 
-import sys
+import softwarp
+from softwarp import releases
 
 
 def install() -> bool:
@@ -30,10 +31,9 @@ def install() -> bool:
         from softwarp.pytorch import private
     except (AttributeError, ImportError, TypeError) as error:
         # An exception here would break `import torch`, even for programs that use only the CPU.
-        print(
-            f"softwarp: PyTorch {torch.__version__} is not supported, so its operators will fail "
-            f"on CUDA tensors ({error}). Install a PyTorch from 2.11 to 2.16, or a newer softwarp.",
-            file=sys.stderr,
+        softwarp.say(
+            f"PyTorch {torch.__version__} is not supported, so its operators will fail on CUDA "
+            f"tensors ({error}). Install {releases.SUPPORTED_TORCH}, or a newer softwarp."
         )
         return False
 

@@ -29,7 +29,7 @@ pub(super) const RUNTIME_STUBS: &str = "stubs/runtime";
 /// The folder within that holds the wrappers of linkers.
 pub(super) const LINKERS: &str = "softwarp-linkers";
 /// The folder within that holds the Python package.
-pub(super) const PYTHON: &str = "python";
+pub(crate) const PYTHON: &str = "python";
 
 fn command() -> Result<PathBuf> {
     std::env::current_exe()
