@@ -51,23 +51,26 @@ pub(super) fn modules(bytes: &[u8]) -> Result<Vec<Vec<u8>>, Fault> {
     if !is_cubin(bytes) {
         return Err(Fault::HostCode);
     }
-    let found = read_modules(bytes).map_err(|_| Fault::DamagedCubin)?;
+    let found = read_modules(bytes).ok_or(Fault::DamagedCubin)?;
     if found.is_empty() { Err(Fault::BareCubin) } else { Ok(found) }
 }
 
-fn read_modules(bytes: &[u8]) -> object::Result<Vec<Vec<u8>>> {
-    let sections = Header::parse(bytes)?.sections(LE, bytes)?;
+fn read_modules(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let sections = Header::parse(bytes).ok()?.sections(LE, bytes).ok()?;
     if let Some((_, section)) = sections.section_by_name(LE, OWN_SECTION) {
-        return Ok(vec![section.data(LE, bytes)?.to_vec()]);
+        return Some(vec![section.data(LE, bytes).ok()?.to_vec()]);
     }
     let mut found = Vec::new();
+    // Sections that overlap could make gigabytes of text out of a small file.
+    let mut unclaimed = bytes.len();
     for section in sections.iter() {
-        if sections.section_name(LE, section)?.starts_with(DEBUG_SECTION) {
-            let lines: Vec<_> = section.data(LE, bytes)?.split(|&byte| byte == 0).collect();
-            found.push(lines.join(&b'\n'));
+        if sections.section_name(LE, section).ok()?.starts_with(DEBUG_SECTION) {
+            let data = section.data(LE, bytes).ok()?;
+            unclaimed = unclaimed.checked_sub(data.len())?;
+            found.push(data.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect());
         }
     }
-    Ok(found)
+    Some(found)
 }
 
 /// A copy of a cubin with `ptx` in a new section, or `None` if it is no cubin.
@@ -159,6 +162,15 @@ mod tests {
         assert_eq!(longer[CUBIN_HEADER_BYTES..file.len()], file[CUBIN_HEADER_BYTES..]);
         assert_eq!(cubin_length(&longer[..CUBIN_HEADER_BYTES]), Some(longer.len()));
         assert_eq!(cubin_length(&longer), Some(longer.len()));
+    }
+
+    #[test]
+    fn sections_cannot_hold_more_text_than_the_file() {
+        let mut file = cubin(&[(".nv_debug_ptx_txt", &[b'x'; 4096]), (".nv_debug_ptx_txt", b"")]);
+        // Make the second section's header a copy of the first's. That of the names is the last.
+        let second = file.len() - 2 * 64;
+        file.copy_within(second - 64..second, second);
+        assert!(matches!(modules(&file), Err(Fault::DamagedCubin)));
     }
 
     #[test]
