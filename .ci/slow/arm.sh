@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Linux on 64-bit Arm, under QEMU: the tests, the filetests and random kernels on both engines, whose
-# results must equal this machine's. Arguments go to `cargo test`, in place of all that.
+# results must equal this machine's. Arguments go to `cargo test`, in place of all that. Needs micromamba.
 #
 # QEMU keeps this machine's order of memory accesses, so it cannot show a missing fence. The JIT's
 # and the machine's own tests look at the fences themselves.
 set -euo pipefail
 . .ci/arm.sh
 sysroot=$arm_folder/sysroot
+qemu=$arm_folder/qemu
 
 # Unpacks Debian's LLVM for Arm, with all that it needs, and leaves this system's packages alone.
 make_sysroot() {
@@ -26,8 +27,10 @@ make_sysroot() {
 
 if [ -z "${IN_ARM_NAMESPACE:-}" ]; then
     . .ci/packages.sh
-    need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     [ -d "$sysroot" ] || make_sysroot
+    # QEMU before 8, as in Debian 12, takes seconds and gigabytes for each device's range of addresses.
+    [ -d "$qemu" ] || micromamba create --yes --quiet --prefix "$qemu" --channel conda-forge qemu-execve-aarch64=10.2.2
     IN_ARM_NAMESPACE=1 exec unshare --map-root-user --mount bash "$0" "$@"
 fi
 
@@ -36,7 +39,7 @@ fi
 mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc
 arm_elf='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
 mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
-echo ":aarch64:M::$arm_elf:$mask:$(command -v qemu-aarch64):" > /proc/sys/fs/binfmt_misc/register
+echo ":aarch64:M::$arm_elf:$mask:$qemu/bin/qemu-execve-aarch64:" > /proc/sys/fs/binfmt_misc/register
 
 on_arm() {
     # The plainest Armv8.0: an instruction from a later version is then illegal.

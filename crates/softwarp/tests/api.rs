@@ -317,11 +317,11 @@ fn a_fault_gives_its_thread_and_its_lines() -> Result<()> {
     const STRAY: &str = r#".version 8.0 .target sm_80 .address_size 64
         .file 1 "stray.cu"
         .entry stray() {
-            .reg .pred %p; .reg .b32 %t, %b;
-            mov.u32 %t, %tid.y; mov.u32 %b, %ctaid.x;
+            .reg .pred %p; .reg .b32 %t, %b; .reg .b64 %a;
+            mov.u64 %a, 64; mov.u32 %t, %tid.y; mov.u32 %b, %ctaid.x;
             setp.eq.u32 %p, %t, 3; setp.eq.and.u32 %p, %b, 2, %p;
             .loc 1 41 5
-            @%p st.global.u32 [64], %t;
+            @%p st.global.u32 [%a], %t;
         }"#;
     let device = Device::cpu()?;
     let module = device.load(STRAY)?;

@@ -146,7 +146,7 @@ impl Service {
     /// The ids of the compiler processes.
     #[cfg(test)]
     pub(super) fn processes(&self) -> Vec<libc::pid_t> {
-        lock(&self.state).workers.iter().filter_map(|worker| worker.process.id).collect()
+        lock(&self.state).workers.iter().map(|worker| worker.process.id).collect()
     }
 
     fn assign(&'static self, job: &Arc<Job>) {
@@ -210,7 +210,7 @@ impl Service {
                 }
                 // Silence: it is still at work. If the host forked just as the compiler started,
                 // the fork holds the other end of the socket, and a death is silent too.
-                None if !jobs.is_empty() && process.id.is_none_or(is_alive) => {}
+                None if !jobs.is_empty() && is_alive(process.id) => {}
                 None | Some(Err(_)) => break state.workers.remove(index).jobs,
             }
         };

@@ -8,7 +8,7 @@
 
 use std::ffi::{CString, OsStr, OsString, c_char, c_int, c_void};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
@@ -39,8 +39,7 @@ pub struct Process {
     pub socket: UnixStream,
     /// Its standard output and error. Neither end blocks.
     pub last_words: UnixStream,
-    /// Unknown under emulators that run the go-between in a copy of the address space.
-    pub id: Option<libc::pid_t>,
+    pub id: libc::pid_t,
     /// Whether it has become the host's child after all, as the host is itself the reaper.
     adopted: bool,
 }
@@ -63,23 +62,31 @@ impl Process {
             arguments: pointers(&command.arguments),
             environment: pointers(&command.environment),
             descriptors,
-            id: 0,
         };
         errand.run()?;
-        let id = (errand.id > 0).then_some(errand.id);
+        let id = receive_id(&socket)?;
         // SAFETY: it asks after that one process, and has no other effect if it still runs.
-        let adopted =
-            id.is_some_and(|id| unsafe { libc::waitpid(id, null_mut(), libc::WNOHANG) } == 0);
+        let adopted = unsafe { libc::waitpid(id, null_mut(), libc::WNOHANG) } == 0;
         Ok(Self { socket, last_words, id, adopted })
     }
 
     /// Waits for the process to end, if nobody else will.
     pub fn reap(&self) {
-        if let Some(id) = self.id.filter(|_| self.adopted) {
+        if self.adopted {
             // SAFETY: it waits for that one process.
-            unsafe { libc::waitpid(id, null_mut(), 0) };
+            unsafe { libc::waitpid(self.id, null_mut(), 0) };
         }
     }
+}
+
+/// Takes the new process's id, which the go-between has sent before its exit. It cannot simply store
+/// it, as emulators run the go-between in a copy of the host's memory.
+fn receive_id(mut socket: &UnixStream) -> io::Result<libc::pid_t> {
+    let mut bytes = [0; size_of::<libc::pid_t>()];
+    socket.set_nonblocking(true)?;
+    socket.read_exact(&mut bytes)?;
+    socket.set_nonblocking(false)?;
+    Ok(libc::pid_t::from_ne_bytes(bytes))
 }
 
 /// Neither end is a standard descriptor, even if the host has closed those.
@@ -242,8 +249,6 @@ struct Errand {
     environment: Vec<*const c_char>,
     /// The descriptors that become 0, 1, 2 and perhaps 3. None of them is below 3 now.
     descriptors: Vec<RawFd>,
-    /// The go-between writes the new process's id here.
-    id: libc::pid_t,
 }
 
 impl Errand {
@@ -282,7 +287,7 @@ extern "C" fn go_between(errand: *mut c_void) -> c_int {
     // SAFETY: `Errand::run` passes itself. These are all plain system calls, but for `posix_spawn`,
     // which neither allocates nor locks when it has no actions. The lists end with a null.
     unsafe {
-        let errand = &mut *errand.cast::<Errand>();
+        let errand = &*errand.cast::<Errand>();
         for (target, &source) in (0..).zip(&errand.descriptors) {
             libc::dup2(source, target);
             libc::fcntl(target, libc::F_SETFD, 0);
@@ -296,14 +301,18 @@ extern "C" fn go_between(errand: *mut c_void) -> c_int {
             }
         }
         libc::setpgid(0, 0);
-        libc::posix_spawn(
-            &raw mut errand.id,
+        let mut id = 0;
+        let status = libc::posix_spawn(
+            &raw mut id,
             errand.program,
             null(),
             null(),
             errand.arguments.as_ptr().cast(),
             errand.environment.as_ptr().cast(),
-        )
+        );
+        // Unlike `write`, this is no point at which the host's thread could be cancelled.
+        libc::syscall(libc::SYS_write, libc::STDIN_FILENO, &raw const id, size_of_val(&id));
+        status
     }
 }
 
