@@ -95,7 +95,7 @@ impl Difference {
     /// Compares `reference`, which has `array`'s type, with the values of `array` from `start` on.
     pub(crate) fn of(array: &Array, start: usize, reference: &Array, tolerance: Tolerance) -> Self {
         let dtype = array.dtype();
-        let size = array.dtype().size();
+        let size = dtype.size();
         let mut found = Self { values: reference.len(), ..Self::default() };
         let mut first = None;
         let mut worst = None;

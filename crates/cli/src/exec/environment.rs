@@ -50,7 +50,7 @@ pub(super) struct Flags {
 
 /// The Python package acts on this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum Autotune {
+enum Autotune {
     /// Take the first configuration that fits
     First,
     /// Also run each of the others once, and report those whose outputs disagree
@@ -66,8 +66,13 @@ impl Flags {
         Ok(Config { leaks: config.leaks || self.leaks, ..config })
     }
 
+    /// Whether the program's processes will have findings or a profile to report.
+    pub(super) fn has_results(&self, watch: &Config) -> Result<bool> {
+        Ok(watch.watches() || self.autotune()? == Autotune::All)
+    }
+
     /// The mode that the flag asks for, or else the variable.
-    pub(super) fn autotune(&self) -> Result<Autotune> {
+    fn autotune(&self) -> Result<Autotune> {
         if let Some(mode) = self.autotune {
             return Ok(mode);
         }
@@ -99,10 +104,8 @@ impl Flags {
             prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
             append("PYTHONPATH", &[folder.join(folder::PYTHON)]),
             ("SOFTWARP_LIBRARIES", folder.into()),
+            prepend("PATH", folder.join(tools::BIN).as_os_str()),
         ]);
-        if !tools::ON_PATH.is_empty() {
-            variables.extend([prepend("PATH", folder.join(tools::BIN).as_os_str())]);
-        }
         variables.extend(for_builds(folder, pips_libraries));
         Ok(variables)
     }

@@ -21,7 +21,7 @@ use std::process::Command;
 
 use clap::Args;
 
-use self::environment::{Autotune, Flags};
+use self::environment::Flags;
 use crate::checking::Supervision;
 use crate::error::Result;
 use crate::{print_json, tell};
@@ -44,7 +44,7 @@ impl ExecArgs {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(self.flags.variables(&folder::prepare()?)?);
         let watch = self.flags.watch()?;
-        if !watch.watches() && self.flags.autotune()? != Autotune::All {
+        if !self.flags.has_results(&watch)? {
             // With nothing to gather, the command takes this process's place, and so its signals
             // and its status.
             return Ok(self.cannot_start(&command.exec()));
@@ -89,7 +89,7 @@ impl EnvArgs {
         }
         let mut variables = self.flags.variables(&folder)?;
         let watch = self.flags.watch()?;
-        if watch.watches() || self.flags.autotune()? == Autotune::All {
+        if self.flags.has_results(&watch)? {
             variables.extend(watch.variables());
         }
         if self.json {

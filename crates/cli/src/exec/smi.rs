@@ -8,9 +8,11 @@ use softwarp_libraries::nvml::{self, Device};
 
 use crate::error::{Error, Result};
 
+pub(super) const NAME: &str = "nvidia-smi";
+
 /// List softwarp's devices, as NVIDIA's tool lists GPUs
 #[derive(Debug, Parser)]
-#[command(name = "nvidia-smi")]
+#[command(name = NAME)]
 struct Arguments {
     /// Print a line for each device
     #[arg(short = 'L', long, conflicts_with = "query_gpu")]

@@ -70,7 +70,9 @@ pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
 
 /// Ends this process as the command ended: by the same signal, or with the status returned.
 pub(super) fn end_as(status: ExitStatus) -> u8 {
-    let Some(signal) = status.signal() else { return status.code().unwrap_or(1) as u8 };
+    let Some(signal) = status.signal() else {
+        return status.code().expect("no signal ended it, so it exited") as u8;
+    };
     // SAFETY: these only change how this process dies. A core file of ours would overwrite the
     // command's.
     unsafe {

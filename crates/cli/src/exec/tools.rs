@@ -8,12 +8,7 @@ use super::folder::{LINKERS, ensure_link};
 use super::{linker, ptxas, smi};
 use crate::error::Result;
 
-/// Does a program's work, and gives its exit status.
-type Main = fn() -> Result<u8>;
-
-/// The programs in the folder that goes first on `PATH`.
-pub(super) const ON_PATH: &[(&str, Main)] = &[("nvidia-smi", smi::run)];
-/// That folder, within the libraries'.
+/// The folder, within the libraries', that goes first on `PATH`.
 pub(super) const BIN: &str = "bin";
 
 /// Runs the program that this process was started as, if it is one of these.
@@ -26,7 +21,7 @@ pub(crate) fn run_if_invoked() -> Option<Result<u8>> {
     if linker::NAMES.contains(&name) {
         return Some(linker::run(name));
     }
-    ON_PATH.iter().find(|(own_name, _)| *own_name == name).map(|(_, main)| main())
+    (name == smi::NAME).then(smi::run)
 }
 
 /// Links each name to the command.
@@ -37,8 +32,5 @@ pub(super) fn install(folder: &Path, command: &Path) -> io::Result<()> {
     for name in linker::NAMES {
         ensure_link(&folder.join(LINKERS).join(name), command)?;
     }
-    for (name, _) in ON_PATH {
-        ensure_link(&folder.join(BIN).join(name), command)?;
-    }
-    Ok(())
+    ensure_link(&folder.join(BIN).join(smi::NAME), command)
 }

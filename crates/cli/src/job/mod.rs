@@ -129,7 +129,7 @@ pub(crate) enum Wanted {
     Sum(Number),
 }
 
-/// Calls `visit` with each action, at any depth, and its step's place.
+/// Calls `visit` with each action, at any depth. An error gets the place of its step.
 pub(crate) fn each_action<'a>(
     steps: &'a [Placed<Step>],
     visit: &mut impl FnMut(&'a Action) -> Result<()>,
@@ -233,11 +233,12 @@ fn known(names: &HashSet<&str>, name: &str, what: &str) -> Result<()> {
 impl Argument {
     /// Reads a number, `TYPE:NUMBER`, `NAME`, `NAME+OFFSET` or `@iteration`.
     fn parse(text: &str) -> Result<Self> {
-        let (name, offset) = text.split_once('+').unwrap_or((text, "0"));
         if text == "@iteration" {
-            // `inf` and `nan` look like names, and are numbers.
-            Ok(Self::Iteration)
-        } else if is_name(name.trim()) && number::parse(text).is_err() {
+            return Ok(Self::Iteration);
+        }
+        let (name, offset) = text.split_once('+').unwrap_or((text, "0"));
+        // `inf` and `nan` look like names, and are numbers.
+        if is_name(name.trim()) && number::parse(text).is_err() {
             let Ok(offset) = offset.trim().parse() else {
                 refuse!("`{offset}` is not a count of values")
             };
