@@ -25,6 +25,11 @@ impl Program {
         Self { bodies: symbols.map(|names| Body::new(names, &units[names.module])).collect() }
     }
 
+    /// The kernel's own function.
+    pub fn entry(&self) -> (FuncId, &Body) {
+        self.bodies.iter().next().expect("the kernel is the first")
+    }
+
     /// The number of a unit's function, if the kernel reaches it.
     pub fn find(&self, unit: &Arc<Unit>, index: usize) -> Option<FuncId> {
         let is_it = |body: &Body| body.index == index && Arc::ptr_eq(&body.unit, unit);

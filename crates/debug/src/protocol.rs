@@ -50,7 +50,7 @@ pub enum ToAgent {
 pub enum FromAgent {
     /// A breakpoint has code, here among other places.
     Bound(u32, Line),
-    /// A watchpoint has gone with its block.
+    /// A watchpoint on shared or local memory has gone with its launch.
     Expired(u32),
     /// The breakpoints are set.
     Ready,
@@ -102,6 +102,19 @@ pub struct ThreadId {
 
 /// Shows an index as `(1,2,0)`.
 pub struct Index(pub [u32; 3]);
+
+impl Index {
+    /// Checks that it lies within a shape.
+    ///
+    /// # Errors
+    /// That there is no such `what`, which is a block or a thread.
+    pub fn check(&self, what: &str, shape: [u32; 3]) -> Result<(), String> {
+        if self.0.iter().zip(shape).any(|(&index, size)| index >= size) {
+            return Err(format!("there is no {what} {self} among {}", Index(shape)));
+        }
+        Ok(())
+    }
+}
 
 impl fmt::Display for Index {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, RawLocListEntry};
+use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, RawLocListEntry};
 use rustc_hash::FxHashMap;
 
 use super::assemble::Sections;
-use super::location::{self, Location, Storage};
-
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+use super::location::{self, Bytes, Location, Storage};
 
 /// The attributes whose values are numbers.
 const NUMBERS: [DwAt; 14] = [

@@ -30,6 +30,11 @@ pub(crate) struct Spot {
 }
 
 impl Spot {
+    /// A line of a function itself, not of a call that was inlined into it.
+    fn outermost(function: &Arc<str>, file: &Arc<str>, line: u32) -> Self {
+        Self { function: function.clone(), file: file.clone(), line, instance: 0, scope: None }
+    }
+
     pub fn is_same_line(&self, other: &Spot) -> bool {
         self.line == other.line && self.instance == other.instance && self.file == other.file
     }
@@ -179,7 +184,7 @@ impl<'a> Reader<'a> {
                     let ends =
                         opcode == Some("exit") || opcode == Some("ret") && function.is_kernel;
                     let own_line =
-                        || self.outermost(&function.title, &self.module, instruction.line);
+                        || Spot::outermost(&function.title, &self.module, instruction.line);
                     function.has_brkpt |= opcode == Some("brkpt");
                     function.has_source |= locs.current.is_some();
                     function.instructions.push(Instruction {
@@ -228,19 +233,15 @@ impl<'a> Reader<'a> {
         targets
     }
 
-    fn outermost(&self, function: &Arc<str>, file: &Arc<str>, line: u32) -> Spot {
-        Spot { function: function.clone(), file: file.clone(), line, instance: 0, scope: None }
-    }
-
     /// Takes in a `.loc`, which holds for the instructions after it.
     fn follow(&self, locs: &mut Locs, title: &Arc<str>, loc: &ast::Loc) {
         let Some(file) = self.files.get(&loc.position.file) else { return };
-        let mut spot = self.outermost(title, file, loc.position.line);
+        let mut spot = Spot::outermost(title, file, loc.position.line);
         let mut chain = Vec::new();
         if let Some((label, call)) = loc.inlined {
             match (locs.latest.get(&call), self.files.get(&call.file)) {
                 (Some(callers), _) => chain.extend(callers.iter().take(MAX_CHAIN).cloned()),
-                (None, Some(file)) => chain.push(self.outermost(title, file, call.line)),
+                (None, Some(file)) => chain.push(Spot::outermost(title, file, call.line)),
                 (None, None) => return,
             }
             let caller = chain[chain.len() - 1].instance;

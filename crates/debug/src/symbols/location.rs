@@ -9,7 +9,7 @@ use gimli::{DwOp, EndianSlice, LittleEndian, Reader};
 
 use super::assemble::Sections;
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Storage {

@@ -35,6 +35,12 @@ pub(super) struct Arrival {
     pub exits: bool,
 }
 
+impl Arrival {
+    fn is_at(&self, function: FuncId, instruction: usize) -> bool {
+        self.function == function && self.instruction == instruction
+    }
+}
+
 /// What a step follows.
 #[derive(Clone)]
 pub(super) struct Course {
@@ -133,7 +139,7 @@ impl Goal {
             Self::Finish(course) => Some(outermost).filter(|&depth| depth < course.frame),
             Self::Instruction(_) => Some(arrival.depth),
             Self::Visit(_, function, instruction) => {
-                let is_there = (arrival.function, arrival.instruction) == (*function, *instruction);
+                let is_there = arrival.is_at(*function, *instruction);
                 (is_there || arrival.exits).then_some(outermost)
             }
             Self::AnyLine(_) => new_line,
@@ -174,7 +180,7 @@ impl Search {
                 _ => {}
             },
             Goal::Visit(_, function, instruction) => {
-                let is_there = (arrival.function, arrival.instruction) == (*function, *instruction);
+                let is_there = arrival.is_at(*function, *instruction);
                 if is_there || !self.is_exact {
                     self.is_exact = is_there;
                     self.found = Some(halt(arrival.new_line.unwrap_or(arrival.depth)));

@@ -172,6 +172,11 @@ impl History {
         self.epochs.push(epoch);
     }
 
+    /// Whether a CTA has begun by `time`.
+    pub fn has_begun(&self, cta: u64, time: u64) -> bool {
+        self.began.get(&cta).is_some_and(|&began| began <= time)
+    }
+
     /// The epoch that has the point at `time`.
     pub fn epoch_of(&self, time: u64) -> usize {
         self.epochs.partition_point(|epoch| epoch.start.time < time).saturating_sub(1)

@@ -12,7 +12,7 @@ use super::goal::{Arrival, Depth, Goal};
 use super::{Exit, Halt, Pass, Role, Thread};
 use crate::breakpoints::{Entry, Owner, Watch};
 use crate::expression::{self, Value};
-use crate::protocol::{Cause, Target};
+use crate::protocol::{Cause, Target, ThreadId};
 
 /// The clock is read once in so many points.
 const POINTS_PER_LOOK: u64 = 1 << 10;
@@ -106,9 +106,7 @@ impl Pass {
         let Some(thread) = self.goal.thread() else { return };
         let has_exited = match self.threads.find(thread.cta) {
             Some(shadow) => shadow.warps[thread.warp()].live >> thread.lane() & 1 == 0,
-            None => {
-                self.history.began.get(&thread.cta).is_some_and(|&time| time <= self.clock.time)
-            }
+            None => self.history.has_begun(thread.cta, self.clock.time),
         };
         if has_exited {
             self.goal = Goal::AnyLine(format!("[{} has exited]", self.session.id_of(thread)));
@@ -326,7 +324,7 @@ impl Pass {
 
     /// At the kernel's first line, tries the watchpoints that were set before any launch had stopped.
     fn resolve_watches(&mut self, function: FuncId, instruction: usize) {
-        let (entry, body) = self.session.program.bodies.iter().next().expect("it has the kernel");
+        let (entry, body) = self.session.program.entry();
         if function != entry || instruction != body.function().body {
             return;
         }
@@ -335,7 +333,7 @@ impl Pass {
             let view = self.view(0, None);
             let frame = view.running_frame(self.running.mask.trailing_zeros() as usize);
             if let Ok(watch) = view.watch(entry.breakpoint.id, text, &frame) {
-                let place = view.describe(&watch);
+                let place = view.describe_watch(&watch);
                 self.session.agent().note(format!("Watchpoint {}: {text} is {place}", watch.id));
                 lock(&self.session.agent().table).watch(watch);
             }
@@ -365,7 +363,7 @@ impl Pass {
         for finding in self.session.agent().take_findings(&fault.kernel) {
             detail = format!("{detail}\n{}", finding.text.trim_end());
         }
-        let id = fault.thread.map(|(block, thread)| crate::protocol::ThreadId { block, thread });
+        let id = fault.thread.map(|(block, thread)| ThreadId { block, thread });
         let thread = id.and_then(|id| self.session.thread(id).ok());
         self.stop_at_incident(Cause::Fault, thread, detail, None);
     }

@@ -25,6 +25,7 @@ mod stop;
 mod threads;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use softwarp_interp::Traceable;
 use softwarp_ir::{self as ir, FuncId};
@@ -36,7 +37,7 @@ use self::history::{Clock, History};
 use self::judge::Hit;
 pub(crate) use self::threads::{Call, CtaShadow, Status, Thread, Threads};
 use crate::breakpoints::Stops;
-use crate::program::Program;
+use crate::program::{Body, Program};
 use crate::protocol::{Cause, Index, ThreadId};
 use crate::{Agent, Kernel, Result};
 
@@ -102,10 +103,8 @@ impl Session {
     }
 
     pub fn thread(&self, id: ThreadId) -> Result<Thread> {
-        let flatten = |what: &str, index: [u32; 3], shape: [u32; 3]| {
-            if index.iter().zip(shape).any(|(&index, size)| index >= size) {
-                return Err(format!("there is no {what} {} among {}", Index(index), Index(shape)));
-            }
+        let flatten = |what: &str, index: [u32; 3], shape: [u32; 3]| -> Result<u64> {
+            Index(index).check(what, shape)?;
             let [x, y, z] = index.map(u64::from);
             let [width, height, _] = shape.map(u64::from);
             Ok(x + width * (y + height * z))
@@ -121,7 +120,7 @@ impl Session {
         let may_hand_over = matches!(purpose, Purpose::Breakpoints | Purpose::Interrupt);
         let mut pass = Pass::new(self, Role::Live { may_hand_over }, History::default());
         if purpose == Purpose::Interrupt {
-            self.agent().is_interrupted.store(false, std::sync::atomic::Ordering::Relaxed);
+            self.agent().is_interrupted.store(false, Relaxed);
             pass.goal = Goal::stuck();
         }
         let (pass, outcome) = engine::run(pass, on_stall);
@@ -136,7 +135,7 @@ impl Session {
     /// Stops at a fault whose threads are gone. Global memory and the arguments are still there.
     pub fn post_mortem(self: &Arc<Self>, fault: &Fault, why: &str) {
         let mut pass = Pass::new(self, Role::Live { may_hand_over: false }, History::default());
-        let at_line = |(id, body): (FuncId, &crate::program::Body)| {
+        let at_line = |(id, body): (FuncId, &Body)| {
             let mut instructions = body.function().instructions.iter();
             Some((id, instructions.position(|it| it.ptx_line == fault.ptx_line)?))
         };
@@ -182,7 +181,7 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    fn thread(self, lane: usize) -> Thread {
+    pub fn thread(self, lane: usize) -> Thread {
         Thread { cta: self.cta, number: self.warp * WARP + lane }
     }
 
@@ -242,7 +241,7 @@ struct Pass {
 
 impl Pass {
     fn new(session: &Arc<Session>, role: Role, history: History) -> Self {
-        let (entry, body) = session.program.bodies.iter().next().expect("the kernel is the first");
+        let (entry, body) = session.program.entry();
         Self {
             session: session.clone(),
             role,

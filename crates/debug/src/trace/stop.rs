@@ -181,9 +181,7 @@ impl Pass {
     fn has_begun(&self, thread: Thread) -> bool {
         match self.threads.find(thread.cta) {
             Some(shadow) => shadow.warps[thread.warp()].status != super::Status::NotBegun,
-            None => {
-                self.history.began.get(&thread.cta).is_some_and(|&time| time <= self.clock.time)
-            }
+            None => self.history.has_begun(thread.cta, self.clock.time),
         }
     }
 

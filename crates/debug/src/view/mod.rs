@@ -2,18 +2,18 @@
 
 mod frame;
 mod warps;
+mod watches;
 
 use std::ops::Range;
 
 use serde_json::json;
-use softwarp_ir::{FuncId, Note, Op, Site, Space, Terminator, Trace, cluster};
+use softwarp_ir::{FuncId, Note, Op, Site, Terminator, Trace};
 use softwarp_machine::{Mask, WARP, Warp, lanes_of, lock};
 
 pub(crate) use self::frame::{FrameView, Reader};
 use crate::Result;
-use crate::breakpoints::{Owner, Watch};
-use crate::expression::{self, FORMATS, Place, Value};
-use crate::protocol::{Focus, Index, Query, Variable};
+use crate::expression::{self, FORMATS};
+use crate::protocol::{Focus, Query, Variable};
 use crate::symbols::types::{Kind, Type};
 use crate::trace::{CtaShadow, Running, Session, Status, Thread, Threads};
 
@@ -37,8 +37,7 @@ impl<'a> View<'a> {
     /// The first running thread, or else the first that is alive.
     pub fn any_thread(&self) -> Option<Thread> {
         if self.running.mask != 0 {
-            let number = self.running.warp * WARP + self.running.mask.trailing_zeros() as usize;
-            return Some(Thread { cta: self.running.cta, number });
+            return Some(self.running.thread(self.running.mask.trailing_zeros() as usize));
         }
         self.threads.resident().find_map(|shadow| {
             let warp = shadow.warps.iter().position(|warp| warp.live != 0)?;
@@ -131,7 +130,7 @@ impl<'a> View<'a> {
             frames.extend(frame.with_callers());
         }
         if depth == 0 {
-            let entry = softwarp_ir::EntityRef::new(0);
+            let (entry, _) = self.session.program.entry();
             frames.extend(
                 FrameView::bare(self.session, entry, 0, self.reader(Some(thread))).with_callers(),
             );
@@ -172,7 +171,7 @@ impl<'a> View<'a> {
             Query::Warps => json!(self.warps()),
             Query::Watch(id, text) => {
                 let watch = self.watch(id, &text, &self.frame(focus)?)?;
-                let description = self.describe(&watch);
+                let description = self.describe_watch(&watch);
                 lock(&self.session.agent().table).watch(watch);
                 json!(description)
             }
@@ -210,68 +209,6 @@ impl<'a> View<'a> {
             }
         }
         Ok(runs)
-    }
-
-    /// The memory that an expression names in a frame.
-    pub fn watch(&self, id: u32, text: &str, frame: &FrameView<'_>) -> Result<Watch> {
-        let value = frame.evaluate(text)?;
-        let mut start = match value.place {
-            Place::Memory(address) if value.ty.size > 0 => address,
-            Place::Memory(_) => {
-                return Err(format!(
-                    "`{text}` has no known size; watch a part, as in `{text}[0]@8`"
-                ));
-            }
-            Place::Missing(why) => return Err(format!("`{text}` is {why}")),
-            Place::Bytes(_) => {
-                return Err(format!(
-                    "`{text}` is not in memory; use a breakpoint with a condition"
-                ));
-            }
-        };
-        expression::Memory::read(frame, start, &mut [0])?;
-        let owner = match (Space::resolve(start), frame.thread()) {
-            ((Space::Global, _), _) => Owner::Device,
-            ((Space::Local, _), Some(thread)) => Owner::Thread(thread),
-            ((Space::Shared, address), Some(thread)) => {
-                let (rank, offset) = cluster::split(address as u32);
-                start = Space::Shared.window() + u64::from(offset);
-                let owner = self.threads.find(thread.cta).and_then(|own| self.peer(own, rank));
-                Owner::Cta(owner.ok_or("the block that has that memory has not begun")?.cta.number)
-            }
-            _ => {
-                return Err(format!("`{text}` is an argument of the kernel, which nothing writes"));
-            }
-        };
-        let range = start..start.saturating_add(value.ty.size);
-        Ok(Watch { id, owner, launch: self.session.number, range, ty: value.ty })
-    }
-
-    pub fn describe(&self, watch: &Watch) -> String {
-        let size = watch.ty.size;
-        let (_, address) = Space::resolve(watch.range.start);
-        let bytes = if size == 1 { "1 byte".to_owned() } else { format!("{size} bytes") };
-        match watch.owner {
-            Owner::Device => format!("{bytes} of global memory at {address:#x}"),
-            Owner::Cta(cta) => {
-                let block = Index(self.session.id_of(Thread { cta, number: 0 }).block);
-                format!("{bytes} at offset {address} of the shared memory of block {block}")
-            }
-            Owner::Thread(thread) => {
-                let id = self.session.id_of(thread);
-                format!("{bytes} at offset {address} of the local memory of {id}")
-            }
-        }
-    }
-
-    pub fn watched_value(&self, watch: &Watch) -> String {
-        let reader = self.reader(match watch.owner {
-            Owner::Device => None,
-            Owner::Cta(cta) => Some(Thread { cta, number: 0 }),
-            Owner::Thread(thread) => Some(thread),
-        });
-        let value = Value { ty: watch.ty.clone(), place: Place::Memory(watch.range.start) };
-        expression::format(&value, None, &reader).unwrap_or_else(|error| format!("<{error}>"))
     }
 }
 
