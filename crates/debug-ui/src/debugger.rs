@@ -43,7 +43,7 @@ pub(crate) enum Event {
     Exited(ExitStatus),
     /// A breakpoint has found its code.
     Bound(u32),
-    /// A watchpoint has gone with its block.
+    /// A watchpoint on shared or local memory has gone with its launch.
     Expired(u32),
     Note(String),
     /// What the program wrote to the stream of that name.
@@ -99,8 +99,7 @@ pub(crate) struct Debugger {
     /// The kernels that were at full speed when they should have stopped, and are traced from now on.
     traced: Vec<String>,
     pub state: State,
-    /// The latest.
-    pub stop: Option<Stop>,
+    stop: Option<Stop>,
     pub focus: Focus,
 }
 
@@ -327,6 +326,11 @@ impl Debugger {
         }
     }
 
+    /// The latest stop. There is one once [`stopped`](Self::stopped) or a query has succeeded.
+    pub fn stop(&self) -> &Stop {
+        self.stop.as_ref().expect("a launch has stopped")
+    }
+
     pub fn resume(&mut self, motion: Motion, direction: Direction) -> Result<()> {
         if (motion, direction) == (Motion::Continue, Direction::Forward) {
             match self.state {
@@ -388,6 +392,12 @@ impl Debugger {
         self.synchronise();
         self.events.retain(|event| !matches!(event, Event::Bound(other) if *other == id));
         Ok((id, memory))
+    }
+
+    /// Sets a temporary breakpoint at the start of whichever kernel runs next.
+    pub fn break_on_entry(&mut self) -> Result<()> {
+        let (id, _) = self.add(Target::AnyKernel, None)?;
+        self.change(id, |entry| entry.is_temporary = true)
     }
 
     pub fn change(&mut self, id: u32, change: impl FnOnce(&mut Entry)) -> Result<()> {

@@ -10,6 +10,7 @@ mod dap;
 mod debugger;
 mod process;
 mod prompt;
+mod threads;
 
 pub use dap::serve;
 pub use process::Program;

@@ -86,8 +86,7 @@ impl Console {
     }
 
     pub(super) fn start(&mut self, arguments: Arguments<'_>) -> Result<Flow> {
-        let (id, _) = self.debugger.add(Target::AnyKernel, None)?;
-        self.debugger.change(id, |entry| entry.is_temporary = true)?;
+        self.debugger.break_on_entry()?;
         self.run(arguments)
     }
 

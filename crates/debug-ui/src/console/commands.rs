@@ -43,7 +43,7 @@ const fn again(
     help: &'static str,
     run: Run,
 ) -> Command {
-    Command { usage, aliases, help, repeats: true, run }
+    Command { repeats: true, ..once(usage, aliases, help, run) }
 }
 
 pub(super) static COMMANDS: &[Command] = &[

@@ -3,10 +3,10 @@
 use softwarp_debug::protocol::{Frame, Group, Index, Line, Query, Variable, WarpView};
 
 use super::commands::TOPICS;
-use super::moving::{flatten, unflatten};
-use super::report::{describe_lanes, describe_warps};
+use super::report::{describe_lanes, describe_warps, file_name};
 use super::{Arguments, Console, Flow, number, say};
 use crate::Result;
+use crate::threads::{WARP, flatten, unflatten};
 
 /// How many lines `list` shows.
 const LISTED: u32 = 10;
@@ -219,7 +219,7 @@ impl Console {
 
     fn show_blocks(&mut self) -> Result<()> {
         let warps: Vec<WarpView> = self.debugger.ask(Query::Warps)?;
-        let stop = self.debugger.stop.clone().expect("it has stopped");
+        let stop = self.debugger.stop().clone();
         say!(
             self,
             "Launch {} has {} blocks of {} threads.",
@@ -237,21 +237,16 @@ impl Console {
 
     fn show_lanes(&mut self) -> Result<()> {
         let warps: Vec<WarpView> = self.debugger.ask(Query::Warps)?;
-        let shape = self.debugger.stop.as_ref().expect("it has stopped").block;
+        let shape = self.debugger.stop().block;
         let id = self.debugger.focus.thread.ok_or("the launch has no threads left")?;
         let own = flatten(id.thread, shape);
-        let warp = warps.iter().find(|warp| warp.block == id.block && warp.number == own / 32);
-        for number in (own / 32 * 32..shape.iter().product()).take(32) {
-            let lane = number % 32;
+        let warp = warps.iter().find(|warp| warp.block == id.block && warp.number == own / WARP);
+        for number in (own / WARP * WARP..shape.iter().product()).take(WARP as usize) {
+            let lane = number % WARP;
             let path =
                 warp.and_then(|warp| warp.paths.iter().find(|path| path.mask >> lane & 1 != 0));
             let state = path.map_or("exited".to_owned(), |path| {
-                format!(
-                    "{}:{}  {}",
-                    super::report::file_name(&path.line),
-                    path.line.line,
-                    path.state
-                )
+                format!("{}:{}  {}", file_name(&path.line), path.line.line, path.state)
             });
             let mark = if number == own { '*' } else { ' ' };
             say!(

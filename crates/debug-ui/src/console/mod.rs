@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use softwarp_debug::protocol::{Direction, Group, Line, Motion, Query, Variable};
 
 use self::commands::{COMMANDS, TOPICS};
-pub(crate) use self::report::{describe_exit, describe_warps, is_in};
+pub(crate) use self::report::{describe_exit, describe_warps};
 use crate::Result;
 use crate::debugger::Debugger;
 
@@ -108,8 +108,9 @@ impl Console {
         let record = before.strip_suffix('.').or(before.strip_suffix("->"));
         let mut start = before.len();
         let mut words = match (command, record) {
-            _ if is_naming => COMMANDS.iter().map(|command| command.name().to_owned()).collect(),
-            ("help", _) => COMMANDS.iter().map(|command| command.name().to_owned()).collect(),
+            _ if is_naming || command == "help" => {
+                COMMANDS.iter().map(|command| command.name().to_owned()).collect()
+            }
             ("info", _) => TOPICS.map(str::to_owned).to_vec(),
             ("break" | "tbreak" | "advance" | "list", _) if !line.contains(" if ") => {
                 start = line.trim_end_matches(|letter: char| !letter.is_whitespace()).len();

@@ -2,19 +2,9 @@
 
 use softwarp_debug::protocol::{Direction, Focus, Frame, Index, Motion, Query, ThreadId, WarpView};
 
-use super::{Arguments, Console, Flow, count, is_in, number, say};
+use super::{Arguments, Console, Flow, count, number, say};
 use crate::Result;
-
-const WARP: u32 = 32;
-
-/// A thread's number in a block of this shape.
-pub(super) fn flatten([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u32 {
-    x + width * (y + height * z)
-}
-
-pub(super) fn unflatten(number: u32, [width, height, _]: [u32; 3]) -> [u32; 3] {
-    [number % width, number / width % height, number / width / height]
-}
+use crate::threads::{WARP, flatten, is_in, unflatten};
 
 /// Reads `5`, `5,1` or `(5,1,0)`.
 fn index(what: &str, text: &str, shape: [u32; 3]) -> Result<[u32; 3]> {
@@ -22,9 +12,7 @@ fn index(what: &str, text: &str, shape: [u32; 3]) -> Result<[u32; 3]> {
     for (axis, part) in text.split(',').enumerate() {
         *index.get_mut(axis).ok_or("an index has three numbers at most")? = number(part)?;
     }
-    if index.iter().zip(shape).any(|(&index, size)| index >= size) {
-        return Err(format!("there is no {what} {} among {}", Index(index), Index(shape)));
-    }
+    Index(index).check(what, shape)?;
     Ok(index)
 }
 
@@ -88,7 +76,7 @@ impl Console {
     /// Moves the focus. `first` is the word that the command's own name stands for.
     pub(super) fn focus_on(&mut self, first: &str, arguments: Arguments<'_>) -> Result<Flow> {
         self.debugger.stopped()?;
-        let shape = self.debugger.stop.as_ref().expect("it has stopped").block;
+        let shape = self.debugger.stop().block;
         let text = format!("{first} {}", arguments.text).replace(['(', ')'], " ");
         let text = text.split(',').map(str::trim).collect::<Vec<_>>().join(",");
         let words: Vec<&str> = text.split_whitespace().collect();
@@ -114,7 +102,7 @@ impl Console {
 
     /// The thread that words such as `block 1 lane 3` name. What they leave out stays as it is.
     fn named_thread(&self, words: &[&str]) -> Result<ThreadId> {
-        let stop = self.debugger.stop.as_ref().expect("it has stopped");
+        let stop = self.debugger.stop();
         let mut id = self.debugger.focus.thread.unwrap_or_default();
         for pair in words.chunks(2) {
             let &[word, value] = pair else { return Err(format!("`{}` needs a number", pair[0])) };

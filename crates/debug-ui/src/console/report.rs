@@ -8,10 +8,10 @@ use softwarp_debug::protocol::{
 };
 
 use super::breakpoints::describe;
-use super::moving::flatten;
 use super::{Console, say};
 use crate::Result;
 use crate::debugger::{Debugger, Event};
+use crate::threads::{WARP, flatten, is_in};
 
 /// A larger file is not shown.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -28,14 +28,11 @@ pub(super) struct Whereabouts {
 pub(crate) fn describe_exit(status: ExitStatus) -> String {
     match status.signal() {
         Some(signal) => format!("[The program was ended by signal {signal}]"),
-        None => format!("[The program exited with status {}]", status.code().unwrap_or(0)),
+        None => {
+            let code = status.code().expect("no signal ended it, so it exited");
+            format!("[The program exited with status {code}]")
+        }
     }
-}
-
-/// Whether a warp has this thread of this block, alive.
-pub(crate) fn is_in(warp: &WarpView, block: [u32; 3], thread: u32) -> bool {
-    let is_alive = warp.paths.iter().any(|path| path.mask >> (thread % 32) & 1 != 0);
-    warp.block == block && warp.number == thread / 32 && is_alive
 }
 
 /// `lane 3` or `lanes 0-7`, for lanes that are neighbours.
@@ -56,13 +53,13 @@ pub(crate) fn describe_warps(debugger: &mut Debugger) -> Result<String> {
     if warps.is_empty() {
         return Ok("No warps are running.".to_owned());
     }
-    let shape = debugger.stop.as_ref().expect("it has stopped").block;
+    let shape = debugger.stop().block;
     let focus = debugger.focus.thread.map(|id| (id.block, flatten(id.thread, shape)));
     let mut lines = Vec::new();
     for warp in &warps {
         let lane = focus
             .filter(|&(block, thread)| is_in(warp, block, thread))
-            .map(|(_, thread)| thread % 32);
+            .map(|(_, thread)| thread % WARP);
         for path in &warp.paths {
             let mark = if lane.is_some_and(|lane| path.mask >> lane & 1 != 0) { '*' } else { ' ' };
             lines.push(format!(
@@ -117,7 +114,7 @@ impl Console {
     }
 
     fn report_stop(&mut self) -> Result<()> {
-        let stop = self.debugger.stop.clone().expect("it has stopped");
+        let stop = self.debugger.stop().clone();
         self.listing = None;
         let heading = match stop.cause {
             Cause::Breakpoint(id) => format!("Breakpoint {id}, "),
@@ -166,7 +163,7 @@ impl Console {
 
     /// Shows the focus's line, after its thread and its function if those have changed.
     pub(super) fn show_focus(&mut self, heading: &str) -> Result<()> {
-        let stop = self.debugger.stop.clone().expect("it has stopped");
+        let stop = self.debugger.stop().clone();
         let Focus { thread, frame: index } = self.debugger.focus;
         if self.shown.thread.replace((stop.launch, thread)) != Some((stop.launch, thread)) {
             self.shown.call = None;
@@ -176,8 +173,8 @@ impl Console {
                     self,
                     "[Launch {}, {id}, warp {}, lane {}]",
                     stop.launch,
-                    number / 32,
-                    number % 32
+                    number / WARP,
+                    number % WARP
                 );
             }
         }

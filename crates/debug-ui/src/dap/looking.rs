@@ -5,7 +5,8 @@ use softwarp_debug::protocol::{Focus, Frame, Group, Line, Query, ThreadId, Varia
 
 use super::{Adapter, parse};
 use crate::Result;
-use crate::console::{Flow, is_in};
+use crate::console::Flow;
+use crate::threads::{is_in, unflatten};
 
 /// The prefix that makes a line of the editor's console a command of the prompt.
 const COMMAND: &str = "-exec ";
@@ -95,12 +96,11 @@ impl Adapter {
         let debugger = self.debugger();
         let focus = debugger.focus.thread.filter(|_| debugger.stopped().is_ok());
         let mut threads = Vec::new();
-        if let (Some(focus), Some(stop)) = (focus, debugger.stop.clone()) {
+        if let Some(focus) = focus {
+            let shape = debugger.stop().block;
             let warps: Vec<WarpView> = debugger.ask(Query::Warps).unwrap_or_default();
-            let [width, height, depth] = stop.block;
-            for number in 0..width * height * depth {
-                let thread = [number % width, number / width % height, number / width / height];
-                let id = ThreadId { block: focus.block, thread };
+            for number in 0..shape.iter().product() {
+                let id = ThreadId { block: focus.block, thread: unflatten(number, shape) };
                 if id == focus || warps.iter().any(|warp| is_in(warp, id.block, number)) {
                     threads.push(
                         json!({"id": self.handles.thread_number(Some(id)), "name": id.to_string()}),

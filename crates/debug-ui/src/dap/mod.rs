@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use softwarp_debug::protocol::{Cause, Direction, Motion, Target};
+use softwarp_debug::protocol::{Cause, Direction, Motion};
 
 use self::looking::Handles;
 use crate::Result;
@@ -145,7 +145,7 @@ impl Adapter {
 
     fn announce_stop(&mut self) {
         self.handles.clear();
-        let stop = self.debugger().stop.clone().expect("it has stopped");
+        let stop = self.debugger().stop().clone();
         let (reason, id) = match stop.cause {
             // Only `stopOnEntry` sets a breakpoint that has gone once it is hit.
             Cause::Breakpoint(id) if !self.debugger().entries.contains_key(&id) => ("entry", None),
@@ -281,8 +281,7 @@ impl Adapter {
         self.debugger().load(Program { words, file, folder, variables });
 
         if launch.stop_on_entry {
-            let (id, _) = self.debugger().add(Target::AnyKernel, None)?;
-            self.debugger().change(id, |entry| entry.is_temporary = true)?;
+            self.debugger().break_on_entry()?;
         }
         self.is_launched = true;
         if self.is_configured {
@@ -316,7 +315,7 @@ impl Adapter {
 
     fn exception_info(&mut self) -> Result<Value> {
         self.debugger().stopped()?;
-        let stop = self.debugger().stop.as_ref().expect("it has stopped");
+        let stop = self.debugger().stop();
         let id = match stop.cause {
             Cause::Fault => "fault",
             Cause::Finding => "finding",
