@@ -75,8 +75,9 @@ fn split_header(bytes: &[u8]) -> Result<(String, usize)> {
             "an .npz archive; unzip it, or save one array with numpy.save",
         ));
     }
+    let cut_short = || Error::invalid("the file ends inside its header");
     // After the version come the header's length, in two bytes or four, and then its text.
-    let (text, length) = match bytes.strip_prefix(MAGIC) {
+    let (text_start, length) = match bytes.strip_prefix(MAGIC) {
         None => {
             return Err(Error::invalid(
                 "this is not a .npy file: it does not start with \\x93NUMPY",
@@ -87,12 +88,10 @@ fn split_header(bytes: &[u8]) -> Result<(String, usize)> {
         Some(&[major @ (0 | 4..), ..]) => {
             return Err(Error::unsupported(format!(".npy version {major}")));
         }
-        Some(_) => return Err(Error::invalid("the file ends inside its header")),
+        Some(_) => return Err(cut_short()),
     };
-    let header = bytes[text..]
-        .get(..length)
-        .ok_or_else(|| Error::invalid("the file ends inside its header"))?;
-    Ok((String::from_utf8_lossy(header).replace('"', "'"), text + length))
+    let header = bytes[text_start..].get(..length).ok_or_else(cut_short)?;
+    Ok((String::from_utf8_lossy(header).replace('"', "'"), text_start + length))
 }
 
 /// The header from the start of `key`'s value onwards.
