@@ -88,6 +88,7 @@ pub fn evaluate(target: &Target, system: &System, progress: &mut dyn Progress) -
     let atoms = &system.data.atoms;
     let coulomb_cutoff = system.pair.coulomb_cutoff;
     let reach = system.coefficients.iter().map(|pair| pair.cutoff).fold(coulomb_cutoff, f64::max);
+    // With every cutoff at 0 no pair counts, but the cells still need a size.
     let reach = if reach > 0.0 { reach } else { 1.0 };
     progress.advance(0, Some(2), "stages");
     let lists = Lists::build(target, system, reach)?;

@@ -43,6 +43,8 @@ pub fn find(
     let cutoffs =
         system.coefficients.iter().map(|pair| pair.cutoff.max(system.pair.coulomb_cutoff) + skin);
     let reach = cutoffs.clone().fold(0.0, f64::max);
+    // With every cutoff at 0 the cells still need a size.
+    let reach = if reach > 0.0 { reach } else { 1.0 };
     // The Ewald sum needs its bonded pairs, to take them out again.
     let is_excluded = |bonds: &usize| {
         system.pair.coulomb_cutoff == 0.0
@@ -51,7 +53,7 @@ pub fn find(
     let excluded: u32 = (1..=3).filter(is_excluded).map(|bonds| 1 << bonds).sum();
 
     progress.advance(0, Some(4), "stages");
-    let lists = Lists::build(target, system, if reach > 0.0 { reach } else { 1.0 })?;
+    let lists = Lists::build(target, system, reach)?;
     let sites = &lists.sites;
     let [x, y, z] = &lists.coordinates;
     let starts = lists.starts.to_vec()?;

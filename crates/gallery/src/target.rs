@@ -4,8 +4,7 @@ use softwarp::{Device, Module};
 
 use crate::{Error, Result};
 
-/// The CPU or a GPU. The kernels are the same on both; only their launch shapes
-/// differ.
+/// The CPU or a GPU. The kernels are the same on both; only their launch shapes differ.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(crate) device: Device,

@@ -73,7 +73,8 @@ impl History {
 
     /// Each body's loads, from the scene's `average_from` on.
     pub(super) fn loads(&self, scene: &Scene) -> Vec<Loads> {
-        let from = scene.average_from.min(self.last_step(scene).unwrap_or(0));
+        let last_step = self.last_step(scene).expect("a run samples its last step");
+        let from = scene.average_from.min(last_step);
         let rows: Vec<&[f64]> = self.rows(scene).filter(|row| row[0] >= f64::from(from)).collect();
         let spread = |column: usize| {
             let values = rows.iter().map(|row| row[column]);

@@ -12,6 +12,7 @@ mod scene;
 mod shape;
 mod snapshot;
 mod solver;
+mod stability;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

@@ -161,14 +161,13 @@ impl<'a> Solver<'a> {
             self.move_bodies()?;
         }
         let alarm = self.alarm.to_vec()?[0];
+        if alarm == QUIET {
+            return Ok(());
+        }
         let width = self.lattice.size[0];
         let step = (alarm >> 32) as u32;
         let cell = alarm as u32 as usize;
-        if alarm == QUIET {
-            Ok(())
-        } else {
-            Err(Error::Diverged { step, x: cell % width, y: cell / width })
-        }
+        Err(Error::Diverged { step, x: cell % width, y: cell / width })
     }
 
     /// Makes the rules for the next step. The host works on them while the device still runs this

@@ -9,7 +9,7 @@ use softwarp_formats::limits;
 use crate::lammps::System;
 use crate::target::ptx;
 use crate::{Result, Target};
-pub(crate) use sites::{Site, Sites};
+pub(crate) use sites::Sites;
 
 /// Where a list entry keeps the number of bonds between its two atoms, as in `list.cuh`.
 const BONDS_SHIFT: u32 = 30;
@@ -103,15 +103,5 @@ impl Lists {
             )?;
         }
         Ok(Self { sites, module, coordinates, own, atoms, starts, entries, shape })
-    }
-}
-
-impl Sites {
-    /// A value for each site.
-    pub(crate) fn map<T>(&self, value: impl Fn(&Site) -> T) -> Result<Vec<T>> {
-        let mut values = Vec::new();
-        limits::reserve(&mut values, self.all.len())?;
-        values.extend(self.all.iter().map(value));
-        Ok(values)
     }
 }

@@ -87,6 +87,14 @@ impl Sites {
         limits::check("the number of distances to test at this cutoff", tests, MAX_TESTS)?;
         Ok(Self { all, own, own_cell, ranges })
     }
+
+    /// A value for each site.
+    pub(crate) fn map<T>(&self, value: impl Fn(&Site) -> T) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        limits::reserve(&mut values, self.all.len())?;
+        values.extend(self.all.iter().map(value));
+        Ok(values)
+    }
 }
 
 /// Each atom moved into the box, and its images within `reach` of the box.

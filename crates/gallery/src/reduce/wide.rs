@@ -61,10 +61,12 @@ impl Wide {
             let fraction = twos.mul_add(std::f64::consts::LOG10_2, -tens) + twos * LOG10_2_REST;
             (self.mantissa * 10f64.powf(fraction), tens as i64)
         });
+        // Printing gives the decimal digits, correctly rounded.
         let text = format!("{near:e}");
         let parts = text
             .split_once('e')
             .and_then(|(digits, power)| digits.parse().ok().zip(power.parse::<i64>().ok()));
+        // An infinity or a NaN is written with no exponent.
         parts.map_or((near, 0), |(mantissa, power)| (mantissa, tens + power))
     }
 }

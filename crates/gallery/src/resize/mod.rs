@@ -84,7 +84,7 @@ pub fn picture(target: &Target, picture: Picture, size: Size, filter: Filter) ->
     let resampler =
         Resampler::new(target, &target.load(ptx!("resize.ptx"))?, filter, pixel, across, down)?;
     let mut input = picture.samples.into_bytes();
-    let mut output = limits::try_vec(0, resampler.sizes()[1])?;
+    let mut output = limits::try_vec(0, resampler.output_bytes())?;
 
     let brightest = (1 << pixel.bits) - 1;
     let has_alpha = channels % 2 == 0;
@@ -151,11 +151,11 @@ pub fn video(
         )
     };
     let planes = header.planes.iter().map(resampler).collect::<Result<Vec<_>>>()?;
-    let frame_bytes: usize = planes.iter().map(|plane| plane.sizes()[0]).sum();
+    let frame_bytes: usize = planes.iter().map(|plane| plane.input_bytes()).sum();
     let total = input_bytes.map(|bytes| bytes / (frame_bytes + "FRAME\n".len()) as u64);
     // The first plane is the largest.
-    let mut before = limits::try_vec(0, planes[0].sizes()[0])?;
-    let mut after = limits::try_vec(0, planes[0].sizes()[1])?;
+    let mut before = limits::try_vec(0, planes[0].input_bytes())?;
+    let mut after = limits::try_vec(0, planes[0].output_bytes())?;
 
     write(format!("{}\n", header.resized(across.to, down.to)).as_bytes())?;
     let mut frames = 0;
@@ -163,8 +163,8 @@ pub fn video(
         frames += 1;
         write(format!("{line}\n").as_bytes())?;
         for plane in &planes {
-            let before = &mut before[..plane.sizes()[0]];
-            let after = &mut after[..plane.sizes()[1]];
+            let before = &mut before[..plane.input_bytes()];
+            let after = &mut after[..plane.output_bytes()];
             input.read_exact(before).map_err(|error| match error.kind() {
                 ErrorKind::UnexpectedEof => {
                     FileError::invalid(format!("the video is cut short in frame {frames}"))

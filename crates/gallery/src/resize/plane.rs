@@ -4,8 +4,7 @@ use softwarp::{Buffer, Kernel, Launch, Module};
 use softwarp_formats::limits;
 
 use super::weights::{Axis, Filter, Weights};
-use crate::Result;
-use crate::Target;
+use crate::{Result, Target};
 
 /// Fractional bits of an 8-bit filter's weights, as in the kernel.
 const FRACTION: u32 = 22;
@@ -33,9 +32,41 @@ impl Pixel {
 /// Samples on the device, padded in both directions to squares that are one word wide.
 struct Grid {
     buffer: Buffer<u8>,
-    columns: usize,
+    /// The bytes of a row's samples, without the padding.
+    row_bytes: usize,
     rows: usize,
+    /// The pitch, in 32-bit words.
     words: usize,
+}
+
+impl Grid {
+    /// The bytes of all samples, without the padding.
+    fn bytes(&self) -> usize {
+        self.row_bytes * self.rows
+    }
+
+    /// Fills the grid from rows that have no padding.
+    fn write(&self, samples: &[u8]) -> Result<()> {
+        let pitch = 4 * self.words;
+        if self.row_bytes == pitch {
+            return Ok(self.buffer.write_at(0, samples)?);
+        }
+        let mut padded = limits::try_vec(0, self.rows * pitch)?;
+        copy_rows(samples, self.row_bytes, &mut padded, pitch);
+        Ok(self.buffer.write_at(0, &padded)?)
+    }
+
+    /// Copies the grid to rows that have no padding.
+    fn read(&self, samples: &mut [u8]) -> Result<()> {
+        let pitch = 4 * self.words;
+        if self.row_bytes == pitch {
+            return Ok(self.buffer.read_at(0, samples)?);
+        }
+        let mut padded = limits::try_vec(0, self.rows * pitch)?;
+        self.buffer.read_at(0, &mut padded)?;
+        copy_rows(&padded, pitch, samples, self.row_bytes);
+        Ok(())
+    }
 }
 
 enum Pass {
@@ -70,7 +101,8 @@ impl Resampler {
             // The kernels count words in an `int`.
             let bytes =
                 limits::check("the size in bytes of a picture between two passes", bytes, 4 << 30)?;
-            Ok(Grid { buffer: target.device.zeros(bytes)?, columns, rows, words })
+            let row_bytes = columns * pixel.sample_bytes();
+            Ok(Grid { buffer: target.device.zeros(bytes)?, row_bytes, rows, words })
         };
         let filter_pass = |axis: Axis, channels: usize| -> Result<Pass> {
             let Weights { windows, taps, values } = Weights::new(filter, axis);
@@ -110,28 +142,20 @@ impl Resampler {
         })
     }
 
-    fn output(&self) -> &Grid {
-        self.passes.last().map_or(&self.input, |(_, grid)| grid)
+    /// The size of a plane before it is resampled.
+    pub(super) fn input_bytes(&self) -> usize {
+        self.input.bytes()
     }
 
-    /// The sizes in bytes of a plane before and after.
-    pub(super) fn sizes(&self) -> [usize; 2] {
-        [&self.input, self.output()]
-            .map(|grid| grid.columns * grid.rows * self.pixel.sample_bytes())
+    /// The size of a plane afterwards.
+    pub(super) fn output_bytes(&self) -> usize {
+        self.passes.last().map_or(&self.input, |(_, grid)| grid).bytes()
     }
 
     /// Resamples `input` into `output`. Both are little-endian, with no padding.
     pub(super) fn run(&self, input: &[u8], output: &mut [u8]) -> Result<()> {
-        let row_bytes = |grid: &Grid| (grid.columns * self.pixel.sample_bytes(), 4 * grid.words);
+        self.input.write(input)?;
         let mut from = &self.input;
-        match row_bytes(from) {
-            (row, pitch) if row == pitch => from.buffer.write_at(0, input)?,
-            (row, pitch) => {
-                let mut padded = limits::try_vec(0, from.rows * pitch)?;
-                copy_rows(input, row, &mut padded, pitch);
-                from.buffer.write_at(0, &padded)?;
-            }
-        }
         for (pass, to) in &self.passes {
             let shape = |runs: usize| {
                 Launch::new(
@@ -160,15 +184,7 @@ impl Resampler {
             }
             from = to;
         }
-        match row_bytes(from) {
-            (row, pitch) if row == pitch => from.buffer.read_at(0, output)?,
-            (row, pitch) => {
-                let mut padded = limits::try_vec(0, from.rows * pitch)?;
-                from.buffer.read_at(0, &mut padded)?;
-                copy_rows(&padded, pitch, output, row);
-            }
-        }
-        Ok(())
+        from.read(output)
     }
 }
 

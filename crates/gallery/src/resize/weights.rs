@@ -44,9 +44,9 @@ impl Filter {
 
 /// How one axis of a plane changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Axis {
-    pub(super) from: usize,
-    pub(super) to: usize,
+pub(super) struct Axis {
+    pub from: usize,
+    pub to: usize,
     /// Input samples for each output sample.
     scale: f64,
     /// Where a sample lies within its extent, from 0 to 1.
@@ -55,7 +55,7 @@ pub struct Axis {
 
 impl Axis {
     /// An axis of `from` pixels that becomes `to`.
-    pub fn new(from: usize, to: usize) -> Self {
+    pub(super) fn new(from: usize, to: usize) -> Self {
         Self { from, to, scale: from as f64 / to as f64, site: 0.5 }
     }
 
