@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import softwarp
+from softwarp import releases
 
 Action = Callable[[ModuleType], None]
 
@@ -58,7 +59,7 @@ def _say_moved(package: str, name: str) -> None:
         version = getattr(sys.modules[package], "__version__", "of this version")
         softwarp.say(
             f"{package} {version} is not fully supported, since it has no {name}. "
-            "Install a PyTorch from 2.11 to 2.16 with the Triton that it asks for, "
+            f"Install {releases.SUPPORTED_TORCH} with the Triton that it asks for, "
             "or a newer softwarp."
         )
 

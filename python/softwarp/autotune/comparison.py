@@ -154,7 +154,7 @@ def _difference(before: Tensor, expected: Tensor, actual: Tensor, tolerance: flo
 
 
 def _same_bits(left: Tensor, right: Tensor) -> Tensor:
-    """For each element, whether its bytes are equal. This tells apart no two copies of a NaN."""
+    """For each element, whether its bytes are equal. So a NaN equals its own copy."""
 
     def as_bytes(tensor: Tensor) -> Tensor:
         flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")

@@ -17,6 +17,7 @@ from softwarp import checking, driver
 from softwarp.checking import Use
 from softwarp.pytorch import devices, private, stream, tensors
 from softwarp.pytorch.call import Call
+from softwarp.pytorch.signature import packet_of
 from softwarp.pytorch.tensors import tensors_in
 
 _INDEXING = frozenset(
@@ -64,7 +65,7 @@ def declare(name: str, raw_stream: int, arguments: list[Tensor], written: list[T
     """Declares what an operator has touched. It has read the arguments that it has not written."""
     uses = {id(tensor): (Use.READ, tensor) for tensor in arguments}
     uses |= {id(tensor): (Use.WRITE, tensor) for tensor in written}
-    if arguments and name.partition("::")[2].partition(".")[0] in _INDEXING:
+    if arguments and packet_of(name) in _INDEXING:
         use, first = uses[id(arguments[0])]
         uses[id(first)] = (Use.PARTIAL_READ if use is Use.READ else Use.PARTIAL_WRITE, first)
     parts = [

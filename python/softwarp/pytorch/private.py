@@ -30,7 +30,6 @@ RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 Overload = Callable[..., Any]
 """One overload of an operator, such as `torch.ops.aten.add.Tensor`."""
 
-operator_names: Callable[[], list[str]] = _C._dispatch_get_all_op_names
 operators_of: Callable[[str], list[str]] = _C._dispatch_get_registrations_for_dispatch_key
 """The operators that have a kernel of their own for a dispatch key."""
 

@@ -10,7 +10,7 @@ import torch
 from softwarp.pytorch import kernels, private
 from softwarp.pytorch.call import Compute
 from softwarp.pytorch.dispatch import Operator
-from softwarp.pytorch.signature import Signature
+from softwarp.pytorch.signature import Signature, packet_of
 
 _LAUNCH_NOTHING = frozenset(
     """
@@ -44,36 +44,33 @@ _STRUCTURAL = frozenset(
 
 def install() -> None:
     """Replaces every kernel of PyTorch's own that is machine code."""
-    dense = [name for name in _operators_of("CUDA") if _packet(name) not in _LAUNCH_NOTHING]
+    dense = [name for name in _operators_of("CUDA") if packet_of(name) not in _LAUNCH_NOTHING]
     shared = _operators_of("CompositeExplicitAutograd")
-    dense += [name for name in shared if _packet(name) in _SKIP_THE_DISPATCHER]
-    _replace("CUDA", dense, kernels.dense_kernel)
+    dense += [name for name in shared if packet_of(name) in _SKIP_THE_DISPATCHER]
+    _replace("aten", "CUDA", dense, kernels.dense_kernel)
     for key in _SPARSE_AND_NESTED_KEYS:
         names = [name for name in _operators_of(key) if _computes(name)]
-        _replace(key, names, kernels.sparse_or_nested_kernel)
+        _replace("aten", key, names, kernels.sparse_or_nested_kernel)
     refusals = [(name, _refuse_quantized) for name in _operators_of("QuantizedCUDA")]
     private.replace_kernels("aten", "QuantizedCUDA", refusals)
     for namespace in _OTHER_NAMESPACES:
-        names = _operators_of("CUDA", namespace)
-        operators = [(name, Operator(name, kernels.dense_kernel)) for name in names]
-        private.replace_kernels(namespace, "CUDA", operators)
+        _replace(namespace, "CUDA", _operators_of("CUDA", namespace), kernels.dense_kernel)
 
 
 def _operators_of(key: str, namespace: str = "aten") -> list[str]:
     return [name for name in private.operators_of(key) if name.startswith(f"{namespace}::")]
 
 
-def _replace(key: str, names: list[str], choose_kernel: Callable[[Signature], Compute]) -> None:
-    private.replace_kernels("aten", key, [(name, Operator(name, choose_kernel)) for name in names])
-
-
-def _packet(name: str) -> str:
-    return name.partition("::")[2].partition(".")[0]
+def _replace(
+    namespace: str, key: str, names: list[str], choose_kernel: Callable[[Signature], Compute]
+) -> None:
+    operators = [(name, Operator(name, choose_kernel)) for name in names]
+    private.replace_kernels(namespace, key, operators)
 
 
 def _computes(name: str) -> bool:
     """Whether an operator on sparse or nested tensors makes new values."""
-    packet = _packet(name)
+    packet = packet_of(name)
     if packet in _LAUNCH_NOTHING or packet in _STRUCTURAL:
         return False
     schema = private.schema(name)

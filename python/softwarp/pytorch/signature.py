@@ -28,6 +28,11 @@ _UPDATES_STATISTICS = frozenset(
 """These write their running statistics, though their schemas do not say so."""
 
 
+def packet_of(name: str) -> str:
+    """The name that all overloads of an operator share: `add` for `aten::add.Tensor`."""
+    return name.partition("::")[2].partition(".")[0]
+
+
 class TensorParameter(NamedTuple):
     """A parameter that takes a tensor, or a list of them."""
 
@@ -49,8 +54,7 @@ class Signature:
     def __init__(self, name: str) -> None:
         self.name = name
         self.short_name = name.partition("::")[2]
-        self.packet = self.short_name.partition(".")[0]
-        """The name that all overloads share, such as `add`."""
+        self.packet = packet_of(name)
         self.is_foreach = self.packet.startswith("_foreach")
         self.operator = private.entry_point(name)
         self.tags = private.tags(name)

@@ -44,7 +44,7 @@ _WIDE = dict.fromkeys(HALF_TYPES, torch.float32) | dict.fromkeys(_REAL_OF, torch
 def as_on_a_gpu(signature: Signature) -> Compute:
     """An operator's CPU kernel, widened where it must be."""
     if signature.packet in _ALWAYS_WIDENED:
-        return functools.partial(widen_if_all_half, signature)
+        return functools.partial(_widen_if_all_half, signature)
     if signature.short_name in _TAKES_WIDE_NUMBERS:
         return functools.partial(_widen_beside_number, signature)
     if _NEVER_WIDENED.match(signature.packet):
@@ -52,7 +52,7 @@ def as_on_a_gpu(signature: Signature) -> Compute:
     return functools.partial(_widen_if_lacking, signature)
 
 
-def widen_if_all_half(signature: Signature, /, *args: Any, **kwargs: Any) -> Any:
+def _widen_if_all_half(signature: Signature, /, *args: Any, **kwargs: Any) -> Any:
     """Runs a CPU kernel, in `f32` if all its floating tensors have one half-precision type."""
     if args[0].dtype not in _WIDE:
         return signature.operator(*args, **kwargs)
@@ -67,7 +67,7 @@ def _widen_beside_number(signature: Signature, x: Any, other: Any, /, **kwargs: 
     if type(other) not in (int, float) or not isinstance(x, Tensor) or x.dtype not in HALF_TYPES:
         return signature.operator(x, other, **kwargs)
     if signature.outputs:
-        return widen_if_all_half(signature, x, other, **kwargs)
+        return _widen_if_all_half(signature, x, other, **kwargs)
     result = signature.operator(x.float(), other, **kwargs)
     return x.copy_(result) if signature.packet.endswith("_") else result.to(x.dtype)
 

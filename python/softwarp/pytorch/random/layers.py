@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from softwarp.pytorch import private, tensors
-from softwarp.pytorch.kernels.table import aten, compute_type, kernel, require_floating
+from softwarp.pytorch.kernels.table import aten, compute_type, kernel, require_floating, widen
 from softwarp.pytorch.random import philox as words
 from softwarp.pytorch.random.elementwise import fill_from_uniform, throwaway
 from softwarp.pytorch.random.philox import WORDS_PER_BLOCK, Philox
@@ -39,7 +39,7 @@ def _fused_dropout(
 @kernel("native_dropout_backward", "_masked_scale")
 def _masked_scale(x: Tensor, mask: Tensor, scale: float) -> Tensor:
     require_floating("masked_scale", x)
-    return (x.to(compute_type(x)) * mask).mul_(scale).to(x.dtype)
+    return (widen(x) * mask).mul_(scale).to(x.dtype)
 
 
 def _dropout(philox: Philox, x: Tensor, keep: float) -> tuple[Tensor, Tensor]:

@@ -269,7 +269,7 @@ def gradients_like(problem: Problem) -> Gradients:
 
 
 def empty_log_sums(problem: Problem) -> Tensor:
-    """An unwritten log-sum-exp of `[batch, head, query]`, or of `[head, query]` if packed."""
+    """Zeros for a log-sum-exp of `[batch, head, query]`, or of `[head, query]` if packed."""
     *batch, queries, heads, _features = problem.query.shape
     return torch.zeros(*batch, heads, queries, dtype=torch.float32)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from softwarp.pytorch.kernels.attention import core
 from softwarp.pytorch.kernels.attention.core import Problem, Window
-from softwarp.pytorch.kernels.attention.efficient import with_dropout
+from softwarp.pytorch.kernels.attention.efficient import reserve_dropout, with_dropout
 from softwarp.pytorch.kernels.table import HALF_TYPES, kernel
 from softwarp.pytorch.random.philox import Philox
 
@@ -67,10 +67,7 @@ def _forward(
     is_packed = query_starts is not None
     problem = _problem((query, key, value), bias, (query_starts, key_starts), is_causal, options)
     per_head = max_queries * max_keys
-    state = [
-        philox.seed,
-        philox.take(problem.batch_size * problem.heads * per_head if chance else 0),
-    ]
+    state = reserve_dropout(philox, problem, chance, per_head)
 
     output = core.output_like(query, value)
     log_sums = core.empty_log_sums(problem)

@@ -29,6 +29,12 @@ def _uniforms(seed: int, offset: int, count: int) -> Tensor:
     return words.uniform(words.blocks(seed, counters, 0)).t().flatten()[skipped : skipped + count]
 
 
+def reserve_dropout(philox: Philox, problem: Problem, chance: float, per_head: int) -> list[int]:
+    """Uses up the words that `with_dropout` needs, and gives their seed and offset."""
+    count = problem.batch_size * problem.heads * per_head if chance else 0
+    return [philox.seed, philox.take(count)]
+
+
 def with_dropout(problem: Problem, chance: float, state: list[int], per_head: int) -> Problem:
     """Adds dropout in which each weight has the next word. Each head starts `per_head` further."""
     if chance == 0:
@@ -104,10 +110,7 @@ def _forward(
     if key_starts is None or max_keys is None:
         max_keys = key.size(1)
     per_head = max_queries * max_keys
-    state = [
-        philox.seed,
-        philox.take(problem.batch_size * problem.heads * per_head if chance else 0),
-    ]
+    state = reserve_dropout(philox, problem, chance, per_head)
 
     output = query.new_empty(*query.shape[:-1], value.size(-1))
     shape = (problem.batch_size, problem.heads, _aligned(max_queries, _LOG_SUM_ALIGNMENT))
