@@ -26,7 +26,9 @@ from worker import Failure
 
 HERE = Path(__file__).resolve().parent
 FORMAT_U8, FORMAT_F32 = 0x01, 0x20
-TYPES, SIDE, SPACING = 11, 40, 4.5
+TYPES = 11
+SIDE = 40
+SPACING = 4.5
 MOVES = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
 
 
@@ -49,7 +51,9 @@ class Bench:
         build = ["cargo", "build", "--quiet", "--release", "--manifest-path", str(HERE / "rayon" / "Cargo.toml")]
         subprocess.run([*build, "--target-dir", str(target)], env=os.environ | {"RUSTFLAGS": "-C target-cpu=native"}, check=True)
         os.environ.setdefault("SOFTWARP_ENGINE", "jit")
-        self.gpu, self.folder, self.rng = Gpu(library), folder, np.random.default_rng(1)
+        self.gpu = Gpu(library)
+        self.folder = folder
+        self.rng = np.random.default_rng(1)
         self._rust = C.CDLL(str(target / "release" / "libplain_rayon.so"))
 
     def module(self, name: str) -> C.c_void_p:
@@ -62,11 +66,13 @@ class Bench:
 
     def particles(self, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A jittered lattice as rows of x, y, z and type, with each particle's count and row of neighbours."""
-        count, steps = SIDE**3, int(reach // SPACING) + 1
+        count = SIDE**3
+        steps = int(reach // SPACING) + 1
         sites = np.indices((SIDE,) * 3).reshape(3, count)
         xyz = sites * SPACING + self.rng.uniform(-0.5, 0.5, sites.shape)
         number = np.pad(np.arange(count, dtype=i32).reshape((SIDE,) * 3), steps, constant_values=-1)
-        lists, counts = np.zeros((count, (2 * steps + 1) ** 3), i32), np.zeros(count, i32)
+        lists = np.zeros((count, (2 * steps + 1) ** 3), i32)
+        counts = np.zeros(count, i32)
         for offset in filter(any, product(range(-steps, steps + 1), repeat=3)):
             other = number[tuple(sites + steps + np.array(offset)[:, None])]
             near = np.flatnonzero((other >= 0) & (((xyz - xyz[:, other]) ** 2).sum(0) < reach**2))
@@ -85,24 +91,33 @@ def symmetric(values: np.ndarray) -> np.ndarray:
 
 
 def forces(bench: Bench) -> Pair:
-    gpu, rng, square = bench.gpu, bench.rng, (TYPES, TYPES)
+    gpu = bench.gpu
+    rng = bench.rng
+    square = (TYPES, TYPES)
     positions, counts, lists = bench.particles(13.0)
-    count, charges = len(counts), rng.uniform(-0.12, 0.12, len(counts)).astype(f32)
-    form, sigma = symmetric(rng.integers(1, 4, square)), symmetric(rng.uniform(3.6, 4.4, square))
+    count = len(counts)
+    charges = rng.uniform(-0.12, 0.12, len(counts)).astype(f32)
+    form = symmetric(rng.integers(1, 4, square))
+    sigma = symmetric(rng.uniform(3.6, 4.4, square))
     high, low = np.where(form == 1, 9, 12), np.where(form == 2, 4, 6)
-    repel, attract, zero = 2 * sigma**high, 2 * sigma**low, np.zeros(square)
+    repel = 2 * sigma**high
+    attract = 2 * sigma**low
+    zero = np.zeros(square)
     force_table = np.stack([zero + 144, zero + 110.25, repel * high, attract * low], -1).astype(f32)
     energy_table = np.stack([form, repel, attract, zero], -1).astype(f32)
     special = np.array([1, 0, 0.25, 0.5, 1, 0, 0.5, 0.8333], f32)
     coulomb = np.array([144, 332.06371, 0.22], f32)
 
-    module, on_device = bench.module("cg_cmm_long"), [gpu.upload(positions), gpu.upload(charges)]
+    module = bench.module("cg_cmm_long")
+    on_device = [gpu.upload(positions), gpu.upload(charges)]
     for name, data, channels in ((b"pos_tex", on_device[0], 4), (b"q_tex", on_device[1], 1)):
         reference = C.c_void_p()
         gpu.call("cuModuleGetTexRef", C.byref(reference), module, name)
         gpu.call("cuTexRefSetAddress_v2", None, reference, C.c_uint64(data.address), C.c_size_t(4 * channels * count))
         gpu.call("cuTexRefSetFormat", reference, FORMAT_F32, channels)
-    table, ours, theirs = bench.interleaved(counts, lists), gpu.output((count, 4), f32), np.zeros((count, 3), f32)
+    table = bench.interleaved(counts, lists)
+    ours = gpu.output((count, 4), f32)
+    theirs = np.zeros((count, 3), f32)
     args: list = [on_device[0], *map(gpu.upload, (force_table, energy_table, special)), table, table, ours]
     args += [gpu.output((8, count), f32), *map(i32, (0, 0, count, count)), on_device[1], *coulomb, i32(1)]
     return Pair(
@@ -113,12 +128,18 @@ def forces(bench: Bench) -> Pair:
 
 
 def neighbours(bench: Bench) -> Pair:
-    gpu, rng, square = bench.gpu, bench.rng, (TYPES, TYPES)
+    gpu = bench.gpu
+    rng = bench.rng
+    square = (TYPES, TYPES)
     positions, counts, lists = bench.particles(11.0)
-    count, source, forms = len(counts), bench.interleaved(counts, lists), np.array([1, 3], i32)
+    count = len(counts)
+    source = bench.interleaved(counts, lists)
+    forms = np.array([1, 3], i32)
     table = np.stack([symmetric(rng.uniform(40, 110, square)), symmetric(rng.integers(0, 4, square))], -1)
-    table, ours = table.astype(f32), gpu.upload(np.zeros(source.shape, i32))
-    kept_counts, kept = np.zeros_like(counts), np.zeros_like(lists)
+    table = table.astype(f32)
+    ours = gpu.upload(np.zeros(source.shape, i32))
+    kept_counts = np.zeros_like(counts)
+    kept = np.zeros_like(lists)
     args: list = [gpu.upload(positions), gpu.upload(table), ours, *map(i32, (count, 0, count)), source, *forms]
     return Pair(
         partial(gpu.launch, gpu.function(bench.module("ellipsoid_nbor"), "kernel_nbor_fast"), count // 128, 128, args),
@@ -129,7 +150,9 @@ def neighbours(bench: Bench) -> Pair:
 
 
 def reduction(bench: Bench) -> Pair:
-    gpu, values, theirs = bench.gpu, bench.rng.uniform(0.9999, 1.0001, 1 << 27), np.zeros(1)
+    gpu = bench.gpu
+    values = bench.rng.uniform(0.9999, 1.0001, 1 << 27)
+    theirs = np.zeros(1)
     ours = gpu.output(2112, np.float64)
     args: list = [gpu.upload(values), ours, np.uint32(values.size)]
     return Pair(
@@ -141,9 +164,12 @@ def reduction(bench: Bench) -> Pair:
 
 def resize(method: str, bench: Bench) -> Pair:
     # Mid-greys only, as the kernels let an overshoot wrap round.
-    gpu, plane = bench.gpu, bench.rng.integers(80, 176, (1080, 1920), np.uint8)
+    gpu = bench.gpu
+    plane = bench.rng.integers(80, 176, (1080, 1920), np.uint8)
     resource = struct.pack("i4xQiIQQQ", 3, gpu.upload(plane).address, FORMAT_U8, 1, 1920, 1080, 1920).ljust(144, b"\0")
-    texture, ours, theirs = C.c_uint64(), gpu.output((2160, 3840), np.uint8), np.zeros((2160, 3840), np.uint8)
+    texture = C.c_uint64()
+    ours = gpu.output((2160, 3840), np.uint8)
+    theirs = np.zeros((2160, 3840), np.uint8)
     gpu.call("cuTexObjectCreate", C.byref(texture), resource, struct.pack("3i", 1, 1, 1).ljust(104, b"\0"), None)
     args: list = [np.uint64(texture.value), ours, *map(i32, (3840, 2160, 3840, 1920, 1080, 8))]
     function = gpu.function(bench.module("bicubic_lanczos"), f"Subsample_{method}_uchar")
@@ -155,8 +181,12 @@ def resize(method: str, bench: Bench) -> Pair:
 
 
 def flow(bench: Bench) -> Pair:
-    gpu, module, shape = bench.gpu, bench.module("lattice_boltzmann"), (9, 512, 1280)
-    flags, now, later = gpu.upload(np.zeros(shape[1:], np.uint8)), gpu.upload(np.zeros(shape, f32)), gpu.output(shape, f32)
+    gpu = bench.gpu
+    module = bench.module("lattice_boltzmann")
+    shape = (9, 512, 1280)
+    flags = gpu.upload(np.zeros(shape[1:], np.uint8))
+    now = gpu.upload(np.zeros(shape, f32))
+    later = gpu.output(shape, f32)
     gpu.launch(gpu.function(module, "InitTubeFlow"), (10, 512), 128, [flags, now])
     now.write(now.read() + bench.rng.uniform(-1e-3, 1e-3, shape).astype(f32))
     unused = [gpu.upload(np.zeros(size, f32)) for size in (512 * 1280, 11, 2, 14)]
@@ -165,7 +195,8 @@ def flow(bench: Bench) -> Pair:
         return np.stack([np.roll(plane, (way * dy, way * dx), (0, 1)) for plane, (dx, dy) in zip(cells, MOVES)])
 
     # The kernel collides and then streams, and the Rust streams and then collides: the same cycle, half a step apart.
-    theirs, inside = np.zeros(shape, f32), np.s_[:, 3:-3, 3:-3]
+    theirs = np.zeros(shape, f32)
+    inside = np.s_[:, 3:-3, 3:-3]
     return Pair(
         partial(gpu.launch, gpu.function(module, "OneStep"), (10, 512), 128, [flags, now, later, *unused]),
         bench.rust("flow", flags.read(), stream(now.read(), -1), np.array([1280], i32), theirs),
@@ -194,7 +225,8 @@ def best_of_three(work: Callable[[], object]) -> float:
 
 def compare(library: str, folder: Path, pattern: str) -> list[float]:
     """Prints each kernel's times, taken in turns, and returns Rust's time / ours."""
-    bench, ratios = Bench(library, folder), []
+    bench = Bench(library, folder)
+    ratios = []
     print(f"{'kernel':<14}{'ours ms':>10}{'Rust ms':>10}{'ratio':>7}")
     for name in (name for name in PAIRS if re.search(pattern, name)):
         pair = PAIRS[name](bench)

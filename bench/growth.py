@@ -181,7 +181,8 @@ def main() -> int:
     for shape in [*MODULES, *JOBS]:
         if not args.shapes or any(part in shape for part in args.shapes):
             (time, memory), (time4, memory4) = (measure(softwarp, shape, args.size * times) for times in (1, 4))
-            slower, larger = time4 / min(max(time, FLOOR_SECONDS), MOST_SECONDS), memory4 / memory
+            slower = time4 / min(max(time, FLOOR_SECONDS), MOST_SECONDS)
+            larger = memory4 / memory
             print(f"{shape:38} {time:6.2f} {time4:7.2f} {slower:6.1f} {memory:5.0f} {memory4:6.0f} {larger:6.1f}", flush=True)
             worst = max(worst, slower, larger)
     return int(worst > WORST_RATIO)

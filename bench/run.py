@@ -27,7 +27,8 @@ from worker import FORK, Failure, Steps, Suite, Worker
 HERE = Path(__file__).resolve().parent
 LIBRARY = HERE.parent / "target" / "release" / "libcuda.so"
 SUITES = {"core": HERE, "everyday": HERE / "everyday", "classics": HERE / "classics"}
-TURNS, LAUNCHES_PER_TURN = 8, 3
+TURNS = 8
+LAUNCHES_PER_TURN = 3
 SECONDS_PER_KERNEL = 0.5
 """An implementation stops launching a kernel once its timed launches have used this much."""
 LEAST_LAUNCHES = 9

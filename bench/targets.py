@@ -60,7 +60,8 @@ def best_times(args: argparse.Namespace, pattern: str, variants: dict[str, dict[
 
 def cache(args: argparse.Namespace) -> str:
     """The first launch's time beyond a later one's, with an empty disk cache and then with a full one."""
-    suite, beyond = load_suite(HERE, args.k), []
+    suite = load_suite(HERE, args.k)
+    beyond = []
     with tempfile.TemporaryDirectory() as folder:
         settings = JIT | {"SOFTWARP_CACHE": folder, "CUDA_CACHE_DISABLE": "0"}
         for _ in ("cold", "cached"):
@@ -169,7 +170,8 @@ def size(args: argparse.Namespace) -> str:
         "reduce": (4, f"--grid {{spans}} --block 256 {{n}} {ones} f32:zeros:{{spans}}"),
     }
     print(f"{'kernel':<14}{'small ms':>10}{'large ms':>10}{'ratio':>7}{'MB beyond the buffers':>23}")
-    ratios, extras = [], []
+    ratios = []
+    extras = []
     for kernel, (bytes_each, words) in problems.items():
         small, large = 24_000_000, 240_000_000
         # The first run fills the disk cache.
@@ -206,7 +208,8 @@ def main() -> int:
     if unknown := set(args.names) - set(MEASUREMENTS):
         parser.error(f"no such measurement: {', '.join(sorted(unknown))}")
 
-    verdicts, failed = [], False
+    verdicts = []
+    failed = False
     for name in (name for name in MEASUREMENTS if name in args.names or not args.names):
         print(f"\n{name}: {MEASUREMENTS[name].__doc__}", flush=True)
         try:

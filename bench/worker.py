@@ -26,7 +26,8 @@ class Steps:
     """What a worker can be asked to do. Times are in seconds."""
 
     def __init__(self, device: Device, suite: Suite) -> None:
-        self._device, self._suite = device, suite
+        self._device = device
+        self._suite = suite
 
     def first_launch(self, source: Path) -> float:
         self._device.release()
@@ -57,7 +58,9 @@ class Steps:
 
 class Worker:
     def __init__(self, open_device: Callable[[], Device], suite: Suite, timeout: float) -> None:
-        self._open_device, self._suite, self._timeout = open_device, suite, timeout
+        self._open_device = open_device
+        self._suite = suite
+        self._timeout = timeout
         self._process: multiprocessing.process.BaseProcess | None = None
 
     def ask(self, step: Callable[..., Any], *args: object) -> Any:

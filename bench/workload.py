@@ -24,7 +24,8 @@ class Output:
     """The share of elements that may differ, where rounding decides a branch."""
 
     def mismatch(self, array: np.ndarray) -> str | None:
-        got, want = array[self.where].ravel(), self.want.ravel()
+        got = array[self.where].ravel()
+        want = self.want.ravel()
         agree = within(self.tolerance, self.tolerance)(got, want) if self.tolerance else got == want
         wrong = np.flatnonzero(~agree)
         if wrong.size <= self.outliers * want.size:
@@ -54,6 +55,11 @@ def uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> n
     values *= high - low
     values += low
     return values
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of several runs starts, and where the last ends."""
+    return np.append(0, lengths.cumsum()).astype(np.int32)
 
 
 def cover(size: tuple[int, int], block: tuple[int, int], *args: Argument) -> Workload:

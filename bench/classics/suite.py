@@ -10,12 +10,7 @@ from numpy import int32 as i32
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from workload import Output, Workload, blank, cover, uniform
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where each of several runs starts, and where the last ends."""
-    return np.append(0, lengths.cumsum()).astype(i32)
+from workload import Output, Workload, blank, cover, starts_of, uniform
 
 
 def frontier(rng: Generator) -> Workload:

@@ -66,7 +66,8 @@ def flow(populations: Array, viscosity: float, steps: int, threads: int = 256) -
     plane = (blocks(cells, 32) | 1) * 32
     plain = np.pad(np.ones((height - 2, width - 2), np.uint8), 1).ravel()
     edges = np.flatnonzero(plain == 0).astype(i32)
-    ruled, rules = np.zeros(len(edges), u32), np.zeros((blocks(len(edges), 32), 9, 6, 32), i32)
+    ruled = np.zeros(len(edges), u32)
+    rules = np.zeros((blocks(len(edges), 32), 9, 6, 32), i32)
     for k, (dx, dy) in enumerate(DIRECTIONS):
         x, y = edges % width - dx, edges // width - dy
         at = np.flatnonzero((x < 0) | (x >= width) | (y < 0) | (y >= height))
@@ -111,7 +112,8 @@ def resize(picture: Array, width: int, height: int, name: str) -> Job:
         job.launches.append(("transpose_8", grid, [128], [source, target, i32(words[source]), i32(words[target])]))
 
     def resample(source: str, target: str, before: int, after: int) -> None:
-        radius, centre = 3 if name == "lanczos3" else 2, (np.arange(after) + 0.5) * before / after
+        radius = 3 if name == "lanczos3" else 2
+        centre = (np.arange(after) + 0.5) * before / after
         first, end = (np.clip(np.floor(centre + side + 0.5), 0, before).astype(i32) for side in (-radius, radius))
         inputs = first[:, None] + np.arange(2 * radius)
         weights = window(name, abs(inputs + 0.5 - centre[:, None])) * (inputs < end[:, None])
@@ -146,7 +148,8 @@ FORCE_LENGTH = 16.0
 def forces(sites: Array, charges: Array, lists: list[Array], table: Array, bonded: Array, settings: Array, lanes: int = 8) -> Job:
     """`table` has the squared cutoff, m, n, both factors and the shift of each pair of types. `settings` has the squared
     Coulomb cutoff, Coulomb's constant and the Ewald parameter. Forces in `results` are times FORCE_LENGTH."""
-    length, (cut, m, n, repel, attract, shift) = FORCE_LENGTH, np.moveaxis(table.astype(f64), -1, 0)
+    length = FORCE_LENGTH
+    cut, m, n, repel, attract, shift = np.moveaxis(table.astype(f64), -1, 0)
     pairs = np.stack([cut / length**2, repel / length**m, attract / length**n, m], -1).astype(f32)
     pairs.view(i32)[..., 3] = m * 256 + n
     buffers = packed(lists) | {

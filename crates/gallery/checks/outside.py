@@ -28,7 +28,9 @@ Array = NDArray[Any]
 
 class Judge:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
-        self.args, self.folder, self.failed = args, folder, False
+        self.args = args
+        self.folder = folder
+        self.failed = False
 
     def run(self, *words: object) -> Any:
         command = [self.args.gallery, "--device", self.args.device, "--quiet", *map(str, words)]
@@ -56,7 +58,8 @@ def pillow(judge: Judge) -> None:
     ]
     source, target = judge.folder / "in.png", judge.folder / "out.png"
     for name, window in (("lanczos3", Image.Resampling.LANCZOS), ("catmull-rom", Image.Resampling.BICUBIC)):
-        worst, unequal = 0, 0.0
+        worst = 0
+        unequal = 0.0
         for picture in pictures:
             picture.save(source)
             width, height = picture.size
@@ -64,7 +67,8 @@ def pillow(judge: Judge) -> None:
             for size in ((2 * width, 2 * height), (round(0.37 * width), round(0.37 * height)), (33, 517), (width, 7), (1, 1)):
                 judge.run("resize", source, target, "--size", "{}x{}".format(*size), "--filter", name)
                 error = abs(np.asarray(Image.open(target), int) - np.asarray(picture.resize(size, window)))
-                worst, unequal = max(worst, error.max()), max(unequal, np.mean(error > 0))
+                worst = max(worst, error.max())
+                unequal = max(unequal, np.mean(error > 0))
         judge.at_most(f"{name}, levels from Pillow", worst, 1)
         judge.at_most(f"{name}, share of unequal samples", unequal, 0.005)
 
@@ -149,7 +153,8 @@ def lammps(judge: Judge) -> None:
 
 
 def exact(judge: Judge) -> None:
-    random, count = np.random.default_rng(1), 1_000_000
+    random = np.random.default_rng(1)
+    count = 1_000_000
     decimal.setcontext(decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX))
     wild = random.normal(size=count) * 10.0 ** random.integers(-320, 300, count)
     for name, values in (("near 1", random.uniform(0.99, 1.01, count)), ("of every size", np.where(wild == 0, 1, wild))):

@@ -34,7 +34,8 @@ class Bench:
 
     def record(self, case: Callable[..., Any], *settings: Any, launch: int = -1) -> tuple[Any, list[Any]]:
         """The case's outputs, and the arguments of one of its launches as they were before it."""
-        seen, plain = [], self.gpu.launch
+        seen = []
+        plain = self.gpu.launch
 
         def recording(function: Any, grid: Any, block: Any, args: list[Any], shared: int = 0) -> None:
             seen.append([a.read() if hasattr(a, "read") else a for a in args])
@@ -51,7 +52,9 @@ class Bench:
 
     def microseconds(self, calls: list[tuple[Any, ...]], rounds: int = 200) -> float:
         """The best time of a round of `calls`. Arguments are packed beforehand, so that Python keeps ahead of the GPU."""
-        launches, kept, times = [], [], []
+        launches = []
+        kept = []
+        times = []
         for function, grid, block, args, *shared in calls:
             kept.append([np.array(a.address, np.uint64) if hasattr(a, "address") else np.array(a) for a in args])
             pointers = (ctypes.c_void_p * len(args))(*(value.ctypes.data for value in kept[-1]))
@@ -134,7 +137,8 @@ def agree_forces(bench: Bench) -> Job:
 
     bench.cases.pair_tables = unshifted
     outputs, (sites, lj1, lj3, special, table, *rest) = bench.record(bench.cases.pair_forces, "kernel_pair_fast", 1, False, True)
-    order, theirs = table[: len(sites)], np.column_stack([outputs["force"], outputs["energy and virial"].T])
+    order = table[: len(sites)]
+    theirs = np.column_stack([outputs["force"], outputs["energy and virial"].T])
     for lanes in (32, 8):
         job = force_job(sites, lj1, lj3, special, unpack(table, len(sites)), rest[7], lanes)
         ours = job.run(bench.gpu)["results"][order] / ([jobs.FORCE_LENGTH] * 3 + [1] * 8)
@@ -147,7 +151,8 @@ def agree_neighbors(bench: Bench) -> Job:
     for low, high in ((0, 3), (1, 2)):
         outputs, (sites, table, *rest) = bench.record(bench.cases.filter_neighbours, "kernel_nbor_fast", low, high, 0)
         job = jobs.select(sites, unpack(rest[4], len(sites)), table[..., 0], table[..., 1], low, high)
-        ours, theirs = job.run(bench.gpu), outputs["lists"].reshape(-1, len(sites))
+        ours = job.run(bench.gpu)
+        theirs = outputs["lists"].reshape(-1, len(sites))
         lists = (ours["kept"][start : start + count] for start, count in zip(ours["starts"], ours["counts"], strict=False))
         wrong = sum(not np.array_equal(kept, theirs[2 : 2 + theirs[1, i], i]) for i, kept in enumerate(lists))
         bench.judge(f"neighbors of forms {low} to {high}, lists that differ", wrong, 0)
@@ -155,17 +160,21 @@ def agree_neighbors(bench: Bench) -> Job:
 
 
 def time_flow(bench: Bench) -> None:
-    gpu, module = bench.gpu, bench.cases.load(bench.gpu, "lattice_boltzmann")
-    flags, even = gpu.upload(np.zeros((512, 1280), np.uint8)), gpu.upload(np.zeros((9, 512, 1280), f32))
+    gpu = bench.gpu
+    module = bench.cases.load(bench.gpu, "lattice_boltzmann")
+    flags = gpu.upload(np.zeros((512, 1280), np.uint8))
+    even = gpu.upload(np.zeros((9, 512, 1280), f32))
     gpu.launch(gpu.function(module, "InitTubeFlow"), [10, 512], [128], [flags, even])
-    odd, rest = gpu.upload(even.read()), [gpu.upload(np.zeros(count, i32)) for count in (512 * 1280, 11, 2, 14)]
+    odd = gpu.upload(even.read())
+    rest = [gpu.upload(np.zeros(count, i32)) for count in (512 * 1280, 11, 2, 14)]
     calls = [(gpu.function(module, "OneStep"), [10, 512], [128], [flags, *pair, *rest]) for pair in ((even, odd), (odd, even))]
     ours = jobs.flow(even.read(), 0.004, 2).bind(gpu)[0]
     bench.race("flow, a step", bench.microseconds(calls) / 2, bench.microseconds(ours) / 2, 1.25)
 
 
 def time_resize(bench: Bench) -> None:
-    gpu, picture = bench.gpu, np.random.default_rng(1).integers(40, 215, (1080, 1920), np.uint8)
+    gpu = bench.gpu
+    picture = np.random.default_rng(1).integers(40, 215, (1080, 1920), np.uint8)
     args = [
         bench.cases.plane_texture(gpu, picture),
         gpu.output((2160, 3840), np.uint8),
@@ -178,7 +187,8 @@ def time_resize(bench: Bench) -> None:
 
 
 def time_reduce(bench: Bench) -> None:
-    gpu, count = bench.gpu, 1 << 27
+    gpu = bench.gpu
+    count = 1 << 27
     calls, buffers = jobs.product(np.random.default_rng(1).uniform(0.999, 1.001, count)).bind(gpu)
     args = [buffers["values"], gpu.output(2112, np.float64), np.uint32(count)]
     function = gpu.function(bench.cases.load(gpu, "reduce_double"), "reduce")
@@ -186,17 +196,23 @@ def time_reduce(bench: Bench) -> None:
 
 
 def time_forces(bench: Bench) -> None:
-    gpu, cases, side = bench.gpu, bench.cases, 32
-    sites, count = cases.particles(bench.random, side, 11), side**3
+    gpu = bench.gpu
+    cases = bench.cases
+    side = 32
+    sites = cases.particles(bench.random, side, 11)
+    count = side**3
     cells = np.indices((side,) * 3).reshape(3, -1).T[:, None] + np.indices((7,) * 3).reshape(3, -1).T - 3
     near = cells.clip(0, side - 1) @ [side * side, side, 1]
     squared = ((sites[near, :3] - sites[:, None, :3]) ** 2).sum(2)
     keep = ((cells >= 0) & (cells < side)).all(2) & (squared > 0) & (squared < 13**2)
     lists = [row[kept].astype(i32) for row, kept in zip(near, keep, strict=True)]
-    (lj1, lj3), charges = cases.pair_tables(bench.random, 11), bench.random.uniform(-0.12, 0.12, count)
+    lj1, lj3 = cases.pair_tables(bench.random, 11)
+    charges = bench.random.uniform(-0.12, 0.12, count)
     special = np.array([1, 0, 0.25, 0.5, 1, 0, 0.5, 0.8333], f32)
 
-    module, inputs, charged = cases.load(gpu, "cg_cmm_long"), [*map(gpu.upload, (sites, lj1, lj3, special))], gpu.upload(charges)
+    module = cases.load(gpu, "cg_cmm_long")
+    inputs = [*map(gpu.upload, (sites, lj1, lj3, special))]
+    charged = gpu.upload(charges)
     cases.bind(gpu, module, "pos_tex", inputs[0], 4)
     cases.bind(gpu, module, "q_tex", charged, 1)
     times = []

@@ -77,7 +77,8 @@ def lammps(gallery: str, folder: Path) -> None:
     )
     race("forces", {"ours": [gallery, "-q", "forces", folder / "sds.in", "--dump", "dump"], "LAMMPS": lmp})
 
-    side, random = 46, np.random.default_rng(1)
+    side = 46
+    random = np.random.default_rng(1)
     points = (np.indices((side,) * 3).reshape(3, -1).T + random.uniform(0.3, 0.7, (side**3, 3))) * 1.5
     box = "".join(f"0 {1.5 * side} {x}lo {x}hi\n" for x in "xyz")
     atoms = "".join(f"{n} {n % 2 + 1} 1 1 {x:.4f} {y:.4f} {z:.4f}\n" for n, (x, y, z) in enumerate(points, 1))
