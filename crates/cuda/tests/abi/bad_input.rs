@@ -33,7 +33,7 @@ fn no_function_minds_zeros() {
     for name in names.filter(|name| !name.contains("PrimaryCtx")) {
         for name in ["", "_v2", "_v3", "_v4"].map(|version| format!("{name}{version}")) {
             if cuda::address(&name).is_some() {
-                assert_ne!(crate::client::call(&name, &[]), 999, "{name} panicked");
+                assert_ne!(crate::client::call(&name, &[]), CUDA_ERROR_UNKNOWN, "{name} panicked");
                 ok!(cuCtxSetCurrent(fixture.context));
             }
         }
@@ -66,14 +66,14 @@ fn a_destroyed_context_takes_its_objects_along() {
     let stream = made!(cuStreamCreate(0));
     let scale = first.scale;
     let mut serial = 0_u64;
-    ok!(cuPointerGetAttribute(&raw mut serial, 7, data));
+    ok!(cuPointerGetAttribute(&raw mut serial, CU_POINTER_ATTRIBUTE_BUFFER_ID, data));
     drop(first);
     let _second = Fixture::new();
     assert_eq!(code!(cuStreamQuery(stream)), CUDA_ERROR_INVALID_HANDLE);
     assert_eq!(launch(scale, data, 1, 0), CUDA_ERROR_INVALID_HANDLE);
     // Another test may have been given the address since.
     let mut now = 0_u64;
-    code!(cuPointerGetAttribute(&raw mut now, 7, data));
+    code!(cuPointerGetAttribute(&raw mut now, CU_POINTER_ATTRIBUTE_BUFFER_ID, data));
     assert_ne!(now, serial);
 }
 
@@ -82,9 +82,9 @@ fn copies_and_frees_that_miss() {
     let fixture = Fixture::new();
     let data = upload(&[1, 2, 3, 4]);
     let words = [9_u32; 5];
-    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), cudaErrorInvalidDevicePointer)), 1);
+    assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), 17)), CUDA_ERROR_INVALID_VALUE);
     assert_eq!(code!(cuMemcpyHtoD_v2(data, words.as_ptr(), u64::MAX)), CUDA_ERROR_INVALID_VALUE);
-    assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), CUDA_ERROR_DEINITIALIZED)), 1);
+    assert_eq!(code!(cuMemcpy(data + 16, words.as_ptr(), 4)), CUDA_ERROR_INVALID_VALUE);
     assert_eq!(code!(cuMemsetD32_v2(data, 0, u64::MAX / 2)), CUDA_ERROR_INVALID_VALUE);
     assert_eq!(code!(cuMemFree_v2(data + 4)), CUDA_ERROR_INVALID_VALUE);
     assert_eq!(code!(cuMemFreeHost(data)), CUDA_ERROR_INVALID_VALUE);
@@ -114,12 +114,12 @@ fn damaged_fatbins() {
         code!(cuModuleLoadFatBinary(&raw mut module, image.as_ptr()))
     };
     assert_eq!(load(&fatbin(1)), 0);
-    assert_eq!(load(&fatbin(2)), 209, "only a cubin");
+    assert_eq!(load(&fatbin(2)), CUDA_ERROR_NO_BINARY_FOR_GPU, "only a cubin");
     // The whole's length, the entry's header length and length, and its compression.
     for (at, byte) in [(13, 0x7f), (15, 0xff), (20, 1), (27, 0x7f), (57, 0x80)] {
         let mut image = fatbin(1);
         image[at] = byte;
-        assert_eq!(load(&image), 200, "byte {at}");
+        assert_eq!(load(&image), CUDA_ERROR_INVALID_IMAGE, "byte {at}");
     }
 }
 
@@ -131,7 +131,10 @@ fn packed_arguments_may_stop_short_but_not_run_over() {
         let extra = [1, packed.as_ptr() as u64, 2, &raw const size as u64, 0];
         code!(cuLaunchKernel(fixture.scale, 1, 1, 1, 4, 1, 1, 0, 0, 0, extra.as_ptr()))
     };
-    assert_eq!([0, 8, 12, 16].map(launch), [1, 0, 0, 701]);
+    assert_eq!(
+        [0, 8, 12, 16].map(launch),
+        [CUDA_ERROR_INVALID_VALUE, CUDA_SUCCESS, CUDA_SUCCESS, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES]
+    );
 }
 
 #[test]
@@ -140,7 +143,7 @@ fn invalid_ptx_fills_the_log() {
     let text = c".version 7.0\n.target sm_80\n.entry k() {\n  frobnicate;\n}";
     let mut log = [0xff_u8; 200];
     let mut module = 0_u64;
-    let keys = [5_u32, 6];
+    let keys = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr() as u64, log.len() as u64];
     assert_eq!(
         code!(cuModuleLoadDataEx(

@@ -5,7 +5,7 @@ use softwarp_abi::*;
 use crate::client::{Fixture, code, download, launch, made, ok, upload};
 
 /// A global capture would forbid other tests to allocate.
-const THREAD_LOCAL: u32 = 1;
+const THREAD_LOCAL: u32 = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
 
 #[test]
 fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
@@ -81,7 +81,7 @@ fn a_capture_that_breaks_a_rule_gives_no_graph() {
     assert_eq!(launch(fixture.scale, data, 2, side), 0);
     assert_eq!(
         (code!(cuStreamEndCapture(origin, &raw mut graph)), graph),
-        (904, 0),
+        (CUDA_ERROR_STREAM_CAPTURE_UNJOINED, 0),
         "never joined"
     );
 

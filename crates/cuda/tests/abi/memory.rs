@@ -17,7 +17,7 @@ fn kernels_reach_managed_and_registered_memory() {
     );
     ok!(cuMemHostUnregister(own.as_mut_ptr()));
     assert_eq!((download(managed), *own), ([14; 4], [5, 10, 15, 20]));
-    assert_eq!(made!(cuPointerGetAttribute(8, managed)), 1);
+    assert_eq!(made!(cuPointerGetAttribute(CU_POINTER_ATTRIBUTE_IS_MANAGED, managed)), 1);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_pool_counts_and_limits_what_is_in_use() {
     let stream = made!(cuStreamCreate(0));
     let used = || {
         let mut bytes = 0_u64;
-        ok!(cuMemPoolGetAttribute(pool, 7, &raw mut bytes));
+        ok!(cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &raw mut bytes));
         bytes
     };
     let first = made!(cuMemAllocFromPoolAsync(1000, pool, stream));

@@ -175,17 +175,13 @@ fn a_kernel_node_lends_its_arguments_and_keeps_its_hints() {
     let graph = capture(stream, || assert_eq!(launch(fixture.scale, data, 2, stream), 0));
     let mut node = 0_u64;
     ok!(cuGraphGetNodes(graph, &raw mut node, [1_u64].as_mut_ptr()));
-    let first = {
+    let lent_arguments = || {
         let mut params = CUDA_KERNEL_NODE_PARAMS_v2::default();
         ok!(cuGraphKernelNodeGetParams_v2(node, &raw mut params));
         params.kernelParams
     };
-    let second = {
-        let mut params = CUDA_KERNEL_NODE_PARAMS_v2::default();
-        ok!(cuGraphKernelNodeGetParams_v2(node, &raw mut params));
-        params.kernelParams
-    };
-    assert_eq!(first, second);
+    let first = lent_arguments();
+    assert_eq!(lent_arguments(), first);
     // SAFETY: the node lends the address of each argument, and the first is a pointer.
     assert_eq!(unsafe { **(first as *const *const u64) }, data);
 

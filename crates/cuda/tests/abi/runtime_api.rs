@@ -78,7 +78,7 @@ fn the_first_call_makes_a_context_and_the_last_error_is_kept_until_read() {
     ok!(cudaFree(data));
     assert_eq!(
         [code!(cudaPeekAtLastError()), code!(cudaGetLastError()), code!(cudaGetLastError())],
-        [21, 21, 0]
+        [cudaErrorInvalidMemcpyDirection, cudaErrorInvalidMemcpyDirection, cudaSuccess]
     );
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::client::{Fixture, code, download, launch, made, ok, upload};
+use softwarp_abi::*;
 
-const NOT_READY: u32 = 600;
+use crate::client::{Fixture, code, download, launch, made, ok, upload};
 
 #[test]
 fn a_kernel_may_wait_for_work_that_another_stream_is_given_later() {
@@ -17,7 +17,8 @@ fn a_kernel_may_wait_for_work_that_another_stream_is_given_later() {
     let event = made!(cuEventCreate(0));
     assert_eq!(launch(await_flag, flag, 0, waiting) + launch(fixture.scale, data, 2, waiting), 0);
     ok!(cuEventRecord(event, waiting));
-    assert_eq!((code!(cuEventQuery(event)), code!(cuStreamQuery(waiting))), (NOT_READY, NOT_READY));
+    assert_eq!(code!(cuEventQuery(event)), CUDA_ERROR_NOT_READY);
+    assert_eq!(code!(cuStreamQuery(waiting)), CUDA_ERROR_NOT_READY);
     assert_eq!(download(data), [1, 2, 3, 4]);
     ok!(cuMemsetD32Async(flag, 1, 1, other));
     ok!(cuEventSynchronize(event));
@@ -49,7 +50,7 @@ fn a_host_function_may_not_call_back() {
     let stream = made!(cuStreamCreate(0));
     ok!(cuLaunchHostFunc(stream, wait_for as *const (), stream));
     ok!(cuStreamSynchronize(stream));
-    assert_eq!(CODE.load(Ordering::Relaxed), 800);
+    assert_eq!(CODE.load(Ordering::Relaxed), CUDA_ERROR_NOT_PERMITTED);
 }
 
 #[test]
