@@ -20,6 +20,9 @@ const LIBRARIES: [&str; 10] = [
     "libnvshmem",
 ];
 
+const REBUILD_PACKAGE: &str = "Install that package from its source, with the installer under `softwarp exec`,\n  \
+     or leave out the code that needs it.";
+
 /// Who built a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
@@ -62,10 +65,7 @@ fn advice_on_static_runtime(file: &str) -> String {
             "softwarp cannot run this library's calls. Use a kernel of your own in their place,\n  \
              or in Python a PyTorch operator, or leave out the code that needs them."
         }
-        Origin::Package => {
-            "Install that package from its source, with the installer under `softwarp exec`,\n  \
-             or leave out the code that needs it."
-        }
+        Origin::Package => REBUILD_PACKAGE,
         Origin::User => {
             "Link it again, with the build under `softwarp exec`: for example, remove the\n  \
              program and run `softwarp exec -- make`. That needs CUDA 12 or 13."
@@ -87,10 +87,7 @@ pub(crate) fn advice_on_machine_code(fatbin: u64) -> Option<String> {
              PYTHONPATH was cleared or TORCH_DEVICE_BACKEND_AUTOLOAD is 0. If neither is so,\n  \
              this call bypasses PyTorch's dispatcher: make it on CPU tensors."
         }
-        Origin::Package => {
-            "Install that package from its source, with the installer under `softwarp exec`,\n  \
-             or leave out the code that needs it."
-        }
+        Origin::Package => REBUILD_PACKAGE,
         Origin::User => {
             "Compile it again, with the build under `softwarp exec`: for example,\n  \
              `softwarp exec -- make clean all`."

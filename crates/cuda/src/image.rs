@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use softwarp_lower::Module;
 use softwarp_ptx::{ErrorKind, container};
-use softwarp_runtime::isolate_from_host;
-use softwarp_runtime::{Image, Source};
+use softwarp_runtime::{Image, Source, isolate_from_host};
 
 use crate::abi::prelude::*;
 use crate::{device_runtime, foreign, system};

@@ -7,7 +7,7 @@
 //! of the library's global state is in this crate.
 //!
 //! Each file exports its functions with `api!`. A function that moves out of `abi/unsupported.rs`
-//! needs nothing more, and a new file needs a line in [`symbols`].
+//! needs nothing more, and a new file needs a line in its folder's `SYMBOLS`.
 
 #![allow(non_upper_case_globals, reason = "the runtime API's constants appear in patterns")]
 #![cfg_attr(
@@ -32,6 +32,7 @@ mod operator;
 mod output;
 mod process;
 mod sharing;
+mod strided;
 mod system;
 
 pub use abi::names::address;

@@ -52,10 +52,3 @@ pub fn is_tracing() -> bool {
 pub fn trace(line: &str) {
     output::say(line);
 }
-
-/// Tells the user why a call has failed, if the failure has something to say.
-pub fn explain(function: &str, failure: &Failure) {
-    if let Some(advice) = failure.advice() {
-        output::say_once(&format!("{function}: {advice}"));
-    }
-}

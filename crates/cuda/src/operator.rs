@@ -7,7 +7,8 @@ use softwarp_check::streams::{Callers, Footprint, Frame, Open, Unseen, Use};
 
 use crate::abi::prelude::*;
 use crate::driver::stream;
-use crate::harness::{Runs, enter};
+use crate::harness::enter;
+use crate::strided::Runs;
 
 /// Whether PyTorch frees each tensor by itself, where on a GPU its allocator would keep the memory.
 static FREES_TENSORS: AtomicBool = AtomicBool::new(false);

@@ -43,7 +43,7 @@ impl Library {
             libraries::trace(&format!("{function}({arguments}) = {result}"));
         }
         if let Err(error) = outcome {
-            libraries::explain(function, &error.failure);
+            error.failure.explain(function);
         }
         status
     }

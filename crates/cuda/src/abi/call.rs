@@ -103,9 +103,7 @@ pub(crate) fn enter(
     let Err(failure) = outcome else { return CUDA_SUCCESS };
     crate::driver::log::record(call.name, &failure);
     crate::misuse::report(call.name, call.flags.family, &failure);
-    if let Some(advice) = failure.advice() {
-        output::say_once(&format!("{}: {advice}", call.name));
-    }
+    failure.explain(call.name);
     let keeps_error = call.flags.family == Family::Runtime && call.needs == Needs::Driver;
     if keeps_error && failure.code != CUDA_ERROR_NOT_READY {
         LAST_ERROR.set(failure.code);

@@ -68,6 +68,13 @@ impl Failure {
             _ => None,
         }
     }
+
+    /// Tells the user why a call of `function` has failed, if there is advice to give.
+    pub fn explain(&self, function: &str) {
+        if let Some(advice) = self.advice() {
+            crate::output::say_once(&format!("{function}: {advice}"));
+        }
+    }
 }
 
 macro_rules! codes {

@@ -41,6 +41,12 @@ fn destination(direction: u32) -> Result<u32> {
         .and_then(|(to, from)| if from == HOST { Err(INVALID_DIRECTION) } else { Ok(to) })
 }
 
+/// Checks a direction that must lead both from the device and to it.
+fn check_within_device(direction: u32) -> Status {
+    source(direction)?;
+    destination(direction).map(drop)
+}
+
 pub(super) fn row(to: u64, from: u64, size: u64, direction: u32) -> Result<Copy3d> {
     let (to_kind, from_kind) = kinds(direction)?;
     Ok(Copy3d::row((to_kind, to), (from_kind, from), size))
@@ -118,11 +124,8 @@ fn from_array(
 
 /// A run of bytes in an array, which goes on from row to row.
 fn run(array: Handle, x: u64, y: u64, size: u64) -> Result<(u32, u64)> {
-    copy::in_array(
-        array,
-        ARRAYS.get(array)?.layout.pitch().saturating_mul(y).saturating_add(x),
-        size,
-    )
+    let offset = ARRAYS.get(array)?.layout.pitch().saturating_mul(y).saturating_add(x);
+    copy::in_array(array, offset, size)
 }
 
 impl Side {
@@ -360,8 +363,7 @@ api!(
         height: u64,
         direction: u32,
     ) -> Status {
-        source(direction)?;
-        destination(direction)?;
+        check_within_device(direction)?;
         Copy3d::flat(
             End::array(to_array, to_x, to_y),
             End::array(from_array, from_x, from_y),
@@ -432,8 +434,7 @@ api!(
         size: u64,
         direction: u32,
     ) -> Status {
-        source(direction)?;
-        destination(direction)?;
+        check_within_device(direction)?;
         Copy3d::row(run(to_array, to_x, to_y, size)?, run(from_array, from_x, from_y, size)?, size)
             .now()
     }

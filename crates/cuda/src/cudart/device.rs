@@ -10,11 +10,10 @@ use crate::driver::{context, device, primary};
 
 /// The current device. Asking makes no context.
 fn current() -> Result<i32> {
-    match context::current_handle() {
-        Some(handle) => {
-            primary::device_of(handle).map_or_else(|| Ok(context::current_unchecked()?.device), Ok)
-        }
-        None => Ok(0),
+    let Some(handle) = context::current_handle() else { return Ok(0) };
+    match primary::device_of(handle) {
+        Some(device) => Ok(device),
+        None => Ok(context::current_unchecked()?.device),
     }
 }
 

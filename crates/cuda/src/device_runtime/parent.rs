@@ -51,6 +51,7 @@ struct Buffer {
     launch: Option<(rt::Kernel, rt::Shape)>,
 }
 
+/// A shape from a stub's arguments: the grid, the block, and the bytes of shared memory.
 fn shape(numbers: &[u64]) -> rt::Shape {
     let three = |start: usize| [0, 1, 2].map(|axis| numbers[start + axis] as u32);
     rt::Shape::plain(three(0), three(3), numbers[6] as u32)

@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use rt::MemoryKind;
 
-use super::pool::device_at;
 use super::{device, stream};
 use crate::abi::prelude::*;
 
@@ -87,6 +86,10 @@ fn check_place(place: i32) -> Status {
     if place == CU_DEVICE_CPU { Ok(()) } else { device::check(place) }
 }
 
+fn place_at(location: CUmemLocation) -> Result<i32> {
+    Ok(device::at(location)?.unwrap_or(CU_DEVICE_CPU))
+}
+
 fn location_type(place: Option<i32>) -> i32 {
     let kind = match place {
         None => CU_MEM_LOCATION_TYPE_INVALID,
@@ -117,7 +120,7 @@ api!(
         stream: Handle,
     ) -> Status {
         require(flags == 0)?;
-        cuMemPrefetchAsync(address, size, device_at(location)?.unwrap_or(CU_DEVICE_CPU), stream)
+        cuMemPrefetchAsync(address, size, place_at(location)?, stream)
     }
 
     #[runtime(cudaMemPrefetchBatchAsync)]
@@ -171,8 +174,7 @@ api!(
     #[runtime(cudaMemAdvise, cudaMemAdvise_v2_cuda12)]
     fn cuMemAdvise_v2(address: u64, size: u64, advice: u32, location: CUmemLocation) -> Status {
         // A bad location is an error only for the advice that uses it.
-        let place = device_at(location).map_or(CU_DEVICE_INVALID, |at| at.unwrap_or(CU_DEVICE_CPU));
-        cuMemAdvise(address, size, advice, place)
+        cuMemAdvise(address, size, advice, place_at(location).unwrap_or(CU_DEVICE_INVALID))
     }
 
     #[runtime(cudaMemRangeGetAttribute)]

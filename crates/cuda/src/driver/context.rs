@@ -208,6 +208,7 @@ api!(
             Ok(parameters) => {
                 cuCtxCreate_v3(context, 0, parameters.numExecAffinityParams, flags, device)
             }
+            // The parameters may be null.
             Err(_) => cuCtxCreate_v2(context, flags, device),
         }
     }
@@ -254,8 +255,8 @@ api!(
 
     #[also(cuCtxPopCurrent)]
     fn cuCtxPopCurrent_v2(context: Out<Handle>) -> Status {
-        context
-            .set_if_present(STACK.with(|stack| stack.borrow_mut().pop()).ok_or(INVALID_CONTEXT)?);
+        let popped = STACK.with(|stack| stack.borrow_mut().pop());
+        context.set_if_present(popped.ok_or(INVALID_CONTEXT)?);
         Ok(())
     }
 

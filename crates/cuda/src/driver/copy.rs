@@ -24,7 +24,6 @@ pub(crate) struct End {
     pub host: u64,
     pub device: u64,
     pub array: Handle,
-
     pub pitch: u64,
     pub height: u64,
 }
@@ -457,6 +456,7 @@ api!(
         }
         Ok(())
     }
+
     #[runtime(cudaMemcpyBatchAsync)]
     #[per_thread(ptsz)]
     fn cuMemcpyBatchAsync_v2(

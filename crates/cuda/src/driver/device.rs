@@ -11,6 +11,17 @@ pub(crate) fn check(device: i32) -> Status {
     driver()?.device(device).map(drop)
 }
 
+/// The device at a location, or `None` for the host.
+pub(crate) fn at(location: CUmemLocation) -> Result<Option<i32>> {
+    match location.r#type {
+        CU_MEM_LOCATION_TYPE_DEVICE => check(location.id).map(|()| Some(location.id)),
+        CU_MEM_LOCATION_TYPE_HOST
+        | CU_MEM_LOCATION_TYPE_HOST_NUMA
+        | CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT => Ok(None),
+        _ => Err(INVALID_VALUE),
+    }
+}
+
 pub(crate) fn uuid(device: i32) -> Result<CUuuid> {
     Ok(CUuuid { bytes: physical_uuid(driver()?.device(device)?.physical) })
 }

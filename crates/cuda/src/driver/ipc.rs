@@ -35,6 +35,11 @@ pub(crate) enum SharedEvent {
     Opened(Imported),
 }
 
+/// The word to which the record with this number writes.
+fn ring_index(number: u64) -> u64 {
+    1 + number % RING_WORDS
+}
+
 impl SharedEvent {
     pub fn new(context: &Context) -> Result<Self> {
         let address = context.inner.alloc(EVENT_BYTES, MemoryKind::Module)?;
@@ -56,7 +61,7 @@ impl SharedEvent {
 
     /// The word that shows when the record with this number is complete.
     fn completion(&self, number: u64) -> rt::Word {
-        let address = self.address() + 8 * (1 + number % RING_WORDS);
+        let address = self.address() + 8 * ring_index(number);
         rt::Word { address, bytes: 8, value: number }
     }
 
@@ -65,14 +70,14 @@ impl SharedEvent {
     }
 
     fn is_complete(&self, number: u64) -> bool {
-        self.word(1 + number % RING_WORDS).load(Ordering::Acquire) >= number
+        self.word(ring_index(number)).load(Ordering::Acquire) >= number
     }
 
     pub fn record(self: &Arc<Self>, stream: &Arc<rt::Stream>) -> Status {
         stream.context().check()?;
         let number = self.word(0).fetch_add(1, Ordering::AcqRel) + 1;
         if !stream.has_work() {
-            self.word(1 + number % RING_WORDS).fetch_max(number, Ordering::AcqRel);
+            self.word(ring_index(number)).fetch_max(number, Ordering::AcqRel);
             return Ok(());
         }
         stream.submit(rt::Op::WriteWord(self.completion(number)))?;

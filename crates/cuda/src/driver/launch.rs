@@ -2,8 +2,7 @@
 
 use super::event::cuEventRecord;
 use super::function::{self, Function};
-use super::stream;
-use super::{cluster, context};
+use super::{cluster, context, stream};
 use crate::abi::prelude::*;
 
 /// A kernel's arguments, in one of the API's two forms.
@@ -69,16 +68,8 @@ pub(crate) fn fit(bytes: &[u8], entry: &softwarp_lower::Kernel) -> Vec<u8> {
 }
 
 /// Submits a launch to a stream of the function's own context.
-pub(crate) fn launch_with(
-    function: Handle,
-    shape: rt::Shape,
-    stream: Handle,
-    arguments: impl FnOnce(&Function) -> Result<Vec<u8>>,
-) -> Status {
-    submit_launch(function, shape, false, stream, arguments)
-}
-
-fn submit_launch(
+/// With `is_dependent`, it is a programmatic dependent launch.
+pub(super) fn submit(
     function: Handle,
     shape: rt::Shape,
     is_dependent: bool,
@@ -105,7 +96,7 @@ pub(crate) fn launch(
     stream: Handle,
     arguments: Arguments,
 ) -> Status {
-    launch_with(function, shape, stream, |function| arguments.pack(function.kernel.entry()))
+    submit(function, shape, false, stream, |function| arguments.pack(function.kernel.entry()))
 }
 
 /// The shape and the attributes in a caller's `CUlaunchConfig`.
@@ -150,7 +141,7 @@ pub(crate) fn launch_with_attributes(
         }
     }
     let pack = |function: &Function| arguments.pack(function.kernel.entry());
-    submit_launch(function, shape, is_dependent, stream, pack)?;
+    submit(function, shape, is_dependent, stream, pack)?;
     for event in events {
         cuEventRecord(event, stream)?;
     }
@@ -222,12 +213,8 @@ api!(
     ) -> Status {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        launch(
-            function,
-            rt::Shape { cooperative: true, ..rt::Shape::plain(grid, block, shared) },
-            stream,
-            Arguments::each(each),
-        )
+        let shape = rt::Shape { cooperative: true, ..rt::Shape::plain(grid, block, shared) };
+        launch(function, shape, stream, Arguments::each(each))
     }
 
     #[per_thread(ptsz)]

@@ -147,7 +147,7 @@ fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
     FUNCTIONS.get(KERNELS.get(kernel)?.function(&context)?)
 }
 
-// The last three arguments of a load are the library's own options, which are all hints.
+// A load has three more arguments, which are not read: the library's own options are all hints.
 api!(
     const FAMILY: Family = Family::Driver;
 

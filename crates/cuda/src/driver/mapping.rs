@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::pool::device_at;
+use super::device;
 use crate::abi::prelude::*;
 use crate::system::{self, Pages};
 
@@ -72,7 +72,7 @@ pub(crate) fn import(descriptor: u64, kind: u32) -> Result<Pages> {
 }
 
 fn hold(pages: Pages, size: u64, properties: CUmemAllocationProp) -> Result<Handle> {
-    let device = device_at(properties.location)?;
+    let device = device::at(properties.location)?;
     let handle = crate::abi::handle::fresh();
     let memory = Arc::new(Physical { handle, pages, size, device, properties });
     lock(&SPACE).handles.insert(handle, Held { memory, references: 1 });
@@ -98,6 +98,11 @@ impl Space {
             .next_back()
             .map(|(_, mapping)| mapping)
             .filter(|mapping| mapping.end > range.start)
+    }
+
+    /// The mapping that holds an address.
+    fn at(&self, address: u64) -> Option<&Mapping> {
+        self.within(address..address.saturating_add(1))
     }
 
     fn is_reserved(&self, range: Range<u64>) -> bool {
@@ -128,7 +133,7 @@ pub(crate) fn backing(address: u64) -> Backing {
 /// The kinds of handle by which the memory that is mapped at an address may be shared.
 pub(crate) fn handle_types(address: u64) -> u32 {
     let space = lock(&SPACE);
-    let mapping = space.within(address..address.saturating_add(1));
+    let mapping = space.at(address);
     mapping.map_or(CU_MEM_HANDLE_TYPE_NONE, |it| it.memory.properties.requestedHandleTypes)
 }
 
@@ -153,7 +158,7 @@ api!(
         properties: In<CUmemAllocationProp>,
         option: u32,
     ) -> Status {
-        device_at(properties.get()?.location)?;
+        device::at(properties.get()?.location)?;
         require(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)?;
         granularity.set(GRANULE)
     }
@@ -236,11 +241,11 @@ api!(
 
     fn cuMemRetainAllocationHandle(handle: Out<Handle>, address: u64) -> Status {
         let mut space = lock(&SPACE);
-        let memory =
-            space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?.memory.clone();
+        let memory = space.at(address).ok_or(INVALID_VALUE)?.memory.clone();
         handle.set(memory.handle)?;
-        space.handles.entry(memory.handle).or_insert(Held { memory, references: 0 }).references +=
-            1;
+        // The program may have released its last reference while the memory stayed mapped.
+        let held = space.handles.entry(memory.handle).or_insert(Held { memory, references: 0 });
+        held.references += 1;
         Ok(())
     }
 
@@ -294,7 +299,7 @@ api!(
                     | CU_MEM_ACCESS_FLAGS_PROT_READ
                     | CU_MEM_ACCESS_FLAGS_PROT_READWRITE
             ))?;
-            let device = device_at(location)?;
+            let device = device::at(location)?;
             for start in &starts {
                 let mapping = space.mapped.get_mut(start).expect("a tiling is made of mappings");
                 mapping.access.insert(device, flags);
@@ -305,8 +310,8 @@ api!(
 
     fn cuMemGetAccess(flags: Out<u64>, location: In<CUmemLocation>, address: u64) -> Status {
         let space = lock(&SPACE);
-        let mapping = space.within(address..address.saturating_add(1)).ok_or(INVALID_VALUE)?;
-        let granted = mapping.access.get(&device_at(location.get()?)?).copied();
+        let mapping = space.at(address).ok_or(INVALID_VALUE)?;
+        let granted = mapping.access.get(&device::at(location.get()?)?).copied();
         flags.set(granted.unwrap_or(CU_MEM_ACCESS_FLAGS_PROT_NONE).into())
     }
 );

@@ -21,6 +21,7 @@ pub(crate) mod library;
 pub(crate) mod link;
 pub(crate) mod log;
 pub(crate) mod mapping;
+pub(crate) mod mem_op;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod node;
@@ -51,13 +52,13 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     fill::SYMBOLS,
     function::SYMBOLS,
     graph::SYMBOLS,
-    user_object::SYMBOLS,
     ipc::SYMBOLS,
     launch::SYMBOLS,
     library::SYMBOLS,
     link::SYMBOLS,
     log::SYMBOLS,
     mapping::SYMBOLS,
+    mem_op::SYMBOLS,
     memory::SYMBOLS,
     module::SYMBOLS,
     node::SYMBOLS,
@@ -69,4 +70,5 @@ pub(crate) const SYMBOLS: &[&[&[crate::abi::export::Symbol]]] = &[
     stream::SYMBOLS,
     tensor_map::SYMBOLS,
     texture::SYMBOLS,
+    user_object::SYMBOLS,
 ];

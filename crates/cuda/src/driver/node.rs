@@ -42,13 +42,16 @@ pub(super) fn op_of(node: Handle) -> Result<Op> {
 fn replace(node: &mut rt::Node, op: Op) -> Status {
     require(node.op.is_like(&op))?;
     node.op = match (&node.op, op) {
-        (Op::Launch(old), Op::Launch(new)) => {
-            let rt::Shape { cooperative, cluster, .. } = old.shape();
-            reshaped(&new, rt::Shape { cooperative, cluster, ..new.shape() })?
-        }
+        (Op::Launch(old), Op::Launch(new)) => with_attributes_of(old, &new)?,
         (_, op) => op,
     };
     Ok(())
+}
+
+/// `launch`, with the clusters of `source`, and cooperative if that is.
+fn with_attributes_of(source: &rt::Launch, launch: &rt::Launch) -> Result<Op> {
+    let rt::Shape { cooperative, cluster, .. } = source.shape();
+    reshaped(launch, rt::Shape { cooperative, cluster, ..launch.shape() })
 }
 
 fn reshaped(launch: &rt::Launch, shape: rt::Shape) -> Result<Op> {
@@ -220,9 +223,8 @@ api!(
         let (Op::Launch(target), Op::Launch(source)) = (op_of(to)?, op_of(from)?) else {
             return Err(INVALID_VALUE);
         };
-        let rt::Shape { cooperative, cluster, .. } = source.shape();
         let (graph, id) = locate(to)?;
-        let op = reshaped(&target, rt::Shape { cooperative, cluster, ..target.shape() })?;
+        let op = with_attributes_of(&source, &target)?;
         graph.shared.lock().node_mut(id)?.op = op;
         let hints = lock(&NODES.get(from)?.hints).clone();
         *lock(&NODES.get(to)?.hints) = hints;

@@ -31,13 +31,9 @@ fn earlier<Old: Pod, New: Pod>(new: New) -> Old {
 /// The launch that a kernel node describes, in a context or, for null, in the current one.
 fn launch(params: CUDA_KERNEL_NODE_PARAMS_v1, context: Handle) -> Result<Op> {
     let kernel = &function::resolve(params.func, || context::named(context))?.kernel;
-    let shape = rt::Shape {
-        grid: [params.gridDimX, params.gridDimY, params.gridDimZ],
-        block: [params.blockDimX, params.blockDimY, params.blockDimZ],
-        shared: params.sharedMemBytes,
-        cooperative: false,
-        cluster: None,
-    };
+    let grid = [params.gridDimX, params.gridDimY, params.gridDimZ];
+    let block = [params.blockDimX, params.blockDimY, params.blockDimZ];
+    let shape = rt::Shape::plain(grid, block, params.sharedMemBytes);
     // SAFETY: the two fields are the arguments of the same names of `cuLaunchKernel`.
     let arguments = unsafe {
         Arguments {
@@ -74,6 +70,7 @@ pub(super) fn kernel_of(node: Handle) -> Result<CUDA_KERNEL_NODE_PARAMS_v2> {
     };
     let node = NODES.get(node)?;
     let mut lent = lock(&node.lent);
+    // While the layout is the same, the addresses that the program was lent before stay good.
     if lent.bytes.len() != launch.arguments().len() || lent.addresses != addresses_in(&lent.bytes) {
         let bytes = vec![0; launch.arguments().len()];
         *lent = LentArguments { addresses: addresses_in(&bytes), bytes };

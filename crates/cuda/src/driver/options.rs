@@ -16,7 +16,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub const NONE: Self = Self { buffer: Out::NULL, room: 0, length: Out::NULL };
+    const NONE: Self = Self { buffer: Out::NULL, room: 0, length: Out::NULL };
 
     /// Finds the log among the options, and empties both logs.
     pub fn from_options(count: u32, keys: In<u32>, values: Out<u64>) -> Result<Self> {

@@ -77,8 +77,9 @@ impl Facts {
                 let flagged = lock(&SYNCHRONOUS).get(&allocation.address).copied();
                 (managed || flagged == Some(allocation.serial)).into()
             }
-            CU_POINTER_ATTRIBUTE_BUFFER_ID => allocation.serial,
-            CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => allocation.serial,
+            CU_POINTER_ATTRIBUTE_BUFFER_ID | CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => {
+                allocation.serial
+            }
             CU_POINTER_ATTRIBUTE_IS_MANAGED => managed.into(),
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => self.device as u64,
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => allocation.address,
@@ -135,13 +136,8 @@ api!(
     const FAMILY: Family = Family::Driver;
 
     fn cuPointerGetAttribute(value: Out<u64>, which: u32, address: u64) -> Status {
-        store(
-            value,
-            which,
-            Facts::of(address)
-                .and_then(|facts| facts.attribute(which, address))
-                .ok_or(INVALID_VALUE)?,
-        )
+        let facts = Facts::of(address).ok_or(INVALID_VALUE)?;
+        store(value, which, facts.attribute(which, address).ok_or(INVALID_VALUE)?)
     }
 
     fn cuPointerGetAttributes(

@@ -20,22 +20,11 @@ struct DevicePools {
     current: Handle,
 }
 
-/// The device at a location, or `None` for the host.
-pub(crate) fn device_at(location: CUmemLocation) -> Result<Option<i32>> {
-    match location.r#type {
-        CU_MEM_LOCATION_TYPE_DEVICE => device::check(location.id).map(|()| Some(location.id)),
-        CU_MEM_LOCATION_TYPE_HOST
-        | CU_MEM_LOCATION_TYPE_HOST_NUMA
-        | CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT => Ok(None),
-        _ => Err(INVALID_VALUE),
-    }
-}
-
 /// The device of a pool that is asked for, if we can make such a pool.
 pub(crate) fn device_of(properties: &CUmemPoolProps) -> Result<i32> {
     require(properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED)?;
     mapping::check_handle_types(properties.handleTypes)?;
-    device_at(properties.location)?.ok_or(NOT_SUPPORTED)
+    device::at(properties.location)?.ok_or(NOT_SUPPORTED)
 }
 
 pub(crate) struct Pool {
@@ -124,7 +113,7 @@ pub(crate) fn free_for_graph(address: u64) -> Result<rt::Op> {
 
 fn pinned_device(location: In<CUmemLocation>, kind: u32) -> Result<i32> {
     let is_pinned = kind == CU_MEM_ALLOCATION_TYPE_PINNED;
-    device_at(location.get()?)?.filter(|_| is_pinned).ok_or(NOT_SUPPORTED)
+    device::at(location.get()?)?.filter(|_| is_pinned).ok_or(NOT_SUPPORTED)
 }
 
 api!(
@@ -323,14 +312,14 @@ api!(
                 flags,
                 CU_MEM_ACCESS_FLAGS_PROT_NONE | CU_MEM_ACCESS_FLAGS_PROT_READWRITE
             ))?;
-            lock(&pool.state).access.insert(device_at(location)?.ok_or(INVALID_VALUE)?, flags);
+            lock(&pool.state).access.insert(device::at(location)?.ok_or(INVALID_VALUE)?, flags);
         }
         Ok(())
     }
 
     #[runtime(cudaMemPoolGetAccess)]
     fn cuMemPoolGetAccess(flags: Out<u32>, pool: Handle, location: In<CUmemLocation>) -> Status {
-        let device = device_at(location.get()?)?.ok_or(INVALID_VALUE)?;
+        let device = device::at(location.get()?)?.ok_or(INVALID_VALUE)?;
         let granted = lock(&POOLS.get(pool)?.state).access.get(&device).copied();
         flags.set(granted.unwrap_or(CU_MEM_ACCESS_FLAGS_PROT_NONE))
     }

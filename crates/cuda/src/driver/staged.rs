@@ -72,7 +72,7 @@ api!(
         let found = find(function)?;
         let Staged { block, shared, .. } = *lock(&found.staged);
         let shape = rt::Shape::plain([width, height, 1], block, shared);
-        launch::launch_with(function, shape, stream, |found| {
+        launch::submit(function, shape, false, stream, |found| {
             Ok(launch::fit(&lock(&found.staged).arguments, found.kernel.entry()))
         })
     }

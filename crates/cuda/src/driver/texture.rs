@@ -74,6 +74,7 @@ impl ResourceDescription {
         });
         CUDA_RESOURCE_DESC { resType: self.kind, res, ..Default::default() }
     }
+
     pub fn resource(&self) -> Result<Resource> {
         let Self { target: address, width, height, pitch, .. } = *self;
         let format = || Format::from_driver(self.format, self.channels);
