@@ -20,6 +20,15 @@ pub(crate) const CI8: Element = Element::complex(Format::I8);
 pub(crate) const C32: Element = Element::complex(Format::F32);
 pub(crate) const C64: Element = Element::complex(Format::F64);
 
+/// Whether it is a floating-point type of 16 bits or more, real or complex.
+pub(crate) fn is_float(element: Element) -> bool {
+    matches!(element.format, Format::F16 | Format::Bf16 | Format::F32 | Format::F64)
+}
+
+pub(crate) fn is_fp8(element: Element) -> bool {
+    matches!(element, E4M3 | E5M2)
+}
+
 /// The type that a `cudaDataType` names.
 pub(crate) fn data_type(code: u32) -> Result<Element> {
     Ok(match code {

@@ -3,7 +3,7 @@
 use cuda::libraries::Failure;
 use softwarp_abi as abi;
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) type Status = Result<()>;
 
 /// What a table of handles answers to one that it lacks.
@@ -33,7 +33,7 @@ pub(crate) struct Error {
 
 impl Error {
     /// The program is at fault. The cause is printed under `softwarp exec`.
-    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+    fn new(kind: Kind, cause: impl Into<String>) -> Self {
         Self { kind, failure: Failure::code(abi::CUDA_ERROR_UNKNOWN).hint(cause.into()) }
     }
 

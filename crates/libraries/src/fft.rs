@@ -258,10 +258,8 @@ fn execute(
 /// The types of an `Xt` plan.
 fn extended_types(input: u32, output: u32, execution: u32) -> Result<[Element; 2]> {
     let [input, output, execution] = [data_type(input)?, data_type(output)?, data_type(execution)?];
-    let is_float =
-        matches!(execution.format, Format::F16 | Format::Bf16 | Format::F32 | Format::F64);
     let agree = input.format == execution.format && output.format == execution.format;
-    if !(is_float && agree && (input.is_complex || output.is_complex)) {
+    if !(is_float(execution) && agree && (input.is_complex || output.is_complex)) {
         return Err(Error::invalid("the types make no transform").with_status(CUFFT_INVALID_TYPE));
     }
     Ok([input, output])

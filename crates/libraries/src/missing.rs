@@ -7,12 +7,13 @@ use crate::prelude::*;
 use crate::rand::LIBRARY as RAND;
 
 fn refuse(library: &Library, function: &str) -> u32 {
-    let error =
-        Error::unimplemented("this call; its manual's page on libraries has those that it does");
     // Programs ask NVML for all that a device might have, and expect to be refused much of it. So
     // those refusals show only in the trace.
-    let error =
-        if function.starts_with("nvml") { Error::quiet(library.unsupported) } else { error };
+    let error = if function.starts_with("nvml") {
+        Error::quiet(library.unsupported)
+    } else {
+        Error::unimplemented("this call; its manual's page on libraries has those that it does")
+    };
     library.enter(function, &[], &|| Err(error.clone()))
 }
 

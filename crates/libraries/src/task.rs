@@ -90,7 +90,7 @@ impl Task {
     }
 
     /// Refuses what would crash a program on a machine with a GPU.
-    pub fn check_host(&self, name: &str, address: u64) -> Status {
+    fn check_host(&self, name: &str, address: u64) -> Status {
         require!(address != 0, "{name} is null");
         let memory = self.runtime.memory();
         let is_device = match memory.find(address) {
@@ -123,7 +123,7 @@ impl Task {
     /// Likewise, for work that may find its data invalid. That fails its context, as a fault does.
     pub fn submit_fallible(
         self,
-        work: impl Fn(&Job<'_>) -> std::result::Result<(), String> + Send + Sync + 'static,
+        work: impl Fn(&Job<'_>) -> Result<(), String> + Send + Sync + 'static,
     ) -> Status {
         self.submit_boxed(Box::new(work))
     }
@@ -167,13 +167,13 @@ impl Task {
     }
 }
 
-type Work = dyn Fn(&Job<'_>) -> std::result::Result<(), String> + Send + Sync;
+type Work = dyn Fn(&Job<'_>) -> Result<(), String> + Send + Sync;
 
 /// The ranges that are read, and those that are written.
 fn footprint(
     runtime: &Runtime,
     operands: &[(Operand, Access)],
-) -> std::result::Result<[Vec<Range<u64>>; 2], String> {
+) -> Result<[Vec<Range<u64>>; 2], String> {
     let mut reads = Vec::new();
     let mut writes = Vec::new();
     for (operand, access) in operands {
@@ -214,7 +214,7 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// Checks the operands again, since a graph may outlive their memory.
-    fn new(pool: &'a Pool<'_>, arguments: &'a [Argument]) -> std::result::Result<Self, String> {
+    fn new(pool: &'a Pool<'_>, arguments: &'a [Argument]) -> Result<Self, String> {
         let present = |argument: &'a Argument| match argument {
             Argument::Device(operand, _) => operand.resolve(pool.0).map(Present::Device),
             Argument::Host(buffer) => Ok(Present::Host(buffer)),
@@ -226,7 +226,7 @@ impl<'a> Job<'a> {
         };
         Ok(Self {
             processor: Processor { threads: Some(pool), vectors },
-            arguments: arguments.iter().map(present).collect::<std::result::Result<_, _>>()?,
+            arguments: arguments.iter().map(present).collect::<Result<_, _>>()?,
         })
     }
 

@@ -74,6 +74,22 @@ impl Matrices {
         Self { place: Place::single(address), element, leading }
     }
 
+    /// A batch at the addresses that an array in device memory holds.
+    pub fn listed(array: u64, element: Element, leading: Int, count: usize) -> Self {
+        Self { place: Place::Listed { array, count }, element, leading }
+    }
+
+    /// A batch whose matrices are `stride` elements apart.
+    pub fn strided(
+        address: u64,
+        element: Element,
+        leading: Int,
+        stride: i64,
+        count: usize,
+    ) -> Self {
+        Self { place: Place::strided(address, count, stride), element, leading }
+    }
+
     pub fn shaped(self, name: &'static str, shape: [usize; 2]) -> Result<Operand> {
         leading(name, self.leading, shape[0])?;
         Ok(Operand::new(name, self.place, Layout::strided(self.element, shape, [1, self.leading])))

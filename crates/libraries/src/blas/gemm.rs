@@ -140,9 +140,9 @@ routines!(
         count: Int,
     ) -> Status {
         let count = size("batchCount", count)?;
-        let a = Matrices { place: Place::Listed { array: a, count }, element, leading: lda };
-        let b = Matrices { place: Place::Listed { array: b, count }, element, leading: ldb };
-        let c = Matrices { place: Place::Listed { array: c, count }, element, leading: ldc };
+        let a = Matrices::listed(a, element, lda, count);
+        let b = Matrices::listed(b, element, ldb, count);
+        let c = Matrices::listed(c, element, ldc, count);
         Product { transa, transb, m, n, k, alpha, beta, a, b, c }.submit(call, element.part())
     }
 
@@ -173,9 +173,9 @@ routines!(
         count: Int,
     ) -> Status {
         let count = size("batchCount", count)?;
-        let a = Matrices { place: Place::strided(a, count, stride_a), element, leading: lda };
-        let b = Matrices { place: Place::strided(b, count, stride_b), element, leading: ldb };
-        let c = Matrices { place: Place::strided(c, count, stride_c), element, leading: ldc };
+        let a = Matrices::strided(a, element, lda, stride_a, count);
+        let b = Matrices::strided(b, element, ldb, stride_b, count);
+        let c = Matrices::strided(c, element, ldc, stride_c, count);
         Product { transa, transb, m, n, k, alpha, beta, a, b, c }.submit(call, element.part())
     }
 
@@ -263,21 +263,9 @@ routines!(
     ) -> Status {
         let summed = summed_type_or_data_type(compute)?;
         let count = size("batchCount", count)?;
-        let a = Matrices {
-            place: Place::Listed { array: a, count },
-            element: data_type(a_type)?,
-            leading: lda,
-        };
-        let b = Matrices {
-            place: Place::Listed { array: b, count },
-            element: data_type(b_type)?,
-            leading: ldb,
-        };
-        let c = Matrices {
-            place: Place::Listed { array: c, count },
-            element: data_type(c_type)?,
-            leading: ldc,
-        };
+        let a = Matrices::listed(a, data_type(a_type)?, lda, count);
+        let b = Matrices::listed(b, data_type(b_type)?, ldb, count);
+        let c = Matrices::listed(c, data_type(c_type)?, ldc, count);
         Product { transa, transb, m, n, k, alpha, beta, a, b, c }.submit(call, summed)
     }
 
@@ -309,21 +297,9 @@ routines!(
     ) -> Status {
         let summed = summed_type_or_data_type(compute)?;
         let count = size("batchCount", count)?;
-        let a = Matrices {
-            place: Place::strided(a, count, stride_a),
-            element: data_type(a_type)?,
-            leading: lda,
-        };
-        let b = Matrices {
-            place: Place::strided(b, count, stride_b),
-            element: data_type(b_type)?,
-            leading: ldb,
-        };
-        let c = Matrices {
-            place: Place::strided(c, count, stride_c),
-            element: data_type(c_type)?,
-            leading: ldc,
-        };
+        let a = Matrices::strided(a, data_type(a_type)?, lda, stride_a, count);
+        let b = Matrices::strided(b, data_type(b_type)?, ldb, stride_b, count);
+        let c = Matrices::strided(c, data_type(c_type)?, ldc, stride_c, count);
         Product { transa, transb, m, n, k, alpha, beta, a, b, c }.submit(call, summed)
     }
 );

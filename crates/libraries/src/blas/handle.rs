@@ -11,7 +11,7 @@ use crate::task::{Id, Scalar};
 /// The release whose interface this is, for cuBLASLt too.
 pub(crate) const VERSION: [i32; 3] = [13, 0, 0];
 pub(crate) const VERSION_NUMBER: i32 = VERSION[0] * 10000 + VERSION[1] * 100 + VERSION[2];
-pub(crate) const RUNTIME_VERSION: usize = 13000;
+pub(crate) const RUNTIME_VERSION: usize = softwarp_abi::CUDA_VERSION as usize;
 
 pub(crate) static HANDLES: Table<Mutex<Settings>> = Table::new(NO_SUCH_HANDLE);
 

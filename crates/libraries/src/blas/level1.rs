@@ -28,8 +28,7 @@ fn reduce(
 /// The type of the vectors of an `Ex` routine, which must all have the same.
 fn common_type(codes: &[u32]) -> Result<Element> {
     let element = data_type(codes[0])?;
-    let is_float = matches!(element.format, Format::F16 | Format::Bf16 | Format::F32 | Format::F64);
-    if !is_float || codes.iter().any(|&code| code != codes[0]) {
+    if !is_float(element) || codes.iter().any(|&code| code != codes[0]) {
         return Err(Error::unsupported("the vectors must have one floating-point type"));
     }
     Ok(element)
@@ -146,10 +145,9 @@ routines!(
         cublasScnrm2_v2 = [F32, C32], cublasDznrm2_v2 = [F64, C64],
     )]
     fn nrm2(mut call: Call, types: [Element; 2], n: Int, x: u64, incx: Int, result: u64) -> Status {
-        let x = call.task.read(lone_vector(x, types[1], n, incx));
-        reduce(call, (result, types[0]), move |job| {
-            level1::norm(job.processor, job.matrix(x)).into()
-        })
+        let [scalar, element] = types;
+        let x = call.task.read(lone_vector(x, element, n, incx));
+        reduce(call, (result, scalar), move |job| level1::norm(job.processor, job.matrix(x)).into())
     }
 
     #[names(
@@ -157,8 +155,9 @@ routines!(
         cublasScasum_v2 = [F32, C32], cublasDzasum_v2 = [F64, C64],
     )]
     fn asum(mut call: Call, types: [Element; 2], n: Int, x: u64, incx: Int, result: u64) -> Status {
-        let x = call.task.read(lone_vector(x, types[1], n, incx));
-        reduce(call, (result, types[0]), move |job| {
+        let [scalar, element] = types;
+        let x = call.task.read(lone_vector(x, element, n, incx));
+        reduce(call, (result, scalar), move |job| {
             level1::absolute_sum(job.processor, job.matrix(x)).into()
         })
     }

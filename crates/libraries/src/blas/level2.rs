@@ -128,9 +128,9 @@ fn update(
     let element = a.layout.element;
     let is_mirrored = y.is_some() && band.structure != General;
     let is_alpha_real = y.is_none() && band.structure == Hermitian;
-    let y = vector("y", y.unwrap_or(x), element, band.columns);
+    let y = y.unwrap_or(x);
     let x = vector("x", x, element, band.rows)?;
-    let y = y?;
+    let y = vector("y", y, element, band.columns)?;
     if band.rows == 0 || band.columns == 0 {
         return Ok(());
     }
@@ -195,11 +195,12 @@ routines!(
         incy: Int,
         count: Int,
     ) -> Status {
+        let [element, y_type] = types;
         let count = size("batchCount", count)?;
-        let [a, x, y] = [a, x, y].map(|array| Place::Listed { array, count });
-        let a = Matrices { place: a, element: types[0], leading: lda };
+        let [x, y] = [x, y].map(|array| Place::Listed { array, count });
+        let a = Matrices::listed(a, element, lda, count);
         let a = a.shaped("A", [size("m", m)?, size("n", n)?])?;
-        multiply(call, trans, [alpha, beta], a, (x, incx), ((y, incy), types[1]))
+        multiply(call, trans, [alpha, beta], a, (x, incx), ((y, incy), y_type))
     }
 
     #[names(
@@ -227,13 +228,13 @@ routines!(
         stride_y: i64,
         count: Int,
     ) -> Status {
+        let [element, y_type] = types;
         let count = size("batchCount", count)?;
-        let a =
-            Matrices { place: Place::strided(a, count, stride_a), element: types[0], leading: lda };
+        let a = Matrices::strided(a, element, lda, stride_a, count);
         let a = a.shaped("A", [size("m", m)?, size("n", n)?])?;
         let x = (Place::strided(x, count, stride_x), incx);
         let y = (Place::strided(y, count, stride_y), incy);
-        multiply(call, trans, [alpha, beta], a, x, (y, types[1]))
+        multiply(call, trans, [alpha, beta], a, x, (y, y_type))
     }
 
     #[names(cublasSgbmv_v2 = F32, cublasDgbmv_v2 = F64, cublasCgbmv_v2 = C32, cublasZgbmv_v2 = C64)]
@@ -354,8 +355,9 @@ routines!(
         x: u64,
         incx: Int,
     ) -> Status {
-        let a = Storage::Full { lda }.operand((variant.0, diagonal(diag)?), uplo, n, a)?;
-        variant.1.submit(call, trans, a, at(x, incx))
+        let (element, action) = variant;
+        let a = Storage::Full { lda }.operand((element, diagonal(diag)?), uplo, n, a)?;
+        action.submit(call, trans, a, at(x, incx))
     }
 
     #[names(
@@ -377,8 +379,9 @@ routines!(
         x: u64,
         incx: Int,
     ) -> Status {
-        let a = Storage::Banded { k, lda }.operand((variant.0, diagonal(diag)?), uplo, n, a)?;
-        variant.1.submit(call, trans, a, at(x, incx))
+        let (element, action) = variant;
+        let a = Storage::Banded { k, lda }.operand((element, diagonal(diag)?), uplo, n, a)?;
+        action.submit(call, trans, a, at(x, incx))
     }
 
     #[names(
@@ -398,8 +401,9 @@ routines!(
         x: u64,
         incx: Int,
     ) -> Status {
-        let a = Storage::Packed.operand((variant.0, diagonal(diag)?), uplo, n, a)?;
-        variant.1.submit(call, trans, a, at(x, incx))
+        let (element, action) = variant;
+        let a = Storage::Packed.operand((element, diagonal(diag)?), uplo, n, a)?;
+        action.submit(call, trans, a, at(x, incx))
     }
 
     #[names(

@@ -177,13 +177,11 @@ routines!(
         c: u64,
         ldc: Int,
     ) -> Status {
-        let [a, c] = [(a, lda), (c, ldc)]
-            .map(|(address, leading)| Matrices::single(address, variant.0, leading));
-        RankUpdate { structure: variant.1, form: Form::Square, uplo, trans, n, k }.submit(
-            call,
-            [alpha, beta],
-            [a, a, c],
-        )
+        let (element, structure) = variant;
+        let a = Matrices::single(a, element, lda);
+        let c = Matrices::single(c, element, ldc);
+        let update = RankUpdate { structure, form: Form::Square, uplo, trans, n, k };
+        update.submit(call, [alpha, beta], [a, a, c])
     }
 
     #[names(
@@ -207,13 +205,12 @@ routines!(
         c: u64,
         ldc: Int,
     ) -> Status {
-        let [a, b, c] = [(a, lda), (b, ldb), (c, ldc)]
-            .map(|(address, leading)| Matrices::single(address, variant.0, leading));
-        RankUpdate { structure: variant.1, form: Form::Mirrored, uplo, trans, n, k }.submit(
-            call,
-            [alpha, beta],
-            [a, b, c],
-        )
+        let (element, structure) = variant;
+        let a = Matrices::single(a, element, lda);
+        let b = Matrices::single(b, element, ldb);
+        let c = Matrices::single(c, element, ldc);
+        let update = RankUpdate { structure, form: Form::Mirrored, uplo, trans, n, k };
+        update.submit(call, [alpha, beta], [a, b, c])
     }
 
     #[names(
@@ -237,13 +234,12 @@ routines!(
         c: u64,
         ldc: Int,
     ) -> Status {
-        let [a, b, c] = [(a, lda), (b, ldb), (c, ldc)]
-            .map(|(address, leading)| Matrices::single(address, variant.0, leading));
-        RankUpdate { structure: variant.1, form: Form::Product, uplo, trans, n, k }.submit(
-            call,
-            [alpha, beta],
-            [a, b, c],
-        )
+        let (element, structure) = variant;
+        let a = Matrices::single(a, element, lda);
+        let b = Matrices::single(b, element, ldb);
+        let c = Matrices::single(c, element, ldc);
+        let update = RankUpdate { structure, form: Form::Product, uplo, trans, n, k };
+        update.submit(call, [alpha, beta], [a, b, c])
     }
 
     #[names(cublasStrmm_v2 = F32, cublasDtrmm_v2 = F64, cublasCtrmm_v2 = C32, cublasZtrmm_v2 = C64)]
@@ -328,8 +324,8 @@ routines!(
         count: Int,
     ) -> Status {
         let count = size("batchCount", count)?;
-        let a = Matrices { place: Place::Listed { array: a, count }, element, leading: lda };
-        let b = Matrices { place: Place::Listed { array: b, count }, element, leading: ldb };
+        let a = Matrices::listed(a, element, lda, count);
+        let b = Matrices::listed(b, element, ldb, count);
         solve(call, [side, uplo, trans, diag], [m, n], alpha, a, b)
     }
 

@@ -25,8 +25,8 @@ impl Batch {
         leading: Int,
         columns: usize,
     ) -> Result<Operand> {
-        let place = Place::Listed { array, count: self.count };
-        Matrices { place, element: self.element, leading }.shaped(name, [self.order, columns])
+        Matrices::listed(array, self.element, leading, self.count)
+            .shaped(name, [self.order, columns])
     }
 
     /// The row exchanges of each matrix. Without an array there are none.
@@ -45,11 +45,7 @@ impl Batch {
     }
 
     /// Reads the row exchanges of all matrices, which say where memory is touched.
-    fn read_pivots(
-        self,
-        job: &Job<'_>,
-        pivots: Id,
-    ) -> std::result::Result<Vec<Vec<usize>>, String> {
+    fn read_pivots(self, job: &Job<'_>, pivots: Id) -> Result<Vec<Vec<usize>>, String> {
         let row = |pivot: f64| match pivot as usize {
             row if (1..=self.order).contains(&row) => Ok(row - 1),
             _ => Err(format!("the pivot {pivot} is no row of a matrix of order {}", self.order)),

@@ -4,7 +4,6 @@ use softwarp_maths::Matrix;
 
 use super::descriptor::{Descriptor, UNSET};
 use super::layout::MatrixLayout;
-use super::matmul::is_fp8;
 use crate::prelude::*;
 use crate::task::{Id, Job};
 

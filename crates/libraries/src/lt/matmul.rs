@@ -44,10 +44,6 @@ impl Factor {
     }
 }
 
-pub(super) fn is_fp8(element: Element) -> bool {
-    matches!(element, E4M3 | E5M2)
-}
-
 impl Matmul {
     pub fn new(descriptor: u64, [a, b, c, d]: [u64; 4]) -> Result<Self> {
         let descriptor = MATMUL.at(descriptor)?;
@@ -167,6 +163,7 @@ impl Matmul {
         let c = task.read(unless(beta.is_zero(), c));
         let d = task.add(d, Access::Write);
 
+        // With nothing to do for each row or element, it is a plain GEMM.
         if let (Factor::Uniform(alpha), Factor::Uniform(beta)) = (alpha, beta)
             && self.epilogue.is_empty()
             && !is_scaled
@@ -190,6 +187,7 @@ impl Matmul {
             });
         }
 
+        // Otherwise the product is made apart, and finished a column at a time in `f64`.
         let maximum = match descriptor.get(CUBLASLT_MATMUL_DESC_AMAX_D_POINTER) {
             0 => None,
             address => Some(

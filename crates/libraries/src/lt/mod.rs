@@ -129,12 +129,12 @@ export!(
         TRANSFORM.initialise(place, size, &values)
     }
 
-    #[also(cublasLtMatmulDescDestroy, cublasLtMatmulPreferenceDestroy)]
+    #[also(
+        cublasLtMatmulDescDestroy,
+        cublasLtMatmulPreferenceDestroy,
+        cublasLtMatrixTransformDescDestroy
+    )]
     fn cublasLtMatrixLayoutDestroy(descriptor: u64) -> Status {
-        descriptor::destroy(descriptor)
-    }
-
-    fn cublasLtMatrixTransformDescDestroy(descriptor: u64) -> Status {
         descriptor::destroy(descriptor)
     }
 

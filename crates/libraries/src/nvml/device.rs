@@ -6,7 +6,7 @@ use softwarp_runtime::{Capability, Error, Settings};
 /// The release of NVIDIA's driver that came with the CUDA version below.
 pub const DRIVER_VERSION: &str = "580.00";
 /// The version of CUDA that the driver reports, as 1000 × major + 10 × minor.
-pub const CUDA_VERSION: i32 = 13000;
+pub const CUDA_VERSION: i32 = softwarp_abi::CUDA_VERSION as i32;
 /// Every clock's rate, as the driver reports it too.
 pub const CLOCK_MEGAHERTZ: u32 = 1000;
 /// There are no sensors, so every reading is 0. Programs divide by the limits, which are nominal.

@@ -120,6 +120,12 @@ impl Request {
         )
     }
 
+    fn poisson(function: &'static str, output: u64, count: usize) -> Self {
+        let what = "this generator's Poisson numbers; call curand_poisson in a kernel";
+        let distribution = Err(Error::unimplemented(what));
+        Self { function, output, count, element: I32, distribution }
+    }
+
     fn operand(&self) -> Operand {
         Operand::array("outputPtr", Place::single(self.output), self.element, self.count)
     }
@@ -345,15 +351,7 @@ export!(
     }
 
     fn curandGeneratePoisson(handle: Handle, output: u64, count: usize, lambda: f64) -> Status {
-        let what = "this generator's Poisson numbers; call curand_poisson in a kernel";
-        let distribution = Err(Error::unimplemented(what));
-        let request = Request {
-            function: "curandGeneratePoisson",
-            output,
-            count,
-            element: I32,
-            distribution,
-        };
+        let request = Request::poisson("curandGeneratePoisson", output, count);
         request.serve(handle, |lent, output| {
             nvidia!(curandGeneratePoisson(lent => Handle, output => u64, count => usize, lambda => f64))
         })
@@ -366,15 +364,7 @@ export!(
         lambda: f64,
         method: u32,
     ) -> Status {
-        let what = "this generator's Poisson numbers; call curand_poisson in a kernel";
-        let distribution = Err(Error::unimplemented(what));
-        let request = Request {
-            function: "curandGeneratePoissonMethod",
-            output,
-            count,
-            element: I32,
-            distribution,
-        };
+        let request = Request::poisson("curandGeneratePoissonMethod", output, count);
         request.serve(handle, |lent, output| {
             nvidia!(curandGeneratePoissonMethod(
                 lent => Handle, output => u64, count => usize, lambda => f64, method => u32
