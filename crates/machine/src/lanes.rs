@@ -7,6 +7,9 @@ use softwarp_ir::Type;
 /// The number of threads in a warp.
 pub const WARP: usize = 32;
 
+/// The number of warps in a warpgroup.
+pub(crate) const WARPGROUP: usize = 4;
+
 /// A set of lanes: bit `n` stands for lane `n`.
 pub type Mask = u32;
 

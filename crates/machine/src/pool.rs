@@ -11,8 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-pub(crate) use crate::lock;
-use crate::{STACK_BYTES, isolate_from_host, platform};
+use crate::{STACK_BYTES, isolate_from_host, lock, platform};
 
 /// How long a thread spins for news before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);

@@ -5,9 +5,11 @@
 //! made, and which fences an ordering needs.
 
 mod atomic;
+mod element;
 pub mod local;
 pub mod order;
 mod range;
 
 pub use atomic::AtomicCell;
+pub(crate) use element::with_cell;
 pub use range::{ValidRange, is_aligned};

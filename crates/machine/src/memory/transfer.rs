@@ -33,14 +33,12 @@ impl Memory {
 
     /// Copies `bytes` to device memory at `address`, on this thread.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
-        let to = self.checked(address, bytes.len() as u64)?;
-        // SAFETY: the destination is accessible for the slice's length.
-        unsafe { ptr::copy(bytes.as_ptr(), to, bytes.len()) };
+        self.restore(address, bytes)?;
         self.note_written(address, bytes.len() as u64);
         Ok(())
     }
 
-    /// Puts back what a debugger has saved. The watcher is not told, as the program did not do it.
+    /// Likewise, but the watcher is not told: a debugger puts back what it has saved this way.
     pub fn restore(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
         let to = self.checked(address, bytes.len() as u64)?;
         // SAFETY: the destination is accessible for the slice's length.

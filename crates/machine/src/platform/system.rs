@@ -95,9 +95,8 @@ pub(crate) fn page_size() -> u64 {
 /// The bytes of memory that the machine has.
 pub fn physical_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
-    let (pages, page) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    if pages > 0 && page > 0 { pages as u64 * page as u64 } else { 4 << 30 }
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    if pages > 0 { pages as u64 * page_size() } else { 4 << 30 }
 }
 
 /// The least of the process's limits on address space (`ulimit -v`) and on private writable

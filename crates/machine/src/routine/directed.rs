@@ -7,8 +7,8 @@ use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 use softwarp_ir::{Arithmetic, Directed, Direction};
 
-use super::vector::{Level, each, flushed, vectorised};
-use crate::{Lanes, Mask, lanes_of};
+use super::vector::{flushed, vectorised};
+use crate::{Lanes, Level, Mask, each, lanes_of};
 
 /// Runs [`softwarp_ir::Routine::Directed`].
 pub(super) fn run(simd: Level, form: Directed, mask: Mask, args: &[Lanes], result: &mut Lanes) {

@@ -18,7 +18,7 @@ pub(crate) mod vector;
 mod wgmma;
 
 pub(crate) use residence::Places;
-pub use services::{DEFAULT_HEAP_SIZE, DeviceCalls, HeapBooks, MAX_OUTPUT, Services};
+pub use services::{DeviceCalls, HeapBooks, Services};
 use softwarp_ir::Routine;
 pub use touch::{Touch, touches};
 
@@ -37,7 +37,7 @@ pub fn run(
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
     let launch = warp.launch;
-    let services = &*warp.launch.services;
+    let services = &*launch.services;
     let simd = services.simd;
     match routine {
         Routine::Directed(form) => directed::run(simd, form, mask, args, &mut results[0]),

@@ -67,11 +67,10 @@ fn number(text: &mut &[u8], arguments: &mut Arguments) -> Result<i32, LaneFault>
 /// Formats a call into `write`, piece by piece, and counts the arguments that it read.
 pub(super) fn format(
     thread: Thread,
-    text: &[u8],
+    mut text: &[u8],
     address: u64,
     mut write: impl FnMut(&[u8]),
 ) -> Result<u32, LaneFault> {
-    let mut text = text;
     let mut arguments = Arguments { thread, address, offset: 0, count: 0 };
     while let Some(percent) = text.iter().position(|&byte| byte == b'%') {
         write(&text[..percent]);

@@ -8,14 +8,14 @@ use softwarp_ir::DEVICE_CALL_ARGUMENTS;
 
 use super::heap::Heap;
 use super::print::{self, Thread};
-use super::vector::Level;
-use crate::lock;
-use crate::{FaultKind, LaneFault, Lanes, Mask, Memory, Purpose, Simd, WARP, Warp, lanes_of};
+use crate::{
+    FaultKind, LaneFault, Lanes, Level, Mask, Memory, Purpose, Simd, WARP, Warp, lanes_of, lock,
+};
 
 /// The bytes of the device heap unless the program asks for another size, as in CUDA.
-pub const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
+const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
 /// The most printed text that waits to be taken. Beyond it the oldest is dropped, as on a GPU.
-pub const MAX_OUTPUT: usize = 64 << 20;
+const MAX_OUTPUT: usize = 64 << 20;
 
 /// The state that a context's kernels share: the heap, and what they have printed.
 #[derive(Debug)]

@@ -4,8 +4,7 @@ use std::ops::{BitOr, BitXor};
 
 use half::f16;
 
-pub(crate) use crate::{Each, Level, each};
-use crate::{Mask, lanes_of};
+use crate::{Each, Level, Mask, each, lanes_of};
 
 /// The lanes of `mask` whose value is `wanted`.
 #[inline(always)]

@@ -17,8 +17,7 @@ use super::placement::Context;
 use super::shuffle::INTERLEAVED_CLUSTERS;
 use super::waiting::Waiting;
 use super::{CompiledCode, Engine, Interpret, Tiers};
-use crate::lock;
-use crate::{Fault, FaultKind, Footprint, Launch, Pool, StopReason};
+use crate::{Fault, FaultKind, Footprint, Launch, Pool, StopReason, lock};
 
 /// How many threads may wait in parked CTAs, unless the launch is cooperative. An H100 holds as
 /// many.

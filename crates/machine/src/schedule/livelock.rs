@@ -10,7 +10,8 @@ use softwarp_ir::Kernel;
 use softwarp_ir::eval::mbarrier;
 
 use super::WarpState;
-use crate::{Cta, Launch, WARP, lanes_of};
+use crate::access::local;
+use crate::{Cta, Launch, lanes_of};
 
 #[derive(Default)]
 pub(super) struct CycleFinder {
@@ -50,7 +51,7 @@ pub(super) fn digest_warp(warp: &WarpState, kernel: &Kernel, hasher: &mut impl H
 
 pub(super) fn digest_memory(cta: &Cta, launch: &Launch, hasher: &mut impl Hasher) {
     let shared_size = cta.shared_size() as usize;
-    let local_size = cta.local_size() as usize * WARP * launch.warps();
+    let local_size = local::warp_bytes(cta.local_size()) as usize * launch.warps();
     for (start, size) in [(cta.shared(), shared_size), (cta.local(0), local_size)] {
         // SAFETY: these are the CTA's own bytes, and this thread has its whole cluster.
         hasher.write(unsafe { std::slice::from_raw_parts(start, size) });

@@ -12,7 +12,7 @@ const STILL_TURNS: u32 = 2;
 pub(super) struct Waiting<I: Engine, C: Engine> {
     pub parked: VecDeque<Box<Cluster<I, C>>>,
     /// Those that a seeded schedule has stopped for no reason of their own.
-    #[allow(clippy::vec_box)]
+    #[allow(clippy::vec_box, reason = "a cluster stays in its box from list to list")]
     pub preempted: Vec<Box<Cluster<I, C>>>,
     /// The clusters that were ever parked and have not ended.
     pub resident: BTreeSet<u64>,

@@ -11,10 +11,9 @@ use super::barrier::{BARRIERS, Barriers};
 use super::placement::{Context, Placement};
 use super::shuffle::shuffled;
 use super::{Arrival, CompiledCode, Engine, Event, Interpret, Rounds, Yield, livelock};
+use crate::lanes::WARPGROUP;
 use crate::{Cta, FULL, Fault, FaultKind, LaneFault, Mask, WARP, lanes_of};
 
-/// The warps of a warpgroup.
-const WARPGROUP: usize = 4;
 /// After this many budgets in one loop, lanes that spin let the rest of their warp run.
 const STREAK_BEFORE_PARTING: u32 = 8;
 /// Code from before Volta may count on lockstep, so its warps stay together for longer.

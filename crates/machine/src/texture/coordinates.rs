@@ -2,8 +2,8 @@
 //! fixed point.
 
 use super::{AddressMode, Filter, Sampler};
-use crate::routine::vector::{Each, Level, each, floor_to_i32, floor_wide_to_i32, vectorised};
-use crate::{FULL, lanes_of};
+use crate::routine::vector::{floor_to_i32, floor_wide_to_i32, vectorised};
+use crate::{Each, FULL, Level, each, lanes_of};
 
 /// The weight of a whole texel, and the steps from one texel or level to the next.
 pub(super) const WHOLE: i32 = 256;

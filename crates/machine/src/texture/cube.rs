@@ -1,7 +1,6 @@
 //! The faces of a cube map, and filtering across their seams.
 
-use crate::WARP;
-use crate::routine::vector::Each;
+use crate::{Each, WARP};
 
 /// A face of a cube: +x, -x, +y, -y, +z or -z.
 #[derive(Clone, Copy, Default)]

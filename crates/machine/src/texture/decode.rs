@@ -3,8 +3,8 @@
 use half::f16;
 
 use super::{Channel, Format, Sampler};
-use crate::WARP;
-use crate::routine::vector::{Each, Level, canonical, each, flushed, vectorised};
+use crate::routine::vector::{canonical, flushed, vectorised};
+use crate::{Each, Level, WARP, each};
 
 /// How the channels of one texture are read.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub(super) struct Decoder {
 impl Decoder {
     #[inline(always)]
     pub fn new(simd: Level, format: Format, sampler: &Sampler) -> Self {
-        let unit = format.channel.unit().filter(|_| format.fractions || !sampler.read_as_integer);
+        let unit = format.unit(sampler);
         let srgb = sampler.srgb && unit.is_some() && format.channel == Channel::U8;
         // The last of several channels is alpha, which is linear.
         let colours = usize::from(format.channels - 1).max(1);

@@ -58,7 +58,6 @@ impl DirectTexture {
             && memory.contains(&image.address)
             && image.bytes <= memory.end - image.address;
         let bytes = channel.bytes() as u32;
-        let unit = channel.unit().filter(|_| image.format.fractions || !sampler.read_as_integer);
         (addressed && placed && channel != Channel::F16 && !sampler.srgb).then(|| Self {
             address: image.address + level.offset,
             last: [level.size[0] - 1, level.size[1] - 1],
@@ -67,7 +66,7 @@ impl DirectTexture {
             channel_bytes: bytes,
             channels: image.format.channels.into(),
             kept: if channel.is_signed() { u32::MAX } else { u32::MAX >> (32 - 8 * bytes) },
-            unit: unit.unwrap_or(0.0),
+            unit: image.format.unit(sampler).unwrap_or(0.0),
         })
     }
 }

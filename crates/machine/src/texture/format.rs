@@ -1,6 +1,6 @@
 //! What a texel is made of.
 
-use super::TextureError;
+use super::{Sampler, TextureError};
 
 /// How one channel of a texel is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +105,12 @@ impl Format {
     /// The number of channels.
     pub fn channels(self) -> u32 {
         self.channels.into()
+    }
+
+    /// The integer that reads as 1.0, if `sampler` reads these channels as fractions.
+    #[inline(always)]
+    pub(super) fn unit(self, sampler: &Sampler) -> Option<f32> {
+        self.channel.unit().filter(|_| self.fractions || !sampler.read_as_integer)
     }
 
     /// The size of a texel in bytes.

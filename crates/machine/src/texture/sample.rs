@@ -10,8 +10,8 @@ use super::cube::{Face, across_seams, share_cube_corners};
 use super::decode::Decoder;
 use super::texels::{Texels, entry};
 use super::{AddressMode, Filter, Sampler};
-use crate::routine::vector::{Each, Level, each, lanes_with, vectorised};
-use crate::{LaneFault, Lanes, Launch, Mask, WARP, lanes_of};
+use crate::routine::vector::{lanes_with, vectorised};
+use crate::{Each, LaneFault, Lanes, Launch, Level, Mask, WARP, each, lanes_of};
 
 const ORIGIN: Each<i32> = [0; WARP];
 

@@ -1,8 +1,9 @@
 //! Samplers, and the table from handles to textures, surfaces and samplers.
 
+use std::sync::Arc;
+
 use super::resource::Image;
 use super::{Resource, TextureError};
-use std::sync::Arc;
 
 /// What lies beyond the edge of a texture. In the order of `CUaddress_mode`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use softwarp_ir::{Boundary, Detail, Geometry, SurfaceAccess, TextureRead};
 
 use super::*;
-use crate::routine::vector::Level;
-use crate::{FULL, FaultKind, LaneFault, Lanes, Launch, Memory, Purpose, Simd};
+use crate::{FULL, FaultKind, LaneFault, Lanes, Launch, Level, Memory, Purpose, Simd};
 
 const PLANE: TextureRead = TextureRead {
     geometry: Geometry::D2,

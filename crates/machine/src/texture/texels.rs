@@ -1,11 +1,11 @@
 //! The only code that touches the memory of a texture or a surface.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::resource::{Image, Level};
 use super::table::Entry;
-use crate::routine::vector::{Each, each};
-use crate::{FaultKind, LaneFault, Launch, WARP};
+use crate::access::with_cell;
+use crate::{Each, FaultKind, LaneFault, Launch, WARP, each};
 
 /// What a lane's handle stands for.
 #[inline(always)]
@@ -122,48 +122,37 @@ impl<'a> Texels<'a> {
         let address = self.image.address.wrapping_add(offset);
         let inside = offset < self.image.bytes && u64::from(size) <= self.image.bytes - offset;
         (inside && matches!(size, 1 | 2 | 4 | 8) && address & u64::from(size - 1) == 0)
-            .then_some(Element { address, size })
+            .then_some(Element { start: address as *mut u8, size })
     }
 }
 
 /// An aligned element of a surface, which other threads may change at any time.
 #[derive(Clone, Copy)]
 pub(super) struct Element {
-    address: u64,
+    start: *mut u8,
     size: u8,
 }
 
-/// Evaluates an expression over the element as an atomic integer of its size.
-macro_rules! atomically {
-    ($element:expr, |$cell:ident| $body:expr) => {
-        match $element.size {
-            1 => atomically!($element, AtomicU8, |$cell| $body),
-            2 => atomically!($element, AtomicU16, |$cell| $body),
-            4 => atomically!($element, AtomicU32, |$cell| $body),
-            _ => atomically!($element, AtomicU64, |$cell| $body),
-        }
-    };
-    ($element:expr, $atomic:ty, |$cell:ident| $body:expr) => {{
-        // SAFETY: `Texels::element` checked that the element is aligned and accessible.
-        let $cell = unsafe { <$atomic>::from_ptr($element.address as *mut _) };
-        $body
-    }};
-}
-
-#[allow(clippy::useless_conversion)]
+#[allow(clippy::useless_conversion, reason = "one body serves each width")]
 impl Element {
     #[inline]
     pub fn load(self) -> u64 {
-        atomically!(self, |cell| cell.load(Relaxed).into())
+        // SAFETY: `Texels::element` checked that the element is aligned and accessible.
+        unsafe { with_cell!(self.start, self.size, |cell| cell.load(Relaxed).into()) }
     }
 
     #[inline]
     pub fn store(self, value: u64) {
-        atomically!(self, |cell| cell.store(value as _, Relaxed));
+        // SAFETY: as in `load`.
+        unsafe { with_cell!(self.start, self.size, |cell| cell.store(value as _, Relaxed)) }
     }
 
     pub fn update(self, change: impl Fn(u64) -> u64) {
-        atomically!(self, |cell| _ =
-            cell.fetch_update(Relaxed, Relaxed, |old| Some(change(old.into()) as _)));
+        // SAFETY: as in `load`.
+        unsafe {
+            with_cell!(self.start, self.size, |cell| {
+                _ = cell.fetch_update(Relaxed, Relaxed, |old| Some(change(old.into()) as _))
+            })
+        }
     }
 }

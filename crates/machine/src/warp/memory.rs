@@ -2,15 +2,14 @@
 //!
 //! Engines have faster ways for the common shapes, and come here for the rest and for every fault.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
 
 use softwarp_ir::{Access, Atomic, Binary, Op, Space, eval};
 
 use super::Warp;
 use crate::access::order::Fence;
-use crate::access::{AtomicCell, ValidRange, is_aligned, local};
-use crate::lock;
-use crate::{AccessKind, BadAccess, FaultKind, LaneFault, Lanes, Mask, lanes_of};
+use crate::access::{AtomicCell, ValidRange, is_aligned, local, with_cell};
+use crate::{AccessKind, BadAccess, FaultKind, LaneFault, Lanes, Mask, lanes_of, lock};
 
 /// Where a lane's checked access lies in the host's memory.
 #[derive(Clone, Copy)]
@@ -18,23 +17,6 @@ struct Place {
     space: Space,
     /// The first byte.
     start: *mut u8,
-}
-
-/// Evaluates an expression with `$cell` as the atomic of `$size` bytes at `$at`.
-macro_rules! with_cell {
-    ($at:expr, $size:expr, |$cell:ident| $body:expr) => {
-        match $size {
-            1 => with_cell!(@ AtomicU8, $at, $cell, $body),
-            2 => with_cell!(@ AtomicU16, $at, $cell, $body),
-            4 => with_cell!(@ AtomicU32, $at, $cell, $body),
-            _ => with_cell!(@ AtomicU64, $at, $cell, $body),
-        }
-    };
-    (@ $atomic:ty, $at:expr, $cell:ident, $body:expr) => {{
-        // SAFETY: a `Place` is only made for an aligned access within the memory of its space.
-        let $cell = unsafe { <$atomic>::from_ptr($at.cast()) };
-        $body
-    }};
 }
 
 #[allow(clippy::useless_conversion, reason = "one body serves each width")]
@@ -56,7 +38,8 @@ impl Place {
                 unsafe { self.byte(at).copy_to_nonoverlapping(bytes.as_mut_ptr(), size.into()) };
                 u64::from_le_bytes(bytes)
             }
-            _ => with_cell!(self.byte(at), size, |cell| cell.load(Ordering::Relaxed).into()),
+            // SAFETY: a `Place` is only made for an aligned access within the memory of its space.
+            _ => unsafe { with_cell!(self.byte(at), size, |cell| cell.load(Relaxed).into()) },
         }
     }
 
@@ -66,7 +49,8 @@ impl Place {
             self.write(at, 4, value);
             self.write(at + 4, 4, value >> 32);
         } else {
-            with_cell!(self.byte(at), size, |cell| cell.store(value as _, Ordering::Relaxed));
+            // SAFETY: as in `read`.
+            unsafe { with_cell!(self.byte(at), size, |cell| cell.store(value as _, Relaxed)) };
         }
     }
 }

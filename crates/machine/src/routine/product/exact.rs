@@ -3,10 +3,10 @@
 use softwarp_ir::{Element, MatrixProduct};
 
 use super::fragments::{Operands, Row, Sparsity, rows_of_b, to_columns, to_rows, unpack};
-use crate::WARP;
 use crate::routine::block_sum::{BlockSum, nearest_half};
 use crate::routine::dense::Registers;
-use crate::routine::vector::{Level, canonical, vectorised};
+use crate::routine::vector::{canonical, vectorised};
+use crate::{Level, WARP};
 
 /// The most elements that are stored of a row of A.
 const MAX_STORED: usize = 32;

@@ -2,8 +2,8 @@
 
 use softwarp_ir::{Element, MatrixProduct, Variant};
 
-use crate::routine::vector::{Each, Level, each, vectorised};
-use crate::{Lanes, WARP};
+use crate::routine::vector::vectorised;
+use crate::{Each, Lanes, Level, WARP, each};
 
 /// The most rows that B has, single bits aside.
 const MAX_K: usize = 128;

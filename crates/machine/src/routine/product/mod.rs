@@ -18,8 +18,8 @@ use self::fragments::{Operands, Unpacked, rows_of_b};
 use super::dense::vectors::with_vectors;
 use super::dense::{self, A_GROUP, Accumulator, Floats, Registers, Room};
 use super::directed;
-use super::vector::{Level, each, vectorised};
-use crate::{Lanes, WARP};
+use super::vector::vectorised;
+use crate::{Lanes, Level, WARP, each};
 
 /// The groups along K of all forms but those on bytes and nibbles, and the most of any.
 const FEW_GROUPS: usize = 4;

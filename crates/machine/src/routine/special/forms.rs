@@ -5,6 +5,7 @@
 
 use super::unit::{self, NAN};
 use super::{Each, map, zip};
+use crate::routine::vector::canonical;
 
 const TWO_TO_12: f32 = (1 << 12) as f32;
 const TWO_TO_24: f32 = (1 << 24) as f32;
@@ -12,8 +13,7 @@ const TWO_TO_24: f32 = (1 << 24) as f32;
 /// `x * factor`, where `applies` holds.
 #[inline(always)]
 fn scaled(x: u32, applies: bool, factor: f32) -> u32 {
-    let product = f32::from_bits(x) * if applies { factor } else { 1.0 };
-    if product.is_nan() { NAN } else { product.to_bits() }
+    canonical(f32::from_bits(x) * if applies { factor } else { 1.0 })
 }
 
 #[inline(always)]

@@ -6,8 +6,8 @@ mod unit;
 
 use softwarp_ir::{Approximation, SpecialFunction};
 
-use super::vector::{Each, Level, vectorised};
-use crate::WARP;
+use super::vector::vectorised;
+use crate::{Each, Level, WARP};
 
 /// Runs [`softwarp_ir::Routine::Approximation`].
 pub(super) fn run(simd: Level, form: Approximation, x: &Each<u32>) -> Each<u32> {
@@ -63,8 +63,7 @@ fn zip<T: Copy, const N: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Simd;
-    use crate::routine::vector::each;
+    use crate::{Simd, each};
 
     fn parse(mnemonic: &str) -> Approximation {
         let function = match mnemonic.split_once('.').unwrap().0 {

@@ -11,7 +11,7 @@ use super::tables::{EX2, LG2, RCP, RSQ, SIN, SQRT, TANH};
 use super::{Each, map, zip};
 
 const SIGN: u32 = 0x8000_0000;
-pub(super) const NAN: u32 = 0x7FFF_FFFF;
+pub(super) const NAN: u32 = softwarp_ir::eval::CANONICAL_NAN;
 const INFINITY: u32 = 0x7F80_0000;
 const ONE: u32 = 0x3F80_0000;
 const LEAST_NORMAL: u32 = 0x0080_0000;

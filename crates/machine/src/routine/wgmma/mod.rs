@@ -17,9 +17,9 @@ use super::dense::vectors::{Portable, Vectors, with_vectors};
 use super::dense::{self, A_GROUP, Accumulator, Floats, Registers, Room};
 use super::tiles::{ROWS, SharedMemory};
 use super::vector::vectorised;
+use crate::lanes::WARPGROUP;
 use crate::{Each, FaultKind, Lanes, WARP, Warp};
 
-const WARPGROUP: usize = 4;
 /// The core matrices along K of A, as it is stored.
 const A_DEPTH: usize = 2;
 /// The most groups along K that A stores, other than of single bits.
