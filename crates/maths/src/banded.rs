@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::matrix::{Buffer, Matrix};
-use crate::scalar::{Field, in_field};
+use crate::scalar::{Field, conjugate_all, in_field};
 
 /// The half of a square matrix that is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +106,11 @@ impl Band {
         ends.max().unwrap_or(0)
     }
 
+    /// The stored `rows` of a triangle's column, less the one on the diagonal.
+    pub(crate) fn off_diagonal(&self, column: usize, rows: Range<usize>) -> Range<usize> {
+        if self.is_upper() { rows.start..column } else { column + 1..rows.end }
+    }
+
     pub(crate) fn is_upper(&self) -> bool {
         self.below == 0
     }
@@ -164,11 +169,7 @@ impl<'a> Banded<'a> {
                     continue;
                 }
                 Structure::Symmetric => {}
-                Structure::Hermitian => {
-                    for value in &mut values {
-                        *value = value.conjugate();
-                    }
-                }
+                Structure::Hermitian => conjugate_all(&mut values),
             }
             whole.transposed().column(column).slice(rows).store(&values);
         }

@@ -5,7 +5,7 @@ use num_complex::Complex64;
 use crate::banded::{Banded, Structure};
 use crate::matrix::{Matrix, Operation};
 use crate::processor::{Processor, pieces};
-use crate::scalar::{Field, add_scaled, dot, in_field};
+use crate::scalar::{Field, add_scaled, conjugate_all, dot, in_field};
 
 /// The scalars of `y = alpha * (something) + beta * y`. What a zero multiplies is not read.
 #[derive(Clone, Copy, Debug)]
@@ -55,8 +55,7 @@ fn multiply_in<T: Field>(
 ) {
     /// The rows that a thread takes at once.
     const HEIGHT: usize = 512;
-    let is_column_major =
-        a.layout().row_step.unsigned_abs() <= a.layout().column_step.unsigned_abs();
+    let is_column_major = a.layout().is_column_major();
     let sums_of = |a: Matrix<'_>| {
         let mut sums = vec![T::zero(); a.rows()];
         if is_column_major {
@@ -110,7 +109,7 @@ fn banded_product<T: Field>(operation: Operation, a: Banded<'_>, x: &[T], length
             }
             // The column also stands for a row, but its diagonal element counts only once.
             values.remove(column - rows.start);
-            rows = if a.band.is_upper() { rows.start..column } else { column + 1..rows.end };
+            rows = a.band.off_diagonal(column, rows);
         }
         if operation == Operation::Adjoint || structure == Structure::Hermitian {
             conjugate_all(&mut values);
@@ -118,12 +117,6 @@ fn banded_product<T: Field>(operation: Operation, a: Banded<'_>, x: &[T], length
         sums[column] += dot(&values, &x[rows]);
     }
     sums
-}
-
-fn conjugate_all<T: Field>(values: &mut [T]) {
-    for value in values {
-        *value = value.conjugate();
-    }
 }
 
 /// Solves `operation(a) * solution = x` for a triangular band, in place.
@@ -146,7 +139,7 @@ fn substitute<T: Field>(operation: Operation, a: Banded<'_>, x: &mut [T]) {
         let mut diagonal = None;
         if a.band.structure != Structure::UnitDiagonal {
             diagonal = Some(values.remove(column - rows.start));
-            rows = if a.band.is_upper() { rows.start..column } else { column + 1..rows.end };
+            rows = a.band.off_diagonal(column, rows);
         }
         let divided = |value: T| diagonal.map_or(value, |diagonal| value.divide(diagonal));
         if operation == Operation::Identity {

@@ -39,6 +39,11 @@ impl Layout {
         Self::strided(element, [rows, columns], [1, rows as i64])
     }
 
+    /// Whether a column's elements lie at least as close together as a row's.
+    pub(crate) fn is_column_major(self) -> bool {
+        self.row_step.unsigned_abs() <= self.column_step.unsigned_abs()
+    }
+
     /// With rows and columns exchanged.
     pub fn transposed(self) -> Self {
         Self {

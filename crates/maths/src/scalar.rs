@@ -190,6 +190,12 @@ macro_rules! in_field {
 
 pub(crate) use in_field;
 
+pub(crate) fn conjugate_all<T: Field>(values: &mut [T]) {
+    for value in values {
+        *value = value.conjugate();
+    }
+}
+
 /// `sums += factor * terms`.
 pub(crate) fn add_scaled<T: Field>(sums: &mut [T], factor: T, terms: &[T]) {
     debug_assert_eq!(sums.len(), terms.len());

@@ -48,7 +48,7 @@ impl Precision {
         }
     }
 
-    fn format(self) -> Format {
+    pub(crate) fn format(self) -> Format {
         match self {
             Self::Single => Format::F32,
             Self::Double => Format::F64,
@@ -206,8 +206,7 @@ impl<T: Multiplied> Panels<T> {
         let packed = &mut self.values[start..][..length];
 
         // Read along whichever axis is closer together in memory.
-        let layout = block.layout();
-        if layout.row_step.unsigned_abs() <= layout.column_step.unsigned_abs() {
+        if block.layout().is_column_major() {
             self.line.resize(block.rows(), T::zero());
             for column in 0..depth {
                 block.column(column).load(&mut self.line);

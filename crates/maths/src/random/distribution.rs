@@ -31,10 +31,7 @@ impl Distribution {
     pub fn element(self) -> Element {
         Element::real(match self {
             Self::Bits => Format::U32,
-            Self::Uniform(precision) | Self::Normal { precision, .. } => match precision {
-                Precision::Single => Format::F32,
-                Precision::Double => Format::F64,
-            },
+            Self::Uniform(precision) | Self::Normal { precision, .. } => precision.format(),
         })
     }
 
