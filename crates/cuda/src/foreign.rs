@@ -20,8 +20,8 @@ const LIBRARIES: [&str; 10] = [
     "libnvshmem",
 ];
 
-const REBUILD_PACKAGE: &str = "Install that package from its source, with the installer under `softwarp exec`,\n  \
-     or leave out the code that needs it.";
+const REBUILD_PACKAGE: &str = "Install that package from its source, with the installer under \
+                               `softwarp exec`,\n  or leave out the code that needs it.";
 
 /// Who built a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
