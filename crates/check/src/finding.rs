@@ -3,8 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use softwarp_ir::Space;
+use softwarp_machine::{demangle, space_name};
 
-use crate::checker::bytes;
 use crate::sources::{Sources, printable};
 
 /// What sort of bug a finding is.
@@ -76,6 +77,15 @@ impl Location {
     pub fn has_source(&self) -> bool {
         self.file != self.ptx_file
     }
+
+    /// The lines that quote it: its source if that can be found, and its PTX.
+    pub(crate) fn excerpt(&self, sources: &mut Sources) -> Vec<String> {
+        if !self.has_source() {
+            return vec![format!("{:>6} | {}", self.line, self.ptx)];
+        }
+        let ptx = format!("       = PTX line {}: {}", self.ptx_line, self.ptx);
+        sources.quote(&self.file, self.line).into_iter().chain([ptx]).collect()
+    }
 }
 
 impl fmt::Display for Location {
@@ -117,6 +127,19 @@ pub struct Place {
     pub size: Option<u64>,
     /// The address, from that one's start.
     pub offset: Option<i64>,
+}
+
+impl Place {
+    /// An address that is near no allocation or variable.
+    pub(crate) fn nowhere(space: Space, address: u64) -> Self {
+        let space = space_name(space).into();
+        Self { space, address, allocation: None, size: None, offset: None }
+    }
+}
+
+/// A size in words.
+pub(crate) fn bytes(count: u64) -> String {
+    format!("{count} {}", if count == 1 { "byte" } else { "bytes" })
 }
 
 impl fmt::Display for Place {
@@ -166,7 +189,7 @@ impl Finding {
         Self {
             kind,
             kernel: kernel.to_owned(),
-            function: softwarp_machine::demangle(kernel).into_owned(),
+            function: demangle(kernel).into_owned(),
             message: String::new(),
             help: String::new(),
             count: 1,
@@ -207,13 +230,8 @@ impl Finding {
                 0 => line(format!("    --> {shown}"))?,
                 column => line(format!("    --> {shown}:{column}"))?,
             }
-            if shown.has_source() {
-                if let Some(text) = sources.line(&shown.file, shown.line) {
-                    line(format!("{:>6} | {}", shown.line, text.trim()))?;
-                }
-                line(format!("       = PTX line {}: {}", shown.ptx_line, shown.ptx))?;
-            } else {
-                line(format!("{:>6} | {}", shown.line, shown.ptx))?;
+            for text in shown.excerpt(sources) {
+                line(text)?;
             }
             // An intrinsic or a library's function may be where the instruction really is.
             if frames[0] != *shown {

@@ -12,7 +12,9 @@ mod checker;
 mod config;
 mod disorder;
 mod finding;
+mod frames;
 mod journal;
+mod lines;
 mod log;
 mod monitor;
 mod profile;
@@ -23,15 +25,17 @@ pub mod streams;
 mod suppress;
 mod watch;
 
-use softwarp_machine::lock;
 use std::path::{Path, PathBuf};
+
+use softwarp_machine::lock;
 
 pub use config::Config;
 pub use finding::{Finding, Kind, Location, Place, Side};
+pub use frames::PtxText;
 pub use log::MAX_FINDINGS;
 pub use monitor::{Monitor, Padding};
 pub use profile::{Counts, Profile, Row};
-pub use program::{Program, PtxText};
+pub use program::Program;
 pub use report::Report;
 pub use suppress::Suppressions;
 

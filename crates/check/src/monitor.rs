@@ -21,6 +21,7 @@ use crate::{Config, Error, Program, PtxText, Report, lock, report};
 const PADDING: u32 = 4432;
 /// Those around each local variable of a kernel that has a stack or large frames.
 const NARROW_PADDING: u32 = 32;
+/// Frames are large if with [`PADDING`] they take more bytes than this.
 const LARGE_FRAMES: u32 = 64 << 10;
 /// Between launches, results are saved for at most a twentieth of the time.
 const SAVING_SHARE: u32 = 20;
@@ -221,7 +222,7 @@ impl Monitor {
     pub fn find_leaks(&self, chosen: impl Fn(u64) -> bool) {
         if self.config.leaks {
             for leak in self.buffers.leaks(chosen) {
-                _ = self.log.add(leak);
+                self.log.add(leak);
             }
         }
     }

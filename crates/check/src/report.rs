@@ -44,8 +44,8 @@ struct Json<'a> {
 pub(crate) fn render(findings: &[Finding]) -> String {
     let mut text = String::new();
     let mut sources = Sources::default();
-    // Writing to a string cannot fail.
-    for finding in findings.iter() {
+    for finding in findings {
+        // Writing to a string cannot fail.
         _ = finding.render(&mut text, &mut sources).and_then(|()| writeln!(text));
     }
     text

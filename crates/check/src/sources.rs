@@ -26,6 +26,11 @@ impl Sources {
     pub(crate) fn line(&mut self, file: &str, line: u32) -> Option<&String> {
         self.lines(file).get(line.checked_sub(1)? as usize)
     }
+
+    /// A line as a finding shows it, after its number.
+    pub(crate) fn quote(&mut self, file: &str, line: u32) -> Option<String> {
+        self.line(file, line).map(|text| format!("{line:>6} | {}", text.trim()))
+    }
 }
 
 pub(crate) fn shortened(line: &str) -> String {

@@ -10,11 +10,11 @@ use softwarp_machine::{AccessKind, Purpose, lanes_of, resolve};
 use super::buffers::{Buffer, cut};
 use super::order::IN_FLIGHT;
 use super::origin::Origin;
-use super::page::PAGE;
-use super::record::{AccessFlags, LINE, Race, Record, Spread, span};
+use super::record::{AccessFlags, Race, Record, Spread};
 use super::taint::{Cause, Taint, Use, may_update_part_of_word};
 use super::visit::{TouchContext, Visit};
 use super::{Checker, InFlight};
+use crate::lines::{LINE, PAGE, span};
 
 impl Checker {
     #[inline(always)]
@@ -127,6 +127,10 @@ impl Checker {
     /// Whether lanes that store to one address can count as one. Even in lockstep, different values
     /// race.
     fn agree(&mut self, visit: &Visit<'_>, run: Run, place: (Space, u64)) -> bool {
+        // In local memory, one address is other bytes for each lane.
+        if place.0 == Space::Local {
+            return true;
+        }
         let bits = |value: Value, lane: usize| {
             let lanes = visit.step.value(value);
             let size = u32::from(visit.access.size);
@@ -141,10 +145,6 @@ impl Checker {
         let differs = |&lane: &usize| {
             visit.values.iter().any(|&value| bits(value, lane) != bits(value, first))
         };
-        // In local memory, one address is other bytes for each lane.
-        if place.0 == Space::Local {
-            return true;
-        }
         let Some(other) = lanes_of(run.mask()).find(differs) else { return true };
         if self.program.lockstep && !visit.access.order.is_strong() {
             let earlier = visit.record(place.0, run, 0, &(0..1));
@@ -269,10 +269,7 @@ impl Checker {
             buffer.prefetch(offsets.start.wrapping_add(stride));
         }
 
-        // Memory that the host can write unseen always counts as defined.
-        let host_writes =
-            !matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module);
-        if host_writes && visit.kind == AccessKind::Write {
+        if buffer.is_host_writable() && visit.kind == AccessKind::Write {
             self.undefined.lanes &= !run.mask();
         }
         let first_line = range.start / LINE * LINE;

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use softwarp_machine::{Allocation, Purpose, Watcher};
 
-use super::page::{PAGE, Page};
-use super::record::{LINE, span};
+use super::page::Page;
 use super::shadow::{Shadow, ShadowLine};
+use crate::lines::{LINE, PAGE, span};
 use crate::{Location, lock};
 
 /// How many freed allocations are remembered, to tell a use after free from a stray address.
@@ -66,6 +66,12 @@ impl Buffer {
     #[inline]
     pub(super) fn holds(&self, range: &Range<u64>) -> bool {
         self.allocation.address <= range.start && range.end <= self.allocation.end()
+    }
+
+    /// Whether the host can write it unseen, so that all of it always counts as defined.
+    #[inline]
+    pub(super) fn is_host_writable(&self) -> bool {
+        !matches!(self.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module)
     }
 
     /// The last heap block that starts at or before `address`.
@@ -290,11 +296,7 @@ impl Buffers {
     }
 
     fn define(&self, range: Range<u64>, defined: bool) {
-        // What the host can write unseen always counts as defined.
-        let tracked = |buffer: &&Arc<Buffer>| {
-            matches!(buffer.allocation.purpose, Purpose::Device | Purpose::Heap | Purpose::Module)
-        };
-        for buffer in self.overlapping(&range).iter().filter(tracked) {
+        for buffer in self.overlapping(&range).iter().filter(|buffer| !buffer.is_host_writable()) {
             buffer.define(range.clone(), defined);
         }
     }

@@ -14,7 +14,8 @@ use softwarp_machine::{Cta, FULL, Launch, Mask, lanes_of};
 use super::Checker;
 use super::order::{BARRIERS, CLUSTER_WIDE, HappensBefore};
 use super::ranges::define;
-use super::record::{LINE, Record};
+use super::record::Record;
+use crate::lines::LINE;
 use crate::{Kind, lock};
 
 pub(super) const WARPGROUP: usize = 4;
@@ -111,6 +112,7 @@ impl Peers {
         (space, self.cluster_wide(peer.unwrap_or(self.rank), offsets.start))
     }
 
+    /// Packs the cluster, the rank and the offset into one address, which no real one equals.
     fn cluster_wide(&self, rank: u32, offset: u64) -> u64 {
         CLUSTER_WIDE | (self.first_block as u32 as u64) << 29 | u64::from(rank % 32) << 24 | offset
     }

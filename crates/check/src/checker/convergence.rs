@@ -7,8 +7,8 @@ use softwarp_interp::{Arrival, Step};
 use softwarp_ir::{Collective, Inst, Op, Value};
 use softwarp_machine::{Mask, WARP, lanes_of};
 
+use super::Checker;
 use super::taint::{Cause, Taint, Taints};
-use super::{Checker, Thread};
 use crate::Kind;
 
 const ONE_BARRIER: &str =
@@ -166,8 +166,9 @@ impl Checker {
             && aligned(first)
             && aligned(site);
         if apart {
-            self.report(Kind::BarrierDivergence, site, Some((first, other)), thread, |_, finding| {
-finding.help = ONE_BARRIER.into();
+            let others = Some((first, other));
+            self.report(Kind::BarrierDivergence, site, others, thread, |_, finding| {
+                finding.help = ONE_BARRIER.into();
                 let barrier = arrival.barrier;
                 let message = format!(
                     "threads of one block wait at two different instructions for barrier {barrier}"
@@ -195,19 +196,12 @@ finding.help = ONE_BARRIER.into();
         let Some((site, waiter)) = arrival else { return };
         while let Some((work, thread)) = self.departed.pop() {
             if self.is_beyond(site, work) {
-                self.report(
-                    Kind::BarrierDivergence,
-                    site,
-                    Some((work, thread)),
-                    waiter,
-                    |_, finding| {
-                        finding.help = ONE_BARRIER.into();
-                        (
-                            "some threads of the block go round this barrier and work on".into(),
-                            "one of them works here".into(),
-                        )
-                    },
-                );
+                let worker = Some((work, thread));
+                self.report(Kind::BarrierDivergence, site, worker, waiter, |_, finding| {
+                    finding.help = ONE_BARRIER.into();
+                    let message = "some threads of the block go round this barrier and work on";
+                    (message.into(), "one of them works here".into())
+                });
             }
         }
     }
@@ -227,16 +221,15 @@ finding.help = ONE_BARRIER.into();
                 let (awaited, site) = self.warps[warp].arrivals.awaited[index];
                 let absent = awaited & workers & lanes;
                 if absent != 0 && self.is_beyond(site, work) {
-                    let thread: Thread = self.thread(warp, absent.trailing_zeros() as usize);
-                    self.report(Kind::WarpMask, site, Some((work, thread)), thread, |_, finding| {
-finding.help = ONE_MASK.into();
-                        (
-                            format!(
-                                "lanes {absent:#010x} are in the member mask, but go round this \
-                                 instruction"
-                            ),
-                            "they work on here".into(),
-                        )
+                    let thread = self.thread(warp, absent.trailing_zeros() as usize);
+                    let worker = Some((work, thread));
+                    self.report(Kind::WarpMask, site, worker, thread, |_, finding| {
+                        finding.help = ONE_MASK.into();
+                        let message = format!(
+                            "lanes {absent:#010x} are in the member mask, but go round this \
+                             instruction"
+                        );
+                        (message, "they work on here".into())
                     });
                 }
             }

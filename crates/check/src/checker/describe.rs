@@ -13,7 +13,7 @@ use super::origin::Origin;
 use super::record::{Race, Record};
 use super::visit::Visit;
 use super::{Checker, Reach, Thread, cures};
-use crate::finding::Place;
+use crate::finding::{Place, bytes, headline};
 use crate::{Finding, Kind, lock};
 
 /// An access that is further than this from every allocation is not described by the nearest.
@@ -71,11 +71,33 @@ impl Buffers {
         let live = || self.nearest(address).map(|buffer| Object::buffer(&buffer, address));
         match freed.or_else(live) {
             Some(object) => object.place(Space::Global, address),
-            None => {
-                let space = space_name(Space::Global).into();
-                Place { space, address, allocation: None, size: None, offset: None }
+            None => Place::nowhere(Space::Global, address),
+        }
+    }
+
+    /// A finding for each allocation and heap block that the program has not freed, among those
+    /// `chosen`.
+    pub(crate) fn leaks(&self, chosen: impl Fn(u64) -> bool) -> Vec<Finding> {
+        let mut leaks = Vec::new();
+        for buffer in self.all().into_iter().filter(|buffer| chosen(buffer.allocation.address)) {
+            if matches!(
+                buffer.allocation.purpose,
+                Purpose::Device | Purpose::Pinned | Purpose::Managed
+            ) {
+                let Object { name, size, .. } =
+                    Object::allocation(buffer.allocation, buffer.name.get());
+                leaks.push(Finding {
+                    message: format!("{name}, of {}, is never freed", bytes(size)),
+                    ..Finding::new(Kind::Leak, "")
+                });
+            }
+            for block in lock(&buffer.blocks).values().filter(|block| !block.freed) {
+                let message = format!("a heap block of {} is never freed", bytes(block.size));
+                let (kernel, locations) = block.origin.as_ref().clone();
+                leaks.push(Finding { message, locations, ..Finding::new(Kind::Leak, &kernel) });
             }
         }
+        leaks
     }
 }
 
@@ -101,10 +123,7 @@ impl Checker {
         };
         match object {
             Some(object) => object.place(space, address),
-            None => {
-                let space = space_name(space).into();
-                Place { space, address, allocation: None, size: None, offset: None }
-            }
+            None => Place::nowhere(space, address),
         }
     }
 
@@ -335,7 +354,7 @@ impl Checker {
                 let reach = format!(
                     "reaches {} at {}",
                     used.what,
-                    crate::finding::headline(&user).map_or_else(String::new, ToString::to_string)
+                    headline(&user).map_or_else(String::new, ToString::to_string)
                 );
                 if shuffled {
                     let source = cause.source;
@@ -390,42 +409,11 @@ impl Checker {
         } else {
             fault.kind.to_string()
         };
-        for &kind in kinds.iter() {
+        for &kind in kinds {
             self.report(kind, site, None, thread, |_, finding| {
                 finding.help = cures::of_deadlock(&message).into();
                 (message.clone(), String::new())
             });
         }
     }
-}
-
-impl Buffers {
-    /// A finding for each allocation and heap block that the program has not freed, among those
-    /// `chosen`.
-    pub(crate) fn leaks(&self, chosen: impl Fn(u64) -> bool) -> Vec<Finding> {
-        let mut leaks = Vec::new();
-        for buffer in self.all().into_iter().filter(|buffer| chosen(buffer.allocation.address)) {
-            if matches!(
-                buffer.allocation.purpose,
-                Purpose::Device | Purpose::Pinned | Purpose::Managed
-            ) {
-                let Object { name, size, .. } =
-                    Object::allocation(buffer.allocation, buffer.name.get());
-                leaks.push(Finding {
-                    message: format!("{name}, of {}, is never freed", bytes(size)),
-                    ..Finding::new(Kind::Leak, "")
-                });
-            }
-            for block in lock(&buffer.blocks).values().filter(|block| !block.freed) {
-                let message = format!("a heap block of {} is never freed", bytes(block.size));
-                let (kernel, locations) = block.origin.as_ref().clone();
-                leaks.push(Finding { message, locations, ..Finding::new(Kind::Leak, &kernel) });
-            }
-        }
-        leaks
-    }
-}
-
-pub(crate) fn bytes(count: u64) -> String {
-    format!("{count} {}", if count == 1 { "byte" } else { "bytes" })
 }

@@ -14,10 +14,9 @@ use softwarp_machine::{Mask, Purpose, WARP, lanes_of};
 use super::Checker;
 use super::buffers::cut;
 use super::clock::Tick;
-use super::page::PAGE;
+use super::record::{AccessFlags, Record, Spread};
 use super::visit::{Visit, record_of};
-
-use super::record::{AccessFlags, LINE, Record, Spread, span};
+use crate::lines::{LINE, PAGE, span};
 
 /// The list of reads is emptied into the shadow at this length, to stay in the cache.
 const MAX_DEFERRED: usize = 8192;

@@ -56,22 +56,22 @@ use self::cluster::{Peers, Starting};
 use self::convergence::Arrivals;
 use self::copies::{Copies, InFlight};
 pub(crate) use self::cures::Reach;
-pub(crate) use self::describe::bytes;
 use self::fast_path::Deferred;
 use self::lifetime::Lifetime;
 use self::local::Locals;
-use self::order::{HappensBefore, Released};
+use self::order::{BARRIERS, HappensBefore, Released};
 use self::origin::Origin;
 use self::page::Serial;
 use self::products::Products;
 use self::provenance::Bases;
 use self::ranges::{BulkGroups, Proxied};
-use self::record::{LINE, Race};
+use self::record::Race;
 pub(crate) use self::roles::{Role, roles};
 use self::shadow::Shadow;
 use self::strict::{Sections, StrictLaunch};
 use self::taint::{Parked, Taints, Use};
 use self::visit::Undefined;
+use crate::lines::LINE;
 use crate::log::{FindingId, Log};
 use crate::program::Program;
 use crate::streams::{Trace, Tracer};
@@ -216,7 +216,7 @@ pub(crate) struct Checker {
     sections: Sections,
     warps: Vec<WarpCheck>,
     /// The first thread at each barrier, and where it is.
-    first_arrivals: [Option<(u32, Thread)>; 16],
+    first_arrivals: [Option<(u32, Thread)>; BARRIERS],
     /// The barriers that are waiting for all threads.
     for_all: u16,
     /// The last work of the threads that exited since the last such barrier.
@@ -257,7 +257,7 @@ impl Checker {
             lifetime: Lifetime::default(),
             sections: Sections::default(),
             warps: Vec::new(),
-            first_arrivals: [None; 16],
+            first_arrivals: [None; BARRIERS],
             for_all: 0,
             departed: Vec::new(),
             undefined: Undefined::default(),
@@ -293,7 +293,7 @@ impl Checker {
             }
             warp.arrivals.clear();
         }
-        self.first_arrivals = [None; 16];
+        self.first_arrivals = [None; BARRIERS];
         self.for_all = 0;
         self.departed.clear();
     }

@@ -188,7 +188,7 @@ impl HappensBefore {
         let mut ungrouped = lanes;
         for index in 0..groups.len() {
             let held = groups[index].0;
-            let inside = groups[index].0 & lanes;
+            let inside = held & lanes;
             if inside != 0 {
                 // Only some of the group learn this, so the others split off with its old clock.
                 if inside != held {

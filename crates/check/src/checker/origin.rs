@@ -81,6 +81,7 @@ pub(super) fn analyse(
 impl CheckedLaunch {
     /// Whether it polls global memory, and only where its own blocks may write.
     pub(crate) fn awaits_own_blocks(&self, program: &Program) -> bool {
+        // `None` if it touches no global memory, and `Some(None)` if it may touch any.
         let allocation = |inst: &Inst| match (inst.op.access()?.space, self.origins[inst.args[0]]) {
             (Space::Global | Space::Generic, Origin::Global(start)) => Some(Some(start)),
             (_, Origin::Shared(_)) => None,

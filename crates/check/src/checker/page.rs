@@ -3,17 +3,14 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::record::LINE;
 use super::shadow::Shadow;
+use crate::lines::LINES;
 use crate::lock;
-
-pub(super) const LINES: usize = 64;
-pub(super) const PAGE: u64 = LINE * LINES as u64;
 
 /// A launch's number, from 1. Pages keep its records for as long as this lives.
 pub(super) type Serial = Arc<u64>;
 
-/// The shadow of [`PAGE`] bytes of global memory.
+/// The shadow of [`PAGE`](crate::lines::PAGE) bytes of global memory.
 pub(super) struct Page {
     /// The launch that the records and `noop_reads` are of.
     pub(super) launch: AtomicU64,

@@ -12,9 +12,10 @@ use super::Checker;
 use super::agents::Agent;
 use super::cluster::WARPGROUP;
 use super::matrices::Factors;
-use super::record::{LINE, Record, span};
+use super::record::Record;
 use super::taint::{Cause, Taint};
 use crate::Kind;
+use crate::lines::{LINE, span};
 
 /// A product that has not been waited for.
 #[derive(Clone, Copy)]

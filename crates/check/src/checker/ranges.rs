@@ -11,15 +11,16 @@ use softwarp_ir::{Access, Inst, Routine, Scope, Space};
 use softwarp_machine::routine::{self, Touch};
 use softwarp_machine::{AccessKind, Lanes, Mask, WARP, lanes_of};
 
+use super::Checker;
 use super::agents::Agent;
 use super::buffers::cut;
 use super::clock::{Clock, Tick};
 use super::origin::Origin;
-use super::page::PAGE;
-use super::record::{AccessFlags, LINE, Record, Spread, span};
+use super::record::{AccessFlags, Record, Spread};
 use super::shadow::Shadow;
-use super::{Checker, bytes};
 use crate::Kind;
+use crate::finding::bytes;
+use crate::lines::{LINE, PAGE, span};
 
 /// The groups of bulk copies that each lane of a warp has committed.
 pub(super) type BulkGroups = [u32; WARP];

@@ -7,16 +7,8 @@ use super::Thread;
 use super::agents::{ASYNCHRONOUS, Agent};
 use super::clock::Tick;
 use super::order::{HappensBefore, IN_FLIGHT};
+use crate::lines::span;
 use crate::streams::Tracer;
-
-/// The bytes in a line.
-pub(super) const LINE: u64 = 64;
-
-/// The mask of `count` bytes of a line from byte `first`. The count is not 0.
-#[inline]
-pub(super) fn span(first: u64, count: u64) -> u64 {
-    u64::MAX >> (LINE - count) << first
-}
 
 /// How an access takes part in races.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

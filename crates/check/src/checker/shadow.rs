@@ -11,7 +11,8 @@
 use softwarp_machine::{AccessKind, Mask, lanes_of};
 
 use super::order::HappensBefore;
-use super::record::{AccessFlags, LINE, Race, Record, Spread, find_race};
+use super::record::{AccessFlags, Race, Record, Spread, find_race};
+use crate::lines::LINE;
 
 /// So many stores of one value to a byte are kept, which is more than a block has warps.
 const MAX_SAME_VALUE_STORES: usize = 40;

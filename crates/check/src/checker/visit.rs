@@ -8,8 +8,9 @@ use softwarp_machine::{AccessKind, Mask, WARP, lanes_of};
 
 use super::order::HappensBefore;
 use super::origin::Origin;
-use super::record::{AccessFlags, LINE, Race, Record, Spread, span};
+use super::record::{AccessFlags, Race, Record, Spread};
 use super::shadow::Shadow;
+use crate::lines::{LINE, span};
 
 /// Which bytes of each lane's access have no value. A load finds this out, and a store is told.
 #[derive(Default)]

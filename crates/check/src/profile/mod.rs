@@ -13,7 +13,7 @@ use softwarp_ir::{self as ir, Loc, Note, Op, SecondaryMap};
 
 pub(crate) use self::count::{Counter, interest};
 use crate::finding::headline;
-use crate::program::frames;
+use crate::frames::frames;
 use crate::{Location, PtxText};
 
 /// The figures of an instruction, or their sums.
@@ -213,7 +213,7 @@ impl Profile {
 
     pub(crate) fn merge(&mut self, other: Self) {
         for row in other.rows {
-            _ = self.add(row);
+            self.add(row);
         }
     }
 

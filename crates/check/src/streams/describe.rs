@@ -9,7 +9,7 @@ use super::footprint::{Agent, Use};
 use super::history::{Actor, Entry};
 use super::order::{Issue, Operation};
 use super::{Party, Streams};
-use crate::checker::bytes;
+use crate::finding::bytes;
 use crate::{Finding, Kind};
 
 /// An operation's access to one byte.

@@ -8,11 +8,8 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 
 use crate::Program;
+use crate::lines::{LINE, LINES, PAGE, span};
 
-/// The bytes that one mask of bits stands for.
-pub(super) const LINE: u64 = 64;
-pub(super) const LINES: usize = 64;
-pub(super) const PAGE: u64 = LINE * LINES as u64;
 /// A copy or a fill of at most this many bytes may be one that sets or polls a flag.
 const MAX_FLAG_BYTES: u64 = 64;
 /// The values that an operation wrote are remembered if it touched at most this many pages.
@@ -142,8 +139,7 @@ impl Bytes {
     fn add(&mut self, offsets: Range<u64>) {
         let Self::Some(lines) = self else { return };
         for part in cut(offsets, LINE) {
-            let mask = u64::MAX >> (LINE - (part.end - part.start)) << (part.start % LINE);
-            lines[(part.start / LINE) as usize] |= mask;
+            lines[(part.start / LINE) as usize] |= span(part.start % LINE, part.end - part.start);
         }
     }
 
@@ -199,8 +195,8 @@ impl Bytes {
     }
 }
 
-/// Cuts `range` at each multiple of `unit`.
-pub(super) fn cut(mut range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
+/// Cuts `range` at each multiple of `unit`. It may reach the end of the address space.
+fn cut(mut range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
     std::iter::from_fn(move || {
         let end = (range.start / unit + 1).saturating_mul(unit).min(range.end);
         (range.start < end).then(|| std::mem::replace(&mut range.start, end)..end)

@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::clock::{HostClock, Stamp};
-use super::footprint::{Agent, Bytes, PAGE, Touch, offsets_in_page};
+use super::footprint::{Agent, Bytes, Touch, offsets_in_page};
 use super::order::{Operation, Past};
+use crate::lines::PAGE;
 
 /// A page keeps no more accesses than this. The oldest go first.
 const MAX_ENTRIES: usize = 64;

@@ -15,11 +15,12 @@ use softwarp_machine::{Allocation, Purpose};
 
 use super::callers::Callers;
 use super::describe::Access;
-use super::footprint::{Bytes, PAGE, Use, offsets_in_page};
+use super::footprint::{Bytes, Use, offsets_in_page};
 use super::history::Entry;
 use super::protection::{Allowed, Protection, pages_around, pages_within};
 use super::signal::{self, PageFault, Response};
 use super::{State, Streams};
+use crate::lines::PAGE;
 use crate::lock;
 
 /// The checker that hears of signals, and the process that it belongs to.

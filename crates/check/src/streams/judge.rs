@@ -9,9 +9,10 @@ use std::sync::Arc;
 use super::State;
 use super::clock::Stamp;
 use super::describe::{Access, Race};
-use super::footprint::{Footprint, PAGE, Phase, Touch, Use};
+use super::footprint::{Footprint, Phase, Touch, Use};
 use super::history::{Actor, Entry};
 use super::order::{Nature, Operation, Past};
+use crate::lines::PAGE;
 
 /// Whether an access may be the wait for a flag.
 fn may_acquire(usage: Use, has_fences: bool) -> bool {

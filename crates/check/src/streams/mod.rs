@@ -11,9 +11,10 @@
 //! | `history`, `judge` | races between operations |
 //! | `host`, `protection`, `signal` | the host's own accesses |
 //! | `unwritten` | copies to the host of bytes that nothing wrote |
-//! | `callers`, `unwind` | where the program made a call |
+//! | `callers`, `unwind`, `backtrace` | where the program made a call |
 //! | `describe`, `party` | the words of a finding |
 
+mod backtrace;
 mod callers;
 mod clock;
 mod describe;
@@ -38,7 +39,8 @@ use std::sync::{Arc, Mutex};
 
 use softwarp_machine::{Allocation, StreamId, Watcher};
 
-pub use self::callers::{Callers, Frame};
+pub use self::backtrace::Frame;
+pub use self::callers::Callers;
 pub use self::footprint::{Footprint, Use};
 use self::history::History;
 use self::host::Host;

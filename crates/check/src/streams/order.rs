@@ -318,6 +318,7 @@ impl Order {
         let mut clock = self.resolve(&pending.after);
         clock.trim(&host);
 
+        // Extend a chain whose last operation this one follows, and only failing that start one.
         let own_tail = clock.stamps().find(|stamp| self.tails[stamp.chain] == stamp.tick);
         let tail = own_tail.or_else(|| self.tail_stamps().find(|&tail| host.knows(tail)));
         let chain = tail.map_or(self.tails.len(), |tail| tail.chain);

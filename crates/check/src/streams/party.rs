@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::callers::Frame;
+use super::backtrace::Frame;
 use crate::finding::headline;
 use crate::sources::{Sources, printable};
 use crate::{Finding, Location};
@@ -54,12 +54,7 @@ pub(crate) fn render(
         // The arrow points into the kernel, or else at the host's innermost frame.
         if let Some(shown) = headline(&in_kernel) {
             lines.push(format!("    --> {shown}"));
-            if shown.has_source() {
-                lines.extend(quote(sources, &shown.file, shown.line));
-                lines.push(format!("       = PTX line {}: {}", shown.ptx_line, shown.ptx));
-            } else {
-                lines.push(format!("{:>6} | {}", shown.line, shown.ptx));
-            }
+            lines.extend(shown.excerpt(sources));
             for caller in in_kernel.iter().skip_while(|frame| *frame != shown).skip(1) {
                 lines.push(format!("       = inlined at {caller}"));
             }
@@ -70,7 +65,7 @@ pub(crate) fn render(
             };
             if let Some(shown) = stack.split_off_first() {
                 lines.push(format!("    --> {shown}"));
-                lines.extend(quote(sources, &shown.file, shown.line));
+                lines.extend(sources.quote(&shown.file, shown.line));
                 *verb = "called from";
             }
         }
@@ -94,8 +89,4 @@ pub(crate) fn render(
         writeln!(out, "{}", printable(&line))?;
     }
     Ok(())
-}
-
-fn quote(sources: &mut Sources, file: &str, line: u32) -> Option<String> {
-    sources.line(file, line).map(|text| format!("{line:>6} | {}", text.trim()))
 }

@@ -95,6 +95,7 @@ impl Protection {
         self.free_closings > 0 || self.paid_at <= Instant::now()
     }
 
+    /// A token bucket: time that is spent is earned back [`TIME_SHARE`] times as slowly.
     fn charge(&mut self, spent: Duration) {
         let earliest = Instant::now().checked_sub(MAX_SAVED * TIME_SHARE).unwrap_or(self.paid_at);
         self.paid_at = self.paid_at.max(earliest) + spent * TIME_SHARE;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use softwarp_machine::Role;
 
-use super::footprint::PAGE;
 use super::order::Operation;
 use super::*;
+use crate::lines::PAGE;
 
 const STREAMS: usize = 5;
 const EVENTS: usize = 3;

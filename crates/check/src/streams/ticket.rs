@@ -111,6 +111,7 @@ impl Ticket {
 
         let (footprints, is_operator) = match replace_running(outer) {
             Some(running) => (running.footprints, running.is_operator),
+            // In an exit handler, the thread's storage has been destroyed.
             None => (Vec::new(), false),
         };
         let races =

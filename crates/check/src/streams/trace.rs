@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::Scope;
 use softwarp_machine::AccessKind;
 
-use super::footprint::{Agent, Bytes, Footprint, LINE, LINES, PAGE, Phase, SiteMark, Touch, Use};
+use super::footprint::{Agent, Bytes, Footprint, Phase, SiteMark, Touch, Use};
+use crate::lines::{LINE, LINES, PAGE};
 use crate::{Program, lock};
 
 const REGION_PAGES: usize = 32;
