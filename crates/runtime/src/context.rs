@@ -31,7 +31,6 @@ pub enum Limit {
 pub struct Context {
     id: u64,
     runtime: Arc<Runtime>,
-
     /// What all its launches have in common.
     pub(crate) template: machine::Launch,
     /// How many launches have started.
@@ -64,7 +63,6 @@ impl Context {
         Arc::new(Self {
             id,
             runtime: runtime.clone(),
-
             stack_size: AtomicU64::new(template.stack_size.into()),
             template,
             launches: AtomicU64::new(0),

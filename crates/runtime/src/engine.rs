@@ -13,6 +13,7 @@ use softwarp_machine::{
     InterpreterOnly, Launch, OnStall, Simd, Tiers, demangle, isolate_from_host, lock,
 };
 
+use crate::prepared::Prepared;
 use crate::stats::{EnginesUsed, Event, KernelStats, Stats};
 use crate::tiers::{Tiering, Variant};
 use crate::{Engine, Error, Notice, Runtime, Settings};
@@ -31,7 +32,7 @@ pub(crate) struct Engines {
     advised: AtomicBool,
 }
 
-/// A kernel, ready to run.
+/// A kernel that the interpreter and the JIT run, with no observer.
 pub(crate) struct Code {
     kernel: Arc<ir::Kernel>,
     /// Why the JIT will not take it, where that was known without trying.
@@ -106,14 +107,8 @@ fn unsupported(kernel: &str, reason: &dyn std::error::Error) -> Error {
     Error::Unsupported { kernel: demangle(kernel).into_owned(), reason: reason.to_string() }
 }
 
-impl Code {
-    /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
-    pub fn run(
-        &self,
-        runtime: &Runtime,
-        launch: &Launch,
-        on_stall: OnStall<'_>,
-    ) -> Result<(), Error> {
+impl Prepared for Code {
+    fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error> {
         let engines = &runtime.engines;
         let name = &self.kernel.info.name;
         let may_compile = engines.choice != Engine::Interp && self.refusal.is_none();
@@ -146,7 +141,9 @@ impl Code {
         }
         outcome
     }
+}
 
+impl Code {
     fn run_blocks(
         &self,
         runtime: &Runtime,

@@ -21,6 +21,7 @@ mod event;
 mod executable;
 mod graph;
 mod graph_memory;
+mod graph_update;
 mod kernel;
 mod launch;
 pub mod limits;
@@ -38,7 +39,6 @@ mod stats;
 mod stream;
 mod tiers;
 mod transfer;
-
 mod watchdog;
 mod work;
 
@@ -47,9 +47,10 @@ pub use cluster::ClusterAttributes;
 pub use context::{Context, Limit};
 pub use error::{CaptureError, Error};
 pub use event::Event;
-pub use executable::{Executable, Mismatch};
+pub use executable::Executable;
 pub use graph::{Graph, Node, NodeId, SharedGraph, UserObject};
 pub use graph_memory::{GraphMemory, GraphMemoryUse};
+pub use graph_update::Mismatch;
 pub use kernel::Kernel;
 pub use launch::{Launch, Shape};
 pub use limits::Capability;
@@ -60,6 +61,8 @@ pub use nested::{Condition, Conditional, Control, DeviceRuntime, Parent};
 pub use op::{HostFunction, Op, Word, WordTest};
 pub use runtime::{Notice, Runtime};
 pub use settings::{Engine, MAX_DEVICES, MAX_THREADS, Settings};
+pub use stream::{Blocking, Stream};
+pub use transfer::{Extent, Fill, Place, Transfer};
 
 pub use softwarp_ir::DEVICE_CALL_ARGUMENTS;
 pub use softwarp_jit::{cache_folder, create_private_folder};
@@ -69,5 +72,3 @@ pub use softwarp_machine::{
     Allocation, Fault, FaultKind, Memory, MemoryError, Purpose as MemoryKind, Simd, StopReason,
     demangle, isolate_from_host, lock, physical_memory, tensor_map, texture,
 };
-pub use stream::{Blocking, Stream};
-pub use transfer::{Extent, Fill, Place, Transfer};

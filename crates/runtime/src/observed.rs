@@ -12,7 +12,7 @@ use softwarp_machine::{Launch, OnStall, isolate_from_host};
 use crate::advisor::Advisor;
 use crate::prepared::Prepared;
 use crate::stats::{EnginesUsed, KernelStats};
-use crate::{Error, Module, Notice, Runtime};
+use crate::{Error, Module, Runtime};
 
 /// A kernel, lowered so that observers see every instruction.
 pub(crate) struct Observed {
@@ -75,8 +75,6 @@ impl Prepared for Observed {
             isolate_from_host(|| advisor.advise(monitor, launch, runtime.simd()));
         }
         let start = Instant::now();
-        let run =
-            || isolate_from_host(|| monitor.run(runtime.pool(), &self.program, launch, on_stall));
         let outcome = match &self.debugged {
             // The time limit is not for a launch that can stop.
             Some(kernel) => {
@@ -87,14 +85,14 @@ impl Prepared for Observed {
                 isolate_from_host(|| monitor.run_with(&self.program, launch, trace))
                     .map_err(Into::into)
             }
-            None => runtime.timed(&launch.stop, run),
+            None => runtime.timed(&launch.stop, || {
+                isolate_from_host(|| monitor.run(runtime.pool(), &self.program, launch, on_stall))
+            }),
         };
         if let Some(stats) = &self.stats {
             stats.record_launch(start, EnginesUsed::INTERPRETER);
         }
-        if let Some(news) = monitor.news() {
-            runtime.tell(Notice::Watched(&news));
-        }
+        runtime.tell_findings();
         outcome
     }
 }

@@ -3,7 +3,6 @@
 use softwarp_machine::{Launch, OnStall};
 
 use crate::debugged::{self, Debugged};
-use crate::engine::Code;
 use crate::observed::Observed;
 use crate::{Error, Module, Runtime};
 
@@ -11,12 +10,6 @@ use crate::{Error, Module, Runtime};
 pub(crate) trait Prepared: Send + Sync {
     /// Runs a launch to its end, when its stream gets there. An error sticks to the context.
     fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error>;
-}
-
-impl Prepared for Code {
-    fn run(&self, runtime: &Runtime, launch: &Launch, on_stall: OnStall<'_>) -> Result<(), Error> {
-        Code::run(self, runtime, launch, on_stall)
-    }
 }
 
 /// Lowers a module's kernel for the observers, if there are any, or else for the engines.

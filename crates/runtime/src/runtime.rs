@@ -189,6 +189,7 @@ impl Runtime {
         if self.debugger.is_some() {
             self.finish();
         }
+        // Closing comes first, so that no pending job starts as the interrupted ones end.
         self.scheduler.close(Duration::ZERO);
         self.interrupt();
         self.scheduler.close(SHUTDOWN_LIMIT);

@@ -1,6 +1,8 @@
 //! The choices that a user makes with `SOFTWARP_*` variables or the flags of the same names.
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 use crate::limits::MAX_MULTIPROCESSORS;
@@ -110,11 +112,7 @@ impl Settings {
             engine: variables
                 .parse("SOFTWARP_ENGINE", "auto, interp or jit", |text| choose(text, &engines))?
                 .unwrap_or_default(),
-            threads: variables.parse(
-                "SOFTWARP_THREADS",
-                &format!("a number from 1 to {MAX_THREADS}"),
-                |text| text.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads)),
-            )?,
+            threads: variables.count("SOFTWARP_THREADS", MAX_THREADS)?,
             timeout: variables.parse(
                 "SOFTWARP_TIMEOUT",
                 "a number of seconds above 0",
@@ -135,16 +133,8 @@ impl Settings {
             log: variables.switch("SOFTWARP_LOG")?,
             watch: softwarp_check::Config::from_variables(&variables.0)?,
             debugger: variables.get(softwarp_debug::protocol::VARIABLE).map(Into::into),
-            devices: variables
-                .parse("SOFTWARP_DEVICES", &format!("a number from 1 to {MAX_DEVICES}"), |text| {
-                    text.parse().ok().filter(|devices| (1..=MAX_DEVICES).contains(devices))
-                })?
-                .unwrap_or(defaults.devices),
-            multiprocessors: variables.parse(
-                "SOFTWARP_MULTIPROCESSORS",
-                &format!("a number from 1 to {MAX_MULTIPROCESSORS}"),
-                |text| text.parse().ok().filter(|count| (1..=MAX_MULTIPROCESSORS).contains(count)),
-            )?,
+            devices: variables.count("SOFTWARP_DEVICES", MAX_DEVICES)?.unwrap_or(defaults.devices),
+            multiprocessors: variables.count("SOFTWARP_MULTIPROCESSORS", MAX_MULTIPROCESSORS)?,
             capability: variables
                 .parse("SOFTWARP_CAPABILITY", Capability::EXPECTED, |text| text.parse().ok())?
                 .unwrap_or(defaults.capability),
@@ -175,6 +165,16 @@ impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
             }),
             parsed => Ok(parsed),
         }
+    }
+
+    /// A number from 1 to `most`.
+    fn count<T>(&self, name: &'static str, most: T) -> Result<Option<T>, Error>
+    where
+        T: Copy + Display + From<u8> + FromStr + PartialOrd,
+    {
+        let read =
+            |text: &str| text.parse().ok().filter(|count| (T::from(1)..=most).contains(count));
+        self.parse(name, &format!("a number from 1 to {most}"), read)
     }
 
     fn switch(&self, name: &'static str) -> Result<bool, Error> {

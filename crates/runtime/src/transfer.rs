@@ -129,6 +129,7 @@ pub struct Transfer {
     extent: Extent,
     to_pageable: bool,
     from_pageable: bool,
+    /// Keeps alive the bytes that `from` points to, once the copy is staged.
     _staging: Option<Arc<[u8]>>,
 }
 
@@ -207,7 +208,8 @@ impl Transfer {
         self.to_pageable || self.from_pageable
     }
 
-    /// The same copy from a private copy of its source, if that is a small run of pageable memory.
+    /// The same copy from a private copy of its source, if it is one short row and its destination
+    /// is not pageable.
     pub(crate) fn staged(&self) -> Option<Self> {
         let Extent { width, height, depth } = self.extent;
         if self.to_pageable
@@ -238,7 +240,7 @@ impl Transfer {
             return;
         }
         if to.is_packed(extent) && from.is_packed(extent) {
-            copy(to.address, from.address, extent.width * extent.height * extent.depth);
+            copy(to.address, from.address, extent.bytes());
         } else {
             for (to, from) in to.rows(extent).zip(from.rows(extent)) {
                 copy(to, from, extent.width);

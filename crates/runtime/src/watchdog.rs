@@ -39,13 +39,12 @@ impl Watchdog {
         };
         let watch =
             move || while ended.recv_timeout(stop_overdue()) == Err(RecvTimeoutError::Timeout) {};
-        std::thread::Builder::new().name("softwarp-timer".into()).spawn(watch).map_err(
-            |error| {
-                Error::Internal(format!(
-                    "cannot start the thread that enforces the time limit: {error}"
-                ))
-            },
-        )?;
+        let thread = std::thread::Builder::new().name("softwarp-timer".into());
+        thread.spawn(watch).map_err(|error| {
+            Error::Internal(format!(
+                "cannot start the thread that enforces the time limit: {error}"
+            ))
+        })?;
         Ok(Self { running, _alive: alive })
     }
 

@@ -1,3 +1,5 @@
+//! The scheduler alone, with closures for tasks.
+
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 use std::thread;
@@ -26,9 +28,8 @@ impl Task for Test {
         match self {
             Self::Plain(body) | Self::Host(body) => body(),
             Self::Spin(is_over, then) => {
-                let stall = || turn.stall();
                 while !is_over() {
-                    stall();
+                    turn.stall();
                     thread::yield_now();
                 }
                 then();

@@ -74,13 +74,7 @@ impl Device {
 
     fn launch(&self, name: &str, blocks: u32, from: u64, to: u64, value: u32) -> Op {
         let arguments = [&from.to_le_bytes()[..], &to.to_le_bytes(), &value.to_le_bytes()].concat();
-        let shape = Shape {
-            grid: [blocks, 1, 1],
-            block: [1; 3],
-            shared: 0,
-            cooperative: false,
-            cluster: None,
-        };
+        let shape = Shape::plain([blocks, 1, 1], [1; 3], 0);
         Op::Launch(Launch::new(&self.module.kernel(name).unwrap(), shape, arguments).unwrap())
     }
 
