@@ -10,7 +10,7 @@ pub enum Space {
     Generic,
     /// `B64`: a device address. Constant memory is here too.
     Global,
-    /// `B32`: an offset into the block's shared memory.
+    /// `B32`: an offset into the CTA's shared memory.
     Shared,
     /// `B32`: an offset into the thread's local memory.
     Local,
@@ -28,8 +28,9 @@ impl Space {
         }
     }
 
-    /// What turns an address in this space into a generic one. Each window is 4 GiB, above every
-    /// host address.
+    /// What turns an address in this space into a generic one. Each window is 4 GiB. They are just
+    /// above x86-64's 47 bits of host addresses, and within Arm's 48, though far from where Linux
+    /// maps anything unasked.
     #[inline]
     pub const fn window(self) -> u64 {
         match self {
@@ -80,7 +81,7 @@ impl Access {
         u32::from(self.size) * u32::from(self.count)
     }
 
-    /// Whether other blocks must see all of its elements change at once. The manual promises that
+    /// Whether other CTAs must see all of its elements change at once. The manual promises that
     /// only of each element, but GPUs do it for up to 16 bytes, and single-pass scans pass a value
     /// beside its flag so.
     #[inline]

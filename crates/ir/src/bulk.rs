@@ -1,6 +1,7 @@
 //! The forms of asynchronous copies, and the layout of a tensor map.
 //!
-//! Shared addresses here are `B32`, and may name another CTA of the cluster: see [`crate::cluster`].
+//! Shared addresses here are `B32`, and may name another CTA of the cluster: see
+//! [`crate::cluster`].
 
 use smallvec::smallvec;
 

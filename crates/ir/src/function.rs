@@ -260,6 +260,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// The instructions of all its blocks, in order.
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.blocks.values().flat_map(|data| &data.insts)
+    }
+
     /// The number of instructions, terminators included.
     pub fn size(&self) -> usize {
         self.blocks.values().map(|block| block.insts.len() + 1).sum()

@@ -1,7 +1,7 @@
 //! Internal to softwarp: the IR, its passes and its analyses.
 //!
-//! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it one function in SSA
-//! form, which both engines run.
+//! Lowering builds a [`Program`] with a [`Builder`]. [`Kernel::new`] runs the passes that make it
+//! one function in SSA form, which both engines run.
 
 #![cfg_attr(
     not(test),

@@ -3,11 +3,11 @@
 //! The analyses bound the special registers by these, and compiled code drops range checks by those
 //! bounds. So no larger launch may ever run.
 
-/// The most threads in a block.
+/// The most threads in a CTA.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
-/// The most threads along each axis of a block.
+/// The most threads along each axis of a CTA.
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-/// The most blocks along each axis of a grid.
+/// The most CTAs along each axis of a grid.
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 /// Whether no axis of a launch is empty or past its limit.

@@ -225,8 +225,8 @@ impl Unary {
 /// Operations on two values. Integers wrap; `S` and `U` mean signed and unsigned.
 ///
 /// Division and remainder by zero give all ones. A shift by the width or more shifts everything
-/// out, and a rotation goes round again. `And`, `Or` and `Xor` also take predicates. `FMin` and `FMax` put -0 below +0 and ignore a
-/// single NaN; two give some NaN.
+/// out, and a rotation goes round again. `And`, `Or` and `Xor` also take predicates. `FMin` and
+/// `FMax` put -0 below +0 and ignore a single NaN; two give some NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Binary {
@@ -334,7 +334,7 @@ pub enum Special {
     ClusterRank,
     /// `%laneid`
     Lane,
-    /// The warp's number in its block.
+    /// The warp's number in its CTA.
     Warp,
     /// `%dynamic_smem_size`
     DynamicSharedSize,
@@ -362,7 +362,7 @@ impl Special {
     }
 }
 
-/// What a thread does at a block's barrier.
+/// What a thread does at a CTA's barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Barrier {
     /// Arrives and waits.

@@ -1,4 +1,4 @@
-//! A function as text, for people who debug softwarp and for the JIT's cache key.
+//! A function as text, for people who debug softwarp.
 
 use crate::{Edge, Function, Terminator, Value};
 use std::fmt;

@@ -334,7 +334,8 @@ impl TextureRead {
     }
 }
 
-/// What `txq` or `suq` asks. The names are PTX's, but a surface counts its absent axes in its own way.
+/// What `txq` or `suq` asks. The names are PTX's, but a surface counts its absent axes in its own
+/// way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Property {
@@ -396,7 +397,8 @@ impl SurfaceAccess {
     }
 }
 
-/// How `sured` combines its operand with an element. A formatted access takes the sign from the surface.
+/// How `sured` combines its operand with an element. A formatted access takes the sign from the
+/// surface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Reduction {

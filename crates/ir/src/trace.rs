@@ -1,8 +1,8 @@
 //! What a kernel tells a debugger, when it is lowered for one.
 //!
-//! Registers lose their names in SSA form, and calls are inlined away. So such a kernel reports each
-//! write of a register and each call as it happens, and the debugger keeps the registers and the
-//! call stack itself.
+//! Registers lose their names in SSA form, and calls are inlined away. So such a kernel reports
+//! each write of a register and each call as it happens, and the debugger keeps the registers and
+//! the call stack itself.
 
 use crate::FuncId;
 

@@ -1,4 +1,5 @@
-//! What the passes and analyses make of small programs. That results stay right is tested on whole kernels elsewhere.
+//! What the passes and analyses make of small programs. That results stay right is tested on whole
+//! kernels elsewhere.
 
 use softwarp_ir::analysis::{Flow, Geometry, Indexed, Linear, Shape, Shapes};
 use softwarp_ir::*;
@@ -29,22 +30,20 @@ fn store(b: &mut Builder, value: Value) {
     b.store(Access::weak(Space::Global, (b.ty(value).bits() / 8) as u8), at, &[value]);
 }
 
-fn insts(kernel: &Kernel) -> impl Iterator<Item = &Inst> {
-    kernel.body.blocks.values().flat_map(|block| &block.insts)
-}
-
 /// The shape of each stored value.
 fn stored_shapes(kernel: &Kernel, block: [u32; 3]) -> Vec<Shape> {
     let geometry = Geometry::new([100, 1, 1], block);
     let kernel = kernel.specialised(geometry).unwrap();
     let shapes = Shapes::new(&kernel, &Flow::new(&kernel.body), Some(geometry));
-    let stores = insts(&kernel).filter(|inst| matches!(inst.op, Op::Store(_)));
+    let stores = kernel.body.insts().filter(|inst| matches!(inst.op, Op::Store(_)));
     stores.map(|inst| shapes.of(&kernel.body.values, inst.args[1])).collect()
 }
 
 /// Counts up to `limit`, storing the counter in the loop and after it.
 fn count_to(b: &mut Builder, limit: Value) {
-    let (counter, body, after) = (b.var(Type::B32), b.new_block(), b.new_block());
+    let counter = b.var(Type::B32);
+    let body = b.new_block();
+    let after = b.new_block();
     b.fall_into(body);
     let old = b.get(counter);
     let new = b.binary_imm(Binary::Add, old, 1);
@@ -75,7 +74,8 @@ fn a_counter_is_uniform_after_its_loop_only_if_lanes_leave_together() {
 #[test]
 fn a_stride_crosses_an_extension_only_if_it_cannot_wrap() {
     let kernel = kernel(|b| {
-        let (thread, unknown) = (b.special(Special::Thread(0)), param(b, 8, 4));
+        let thread = b.special(Special::Thread(0));
+        let unknown = param(b, 8, 4);
         for index in [thread, b.binary(Binary::Add, thread, unknown)] {
             let wide = b.unary(Unary::SignExtend, index);
             let bytes = b.binary_imm(Binary::Mul, wide, 4);
@@ -104,9 +104,13 @@ fn the_second_axis_is_as_regular_as_the_block() {
 #[test]
 fn a_sum_in_a_loop_is_made_canonical_once_after_it() {
     let kernel = kernel(|b| {
-        let (sum, body, after) = (b.var(Type::B32), b.new_block(), b.new_block());
+        let sum = b.var(Type::B32);
+        let body = b.new_block();
+        let after = b.new_block();
         b.fall_into(body);
-        let (old, term, limit) = (b.get(sum), param(b, 8, 4), param(b, 12, 4));
+        let old = b.get(sum);
+        let term = param(b, 8, 4);
+        let limit = param(b, 12, 4);
         let raw = b.float(Float::Add, false, &[old, term]);
         let new = b.unary(Unary::Canonical, raw);
         b.set(sum, new);
@@ -130,7 +134,7 @@ fn a_variable_that_nothing_wrote_is_zero() {
         let value = b.get(unwritten);
         store(b, value);
     });
-    assert_eq!(kernel.body.values.constant(insts(&kernel).last().unwrap().args[1]), Some(0));
+    assert_eq!(kernel.body.values.constant(kernel.body.insts().last().unwrap().args[1]), Some(0));
 }
 
 #[test]
@@ -154,12 +158,13 @@ fn calls_that_double_at_each_level_do_not_make_the_kernel_explode() {
 fn loops_may_nest_only_so_deep() {
     let nested = |depth: usize| {
         let mut b = Builder::new(Loc::new(0));
-        let (thread, mut headers) = (b.special(Special::Thread(0)), Vec::new());
+        let thread = b.special(Special::Thread(0));
+        let mut headers = Vec::new();
         let again = b.compare_imm(Compare::Eq, thread, 99);
         for _ in 0..depth {
-            headers.push(b.new_block());
-            b.jump(headers[headers.len() - 1]);
-            b.switch_to(headers[headers.len() - 1]);
+            let header = b.new_block();
+            b.fall_into(header);
+            headers.push(header);
             store(&mut b, thread);
         }
         for header in headers.into_iter().rev() {
@@ -182,7 +187,8 @@ fn a_variable_needs_a_parameter_only_where_ways_disagree() {
         vars.iter().for_each(|&var| b.set(var, thread));
         for (number, &var) in (0..).zip(&vars[..10]) {
             let here = b.compare_imm(Compare::Eq, thread, number);
-            let (after, other) = (b.begin_if(here), b.special(Special::Clock));
+            let after = b.begin_if(here);
+            let other = b.special(Special::Clock);
             let other = b.unary(Unary::Truncate, other);
             b.set(var, other);
             b.fall_into(after);
@@ -215,7 +221,8 @@ fn recursive_calls_may_keep_only_so_many_variables() {
 #[test]
 fn the_verifier_refuses_a_value_of_the_wrong_width() {
     let mut b = Builder::new(Loc::new(0));
-    let (narrow, wide) = (b.special(Special::Lane), b.b64(1));
+    let narrow = b.special(Special::Lane);
+    let wide = b.b64(1);
     b.binary(Binary::Add, narrow, wide);
     assert!(verify(&b.function).unwrap_err().problem.contains("takes [B32, B64]"));
 }

@@ -18,7 +18,7 @@ const MAX_ALIGN_BITS: u32 = 5;
 /// The launches that a kernel is specialised for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Geometry {
-    /// The block's size.
+    /// The CTA's size.
     pub block: [u32; 3],
     /// Whether the grid is at most 2³⁰ threads wide, so that the usual global index cannot wrap.
     pub narrow: bool,
@@ -32,7 +32,7 @@ impl Geometry {
         Geometry { block, narrow: width <= MAX_NARROW_THREADS.into() }
     }
 
-    /// The threads in a block.
+    /// The threads in a CTA.
     pub fn threads(self) -> u32 {
         self.block.iter().product()
     }

@@ -1,6 +1,6 @@
 //! How each value differs between the lanes of a warp.
 //!
-//! A warp is cut into rows: one row, or one for each `%tid.y` in a block 8 or 16 threads wide.
+//! A warp is cut into rows: one row, or one for each `%tid.y` in a CTA 8 or 16 threads wide.
 //! Every shape is exact, wrap-around included. Where extending a strided index might wrap, the
 //! shape keeps the index apart, and the access that uses it tests for that.
 

@@ -131,7 +131,8 @@ impl Source {
 }
 
 /// Taint analysis of one loop: what its values depend on, of what it reads itself. Control
-/// dependence is taken coarsely: whatever tells which way lanes came depends on every earlier branch.
+/// dependence is taken coarsely: whatever tells which way lanes came depends on every earlier
+/// branch.
 struct Dependences<'a> {
     function: &'a Function,
     around: Loop,

@@ -48,10 +48,6 @@ fn carries(op: Op, index: usize) -> bool {
     }
 }
 
-fn instructions(function: &Function) -> impl Iterator<Item = &Inst> {
-    function.blocks.values().flat_map(|data| &data.insts)
-}
-
 struct Analysis {
     /// The operand of each `Canonical`, in place of its result.
     raw: Aliases,
@@ -68,7 +64,7 @@ impl Analysis {
         let mut raw = Aliases::default();
         let mut results = Vec::new();
         let mut choices = incoming(function);
-        for inst in instructions(function) {
+        for inst in function.insts() {
             if inst.op == Op::Select {
                 choices[inst.results[0]].extend(&inst.args[1..]);
             } else if inst.op == Op::Unary(Unary::Canonical) {
@@ -92,7 +88,7 @@ impl Analysis {
 
         let mut shown = Vec::new();
         let mut made_from = choices;
-        for inst in instructions(function).filter(|inst| !is_blind(inst.op)) {
+        for inst in function.insts().filter(|inst| !is_blind(inst.op)) {
             for (index, &arg) in inst.args.iter().enumerate() {
                 if carries(inst.op, index) {
                     made_from[inst.results[0]].push(arg);

@@ -5,18 +5,16 @@
 //! on that variable. Around a recursive call, the caller keeps its live variables on the thread's
 //! stack in local memory.
 
-use super::components::components;
+use super::call_graph::{CallGraph, Functions, Plan, allocates, study_calls};
 use super::demote::demote;
 use super::{Options, TooLarge};
 use crate::analysis::{exposed_reads, live_variables};
 use crate::{
     Access, Binary, Block, BlockData, Builder, Compare, CopiedPlace, EntityRef, FuncId, Function,
-    Inst, Loc, Locations, Note, Op, PrimaryMap, SecondaryMap, Space, Special, Terminator, Trap,
-    Type, Value, Values, Var,
+    Inst, Loc, Locations, Note, Op, SecondaryMap, Space, Special, Terminator, Trap, Type, Value,
+    Values, Var,
 };
 
-/// Inlining stops short of making a kernel larger than this, or than a few times its program.
-const INLINED_SIZE: u64 = 200_000;
 /// The most local memory that a thread may have, as on an H100.
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// The most variables that all recursive calls together may keep on the stack.
@@ -26,23 +24,6 @@ pub(super) struct Flattened {
     pub body: Function,
     pub local_size: u32,
     pub uses_stack: bool,
-}
-
-type Functions = PrimaryMap<FuncId, Function>;
-
-fn callees(function: &Function) -> impl Iterator<Item = FuncId> + '_ {
-    function.blocks.values().flat_map(|block| &block.insts).filter_map(|inst| match inst.op {
-        Op::Call(callee) => Some(callee),
-        _ => None,
-    })
-}
-
-fn allocates(function: &Function) -> bool {
-    function
-        .blocks
-        .values()
-        .flat_map(|block| &block.insts)
-        .any(|inst| matches!(inst.op, Op::Alloca(_)))
 }
 
 /// Gives each call a block that it starts, and leaves only variables live between blocks.
@@ -64,88 +45,6 @@ fn split_at_calls(function: &mut Function) {
         }
     }
     demote(function, |_, _| true);
-}
-
-/// What the call graph says of one function.
-#[derive(Clone, Copy, Default)]
-struct Plan {
-    /// The cycle of calls that it lies on.
-    cycle: Option<usize>,
-    /// Whether it has one copy for all its callers.
-    shared: bool,
-}
-
-/// What the call graph says of the whole program.
-struct CallGraph {
-    plans: SecondaryMap<FuncId, Plan>,
-    /// The local memory of the deepest chain of calls that does not recurse.
-    local_size: u64,
-    uses_stack: bool,
-}
-
-fn study_calls(functions: &Functions, entry: FuncId) -> CallGraph {
-    // Callees come before their callers.
-    let groups = components(functions.len(), [entry.index()], |id| {
-        callees(&functions[FuncId::new(id)]).map(FuncId::index)
-    });
-    let mut plans: SecondaryMap<FuncId, Plan> = SecondaryMap::new();
-    let mut depth: SecondaryMap<FuncId, u64> = SecondaryMap::new();
-    let mut uses_stack = false;
-    let mut bottom_up = Vec::new();
-    for (number, group) in groups.iter().enumerate() {
-        for id in group.iter().map(|&id| FuncId::new(id)) {
-            let function = &functions[id];
-            let recursive = group.len() > 1 || callees(function).any(|callee| callee == id);
-            plans[id] = Plan { cycle: recursive.then_some(number), shared: recursive };
-            uses_stack |= recursive || allocates(function);
-            bottom_up.push(id);
-
-            // A callee's frame may have to skip bytes to be aligned.
-            let frame = &function.frame;
-            let padding = if id == entry || frame.size == 0 { 0 } else { frame.align.max(8) };
-            let deepest = callees(function).map(|callee| depth[callee]).fold(0, u64::max);
-            depth[id] = u64::from(frame.size).next_multiple_of(8) + u64::from(padding) + deepest;
-        }
-    }
-    limit_inlining(functions, entry, &bottom_up, &mut plans);
-    CallGraph { plans, local_size: depth[entry], uses_stack }
-}
-
-/// Shares ever smaller functions that have several callers, until the kernel is small enough.
-fn limit_inlining(
-    functions: &Functions,
-    entry: FuncId,
-    bottom_up: &[FuncId],
-    plans: &mut SecondaryMap<FuncId, Plan>,
-) {
-    let mut call_sites: SecondaryMap<FuncId, u32> = SecondaryMap::new();
-    let mut program_size = 0;
-    for &id in bottom_up {
-        program_size += functions[id].size() as u64;
-        for callee in callees(&functions[id]) {
-            call_sites[callee] += 1;
-        }
-    }
-    let mut max_inlined = INLINED_SIZE;
-    loop {
-        // The size of each function with its callees inlined, and of all copies together.
-        let mut size: SecondaryMap<FuncId, u64> = SecondaryMap::new();
-        let mut total = 0_u64;
-        for &id in bottom_up {
-            let inlined = callees(&functions[id])
-                .filter(|&callee| !plans[callee].shared)
-                .map(|callee| size[callee]);
-            size[id] = inlined.fold(functions[id].size() as u64, u64::saturating_add);
-            plans[id].shared |= call_sites[id] > 1 && size[id] > max_inlined;
-            if plans[id].shared || id == entry {
-                total = total.saturating_add(size[id]);
-            }
-        }
-        if total <= INLINED_SIZE.max(4 * program_size) || max_inlined == 0 {
-            return;
-        }
-        max_inlined /= 4;
-    }
 }
 
 /// How to enter and leave one copy of a function.

@@ -87,9 +87,8 @@ struct Candidate {
 }
 
 fn find(function: &Function) -> Vec<Candidate> {
-    let insts = || function.blocks.values().flat_map(|data| &data.insts);
     let mut definitions = Definitions { function, insts: SecondaryMap::new() };
-    for inst in insts() {
+    for inst in function.insts() {
         for &result in &inst.results {
             definitions.insts[result] = Some(inst);
         }
@@ -109,5 +108,5 @@ fn find(function: &Function) -> Vec<Candidate> {
             words: words.collect::<Option<_>>()?,
         })
     };
-    insts().filter_map(candidate).collect()
+    function.insts().filter_map(candidate).collect()
 }

@@ -3,6 +3,7 @@
 //! None moves, merges or copies an instruction that has an effect. Debug builds run the verifier
 //! after each.
 
+mod call_graph;
 mod components;
 mod defer_nans;
 mod demote;

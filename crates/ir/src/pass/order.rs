@@ -162,7 +162,7 @@ fn nest(function: &Function) -> Vec<Block> {
         while let Some(block) = work.pop() {
             let outermost = std::iter::successors(Some(block.index()), |&inner| around[inner])
                 .last()
-                .unwrap_or(header);
+                .expect("the chain starts with the block");
             if outermost != header {
                 around[outermost] = Some(header);
                 work.extend(&from[Block::new(outermost)]);

@@ -12,7 +12,7 @@ use crate::{Access, Function, Inst, Op, Space, Var};
 /// The function must be simplified, so that the accesses hold the offsets.
 pub(super) fn promote_frame(function: &mut Function) -> bool {
     let mut is_frame = Marks::new();
-    for inst in function.blocks.values().flat_map(|data| &data.insts) {
+    for inst in function.insts() {
         if inst.op == Op::FrameAddress {
             is_frame[inst.results[0]] = true;
         }

@@ -2,9 +2,9 @@
 //! that only pass lanes on.
 
 use crate::analysis::predecessors;
-use crate::function::ValueTable;
 use crate::{
     Block, BlockData, EntityRef, Function, Inst, Op, SecondaryMap, Space, Terminator, Value,
+    ValueTable,
 };
 
 /// For each value, the values that it leads to.
