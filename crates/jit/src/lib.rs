@@ -1,6 +1,6 @@
 //! Internal to softwarp: the SIMD compiler.
 //!
-//! A kernel is specialised for its block's shape, analysed (`plan`), and written as LLVM text
+//! A kernel is specialised for its CTA's shape, analysed (`plan`), and written as LLVM text
 //! (`emit`). Unless the `cache` has the object, LLVM compiles it, in another process
 //! (`llvm`). It is then loaded (`link`) and run (`run`).
 

@@ -24,7 +24,7 @@
 //!    speculated stride, are then within [`MAX_ROW_SPAN`] of one that is. If the test fails, Rust
 //!    checks the active lanes. A row that has one is then within that span of the range, and the
 //!    others are moved to its start, from where a group reaches [`SHARED_GROUP`] and a span. Idle
-//!    lanes' bytes are stored back unchanged, which is safe as one host thread runs the block.
+//!    lanes' bytes are stored back unchanged, which is safe as one host thread runs the CTA.
 //! 4. **Local rows** have one address, which is tested or bounded. Its rows belong to the warp.
 //! 5. **Nearby** loads from global memory test each window whole. Those from shared memory test
 //!    the active lanes, and each window is within [`MAX_WINDOW_BYTES`] of one.

@@ -3,11 +3,11 @@
 //! Operands pass through an array of [`Lanes`], results first. A fault does not unwind: Rust
 //! records it in the context, and the code returns as soon as the call does.
 
-use super::builder::{I64, LlvmValue, PTR, Predicate};
+use super::builder::{I64, LlvmValue, PTR};
 use super::values::Parts;
 use super::{CONTEXT, Emitter, OPERANDS, field, neon, x86};
 use crate::layout::ValueLayout;
-use crate::run::{STOPPED, Site, Task};
+use crate::run::{Site, Task};
 use crate::target::Architecture;
 use softwarp_ir::{Inst, Value};
 use softwarp_machine::Lanes;
@@ -114,15 +114,10 @@ impl Emitter<'_> {
     /// Returns if the last call has recorded a fault, so that faults are precise: nothing runs on
     /// results that were never made.
     fn stop_if_faulted(&mut self) {
-        let go_on = self.builder.create_block();
-        let stop = self.builder.create_block();
-        // It is an `Option<Box<_>>`, which is a pointer or null.
-        let pointer = self.context(field!(fault));
-        let fault = self.builder.load(I64, pointer);
-        let no_fault = self.builder.icmp_imm(Predicate::Eq, fault, 0);
-        self.builder.branch_likely(no_fault, go_on, stop);
-        self.builder.switch_to_block(stop);
-        self.builder.ret(LlvmValue::i32(STOPPED));
-        self.builder.switch_to_block(go_on);
+        self.stop_unless_zero(|e| {
+            // It is an `Option<Box<_>>`, which is a pointer or null.
+            let pointer = e.context(field!(fault));
+            e.builder.load(I64, pointer)
+        });
     }
 }

@@ -8,12 +8,15 @@ use softwarp_ir::analysis::Shape;
 use softwarp_ir::{Binary, Collective, Inst, Value};
 use softwarp_machine::FULL;
 
+/// The most instructions to look at for the proof that a shuffle's sources are constants.
+const SOURCE_BUDGET: u32 = 64;
+
 impl Emitter<'_> {
     /// Deoptimises unless the active lanes are just the members that have not exited. `None` stands
     /// for all lanes.
     pub(super) fn await_members(&mut self, members: Option<Value>) {
         let members = members.filter(|&members| self.constant(members) != Some(FULL.into()));
-        let is_whole = self.plan.shapes.divergence.others(self.place.0).is_none();
+        let is_whole = self.plan.is_whole(self.place.0);
         if (members.is_none() && is_whole) || self.segment.converged.contains(&members) {
             return;
         }
@@ -45,24 +48,19 @@ impl Emitter<'_> {
     fn where_active(&mut self, value: Value, otherwise: u32) -> LlvmValue {
         let vector = self.vector(value);
         let vector = self.builder.integer(vector);
-        if self.all_active() {
-            return vector;
-        }
-        let active = self.active();
-        self.builder.select(active, vector, LlvmValue::int(vector.ty, otherwise.into()))
+        self.fill_idle_lanes(vector, otherwise.into())
     }
 
     /// What each lane's source has, or 0 if that is idle.
     fn shuffle(&mut self, value: Value, source: Value) -> Option<LlvmValue> {
-        let fixed_sources = self.lane_constant(source, &mut 64);
+        let fixed_sources = self.lane_constant(source, &mut { SOURCE_BUDGET });
         if fixed_sources.is_none() && !self.plan.target.has_variable_permute {
             return None;
         }
         let values = self.where_active(value, 0);
         if let Some(sources) = fixed_sources {
-            return Some(
-                self.builder.permute(values, 32, |lane| sources[lane as usize] as u32 % 32),
-            );
+            let source = |lane: u32| sources[lane as usize] as u32 % LANES;
+            return Some(self.builder.permute(values, LANES, source));
         }
         let sources = self.vector(source);
         let words = self.plan.target.register_bytes / 4;

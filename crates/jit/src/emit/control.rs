@@ -93,10 +93,17 @@ impl Emitter<'_> {
 
     /// Makes sure that no loop outlasts a time limit, an interrupt or another thread's fault.
     pub(super) fn test_stop_flag(&mut self) {
+        self.stop_unless_zero(|e| {
+            let pointer = e.invariant(PTR, field!(stop));
+            e.builder.load_as(I32, pointer, true)
+        });
+    }
+
+    /// Returns [`STOPPED`] unless what `load` gives is 0.
+    pub(super) fn stop_unless_zero(&mut self, load: impl FnOnce(&mut Self) -> LlvmValue) {
         let go_on = self.builder.create_block();
         let stopped = self.builder.create_block();
-        let pointer = self.invariant(PTR, field!(stop));
-        let flag = self.builder.load_as(I32, pointer, true);
+        let flag = load(self);
         let is_lowered = self.builder.icmp_imm(Predicate::Eq, flag, 0);
         self.builder.branch_likely(is_lowered, go_on, stopped);
         self.builder.switch_to_block(stopped);

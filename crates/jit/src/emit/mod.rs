@@ -1,4 +1,4 @@
-//! Prints a kernel's [`Plan`] as one LLVM function that runs a thread block.
+//! Prints a kernel's [`Plan`] as one LLVM function that runs a CTA.
 //!
 //! The function is a loop over warps ([`warps`]). A warp runs until it exits or yields, where it
 //! notes its place in its frame ([`yields`]). Within a warp, values are scalars or `<32 x T>`
@@ -10,11 +10,13 @@ mod builder;
 mod calls;
 mod collectives;
 mod control;
+mod lanes;
 mod memory;
 mod neon;
 mod segment;
 mod serial;
 mod shaped;
+mod special;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -32,7 +34,7 @@ use crate::plan::tensor::runs_in_frame;
 use crate::run::frame::Reason;
 use crate::run::{Context, Map};
 use crate::target::{Architecture, Target};
-use builder::{Builder, Label, LlvmValue, PTR, Predicate, Ty};
+use builder::{Builder, Label, LlvmValue, PTR, Ty};
 use control::Labels;
 use rustc_hash::FxHashMap;
 use segment::Segment;
@@ -123,7 +125,6 @@ impl<'a> Emitter<'a> {
             mask: LlvmValue::i32(0),
             segment: Segment::default(),
             slots: Slots::default(),
-
             labels,
             loop_places: FxHashMap::default(),
         }
@@ -174,31 +175,6 @@ impl<'a> Emitter<'a> {
         let result = body(self);
         self.segment.in_cold_path = before;
         result
-    }
-
-    /// A loop whose state starts at `first`, which is not 0, and is then what `body` makes of it.
-    fn repeat_until_zero(
-        &mut self,
-        first: LlvmValue,
-        body: impl FnOnce(&mut Self, LlvmValue) -> LlvmValue,
-    ) {
-        let before = self.builder.current_block();
-        let header = self.builder.create_block();
-        let latch = self.builder.create_block();
-        let after = self.builder.create_block();
-        let next = self.builder.declare(first.ty);
-        self.builder.jump(header);
-
-        self.builder.switch_to_block(header);
-        let state = self.builder.phi(&[(first, before), (next, latch)]);
-        let result = self.cold_path(|emitter| body(emitter, state));
-        self.builder.jump(latch);
-
-        self.builder.switch_to_block(latch);
-        self.builder.bind(next, result);
-        let goes_on = self.builder.icmp_imm(Predicate::Ne, next, 0);
-        self.builder.branch(goes_on, header, after);
-        self.builder.switch_to_block(after);
     }
 
     /// The results of `usual` if `holds`, and of `rare` otherwise.

@@ -13,8 +13,9 @@ use softwarp_ir::analysis::{Linear, Loop, Shape, WaitLoop, only_exits};
 use softwarp_ir::{Block, Edge, Inst, Op, Special, Terminator, Type, Unary, Value};
 
 use super::builder::{I1, I32, IntOp, Intrinsic, Label, LlvmValue, Predicate, Ty};
-use super::memory::LaneSource;
+use super::lanes::LaneSource;
 use super::{Emitter, LANES, Segment};
+use crate::plan::Plan;
 use crate::plan::serial::SerialLoop;
 use crate::run::frame::Map;
 
@@ -51,6 +52,16 @@ struct Lane<'a> {
     ways_back: &'a [WayBack],
     /// Where it goes when it has left the loop.
     done: Label,
+}
+
+impl Lane<'_> {
+    /// What a value is in this lane.
+    fn scalar(&self, plan: &Plan, value: Value) -> LlvmValue {
+        match plan.constant(value) {
+            Some(bits) => LlvmValue::int(Ty::of(plan.layout(value).ty), bits),
+            None => self.values[&value],
+        }
+    }
 }
 
 impl Emitter<'_> {
@@ -193,13 +204,6 @@ impl Emitter<'_> {
         if sources.any(comes_from_float) { ty.as_float(ty.bits()) } else { ty }
     }
 
-    fn scalar(&self, lane: &Lane, value: Value) -> LlvmValue {
-        match self.constant(value) {
-            Some(bits) => LlvmValue::int(Ty::of(self.layout(value).ty), bits),
-            None => lane.values[&value],
-        }
-    }
-
     fn serial_block(&mut self, lane: &mut Lane, block: Block) {
         let data = &self.plan.function.blocks[block];
         self.builder.switch_to_block(lane.labels[&block]);
@@ -222,7 +226,7 @@ impl Emitter<'_> {
         let sides: Vec<Label> = edges.iter().map(|_| self.builder.create_block()).collect();
         match data.terminator {
             Terminator::Branch(condition, _) => {
-                self.builder.branch(self.scalar(lane, condition), sides[0], sides[1]);
+                self.builder.branch(lane.scalar(self.plan, condition), sides[0], sides[1]);
             }
             _ => self.builder.jump(sides[0]),
         }
@@ -235,12 +239,8 @@ impl Emitter<'_> {
     fn serial_instruction(&mut self, lane: &mut Lane, inst: &Inst) {
         let result = match inst.op {
             Op::Load(_) | Op::Store(_) => {
-                let values = &self.plan.function.values;
-                let scalar = |value: Value| match values.constant(value) {
-                    Some(bits) => LlvmValue::int(Ty::of(values.ty(value)), bits),
-                    None => lane.values[&value],
-                };
-                let results = self.transfer_for_lane(lane.number, &scalar);
+                let plan = self.plan;
+                let results = self.transfer_for_lane(lane.number, &|arg| lane.scalar(plan, arg));
                 return lane.values.extend(results);
             }
             Op::Special(Special::Lane) => self.builder.zext_or_trunc(lane.number, 32),
@@ -252,7 +252,8 @@ impl Emitter<'_> {
             }
             Op::Special(special) => self.uniform_special(special),
             _ => {
-                let args: Vec<_> = inst.args.iter().map(|&arg| self.scalar(lane, arg)).collect();
+                let args: Vec<_> =
+                    inst.args.iter().map(|&arg| lane.scalar(self.plan, arg)).collect();
                 self.arithmetic(inst, &args)
             }
         };
@@ -269,15 +270,14 @@ impl Emitter<'_> {
             let stop = self.builder.create_block();
             self.update(turns, IntOp::Add, LlvmValue::i32(1));
             let count = self.builder.load(I32, turns);
-            let into_budget = self.builder.and_imm(count, (wait_loop.budget - 1).into());
-            let any_left = self.builder.icmp_imm(Predicate::Ne, into_budget, 0);
+            let any_left = self.has_budget_left(wait_loop, count);
             self.builder.branch_likely(any_left, go_on, stop);
             self.builder.switch_to_block(stop);
             self.leave_serial_form(lane, edge);
             self.builder.switch_to_block(go_on);
         }
         for (param, &arg) in self.plan.function.blocks[edge.to].params.iter().zip(&edge.args) {
-            self.builder.store(self.scalar(lane, arg), lane.variables[param].0);
+            self.builder.store(lane.scalar(self.plan, arg), lane.variables[param].0);
         }
         self.builder.jump(lane.labels[&edge.to]);
     }
@@ -287,7 +287,7 @@ impl Emitter<'_> {
         let way_back = way_back.expect("the plan lists every exit");
         self.update(way_back.arrived, IntOp::Or, self.mask);
         for (&output, &arg) in way_back.outputs.iter().zip(&edge.args) {
-            let value = self.scalar(lane, arg);
+            let value = lane.scalar(self.plan, arg);
             match output {
                 Output::Lanes(array) => self.write_lane(array, lane.number, value),
                 Output::Bits(variable) => {

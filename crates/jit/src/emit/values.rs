@@ -187,7 +187,6 @@ impl Emitter<'_> {
         if let Some(bits) = self.constant(value) {
             return smallvec![LlvmValue::int(Ty::of(layout.ty), bits)];
         }
-
         self.cached(|segment| &mut segment.values.parts, value, |e| e.reload(value))
     }
 
@@ -352,6 +351,15 @@ impl Emitter<'_> {
     pub(super) fn active(&mut self) -> LlvmValue {
         let mask = self.mask;
         self.cached(|segment| &mut segment.values.flags, mask, |e| e.flags(mask))
+    }
+
+    /// A vector in the active lanes, and a constant in the others.
+    pub(super) fn fill_idle_lanes(&mut self, vector: LlvmValue, bits: u64) -> LlvmValue {
+        if self.all_active() {
+            return vector;
+        }
+        let active = self.active();
+        self.builder.select(active, vector, vector.like(bits))
     }
 
     /// What a vector has in the first active lane.

@@ -138,8 +138,7 @@ impl Emitter<'_> {
         let turns = self.load_from_frame(Map::turns(wait_loop));
         let turns = self.builder.add_imm(turns, 1);
         self.store_in_frame(Map::turns(wait_loop), turns);
-        let into_budget = self.builder.and_imm(turns, (wait_loop.budget - 1).into());
-        let any_left = self.builder.icmp_imm(Predicate::Ne, into_budget, 0);
+        let any_left = self.has_budget_left(wait_loop, turns);
         self.builder.branch_likely(any_left, go_on, leave);
 
         self.builder.switch_to_block(leave);
@@ -149,6 +148,12 @@ impl Emitter<'_> {
             self.plan.liveness.live_in(header).to_vec(),
         );
         self.builder.switch_to_block(go_on);
+    }
+
+    /// Whether a loop goes on without yielding after this many turns.
+    pub(super) fn has_budget_left(&mut self, wait_loop: WaitLoop, turns: LlvmValue) -> LlvmValue {
+        let into_budget = self.builder.and_imm(turns, (wait_loop.budget - 1).into());
+        self.builder.icmp_imm(Predicate::Ne, into_budget, 0)
     }
 
     /// Unless `holds`, deoptimises: saves the warp as it is before the instruction at hand, for the

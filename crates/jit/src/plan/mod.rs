@@ -139,15 +139,14 @@ impl<'a> Plan<'a> {
                 self.waits[to] = true;
             }
         }
-        let divergence = &self.shapes.divergence;
-        if exits && (divergence.splits(block) || divergence.others(block).is_some()) {
+        if exits && (self.shapes.divergence.splits(block) || !self.is_whole(block)) {
             self.first_partial_exit.get_or_insert(block);
         }
     }
 
     /// Each entry into a loop has code to load the values that live through it, also those of lanes
-    /// that wait elsewhere. Past one load for every few of the kernel's instructions, such values are
-    /// made resident instead, so that compile time grows no faster than the kernel.
+    /// that wait elsewhere. Past one load for every few of the kernel's instructions, such values
+    /// are made resident instead, so that compile time grows no faster than the kernel.
     fn limit_loop_entries(&mut self) {
         const FREE_LOADS: usize = 64;
         const INSTRUCTIONS_FOR_A_LOAD: usize = 4;
@@ -263,6 +262,12 @@ impl<'a> Plan<'a> {
         Some(edges.iter().find(|edge| edge.to == around.header)?.args[index])
     }
 
+    /// Whether no lanes wait elsewhere while a block runs. They could need a value that is not
+    /// live in the block.
+    pub fn is_whole(&self, block: Block) -> bool {
+        self.shapes.divergence.others(block).is_none()
+    }
+
     /// Whether the lanes that take a forward edge are the next to run, and alone.
     pub fn goes_straight(&self, from: Block, to: Block) -> bool {
         let divergence = &self.shapes.divergence;
@@ -277,7 +282,7 @@ impl<'a> Plan<'a> {
 
     /// Whether no lane of a warp is missing or has exited when the block runs.
     pub fn all_alive(&self, block: Block) -> bool {
-        self.geometry.threads().is_multiple_of(32)
+        self.geometry.threads().is_multiple_of(WARP as u32)
             && self.first_partial_exit.is_none_or(|exit| Some(exit) > self.latest_before(block))
     }
 

@@ -47,8 +47,7 @@ impl<'a> Plan<'a> {
     /// Fills in [`Plan::tensors`], and makes the operands resident.
     pub(super) fn place_tensors(&mut self) {
         let function = self.function;
-        let all = function.blocks.values().flat_map(|data| &data.insts);
-        let insts: Vec<&Inst> = all.filter(|inst| runs_in_frame(inst.op)).collect();
+        let insts: Vec<&Inst> = function.insts().filter(|inst| runs_in_frame(inst.op)).collect();
         if insts.is_empty() {
             return;
         }
@@ -90,12 +89,6 @@ impl<'a> Plan<'a> {
     /// Whether a value lies in the frame as one word for each lane.
     pub fn is_register(&self, value: Value) -> bool {
         self.function.values.ty(value) == Type::B32 && self.shape(value) == Shape::Varying
-    }
-
-    /// Whether no lanes wait elsewhere while a block runs. They could need a value that is not
-    /// live in the block.
-    pub fn is_whole(&self, block: Block) -> bool {
-        self.shapes.divergence.others(block).is_none()
     }
 
     /// Keeps in place the parameters that meet the frame anyway, and notes what edges pass to them.

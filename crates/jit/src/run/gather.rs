@@ -302,7 +302,6 @@ unsafe extern "C" fn atomic<const SIZE: usize>(context: &mut Context, site: &Sit
         let ([old], [offsets, values @ ..]) = context.operands(site) else {
             unreachable!("an atomic has one result and an address")
         };
-
         expand_values(site, values);
         if op == ADD && origin.space == Space::Global {
             // An atomic instruction waits for its line before the next can ask for its own.

@@ -40,7 +40,7 @@ impl Task {
     }
 }
 
-/// Serves a site. The context must be that of the running block, and its operands must hold the
+/// Serves a site. The context must be that of the running CTA, and its operands must hold the
 /// site's.
 pub(super) type Handler = unsafe extern "C" fn(&mut Context, &Site, Mask);
 

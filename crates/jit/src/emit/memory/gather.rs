@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::Transfer;
 use super::locate::Located;
-use super::scattered::Placement;
+use super::{Placement, Transfer};
 use crate::emit::builder::{I32, I64, LlvmValue, Ty};
 use crate::emit::{Emitter, LANES};
 use crate::range::MAX_OVERREAD;
@@ -55,11 +54,7 @@ impl Emitter<'_> {
         let parts = placements.iter().flat_map(|placement| &placement.offsets);
         let chunks = cover(parts.map(|&offset| word_of(offset)).collect(), word_bytes);
 
-        let mut offsets = located.offsets;
-        if !self.all_active() {
-            let active = self.active();
-            offsets = self.builder.select(active, offsets, offsets.like(0));
-        }
+        let offsets = self.fill_idle_lanes(located.offsets, 0);
         let places = chunks.iter().flat_map(|chunk| {
             (0..chunk.words).map(|index| chunk.offset + i64::from(index * word_bytes))
         });
@@ -90,8 +85,7 @@ impl Emitter<'_> {
     ) -> Vec<LlvmValue> {
         let group = GROUP_BYTES * 8 / word.bits();
         let offsets = self.spill(offsets, 0);
-        // The count goes up to 0, so that it is its own test.
-        self.repeat_until_zero(LlvmValue::i64(u64::from(LANES).wrapping_neg()), |e, count| {
+        self.for_each_group(group.into(), |e, count| {
             let first = e.builder.add_imm(count, LANES.into());
             let mut pointers = Vec::new();
             for index in 0..group {
@@ -108,7 +102,6 @@ impl Emitter<'_> {
                 let pointer = e.builder.element(word, array, first);
                 e.builder.store(vector, pointer);
             }
-            e.builder.add_imm(count, group.into())
         });
 
         let words = chunks.iter().map(|chunk| chunk.words as usize).sum();

@@ -49,11 +49,8 @@ impl Emitter<'_> {
         let origin = self.builder.sub_imm(range.start, transfer.offset());
         let origin = self.builder.splat(origin, LANES);
         let addresses = self.vector(transfer.address());
-        let mut offsets = self.builder.sub(addresses, origin);
-        if !self.all_active() {
-            let active = self.active();
-            offsets = self.builder.select(active, offsets, offsets.like(0));
-        }
+        let offsets = self.builder.sub(addresses, origin);
+        let offsets = self.fill_idle_lanes(offsets, 0);
         checks.push(self.check_distances(range, offsets, transfer.alignment()));
         Located { start: self.builder.int_to_ptr(range.start), offsets, checks }
     }

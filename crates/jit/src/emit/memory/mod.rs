@@ -15,9 +15,7 @@ mod speculated;
 
 pub(super) use gather::Chunk;
 pub(super) use nearby::{Positions, Windows};
-pub(super) use scattered::LaneSource;
 
-use self::scattered::{Placement, access_of};
 use super::builder::{LlvmValue, Ordering, Ty};
 use super::calls::Frequency;
 use super::values::Parts;
@@ -26,6 +24,7 @@ use crate::layout::ValueLayout;
 use crate::plan::access::{Regular, Strategy};
 use crate::run::Task;
 use softwarp_ir::{Access, Inst, Op, Value};
+use softwarp_machine::access::local as local_memory;
 use softwarp_machine::access::order::Fence;
 
 /// The access, or the bundle of accesses, that is being printed.
@@ -110,6 +109,33 @@ impl<'a> Transfer<'a> {
     fn is_volatile(&self) -> bool {
         self.access.order.is_strong()
     }
+}
+
+/// Where the parts of an element lie, from the first byte of its lane's transfer.
+struct Placement {
+    /// The type of each part.
+    part: Ty,
+    offsets: Vec<i64>,
+}
+
+impl Placement {
+    /// Of the element with this index, in one of a transfer's accesses.
+    fn of(transfer: &Transfer, access: Access, index: usize, is_local: bool) -> Placement {
+        let byte = (access.offset - transfer.offset) as usize + index * usize::from(access.size);
+        if !is_local {
+            return Placement { part: transfer.element(), offsets: vec![byte as i64] };
+        }
+        // Each word of local memory is in a row of its own.
+        let part_bytes = u32::from(access.size).min(local_memory::WORD_BYTES);
+        let starts = (byte..byte + usize::from(access.size)).step_by(part_bytes as usize);
+        let offsets = starts.map(|start| local_memory::offset(start, 0) as i64).collect();
+        Placement { part: Ty::int(8 * part_bytes), offsets }
+    }
+}
+
+/// The access of one of a transfer's members.
+fn access_of(inst: &Inst) -> Access {
+    inst.op.access().expect("a transfer has only accesses")
 }
 
 /// Each of these printers gives the parts of all the results.

@@ -6,7 +6,7 @@ use crate::plan::access::{CACHE_LINE, Prefetch};
 
 /// A loop with no barrier takes less time for a turn than memory does to answer.
 const TURNS_AHEAD: u64 = 4;
-/// So does a short kernel for a warp. Further ahead, the lines of narrow thread blocks push each
+/// So does a short kernel for a warp. Further ahead, the lines of narrow CTAs push each
 /// other out of the cache before their turn.
 const SPANS_AHEAD: u32 = 3;
 const MIN_BYTES_AHEAD: u32 = 4 * CACHE_LINE;
@@ -25,7 +25,7 @@ impl Emitter<'_> {
                 vec![self.builder.mul_imm(step, TURNS_AHEAD), next_warp]
             }
         };
-        // What a whole loop or thread block must pass first would not stay in the first level.
+        // What a whole loop or CTA must pass first would not stay in the first level.
         let level = if prefetch == Prefetch::AlongRow { 1 } else { 2 };
         // A row that is not aligned reaches into one more line, which a long row waits for.
         let is_long_row_in_loop = prefetch == Prefetch::NextWarp && span > 2 * CACHE_LINE;

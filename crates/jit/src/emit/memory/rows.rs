@@ -2,8 +2,7 @@
 //!
 //! One scalar test covers a row, idle lanes included, so whole vectors can be moved.
 
-use super::Transfer;
-use super::scattered::access_of;
+use super::{Transfer, access_of};
 use crate::emit::builder::{I64, LlvmValue, Predicate};
 use crate::emit::calls::Frequency;
 use crate::emit::{Emitter, LANES, SHARED, field};

@@ -1,59 +1,17 @@
 //! Accesses with an address for each lane.
 //!
 //! The addresses are tested in vector code, and become offsets from one start ([`super::locate`]).
-//! A loop of scalar instructions then moves the data. Vectors pass to and from it through scratch
-//! memory, as loading a lane from there is faster than taking it out of a register.
+//! A loop of scalar instructions then moves the data ([`crate::emit::lanes`]).
 
-use softwarp_ir::{Access, Atomic, Float, Inst, Op, Unary, Value};
-use softwarp_machine::FULL;
-use softwarp_machine::access::local;
+use softwarp_ir::{Atomic, Float, Op, Unary};
 
-use super::Transfer;
 use super::locate::Located;
-use crate::emit::builder::{LlvmValue, Predicate, Ty};
+use super::{Placement, Transfer};
+use crate::emit::builder::{LlvmValue, Ty};
 use crate::emit::calls::Frequency;
+use crate::emit::lanes::LaneSource;
 use crate::emit::{Emitter, LANES, arithmetic};
 use crate::plan::access::{Offsets, Scattered, Strategy, Walk};
-
-/// The lanes in a turn of an unrolled loop over a whole warp.
-const UNROLLED_LANES: u64 = 8;
-/// In a kernel of more instructions, the time to compile those loops would count for more.
-const MAX_SIZE_TO_UNROLL: usize = 600;
-
-/// A value as a loop over lanes reads it.
-#[derive(Clone, Copy)]
-pub(in crate::emit) enum LaneSource {
-    Same(LlvmValue),
-    /// An array with an element of this type for each lane.
-    Array(LlvmValue, Ty),
-}
-
-/// Where the parts of an element lie, from the first byte of its lane's transfer.
-pub(super) struct Placement {
-    /// The type of each part.
-    pub part: Ty,
-    pub offsets: Vec<i64>,
-}
-
-impl Placement {
-    /// Of the element with this index, in one of a transfer's accesses.
-    pub fn of(transfer: &Transfer, access: Access, index: usize, is_local: bool) -> Placement {
-        let byte = (access.offset - transfer.offset) as usize + index * usize::from(access.size);
-        if !is_local {
-            return Placement { part: transfer.element(), offsets: vec![byte as i64] };
-        }
-        // Each word of local memory is in a row of its own.
-        let part_bytes = u32::from(access.size).min(local::WORD_BYTES);
-        let starts = (byte..byte + usize::from(access.size)).step_by(part_bytes as usize);
-        let offsets = starts.map(|start| local::offset(start, 0) as i64).collect();
-        Placement { part: Ty::int(8 * part_bytes), offsets }
-    }
-}
-
-/// The access of one of a transfer's members.
-pub(super) fn access_of(inst: &Inst) -> Access {
-    inst.op.access().expect("a transfer has only accesses")
-}
 
 impl Emitter<'_> {
     pub(super) fn scattered(
@@ -75,79 +33,6 @@ impl Emitter<'_> {
             (Walk::Lanes, Op::Atomic(op, _)) => e.update_by_lanes(transfer, &located, op),
             (Walk::Lanes, _) => e.store_by_lanes(transfer, &located, is_local),
         })
-    }
-
-    /// Runs `body` for each lane of a mask that is not empty, from the lowest. It gets the lane's
-    /// number, in 64 bits.
-    pub(in crate::emit) fn for_each_lane(
-        &mut self,
-        mask: LlvmValue,
-        body: impl FnOnce(&mut Self, LlvmValue),
-    ) {
-        self.repeat_until_zero(mask, |e, lanes_left| {
-            let lane = e.builder.lowest_lane(lanes_left);
-            let lane = e.builder.zext_or_trunc(lane, 64);
-            body(e, lane);
-            let lower = e.builder.sub_imm(lanes_left, 1);
-            e.builder.and(lanes_left, lower)
-        });
-    }
-
-    /// The same for the active lanes and a short body, which a whole warp runs unrolled.
-    fn for_each_active_lane(&mut self, body: impl Fn(&mut Self, LlvmValue)) {
-        if self.plan.function.size() > MAX_SIZE_TO_UNROLL {
-            return self.for_each_lane(self.mask, body);
-        }
-        let whole = |e: &mut Self| {
-            // The count goes up to 0, so that it is its own test.
-            e.repeat_until_zero(LlvmValue::i64(u64::from(LANES).wrapping_neg()), |e, count| {
-                for index in 0..UNROLLED_LANES {
-                    let lane = e.builder.add_imm(count, u64::from(LANES) + index);
-                    body(e, lane);
-                }
-                e.builder.add_imm(count, UNROLLED_LANES)
-            });
-            Vec::new()
-        };
-        let partial = |e: &mut Self| {
-            e.for_each_lane(e.mask, &body);
-            Vec::new()
-        };
-        let is_whole = self.builder.icmp_imm(Predicate::Eq, self.mask, FULL.into());
-        self.either(is_whole, whole, partial);
-    }
-
-    /// Puts a vector in the scratch array with this number.
-    pub(in crate::emit) fn spill(&mut self, vector: LlvmValue, array: usize) -> LaneSource {
-        let pointer = self.builder.scratch(array);
-        self.builder.store(vector, pointer);
-        LaneSource::Array(pointer, vector.ty.to_int().element())
-    }
-
-    /// The same for a value that is no predicate, unless it is uniform.
-    pub(in crate::emit) fn lane_source(&mut self, value: Value, array: usize) -> LaneSource {
-        if self.shape(value).is_uniform() {
-            return LaneSource::Same(self.base(value, 0));
-        }
-        let vector = self.vector(value);
-        self.spill(vector, array)
-    }
-
-    pub(in crate::emit) fn read_lane(&mut self, source: LaneSource, lane: LlvmValue) -> LlvmValue {
-        match source {
-            LaneSource::Same(value) => value,
-            LaneSource::Array(array, ty) => {
-                let pointer = self.builder.element(ty, array, lane);
-                self.builder.load(ty, pointer)
-            }
-        }
-    }
-
-    /// Sets one lane of the scratch array with this number.
-    pub(in crate::emit) fn write_lane(&mut self, array: usize, lane: LlvmValue, value: LlvmValue) {
-        let array = self.builder.scratch(array);
-        let pointer = self.builder.element(value.ty, array, lane);
-        self.builder.store(value, pointer);
     }
 
     /// A pointer to the first byte of a lane's transfer.

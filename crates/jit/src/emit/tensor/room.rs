@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use softwarp_ir::{Block, Element, Inst, Major, Op, Routine, Value, Values};
+use softwarp_ir::{Block, Element, Inst, Major, Op, Routine, Value, Values, WarpgroupProduct};
 use softwarp_machine::routine::dense::{self, A_GROUP};
 use softwarp_machine::routine::steps::Side;
 
@@ -54,7 +54,7 @@ fn factors(inst: &Inst, writes: usize) -> Option<[Factor; 2]> {
         {
             let a = match form.a_major {
                 Some(major) => in_shared(args[2], major),
-                None => Source::Registers(args[2..6].into()),
+                None => Source::Registers(args[2..][..WarpgroupProduct::A_REGISTERS].into()),
             };
             let b = in_shared(args[0], form.b_major);
             ([form.a, form.b], [a, b], WARPGROUP_TILES, usize::from(form.n / 8))

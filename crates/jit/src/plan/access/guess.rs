@@ -109,7 +109,7 @@ impl StepGuesser<'_> {
 }
 
 /// Whether `%ctaid.x` reaches a value through a factor that is not known, such as a pitch. Then
-/// one thread block's addresses are far from the last one's.
+/// one CTA's addresses are far from the last one's.
 pub fn leaps_with_block(plan: &Plan, value: Value) -> bool {
     fn visit(plan: &Plan, value: Value, scaled: bool, budget: &mut u32) -> bool {
         let Some(inst) = plan.definitions[value] else { return false };

@@ -6,11 +6,13 @@
 
 mod bundle;
 mod guess;
+mod listing;
 mod sample;
 mod strategy;
 #[cfg(test)]
 mod tests;
 
+pub use listing::listing;
 pub use strategy::{
     GroupId, Offsets, PartialStore, Prefetch, Reason, Regular, RowCheck, Scattered, SharedGroup,
     Strategy, TextureStrategy, Walk, Window,
@@ -20,17 +22,14 @@ use super::Plan;
 use crate::layout::ValueLayout;
 use crate::range::{MAX_ROW_PITCH, MAX_SCATTERED_STEP, SHARED_GROUP};
 use crate::run::{has_gather_handler, is_contended};
-use crate::target::Target;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use softwarp_ir::analysis::{Geometry, Indexed, Loop, Shape};
-use softwarp_ir::{Access, Atomic, Block, Inst, Kernel, Op, Routine, Space, TextureRead, Value};
-use softwarp_machine::Simd;
+use softwarp_ir::analysis::{Indexed, Loop, Shape};
+use softwarp_ir::{Access, Atomic, Block, Inst, Op, Routine, Space, TextureRead, Value};
 use softwarp_machine::access::{ValidRange, local};
 use softwarp_machine::texture::DirectTexture;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 /// An index is worth testing in 32 bits if its elements are smaller than this.
 const MAX_INDEX_SCALE: i64 = 1 << 16;
@@ -42,7 +41,8 @@ const INSTRUCTIONS_FOR_A_GATHER: usize = 100;
 
 /// The bytes of a line of the processor's caches.
 pub const CACHE_LINE: u32 = 64;
-/// Only so many of a kernel's accesses prefetch along their rows. More would only lengthen the code.
+/// Only so many of a kernel's accesses prefetch along their rows. More would only lengthen the
+/// code.
 const MAX_STREAMS: usize = 64;
 
 type Reasons = SmallVec<[Reason; 2]>;
@@ -97,54 +97,6 @@ impl Accesses {
 
     pub fn group(&self, GroupId(number): GroupId) -> &SharedGroup {
         &self.groups[number]
-    }
-
-    fn listing(&self, plan: &Plan) -> String {
-        let mut text = String::new();
-        for (&(block, index), Choice { strategy, reasons, .. }) in &self.choices {
-            let inst = &plan.function.blocks[block].insts[index];
-            let line = plan.kernel.info.locations.ptx_line(inst.loc);
-            let _ = write!(text, "line {line}, {block}: {}: {strategy}", describe(inst));
-            for reason in reasons {
-                let _ = write!(text, "; {reason}");
-            }
-            text.push('\n');
-        }
-        for (number, SharedGroup { address, start, end, proven, .. }) in
-            self.groups.iter().enumerate()
-        {
-            let check = if *proven { "proven" } else { "tested" };
-            let _ = writeln!(text, "group {number}: {start}..{end} from {address}, {check}");
-        }
-        for header in plan.function.blocks.keys() {
-            let _ = match plan.serial_loops.get(&header) {
-                Some(Ok(serial)) => writeln!(text, "{header}: serial up to {}", serial.max_lanes),
-                Some(Err(obstacle)) => writeln!(text, "{header}: not serial, as it {obstacle}"),
-                None => Ok(()),
-            };
-        }
-        text
-    }
-}
-
-/// A line for each access and each group of a specialised kernel, for those who tune it.
-pub fn listing(kernel: &Kernel, geometry: Geometry, simd: Simd) -> String {
-    let plan = Plan::new(kernel, geometry, Target::of(simd));
-    Accesses::new(&plan).listing(&plan)
-}
-
-fn describe(inst: &Inst) -> String {
-    let verb = match inst.op {
-        Op::Load(_) => "load",
-        Op::Store(_) => "store",
-        Op::Atomic(..) => "atomic",
-        _ => "texture",
-    };
-    match inst.op.access() {
-        Some(Access { space, size, count, .. }) => {
-            format!("{verb} {count}x{size} bytes, {space:?} {}", inst.args[0])
-        }
-        None => format!("{verb} {}", inst.args[0]),
     }
 }
 
@@ -237,12 +189,14 @@ impl Planner<'_> {
 
     /// Keeps the gathers by groups to the innermost loops, in a kernel that has very many.
     fn limit_gathers(&mut self) {
+        // Deeper loops count as equals, so that each gather takes constant time.
+        const MAX_DEPTH: usize = 8;
         let mut gathers = Vec::new();
         for (&(block, _), choice) in &mut self.accesses.choices {
             if let Strategy::Scattered(Scattered::Inline { walk: walk @ Walk::Groups, .. }) =
                 &mut choice.strategy
             {
-                gathers.push((self.plan.flow.loops_around(block).take(8).count(), walk));
+                gathers.push((self.plan.flow.loops_around(block).take(MAX_DEPTH).count(), walk));
             }
         }
         gathers.sort_by_key(|&(depth, _)| Reverse(depth));

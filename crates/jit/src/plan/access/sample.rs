@@ -87,7 +87,8 @@ impl Sampler<'_> {
         self.budget = self.budget.checked_sub(1)?;
         let worked_out = match plan.definitions[value] {
             Some(inst) => self.result(inst),
-            // Of a block's parameter, take an edge that brings more than a constant if there is one.
+            // Of a block's parameter, take an edge that brings more than a constant if there is
+            // one.
             None => {
                 let source = plan.sources(value).min_by_key(|&from| plan.constant(from).is_some());
                 self.value(source?)

@@ -99,10 +99,10 @@ pub enum Prefetch {
     /// striding through memory, and the next warp then wants those.
     NextWarp,
     /// As far ahead as the access has moved since this warp last made it, be that in an earlier
-    /// thread block.
+    /// CTA.
     RepeatStep,
-    /// A little further along each row, where the next warps or thread blocks will be. The
-    /// processor follows few streams at once, and each row of a thread block is one.
+    /// A little further along each row, where the next warps or CTAs will be. The
+    /// processor follows few streams at once, and each row of a CTA is one.
     AlongRow,
 }
 
