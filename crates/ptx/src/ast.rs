@@ -304,6 +304,13 @@ pub struct Operand {
     pub span: Span,
 }
 
+impl Operand {
+    /// Whether it is `_`.
+    pub fn is_sink(&self) -> bool {
+        matches!(self.kind, OperandKind::Sink)
+    }
+}
+
 /// The forms of an [`Operand`].
 #[derive(Clone, Copy, Debug)]
 pub enum OperandKind {

@@ -69,11 +69,6 @@ impl Problem {
     pub fn span(&self) -> Span {
         self.0.span
     }
-
-    /// The cause.
-    pub fn message(&self) -> &str {
-        &self.0.message
-    }
 }
 
 /// PTX text, with the name that messages call it by.

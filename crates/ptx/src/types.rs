@@ -139,9 +139,9 @@ pub enum StateSpace {
     Param,
     /// Memory private to a thread.
     Local,
-    /// Memory shared by a block.
+    /// Memory shared by a CTA.
     Shared,
-    /// The shared memory of all blocks of a cluster. Instructions name it; variables cannot.
+    /// The shared memory of all CTAs of a cluster. Instructions name it; variables cannot.
     SharedCluster,
     /// Device memory.
     Global,

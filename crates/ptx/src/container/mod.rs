@@ -156,8 +156,7 @@ pub fn extract(name: &str, bytes: &[u8]) -> Result<Extracted, Error> {
 }
 
 fn first_word(text: &str) -> &str {
-    let span = Lexer::new(text).next().span;
-    &text[span.start as usize..span.end as usize]
+    Lexer::new(text).next().spelling(text)
 }
 
 fn has_header(text: &str) -> bool {

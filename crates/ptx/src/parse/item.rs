@@ -170,7 +170,8 @@ impl Parser<'_> {
         let name = self.name()?;
         let signature = Signature { results, parameters: self.parameters()? };
         let tuning = self.tuning()?;
-        // The first compilers ended a function's prototype with nothing, and `ptxas` still lets them.
+        // The first compilers ended a function's prototype with nothing, and `ptxas` still lets
+        // them.
         let ends_bare = matches!(self.token.kind, Kind::Dotted | Kind::End);
         let body = if may_define && !is_kernel && ends_bare {
             None
@@ -259,8 +260,8 @@ impl Parser<'_> {
     }
 }
 
-/// A path as compilers write it: with backslashes doubled, and bytes beyond ASCII in octal. Any other
-/// backslash is Windows' own, and a line break is no part of the name.
+/// A path as compilers write it: with backslashes doubled, and bytes beyond ASCII in octal. Any
+/// other backslash is Windows' own, and a line break is no part of the name.
 fn unescaped_path(text: &str) -> String {
     let mut path = Vec::new();
     let mut rest = text.as_bytes();

@@ -24,7 +24,7 @@ pub fn parse(source: &Source) -> std::result::Result<Module, Error> {
         return Err(Error::too_long(&source.name));
     }
     limits::ensure_memory(source.text.len() * limits::BYTES_PER_BYTE).map_err(|need| {
-        Error::in_file(crate::ErrorKind::Limit, &source.name, format!("loading the PTX {need}"))
+        Error::in_file(ErrorKind::Limit, &source.name, format!("loading the PTX {need}"))
     })?;
     let mut lexer = Lexer::new(&source.text);
     let mut parser = Parser {

@@ -17,7 +17,7 @@ impl Parser<'_> {
                 return Ok(first);
             }
             let second = parser.operand()?;
-            let pair = self::pool(&mut parser.module.operands, [first, second]);
+            let pair = pool(&mut parser.module.operands, [first, second]);
             Ok(Operand { kind: OperandKind::Pair(pair), span: first.span.to(second.span) })
         })
     }
