@@ -1,4 +1,4 @@
-//! The hooks through which checkers and profilers see a block run. The interpreter knows none of
+//! The hooks through which checkers and profilers see a CTA run. The interpreter knows none of
 //! them by name.
 
 use softwarp_ir::{Access, GroupBarrier, Inst, Site, Terminator, Value};
@@ -7,7 +7,7 @@ use softwarp_machine::{Fault, Lanes, Mask, Warp};
 use crate::code::Code;
 use crate::registers::Registers;
 
-/// When an observer wants to see an operation. It never sees those whose results the whole block
+/// When an observer wants to see an operation. It never sees those whose results the whole CTA
 /// shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
@@ -98,15 +98,15 @@ pub struct Arrival {
     pub threads: u32,
 }
 
-/// Watches one block. Hooks that return a `bool` say whether to trace the warp: to show every
+/// Watches one CTA. Hooks that return a `bool` say whether to trace the warp: to show every
 /// instruction and terminator that it runs, until one of them says otherwise.
 pub trait Observer: Send {
     /// Lanes are about to run an instruction.
     fn before(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
     /// They have run it.
     fn after(&mut self, step: &Step<'_>, inst: &Inst) -> bool;
-    /// Whether the warp should let others run, after an access that it was shown. This is asked only
-    /// under a [`softwarp_machine::Launch::schedule`].
+    /// Whether the warp should let others run, after an access that it was shown. This is asked
+    /// only under a [`softwarp_machine::Launch::schedule`].
     fn ends_turn(&mut self) -> bool {
         false
     }
@@ -127,6 +127,6 @@ pub trait Observer: Send {
     fn exited(&mut self, warp: usize, lanes: Mask);
     /// An instruction has faulted.
     fn faulted(&mut self, site: Site, fault: &Fault);
-    /// The block is over. A block that is parked when its launch stops drops its observer instead.
+    /// The CTA is over. One that is parked when its launch stops drops its observer instead.
     fn ended(self: Box<Self>);
 }

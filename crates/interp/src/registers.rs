@@ -1,6 +1,6 @@
-//! Where values live while a block runs.
+//! Where values live while a CTA runs.
 //!
-//! Each running warp has a frame, and the block has one common area for constants and for values
+//! Each running warp has a frame, and the CTA has one common area for constants and for values
 //! that all of its threads share. A slot holds one value in the layout of [`Lanes`], but takes only
 //! the bytes that its type needs.
 
@@ -46,7 +46,7 @@ fn grow(size: &mut u32, ty: Type) -> u32 {
     offset
 }
 
-/// The memory of one block's registers: the common area, then the frames.
+/// The memory of one CTA's registers: the common area, then the frames.
 #[derive(Default)]
 pub(crate) struct File {
     lanes: Vec<Lanes>,

@@ -1,4 +1,4 @@
-//! How lanes, warps and blocks wait for each other, on kernels built straight in the IR.
+//! How lanes, warps and CTAs wait for each other, on kernels built straight in the IR.
 
 use std::sync::Arc;
 
@@ -234,6 +234,6 @@ fn the_barriers_of_a_warpgroup_and_of_a_cluster_hold_their_warps() {
         b.effect(Op::GroupBarrier(GroupBarrier::ClusterWait), &[]);
     });
     assert_eq!(run_clusters(&cluster, 2, 64, Some([2, 1, 1])).unwrap()[128..], expected);
-    // Without the cluster, the first block goes on alone.
+    // Without the cluster, the first CTA goes on alone.
     assert_eq!(run(&cluster, 2, 64).unwrap()[128], 0);
 }

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics whose lanes all lie in one space, and within one 4 GiB of it.
 //!
 //! First each half of the warp is tested for being contiguous or uniform, since that is one row of
-//! a 16-wide block. Failing that, addresses are cut down to 32-bit offsets and checked as a vector.
+//! a 16-wide CTA. Failing that, addresses are cut down to 32-bit offsets and checked as a vector.
 //! Anything else, and every fault, is left to the machine.
 
 use std::marker::PhantomData;
@@ -79,7 +79,7 @@ pub(super) fn atomic(op: Atomic, access: Access, level: Level) -> Handler {
     if counts { compile::<SharedAdd>(level) } else { Handler::plain(general) }
 }
 
-/// Whether an instruction may see what something outside its block does.
+/// Whether an instruction may see what something outside its CTA does.
 pub(super) fn may_read_global(op: Op, args: &[Lanes], mask: Mask) -> bool {
     match op {
         Op::Load(access) | Op::Atomic(_, access) => {

@@ -8,7 +8,7 @@ mod memory;
 
 use softwarp_ir::{self as ir, Op, Special, ValueTable};
 use softwarp_machine::access::order::Fence;
-use softwarp_machine::{FaultKind, LaneFault, Lanes, Level, each, routine};
+use softwarp_machine::{FaultKind, LaneFault, Lanes, Level, WARP, each, routine};
 
 pub(crate) use self::control::terminator;
 use crate::code::{Inst, Pc};
@@ -24,7 +24,7 @@ pub(crate) fn choose(source: &ir::Inst, values: &ValueTable, level: Level) -> Ha
         Op::Compare(op) => arithmetic::compare(op, ty(0), level),
         Op::Select => arithmetic::select(ty(1), level),
         Op::Special(special) => read_special(special, level),
-        Op::ActiveMask => handler!(level, |core, inst| core.set::<V, u32>(inst, [core.mask; 32])),
+        Op::ActiveMask => handler!(level, |core, inst| core.set::<V, u32>(inst, [core.mask; WARP])),
         Op::Load(access) => memory::load(access, level),
         Op::Store(access) => memory::store(access, level),
         Op::Atomic(op, access) => memory::atomic(op, access, level),
@@ -53,11 +53,12 @@ fn read_special(special: Special, level: Level) -> Handler {
             handler!(level, |core, inst| core.set::<V, u32>(inst, each(|lane| lane as u32)))
         }
         _ => Handler::plain(|core, inst, pc| {
-            if let Op::Special(special) = core.code.source(pc).op {
-                core.state.has_read_outside |= special == Special::Clock;
-                let value = Lanes::splat(special.ty(), core.warp.special(special, 0));
-                core.registers.set_lanes(inst.result, special.ty(), core.mask, &value);
-            }
+            let Op::Special(special) = core.code.source(pc).op else {
+                unreachable!("this handler is chosen for a special register");
+            };
+            core.state.has_read_outside |= special == Special::Clock;
+            let value = Lanes::splat(special.ty(), core.warp.special(special, 0));
+            core.registers.set_lanes(inst.result, special.ty(), core.mask, &value);
             pc + 1
         }),
     }
