@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use softwarp_ptx::ast::{Element, Initial, Linkage};
 use softwarp_ptx::{Error, Name, Source, Span, StateSpace, Type};
 
+use crate::convention::Shape;
 use crate::family::call::Builtin;
-use crate::layout::{Shape, scalar};
+use crate::layout::scalar;
 use crate::module::{Function, StaticVariable, Symbol};
 use crate::{Kernel, Module};
 
@@ -42,8 +43,6 @@ pub struct Variable {
     pub align: u32,
     /// Whether the host may use its address too.
     pub managed: bool,
-    /// Whether it has an initialiser.
-    pub initialized: bool,
     /// A reference's first settings, such as `("filter_mode", "linear")`.
     pub fields: Vec<(String, String)>,
 }
@@ -426,8 +425,8 @@ fn exports(modules: &[Arc<Module>]) -> Result<FxHashMap<String, (usize, Symbol)>
             match exported.entry(module.name(new.name).to_owned()) {
                 Entry::Vacant(entry) => drop(entry.insert((index, symbol))),
                 Entry::Occupied(mut entry) => {
-                    let home = &modules[entry.get().0];
-                    let old = entry.get().1;
+                    let (home, old) = *entry.get();
+                    let home = &modules[home];
                     let old = home.declared(old);
                     if old.linkage == Linkage::Visible && new.linkage == Linkage::Visible {
                         return Err(module.link_error(
@@ -468,7 +467,6 @@ fn describe(module: &Module, variable: &StaticVariable) -> Option<Variable> {
         size: variable.layout.size,
         align: variable.layout.align,
         managed: declaration.managed,
-        initialized: !variable.bytes.is_empty(),
         fields: declaration.initializer.iter().filter_map(field).collect(),
     })
 }

@@ -189,10 +189,12 @@ impl<'a> Inst<'a> {
         }
     }
 
-    /// Leaves only the leading operands `rest`, once those after them have been dealt with.
-    pub fn set_aside(&mut self, rest: &'a [Operand]) {
-        self.consumed_operands += self.operands.len() - rest.len();
+    /// Takes the last operand, such as one that goes with a modifier, out of `operands`.
+    pub fn take_last_operand(&mut self) -> Option<&'a Operand> {
+        let (last, rest) = self.operands.split_last()?;
         self.operands = rest;
+        self.consumed_operands += 1;
+        Some(last)
     }
 
     fn miscounted(&self, least: usize, or_one_more: bool) -> Problem {

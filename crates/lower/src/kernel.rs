@@ -36,20 +36,18 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     /// The bytes up to the end of the last parameter.
     pub parameter_bytes: u32,
-    /// `.maxntid`: the product bounds the threads in a block.
+    /// `.maxntid`: the product bounds the threads in a CTA.
     pub max_threads: Option<[u32; 3]>,
-    /// `.reqntid`: the one shape of block that it may be launched with.
+    /// `.reqntid`: the one shape of CTA that it may be launched with.
     pub required_threads: Option<[u32; 3]>,
     /// `.reqnctapercluster`: the one shape of cluster that it may be launched with.
     pub required_cluster: Option<[u32; 3]>,
     /// `.explicitcluster`: whether a launch must have clusters.
     pub explicit_cluster: bool,
-    /// `.maxclusterrank`: the most blocks in a cluster.
+    /// `.maxclusterrank`: the most CTAs in a cluster.
     pub max_cluster_blocks: Option<u32>,
-    /// `.blocksareclusters`: whether a launch's grid counts clusters, not blocks.
+    /// `.blocksareclusters`: whether a launch's grid counts clusters, not CTAs.
     pub blocks_are_clusters: bool,
-    /// `.minnctapersm`
-    pub min_blocks: Option<u32>,
     /// `.maxnreg`
     pub max_registers: Option<u32>,
     /// Its module's `.version`.
@@ -129,7 +127,6 @@ impl Kernel {
             explicit_cluster: directive("explicitcluster").is_some(),
             max_cluster_blocks: shape("maxclusterrank").map(|[count, ..]| count),
             blocks_are_clusters: directive("blocksareclusters").is_some(),
-            min_blocks: shape("minnctapersm").map(|[count, ..]| count),
             max_registers: shape("maxnreg").map(|[count, ..]| count),
             version: module.version,
             target: module.architecture(),

@@ -1,6 +1,6 @@
 //! The size, alignment and first contents of a declared variable.
 
-use softwarp_ptx::ast::{Constant, Element, Initial, Signature, Variable};
+use softwarp_ptx::ast::{Constant, Element, Initial, Variable};
 use softwarp_ptx::{Class, Name, Problem, StateSpace, Type};
 
 use crate::{Result, limits};
@@ -172,46 +172,5 @@ impl Contents {
         }
         debug_assert!(contents.bytes.len() as u64 <= layout.size);
         Ok(contents)
-    }
-}
-
-/// How one argument or result crosses a call. It depends on the size alone, so that declarations
-/// need agree on no more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Slot {
-    Pred,
-    /// Eight bytes, as one value.
-    Double,
-    /// This many 32-bit values.
-    Words(u32),
-    /// The local address of the caller's variable.
-    Reference,
-}
-
-impl Slot {
-    /// Larger parameters stay in memory.
-    const MAX_BYTES: u64 = 256;
-
-    pub fn of(variable: &Variable) -> Result<Self> {
-        Ok(match Layout::of(variable)?.size {
-            _ if scalar(variable) == Type::Pred => Self::Pred,
-            8 => Self::Double,
-            size @ 1..=Self::MAX_BYTES => Self::Words(size.div_ceil(4) as u32),
-            _ => Self::Reference,
-        })
-    }
-}
-
-/// How a function is called.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Shape {
-    pub results: Vec<Slot>,
-    pub parameters: Vec<Slot>,
-}
-
-impl Shape {
-    pub fn of(signature: &Signature) -> Result<Self> {
-        let slots = |variables: &[Variable]| variables.iter().map(Slot::of).collect::<Result<_>>();
-        Ok(Self { results: slots(&signature.results)?, parameters: slots(&signature.parameters)? })
     }
 }

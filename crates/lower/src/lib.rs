@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod convention;
 mod family;
 mod fusion;
 mod image;
@@ -27,7 +28,7 @@ pub use image::{Image, Placement, Variable, VariableKind};
 pub use kernel::{Kernel, Parameter};
 pub use module::Module;
 pub use plan::{Needs, Options};
-pub use softwarp_ptx::{Diagnostic, Error, ErrorKind, Source, Type};
+pub use softwarp_ptx::{Error, ErrorKind, Source, Type};
 
 /// A fault within one module, not yet tied to its file.
 type Result<T> = std::result::Result<T, softwarp_ptx::Problem>;

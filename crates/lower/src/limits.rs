@@ -10,7 +10,7 @@ pub const ALIGNMENT: u32 = 1 << 20;
 pub const SHARED_BYTES: u64 = 48 << 10;
 /// The same for a target of one architecture only, such as `sm_90a`.
 pub const SPECIFIC_SHARED_BYTES: u64 = 227 << 10;
-/// The shared memory that CUDA reserves in each block from sm_80 on, before the kernel's own.
+/// The shared memory that CUDA reserves in each CTA from sm_80 on, before the kernel's own.
 pub const RESERVED_SHARED_BYTES: u64 = 1 << 10;
 /// The most local memory in one function, as on the hardware.
 pub const FRAME_BYTES: u64 = 512 << 10;

@@ -6,8 +6,9 @@ use softwarp_ptx::limits::REPORTED_ERRORS;
 use softwarp_ptx::{Error, Name, Problem, Source, Span, StateSpace};
 
 use crate::body::{self, Facts};
+use crate::convention::Shape;
 use crate::instruction::Form;
-use crate::layout::{Contents, Layout, Relocation, Shape};
+use crate::layout::{Contents, Layout, Relocation};
 use crate::{Kernel, Result, limits};
 
 /// Something that a module names, as an index into its variables or functions.

@@ -19,7 +19,7 @@ const SWIZZLE_PERIOD: u32 = 1024;
 /// The memory that a kernel and the functions that it reaches ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
-    /// The bytes of static shared memory in a block.
+    /// The bytes of static shared memory in a CTA.
     pub shared_bytes: u32,
     /// Whether it names shared memory whose size the launch gives.
     pub dynamic_shared: bool,
@@ -150,16 +150,10 @@ impl Image {
         };
         let frames: u64 =
             reach.functions.iter().map(|&id| self.function(id).facts.frame_bytes).sum();
+        let mut offsets = FxHashMap::default();
+        let shared = self.arrange(&reach, StateSpace::Shared, Arena::default(), 0, &mut offsets)?;
         Ok(Needs {
-            shared_bytes: self
-                .arrange(
-                    &reach,
-                    StateSpace::Shared,
-                    Arena::default(),
-                    0,
-                    &mut FxHashMap::default(),
-                )?
-                .end as u32,
+            shared_bytes: shared.end as u32,
             dynamic_shared: variables().any(|variable| variable.is_dynamic_shared()),
             local_bytes: frames
                 .saturating_add(bytes_in(StateSpace::Local))
@@ -196,18 +190,9 @@ impl Image {
         let reach = self.reach(kernel)?;
         self.ensure_memory(&reach)?;
         let mut offsets = FxHashMap::default();
-        let any = |fact: fn(&Facts) -> bool| {
-            reach.functions.iter().any(|&id| fact(&self.function(id).facts))
-        };
-        let mut shared = Arena::default();
-        if any(|facts| facts.uses_reserved_shared) {
-            shared.place("reserved shared memory", limits::RESERVED_SHARED_BYTES, 1, 0);
-        }
-        let reserved_shared_bytes = shared.end;
-        // Padding must not move a tile within its swizzle's pattern.
-        let padding_unit = if any(|facts| facts.swizzles) { SWIZZLE_PERIOD } else { 1 };
-        let shared_padding = options.shared_padding.next_multiple_of(padding_unit);
-        shared = self.arrange(&reach, StateSpace::Shared, shared, shared_padding, &mut offsets)?;
+        let any = |fact: fn(&Facts) -> bool| self.any_function(&reach, fact);
+        let (shared, reserved_shared_bytes) =
+            self.arrange_shared(&reach, options.shared_padding, &mut offsets)?;
         // Local variables at module scope start the kernel's frame, which is at address 0.
         let mut frame = Some(self.arrange(
             &reach,
@@ -216,15 +201,6 @@ impl Image {
             options.local_padding,
             &mut offsets,
         )?);
-        if shared.end > 0 {
-            shared.end += u64::from(shared_padding);
-        }
-        let dynamic =
-            || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
-        if let Some(align) = dynamic().map(|&id| self.variable(id).layout.align).max() {
-            shared.end = shared.end.next_multiple_of(align.max(16).into());
-            offsets.extend(dynamic().map(|&id| (id, shared.end)));
-        }
         let plan = Plan {
             image: self,
             options,
@@ -319,17 +295,46 @@ impl Image {
                         "`{name:.200}` is not supported here: kernels can call most of the CUDA \
                          runtime, but only in a program under `softwarp exec`"
                     );
-                    return Err(module
-                        .source
-                        .locate_on_line(
-                            Problem::new(ErrorKind::Unsupported, syntax.span, message),
-                            syntax.line,
-                        )
-                        .into());
+                    let problem = Problem::new(ErrorKind::Unsupported, syntax.span, message);
+                    return Err(module.source.locate_on_line(problem, syntax.line).into());
                 }
             }
         }
         Ok(reach)
+    }
+
+    fn any_function(&self, reach: &Reach, fact: fn(&Facts) -> bool) -> bool {
+        reach.functions.iter().any(|&id| fact(&self.function(id).facts))
+    }
+
+    /// Lays out all of a CTA's shared memory, and says how many of its first bytes CUDA reserves.
+    fn arrange_shared(
+        &self,
+        reach: &Reach,
+        padding: u32,
+        offsets: &mut FxHashMap<Id, u64>,
+    ) -> Result<(Arena, u64), Error> {
+        let mut shared = Arena::default();
+        if self.any_function(reach, |facts| facts.uses_reserved_shared) {
+            shared.place("reserved shared memory", limits::RESERVED_SHARED_BYTES, 1, 0);
+        }
+        let reserved_bytes = shared.end;
+        // Padding must not move a tile within its swizzle's pattern.
+        let padding_unit =
+            if self.any_function(reach, |facts| facts.swizzles) { SWIZZLE_PERIOD } else { 1 };
+        let padding = padding.next_multiple_of(padding_unit);
+        shared = self.arrange(reach, StateSpace::Shared, shared, padding, offsets)?;
+        if shared.end > 0 {
+            shared.end += u64::from(padding);
+        }
+        // All the arrays whose size the launch gives start at one address, after the rest.
+        let dynamic =
+            || reach.variables.iter().filter(|&&id| self.variable(id).is_dynamic_shared());
+        if let Some(align) = dynamic().map(|&id| self.variable(id).layout.align).max() {
+            shared.end = shared.end.next_multiple_of(align.max(16).into());
+            offsets.extend(dynamic().map(|&id| (id, shared.end)));
+        }
+        Ok((shared, reserved_bytes))
     }
 
     /// Places the reached variables of shared or local memory after those of `arena`, in the order

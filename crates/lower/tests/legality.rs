@@ -1,4 +1,5 @@
-//! What is legal, what each fault is called, and that no damage to a module makes loading or lowering panic.
+//! What is legal, what each fault is called, and that no damage to a module makes loading or
+//! lowering panic.
 
 use fastrand::Rng;
 use softwarp_lower::{Error, ErrorKind, Image, Options, Source};

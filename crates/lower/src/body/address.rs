@@ -161,7 +161,7 @@ impl<'a> Cx<'a> {
     /// As on a GPU, a pointer to shared memory means the same in every CTA of a cluster. That costs
     /// a subtraction at each access, so only the kernels that could tell pay for it.
     fn own_rank_prefix(&mut self, space: Space) -> Option<Value> {
-        let maps_ranks = self.plan.is_some_and(|(plan, _)| plan.maps_ranks);
+        let maps_ranks = self.plan().is_some_and(|plan| plan.maps_ranks);
         (space == Space::Shared && maps_ranks).then(|| {
             let rank = self.special(ir::Special::ClusterRank);
             self.rank_prefix(rank)
@@ -185,7 +185,7 @@ impl<'a> Cx<'a> {
 
     /// The address of some constant variable, or 0 if there is none.
     fn constant_anchor(&mut self) -> Value {
-        match self.plan.and_then(|(plan, _)| plan.placed(VariableKind::Const).next()) {
+        match self.plan().and_then(|plan| plan.placed(VariableKind::Const).next()) {
             Some((index, _)) => self.special(Special::Variable(index)),
             None => self.b64(0),
         }

@@ -25,14 +25,15 @@ use softwarp_ptx::limits::REPORTED_ERRORS;
 use softwarp_ptx::{ErrorKind, Name, Problem};
 
 pub(crate) use self::address::Address;
+pub(crate) use self::operand::element_index;
 pub(crate) use self::param::Param;
 pub(crate) use self::places::Places;
 pub(crate) use self::scope::{Binding, Register};
 pub(crate) use self::widths::{held_as, low_bits};
+use crate::convention::Shape;
 use crate::fusion::{Deferred, Placeholders};
 use crate::image::Id;
 use crate::instruction::Inst;
-use crate::layout::Shape;
 use crate::module::{Function, Symbol};
 use crate::plan::{Arena, Plan};
 use crate::{Module, Result, VariableKind, family, limits};
@@ -61,7 +62,7 @@ pub(crate) struct Facts {
     pub uses_reserved_shared: bool,
     pub frame_bytes: u64,
     pub registers: u32,
-    /// About how many it lowers to.
+    /// About how many IR operations it lowers to.
     pub operations: usize,
 }
 
@@ -71,8 +72,8 @@ pub(crate) struct Cx<'a> {
     pub module: &'a Module,
     /// The function being lowered.
     pub owner: &'a Function,
-    /// The kernel's plan and this module's place in it; absent while checking.
-    plan: Option<(&'a Plan<'a>, usize)>,
+    /// The kernel's plan, and this module's place in its image; absent while checking.
+    planned: Option<(&'a Plan<'a>, usize)>,
     pub facts: Facts,
     noted: FxHashSet<Symbol>,
     scopes: scope::Scopes<'a>,
@@ -195,7 +196,7 @@ impl<'a> Cx<'a> {
     fn new(
         module: &'a Module,
         owner: &'a Function,
-        plan: Option<(&'a Plan<'a>, usize)>,
+        planned: Option<(&'a Plan<'a>, usize)>,
         frame: Arena,
         loc: Loc,
     ) -> Self {
@@ -205,7 +206,7 @@ impl<'a> Cx<'a> {
             builder,
             module,
             owner,
-            plan,
+            planned,
             facts: Facts::default(),
             noted: FxHashSet::default(),
             scopes: scope::Scopes::default(),
@@ -266,7 +267,7 @@ impl<'a> Cx<'a> {
             .transpose()?;
         let mut run = |cx: &mut Self| (form.handler)(cx, &mut inst).and_then(|()| inst.finish());
         match guard {
-            Some(guard) if self.plan.is_some() && !family::applies_guard(form) => {
+            Some(guard) if self.plan().is_some() && !family::applies_guard(form) => {
                 self.guarded(guard, run)?
             }
             _ => {
@@ -339,7 +340,7 @@ impl<'a> Cx<'a> {
 
     /// The same, for a note with operands.
     pub fn note_about(&mut self, note: Note, args: &[Value]) {
-        if self.plan.is_some_and(|(plan, _)| plan.options.observed) {
+        if self.plan().is_some_and(|plan| plan.options.observed) {
             self.effect(Op::Note(note), args);
         }
     }
@@ -347,7 +348,7 @@ impl<'a> Cx<'a> {
     /// The result of an instruction that is lowered once the whole function is known.
     pub fn defer(&mut self, deferred: Deferred, sources: &[Value]) -> Value {
         // The assembler does not optimise a module that was compiled for a debugger.
-        if self.plan.is_none() || self.module.target().iter().any(|word| word == "debug") {
+        if self.plan().is_none() || self.module.target().iter().any(|word| word == "debug") {
             return deferred.alone(&mut self.builder, sources, None);
         }
         self.placeholders.add(&mut self.builder, deferred, sources)
@@ -355,13 +356,18 @@ impl<'a> Cx<'a> {
 
     /// How approximations and matrix sums are to be computed.
     pub fn numerics(&self) -> Numerics {
-        self.plan.map_or(Numerics::Fast, |(plan, _)| plan.options.numerics)
+        self.plan().map_or(Numerics::Fast, |plan| plan.options.numerics)
+    }
+
+    /// The kernel's plan; `None` while checking.
+    pub fn plan(&self) -> Option<&'a Plan<'a>> {
+        self.planned.map(|(plan, _)| plan)
     }
 
     /// The kernel's plan, and the identity there of this module's symbol `index`; `None` while
     /// checking.
     pub fn planned(&self, index: usize) -> Option<(&'a Plan<'a>, Id)> {
-        self.plan.map(|(plan, module)| (plan, Id { module, index }))
+        self.planned.map(|(plan, module)| (plan, Id { module, index }))
     }
 
     /// Records that the function uses the address of `symbol`.
@@ -378,9 +384,10 @@ impl<'a> Cx<'a> {
 
     /// Reserves local memory for a variable, and returns its offset in the frame.
     fn reserve(&mut self, variable: &ast::Variable, size: u64, align: u32) -> Result<u32> {
-        let padding = self.plan.map_or(0, |(plan, _)| plan.options.local_padding);
+        let padding = self.plan().map_or(0, |plan| plan.options.local_padding);
         let offset = self.frame.place(self.module.name(variable.name), size, align, padding);
-        let limit = if self.plan.is_some() { i32::MAX as u64 } else { limits::FRAME_BYTES };
+        // The limit was checked without padding, which only has to leave offsets in range.
+        let limit = if self.plan().is_some() { i32::MAX as u64 } else { limits::FRAME_BYTES };
         if self.frame.end > limit {
             let message = format!(
                 "the function's local memory is past the limit of {} bytes",

@@ -28,6 +28,17 @@ impl Fit {
     }
 }
 
+/// Which element of a vector a selector such as `x` or `g` names.
+pub(crate) fn element_index(selector: &str) -> Option<u8> {
+    match selector {
+        "x" | "r" => Some(0),
+        "y" | "g" => Some(1),
+        "z" | "b" => Some(2),
+        "w" | "a" => Some(3),
+        _ => None,
+    }
+}
+
 impl<'a> Cx<'a> {
     /// Reads a register or a literal of type `ty`.
     pub fn read(&mut self, operand: &Operand, ty: Type) -> Result<Value> {
@@ -123,11 +134,7 @@ impl<'a> Cx<'a> {
 
     /// As [`write`](Self::write), where the operand may be `_`.
     pub fn write_or_sink(&mut self, operand: &Operand, ty: Type, value: Value) -> Result<()> {
-        if matches!(operand.kind, OperandKind::Sink) {
-            Ok(())
-        } else {
-            self.write(operand, ty, value)
-        }
+        if operand.is_sink() { Ok(()) } else { self.write(operand, ty, value) }
     }
 
     /// Writes the destination of a `cvt`: a wider register gets the value extended by the sign of
@@ -262,13 +269,12 @@ impl<'a> Cx<'a> {
             });
         }
         let elements = self.elements(operand);
-        let is_sink = |element: &Operand| matches!(element.kind, OperandKind::Sink);
-        if elements.iter().all(is_sink) {
+        if elements.iter().all(Operand::is_sink) {
             return Err(self.misfit(operand, "must name at least one register"));
         }
         let ty = if elements.len() == 1 { ty } else { self.common_type(operand, ty)? };
         for (element, &value) in
-            elements.iter().zip(values).filter(|(element, _)| !is_sink(element))
+            elements.iter().zip(values).filter(|(element, _)| !element.is_sink())
         {
             let register = self.destination(element)?;
             self.write_register(register, ty, value, fit, element.span)?;
@@ -443,9 +449,7 @@ impl<'a> Cx<'a> {
         let Some(selector) = reference.selector.map(|name| self.module.name(name)) else {
             return Ok(register);
         };
-        let lane =
-            ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&name| name == selector);
-        match lane.map(|lane| lane as u8 % 4) {
+        match element_index(selector) {
             Some(lane) if register.lanes > 1 && lane < register.lanes => Ok(register.element(lane)),
             _ => Err(self.module.invalid(
                 reference.name,

@@ -3,13 +3,14 @@
 //! They live in IR variables, so that a call costs nothing once it is inlined. Only one that is
 //! large, or whose address is taken, lives in the frame.
 
-use softwarp_ir::{self as ir, Access, Binary, Space, Value, Values, Var};
+use softwarp_ir::{Access, Binary, Space, Value, Values, Var};
 use softwarp_ptx::ast::{self, Operand, OperandKind};
 use softwarp_ptx::{Problem, StateSpace, Type};
 
 use super::{Binding, Cx, Register, held_as, low_bits};
 use crate::Result;
-use crate::layout::{Layout, Slot};
+use crate::convention::Slot;
+use crate::layout::Layout;
 
 /// A `.param` variable other than a kernel's.
 #[derive(Clone, Copy, Debug)]
@@ -28,23 +29,6 @@ pub(super) enum Storage {
     Frame(u32),
     /// In the caller's frame, at this address.
     Borrowed(Value),
-}
-
-impl Slot {
-    /// The types of the values that cross a call.
-    pub(crate) fn types(self) -> impl Iterator<Item = ir::Type> {
-        match self {
-            Self::Pred => std::iter::repeat_n(ir::Type::Pred, 1),
-            Self::Double => std::iter::repeat_n(ir::Type::B64, 1),
-            Self::Words(count) => std::iter::repeat_n(ir::Type::B32, count as usize),
-            Self::Reference => std::iter::repeat_n(ir::Type::B32, 1),
-        }
-    }
-
-    /// The bytes of each such value.
-    fn unit(self) -> u32 {
-        if self == Self::Double { 8 } else { 4 }
-    }
 }
 
 impl<'a> Cx<'a> {
@@ -159,8 +143,8 @@ impl<'a> Cx<'a> {
         (first.span.start..=last.span.start).contains(&param.variable.span.start)
     }
 
-    /// The variables behind `[param+offset]` and the offset, if `bytes` there can be reached
-    /// without memory.
+    /// The variables behind `[param+offset]` and the offset, if `count` elements of `size` bytes
+    /// there can be reached without memory.
     pub fn param_in_vars(
         &self,
         operand: &Operand,
@@ -358,14 +342,14 @@ impl<'a> Cx<'a> {
         formal: &ast::Variable,
         values: &[Value],
     ) -> Result<()> {
-        match operand.kind {
-            OperandKind::Sink => {}
-            _ => match self.actual(operand, formal)? {
-                Binding::KernelParam(..) => {
-                    return Err(self.misfit(operand, "is a kernel's parameter, which is read-only"));
-                }
-                binding => self.fill(binding, values),
-            },
+        if operand.is_sink() {
+            return Ok(());
+        }
+        match self.actual(operand, formal)? {
+            Binding::KernelParam(..) => {
+                return Err(self.misfit(operand, "is a kernel's parameter, which is read-only"));
+            }
+            binding => self.fill(binding, values),
         }
         Ok(())
     }

@@ -97,7 +97,8 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn close(&mut self) {
-        for key in self.order.drain(self.marks.pop().unwrap_or(0)..) {
+        let mark = self.marks.pop().expect("the parser has matched the braces");
+        for key in self.order.drain(mark..) {
             self.names.get_mut(&key).and_then(SmallVec::pop);
         }
     }
@@ -133,7 +134,8 @@ impl<'a> Cx<'a> {
         self.scopes.marks.push(self.scopes.order.len());
         // Every label is bound even after an error, so that its uses are not reported too.
         let mut outcome = Ok(());
-        for statement in self.scopes.labels.pop_front().unwrap_or_default() {
+        let labels = self.scopes.labels.pop_front().expect("`find_labels` has seen every scope");
+        for statement in labels {
             let (name, span, binding) = match statement {
                 &Statement::Label(name, span) => (name, span, Binding::Label(self.new_block())),
                 Statement::Table(table) => (table.name, table.span, Binding::Table(table)),

@@ -17,7 +17,7 @@ pub(super) struct Part {
 impl Cx<'_> {
     /// Whether the kernel is lowered for a debugger.
     pub fn is_traced(&self) -> bool {
-        self.plan.is_some_and(|(plan, _)| plan.options.traced)
+        self.plan().is_some_and(|plan| plan.options.traced)
     }
 
     /// Tells the debugger something, if the kernel is lowered for one.

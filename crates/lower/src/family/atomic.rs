@@ -3,7 +3,6 @@
 use softwarp_ir::{Access, Atomic, Binary, HalfAtomic, HalfFormat, Op, Order, Scope, Values};
 use softwarp_ptx::StateSpace::{Global, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
-use softwarp_ptx::ast::OperandKind;
 
 use super::Handler;
 use super::integer::by_sign;
@@ -94,7 +93,7 @@ fn atomic(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
         }
         (true, _) => inst.args::<3>().map(|all| (Some(&all[0]), &all[1], &all[2..]))?,
     };
-    let d = d.filter(|d| !matches!(d.kind, OperandKind::Sink));
+    let d = d.filter(|d| !d.is_sink());
     let address = cx.address(a, space)?;
     if ty == B128 {
         let mut arguments = Values::from_slice(&[address.base]);

@@ -1,6 +1,8 @@
-//! The oldest `.target` and `.version` in which each instruction exists, as NVIDIA's assembler has them.
+//! The oldest `.target` and `.version` in which each instruction exists, as NVIDIA's assembler has
+//! them.
 //!
-//! softwarp could run any instruction for any target, but a file that a GPU would refuse must not pass here.
+//! softwarp could run any instruction for any target, but a file that a GPU would refuse must not
+//! pass here.
 
 use crate::instruction::{Form, Inst};
 use crate::{Module, Result};
@@ -8,7 +10,8 @@ use crate::{Module, Result};
 /// An architecture's number, and a version of PTX.
 pub(crate) type Since = (u32, (u32, u32));
 
-/// A pattern is opcodes (or `*`) and then the modifiers that must be there, each a list of alternatives.
+/// A pattern is opcodes (or `*`) and then the modifiers that must be there, each a list of
+/// alternatives.
 const INTRODUCED: &[(Since, &[&str])] = &[
     ((10, (7, 8)), &["ld|st|atom|red|cvta|isspacep shared::cta"]),
     ((10, (8, 3)), &["* param::entry|param::func"]),

@@ -1,19 +1,18 @@
 //! The instructions that came with `sm_100` and need no tensor core: `st.bulk`, and the work
 //! stealing of `clusterlaunchcontrol`.
 
-use softwarp_ir::eval::mbarrier::{FIELD, TRANSACTIONS};
-use softwarp_ir::{self as ir, Access, Atomic, Compare, Op, Order, Scope};
+use softwarp_ir::{self as ir, Compare, Scope};
 use softwarp_ptx::StateSpace::Shared;
 use softwarp_ptx::Type::{B32, B128, Pred};
 
 use super::Handler;
-use super::bulk::COMPLETE_TX;
+use super::mbarrier::{COMPLETE_TX, complete_tx};
 use crate::Result;
 use crate::body::Cx;
 use crate::instruction::{Form, Inst};
 
 /// The size of the answer to `try_cancel`.
-const RESPONSE_BYTES: u64 = 16;
+const RESPONSE_BYTES: u32 = 16;
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -54,7 +53,7 @@ fn clear_shared(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 /// A request to take over a cluster that has not started. It may always fail, and here it does:
-/// every block then runs by itself, which costs a CPU nothing more.
+/// every CTA then runs by itself, which costs a CPU nothing more.
 fn try_cancel(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     for modifier in ["try_cancel", "async", COMPLETE_TX] {
         inst.require(modifier)?;
@@ -67,13 +66,11 @@ fn try_cancel(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 
     let failure = cx.b64(0);
     cx.store(response.access(8, 2), response.base, &[failure, failure]);
-    let completion = cx.b64((RESPONSE_BYTES.wrapping_neg() & FIELD) << TRANSACTIONS);
-    let access = Access { order: Order::Release, scope: Scope::Block, ..barrier.access(8, 1) };
-    cx.value(Op::Atomic(Atomic::Mbarrier, access), &[barrier.base, completion], ir::Type::B64);
+    complete_tx(cx, barrier, Scope::Block, RESPONSE_BYTES);
     Ok(())
 }
 
-/// Decodes an answer, which is always a failure. That names no block, so zeros will do for one.
+/// Decodes an answer, which is always a failure. That names no CTA, so zeros will do for one.
 fn query_cancel(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.require("query_cancel")?;
     let (ty, count) = inst.one_of(&[

@@ -11,14 +11,12 @@ use softwarp_ptx::StateSpace::{self, Global, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::{Operand, OperandKind};
 
+use super::mbarrier::COMPLETE_TX;
 use super::memory::cache_hint;
 use super::{Handler, availability};
 use crate::Result;
 use crate::body::Cx;
 use crate::instruction::{Form, Inst};
-
-/// The completion mechanism that counts bytes on an `mbarrier`.
-pub(super) const COMPLETE_TX: &str = "mbarrier::complete_tx::bytes";
 
 const REDUCTIONS: [(&str, BulkReduction); 8] = [
     ("add", BulkReduction::Add),
@@ -100,9 +98,8 @@ impl Direction {
         }
         let mut ranks = None;
         if (destination, source) == (SharedCluster, Global) && inst.flag("multicast::cluster") {
-            let (mask, rest) =
-                inst.operands.split_last().ok_or_else(|| inst.invalid("needs a mask of CTAs"))?;
-            inst.set_aside(rest);
+            let mask =
+                inst.take_last_operand().ok_or_else(|| inst.invalid("needs a mask of CTAs"))?;
             ranks = Some(cx.read(mask, U16)?);
             route = Route::Multicast;
         }
@@ -196,13 +193,12 @@ fn rank_and_mode(inst: &mut Inst<'_>, im2col: &str) -> Result<(u8, bool)> {
 
 /// Takes the last operand, the offsets of an im2col load.
 fn im2col_offsets(cx: &mut Cx<'_>, inst: &mut Inst<'_>, count: usize) -> Result<Values> {
-    match inst.operands.split_last() {
-        Some((offsets, rest)) if count > 0 => {
-            inst.set_aside(rest);
-            cx.read_vector(offsets, U16, count)
-        }
-        _ => Ok(Values::new()),
+    if count > 0
+        && let Some(offsets) = inst.take_last_operand()
+    {
+        return cx.read_vector(offsets, U16, count);
     }
+    Ok(Values::new())
 }
 
 /// Reads `[map, {x, y}]`: the map's generic address, and the coordinates.

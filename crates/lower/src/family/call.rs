@@ -6,8 +6,8 @@ use softwarp_ptx::ast::{Operand, OperandKind, Signature, Table, TableKind};
 use super::Handler;
 use crate::Result;
 use crate::body::{Binding, Cx};
+use crate::convention::{Shape, Slot};
 use crate::instruction::{Form, Inst};
-use crate::layout::{Shape, Slot};
 use crate::module::Symbol;
 use crate::plan::Callee;
 
@@ -204,7 +204,7 @@ fn indirect(
     }
     let vars: Vec<_> = types.iter().map(|&ty| cx.var(ty)).collect();
     let after = cx.new_block();
-    if let Some((plan, _)) = cx.planned(0) {
+    if let Some(plan) = cx.plan() {
         for &id in plan.image.pointed_at(shape) {
             let this = cx.new_block();
             let next = cx.new_block();

@@ -4,16 +4,15 @@
 //! [`softwarp_ir::cluster`] says how an address names a CTA.
 
 use softwarp_ir::cluster::{MAX_RANKS, OFFSET_MASK, RANK_SHIFT};
-use softwarp_ir::eval::mbarrier::{FIELD, TRANSACTIONS};
 use softwarp_ir::{
     self as ir, Access, Atomic, Binary, Compare, GroupBarrier, Op, Order, Scope, Space, Special,
     Value,
 };
-use softwarp_ptx::StateSpace::{self, Global, Shared, SharedCluster};
+use softwarp_ptx::StateSpace::{Global, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
 
-use super::bulk::COMPLETE_TX;
+use super::mbarrier::{COMPLETE_TX, complete_tx};
 use super::memory::SCOPES;
 use super::{Handler, atomic};
 use crate::Result;
@@ -100,7 +99,7 @@ fn rank_of(cx: &mut Cx<'_>, address: Value) -> Value {
 
 /// Whether such an address is in the thread's own CTA.
 pub(super) fn is_in_own_cta(cx: &mut Cx<'_>, address: Value) -> Value {
-    if !cx.planned(0).is_some_and(|(plan, _)| plan.maps_ranks) {
+    if !cx.plan().is_some_and(|plan| plan.maps_ranks) {
         return cx.pred(true);
     }
     let rank = rank_of(cx, address);
@@ -123,7 +122,9 @@ fn store_async(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let address = cx.shared_address(a, space)?;
     let values = cx.read_vector(b, ty, count)?;
     cx.store(address.access(ty.bytes(), count), address.base, &values);
-    complete_tx(cx, mbarrier, space, bytes)
+    let mbarrier = cx.shared_address(mbarrier, space)?;
+    complete_tx(cx, mbarrier, Scope::Device, bytes);
+    Ok(())
 }
 
 fn reduce_async(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
@@ -142,19 +143,8 @@ fn reduce_async(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let value = cx.read(b, ty)?;
     let access = Access { order: Order::Relaxed, ..address.access(ty.bytes(), 1) };
     cx.value(Op::Atomic(operation, access), &[address.base, value], access.element());
-    complete_tx(cx, mbarrier, space, ty.bytes())
-}
-
-fn complete_tx(
-    cx: &mut Cx<'_>,
-    mbarrier: &Operand,
-    space: Option<StateSpace>,
-    bytes: u32,
-) -> Result<()> {
-    let object = cx.shared_address(mbarrier, space)?;
-    let access = Access { order: Order::Release, scope: Scope::Device, ..object.access(8, 1) };
-    let change = cx.b64((u64::from(bytes.wrapping_neg()) & FIELD) << TRANSACTIONS);
-    cx.value(Op::Atomic(Atomic::Mbarrier, access), &[object.base, change], ir::Type::B64);
+    let mbarrier = cx.shared_address(mbarrier, space)?;
+    complete_tx(cx, mbarrier, Scope::Device, ty.bytes());
     Ok(())
 }
 

@@ -48,7 +48,7 @@ impl Cx<'_> {
 fn breakpoint(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     inst.args::<0>()?;
     if cx.is_traced() {
-        cx.trace(softwarp_ir::Trace::Breakpoint, &[]);
+        cx.trace(ir::Trace::Breakpoint, &[]);
     } else {
         cx.trap(Trap::Instruction);
     }

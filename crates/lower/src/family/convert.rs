@@ -21,7 +21,7 @@ const TO_WHOLE: [(&str, Rounding); 4] = [
     ("rpi", Rounding::Up),
 ];
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     (&*form.opcode == "cvt").then(|| super::pack::handler(form).unwrap_or(convert))
 }
 

@@ -21,7 +21,7 @@ const ALL_AND_PAIRS: &[Type] = &[F32, F64, F16, F16x2, BF16, BF16x2, F32x2];
 /// The magnitude of the NaN with which a tensor copy fills what lies outside the tensor.
 const OUT_OF_BOUNDS_NAN: u64 = 0x7FF7;
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     let on_floats = form.types().any(Type::is_float);
     let is_mixed = || matches!(form.types().collect::<Vec<_>>()[..], [F32, F16 | BF16]);
     Some(match &*form.opcode {

@@ -1,10 +1,11 @@
 //! `setp`, `set` and `testp` on floats, and `set` into a 16-bit float.
 
-use softwarp_ir::{self as ir, Binary, Compare, Unary, Value};
-use softwarp_ptx::Class;
+use softwarp_ir::{self as ir, Unary, Value};
 use softwarp_ptx::Type::{self, *};
 
 use super::Handler;
+use super::bits::COMBINATIONS;
+use super::comparison::Comparison;
 use super::float::{float_type, flushes};
 use crate::Result;
 use crate::body::Cx;
@@ -12,7 +13,7 @@ use crate::instruction::{Form, Inst};
 use crate::math::compute;
 use crate::math::rounding::Format;
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     let on_floats = form.types().next_back().is_some_and(Type::is_float);
     Some(match &*form.opcode {
         "setp" if on_floats => set_predicate,
@@ -22,66 +23,12 @@ pub(crate) fn handler(form: &Form) -> Option<Handler> {
     })
 }
 
-/// A comparison, as one of the IR's with its operands perhaps swapped and its result perhaps
-/// negated.
-#[derive(Clone, Copy)]
-struct Test(Compare, Order, Sense);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Order {
-    Straight,
-    Swapped,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Sense {
-    Holds,
-    Fails,
-}
-
-/// Takes the comparison for operands of type `ty`.
-fn test(inst: &mut Inst<'_>, ty: Type) -> Result<Test> {
-    use {Compare::*, Order::*, Sense::*};
-    let (eq, ne, lt, le) = match ty.class() {
-        Class::Float => (FEq, FNe, FLt, FLe),
-        Class::Signed => (Eq, Ne, LtS, LeS),
-        _ => (Eq, Ne, LtU, LeU),
-    };
-    let orders = [
-        Test(lt, Straight, Holds),
-        Test(le, Straight, Holds),
-        Test(lt, Swapped, Holds),
-        Test(le, Swapped, Holds),
-    ];
-    let mut table = vec![("eq", Test(eq, Straight, Holds)), ("ne", Test(ne, Straight, Holds))];
-    if ty.class() != Class::Bits {
-        table.extend(["lt", "le", "gt", "ge"].into_iter().zip(orders));
-    }
-    if ty.class() == Class::Unsigned {
-        table.extend(["lo", "ls", "hi", "hs"].into_iter().zip(orders));
-    }
-    if ty.is_float() {
-        // What also holds for NaN is the failure of its opposite.
-        table.extend(
-            ["geu", "gtu", "leu", "ltu"]
-                .into_iter()
-                .zip(orders.map(|Test(op, order, _)| Test(op, order, Fails))),
-        );
-        table.extend([("equ", Test(ne, Straight, Fails)), ("neu", Test(eq, Straight, Fails))]);
-        table.extend([
-            ("num", Test(FOrdered, Straight, Holds)),
-            ("nan", Test(FOrdered, Straight, Fails)),
-        ]);
-    }
-    inst.one_of(&table)
-}
-
 /// Compares the sources, and gives the two predicates that `setp` writes: for a pair, those of its
 /// low and high halves, and otherwise the result and its opposite. Each is combined with the last
 /// operand, if there is one.
 fn predicates(cx: &mut Cx<'_>, inst: &mut Inst<'_>, ty: Type, flush: bool) -> Result<[Value; 2]> {
-    let Test(op, order, sense) = test(inst, ty)?;
-    let combine = inst.choice(&[("and", Binary::And), ("or", Binary::Or), ("xor", Binary::Xor)]);
+    let comparison = Comparison::take(inst, ty)?;
+    let combine = inst.choice(&COMBINATIONS);
     inst.finish()?;
     let operands: &[_] = if combine.is_some() { inst.args::<4>()? } else { inst.args::<3>()? };
     let sources =
@@ -91,8 +38,7 @@ fn predicates(cx: &mut Cx<'_>, inst: &mut Inst<'_>, ty: Type, flush: bool) -> Re
             let sources = sources.map(|source| source.when(high, |pair| pair >> 16));
             let [a, b] = sources
                 .map(|source| Format::of(ty).map_or(source, |format| format.decode(source, flush)));
-            let holds = if order == Order::Swapped { b.compare(op, a) } else { a.compare(op, b) };
-            holds.when(sense == Sense::Fails, |holds| !holds)
+            comparison.apply(a, b)
         })
     };
     let first = compare(cx, false);

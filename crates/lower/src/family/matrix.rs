@@ -13,7 +13,7 @@ use crate::body::{Address, Cx};
 use crate::instruction::{Form, Inst};
 use crate::math::rounding::ROUNDINGS;
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     // Block scaling, the 4- and 6-bit floats, and tiles of bytes came after sm_90.
     let is_later = |word: &str| {
         word.starts_with("kind::") || matches!(word, "block_scale" | "m16n16" | "m8n16" | "m16n8")

@@ -13,8 +13,11 @@ use super::Handler;
 use super::integer::negate;
 use super::memory::SCOPES;
 use crate::Result;
-use crate::body::Cx;
+use crate::body::{Address, Cx};
 use crate::instruction::{Form, Inst};
+
+/// The completion mechanism that counts bytes on an `mbarrier`.
+pub(super) const COMPLETE_TX: &str = "mbarrier::complete_tx::bytes";
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     (&*form.opcode == "mbarrier").then_some(|cx, inst| {
@@ -127,6 +130,13 @@ fn transact(cx: &mut Cx<'_>, inst: &mut Inst<'_>, completes: bool) -> Result<()>
     Ok(())
 }
 
+/// Counts the `bytes` that an asynchronous instruction has written on the object at `address`.
+pub(super) fn complete_tx(cx: &mut Cx<'_>, address: Address, scope: Scope, bytes: u32) {
+    let access = Access { order: Order::Release, scope, ..address.access(8, 1) };
+    let change = cx.b64((u64::from(bytes.wrapping_neg()) & FIELD) << TRANSACTIONS);
+    Object(access, address.base).update(cx, change);
+}
+
 /// A phase is over when the object's parity is no longer that phase's.
 fn test(cx: &mut Cx<'_>, inst: &mut Inst<'_>, may_suspend: bool) -> Result<()> {
     let ([done, a, phase], time_limit) = inst.args_and_optional()?;
@@ -154,8 +164,7 @@ fn test(cx: &mut Cx<'_>, inst: &mut Inst<'_>, may_suspend: bool) -> Result<()> {
     }
 
     // `try_wait` suspends the warp, and then looks once more.
-    let outcome = cx.var(ir::Type::Pred);
-    cx.set(outcome, over);
+    let outcome = cx.holding(over);
     let waiting = cx.unary(ir::Unary::Not, over);
     cx.only_if(waiting, |cx| {
         // The low half of a generic address in shared memory is the shared address.

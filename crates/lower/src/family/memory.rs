@@ -1,9 +1,9 @@
 //! Loads, stores and fences, and the hints to caches, which a CPU has no use for.
 
-use softwarp_ir::{Access, Note, Op, Order, Scope, Space};
+use softwarp_ir::{Access, Note, Op, Order, Scope, Space, Value, Var};
 use softwarp_ptx::StateSpace::{self, Const, Global, Local, Param, Shared, SharedCluster};
 use softwarp_ptx::Type::{self, *};
-use softwarp_ptx::ast::{Operand, OperandKind};
+use softwarp_ptx::ast::Operand;
 
 use super::Handler;
 use crate::Result;
@@ -50,9 +50,8 @@ pub(super) fn cache_hint(
 ) -> Result<()> {
     if matches!(space, None | Some(Global))
         && inst.flag("L2::cache_hint")
-        && let Some((policy, rest)) = inst.operands.split_last()
+        && let Some(policy) = inst.take_last_operand()
     {
-        inst.set_aside(rest);
         cx.read(policy, B64)?;
     }
     Ok(())
@@ -135,7 +134,7 @@ impl Transfer {
             _ => &[],
         };
         match inst.any(operators) {
-            // These go past every cache, and code uses them to signal between blocks.
+            // These go past every cache, and code uses them to signal between CTAs.
             Some("cv" | "wt") if shareable => self.order = Order::Volatile,
             // Before `.relaxed` existed, this was the way to pass a value beside its flag.
             Some("cg")
@@ -163,7 +162,7 @@ impl Transfer {
         if self.ty == B128 { (8, 2) } else { (self.ty.bytes(), self.count) }
     }
 
-    fn locate(&self, cx: &mut Cx<'_>, operand: &Operand) -> Result<(Access, softwarp_ir::Value)> {
+    fn locate(&self, cx: &mut Cx<'_>, operand: &Operand) -> Result<(Access, Value)> {
         let address = cx.address(operand, self.space)?;
         let (size, count) = self.elements();
         Ok((
@@ -172,11 +171,7 @@ impl Transfer {
         ))
     }
 
-    fn param_in_vars(
-        &self,
-        cx: &Cx<'_>,
-        operand: &Operand,
-    ) -> Option<(Vec<softwarp_ir::Var>, u32)> {
+    fn param_in_vars(&self, cx: &Cx<'_>, operand: &Operand) -> Option<(Vec<Var>, u32)> {
         let (size, count) = self.elements();
         (self.space == Some(Param)).then(|| cx.param_in_vars(operand, size, count)).flatten()
     }
@@ -213,8 +208,7 @@ fn store(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let transfer = Transfer::of(cx, inst)?;
     let [a, b] = inst.args()?;
     let (size, count) = transfer.elements();
-    let is_sink = |element: &Operand| matches!(element.kind, OperandKind::Sink);
-    if size * count as u32 == 32 && cx.elements(b).iter().any(is_sink) {
+    if size * count as u32 == 32 && cx.elements(b).iter().any(Operand::is_sink) {
         return store_with_gaps(cx, &transfer, a, b);
     }
     let values = match transfer.ty {
@@ -252,7 +246,7 @@ fn store_with_gaps(
     }
     let (whole, base) = transfer.locate(cx, address)?;
     for (index, element) in (0..).zip(elements) {
-        if !matches!(element.kind, OperandKind::Sink) {
+        if !element.is_sink() {
             let value = cx.read_vector_wide(element, transfer.ty, 1)?;
             let address = cx.plus(base, index * i64::from(whole.size));
             cx.store(Access { count: 1, ..whole }, address, &value);

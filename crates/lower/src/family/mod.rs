@@ -7,6 +7,7 @@ mod blackwell;
 mod bulk;
 pub(crate) mod call;
 mod cluster;
+mod comparison;
 mod control;
 mod convert;
 mod copy;
@@ -35,7 +36,8 @@ use crate::body::Cx;
 use crate::instruction::{Form, Inst};
 use crate::{Module, Result};
 
-/// Checks and lowers one instruction. It takes the modifiers that it understands; any that it leaves are errors.
+/// Checks and lowers one instruction. It takes the modifiers that it understands; any that it
+/// leaves are errors.
 pub(crate) type Handler = fn(&mut Cx<'_>, &mut Inst<'_>) -> Result<()>;
 
 /// The newest PTX whose instructions are all known here.
@@ -93,7 +95,8 @@ pub(crate) fn applies_guard(form: &Form) -> bool {
     matches!(&*form.opcode, "bra" | "ret" | "exit")
 }
 
-/// In a newer PTX than is known here, a mnemonic that seems wrong may be new: it fails only the kernels that reach it.
+/// In a newer PTX than is known here, a mnemonic that seems wrong may be new: it fails only the
+/// kernels that reach it.
 pub(crate) fn excuse(module: &Module, inst: &Inst<'_>, problem: Problem) -> Problem {
     let maybe_new = module.version() > NEWEST_KNOWN_VERSION && problem.kind() == ErrorKind::Invalid;
     if maybe_new && problem.span() == inst.span { inst.unsupported() } else { problem }

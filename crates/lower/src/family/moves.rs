@@ -1,14 +1,14 @@
 //! `mov`, and the instructions that convert and classify addresses.
 
-use softwarp_ir::{self as ir, Binary, Compare, Space, Value, Values};
+use softwarp_ir::{self as ir, Binary, Compare, Space, Special, Value, Values};
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::{Operand, OperandKind};
 use softwarp_ptx::{Class, StateSpace};
 
 use super::{Handler, special};
-use crate::Result;
 use crate::body::{Cx, held_as};
 use crate::instruction::{Form, Inst};
+use crate::{Result, VariableKind};
 
 const MOVABLE: [Type; 13] = [Pred, B16, B32, B64, B128, U16, U32, U64, S16, S32, S64, F32, F64];
 const MOVABLE_IN_VECTORS: [Type; 14] =
@@ -127,15 +127,12 @@ fn convert_address(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let declared = window_space(inst)?;
     let ty = inst.ty(&[U32, U64])?;
     let [d, a] = inst.args()?;
+    // A parameter whose address is taken may be named as a local variable.
+    let holds = |space: StateSpace| {
+        declared.holds(space) || (declared, space) == (StateSpace::Local, StateSpace::Param)
+    };
     let (space, pointer) = match cx.named_memory(a)? {
-        Some(memory) if declared.holds(memory.declared) && !to_space => {
-            (memory.space, cx.pointer_to(memory, held_as(ty)))
-        }
-        Some(memory)
-            if memory.declared == StateSpace::Param
-                && declared == StateSpace::Local
-                && !to_space =>
-        {
+        Some(memory) if holds(memory.declared) && !to_space => {
             (memory.space, cx.pointer_to(memory, held_as(ty)))
         }
         Some(memory) => {
@@ -182,10 +179,8 @@ fn is_in_space(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// Constant memory has no window of its own: it is wherever the constant variables are.
 fn is_constant(cx: &mut Cx<'_>, address: Value) -> Value {
     let mut result = cx.pred(false);
-    for (index, size) in
-        cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(crate::VariableKind::Const))
-    {
-        let start = cx.special(softwarp_ir::Special::Variable(index));
+    for (index, size) in cx.plan().into_iter().flat_map(|plan| plan.placed(VariableKind::Const)) {
+        let start = cx.special(Special::Variable(index));
         let offset = cx.binary(Binary::Sub, address, start);
         let within = cx.compare_imm(Compare::LtU, offset, size);
         result = cx.binary(Binary::Or, result, within);
@@ -194,14 +189,14 @@ fn is_constant(cx: &mut Cx<'_>, address: Value) -> Value {
 }
 
 fn is_of_type(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
-    use crate::VariableKind::{Sampler, Surface, Texture};
+    use VariableKind::{Sampler, Surface, Texture};
     let kind =
         inst.one_of(&[("texref", Texture), ("samplerref", Sampler), ("surfref", Surface)])?;
     let [d, a] = inst.args()?;
     let handle = cx.handle(a)?;
     let mut result = cx.pred(false);
-    for (index, _) in cx.planned(0).into_iter().flat_map(|(plan, _)| plan.placed(kind)) {
-        let known = cx.special(softwarp_ir::Special::Variable(index));
+    for (index, _) in cx.plan().into_iter().flat_map(|plan| plan.placed(kind)) {
+        let known = cx.special(Special::Variable(index));
         let same = cx.compare(Compare::Eq, handle, known);
         result = cx.binary(Binary::Or, result, same);
     }

@@ -1,19 +1,19 @@
 //! Comparisons of integers, and selections.
 
 use softwarp_ir::{Binary, Compare, Unary, Value};
-use softwarp_ptx::Class;
 use softwarp_ptx::Type::{self, *};
 use softwarp_ptx::ast::Operand;
 
 use super::Handler;
 use super::bits::COMBINATIONS;
-use super::integer::by_sign;
+use super::comparison::Comparison;
+use super::float::always_flushes;
 use crate::Result;
 use crate::body::Cx;
 use crate::instruction::{Form, Inst};
 
 const COMPARABLE: [Type; 9] = [B16, B32, B64, U16, U32, U64, S16, S32, S64];
-pub(super) const SELECTABLE: [Type; 11] = [B16, B32, B64, U16, U32, U64, S16, S32, S64, F32, F64];
+const SELECTABLE: [Type; 11] = [B16, B32, B64, U16, U32, U64, S16, S32, S64, F32, F64];
 
 pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
@@ -36,26 +36,7 @@ struct Outcome<'a> {
 impl<'a> Outcome<'a> {
     fn of(cx: &mut Cx<'_>, inst: &mut Inst<'a>) -> Result<Self> {
         let ty = inst.ty(&COMPARABLE)?;
-        let (less, at_most) =
-            by_sign(ty, (Compare::LtS, Compare::LeS), (Compare::LtU, Compare::LeU));
-        // Each test, and whether its operands change places.
-        let tests = [
-            ("eq", (Compare::Eq, false)),
-            ("ne", (Compare::Ne, false)),
-            ("lt", (less, false)),
-            ("le", (at_most, false)),
-            ("gt", (less, true)),
-            ("ge", (at_most, true)),
-            ("lo", (less, false)),
-            ("ls", (at_most, false)),
-            ("hi", (less, true)),
-            ("hs", (at_most, true)),
-        ];
-        let (test, swapped) = inst.one_of(match ty.class() {
-            Class::Bits => &tests[..2],
-            Class::Signed => &tests[..6],
-            _ => &tests,
-        })?;
+        let Comparison { op: test, swapped, .. } = Comparison::take(inst, ty)?;
         let ([destination, a, b], combination) = match inst.choice(&COMBINATIONS) {
             Some(op) => {
                 let [d, a, b, c] = inst.args()?;
@@ -86,15 +67,11 @@ fn set_predicate(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 }
 
 fn set(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
+    // The 16-bit floats go to `float_compare`, but an error lists them too.
     let ty = inst.ty(&[U32, S32, F32, F16, BF16])?;
     let outcome = Outcome::of(cx, inst)?;
     // True is 1.0 in a float, and all ones in an integer.
-    let truth = match ty {
-        F32 => 1f32.to_bits(),
-        F16 => 0x3c00,
-        BF16 => 0x3f80,
-        _ => u32::MAX,
-    };
+    let truth = if ty == F32 { 1f32.to_bits() } else { u32::MAX };
     let holds = outcome.combined(cx, outcome.holds);
     let truth = cx.b32(truth);
     let zero = cx.b32(0);
@@ -118,8 +95,7 @@ fn select_by_sign(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     let [a, b] = cx.read_all([a, b], ty)?;
     let mut c = cx.read(c, selector)?;
     let zero = cx.b32(0);
-    // Before sm_20, subnormals are always flushed.
-    if selector == F32 && (inst.flag("ftz") || cx.module.syntax.architecture() < 20) {
+    if selector == F32 && (inst.flag("ftz") || always_flushes(cx)) {
         c = cx.unary(Unary::Flush, c);
     }
     let first = cx.compare(if selector == F32 { Compare::FLe } else { Compare::LeS }, zero, c);

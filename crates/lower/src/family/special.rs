@@ -8,7 +8,7 @@ use softwarp_ptx::ast::{Operand, OperandKind};
 
 use super::availability::Since;
 use crate::Result;
-use crate::body::Cx;
+use crate::body::{Cx, element_index};
 use crate::limits::RESERVED_SHARED_BYTES;
 
 /// Shared memory is handed out in units of so many bytes.
@@ -39,7 +39,7 @@ enum Register {
     ClusterBlocks,
     /// An address in the shared memory that CUDA reserves.
     ReservedShared(u32),
-    /// The block's static and dynamic shared memory, in whole units.
+    /// The CTA's static and dynamic shared memory, in whole units.
     TotalShared,
     /// Those bytes, and the ones that CUDA reserves.
     AggregateShared,
@@ -86,7 +86,7 @@ fn register(name: &str) -> Option<Register> {
         // Cooperative groups look here for the grid's barrier.
         "envreg1" => Half(Special::GridWorkspace, 1),
         "envreg2" => Half(Special::GridWorkspace, 0),
-        // A launch without clusters makes each block a cluster of its own.
+        // A launch without clusters makes each CTA a cluster of its own.
         "is_explicit_cluster" => IsExplicitCluster,
         "clusterid" => Axes(|cx, axis| by_cluster(cx, Binary::DivU, Special::Block(axis), axis)),
         "nclusterid" => {
@@ -156,10 +156,9 @@ pub(crate) fn read(cx: &mut Cx<'_>, operand: &Operand, ty: Type) -> Result<Optio
     let Some((register, selector)) = named(cx, operand)? else { return Ok(None) };
     let value = match register {
         Register::Axes(along) => {
-            let names = ["x", "y", "z", "w", "r", "g", "b", "a"];
-            let index = names.into_iter().position(|name| Some(name) == selector);
+            let index = selector.and_then(element_index);
             let index = index.ok_or_else(|| cx.misfit(operand, "needs `.x`, `.y` or `.z`"))?;
-            element(cx, along, index as u8 % 4)
+            element(cx, along, index)
         }
         _ if selector.is_some() => return Err(cx.misfit(operand, "is not a vector's element")),
         Register::Whole(special) => cx.special(special),
@@ -234,12 +233,12 @@ fn residence(cx: &mut Cx<'_>, which: Residence) -> Value {
     cx.routine(Routine::Residence(which), &[])[0]
 }
 
-fn names_warp_slots(cx: &mut Cx<'_>) -> bool {
-    cx.planned(0).is_some_and(|(plan, _)| plan.names_warp_slots)
+fn names_warp_slots(cx: &Cx<'_>) -> bool {
+    cx.plan().is_some_and(|plan| plan.names_warp_slots)
 }
 
 fn shared_size_plus(cx: &mut Cx<'_>, extra: u64) -> Value {
-    let fixed = cx.planned(0).map_or(0, |(plan, _)| plan.shared_bytes);
+    let fixed = cx.plan().map_or(0, |plan| plan.shared_bytes);
     let dynamic = cx.special(Special::DynamicSharedSize);
     cx.plus(dynamic, (fixed + extra) as i64)
 }
@@ -249,7 +248,7 @@ fn cluster_size(cx: &mut Cx<'_>, axis: u8) -> Value {
     cx.binary_imm(Binary::MaxU, size, 1)
 }
 
-/// The quotient or the remainder of a number of blocks by the cluster's size.
+/// The quotient or the remainder of a number of CTAs by the cluster's size.
 fn by_cluster(cx: &mut Cx<'_>, operation: Binary, blocks: Special, axis: u8) -> Value {
     let blocks = cx.special(blocks);
     let size = cluster_size(cx, axis);

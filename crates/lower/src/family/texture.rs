@@ -14,7 +14,7 @@ use crate::body::Cx;
 use crate::instruction::{Form, Inst};
 use crate::math::compute;
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     Some(match &*form.opcode {
         // Only graphics APIs can make a multisampled texture.
         "tex" if form.modifiers().any(|word| word.ends_with("2dms")) => super::unsupported,

@@ -3,17 +3,18 @@
 //! They follow the manual. NVIDIA's assembler no longer does for some scalar forms;
 //! `docs/instructions.md` lists them.
 
-use softwarp_ir::{self as ir, Compare, Value};
+use softwarp_ir::{self as ir, Value};
 use softwarp_ptx::Type::{B32, S32, U32};
 use softwarp_ptx::ast::Operand;
 
 use super::Handler;
+use super::comparison::Comparison;
 use crate::Result;
 use crate::body::{Cx, low_bits};
 use crate::instruction::{Form, Inst};
 use crate::math::{Term, compute};
 
-pub(crate) fn handler(form: &Form) -> Option<Handler> {
+pub(super) fn handler(form: &Form) -> Option<Handler> {
     let packed = form.opcode.strip_suffix(['2', '4']);
     match (packed.unwrap_or(&form.opcode), packed.is_some()) {
         ("vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vset" | "vavrg", true) => Some(on_parts),
@@ -35,7 +36,7 @@ enum Operation {
     Min,
     Max,
     Shift { left: bool, wraps: bool },
-    Set { op: Compare, swapped: bool },
+    Set(Comparison),
 }
 
 impl Operation {
@@ -47,17 +48,8 @@ impl Operation {
             "vavrg" => Self::Average,
             "vmin" => Self::Min,
             "vmax" => Self::Max,
-            "vset" => {
-                let (op, swapped) = inst.one_of(&[
-                    ("eq", (Compare::Eq, false)),
-                    ("ne", (Compare::Ne, false)),
-                    ("lt", (Compare::LtS, false)),
-                    ("le", (Compare::LeS, false)),
-                    ("gt", (Compare::LtS, true)),
-                    ("ge", (Compare::LeS, true)),
-                ])?;
-                Self::Set { op, swapped }
-            }
+            // With room to spare, unsigned fields too compare as signed numbers.
+            "vset" => Self::Set(Comparison::take(inst, S32)?),
             name => Self::Shift {
                 left: name == "vshl",
                 wraps: inst.one_of(&[("clamp", false), ("wrap", true)])?,
@@ -67,7 +59,7 @@ impl Operation {
 
     /// Takes the types, and says whether the result and the two sources are signed.
     fn signs(self, inst: &mut Inst<'_>) -> Result<[bool; 3]> {
-        let result = !matches!(self, Self::Set { .. }) && is_signed(inst)?;
+        let result = !matches!(self, Self::Set(_)) && is_signed(inst)?;
         let first = is_signed(inst)?;
         let second = if matches!(self, Self::Shift { .. }) {
             inst.ty(&[U32])?.is_signed()
@@ -78,7 +70,7 @@ impl Operation {
     }
 
     fn saturates(self, inst: &mut Inst<'_>) -> bool {
-        !matches!(self, Self::Set { .. }) && inst.flag("sat")
+        !matches!(self, Self::Set(_)) && inst.flag("sat")
     }
 
     fn run<'a>(self, a: Term<'a>, b: Term<'a>) -> Term<'a> {
@@ -100,10 +92,7 @@ impl Operation {
                     a.sar(count)
                 }
             }
-            Self::Set { op, swapped } => {
-                let holds = if swapped { b.compare(op, a) } else { a.compare(op, b) };
-                holds.as_number(a.ty(), 1)
-            }
+            Self::Set(comparison) => comparison.apply(a, b).as_number(a.ty(), 1),
         }
     }
 }

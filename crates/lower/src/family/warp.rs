@@ -1,4 +1,4 @@
-//! A block's barriers, and what the lanes of a warp do together.
+//! A CTA's barriers, and what the lanes of a warp do together.
 
 use softwarp_ir::{self as ir, Barrier, Binary, Collective, Compare, Op, Special, Unary, Value};
 use softwarp_ptx::Type::{B32, B64, F32, Pred, S32, U32};
@@ -87,9 +87,7 @@ fn barrier(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
 /// Takes `.sync` and the last operand, the mask of the members.
 fn members(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<Value> {
     inst.require("sync")?;
-    let (mask, rest) =
-        inst.operands.split_last().ok_or_else(|| inst.invalid("needs a mask of lanes"))?;
-    inst.set_aside(rest);
+    let mask = inst.take_last_operand().ok_or_else(|| inst.invalid("needs a mask of lanes"))?;
     cx.read(mask, U32)
 }
 

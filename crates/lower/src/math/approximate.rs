@@ -6,11 +6,11 @@
 use softwarp_ir::eval::{CANONICAL_DOUBLE_NAN, CANONICAL_NAN};
 use softwarp_ir::{Approximation, Direction, Numerics, Routine, SpecialFunction, Type, Unary};
 
+use super::ieee::QUIET;
 use super::polynomial;
-use super::rounding::Format;
+use super::rounding::{Format, LEAST_NORMAL};
 use super::term::Term;
 
-const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 /// Above this, a reciprocal is subnormal.
 const GREATEST_DIVISOR: f64 = 1.0 / LEAST_NORMAL;
 /// Makes any subnormal `f32` normal.
@@ -89,7 +89,7 @@ pub(crate) fn half(
     let result = unit(function, x, true);
     let cut = format.encode(result, Some(Direction::Zero));
     cut.when(format == Format::F16, |cut| {
-        cut.unless(result.fgt(65536_f32.next_down() as f64), 0x7C00)
+        cut.unless(result.fgt(65536_f32.next_down() as f64), format.infinity())
     })
 }
 
@@ -127,7 +127,7 @@ pub(crate) fn double_reciprocal_root(x: Term, flush: bool, numerics: Numerics) -
     // For 0 and infinity the guess is right, and the step gives NaN.
     root.unless(error.is_nan(), guess)
         .unless(x.flt(0.0), CANONICAL_DOUBLE_NAN)
-        .unless(x.is_nan(), x | 1 << 51)
+        .unless(x.is_nan(), x | QUIET)
 }
 
 /// An approximate quotient of `f32`, by the host's division.

@@ -6,7 +6,7 @@ use super::rounding::{self, Format, Round};
 use super::term::Term;
 
 /// The bit that makes an `f64` NaN quiet.
-const QUIET: u64 = 1 << 51;
+pub(super) const QUIET: u64 = 1 << 51;
 
 /// What an operation's modifiers say.
 #[derive(Clone, Copy)]

@@ -8,11 +8,11 @@ use std::f64::consts::TAU;
 
 use softwarp_ir::{Rounding, Type, Unary};
 
+use super::rounding::LEAST_NORMAL;
 use super::term::Term;
 
 /// Adding this to a small float rounds it to a whole number, which then lies in the low bits.
 const ROUNDER: f64 = (3 << 22) as f64;
-const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 
 /// Horner's rule. The coefficients run from the constant up.
 fn polynomial<'a>(x: Term<'a>, coefficients: &[f64]) -> Term<'a> {

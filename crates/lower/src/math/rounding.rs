@@ -30,6 +30,8 @@ pub(crate) enum Format {
     F64,
 }
 
+/// The least normal `f32`.
+pub(super) const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 /// The least normal `f16`.
 const LEAST_HALF: f64 = 1.0 / 16384.0;
 const HALF_NAN: u64 = 0x7FFF;
