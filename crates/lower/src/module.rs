@@ -99,6 +99,7 @@ impl Module {
             .take(REPORTED_ERRORS)
             .collect();
         problems.extend(module.check_constant_memory().err());
+        problems.extend(module.check_aliases().err());
         // A faulty declaration would make each use of its name an error too.
         if problems.is_empty() {
             for index in 0..module.functions.len() {
@@ -116,6 +117,18 @@ impl Module {
                 variable.declaration.linkage = Linkage::Visible;
             }
         }
+    }
+
+    /// What an alias stands for may be defined later in the text, but not in another module.
+    fn check_aliases(&self) -> Result<()> {
+        for target in self.functions.iter().filter_map(|function| function.alias) {
+            let target = &self.functions[target].syntax;
+            if target.body.is_none() {
+                let predicate = "has an alias, so this module must define it";
+                return Err(self.invalid(target.name, target.span, predicate));
+            }
+        }
+        Ok(())
     }
 
     fn check_constant_memory(&self) -> Result<()> {
