@@ -226,9 +226,11 @@ pub(crate) fn trace(runtime: &Runtime, op: &Op) {
         }
         Op::Native(native) => {
             let mut footprint = Footprint::new(format!("`{}`", native.name()));
-            for (usage, ranges) in [(Use::Read, native.reads()), (Use::Write, native.writes())] {
+            for (usage, ranges) in
+                [Use::Read, Use::Write].into_iter().zip(native.footprint(runtime))
+            {
                 for range in ranges {
-                    footprint.add(usage, range.clone());
+                    footprint.add(usage, range);
                 }
             }
             // What it updates in place depends on what was there, so its values prove nothing.

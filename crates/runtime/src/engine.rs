@@ -103,7 +103,7 @@ impl Engines {
     }
 }
 
-fn unsupported(kernel: &str, reason: &dyn std::error::Error) -> Error {
+pub(crate) fn unsupported(kernel: &str, reason: &dyn std::error::Error) -> Error {
     Error::Unsupported { kernel: demangle(kernel).into_owned(), reason: reason.to_string() }
 }
 

@@ -132,7 +132,8 @@ impl Launch {
         Self { is_dependent, ..self }
     }
 
-    pub(crate) fn is_dependent(&self) -> bool {
+    /// Whether it is a programmatic dependent launch.
+    pub fn is_dependent(&self) -> bool {
         self.is_dependent
     }
 

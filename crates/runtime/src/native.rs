@@ -67,16 +67,6 @@ impl Native {
         &self.name
     }
 
-    /// The addresses that it reads.
-    pub fn reads(&self) -> &[Range<u64>] {
-        &self.reads
-    }
-
-    /// The addresses that it writes.
-    pub fn writes(&self) -> &[Range<u64>] {
-        &self.writes
-    }
-
     pub(crate) fn check(&self, runtime: &Runtime) -> Result<(), Error> {
         for range in self.reads.iter().chain(self.writes.iter()) {
             if range.start > range.end {

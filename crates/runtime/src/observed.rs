@@ -59,9 +59,7 @@ impl Observed {
         let stats = runtime.engines.never_compiled(name, "it is checked, profiled or scheduled");
         let program = monitor.prepare(&module.texts, lower).map_err(|refusal| match refusal {
             Refusal::Lowering(error) => error.into(),
-            Refusal::TooLarge(error) => {
-                Error::Unsupported { kernel: name.clone(), reason: error.to_string() }
-            }
+            Refusal::TooLarge(error) => crate::engine::unsupported(name, &error),
         })?;
         let advisor = monitor.config().profiles().then(|| Advisor::new(module, index)).flatten();
         Ok(Self { program, stats, debugged, advisor })

@@ -14,6 +14,7 @@ type Running = Mutex<Vec<(Instant, Arc<Stop>)>>;
 /// A thread that sleeps until the oldest running launch is due. All have the same limit, so a new
 /// launch is never due before the thread wakes, and need not wake it.
 pub(crate) struct Watchdog {
+    limit: Duration,
     running: Arc<Running>,
     /// Dropping it ends the thread.
     _alive: Sender<()>,
@@ -45,7 +46,7 @@ impl Watchdog {
                 "cannot start the thread that enforces the time limit: {error}"
             ))
         })?;
-        Ok(Self { running, _alive: alive })
+        Ok(Self { limit, running, _alive: alive })
     }
 
     /// Calls `run`, and raises `stop` if that takes too long.
@@ -57,11 +58,36 @@ impl Watchdog {
         let start = Instant::now();
         lock(&self.running).push((start, stop.clone()));
         let outcome = run();
-        lock(&self.running).retain(|(since, other)| *since != start || !Arc::ptr_eq(other, stop));
-        // A launch that finished just in time must not stop the next one.
-        if outcome.is_ok() && stop.reason() == Some(StopReason::Timeout) {
+        let mut running = lock(&self.running);
+        running.retain(|(since, other)| *since != start || !Arc::ptr_eq(other, stop));
+        // A launch that finished just in time must not stop the next one. But the flag may be meant
+        // for the work that this launch is nested in.
+        let is_meant_for_another = running
+            .iter()
+            .any(|(since, other)| Arc::ptr_eq(other, stop) && since.elapsed() > self.limit);
+        if outcome.is_ok() && stop.reason() == Some(StopReason::Timeout) && !is_meant_for_another {
             stop.clear();
         }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nested_launch_that_ends_well_leaves_the_outer_work_stopped() {
+        let watchdog = Watchdog::new(Duration::from_millis(50)).unwrap();
+        let stop = Arc::new(Stop::default());
+        let until_stopped = || {
+            while stop.reason().is_none() {
+                std::thread::sleep(MIN_SLEEP);
+            }
+            Ok::<(), ()>(())
+        };
+        let outer = || watchdog.watch(&stop, until_stopped).map(|()| stop.reason());
+        assert_eq!(watchdog.watch(&stop, outer), Ok(Some(StopReason::Timeout)));
+        assert_eq!(stop.reason(), None);
     }
 }

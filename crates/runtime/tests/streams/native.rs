@@ -98,3 +98,20 @@ fn the_checker_knows_what_it_wrote() {
     assert_eq!(findings_of_reading(0), 0);
     assert_eq!(findings_of_reading(4), 1, "the word after it is uninitialised");
 }
+
+#[test]
+fn the_checker_sees_what_it_reaches_through_pointers() {
+    let mut settings = Settings::default();
+    settings.watch.check = true;
+    let device = Device::with(settings);
+    let runtime = device.context.runtime();
+    let word = device.word();
+    let batched = Native::new(runtime, "batched", &[], &[], |_| Ok(())).unwrap();
+    let batched = batched.with_indirect(move |_| [Vec::from_iter(Some(word..word + 4)), vec![]]);
+    device.stream().submit(Op::Native(batched)).unwrap();
+    device.stream().submit(device.append(word, 1)).unwrap();
+    device.context.synchronize().unwrap();
+
+    let findings = runtime.monitor().unwrap().report().findings;
+    assert!(findings.iter().any(|finding| finding.message.contains("read by `batched`")));
+}
