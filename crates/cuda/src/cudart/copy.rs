@@ -500,7 +500,7 @@ api!(
         if width == 0 || height == 0 {
             return Ok(());
         }
-        require(depth <= 1 || height <= to.ysize)?;
+        require(depth <= 1 || (width <= to.pitch && height <= to.ysize))?;
         for z in 0..depth {
             let slice = to.ptr.saturating_add(z.saturating_mul(to.pitch).saturating_mul(to.ysize));
             fill::cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream)?;

@@ -237,11 +237,12 @@ api!(
 
     fn cuCtxDetach(handle: Handle) -> Status {
         let context = CONTEXTS.get(handle)?;
-        let attached = lock(&context.preferences).attached;
-        if attached == 0 {
+        let mut preferences = lock(&context.preferences);
+        if preferences.attached == 0 {
+            drop(preferences);
             return cuCtxDestroy_v2(handle);
         }
-        lock(&context.preferences).attached = attached - 1;
+        preferences.attached -= 1;
         Ok(())
     }
 

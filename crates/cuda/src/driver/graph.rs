@@ -134,8 +134,9 @@ pub(crate) fn locate(node: Handle) -> Result<(Arc<Graph>, NodeId)> {
 
 /// Says that `count` edges are plain ones. An edge that a program marked as able to overlap is run
 /// as a plain one too.
-fn plain_edges(data: Out<CUgraphEdgeData>, count: Out<usize>) -> Status {
-    if data.is_null() {
+fn plain_edges(nodes: Out<Handle>, data: Out<CUgraphEdgeData>, count: Out<usize>) -> Status {
+    // Without `nodes` the call only counts, and `count` is no longer the room in `data`.
+    if nodes.is_null() || data.is_null() {
         Ok(())
     } else {
         data.set_all(&vec![CUgraphEdgeData::default(); count.get()?])
@@ -227,7 +228,7 @@ api!(
         count: Out<usize>,
     ) -> Status {
         cuGraphGetEdges(graph, from, to, count)?;
-        plain_edges(data, count)
+        plain_edges(from, data, count)
     }
 
     #[runtime(cudaGraphNodeGetDependencies_cuda12)]
@@ -244,7 +245,7 @@ api!(
         count: Out<usize>,
     ) -> Status {
         cuGraphNodeGetDependencies(node, nodes, count)?;
-        plain_edges(data, count)
+        plain_edges(nodes, data, count)
     }
 
     #[runtime(cudaGraphNodeGetDependentNodes_cuda12)]
@@ -263,7 +264,7 @@ api!(
         count: Out<usize>,
     ) -> Status {
         cuGraphNodeGetDependentNodes(node, nodes, count)?;
-        plain_edges(data, count)
+        plain_edges(nodes, data, count)
     }
 
     #[runtime(cudaGraphAddDependencies_cuda12)]

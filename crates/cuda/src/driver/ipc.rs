@@ -122,6 +122,10 @@ pub(super) fn exportable(address: u64) -> Option<rt::Allocation> {
     is_plain.then_some(allocation)
 }
 
+fn is_imported(address: u64) -> bool {
+    Buffer::at(address).is_some_and(|buffer| matches!(buffer.source, Source::Imported { .. }))
+}
+
 api!(
     const FAMILY: Family = Family::Driver;
 
@@ -140,7 +144,10 @@ api!(
         out.make(|| {
             let key = (context.id(), ticket);
             let mut opened = lock(&OPENED);
-            if let Some(Opened { address, count }) = opened.get_mut(&key) {
+            // The program may have given the address to `cuMemFree`, in place of closing it.
+            if let Some(Opened { address, count }) = opened.get_mut(&key)
+                && is_imported(*address)
+            {
                 *count += 1;
                 return Ok(*address);
             }
@@ -156,9 +163,7 @@ api!(
     #[runtime(cudaIpcCloseMemHandle)]
     fn cuIpcCloseMemHandle(address: u64) -> Status {
         context::current()?;
-        let buffer = Buffer::at(address).ok_or(INVALID_VALUE)?;
-        require(matches!(buffer.source, Source::Imported { .. }))?;
-        drop(buffer);
+        require(is_imported(address))?;
         let mut opened = lock(&OPENED);
         let entry = opened.iter_mut().find(|(_, entry)| entry.address == address);
         let (&key, Opened { count, .. }) = entry.ok_or(INVALID_VALUE)?;

@@ -48,14 +48,16 @@ fn replace(node: &mut rt::Node, op: Op) -> Status {
     Ok(())
 }
 
-/// `launch`, with the clusters of `source`, and cooperative if that is.
+/// `launch`, with the clusters of `source`, and cooperative or dependent if that is.
 fn with_attributes_of(source: &rt::Launch, launch: &rt::Launch) -> Result<Op> {
     let rt::Shape { cooperative, cluster, .. } = source.shape();
-    reshaped(launch, rt::Shape { cooperative, cluster, ..launch.shape() })
+    let launch = launch.clone().dependent(source.is_dependent());
+    reshaped(&launch, rt::Shape { cooperative, cluster, ..launch.shape() })
 }
 
 fn reshaped(launch: &rt::Launch, shape: rt::Shape) -> Result<Op> {
-    Ok(Op::Launch(rt::Launch::new(launch.kernel(), shape, launch.arguments().to_vec())?))
+    let reshaped = rt::Launch::new(launch.kernel(), shape, launch.arguments().to_vec())?;
+    Ok(Op::Launch(reshaped.dependent(launch.is_dependent())))
 }
 
 fn set(node: Handle, op: Op) -> Status {

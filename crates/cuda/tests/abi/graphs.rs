@@ -31,6 +31,11 @@ fn a_built_graph_follows_its_edges_and_its_executable_can_change() {
     let kernel = made!(cuGraphAddKernelNode(graph, 0, 0, node(0).as_ptr()));
     let fill = made!(cuGraphAddMemsetNode(graph, 0, 0, [data, 0, 2 | 4 << 32, 4, 1].as_ptr(), 0));
     ok!(cuGraphAddDependencies(graph, &raw const fill, &raw const kernel, 1));
+    // A call that only counts the edges stores none.
+    let mut edge_data = u64::MAX;
+    let mut edges = 0_usize;
+    ok!(cuGraphGetEdges_v2(graph, 0, 0, &raw mut edge_data, &raw mut edges));
+    assert_eq!((edges, edge_data), (1, u64::MAX));
     let executable = made!(cuGraphInstantiateWithFlags(graph, 0));
     ok!(cuGraphLaunch(executable, 0));
     assert_eq!(download(data), [6; 4]);
