@@ -22,6 +22,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLo
 pub use self::guard::{GuardedMemory, SLACK};
 use self::table::{Live, Table};
 pub use self::transfer::{copy_bytes, fill_bytes};
+use softwarp_ir::Space;
+
 use crate::access::ValidRange;
 use crate::platform::{Mapping, address_space_limit, page_size, physical_memory};
 
@@ -336,9 +338,11 @@ impl Memory {
     /// The range must stay readable and writable until it is unregistered and no kernel that began
     /// before then runs.
     pub unsafe fn register(&self, address: u64, size: u64) -> Result<(), MemoryError> {
+        // Arm's address space reaches the generic windows, where a kernel would not find the range.
+        let windows = Space::Shared.window()..Space::Param.window() + (1 << 32);
         let end = address
             .checked_add(size)
-            .filter(|_| size > 0)
+            .filter(|&end| size > 0 && (end <= windows.start || address >= windows.end))
             .ok_or(MemoryError::OutOfRange { address, size })?;
         let mut table = self.table_mut();
         let reserved = self.reserved();

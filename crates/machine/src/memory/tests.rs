@@ -40,6 +40,8 @@ fn registered_ranges_are_accessible_until_unregistered() {
     assert!(memory.is_accessible(address + 8, 56) && !memory.is_accessible(address + 8, 57));
     memory.unregister(address).unwrap();
     assert!(!memory.is_accessible(address + 8, 4));
+    // SAFETY: it is refused.
+    assert!(unsafe { memory.register(Space::Shared.window() - 8, 16) }.is_err());
 }
 
 #[test]

@@ -118,41 +118,51 @@ mod control {
 mod control {
     use std::arch::asm;
 
-    pub type Word = u64;
-    pub const IEEE: Word = 0;
+    /// FPCR, which holds the mode, and FPSR, which holds the exception flags.
+    pub type Word = [u64; 2];
+    pub const IEEE: Word = [0, 0];
 
-    pub fn is_ieee(word: Word) -> bool {
-        word == IEEE
+    pub fn is_ieee([mode, _]: Word) -> bool {
+        mode == 0
     }
 
     pub fn get() -> Word {
-        let word;
-        // SAFETY: reads a register that user code may read.
-        unsafe { asm!("mrs {}, fpcr", out(reg) word, options(nomem, nostack, preserves_flags)) };
-        word
+        let mode;
+        let flags;
+        // SAFETY: reads two registers that user code may read.
+        unsafe {
+            asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) mode, out(reg) flags, options(nostack));
+        }
+        [mode, flags]
     }
 
-    pub fn set(word: Word) {
-        // SAFETY: `word` is the default or a value that the register held.
-        unsafe { asm!("msr fpcr, {}", in(reg) word, options(nomem, nostack, preserves_flags)) };
+    pub fn set([mode, flags]: Word) {
+        // SAFETY: these are the defaults, or values that the registers held.
+        unsafe {
+            asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) mode, in(reg) flags, options(nostack));
+        }
     }
 }
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 compile_error!("softwarp runs on x86-64 and 64-bit Arm");
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
     use std::hint::black_box;
 
     use super::*;
 
     #[test]
-    fn flush_to_zero_is_lifted_and_put_back() {
+    fn flush_to_zero_is_lifted_and_put_back_with_no_new_flag() {
+        #[cfg(target_arch = "x86_64")]
         let flushing = control::IEEE | 0x8040;
+        #[cfg(target_arch = "aarch64")]
+        let flushing = [1 << 24, 0];
         control::set(flushing);
         let mode = FloatMode::ieee();
         let half = black_box(black_box(f32::MIN_POSITIVE) * 0.5).to_bits();
+        black_box(black_box(1.0_f32) / 0.0);
         drop(mode);
         let after = control::get();
         control::set(control::IEEE);
