@@ -86,7 +86,10 @@ impl Console {
     }
 
     pub(super) fn start(&mut self, arguments: Arguments<'_>) -> Result<Flow> {
-        self.debugger.break_on_entry()?;
+        // `run` refuses arguments, and must then leave no breakpoint behind.
+        if arguments.text.is_empty() {
+            self.debugger.break_on_entry()?;
+        }
         self.run(arguments)
     }
 

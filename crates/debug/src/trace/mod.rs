@@ -139,7 +139,11 @@ impl Session {
             let mut instructions = body.function().instructions.iter();
             Some((id, instructions.position(|it| it.ptx_line == fault.ptx_line)?))
         };
-        pass.remains = self.program.bodies.iter().find_map(at_line).unwrap_or(pass.remains);
+        // Linked modules may each have code on that line. The place is then left unknown.
+        let places: Vec<_> = self.program.bodies.iter().filter_map(at_line).collect();
+        if let [place] = places[..] {
+            pass.remains = place;
+        }
         pass.is_post_mortem = true;
         let cause = match fault.kind {
             FaultKind::Stopped(_) => Cause::Interrupt,

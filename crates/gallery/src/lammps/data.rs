@@ -222,8 +222,14 @@ impl Reader<'_> {
                 quote(&name)
             )));
         }
-        if self.sections.iter().any(|section| section.name == name) || self.sections.len() > 64 {
+        if self.sections.iter().any(|section| section.name == name) {
             return Err(Error::invalid(format!("there is a second {name} section")));
+        }
+        const MAX_SECTIONS: usize = 65;
+        if self.sections.len() == MAX_SECTIONS {
+            return Err(Error::invalid(format!(
+                "a data file may have up to {MAX_SECTIONS} sections"
+            )));
         }
         if self.count("atoms") == 0 || self.data.types == 0 {
             return Err(Error::invalid(
