@@ -86,8 +86,10 @@ impl Console {
     }
 
     pub(super) fn start(&mut self, arguments: Arguments<'_>) -> Result<Flow> {
-        let (id, _) = self.debugger.add(Target::AnyKernel, None)?;
-        self.debugger.change(id, |entry| entry.is_temporary = true)?;
+        // `run` refuses arguments, and must then leave no breakpoint behind.
+        if arguments.text.is_empty() {
+            self.debugger.break_on_entry()?;
+        }
         self.run(arguments)
     }
 
