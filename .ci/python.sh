@@ -11,3 +11,11 @@ use_pytorch() {
     "$venv/bin/pip" install --quiet --no-compile "$@"
     export PATH=$PWD/target/release:$venv/bin:$PATH SOFTWARP_CACHE=$venv/cache
 }
+
+# Installs llvmlite, and prints the value of SOFTWARP_LLVM that chooses it.
+llvmlite_library() {
+    local venv=$PWD/target/ci/llvmlite
+    [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet llvmlite >&2
+    ls "$venv"/lib/python3*/site-packages/llvmlite/binding/libllvmlite.so
+}

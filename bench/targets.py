@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import re
 import shutil
@@ -24,7 +25,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "conformance"))
 import founding
 from cuda import Gpu
 from devices import Cuda, OpenCl, peer_versions
-from run import HERE, LIBRARY, TURNS, load_suite, measure
+from run import HERE, LIBRARY, SUITES, TURNS, load_suite, measure
 from worker import FORK, Failure, Steps, Suite, Worker
 from workload import Workload
 
@@ -47,9 +48,11 @@ def workers(suite: Suite, devices: dict[str, Callable]) -> Iterator[dict[str, Wo
             worker.stop()
 
 
-def best_times(args: argparse.Namespace, pattern: str, variants: dict[str, dict[str, str]]) -> Iterator[tuple[str, list[float]]]:
+def best_times(
+    args: argparse.Namespace, pattern: str, variants: dict[str, dict[str, str]], folder: Path = HERE
+) -> Iterator[tuple[str, list[float]]]:
     """Each kernel's best time under each variant's variables, taken in turns and verified."""
-    suite = load_suite(HERE, args.k or pattern)
+    suite = load_suite(folder, args.k or pattern)
     with workers(suite, {name: partial(Cuda, args.lib, settings) for name, settings in variants.items()}) as running:
         for source in suite:
             row = measure(source, running, TURNS)
@@ -82,6 +85,23 @@ def interpreter(args: argparse.Namespace) -> str:
         ratios.append(interpreted / compiled)
         print(f"{kernel:<14}{compiled * 1e3:>10.2f}{interpreted * 1e3:>11.2f}{ratios[-1]:>7.1f}", flush=True)
     return f"the interpreter takes {geometric_mean(ratios):.1f} times the JIT's time"
+
+
+def llvmlite(args: argparse.Namespace) -> str:
+    """The speed of what pip's LLVM compiles, against the system's, on every suite."""
+    package = importlib.util.find_spec("llvmlite")
+    if package is None or package.origin is None:
+        raise Skipped("this Python has no llvmlite")
+    library = Path(package.origin).with_name("binding") / "libllvmlite.so"
+    variants = {"system": JIT, "llvmlite": JIT | {"SOFTWARP_LLVM": str(library)}}
+    print(f"{'kernel':<14}{'system ms':>10}{'llvmlite ms':>13}{'ratio':>7}")
+    ratios = []
+    for folder in SUITES.values():
+        for kernel, (system, pips) in best_times(args, "", variants, folder):
+            ratios.append(system / pips)
+            print(f"{kernel:<14}{system * 1e3:>10.2f}{pips * 1e3:>13.2f}{ratios[-1]:>7.2f}", flush=True)
+    mean = geometric_mean(ratios)
+    return f"with llvmlite, kernels are {mean:.2f} times as fast, from {min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def threads(args: argparse.Namespace) -> str:
@@ -192,7 +212,7 @@ def rayon(args: argparse.Namespace) -> str:
 
 
 # `size` is first: a child's peak memory starts from that of its parent, which grows with the suite's arrays.
-MEASUREMENTS = {each.__name__: each for each in (size, latency, load, cache, interpreter, threads, rayon)}
+MEASUREMENTS = {each.__name__: each for each in (size, latency, load, cache, interpreter, llvmlite, threads, rayon)}
 
 
 def main() -> int:

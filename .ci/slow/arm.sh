@@ -6,6 +6,7 @@
 # and the machine's own tests look at the fences themselves.
 set -euo pipefail
 . .ci/arm.sh
+. .ci/python.sh
 sysroot=$arm_folder/sysroot
 qemu=$arm_folder/qemu
 
@@ -52,8 +53,12 @@ if [ $# -gt 0 ]; then
     exit
 fi
 
+RANDOM_KERNELS=25 on_arm --workspace
+
+# Under QEMU, LLVM takes seconds for each kernel. This machine's llvmlite makes Arm's code too.
 export RANDOM_KERNELS=${ARM_RANDOM_KERNELS:-1000}
-on_arm --workspace
+llvmlite=$(llvmlite_library)
+SOFTWARP_LLVM=$llvmlite on_arm --workspace --test engines
 
 # The engines have agreed with the interpreter there. It remains to compare the two interpreters.
 export RANDOM_DIGESTS=1

@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
-# The engines agree on many random kernels, and the JIT works with newer LLVMs. Those need micromamba.
+# The engines agree on many random kernels, and the JIT works with pip's LLVM and with newer ones. Those need micromamba.
 set -euo pipefail
+. .ci/python.sh
 
 engines=(cargo test --release -p softwarp --test engines)
 TESTS_NEED_JIT=1 RANDOM_KERNELS=${RANDOM_KERNELS:-20000} "${engines[@]}"
+
+# The tests of the compiler's process, and then other kernels, with llvmlite.
+llvmlite=$(llvmlite_library)
+SOFTWARP_LLVM=$llvmlite cargo test --quiet --workspace --lib llvm::
+SOFTWARP_LLVM=$llvmlite TESTS_NEED_JIT=1 RANDOM_SEED=100000 RANDOM_KERNELS=500 "${engines[@]}"
 
 # The generator makes only what NVIDIA's assembler accepts. conformance.sh has installed that.
 kernels=$PWD/target/ci/random-kernels

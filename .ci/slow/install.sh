@@ -51,6 +51,29 @@ from-file/bin/pip install --quiet dist/softwarp-*.whl
 try from-file/bin
 from-file/bin/python -I -c "$entry_points"
 
+echo "== that wheel, with the system's LLVM hidden"
+# Runs a command in the wheel's environment alone, on an overlay of Debian's libraries that lacks LLVM.
+without_system_llvm() {
+    env -u SOFTWARP_LLVM -u LD_LIBRARY_PATH -u CONDA_PREFIX PATH="$scratch/from-file/bin:/usr/bin:/bin" \
+        unshare --map-root-user --mount bash -ec '
+            folder=/usr/lib/$(uname -m)-linux-gnu
+            mkdir -p layers && mount -t tmpfs none layers && mkdir layers/{upper,work}
+            # An overlay takes the device 0:0 for a deleted file.
+            for library in "$folder"/libLLVM*; do mknod "layers/upper/${library##*/}" c 0 0; done
+            mount -t overlay none -o "lowerdir=$folder,upperdir=layers/upper,workdir=layers/work,userxattr" "$folder"
+            exec "$@"' bash "$@"
+}
+without_system_llvm softwarp doctor | grep "^ok  LLVM .*/from-file/.*/libllvmlite.so"
+without_system_llvm softwarp exec --engine jit --stats -- python3 examples/programs/saxpy.py 2>&1 | grep -E ' jit .* saxpy'
+if [ -f "$root/../shared/ml/test_user.py" ]; then
+    cp "$root/../shared/ml/test_user.py" .
+    from-file/bin/pip install --quiet --no-compile torch numpy pytest ninja setuptools 'cuda-toolkit[nvcc,cccl]'
+    without_system_llvm softwarp exec --stats -- pytest -q test_user.py 2>&1 | tee user.log
+    grep -qE ' (interp\+)?jit ' user.log
+else
+    skip "PyTorch and Triton under the wheel, as there is no ../shared/ml"
+fi
+
 jobs=$root/../shared/clients
 if [ -d "$jobs" ]; then
     clients=${CLIENTS:-$root/target/ci/clients}

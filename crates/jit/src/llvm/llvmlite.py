@@ -41,8 +41,9 @@ def main() -> None:
     """Answers requests until the other side closes."""
     if llvm.llvm_version_info[0] < OLDEST_LLVM:
         sys.exit("it is older than llvmlite 0.45 (`pip install --upgrade llvmlite`)")
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+    # Under an emulator, this Python may be of another architecture than softwarp.
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     for option in options:
         llvm.set_option("softwarp", option)
     reply("ready")
