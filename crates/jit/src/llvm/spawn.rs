@@ -174,7 +174,7 @@ impl Command {
             if !started_by_loader {
                 program = mapped_file(&maps, loader)?;
             }
-            arguments.push(c_string(EMPTY_PROGRAM)?);
+            arguments.push(c_string(empty_program(&maps))?);
         } else if started_by_loader {
             arguments.push(c_string(&host)?);
         }
@@ -205,6 +205,18 @@ impl Command {
             .collect::<io::Result<_>>()?;
         Ok(Self { program: c_string(program)?, arguments, environment, library })
     }
+}
+
+/// Finds [`EMPTY_PROGRAM`] beside the C library. Given the bare name, the loader would look only in
+/// `ld.so.cache`, which a small container may lack.
+fn empty_program(maps: &[u8]) -> PathBuf {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    let in_c_library = unsafe { libc::gnu_get_libc_version() } as u64;
+    #[cfg(not(target_env = "gnu"))]
+    let in_c_library = libc::sysconf as *const () as u64;
+    let beside = mapped_file(maps, in_c_library).map(|file| file.with_file_name(EMPTY_PROGRAM));
+    beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| EMPTY_PROGRAM.into())
 }
 
 fn c_string(text: impl Into<OsString>) -> io::Result<CString> {
