@@ -25,6 +25,8 @@ pub struct Buffer<T> {
     pub(crate) device: Device,
     pub(crate) region: Arc<dyn Region>,
     len: usize,
+    /// Whether it starts within another buffer.
+    is_slice: bool,
     element: PhantomData<T>,
 }
 
@@ -37,7 +39,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(crate) fn over(device: &Device, region: Arc<dyn Region>, len: usize) -> Self {
-        Self { device: device.clone(), region, len, element: PhantomData }
+        Self { device: device.clone(), region, len, is_slice: false, element: PhantomData }
     }
 
     /// The number of values.
@@ -81,7 +83,7 @@ impl<T: Pod> Buffer<T> {
         }
         let address = self.range(start, end - start)?;
         let part = Borrowed { address, _owner: self.region.clone() };
-        Ok(Self::over(&self.device, Arc::new(part), end - start))
+        Ok(Self { is_slice: true, ..Self::over(&self.device, Arc::new(part), end - start) })
     }
 
     /// A view of the same bytes as values of another type, whose size and alignment must suit them.
@@ -97,7 +99,8 @@ impl<T: Pod> Buffer<T> {
             let message = format!("the view's address is no multiple of {alignment}");
             return Err(Error::invalid(message));
         }
-        Ok(Buffer::over(&self.device, self.region.clone(), bytes / size))
+        let whole = Buffer::over(&self.device, self.region.clone(), bytes / size);
+        Ok(Buffer { is_slice: self.is_slice, ..whole })
     }
 
     /// Copies all values to the host.
@@ -132,12 +135,12 @@ impl<T: Pod> Buffer<T> {
 
     /// Makes a 1D or 2D texture that reads this buffer in place, and keeps its memory alive.
     ///
-    /// The rows of a 2D texture must be a multiple of 32 bytes long, a view must start at a multiple
+    /// The rows of a 2D texture must be a multiple of 32 bytes long, a slice must start at a multiple
     /// of 512, and a 1D texture is read by index; [`Device::texture`] takes any size.
     pub fn texture(&self, options: &TextureOptions) -> Result<Texture> {
         options.check(self.bytes())?;
         options.check_in_place()?;
-        if !self.address().is_multiple_of(TEXTURE_ALIGNMENT) {
+        if self.is_slice && !self.address().is_multiple_of(TEXTURE_ALIGNMENT) {
             let message =
                 format!("a texture must start at a multiple of {TEXTURE_ALIGNMENT} bytes");
             return Err(Error::invalid(message));
