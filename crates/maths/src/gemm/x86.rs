@@ -18,7 +18,12 @@ macro_rules! kernel {
             // The tile comes from memory while the sums are made.
             for column in 0..tile.c.columns() {
                 for row in [0, HEIGHT / 2, HEIGHT - 1] {
-                    _mm_prefetch::<_MM_HINT_T1>(tile.column(column).wrapping_add(row).cast());
+                    let address = tile.column(column).wrapping_add(row).cast();
+                    #[allow(unused_unsafe, reason = "Rust 1.89 needs it")]
+                    // SAFETY: a prefetch touches nothing, and never faults.
+                    unsafe {
+                        _mm_prefetch::<_MM_HINT_T1>(address);
+                    }
                 }
             }
             let mut sums = [[$broadcast(0.0); 2]; $width];
