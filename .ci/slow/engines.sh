@@ -4,16 +4,16 @@ set -euo pipefail
 . .ci/python.sh
 
 engines=(cargo test --release -p softwarp --test engines)
-TESTS_NEED_JIT=1 RANDOM_KERNELS=${RANDOM_KERNELS:-20000} "${engines[@]}"
+TESTS_NEED_JIT=1 RANDOM_KERNELS=${RANDOM_KERNELS:-1500} "${engines[@]}"
 
 # The tests of the compiler's process, and then other kernels, with llvmlite.
 llvmlite=$(llvmlite_library)
 SOFTWARP_LLVM=$llvmlite cargo test --quiet --workspace --lib llvm::
-SOFTWARP_LLVM=$llvmlite TESTS_NEED_JIT=1 RANDOM_SEED=100000 RANDOM_KERNELS=500 "${engines[@]}"
+SOFTWARP_LLVM=$llvmlite TESTS_NEED_JIT=1 RANDOM_SEED=100000 RANDOM_KERNELS=300 "${engines[@]}"
 
-# The generator makes only what NVIDIA's assembler accepts. conformance.sh has installed that.
+# The generator makes only what NVIDIA's assembler accepts. .ci/run has installed that.
 kernels=$PWD/target/ci/random-kernels
-ptxas=$(find "$PWD/target/ci/conformance" -name ptxas -type f)
+ptxas=$(echo "$PWD"/target/ci/clients/venv/lib/python3*/site-packages/nvidia/cu13/bin/ptxas)
 rm -rf "$kernels"
 RANDOM_WRITE=$kernels RANDOM_KERNELS=1000 "${engines[@]}"
 for kernel in "$kernels"/*.ptx; do

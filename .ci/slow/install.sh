@@ -28,6 +28,9 @@ try() {
     "$1/softwarp" exec -- python3 -c "$entry_points"
 }
 
+# Only the wheel runs real work. The other routes are built unoptimised, in a third of the time.
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+
 echo "== cargo install --git"
 cargo install --quiet --locked --git "file://$scratch/source" softwarp-cli --root cargo
 try cargo/bin
@@ -44,6 +47,7 @@ from-git/bin/pip install --quiet "git+file://$scratch/source"
 try from-git/bin
 
 echo "== pip, from a wheel built by maturin"
+unset CARGO_PROFILE_RELEASE_OPT_LEVEL
 python3 -m venv from-file
 from-file/bin/pip install --quiet maturin
 (cd source && ../from-file/bin/maturin build --quiet --release --out ../dist)

@@ -125,7 +125,7 @@ fn doctor_gives_the_remedy_for_what_is_missing() {
     assert!(doctor("SOFTWARP_LLVM", "table.csv").ok().contains("failed to load"));
     assert!(doctor("CUDA_CACHE_DISABLE", "1").ok().contains("unset CUDA_CACHE_DISABLE"));
     assert!(doctor("SOFTWARP_THREADS", "3").ok().contains("3 threads"));
-    assert!(doctor("PATH", "/nowhere").ok().contains("no  PyTorch    not checked: python3: "));
+    assert!(doctor("PATH", "/nowhere").ok().contains("no  PyTorch    not checked: python3"));
     doctor("SOFTWARP_ENGINE", "fast").fails(1, "SOFTWARP_ENGINE is `fast`");
     assert_eq!(desk.run("doctor --json").json()["items"][0]["name"], "processor");
 }

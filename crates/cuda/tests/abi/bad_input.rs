@@ -30,7 +30,10 @@ fn no_function_minds_zeros() {
     let fixture = Fixture::new();
     let names = softwarp_abi::FUNCTION_VERSIONS.lines().filter_map(|line| line.split(' ').next());
     // The primary context belongs to other tests too.
-    for name in names.filter(|name| !name.contains("PrimaryCtx")) {
+    let names = names.filter(|name| !name.contains("PrimaryCtx"));
+    // These take a large struct by value, which on Arm is a pointer that no compiler makes null.
+    let takes_struct = |name: &str| cfg!(target_arch = "aarch64") && name.starts_with("cuIpcOpen");
+    for name in names.filter(|name| !takes_struct(name)) {
         for name in ["", "_v2", "_v3", "_v4"].map(|version| format!("{name}{version}")) {
             if cuda::address(&name).is_some() {
                 assert_ne!(crate::client::call(&name, &[]), CUDA_ERROR_UNKNOWN, "{name} panicked");
