@@ -133,7 +133,13 @@ fn reduce_async(cx: &mut Cx<'_>, inst: &mut Inst<'_>) -> Result<()> {
     }
     inst.flag(COMPLETE_TX);
     let space = inst.space(&[SharedCluster]);
-    let (operation, ty) = atomic::operation(inst, false)?;
+    // No other reduction has a signed sum of 64 bits.
+    let (operation, ty) = if inst.flag("s64") {
+        inst.require("add")?;
+        (Atomic::Integer(Binary::Add), U64)
+    } else {
+        atomic::operation(inst, false)?
+    };
     let is_wide_sum = ty == U64 && operation == Atomic::Integer(Binary::Add);
     if !(matches!(ty, B32 | U32 | S32) || is_wide_sum) {
         return Err(inst.invalid(format!("cannot have the type `{ty}` here")));
