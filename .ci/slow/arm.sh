@@ -64,7 +64,7 @@ if [ $# -gt 0 ]; then
 fi
 
 # These limit or measure the process's memory and files, which here would be QEMU's.
-left_out=(a_cache_that_cannot_be_written many_threads_leave_address_space ptx_that_needs_more_memory memory_stays_flat)
+left_out=(a_cache_that_cannot_be_written of_address_space leave_address_space ptx_that_needs_more_memory memory_stays_flat)
 echo "left out under QEMU: ${left_out[*]}"
 # QEMU can deadlock in a `fork` while another thread is busy, so these run one at a time.
 RUST_TEST_THREADS=1 RANDOM_KERNELS=10 on_arm --workspace --no-fail-fast -- "${left_out[@]/#/--skip=}"

@@ -72,8 +72,9 @@ without_system_llvm softwarp exec --engine jit --stats -- python3 examples/progr
 if [ -f "$root/../shared/ml/test_user.py" ]; then
     cp "$root/../shared/ml/test_user.py" .
     from-file/bin/pip install --quiet --no-compile torch numpy pytest ninja setuptools 'cuda-toolkit[nvcc,cccl]'
-    without_system_llvm softwarp exec --stats -- pytest -q test_user.py 2>&1 | tee user.log
-    grep -qE ' (interp\+)?jit ' user.log
+    without_system_llvm softwarp exec -- pytest -q test_user.py
+    # Its kernels are too short to be worth compiling, unless that is asked for.
+    without_system_llvm softwarp exec --engine jit -- pytest -q test_user.py
 else
     skip "PyTorch and Triton under the wheel, as there is no ../shared/ml"
 fi
