@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The Python package's slow tests, then its others on the oldest PyTorch that it supports.
+# The Python package's slow tests, then its others on the oldest PyTorch and llvmlite that it supports.
 set -euo pipefail
 
 . .ci/python.sh
@@ -8,5 +8,5 @@ set -euo pipefail
     softwarp exec -- pytest -q -p no:cacheprovider -m slow
 )
 use_pytorch oldest-pytorch torch==2.11.0 {nvidia-cuda-{nvcc,crt,cccl},nvidia-nvvm}'==13.0.*' \
-    numpy ninja setuptools expecttest hypothesis scipy pytest pytest-timeout pytest-xdist
+    llvmlite==0.45.0 numpy ninja setuptools expecttest hypothesis scipy pytest pytest-timeout pytest-xdist
 softwarp exec -- pytest -q -p no:cacheprovider -m "not slow"

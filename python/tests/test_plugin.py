@@ -19,9 +19,8 @@ FINDINGS = {
 def assert_failures(done, expected, count):
     """Of `count` tests, just the expected ones have failed, each with its words in the report."""
     cases = list(ElementTree.parse(done.folder / "junit.xml").iter("testcase"))
-    problems = {
-        case.get("name"): "".join(part.text for part in case) for case in cases if len(case)
-    }
+    failed = [case for case in cases if any(part.tag in ("failure", "error") for part in case)]
+    problems = {case.get("name"): "".join(case.itertext()) for case in failed}
     assert len(cases) == count
     assert problems.keys() == expected.keys()
     for name, words in expected.items():
@@ -29,7 +28,9 @@ def assert_failures(done, expected, count):
 
 
 def pytest_arguments(*more):
-    return ["-m", "pytest", "troubled_tests.py", "--junitxml=junit.xml", *more]
+    # With an older PyTorch, a fault's cause is only in the test's captured output.
+    report = ["--junitxml=junit.xml", "-o", "junit_logging=system-err"]
+    return ["-m", "pytest", "troubled_tests.py", *report, *more]
 
 
 def test_findings_and_faults_fail_their_own_tests_under_xdist(run):
