@@ -55,7 +55,7 @@ on_arm() {
     # The plainest Armv8.0: an instruction from a later version is then illegal.
     QEMU_CPU=cortex-a72 QEMU_LD_PREFIX=$sysroot LD_LIBRARY_PATH=$sysroot/usr/lib/aarch64-linux-gnu \
         CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="timeout 3600 env PATH=$sysroot/bin:$sysroot/usr/bin:/usr/bin:/bin" \
-        TESTS_NEED_JIT=1 arm_cargo test --quiet --locked "$@"
+        TESTS_NEED_JIT=1 TESTS_TIME_LIMIT=300 arm_cargo test --quiet --locked "$@"
 }
 
 if [ $# -gt 0 ]; then

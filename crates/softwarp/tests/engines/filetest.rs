@@ -2,18 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
 
 use softwarp::{Arg, Buffer, Bytes, Device, Kernel, Options};
 
 use crate::canary::{self, HostCanary};
 use crate::notation::{self, Argument, Run};
-use crate::runner::Runner;
+use crate::runner::{Runner, time_limit};
 
 type Result<T> = std::result::Result<T, String>;
-
-/// The device's own time limit does not cover lowering and compiling.
-const HUNG: Duration = Duration::from_secs(120);
 
 /// How a launch ended.
 enum Outcome {
@@ -28,7 +24,8 @@ pub fn check(name: &str, text: &str, runners: &[Runner]) -> Result<()> {
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
         let worker = scope.spawn(move || sender.send(check_comments(name, text, runners)));
-        let outcome = receiver.recv_timeout(HUNG);
+        // The device's own time limit does not cover lowering and compiling.
+        let outcome = receiver.recv_timeout(4 * time_limit());
         if outcome == Err(mpsc::RecvTimeoutError::Timeout) {
             // A thread that is stuck cannot be stopped.
             eprintln!("{name} hangs");

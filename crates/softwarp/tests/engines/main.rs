@@ -8,6 +8,7 @@
 //! | `RANDOM_DIGESTS=1` | only prints a hash of each kernel's results, to compare two hosts |
 //! | `SOFTWARP_SIMD=LEVEL` | runs all random kernels at this vector level, not at each in turn |
 //! | `TESTS_NEED_JIT=1` | fails where there is no JIT, in place of ignoring the test `jit` |
+//! | `TESTS_TIME_LIMIT=SECONDS` | how long a launch may take before it counts as hung; 30 by default |
 //! | `ENGINES_GPU=1` | also runs everything that should succeed on an NVIDIA GPU |
 
 mod batch;

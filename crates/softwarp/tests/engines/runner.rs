@@ -8,7 +8,9 @@ use std::time::Duration;
 use softwarp::{Device, Engine, Launch, Options};
 
 /// Turns a hang into a failure; far above what any test needs.
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+pub fn time_limit() -> Duration {
+    Duration::from_secs(crate::number("TESTS_TIME_LIMIT", 30))
+}
 
 /// On how many devices, now closed, `auto` has run a kernel on both engines.
 pub static ENGINE_CHANGES: AtomicUsize = AtomicUsize::new(0);
@@ -34,7 +36,7 @@ impl Runner {
     pub fn open(self, options: Options) -> softwarp::Result<Device> {
         // A context takes far longer to make than a test takes to run, so all tests share one.
         static GPU: OnceLock<softwarp::Result<Device>> = OnceLock::new();
-        let options = options.timeout(TIME_LIMIT);
+        let options = options.timeout(time_limit());
         let options = match self {
             Self::Interpreter => options.engine(Engine::Interpreter).threads(NonZeroUsize::MIN),
             Self::Checked => options.check(true),
