@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use super::livelock::CycleFinder;
+use super::livelock::{self, LivelockFinder};
 use super::placement::Context;
 use super::shuffle::{MAX_PARKINGS, MAX_SPINNING_PASSES, shuffled};
 use super::warps::{Activity, CtaScheduler, Halt};
@@ -200,10 +200,14 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
         }
         // No other cluster can help. Lanes that were held back may, once their warp parts.
         if std::mem::take(&mut spinning.withheld) {
-            spinning.cycles = CycleFinder::default();
+            spinning.livelock = LivelockFinder::default();
             return Ok(false);
         }
-        if spinning.cycles.repeats(self.digest(cx)) { Err(self.deadlock(cx)) } else { Ok(false) }
+        let warps = self.digest_warps(cx);
+        if spinning.livelock.repeats(warps, || self.digest_memory(cx.launch)) {
+            return Err(self.deadlock(cx));
+        }
+        Ok(false)
     }
 
     /// See [`Engine::take_outside_reads`].
@@ -217,9 +221,21 @@ impl<I: Interpret, C: CompiledCode> Cluster<I, C> {
 
     /// A hash of all within the cluster that decides what it does next.
     pub fn digest(&mut self, cx: &Context<'_, I, C>) -> u64 {
+        self.digest_warps(cx) ^ self.digest_memory(cx.launch)
+    }
+
+    fn digest_warps(&mut self, cx: &Context<'_, I, C>) -> u64 {
         let mut hasher = DefaultHasher::new();
         for scheduler in &mut self.ctas {
-            scheduler.digest(cx, &mut hasher);
+            scheduler.digest_warps(cx, &mut hasher);
+        }
+        hasher.finish()
+    }
+
+    fn digest_memory(&self, launch: &Launch) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for scheduler in &self.ctas {
+            livelock::digest_memory(&scheduler.cta, launch, &mut hasher);
         }
         hasher.finish()
     }
@@ -252,5 +268,5 @@ struct Spinning {
     passes: u32,
     /// Whether any of those held lanes back.
     withheld: bool,
-    cycles: CycleFinder,
+    livelock: LivelockFinder,
 }

@@ -13,15 +13,32 @@ use super::WarpState;
 use crate::access::local;
 use crate::{Cta, Launch, lanes_of};
 
+/// Finds a cycle in a cluster's states. Its memory may be megabytes of stack, so that is read only
+/// once its warps have come back to where they were.
 #[derive(Default)]
-pub(super) struct CycleFinder {
+pub(super) struct LivelockFinder {
+    warps: CycleFinder,
+    have_warps_repeated: bool,
+    whole: CycleFinder,
+}
+
+impl LivelockFinder {
+    /// Takes the digests of the next state, and says whether that closes a cycle.
+    pub fn repeats(&mut self, warps: u64, memory: impl FnOnce() -> u64) -> bool {
+        self.have_warps_repeated |= self.warps.repeats(warps);
+        self.have_warps_repeated && self.whole.repeats(warps ^ memory())
+    }
+}
+
+#[derive(Default)]
+struct CycleFinder {
     samples: u64,
     kept: Option<u64>,
 }
 
 impl CycleFinder {
     /// Takes the digest of the next state, and says whether that closes a cycle.
-    pub fn repeats(&mut self, digest: u64) -> bool {
+    fn repeats(&mut self, digest: u64) -> bool {
         if self.kept == Some(digest) {
             return true;
         }
@@ -81,4 +98,27 @@ pub(super) fn describe_mbarrier(address: u32, object: u64) -> String {
         "this wait for the mbarrier at shared address {address:#x} never ends: {}",
         causes.join(", and ")
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_not_read_while_the_warps_move_on() {
+        let mut finder = LivelockFinder::default();
+        assert!((0..1000).all(|warps| !finder.repeats(warps, || panic!("memory was read"))));
+    }
+
+    #[test]
+    fn warps_that_repeat_while_memory_changes_are_not_stuck() {
+        let mut finder = LivelockFinder::default();
+        assert!((0..1000).all(|step| !finder.repeats(step % 3, || step << 8)));
+    }
+
+    #[test]
+    fn a_cycle_of_warps_and_memory_is_found() {
+        let mut finder = LivelockFinder::default();
+        assert!((0..100).any(|step| finder.repeats(step % 3, || (step % 5) << 8)));
+    }
 }

@@ -348,15 +348,14 @@ impl<I: Interpret, C: CompiledCode> CtaScheduler<I, C> {
         suspended != 0
     }
 
-    /// Adds all that decides what the CTA does next.
-    pub fn digest(&mut self, cx: &Context<'_, I, C>, hasher: &mut impl Hasher) {
+    /// Adds all that decides what the CTA does next, beside its memory.
+    pub fn digest_warps(&mut self, cx: &Context<'_, I, C>, hasher: &mut impl Hasher) {
         self.sets.hash(hasher);
         self.barriers.hash(hasher);
         for warp in lanes_of(self.sets.live) {
             let saved = self.placement.save(cx, cx.warp(&self.cta, warp));
             livelock::digest_warp(&saved, cx.tiers.kernel(), hasher);
         }
-        livelock::digest_memory(&self.cta, cx.launch, hasher);
     }
 
     /// In a cluster that cannot go on, the warp of this CTA that is likeliest to be the cause,
