@@ -37,6 +37,15 @@ passes $tests/memory.cu
 [ -e /dev/nvidiactl ] || says "run .softwarp exec" env IMPORTER=1 "$program" < /dev/null
 PATH=$cuda/bin:$PATH passes $tests/nvrtc.cpp -l:libnvrtc.so.13 -lcuda
 
+# Of several targets in one program, the one runs that an H200 chose.
+chooses() { SOFTWARP_CAPABILITY=9.0 passes $tests/target.cu -DEXPECTED="\"$1\"" "${@:2}" -L"$cuda/lib"; }
+chooses 900a -arch=sm_90a
+chooses 900a -arch=sm_90a -rdc=true
+chooses 900a -gencode arch=compute_90a,code=sm_90a -gencode arch=compute_90,code=compute_90
+chooses 900 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_90a,code=compute_90a
+chooses 900 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_80,code=compute_80
+chooses 750 -gencode arch=compute_80,code=sm_80 -gencode arch=compute_75,code=compute_75
+
 # Builds outside `exec`.
 build() { "$cuda/bin/nvcc" examples/programs/squares.cu -o "$program" "$@" -L"$cuda/lib"; }
 build -L"$(softwarp env --folder)" -arch=compute_80

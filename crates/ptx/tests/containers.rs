@@ -109,6 +109,7 @@ const PTX: u16 = 1;
 const MACHINE_CODE: u16 = 2;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
+const SPECIFIC: u64 = 0x10_0000;
 
 fn entry(kind: u16, architecture: u32, flags: u64, payload: &[u8], unpacked: usize) -> Vec<u8> {
     let padded = payload.len().next_multiple_of(8);
@@ -153,6 +154,19 @@ fn a_fatbin_gives_the_nearest_ptx() {
     assert_eq!(fatbin_length(KERNEL.as_bytes().first_chunk().unwrap()), None);
     for length in 4..bytes.len() {
         assert_eq!(unpack("f", &bytes[..length], 80).unwrap_err().kind(), ErrorKind::Invalid);
+    }
+}
+
+#[test]
+fn ptx_for_sm_90a_comes_first_but_on_later_devices() {
+    let mut entries = [entry(PTX, 90, 0, b"90", 0), entry(PTX, 90, SPECIFIC, b"90a", 0)];
+    for _ in 0..2 {
+        let bytes = fatbin(&entries);
+        assert_eq!(
+            [80, 90, 120].map(|wanted| unpack("f", &bytes, wanted).unwrap().text),
+            ["90a", "90a", "90"]
+        );
+        entries.reverse();
     }
 }
 

@@ -17,6 +17,8 @@ const ENTRY_HEADER_BYTES: usize = 48;
 const FLAG_OLD_COMPRESSION: u64 = 0x1000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
+/// The target is one such as `sm_90a`.
+const FLAG_SPECIFIC: u64 = 0x10_0000;
 /// LZ4 cannot shrink anything by more than this.
 const BEST_LZ4_RATIO: usize = 256;
 
@@ -44,23 +46,53 @@ fn split(bytes: &[u8], length: u64) -> Result<(&[u8], &[u8]), Fault> {
         .ok_or(Fault::Damaged)
 }
 
+/// What an entry was compiled for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Target {
+    /// 90 for both `sm_90` and `sm_90a`.
+    architecture: u64,
+    /// Whether it has features that later architectures lack.
+    is_specific: bool,
+}
+
+impl Target {
+    /// Whether PTX for it suits a device of this architecture.
+    fn fits(self, device: u64) -> bool {
+        if self.is_specific { self.architecture == device } else { self.architecture <= device }
+    }
+
+    /// Whether machine code for it does. That holds only within a generation.
+    fn is_native_to(self, device: u64) -> bool {
+        self.fits(device) && self.architecture / 10 == device / 10
+    }
+}
+
 struct Entry<'a> {
     header: &'a [u8],
     payload: &'a [u8],
     kind: u64,
-    architecture: u64,
+    flags: u64,
+    target: Target,
 }
 
-/// The text of the PTX for `architecture`, or else of the modules that its cubin holds.
+/// The text of the code that a device of `architecture` would run. Code for another target may
+/// compute something else, by way of `__CUDA_ARCH__`.
 pub(super) fn modules(bytes: &[u8], architecture: u32) -> Result<Vec<Cow<'_, [u8]>>, Fault> {
+    let device = u64::from(architecture);
     let entries = entries(bytes)?;
-    let ptx = best(&entries, KIND_PTX, architecture);
-    let cubin = best(&entries, KIND_CUBIN, architecture);
-    let fits = |entry: &Entry<'_>| entry.architecture <= u64::from(architecture);
-    // `-arch=all` gives PTX only for the newest GPU, where a device would run its own cubin.
-    let prefers_cubin = ptx.is_none_or(|ptx| !fits(ptx) && cubin.is_some_and(fits));
+    let ptx = best(&entries, KIND_PTX, device);
+    let cubin = best(&entries, KIND_CUBIN, device);
+    let beats_ptx = |cubin: &&Entry<'_>| match ptx {
+        None => true,
+        // A device takes its own cubin first. PTX for the same target is that code with its lines.
+        Some(ptx) if ptx.target.fits(device) => {
+            cubin.target.is_native_to(device) && cubin.target != ptx.target
+        }
+        // `-arch=all` gives PTX only for the newest GPU.
+        Some(_) => cubin.target.fits(device),
+    };
     // Whatever is wrong with the machine code, it is the missing PTX that the user must hear of.
-    let kept = cubin.filter(|_| prefers_cubin).and_then(|entry| {
+    let kept = cubin.filter(beats_ptx).and_then(|entry| {
         let code = entry.contents().ok()?;
         cubin::modules(&code).ok()
     });
@@ -82,24 +114,26 @@ fn entries(bytes: &[u8]) -> Result<Vec<Entry<'_>>, Fault> {
         let (payload, after_payload) = split(after_header, number(header, 8, 8)?)?;
         let kind = number(header, 0, 2)?;
         let architecture = number(header, 28, 4)?;
-        entries.push(Entry { header, payload, kind, architecture });
+        let flags = number(header, 40, 8)?;
+        let target = Target { architecture, is_specific: flags & FLAG_SPECIFIC != 0 };
+        entries.push(Entry { header, payload, kind, flags, target });
         rest = after_payload;
     }
     Ok(entries)
 }
 
-/// The newest entry of a kind that is not above `architecture`, or else the oldest.
-fn best<'e, 'a>(entries: &'e [Entry<'a>], kind: u64, architecture: u32) -> Option<&'e Entry<'a>> {
-    let wanted = u64::from(architecture);
-    entries
-        .iter()
-        .filter(|entry| entry.kind == kind)
-        .min_by_key(|entry| (entry.architecture > wanted, entry.architecture.abs_diff(wanted)))
+/// The newest entry of a kind that fits the device, or else the nearest. Of `sm_90` and `sm_90a`,
+/// which `-arch=sm_90a` both makes, it is the second.
+fn best<'e, 'a>(entries: &'e [Entry<'a>], kind: u64, device: u64) -> Option<&'e Entry<'a>> {
+    let distance = |target: Target| {
+        (!target.fits(device), target.architecture.abs_diff(device), !target.is_specific)
+    };
+    entries.iter().filter(|entry| entry.kind == kind).min_by_key(|entry| distance(entry.target))
 }
 
 impl<'a> Entry<'a> {
     fn contents(&self) -> Result<Cow<'a, [u8]>, Fault> {
-        let flags = number(self.header, 40, 8)?;
+        let flags = self.flags;
         if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
             return if flags & FLAG_OLD_COMPRESSION == 0 {
                 Ok(self.payload.into())

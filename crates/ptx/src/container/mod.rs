@@ -79,8 +79,8 @@ impl Fault {
 
 /// Reads what a driver accepts: PTX text, which a NUL may end, a fatbin, or a cubin with PTX in it.
 ///
-/// Of a fatbin's entries, it takes the newest that is not above `architecture` (80 for `sm_80`), or
-/// else the oldest. Only a linked cubin gives more than one module.
+/// Of a fatbin's entries, it takes the one that a device of `architecture` (80 for `sm_80`) would,
+/// or else the nearest. Only a linked cubin gives more than one module.
 ///
 /// # Errors
 /// [`ErrorKind::Unsupported`] when there is only machine code; otherwise the container is damaged
