@@ -115,6 +115,10 @@ session("a finding stops, as an exception", async (client) => {
 session("a pause shows what the warps of a hung launch wait for", async (client) => {
   await launch(client, { program, args: ["hanging"] });
   await Promise.all([client.assertOutput("stdout", "launched"), client.configurationDoneRequest()]);
+  // A launch is asynchronous, so the first pause can come before the kernel has reached its loop.
+  const early = await stop(client, client.pauseRequest({ threadId: 1 }), "pause");
+  await client.continueRequest(early);
+  await new Promise((resolve) => setTimeout(resolve, 500));
   await stop(client, client.pauseRequest({ threadId: 1 }), "pause", "spin");
   assert.match(client.output, /warp 0 .* waits at barrier 0/);
 });

@@ -68,12 +68,14 @@ def test_completion_history_and_repeats():
 def test_ctrl_c_shows_what_each_warp_waits_for_and_quitting_leaves_nothing():
     terminal = debug("sh", "-c", f"{PROGRAM} hanging; true")
     process = launched(terminal)
-    for _ in range(2):
+    # A launch is asynchronous, so the first interrupt can come before the kernel has reached its loop.
+    waits = ["warp 0 .* waits at barrier 0", "warp 1 .* spinning"]
+    for answers in ([], waits, waits):
         terminal.sendintr()
-        enter(terminal, "", "Interrupted", "warp 0 .* waits at barrier 0", "warp 1 .* spinning")
+        enter(terminal, "", "Interrupted", *answers)
         terminal.send("continue\r")
         terminal.expect(r"continue.*\n")
-        time.sleep(0.2)
+        time.sleep(0.5)
     terminal.sendintr()
     enter(terminal, "", "Interrupted")
     terminal.send("quit\r")
