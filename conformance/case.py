@@ -66,6 +66,8 @@ class Case:
     def mismatch(self, got: Outputs, recorded: Outputs) -> str | None:
         if not recorded:
             return "nothing is recorded for this case"
+        if unrecorded := got.keys() - recorded.keys():
+            return f"nothing is recorded for {', '.join(sorted(unrecorded))}"
         for name, want in recorded.items():
             have = got.get(name)
             if have is None or (have.shape, have.dtype) != (want.shape, want.dtype):

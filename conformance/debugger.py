@@ -127,7 +127,9 @@ def record() -> None:
 
 
 def run(command: list[str], script: str) -> str:
-    done = subprocess.run(command, input=script, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    done = subprocess.run(
+        command, input=script, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False, timeout=120
+    )
     return done.stdout
 
 

@@ -141,6 +141,14 @@ def complaints(ptxas: str, lines: list[str]) -> list[int]:
     return [int(number) - 1 - HEAD.count("\n") for number in re.findall(r"line (\d+); (?:error|fatal)", report)]
 
 
+def suspects_in(ptxas: str, lines: list[str]) -> set[int]:
+    """The indices of the lines that ptxas refuses. It checks in stages, so it sees the rest again until no more are found."""
+    rest = list(range(len(lines)))
+    while found := set(complaints(ptxas, [lines[index] for index in rest])) & set(range(len(rest))):
+        rest = [index for place, index in enumerate(rest) if place not in found]
+    return set(range(len(lines))) - set(rest)
+
+
 def accepts(gpu: Gpu, line: str) -> bool:
     try:
         gpu.load(module([line]))
@@ -157,14 +165,16 @@ def main() -> int:
     parser.add_argument("--lib", required=True, help="the libcuda to load")
     parser.add_argument("--ptxas", default="ptxas", help="NVIDIA's assembler, from CUDA 13.0")
     args = parser.parse_args()
+    if complaints(args.ptxas, []):
+        parser.error(f"{args.ptxas} refuses even an empty kernel: it must be from CUDA 13.0")
 
     gpu, lines, wrong = Gpu(args.lib), [*arithmetic(), *conversions(), *video(), *matrices(), *warpgroups(), *copies()], 0
     lines = [line for line in lines if not UNDOCUMENTED.match(line)]
     for at in range(0, len(lines), BATCH):
         batch = lines[at : at + BATCH]
-        suspects = set(complaints(args.ptxas, batch))
+        suspects = suspects_in(args.ptxas, batch)
         for index, line in enumerate(batch):
-            # ptxas checks in stages and may misplace an error, so where the two differ it sees the line alone.
+            # ptxas may misplace an error, so where the two differ it sees the line alone.
             accepted = accepts(gpu, line)
             if accepted == (index in suspects) and accepted == bool(complaints(args.ptxas, [line])):
                 print("accepted, though illegal:" if accepted else "refused, though legal:", line)

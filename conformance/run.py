@@ -95,6 +95,8 @@ def main() -> int:
     parser.add_argument("--one-in", type=int, default=1, metavar="N", help="only about one case in N, chosen by name")
     parser.add_argument("--seed", default="", help="changes which cases --one-in chooses")
     args = parser.parse_args()
+    if args.record and (args.k or args.one_in != 1):
+        parser.error("--record writes whole groups, so with -k or --one-in it would lose the other cases")
 
     passed = failed = 0
     inherited = dict(os.environ)
@@ -105,6 +107,7 @@ def main() -> int:
         os.environ.update(SETTINGS.get(group, {}) | inherited)
         recorded = load_recorded(args.suite / "recorded" / f"{group}.npz")
         fresh: Outputs = {}
+        failed_before = failed
         for case, result in results(cases, args.lib, args.salt, args.timeout):
             problem: str | None
             if isinstance(result, str):
@@ -117,7 +120,9 @@ def main() -> int:
             if problem:
                 print(f"FAIL {group}/{case.name}: {problem}", flush=True)
             passed, failed = passed + (not problem), failed + bool(problem)
-        if args.record:
+        if args.record and failed > failed_before:
+            print(f"{group} is not recorded, as a case failed")
+        elif args.record:
             args.record.mkdir(parents=True, exist_ok=True)
             np.savez_compressed(args.record / f"{group}.npz", **fresh)
     print(f"{passed} passed, {failed} failed")

@@ -220,6 +220,11 @@ def cubes() -> Iterator[Case]:
     yield read("cube layered", image, "tex.acube.v4.f32.f32", AT4, whole(0, 5), *direction)
 
 
+def same_level(got: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+    """A level from gradients is approximate, so the few reads near a boundary may take the next one."""
+    return within(absolute=1 if np.mean(got != recorded) <= 0.01 else 0)(got, recorded)
+
+
 def mipmaps() -> Iterator[Case]:
     level, slope, zero = real(-1, 6), real(-0.2, 0.2), among(0)
     by_level, by_gradient = (
@@ -239,7 +244,7 @@ def mipmaps() -> Iterator[Case]:
         image = Image((32, 16, 0), levels=6, sampler=NORMALISED | {"max_level": 9} | sampler, fill=fill)
         yield read(f"level {name} {fill}", image, *by_level, UNIT, UNIT, level, rule=CLOSE)
         if fill == "level":
-            step = within(absolute=2**-7 if "level_filter" in sampler else 1)
+            step = within(absolute=2**-7) if "level_filter" in sampler else same_level
             yield read(f"gradient {name}", image, *by_gradient, UNIT, UNIT, *[slope] * 4, rule=step)
             yield read(f"gradient along x {name}", image, *by_gradient, UNIT, UNIT, slope, *[zero] * 3, rule=step)
             yield read(f"gradient one {name}", image, *by_gradient, UNIT, UNIT, slope, slope, zero, zero, rule=step)
