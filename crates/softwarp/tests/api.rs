@@ -1,4 +1,4 @@
-//! The public API, as a user meets it. With `API_GPU=1` the same tests run on an NVIDIA GPU.
+//! The public API, as a user meets it. With `API_GPU=1` the tests that call `open` use a GPU.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -159,6 +159,8 @@ fn a_stream_waits_for_another() -> Result<()> {
     first.launch(&gated_add, one, &[&flag, &data])?;
     second.wait_for(&first)?;
     second.launch(&scale, one, &[&data, &3.0f32])?;
+    // This leaves it the time to overtake.
+    std::thread::sleep(Duration::from_millis(50));
     opener.launch(&scale, one, &[&flag, &0.0f32])?;
     second.synchronize()?;
     assert_eq!(data.to_vec()?, [6.0]);
@@ -431,7 +433,7 @@ fn nothing_is_stored_after_a_fault() -> Result<()> {
         let to = device.upload(&[7u32])?;
         let launched = device.load(COPY)?.kernel("copy")?.launch(Launch::new(1, 1), &[&to, &8u64]);
         let error = launched.and_then(|()| device.synchronize()).unwrap_err();
-        if error.kind() == ErrorKind::Unsupported {
+        if engine == softwarp::Engine::Jit && error.kind() == ErrorKind::Unsupported {
             eprintln!("skipped the JIT: {error}");
             continue;
         }

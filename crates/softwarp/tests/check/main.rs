@@ -9,7 +9,7 @@ use softwarp::{Device, Launch, Options};
 
 /// In a body, `%t` is the thread, `%b` the block and `%w` the warp; `%first` holds in thread 0 and
 /// `%low` in warp 0; `%g` is a buffer of 256 zero words and `%h` another; `%mine` is the thread's
-/// word of `%g`, and `%s` its word of `s`.
+/// word of `%g`, and `%s` its word of `s`. `%r0` starts as the thread's number in the grid.
 fn module(target: u32, body: &str) -> String {
     format!(
         ".version 8.0\n.target sm_{target}\n.address_size 64
@@ -44,13 +44,22 @@ fn run(options: Options, ptx: &str, blocks: u32) -> Device {
 }
 
 #[track_caller]
+fn assert_finds(device: &Device, expected: &[FindingKind]) {
+    let findings = device.findings();
+    let mut kinds: Vec<_> = findings.iter().map(softwarp::Finding::kind).collect();
+    kinds.dedup();
+    assert_eq!(kinds, expected, "{findings:?}");
+    if expected.is_empty() {
+        // A kernel that traps has no finding either.
+        device.synchronize().unwrap();
+    }
+}
+
+#[track_caller]
 fn expect_on(target: u32, blocks: u32, body: &str, expected: &[FindingKind]) {
     for threads in [1, 3] {
         let options = Options::new().check(true).threads(threads.try_into().unwrap());
-        let findings = run(options, &module(target, body), blocks).findings();
-        let mut kinds: Vec<_> = findings.iter().map(softwarp::Finding::kind).collect();
-        kinds.dedup();
-        assert_eq!(kinds, expected, "{findings:?}");
+        assert_finds(&run(options, &module(target, body), blocks), expected);
     }
 }
 
@@ -373,10 +382,7 @@ fn expect_in_cluster(body: &str, expected: &[FindingKind]) {
     let ptx = module(90, &body.replace("WAIT", wait))
         .replace("sm_90", "sm_90a")
         .replace(".u64 h)", ".u64 h) .reqnctapercluster 2");
-    let findings = run(Options::new().check(true), &ptx, 2).findings();
-    let mut kinds: Vec<_> = findings.iter().map(softwarp::Finding::kind).collect();
-    kinds.dedup();
-    assert_eq!(kinds, expected, "{findings:?}");
+    assert_finds(&run(Options::new().check(true), &ptx, 2), expected);
 }
 
 #[test]

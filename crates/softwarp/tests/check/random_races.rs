@@ -20,6 +20,8 @@ const BLOCK_WARPS: usize = BLOCK_THREADS / 32;
 const BYTES: u32 = 4096;
 const MBARRIERS: u32 = 8;
 
+// `HEAD` spells these out.
+const _: () = assert!(BYTES == 4096 && MBARRIERS == 8 && BLOCK_THREADS == 96);
 const HEAD: &str = ".version 8.0
 .target sm_80
 .address_size 64

@@ -154,6 +154,8 @@ impl<'a> Case<'a> {
                     self.judge(&outcome, reference)?;
                 }
             }
+            // `may fail` is of the launch, and must not excuse a kernel that does not load.
+            Err(error) if self.run.fails.is_empty() => return Err(error.to_string()),
             Err(error) => Outcome::Failed { message: error.to_string(), base: 0 },
         };
 

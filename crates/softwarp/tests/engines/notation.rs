@@ -69,6 +69,9 @@ pub fn parse<'a>(name: &str, text: &'a str) -> Result<Comments<'a>, String> {
             ("handovers", Some(run)) => run.handovers = Some(rest.to_owned()),
             ("cpu only", Some(run)) => run.cpu_only = true,
             ("mode", Some(run)) if rest == "exact" => run.exact = true,
+            ("mode", _) => {
+                return Err(format!("{name}:{line}: `mode` takes `exact`, after a `run`"));
+            }
             ("finds", Some(run)) if rest == "nothing" => run.finds_nothing = true,
             ("finds", Some(_)) => return Err(format!("{name}:{line}: `finds` takes `nothing`")),
             ("fails" | "may fail" | "prints" | "handovers" | "cpu only" | "finds", None) => {
@@ -180,7 +183,9 @@ impl Type {
                     ("random", _) => values.push(Some(self.truncate(random.u64(..)))),
                     (_, Some((start, end))) => {
                         let range = start.parse::<i64>().ok()?..end.parse().ok()?;
-                        values.extend(range.map(|value| self.parse(&value.to_string())));
+                        for value in range {
+                            values.push(Some(self.parse(&value.to_string())?));
+                        }
                     }
                     _ => values.push(Some(self.parse(word)?)),
                 }

@@ -63,8 +63,8 @@ pub fn check(seed: u64, runners: &[Runner]) -> Result<(), String> {
         return Ok(());
     };
     // Each try at shrinking a hang would wait for the limit, and after a GPU's fault all tries
-    // fail.
-    if failure.contains("time limit") || failure.contains("CUDA_ERROR") {
+    // fail. A panic names no runner to shrink on.
+    if ["time limit", "CUDA_ERROR", " panics"].iter().any(|part| failure.contains(part)) {
         return Err(failure);
     }
     // Shrinking needs only the reference and the runner that failed. `auto` uses the JIT's code.
