@@ -8,8 +8,11 @@ venv=$PWD/target/ci/conformance
 # clients.sh has installed nvcc.
 PATH=$venv/bin:$(echo "$PWD"/target/ci/clients/venv/lib/python3*/site-packages/nvidia/cu13/bin):$PATH
 
-ruff check --no-cache --line-length 130 .ci examples/programs
+ruff check --no-cache --line-length 130 .ci examples/{programs,pytorch} crates/{abi,libraries,debug-ui}
 mypy --strict --cache-dir "$venv/mypy-docs" .ci/docs.py examples/programs/saxpy.py
+for generator in crates/{abi,libraries}/generate.py; do
+    mypy --strict --cache-dir "$venv/mypy-docs" $generator
+done
 python .ci/docs.py "$@"
 
 RUSTDOCFLAGS="-D warnings" cargo doc --quiet --no-deps -p softwarp
